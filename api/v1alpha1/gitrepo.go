@@ -1,0 +1,107 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// GitRepo is a repository, a ref, some paths, and the clusters they go to.
+type GitRepo struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec GitRepoSpec `json:"spec"`
+}
+
+// GitRepoSpec says what to deploy, and where.
+type GitRepoSpec struct {
+	// Repo is the repository's URL.
+	Repo string `json:"repo"`
+	// Branch is the branch to follow. The default is the remote's default branch.
+	Branch string `json:"branch,omitempty"`
+	// Revision is a tag or commit to deploy instead of a branch.
+	Revision string `json:"revision,omitempty"`
+	// Paths are the folders to search for bundles, with globs. The default is the root.
+	Paths []string `json:"paths,omitempty"`
+	// Bundles lists bundles one by one, and replaces Paths.
+	Bundles []BundlePath `json:"bundles,omitempty"`
+	// Targets choose the clusters. The default is the ClusterGroup "default",
+	// or else the Cluster "local".
+	Targets []Target `json:"targets,omitempty"`
+
+	// TargetNamespace forces every object of every bundle into one namespace.
+	TargetNamespace string `json:"targetNamespace,omitempty"`
+	// ServiceAccount is impersonated in the target clusters.
+	ServiceAccount string `json:"serviceAccount,omitempty"`
+	// Paused holds back installs, upgrades and drift repair.
+	Paused bool `json:"paused,omitempty"`
+	// KeepResources leaves a bundle's objects in place when it is removed.
+	KeepResources bool `json:"keepResources,omitempty"`
+	// CorrectDrift, when enabled, replaces the setting of each bundle.
+	CorrectDrift *CorrectDrift `json:"correctDrift,omitempty"`
+	// ForceSyncGeneration rereads git and redeploys whenever it changes.
+	ForceSyncGeneration int64 `json:"forceSyncGeneration,omitempty"`
+
+	// ClientSecretName names the git credentials. The default is the Secret
+	// "gitcredential", if there is one.
+	ClientSecretName string `json:"clientSecretName,omitempty"`
+	// HelmSecretName names the credentials for chart downloads.
+	HelmSecretName string `json:"helmSecretName,omitempty"`
+	// HelmSecretNameForPaths names chart credentials for each bundle folder,
+	// and wins over HelmSecretName.
+	HelmSecretNameForPaths string `json:"helmSecretNameForPaths,omitempty"`
+	// HelmRepoURLRegex must match the start of a chart's URL for credentials to be sent there.
+	HelmRepoURLRegex string `json:"helmRepoURLRegex,omitempty"`
+	// CABundle holds PEM certificates to trust besides the system's.
+	CABundle []byte `json:"caBundle,omitempty"`
+	// InsecureSkipTLSVerify turns certificate checks off for git and charts.
+	InsecureSkipTLSVerify bool `json:"insecureSkipTLSVerify,omitempty"`
+
+	// PollingInterval fixes the time between polls, which otherwise adapts to webhooks.
+	PollingInterval *metav1.Duration `json:"pollingInterval,omitempty"`
+	// DisablePolling leaves webhooks as the only news of a push.
+	DisablePolling bool `json:"disablePolling,omitempty"`
+	// WebhookSecret names the Secret that verifies this GitRepo's webhooks.
+	WebhookSecret string `json:"webhookSecret,omitempty"`
+	// WebhookAliases are other URLs by which webhooks name this repository.
+	WebhookAliases []string `json:"webhookAliases,omitempty"`
+
+	// DeleteNamespace is accepted from Fleet, and has no effect.
+	DeleteNamespace bool `json:"deleteNamespace,omitempty"`
+	// OCIRegistrySecret is accepted from Fleet, and has no effect.
+	OCIRegistrySecret string `json:"ociRegistrySecret,omitempty"`
+	// ImageScanInterval is accepted from Fleet. Image scans are not supported.
+	ImageScanInterval *metav1.Duration `json:"imageScanInterval,omitempty"`
+	// ImageScanCommit is accepted from Fleet. Image scans are not supported.
+	ImageScanCommit map[string]string `json:"imageScanCommit,omitempty"`
+}
+
+// BundlePath names one bundle.
+type BundlePath struct {
+	// Base is the bundle's folder.
+	Base string `json:"base,omitempty"`
+	// Options is a file in fleet.yaml's format, relative to Base.
+	Options string `json:"options,omitempty"`
+}
+
+// Target chooses the clusters that meet all of its criteria. One with no
+// criteria chooses none; an empty selector chooses all.
+type Target struct {
+	// Name is only for display.
+	Name string `json:"name,omitempty"`
+	// ClusterName is a Cluster's name or display name.
+	ClusterName string `json:"clusterName,omitempty"`
+	// ClusterSelector selects Clusters by their labels.
+	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
+	// ClusterGroup is a ClusterGroup's name.
+	ClusterGroup string `json:"clusterGroup,omitempty"`
+	// ClusterGroupSelector selects ClusterGroups by their labels.
+	ClusterGroupSelector *metav1.LabelSelector `json:"clusterGroupSelector,omitempty"`
+}
+
+// CorrectDrift says whether changes made in a cluster are undone.
+type CorrectDrift struct {
+	// Enabled repairs drift, which is otherwise only reported.
+	Enabled bool `json:"enabled,omitempty"`
+	// Force replaces an object whose immutable fields differ.
+	Force bool `json:"force,omitempty"`
+	// KeepFailHistory is accepted from Fleet. A repair makes no Helm revision.
+	KeepFailHistory bool `json:"keepFailHistory,omitempty"`
+}
