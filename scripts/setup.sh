@@ -1,0 +1,137 @@
+#!/usr/bin/env bash
+# Fills .tools/bin with the programs that the demo, the tests or the linter run.
+#
+#   scripts/setup.sh [demo|test|lint]...     (default: test)
+#
+# Each program comes from the first source that has it: PATH, when the version
+# suits; conda-forge, when micromamba is installed; Go or setup-envtest.
+# Written for bash 3.2, which is what macOS ships.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
+bin=$tools/bin
+kubernetes=1.34
+
+say() { echo "setup: $*" >&2; }
+
+# programs_for TARGET. kubectl follows kube-apiserver, beside which it is found.
+programs_for() {
+	case $1 in
+	demo) echo git redis-server etcd kube-apiserver kubectl gitea ;;
+	test) echo "$(programs_for demo)" kube-controller-manager helm kustomize ;;
+	lint) echo golangci-lint ;;
+	*) say "unknown target '$1': want demo, test or lint" && return 2 ;;
+	esac
+}
+
+# describe PROGRAM sets the versions that suit (min <= version < below), the
+# argument that prints the version, the packages, and advice as a last resort.
+describe() {
+	below=9999 version_arg=--version conda='' go_package=''
+	case $1 in
+	git) min=2.32 conda=git advice="apt install git, or brew install git" ;;
+	redis-server) min=7.0 conda=redis-server advice="apt install redis-server, or brew install redis" ;;
+	etcd) min=3.5.13 advice="brew install etcd, or https://etcd.io/docs/latest/install/" ;;
+	kube-apiserver | kube-controller-manager)
+		min=1.32 conda=kubernetes-server=$kubernetes
+		advice="the server binaries at https://kubernetes.io/releases/download/, or 'make WHAT=cmd/$1' in the Kubernetes source"
+		;;
+	kubectl) min=1.32 conda=kubernetes-client=$kubernetes advice="link yours to $bin/kubectl" ;;
+	gitea) min=1.22 conda=gitea advice="brew install gitea, or https://docs.gitea.com/installation/install-from-binary" ;;
+	helm)
+		min=3.14 below=4 version_arg=version conda=kubernetes-helm=3
+		go_package=helm.sh/helm/v3/cmd/helm@v3.22.2 advice="brew install helm@3"
+		;;
+	kustomize)
+		min=5.4 below=6 version_arg=version conda=kustomize=5
+		go_package=sigs.k8s.io/kustomize/kustomize/v5@v5.8.1 advice="brew install kustomize"
+		;;
+	golangci-lint)
+		min=2.9 below=3 conda=golangci-lint=2.12
+		go_package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 advice="brew install golangci-lint"
+		;;
+	esac
+}
+
+# suits FILE succeeds when FILE reports a version in the range set by describe.
+suits() {
+	"$1" "$version_arg" 2>/dev/null </dev/null | awk -v min="$min" -v below="$below" '
+		function number(version, part) {
+			split(version, part, ".")
+			return part[1] * 1000000 + part[2] * 1000 + part[3]
+		}
+		!found && match($0, /[0-9]+\.[0-9]+(\.[0-9]+)?/) { found = number(substr($0, RSTART, RLENGTH)) }
+		END { exit !(found >= number(min) && found < number(below)) }'
+}
+
+# link PROGRAM FILE
+link() {
+	[ -x "$2" ] && [ "$2" != "$bin/$1" ] && ln -sf "$2" "$bin/$1" && say "$1: $2"
+}
+
+from_path() {
+	local file
+	if [ "$1" = kubectl ]; then
+		# The kubectl on PATH is often a cloud SDK's wrapper, which downloads
+		# things and contacts the user's cluster. Take the API server's own.
+		file=$(readlink "$bin/kube-apiserver") && link kubectl "$(dirname "$file")/kubectl"
+	else
+		file=$(command -v "$1") && suits "$file" && link "$1" "$file"
+	fi
+}
+
+# Each package gets a prefix of its own, so that one which is not built for
+# this platform does not hold back the others.
+from_conda() {
+	[ -n "$conda" ] && command -v micromamba >/dev/null || return 1
+	local prefix=$tools/conda/${conda%%=*}
+	if [ ! -x "$prefix/bin/$1" ]; then
+		say "installing $conda from conda-forge"
+		rm -rf "$prefix"
+		micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$conda" >&2 || return 1
+	fi
+	link "$1" "$prefix/bin/$1"
+}
+
+from_go() {
+	local assets
+	case $1 in
+	etcd)
+		say "building etcd, which takes about a minute"
+		go build -C "$root/scripts/etcd" -o "$bin/etcd" go.etcd.io/etcd/server/v3
+		;;
+	kube-apiserver | kubectl)
+		say "fetching $1 with setup-envtest"
+		assets=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22 \
+			use "$kubernetes.x" --bin-dir "$tools/envtest" --print path) && link "$1" "$assets/$1"
+		;;
+	*)
+		[ -n "$go_package" ] || return 1
+		say "building $go_package"
+		GOBIN=$bin go install "$go_package"
+		;;
+	esac
+}
+
+[ $# -gt 0 ] || set -- test
+programs=''
+for target in "$@"; do
+	programs="$programs $(programs_for "$target")"
+done
+command -v go >/dev/null || { say "install Go first: https://go.dev/dl/" && exit 1; }
+
+mkdir -p "$bin"
+missing=''
+for program in $programs; do
+	[ ! -x "$bin/$program" ] || continue
+	rm -f "$bin/$program" # a link whose target is gone
+	describe "$program"
+	from_path "$program" || from_conda "$program" || from_go "$program" ||
+		missing="$missing"$'\n'"  $program $min or later: $advice"
+done
+
+if [ -n "$missing" ]; then
+	say "install micromamba (https://mamba.readthedocs.io), or put these on PATH, then run this again:$missing"
+	exit 1
+fi
