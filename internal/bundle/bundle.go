@@ -1,0 +1,50 @@
+// Package bundle finds the deployable folders in a repository and reads their
+// fleet.yaml files. It does no I/O but through the file tree that it is given.
+package bundle
+
+import "github.com/pushboat/pushboat/internal/manifest"
+
+// Spec says where to look for bundles.
+type Spec struct {
+	// RepoName is the GitRepo's name, with which generated bundle names start.
+	RepoName string `json:"repoName"`
+	// Paths are globs for folders to search. None, "" and "/" mean the root.
+	Paths []string `json:"paths,omitempty"`
+	// Bundles, when not empty, replaces Paths.
+	Bundles []Entry `json:"bundles,omitempty"`
+}
+
+// Entry names one bundle outright.
+type Entry struct {
+	// Base is the bundle's folder.
+	Base string `json:"base,omitempty"`
+	// Options is a file in fleet.yaml's format, relative to Base.
+	Options string `json:"options,omitempty"`
+}
+
+// Scan is what Discover found.
+type Scan struct {
+	// Bundles are sorted by name, and include the broken ones.
+	Bundles []Bundle `json:"bundles,omitempty"`
+	// Errors say why a name may be missing from Bundles. Only when there are
+	// none does a bundle's absence mean that the repository lacks it.
+	Errors []Problem `json:"errors,omitempty"`
+}
+
+// Bundle is one deployable folder. Nothing in it depends on the commit.
+type Bundle struct {
+	Name string `json:"name"`
+	// Dir is the folder's path from the repository's root, which is ".".
+	Dir    string `json:"dir"`
+	Config Config `json:"config,omitzero"`
+	// Content is the hex SHA-256 of Files. A sound bundle's options file is
+	// not among them: it counts through Config.
+	Content string `json:"content"`
+	Files   Files  `json:"-"`
+	// Errors make the bundle broken: it must be neither deployed nor removed.
+	Errors   []Problem `json:"errors,omitempty"`
+	Warnings []Problem `json:"warnings,omitempty"`
+}
+
+// Problem is an error or a warning, with its file and line where known.
+type Problem = manifest.Problem

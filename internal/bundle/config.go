@@ -1,0 +1,178 @@
+package bundle
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+)
+
+// Config is a fleet.yaml file. Its JSON tags are the list of known keys.
+type Config struct {
+	Name   string            `json:"name,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Options
+	// Targets are customizations that come before TargetCustomizations.
+	Targets              []TargetCustomization `json:"targets,omitempty"`
+	TargetCustomizations []TargetCustomization `json:"targetCustomizations,omitempty"`
+	// TargetCustomizationMode is FirstMatch (the default) or AllMatches.
+	TargetCustomizationMode string            `json:"targetCustomizationMode,omitempty"`
+	OverrideTargets         []v1alpha1.Target `json:"overrideTargets,omitempty"`
+	DependsOn               []Dependency      `json:"dependsOn,omitempty"`
+	RolloutStrategy         RolloutStrategy   `json:"rolloutStrategy,omitzero"`
+	ImageScans              []ImageScan       `json:"imageScans,omitempty"`
+}
+
+// Options are the keys that decide how a bundle is deployed to one cluster.
+type Options struct {
+	// Namespace overwrites every object's namespace.
+	Namespace string `json:"namespace,omitempty"`
+	// DefaultNamespace serves the objects that name none.
+	DefaultNamespace     string                `json:"defaultNamespace,omitempty"`
+	KeepResources        bool                  `json:"keepResources,omitempty"`
+	DeleteCRDResources   bool                  `json:"deleteCRDResources,omitempty"`
+	DeleteNamespace      bool                  `json:"deleteNamespace,omitempty"`
+	Paused               bool                  `json:"paused,omitempty"`
+	ServiceAccount       string                `json:"serviceAccount,omitempty"`
+	NamespaceLabels      map[string]string     `json:"namespaceLabels,omitempty"`
+	NamespaceAnnotations map[string]string     `json:"namespaceAnnotations,omitempty"`
+	DownstreamResources  []DownstreamResource  `json:"downstreamResources,omitempty"`
+	Helm                 Helm                  `json:"helm,omitzero"`
+	Kustomize            Kustomize             `json:"kustomize,omitzero"`
+	YAML                 YAML                  `json:"yaml,omitzero"`
+	Diff                 Diff                  `json:"diff,omitzero"`
+	Ignore               Ignore                `json:"ignore,omitzero"`
+	CorrectDrift         v1alpha1.CorrectDrift `json:"correctDrift,omitzero"`
+}
+
+// Helm is the helm block.
+type Helm struct {
+	// Chart is a folder relative to the bundle's, or a remote chart.
+	Chart       string `json:"chart,omitempty"`
+	Repo        string `json:"repo,omitempty"`
+	Version     string `json:"version,omitempty"`
+	ReleaseName string `json:"releaseName,omitempty"`
+	// Values holds numbers as float64 and keeps nulls, as the Helm CLI does.
+	Values                  map[string]any    `json:"values,omitempty"`
+	ValuesFiles             []string          `json:"valuesFiles,omitempty"`
+	ValuesFrom              []ValuesFrom      `json:"valuesFrom,omitempty"`
+	TemplateValues          map[string]string `json:"templateValues,omitempty"`
+	TimeoutSeconds          int               `json:"timeoutSeconds,omitempty"`
+	MaxHistory              int               `json:"maxHistory,omitempty"`
+	WaitForJobs             bool              `json:"waitForJobs,omitempty"`
+	Atomic                  bool              `json:"atomic,omitempty"`
+	Force                   bool              `json:"force,omitempty"`
+	TakeOwnership           bool              `json:"takeOwnership,omitempty"`
+	DisablePreProcess       bool              `json:"disablePreProcess,omitempty"`
+	DisableDNS              bool              `json:"disableDNS,omitempty"`
+	SkipSchemaValidation    bool              `json:"skipSchemaValidation,omitempty"`
+	DisableDependencyUpdate bool              `json:"disableDependencyUpdate,omitempty"`
+}
+
+// ValuesFrom names values kept in the target cluster.
+type ValuesFrom struct {
+	ConfigMapKeyRef KeyRef `json:"configMapKeyRef,omitzero"`
+	SecretKeyRef    KeyRef `json:"secretKeyRef,omitzero"`
+}
+
+// KeyRef names one key of a ConfigMap or Secret.
+type KeyRef struct {
+	Name      string `json:"name,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Key       string `json:"key,omitempty"`
+}
+
+// Kustomize is the kustomize block.
+type Kustomize struct {
+	// Dir holds kustomization.yaml, and is relative to the bundle's folder.
+	Dir string `json:"dir,omitempty"`
+}
+
+// YAML is the yaml block.
+type YAML struct {
+	Overlays []string `json:"overlays,omitempty"`
+}
+
+// Diff is the diff block.
+type Diff struct {
+	ComparePatches []ComparePatch `json:"comparePatches,omitempty"`
+}
+
+// ComparePatch hides parts of objects from drift detection.
+type ComparePatch struct {
+	APIVersion   string      `json:"apiVersion,omitempty"`
+	Kind         string      `json:"kind,omitempty"`
+	Namespace    string      `json:"namespace,omitempty"`
+	Name         string      `json:"name,omitempty"`
+	JSONPointers []string    `json:"jsonPointers,omitempty"`
+	Operations   []Operation `json:"operations,omitempty"`
+}
+
+// Operation is a JSON Patch operation, or "ignore".
+type Operation struct {
+	Op    string `json:"op,omitempty"`
+	Path  string `json:"path,omitempty"`
+	Value string `json:"value,omitempty"`
+}
+
+// Ignore is the ignore block.
+type Ignore struct {
+	// Conditions are status conditions that do not count for readiness.
+	Conditions []map[string]string `json:"conditions,omitempty"`
+}
+
+// DownstreamResource names a Secret or ConfigMap to copy to the cluster.
+type DownstreamResource struct {
+	Kind string `json:"kind,omitempty"`
+	Name string `json:"name,omitempty"`
+}
+
+// TargetCustomization changes the options of the clusters that it matches.
+type TargetCustomization struct {
+	v1alpha1.Target
+	Options
+	DoNotDeploy bool `json:"doNotDeploy,omitempty"`
+}
+
+// Dependency names bundles that must be deployed first.
+type Dependency struct {
+	Name           string                `json:"name,omitempty"`
+	Selector       *metav1.LabelSelector `json:"selector,omitempty"`
+	AcceptedStates []string              `json:"acceptedStates,omitempty"`
+}
+
+// RolloutStrategy paces a change across clusters. Nil means the default.
+type RolloutStrategy struct {
+	MaxUnavailable           *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+	MaxUnavailablePartitions *intstr.IntOrString `json:"maxUnavailablePartitions,omitempty"`
+	AutoPartitionSize        *intstr.IntOrString `json:"autoPartitionSize,omitempty"`
+	AutoPartitionThreshold   *int                `json:"autoPartitionThreshold,omitempty"`
+	MaxNew                   *int                `json:"maxNew,omitempty"`
+	Partitions               []Partition         `json:"partitions,omitempty"`
+}
+
+// Partition is one stage of a rollout.
+type Partition struct {
+	v1alpha1.Target
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+}
+
+// ImageScan asks for new image tags to be written back to git.
+type ImageScan struct {
+	Image     string      `json:"image,omitempty"`
+	TagName   string      `json:"tagName,omitempty"`
+	Interval  string      `json:"interval,omitempty"`
+	SecretRef KeyRef      `json:"secretRef,omitzero"`
+	Suspend   bool        `json:"suspend,omitempty"`
+	Policy    ImagePolicy `json:"policy,omitzero"`
+}
+
+// ImagePolicy chooses the newest tag.
+type ImagePolicy struct {
+	SemVer struct {
+		Range string `json:"range,omitempty"`
+	} `json:"semver,omitzero"`
+	Alphabetical struct {
+		Order string `json:"order,omitempty"`
+	} `json:"alphabetical,omitzero"`
+}

@@ -1,0 +1,117 @@
+package bundle
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Limits on one bundle, with whatever it uses from outside its folder.
+const (
+	MaxFileSize   = 32 << 20
+	MaxBundleSize = 128 << 20
+	MaxFiles      = 20_000
+)
+
+const (
+	encodingVersion = 1
+	// maxEncodedSize leaves room for names beside MaxBundleSize of content.
+	maxEncodedSize = 2 * MaxBundleSize
+)
+
+// Files maps slash-separated paths from the repository's root to contents.
+type Files map[string][]byte
+
+// Under returns the files beneath dir, by their paths from dir. The contents
+// are shared with f.
+func (f Files) Under(dir string) Files {
+	out := Files{}
+	for name, data := range f {
+		if rel, ok := relative(dir, name); ok {
+			out[rel] = data
+		}
+	}
+	return out
+}
+
+// Hash returns the hex SHA-256 of the names and contents. It does not depend
+// on how Encode compresses them.
+func (f Files) Hash() string {
+	h := sha256.New()
+	f.write(h)
+	return hex.EncodeToString(h.Sum(nil))
+}
+
+// Encode returns a version byte and the compressed files. Equal files give
+// equal bytes.
+func (f Files) Encode() []byte {
+	buf := bytes.NewBuffer([]byte{encodingVersion})
+	zw := gzip.NewWriter(buf)
+	f.write(zw)
+	_ = zw.Close()
+	return buf.Bytes()
+}
+
+// write sends each name and content, after its length, to a writer in memory,
+// which cannot fail.
+func (f Files) write(w io.Writer) {
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		for _, field := range [][]byte{[]byte(name), f[name]} {
+			_, _ = w.Write(binary.AppendUvarint(nil, uint64(len(field))))
+			_, _ = w.Write(field)
+		}
+	}
+}
+
+// DecodeFiles reverses Encode. Damaged data is an error, never fewer files.
+func DecodeFiles(data []byte) (Files, error) {
+	if len(data) == 0 || data[0] != encodingVersion {
+		return nil, fmt.Errorf("bundle files are not in format version %d", encodingVersion)
+	}
+	zr, err := gzip.NewReader(bytes.NewReader(data[1:]))
+	if err != nil {
+		return nil, fmt.Errorf("bundle files are damaged: %w", err)
+	}
+	rest, err := io.ReadAll(io.LimitReader(zr, maxEncodedSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("bundle files are damaged: %w", err)
+	}
+	if len(rest) > maxEncodedSize {
+		return nil, fmt.Errorf("bundle files expand past the limit of %d MiB", maxEncodedSize>>20)
+	}
+	files := Files{}
+	for len(rest) > 0 {
+		var fields [2][]byte
+		for i := range fields {
+			size, n := binary.Uvarint(rest)
+			if n <= 0 || size > uint64(len(rest[n:])) {
+				return nil, errors.New("bundle files are damaged: an entry is cut short")
+			}
+			fields[i], rest = rest[n:][:size:size], rest[n:][size:]
+		}
+		files[string(fields[0])] = fields[1]
+	}
+	return files, nil
+}
+
+// relative returns name's path from dir, if it lies beneath dir.
+func relative(dir, name string) (string, bool) {
+	if dir == "." || dir == "" {
+		return name, true
+	}
+	return strings.CutPrefix(name, dir+"/")
+}
+
+// within reports whether name is dir or lies beneath it.
+func within(dir, name string) bool {
+	_, ok := relative(dir, name)
+	return ok || name == dir
+}

@@ -1,0 +1,45 @@
+package helm
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chart/loader"
+)
+
+// loadChart builds a chart from its files, keyed by path from the chart's
+// root. Helm changes a chart as it renders it, so each use needs its own.
+func loadChart(files map[string][]byte) (*chart.Chart, error) {
+	buffered := make([]*loader.BufferedFile, 0, len(files))
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		// Helm drops byte order marks when it reads a folder, but not here.
+		data := bytes.TrimPrefix(files[name], []byte("\uFEFF"))
+		buffered = append(buffered, &loader.BufferedFile{Name: name, Data: data})
+	}
+	c, err := loader.LoadFiles(buffered)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// checkInstallable makes the checks with which `helm install` starts.
+func checkInstallable(c *chart.Chart) error {
+	if kind := c.Metadata.Type; kind != "" && kind != "application" {
+		return fmt.Errorf("%s is a %s chart, which cannot be installed", c.Name(), kind)
+	}
+	var missing []string
+	for _, want := range c.Metadata.Dependencies {
+		if !slices.ContainsFunc(c.Dependencies(), func(d *chart.Chart) bool { return d.Name() == want.Name }) {
+			missing = append(missing, want.Name)
+		}
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("charts/ lacks the dependencies %s: run `helm dependency build` and commit the result", strings.Join(missing, ", "))
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+// Package manifest reads Kubernetes objects from YAML and JSON text as people
+// save it, and remembers where each object came from.
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Object is a Kubernetes object and the place that defines it. Whole numbers
+// in it are int64, also after a trip through JSON.
+type Object struct {
+	*unstructured.Unstructured
+	File string
+	// Line is 0 for an object that a template or Kustomize produced.
+	Line int
+}
+
+type objectJSON struct {
+	Object map[string]any `json:"object"`
+	File   string         `json:"file,omitempty"`
+	Line   int            `json:"line,omitempty"`
+}
+
+// MarshalJSON wraps the object together with its place. For the object alone,
+// marshal o.Unstructured.
+func (o Object) MarshalJSON() ([]byte, error) {
+	wire := objectJSON{File: o.File, Line: o.Line}
+	if o.Unstructured != nil {
+		wire.Object = o.Object
+	}
+	return json.Marshal(wire)
+}
+
+// UnmarshalJSON reverses MarshalJSON.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	var wire objectJSON
+	if err := kjson.Unmarshal(data, &wire); err != nil {
+		return err
+	}
+	*o = Object{File: wire.File, Line: wire.Line}
+	if wire.Object != nil {
+		o.Unstructured = &unstructured.Unstructured{Object: wire.Object}
+	}
+	return nil
+}
+
+// Source returns "file:line", or the file alone when the line is unknown.
+func (o Object) Source() string { return place(o.File, o.Line) }
+
+// Problemf returns a Problem located at the object.
+func (o Object) Problemf(format string, args ...any) Problem {
+	return Problem{File: o.File, Line: o.Line, Message: fmt.Sprintf(format, args...)}
+}
+
+// Problem is an error or a warning about a place in a repository. File and
+// Line are zero when unknown.
+type Problem struct {
+	File    string `json:"file,omitempty"`
+	Line    int    `json:"line,omitempty"`
+	Message string `json:"message"`
+}
+
+// Error returns "file:line: message", less the parts that are unknown.
+func (p Problem) Error() string {
+	if p.File == "" {
+		return p.Message
+	}
+	return place(p.File, p.Line) + ": " + p.Message
+}
+
+// AsProblem returns the Problem in err, or else err located at file.
+func AsProblem(file string, err error) Problem {
+	if p, ok := errors.AsType[Problem](err); ok {
+		return p
+	}
+	return Problem{File: file, Message: err.Error()}
+}
+
+func place(file string, line int) string {
+	if line == 0 {
+		return file
+	}
+	return fmt.Sprintf("%s:%d", file, line)
+}

@@ -1,0 +1,40 @@
+// Package render turns a bundle's files into Kubernetes objects: plain YAML
+// and JSON, a kustomization, a Helm chart, or a chart and then Kustomize.
+package render
+
+import (
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// Input is one bundle as one cluster gets it. It is plain data, and survives
+// a trip through JSON.
+type Input struct {
+	// Name and Dir are the bundle's.
+	Name    string         `json:"name"`
+	Dir     string         `json:"dir"`
+	Files   bundle.Files   `json:"files"`
+	Options bundle.Options `json:"options,omitzero"`
+	// Namespace is the release namespace.
+	Namespace    string            `json:"namespace"`
+	Revision     int               `json:"revision,omitempty"`
+	Upgrade      bool              `json:"upgrade,omitempty"`
+	Capabilities helm.Capabilities `json:"capabilities,omitzero"`
+}
+
+// Lookup reads the cluster for a chart. Nil means offline.
+type Lookup = helm.Lookup
+
+// Output is a rendered bundle. It is plain data, and survives a trip through
+// JSON. Only a Helm bundle has Hooks, CRDs, Notes and Values.
+type Output struct {
+	Objects []manifest.Object `json:"objects,omitempty"`
+	Hooks   []manifest.Object `json:"hooks,omitempty"`
+	// CRDs are the contents of a chart's crds/ folders.
+	CRDs  []manifest.Object `json:"crds,omitempty"`
+	Notes string            `json:"notes,omitempty"`
+	// Values are those that the user supplied, without the chart's defaults.
+	Values   map[string]any   `json:"values,omitzero"`
+	Warnings []bundle.Problem `json:"warnings,omitempty"`
+}
