@@ -1,0 +1,255 @@
+package source
+
+import (
+	"bufio"
+	"bytes"
+	"compress/flate"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"slices"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+)
+
+// Below this size, deflating an object costs more time than the space is worth.
+const deflateFrom = 2 << 10
+
+// A builder writes a new snapshot from downloaded objects and those of a
+// previous snapshot. Nothing of it is visible before publish succeeds.
+type builder struct {
+	cache    *diskCache
+	trees    *lru[plumbing.Hash, *tree]
+	previous *snapshot // may be nil
+
+	file      *os.File
+	out       *bufio.Writer
+	written   int64
+	trimmedAt int64
+	records   map[plumbing.Hash]record
+	deflater  *flate.Writer
+	deflated  bytes.Buffer
+}
+
+func newBuilder(cache *diskCache, trees *lru[plumbing.Hash, *tree], previous *snapshot) (*builder, error) {
+	deflater, err := flate.NewWriter(nil, flate.BestSpeed)
+	if err != nil {
+		return nil, err
+	}
+	file, err := cache.createTemp()
+	if err != nil {
+		return nil, fmt.Errorf("write to the git cache: %w", err)
+	}
+	return &builder{
+		cache: cache, trees: trees, previous: previous,
+		file: file, out: bufio.NewWriterSize(file, 256<<10),
+		records: map[plumbing.Hash]record{}, deflater: deflater,
+	}, nil
+}
+
+// close removes the file unless it was published.
+func (b *builder) close() {
+	_ = b.file.Close()
+	_ = os.Remove(b.file.Name())
+}
+
+func (b *builder) add(kind plumbing.ObjectType, data []byte) (plumbing.Hash, error) {
+	r := record{id: plumbing.ComputeHash(kind, data), kind: kind, size: uint32(len(data))}
+	if _, ok := b.records[r.id]; ok {
+		return r.id, nil
+	}
+	if len(data) >= deflateFrom {
+		b.deflated.Reset()
+		b.deflater.Reset(&b.deflated)
+		_, err := b.deflater.Write(data)
+		if errors.Join(err, b.deflater.Close()) == nil && b.deflated.Len() < len(data) {
+			data = b.deflated.Bytes()
+		}
+	}
+	return r.id, b.store(r, data)
+}
+
+func (b *builder) store(r record, stored []byte) error {
+	r.file, r.offset, r.stored = b.file, b.written, uint32(len(stored))
+	b.records[r.id] = r
+	return b.write(stored)
+}
+
+func (b *builder) write(data []byte) error {
+	b.written += int64(len(data))
+	if b.written > b.cache.maxBytes {
+		return tooLarge("its size in the git cache", b.cache.maxBytes)
+	}
+	if _, err := b.out.Write(data); err != nil {
+		return fmt.Errorf("write to the git cache: %w", err)
+	}
+	// Make room while the file grows, rather than only at the end.
+	if b.written-b.trimmedAt > b.cache.maxBytes/16 {
+		b.trimmedAt = b.written
+		b.cache.trim()
+	}
+	return nil
+}
+
+func (b *builder) flush() error {
+	if err := b.out.Flush(); err != nil {
+		return fmt.Errorf("write to the git cache: %w", err)
+	}
+	return nil
+}
+
+func (b *builder) find(id plumbing.Hash) (record, bool) {
+	if r, ok := b.records[id]; ok || b.previous == nil {
+		return r, ok
+	}
+	return b.previous.find(id)
+}
+
+func (b *builder) read(id plumbing.Hash) (plumbing.ObjectType, []byte, error) {
+	r, ok := b.records[id]
+	if !ok && b.previous != nil {
+		return b.previous.read(id)
+	}
+	if !ok {
+		return plumbing.InvalidObject, nil, fmt.Errorf("%w: %s", errIncomplete, id)
+	}
+	if r.offset+int64(r.stored) > b.written-int64(b.out.Buffered()) {
+		if err := b.flush(); err != nil {
+			return plumbing.InvalidObject, nil, err
+		}
+	}
+	data, err := r.read()
+	return r.kind, data, err
+}
+
+// publish checks that the commit is whole, and puts it in the cache.
+func (b *builder) publish(ctx context.Context, id snapshotID, ref string) error {
+	needed, err := b.reachable(ctx, id.commit)
+	if err != nil {
+		return err
+	}
+	name := cacheFile{id: id, ref: refTag(ref)}
+	if own, ok := b.overBase(needed); ok {
+		needed, name.base = own, b.previous.baseCommit
+	}
+	for i, r := range needed {
+		if r.file == b.file {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		stored, err := r.readStored()
+		if err != nil {
+			return b.previous.fail(damaged(err))
+		}
+		if err := b.store(r, stored); err != nil {
+			return err
+		}
+		needed[i] = b.records[r.id]
+	}
+	if err := b.writeIndex(needed); err != nil {
+		return err
+	}
+	return b.cache.publish(b.file, name)
+}
+
+// overBase returns the objects that the previous snapshot's base lacks, if a
+// layer of those is worth having: it is small, and most of the base is in use.
+func (b *builder) overBase(needed []record) (own []record, ok bool) {
+	if b.previous == nil {
+		return nil, false
+	}
+	base := b.previous.layers[len(b.previous.layers)-1]
+	ownBytes, sharedBytes := b.written+trailerBytes, int64(0)
+	for _, r := range needed {
+		switch r.file {
+		case base.file:
+			sharedBytes += int64(r.stored) + recordBytes
+			continue
+		case b.file:
+			ownBytes += recordBytes
+		default:
+			ownBytes += int64(r.stored) + recordBytes
+		}
+		own = append(own, r)
+	}
+	return own, len(own) > 0 && ownBytes <= sharedBytes/4 && sharedBytes >= base.size/2 && ownBytes+base.size <= b.cache.maxBytes
+}
+
+// reachable lists the commit and the objects of its tree, each once.
+func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash) ([]record, error) {
+	var found []record
+	seen := map[plumbing.Hash]plumbing.ObjectType{}
+	need := func(id plumbing.Hash, kind plumbing.ObjectType) error {
+		if seen[id] == kind {
+			return nil
+		}
+		r, ok := b.find(id)
+		switch {
+		case !ok:
+			return fmt.Errorf("%w: %s %s", errIncomplete, kind, id)
+		case r.kind != kind:
+			return fmt.Errorf("%s is a %s, not a %s", id, r.kind, kind)
+		case len(found) == maxObjects:
+			return &limitError{"the number of files and folders", fmt.Sprint(maxObjects)}
+		}
+		seen[id], found = kind, append(found, r)
+		return nil
+	}
+	if err := need(commitID, plumbing.CommitObject); err != nil {
+		return nil, err
+	}
+	commit, err := readCommit(b, commitID)
+	if err != nil {
+		return nil, err
+	}
+	if commit.TreeHash == emptyTree { // Servers need not send it.
+		if _, err := b.add(plumbing.TreeObject, nil); err != nil {
+			return nil, err
+		}
+	}
+	if err := need(commit.TreeHash, plumbing.TreeObject); err != nil {
+		return nil, err
+	}
+	for i := 0; i < len(found); i++ {
+		if found[i].kind != plumbing.TreeObject {
+			continue
+		}
+		t, err := readTree(b, b.trees, found[i].id)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range t.entries {
+			switch entry.Mode {
+			case filemode.Submodule: // Its commit is in another repository.
+			case filemode.Dir:
+				err = need(entry.Hash, plumbing.TreeObject)
+			default:
+				err = need(entry.Hash, plumbing.BlobObject)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return found, ctx.Err()
+}
+
+func (b *builder) writeIndex(records []record) error {
+	slices.SortFunc(records, func(x, y record) int { return bytes.Compare(x.id[:], y.id[:]) })
+	index := make([]byte, 0, len(records)*recordBytes+trailerBytes)
+	for _, r := range records {
+		index = r.appendTo(index)
+	}
+	sum := crc32.ChecksumIEEE(index)
+	index = binary.BigEndian.AppendUint32(index, uint32(len(records)))
+	if err := b.write(binary.BigEndian.AppendUint32(index, sum)); err != nil {
+		return err
+	}
+	return b.flush()
+}

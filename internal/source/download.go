@@ -1,0 +1,159 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+)
+
+// download puts the tip's commit in the cache, sharing the work with every
+// caller that wants the same one.
+func (g *Git) download(ctx context.Context, repo *repository, tip Tip, id snapshotID) error {
+	f, err := g.joinDownload(repo, tip, id)
+	if err != nil {
+		return err
+	}
+	_, err = f.wait(ctx)
+	return err
+}
+
+func (g *Git) joinDownload(repo *repository, tip Tip, id snapshotID) (*flight[struct{}], error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if f, ok := g.downloads[id]; ok {
+		return f, nil
+	}
+	if refusal, ok := g.refusals.get(id); ok {
+		return nil, refusal
+	}
+	f, err := launch(g, repo, g.opts.FetchTimeout, func(ctx context.Context) (struct{}, error) {
+		if err := g.fetch(ctx, repo, tip, id); err != nil {
+			return struct{}{}, fmt.Errorf("download commit %.12s of %s: %w", tip.Commit, repo, err)
+		}
+		return struct{}{}, nil
+	}, func(f *flight[struct{}]) {
+		delete(g.downloads, id)
+		var limit *limitError
+		if errors.As(f.err, &limit) {
+			g.refusals.put(id, f.err, 1)
+		}
+	})
+	if err == nil {
+		g.downloads[id] = f
+	}
+	return f, err
+}
+
+// fetch asks for the difference from a cached commit, and for everything if
+// there is none or that goes wrong.
+func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotID) error {
+	defer g.cache.pin(id)()
+	if snap, err := g.cache.open(id); err == nil {
+		snap.close() // Another download ended since the caller looked.
+		return nil
+	}
+	// Only the capabilities are needed, so any good listing will do.
+	began := time.Now()
+	l, err := g.list(ctx, repo, time.Time{})
+	if err != nil {
+		if l, err = g.list(ctx, repo, began); err != nil {
+			return err
+		}
+	}
+	job := transfer{git: g, repo: repo, listing: l, tip: tip, id: id}
+
+	if nearest, ok := g.cache.nearest(repo.key, tip.Ref); ok {
+		defer g.cache.pin(nearest)()
+		if previous, err := g.cache.open(nearest); err == nil {
+			defer previous.close()
+			err := job.run(ctx, previous)
+			var unavailable *UnavailableError
+			var limit *limitError
+			switch {
+			case previous.damage() != nil:
+				g.cache.discard(previous)
+			case err == nil, ctx.Err() != nil, errors.As(err, &unavailable), errors.As(err, &limit):
+				return err
+			}
+		}
+	}
+	return job.run(ctx, nil)
+}
+
+// A transfer turns one request for a pack into a snapshot.
+type transfer struct {
+	git     *Git
+	repo    *repository
+	listing *listing
+	tip     Tip
+	id      snapshotID
+}
+
+// run builds on previous, which may be nil.
+func (t transfer) run(ctx context.Context, previous *snapshot) error {
+	req, err := t.request(previous)
+	if err != nil {
+		return err
+	}
+	body, err := t.repo.uploadPack(ctx, t.listing.url, req)
+	if err != nil {
+		return err
+	}
+	defer body.close()
+	body.limit("the download", t.git.opts.MaxBytes)
+
+	response := packp.NewUploadPackResponse(req)
+	if err := response.Decode(io.NopCloser(body)); err != nil {
+		return body.explain(err)
+	}
+	var pack io.Reader = response
+	if req.Capabilities.Supports(capability.Sideband64k) {
+		pack = sideband.NewDemuxer(sideband.Sideband64k, response)
+	}
+
+	b, err := newBuilder(t.git.cache, t.git.trees, previous)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	if err := unpack(ctx, pack, b); err != nil {
+		return body.explain(err)
+	}
+	return b.publish(ctx, t.id, t.tip.Ref)
+}
+
+func (t transfer) request(previous *snapshot) (*packp.UploadPackRequest, error) {
+	req := packp.NewUploadPackRequest()
+	req.Wants = []plumbing.Hash{plumbing.NewHash(t.tip.Object)}
+
+	offered := t.listing.capabilities
+	// Azure DevOps answers 400 to a client that takes no form of multi_ack.
+	// With one round and at most one "have", it only adds a line to the answer.
+	ack := capability.MultiACK
+	if offered.Supports(capability.MultiACKDetailed) {
+		ack = capability.MultiACKDetailed
+	}
+	for _, c := range []capability.Capability{ack, capability.Sideband64k, capability.OFSDelta, capability.ThinPack, capability.Shallow, capability.NoProgress} {
+		if offered.Supports(c) {
+			if err := req.Capabilities.Set(c); err != nil {
+				return nil, err
+			}
+		}
+	}
+	// A snapshot has no history, which only a shallow request can explain.
+	if offered.Supports(capability.Shallow) {
+		req.Depth = packp.DepthCommits(1)
+		if previous != nil {
+			req.Haves = []plumbing.Hash{previous.id.commit}
+			req.Shallows = []plumbing.Hash{previous.id.commit}
+		}
+	}
+	return req, nil
+}

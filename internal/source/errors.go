@@ -1,0 +1,56 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// UnavailableError reports a server that cannot be reached, times out, or
+// answers 429 or 5xx: a failure that needs time rather than a person.
+type UnavailableError struct {
+	Host       string        // as Host returns it
+	RetryAfter time.Duration // what the server asked for, at most an hour; else zero
+	Err        error
+}
+
+func (e *UnavailableError) Error() string {
+	return fmt.Sprintf("git server %s is unavailable: %v", e.Host, e.Err)
+}
+
+func (e *UnavailableError) Unwrap() error { return e.Err }
+
+var (
+	errTimeout    = errors.New("timed out")
+	errDamaged    = errors.New("the git cache is damaged")
+	errIncomplete = errors.New("the server left out an object")
+)
+
+// damaged keeps only the cause's text, so that a missing cache file can never
+// pass for a file that is missing from the commit.
+func damaged(cause error) error {
+	return fmt.Errorf("%w: %s", errDamaged, cause.Error())
+}
+
+// statusError is an HTTP answer other than 200.
+type statusError struct {
+	code    int
+	message string
+}
+
+func (e *statusError) Error() string { return e.message }
+
+// limitError refuses input that will be just as large next time.
+type limitError struct {
+	what  string
+	limit string
+}
+
+func (e *limitError) Error() string { return e.what + " is over the limit of " + e.limit }
+
+func tooLarge(what string, limit int64) error {
+	if limit%(1<<20) == 0 {
+		return &limitError{what, fmt.Sprintf("%d MiB", limit>>20)}
+	}
+	return &limitError{what, fmt.Sprintf("%d bytes", limit)}
+}

@@ -1,0 +1,210 @@
+// Package source fetches what is to be deployed, through bounded caches.
+//
+// Git speaks the pack protocol with go-git's codecs, and keeps each commit as
+// an immutable snapshot file whose objects are checked against their ids
+// whenever they are read. go-git's own storage is not used: it cannot take thin
+// packs, without which a server resends the whole tree for each shallow fetch.
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+)
+
+// Defaults for the zero values of GitOptions.
+const (
+	DefaultMaxBytes     = 2 << 30
+	DefaultListTimeout  = 30 * time.Second
+	DefaultFetchTimeout = 5 * time.Minute
+)
+
+// Bounds on what a Git keeps in memory between calls.
+const (
+	listingMemory = 32 << 20
+	treeMemory    = 64 << 20
+	maxClients    = 64
+	maxRefusals   = 1024
+)
+
+// GitOptions configures NewGit. Zero values take defaults.
+type GitOptions struct {
+	// Dir holds the cache, in a folder of its own. Processes may share it.
+	// The default is under the user's cache directory.
+	Dir string
+	// MaxBytes bounds the cache, and each download. Commits that are being
+	// read or downloaded at the moment are not evicted to meet it.
+	MaxBytes     int64
+	ListTimeout  time.Duration
+	FetchTimeout time.Duration
+}
+
+// Tip is where a ref pointed when the server was asked.
+type Tip struct {
+	Ref    string // full name, such as refs/heads/main
+	Commit string // peeled
+	Object string // what the ref points at, before peeling
+}
+
+// Checkout is one commit. FS is valid only inside the function given to Read.
+type Checkout struct {
+	// Commit is newer than the Tip's if the server no longer had that one.
+	Commit  string
+	Subject string
+	Author  string    // the author's name
+	Time    time.Time // when it was committed
+	// FS implements fs.ReadDirFS, fs.ReadFileFS, fs.StatFS and fs.ReadLinkFS,
+	// and is safe for concurrent use.
+	FS fs.FS
+}
+
+// Git lists and reads remote repositories. It is safe for concurrent use.
+type Git struct {
+	opts  GitOptions
+	cache *diskCache
+	trees *lru[plumbing.Hash, *tree]
+
+	clients  *lru[string, *http.Client]
+	listings *lru[string, *flight[*listing]]
+	refusals *lru[snapshotID, error] // commits known to be over a limit
+
+	mu        sync.Mutex // guards downloads, and the start of every flight
+	downloads map[snapshotID]*flight[struct{}]
+	lifetime  context.Context
+	stop      context.CancelFunc
+	running   sync.WaitGroup
+}
+
+// NewGit opens the cache, and clears what a killed process left in it.
+func NewGit(opts GitOptions) (*Git, error) {
+	if opts.MaxBytes < 0 || opts.ListTimeout < 0 || opts.FetchTimeout < 0 {
+		return nil, errors.New("the git cache size and git timeouts must not be negative")
+	}
+	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
+	opts.ListTimeout = cmp.Or(opts.ListTimeout, DefaultListTimeout)
+	opts.FetchTimeout = cmp.Or(opts.FetchTimeout, DefaultFetchTimeout)
+	cache, err := newDiskCache(opts.Dir, opts.MaxBytes)
+	if err != nil {
+		return nil, fmt.Errorf("open the git cache: %w", err)
+	}
+	lifetime, stop := context.WithCancel(context.Background())
+	return &Git{
+		opts:      opts,
+		cache:     cache,
+		trees:     newLRU[plumbing.Hash, *tree](treeMemory),
+		clients:   newLRU[string, *http.Client](maxClients),
+		listings:  newLRU[string, *flight[*listing]](listingMemory),
+		refusals:  newLRU[snapshotID, error](maxRefusals),
+		downloads: map[snapshotID]*flight[struct{}]{},
+		lifetime:  lifetime,
+		stop:      stop,
+	}, nil
+}
+
+// Close stops listings and downloads, which outlive their callers, and waits
+// for them.
+func (g *Git) Close() {
+	g.mu.Lock()
+	g.stop()
+	g.mu.Unlock()
+	g.running.Wait()
+}
+
+// Resolve asks the server where the remote's branch points. Callers with the
+// same URL and credentials share a listing, running, finished or failed, that
+// began at or after notBefore, and never an older one.
+func (g *Git) Resolve(ctx context.Context, r Remote, notBefore time.Time) (Tip, error) {
+	repo, err := g.repository(r)
+	if err != nil {
+		return Tip{}, err
+	}
+	return g.resolve(ctx, repo, r.Branch, notBefore)
+}
+
+// Read calls use with the tip's commit, downloading it unless it is cached;
+// callers share one download. If the server no longer has that commit, use
+// gets the ref's present one.
+//
+// If the cache turns out to be damaged, whatever use returned is discarded,
+// the commit is downloaded afresh and use runs again. Otherwise its error is
+// returned unchanged.
+func (g *Git) Read(ctx context.Context, r Remote, tip Tip, use func(Checkout) error) error {
+	repo, err := g.repository(r)
+	if err != nil {
+		return err
+	}
+	tip.Object = cmp.Or(tip.Object, tip.Commit)
+	if !plumbing.IsHash(tip.Commit) || !plumbing.IsHash(tip.Object) {
+		return fmt.Errorf("read %s: %q is not a commit id", repo, tip.Commit)
+	}
+	const attempts = 4
+	for range attempts {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		var used bool
+		used, err = g.readOnce(ctx, repo, tip, use)
+		switch {
+		case used:
+			return err
+		case errors.Is(err, errDamaged):
+			continue
+		case !mayHaveMoved(err) || ctx.Err() != nil:
+			return err
+		}
+		current, listErr := g.resolve(ctx, repo, cmp.Or(tip.Ref, r.Branch), time.Now())
+		if listErr != nil {
+			return listErr
+		}
+		if current == tip {
+			return err
+		}
+		tip = current
+	}
+	return err
+}
+
+// readOnce reports whether use ran on sound data, so that err is its verdict.
+func (g *Git) readOnce(ctx context.Context, repo *repository, tip Tip, use func(Checkout) error) (used bool, err error) {
+	id := snapshotID{repo: repo.key, commit: plumbing.NewHash(tip.Commit)}
+	defer g.cache.pin(id)()
+
+	snap, err := g.cache.open(id)
+	if err != nil {
+		if err := g.download(ctx, repo, tip, id); err != nil {
+			return false, err
+		}
+		if snap, err = g.cache.open(id); err != nil {
+			return false, err
+		}
+	}
+	defer snap.close()
+
+	checkout, err := newCheckout(snap, g.trees)
+	if err == nil {
+		err = use(checkout)
+	}
+	if damage := snap.damage(); damage != nil {
+		g.cache.discard(snap)
+		return false, damage
+	}
+	return true, err
+}
+
+// mayHaveMoved reports whether a failed download could mean that the commit
+// is gone. Servers have no common way to say so: some answer 500.
+func mayHaveMoved(err error) bool {
+	var status *statusError
+	if errors.As(err, &status) {
+		return status.code != http.StatusTooManyRequests
+	}
+	var limit *limitError
+	return !errors.As(err, &limit) && !errors.Is(err, errTimeout)
+}

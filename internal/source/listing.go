@@ -1,0 +1,168 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+)
+
+const (
+	branchPrefix = "refs/heads/"
+	tagPrefix    = "refs/tags/"
+	headRef      = "HEAD"
+
+	// Rough sizes in memory, to bound the listings that are kept.
+	listingCost = 2048
+	refCost     = 160
+)
+
+// A listing is a server's branches and tags at one moment. It never changes.
+type listing struct {
+	refs         map[string]refTarget
+	defaultRef   string
+	capabilities *capability.List
+	url          *url.URL // after redirects
+}
+
+type refTarget struct{ object, commit plumbing.Hash }
+
+func (g *Git) resolve(ctx context.Context, repo *repository, branch string, notBefore time.Time) (Tip, error) {
+	l, err := g.list(ctx, repo, notBefore)
+	if err != nil {
+		return Tip{}, err
+	}
+	return l.tip(repo, branch)
+}
+
+func (g *Git) list(ctx context.Context, repo *repository, notBefore time.Time) (*listing, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	f, err := g.joinListing(repo, notBefore)
+	if err != nil {
+		return nil, err
+	}
+	return f.wait(ctx)
+}
+
+func (g *Git) joinListing(repo *repository, notBefore time.Time) (*flight[*listing], error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if f, ok := g.listings.get(repo.key); ok && !f.began.Before(notBefore) {
+		return f, nil
+	}
+	f, err := launch(g, repo, g.opts.ListTimeout, func(ctx context.Context) (*listing, error) {
+		refs, base, err := repo.advertise(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return newListing(refs, base), nil
+	}, func(f *flight[*listing]) {
+		if latest, _ := g.listings.get(repo.key); latest == f && f.err == nil {
+			g.listings.put(repo.key, f, listingCost+refCost*len(f.value.refs))
+		}
+	})
+	if err == nil {
+		g.listings.put(repo.key, f, listingCost)
+	}
+	return f, err
+}
+
+func newListing(adv *packp.AdvRefs, base *url.URL) *listing {
+	l := &listing{refs: map[string]refTarget{}, capabilities: adv.Capabilities, url: base}
+	for name, object := range adv.References {
+		// Pull requests' refs can outnumber the rest a thousand to one.
+		if strings.HasPrefix(name, branchPrefix) || strings.HasPrefix(name, tagPrefix) {
+			l.refs[name] = refTarget{object, cmp.Or(adv.Peeled[name], object)}
+		}
+	}
+	for _, symref := range adv.Capabilities.Get(capability.SymRef) {
+		if target, ok := strings.CutPrefix(symref, headRef+":"); ok {
+			l.defaultRef = target
+		}
+	}
+	if l.defaultRef == "" && adv.Head != nil {
+		// The server does not say which branch it is. Name one only if certain.
+		l.refs[headRef] = refTarget{*adv.Head, *adv.Head}
+		l.defaultRef = headRef
+		same := slices.DeleteFunc(l.branches(), func(b string) bool { return l.refs[branchPrefix+b].object != *adv.Head })
+		if len(same) == 1 {
+			l.defaultRef = branchPrefix + same[0]
+		}
+	}
+	return l
+}
+
+func (l *listing) tip(repo *repository, branch string) (Tip, error) {
+	ref := branch
+	switch {
+	case branch == "" || branch == headRef:
+		ref = l.defaultRef
+	case !strings.HasPrefix(branch, branchPrefix) && !strings.HasPrefix(branch, tagPrefix):
+		ref = branchPrefix + branch
+	}
+	if target, ok := l.refs[ref]; ok {
+		return Tip{Ref: ref, Commit: target.commit.String(), Object: target.object.String()}, nil
+	}
+	switch _, isTag := l.refs[tagPrefix+branch]; {
+	case len(l.refs) == 0 && ref == "":
+		return Tip{}, fmt.Errorf("repository %s is empty: push a commit to it", repo)
+	case len(l.refs) == 0:
+		return Tip{}, fmt.Errorf("repository %s is empty: push a commit to %s", repo, ref)
+	case ref == "":
+		return Tip{}, fmt.Errorf("repository %s has no default branch, so name one; %s", repo, l.suggest(""))
+	case isTag:
+		return Tip{}, fmt.Errorf("%s does not exist in %s: %s is a tag, not a branch; %s", ref, repo, branch, l.suggest(branch))
+	}
+	return Tip{}, fmt.Errorf("%s does not exist in %s; %s", ref, repo, l.suggest(strings.TrimPrefix(ref, branchPrefix)))
+}
+
+func (l *listing) branches() []string {
+	var names []string
+	for ref := range l.refs {
+		if name, ok := strings.CutPrefix(ref, branchPrefix); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// suggest names a few branches: the default, then those most like wanted.
+func (l *listing) suggest(wanted string) string {
+	names := l.branches()
+	if len(names) == 0 {
+		return "it has no branches"
+	}
+	scores := make(map[string]int, len(names))
+	for _, name := range names {
+		scores[name] = likeness(strings.ToLower(name), strings.ToLower(wanted))
+	}
+	scores[strings.TrimPrefix(l.defaultRef, branchPrefix)] = 2*len(wanted) + 1
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(scores[b]-scores[a], cmp.Compare(a, b)) })
+	const shown = 8
+	if len(names) > shown {
+		return fmt.Sprintf("its branches are %s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return "its branches are " + strings.Join(names, ", ")
+}
+
+// likeness counts the bytes that a and b share at their starts and ends.
+func likeness(a, b string) int {
+	n := min(len(a), len(b))
+	var start, end int
+	for start < n && a[start] == b[start] {
+		start++
+	}
+	for end < n && a[len(a)-1-end] == b[len(b)-1-end] {
+		end++
+	}
+	return start + end
+}

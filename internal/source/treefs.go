@@ -1,0 +1,278 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+)
+
+// Linux's limits on symlinks.
+const (
+	maxLinkHops  = 40
+	maxLinkBytes = 4096
+)
+
+var (
+	errOutside = errors.New("a symlink leads outside the repository")
+	errIsDir   = errors.New("is a directory")
+)
+
+func newCheckout(snap *snapshot, trees *lru[plumbing.Hash, *tree]) (Checkout, error) {
+	commit, err := readCommit(snap, snap.id.commit)
+	if err != nil {
+		return Checkout{}, err
+	}
+	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
+	return Checkout{
+		Commit:  snap.id.commit.String(),
+		Subject: strings.ToValidUTF8(strings.TrimSpace(subject), "\uFFFD"),
+		Author:  strings.ToValidUTF8(commit.Author.Name, "\uFFFD"),
+		Time:    commit.Committer.When,
+		FS:      &treeFS{snap: snap, trees: trees, root: object.TreeEntry{Name: ".", Mode: filemode.Dir, Hash: commit.TreeHash}},
+	}, nil
+}
+
+// treeFS is a commit's tree. Like os.DirFS it follows symlinks, except in
+// Lstat, ReadLink and directory entries, but never out of the tree.
+// fs.ErrNotExist always means that the commit has no such path.
+type treeFS struct {
+	snap  *snapshot
+	trees *lru[plumbing.Hash, *tree]
+	root  object.TreeEntry
+}
+
+var _ interface {
+	fs.ReadDirFS
+	fs.ReadFileFS
+	fs.StatFS
+	fs.ReadLinkFS
+} = (*treeFS)(nil)
+
+// at runs do on the entry at name, and gives any error its path.
+func at[T any](t *treeFS, op, name string, follow bool, do func(object.TreeEntry) (T, error)) (result T, err error) {
+	entry, err := t.lookup(name, follow)
+	if err == nil {
+		entry.Name = path.Base(name)
+		result, err = do(entry)
+	}
+	if err != nil {
+		var zero T
+		return zero, &fs.PathError{Op: op, Path: name, Err: err}
+	}
+	return result, nil
+}
+
+func (t *treeFS) Stat(name string) (fs.FileInfo, error) { return at(t, "stat", name, true, t.info) }
+
+func (t *treeFS) Lstat(name string) (fs.FileInfo, error) { return at(t, "lstat", name, false, t.info) }
+
+func (t *treeFS) ReadFile(name string) ([]byte, error) { return at(t, "read", name, true, t.content) }
+
+func (t *treeFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	return at(t, "readdir", name, true, t.list)
+}
+
+func (t *treeFS) ReadLink(name string) (string, error) {
+	return at(t, "readlink", name, false, t.target)
+}
+
+func (t *treeFS) Open(name string) (fs.File, error) {
+	return at(t, "open", name, true, func(entry object.TreeEntry) (fs.File, error) {
+		info, err := t.info(entry)
+		if err != nil {
+			return nil, err
+		}
+		if info.IsDir() {
+			return &openDir{fsys: t, path: name, info: info}, nil
+		}
+		data, err := t.content(entry)
+		return &openFile{bytes.NewReader(data), info}, err
+	})
+}
+
+func (t *treeFS) lookup(name string, follow bool) (none object.TreeEntry, err error) {
+	if t.snap.closed.Load() {
+		return none, fs.ErrClosed
+	}
+	// Git's names need not be UTF-8, and whatever is listed must open.
+	if !fs.ValidPath(strings.ToValidUTF8(name, "_")) {
+		return none, fs.ErrInvalid
+	}
+	trail := append(make([]object.TreeEntry, 0, 8), t.root)
+	for hops, more := 0, true; more; {
+		var part string
+		part, name, more = strings.Cut(name, "/")
+		here := trail[len(trail)-1]
+		switch {
+		case !isDir(here):
+			return none, fs.ErrNotExist
+		case part == "" || part == ".":
+			continue
+		case part == ".." && len(trail) == 1:
+			return none, errOutside
+		case part == "..":
+			trail = trail[:len(trail)-1]
+			continue
+		}
+		dir, err := t.tree(here)
+		if err != nil {
+			return none, err
+		}
+		entry, ok := dir.find(part)
+		if !ok {
+			return none, fs.ErrNotExist
+		}
+		if entry.Mode != filemode.Symlink || (!more && !follow) {
+			trail = append(trail, entry)
+			continue
+		}
+		target, err := t.target(entry)
+		switch hops++; {
+		case err != nil:
+			return none, err
+		case hops > maxLinkHops:
+			return none, errors.New("too many levels of symlinks")
+		case path.IsAbs(target):
+			return none, errOutside
+		case more:
+			target += "/" + name
+		}
+		name, more = target, true
+	}
+	return trail[len(trail)-1], nil
+}
+
+func isDir(entry object.TreeEntry) bool {
+	return entry.Mode == filemode.Dir || entry.Mode == filemode.Submodule
+}
+
+// tree refuses a submodule: taken for an empty folder, it would have whatever
+// was deployed from that path deleted.
+func (t *treeFS) tree(entry object.TreeEntry) (*tree, error) {
+	switch entry.Mode {
+	case filemode.Dir:
+		return readTree(t.snap, t.trees, entry.Hash)
+	case filemode.Submodule:
+		return nil, fmt.Errorf("%q is a git submodule, and submodules are not supported", entry.Name)
+	default:
+		return nil, errors.New("not a directory")
+	}
+}
+
+func (t *treeFS) list(entry object.TreeEntry) ([]fs.DirEntry, error) {
+	dir, err := t.tree(entry)
+	if err != nil {
+		return nil, err
+	}
+	if dir.invalid != nil {
+		return nil, dir.invalid
+	}
+	entries := make([]fs.DirEntry, len(dir.entries))
+	for i, child := range dir.entries {
+		info, err := t.info(child)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = fs.FileInfoToDirEntry(info)
+	}
+	return entries, nil
+}
+
+func (t *treeFS) content(entry object.TreeEntry) ([]byte, error) {
+	if isDir(entry) {
+		return nil, errIsDir
+	}
+	_, data, err := t.snap.read(entry.Hash)
+	return data, err
+}
+
+func (t *treeFS) target(entry object.TreeEntry) (string, error) {
+	if entry.Mode != filemode.Symlink {
+		return "", fs.ErrInvalid
+	}
+	if r, ok := t.snap.find(entry.Hash); ok && (r.size == 0 || r.size > maxLinkBytes) {
+		return "", fmt.Errorf("the target of symlink %q is empty or over %d bytes long", entry.Name, maxLinkBytes)
+	}
+	data, err := t.content(entry)
+	return string(data), err
+}
+
+func (t *treeFS) info(entry object.TreeEntry) (fs.FileInfo, error) {
+	mode := fs.FileMode(0o644)
+	switch entry.Mode {
+	case filemode.Dir, filemode.Submodule:
+		return fileInfo{name: entry.Name, mode: fs.ModeDir | 0o755}, nil
+	case filemode.Symlink:
+		mode = fs.ModeSymlink | 0o777
+	case filemode.Executable:
+		mode = 0o755
+	default:
+	}
+	r, err := t.snap.record(entry.Hash)
+	return fileInfo{name: entry.Name, mode: mode, size: int64(r.size)}, err
+}
+
+// fileInfo has no time, so that a file looks the same in every commit.
+type fileInfo struct {
+	name string
+	mode fs.FileMode
+	size int64
+}
+
+func (i fileInfo) Name() string       { return i.name }
+func (i fileInfo) Size() int64        { return i.size }
+func (i fileInfo) Mode() fs.FileMode  { return i.mode }
+func (i fileInfo) ModTime() time.Time { return time.Time{} }
+func (i fileInfo) IsDir() bool        { return i.mode.IsDir() }
+func (i fileInfo) Sys() any           { return nil }
+
+type openFile struct {
+	*bytes.Reader
+	info fs.FileInfo
+}
+
+func (f *openFile) Stat() (fs.FileInfo, error) { return f.info, nil }
+func (f *openFile) Close() error               { return nil }
+
+type openDir struct {
+	fsys   *treeFS
+	path   string
+	info   fs.FileInfo
+	listed bool
+	rest   []fs.DirEntry
+}
+
+func (d *openDir) Stat() (fs.FileInfo, error) { return d.info, nil }
+func (d *openDir) Close() error               { return nil }
+
+func (d *openDir) Read([]byte) (int, error) {
+	return 0, &fs.PathError{Op: "read", Path: d.path, Err: errIsDir}
+}
+
+func (d *openDir) ReadDir(n int) ([]fs.DirEntry, error) {
+	if !d.listed {
+		entries, err := d.fsys.ReadDir(d.path)
+		if err != nil {
+			return nil, err
+		}
+		d.rest, d.listed = entries, true
+	}
+	if n > 0 && len(d.rest) == 0 {
+		return nil, io.EOF
+	}
+	if n <= 0 || n > len(d.rest) {
+		n = len(d.rest)
+	}
+	entries := d.rest[:n:n]
+	d.rest = d.rest[n:]
+	return entries, nil
+}
