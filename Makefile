@@ -1,0 +1,29 @@
+# PKG narrows test and lint, and TESTFLAGS goes to `go test`:
+#   make test PKG=./internal/queue TESTFLAGS='-run Lease -v'
+PKG ?= ./...
+TESTFLAGS ?=
+
+.PHONY: build demo test lint clean
+
+build:
+	go build -o bin/ ./cmd/...
+
+# Built, then run, because `go run` does not pass SIGTERM on.
+demo:
+	@scripts/setup.sh demo
+	@echo "Compiling; the first time takes a few minutes."
+	@go build -o .tools/demo ./test/demo
+	@exec .tools/demo
+
+test:
+	@scripts/setup.sh test
+	go test -timeout 15m $(TESTFLAGS) $(PKG)
+
+lint:
+	@scripts/setup.sh lint
+	.tools/bin/golangci-lint run --allow-serial-runners $(PKG)
+
+# setup-envtest leaves its folders read-only.
+clean:
+	[ ! -d .tools/envtest ] || chmod -R u+w .tools/envtest
+	rm -rf bin dist .tools .demo
