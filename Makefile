@@ -26,4 +26,4 @@ lint:
 # setup-envtest leaves its folders read-only.
 clean:
 	[ ! -d .tools/envtest ] || chmod -R u+w .tools/envtest
-	rm -rf bin dist .tools .demo
+	rm -rf bin dist .tools

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +25,8 @@ type Command struct {
 	// variables that would bring the user's own settings into a test.
 	Env []string
 	Dir string
+	// Output, if set, gets a copy of what [Process.Log] holds.
+	Output io.Writer
 
 	user *syscall.Credential
 }
@@ -75,7 +78,11 @@ func spawn(t TB, c Command) *Process {
 	t.Helper()
 	p := &Process{t: t, name: filepath.Base(c.Path), done: make(chan struct{})}
 	cmd := c.build(context.Background())
-	cmd.Stdout, cmd.Stderr = &p.log, &p.log
+	cmd.Stdout = &p.log
+	if c.Output != nil {
+		cmd.Stdout = io.MultiWriter(&p.log, c.Output)
+	}
+	cmd.Stderr = cmd.Stdout
 	cmd.SysProcAttr.Setpgid = true
 	dieWithParent(cmd.SysProcAttr)
 

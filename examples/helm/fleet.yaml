@@ -1,0 +1,6 @@
+defaultNamespace: storefront
+helm:
+  chart: chart
+  releaseName: storefront
+  values:
+    replicas: 2

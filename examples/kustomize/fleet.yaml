@@ -1,0 +1,3 @@
+namespace: cache
+kustomize:
+  dir: production
