@@ -216,7 +216,7 @@ func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash) ([]reco
 	if err := need(commit.TreeHash, plumbing.TreeObject); err != nil {
 		return nil, err
 	}
-	for i := 0; i < len(found); i++ {
+	for i := 0; i < len(found); i++ { //nolint:intrange // The list grows as it is walked.
 		if found[i].kind != plumbing.TreeObject {
 			continue
 		}
