@@ -1,0 +1,122 @@
+package webhook
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// The values of a reply's "result" and of Delivery.Result.
+const (
+	ResultQueued    = "queued"    // 202
+	ResultDuplicate = "duplicate" // 200
+	ResultIgnored   = "ignored"   // 200
+	ResultRefused   = "refused"   // 4xx
+	ResultFailed    = "failed"    // 503
+)
+
+// Bounds on a Delivery, which anyone who can reach the port may cause.
+const (
+	maxName   = 256
+	maxReason = 1024
+	maxListed = 20
+)
+
+// Delivery is one entry of the delivery log. It holds no secret and no URL
+// credentials. Texts are cut to a bounded length, and lists to 20 items. Unless
+// Verified is set, ID, Event and URL are only what the sender claimed.
+type Delivery struct {
+	Time     time.Time `json:"time"`
+	Provider string    `json:"provider,omitempty"`
+	ID       string    `json:"id,omitempty"`
+	Event    string    `json:"event,omitempty"`
+	URL      string    `json:"url,omitempty"`
+	Refs     []string  `json:"refs,omitempty"`
+	Status   int       `json:"status"`
+	Result   string    `json:"result"`
+	Reason   string    `json:"reason"`
+	Repos    []string  `json:"repos,omitempty"`
+	Verified bool      `json:"verified"`
+}
+
+// with completes d and applies the bounds.
+func (d Delivery) with(out outcome) Delivery {
+	d.Status, d.Result, d.Reason = out.status, out.Result, out.Reason
+	if out.private != "" {
+		d.Reason += " (" + out.private + ")"
+	}
+	d.Reason = clip(d.Reason, maxReason)
+	d.ID, d.Event, d.URL = clip(d.ID, maxName), clip(d.Event, maxName), clip(d.URL, maxName)
+	d.Refs, d.Repos = clipAll(d.Refs, maxListed), clipAll(out.Repos, maxListed)
+	return d
+}
+
+// outcome is the answer to a delivery. Its exported fields are the reply's body.
+type outcome struct {
+	Result string   `json:"result"`
+	Reason string   `json:"reason"`
+	Repos  []string `json:"repos"`
+
+	status int
+	// private is for the delivery log alone: it would tell a stranger which
+	// repositories are configured.
+	private    string
+	bodyUnread bool
+}
+
+func ignored(reason string) outcome {
+	return outcome{status: http.StatusOK, Result: ResultIgnored, Reason: clip(reason, maxReason)}
+}
+
+func refused(status int, reason string) outcome {
+	return outcome{status: status, Result: ResultRefused, Reason: clip(reason, maxReason)}
+}
+
+func unavailable(reason string) outcome {
+	return outcome{status: http.StatusServiceUnavailable, Result: ResultFailed, Reason: clip(reason, maxReason)}
+}
+
+func malformed(p *provider, err error) outcome {
+	return refused(http.StatusBadRequest, "malformed "+p.name+" payload: "+err.Error())
+}
+
+func unread(err error) outcome {
+	var out outcome
+	switch {
+	case errors.Is(err, errTooLarge):
+		out = refused(http.StatusRequestEntityTooLarge, err.Error())
+	case errors.Is(err, errBusy):
+		out = unavailable(err.Error())
+	default:
+		out = refused(http.StatusBadRequest, "unreadable body: "+err.Error())
+	}
+	out.bodyUnread = true
+	return out
+}
+
+// clip returns a printable copy of s, of at most limit bytes.
+func clip(s string, limit int) string {
+	const ellipsis = "…"
+	var b strings.Builder
+	for _, r := range s {
+		if !unicode.IsPrint(r) {
+			r = ' '
+		}
+		if b.Len()+utf8.RuneLen(r) > limit-len(ellipsis) {
+			return b.String() + ellipsis
+		}
+		b.WriteRune(r)
+	}
+	return b.String()
+}
+
+func clipAll(items []string, limit int) []string {
+	var clipped []string
+	for _, item := range items[:min(len(items), limit)] {
+		clipped = append(clipped, clip(item, maxName))
+	}
+	return clipped
+}
