@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+// Every GitRepo of the harness is in this namespace, and has this webhook secret.
+const (
+	configNamespace = "default"
+	hookSecretName  = "shop-hook"
+	hookSecret      = "e2e-hook-s3cret"
+)
+
+type (
+	files  = map[string]string
+	labels = map[string]string
+)
+
+// WriteConfig creates or replaces a file of the configuration folder in one step.
+// Running processes notice it within seconds.
+func (e *env) WriteConfig(name, content string) {
+	e.t.Helper()
+	staged := filepath.Join(e.t.TempDir(), name)
+	must(e.t, os.WriteFile(staged, []byte(content), 0o600))
+	must(e.t, os.Rename(staged, filepath.Join(e.ConfigDir, name)))
+}
+
+// RemoveConfig deletes a file of the configuration folder.
+func (e *env) RemoveConfig(name string) {
+	e.t.Helper()
+	must(e.t, os.Remove(filepath.Join(e.ConfigDir, name)))
+}
+
+// SetGitRepo writes gitrepo-NAME.yaml. See GitRepo.
+func (e *env) SetGitRepo(name string, spec ...string) {
+	e.t.Helper()
+	e.WriteConfig("gitrepo-"+name+".yaml", e.GitRepo(name, spec...))
+}
+
+// GitRepo returns a GitRepo for branch main of e.Repo, polled hourly. Each piece
+// of spec is YAML whose keys replace those defaults; null unsets one.
+func (e *env) GitRepo(name string, spec ...string) string {
+	e.t.Helper()
+	fields := map[string]any{"repo": e.Repo.URL, "branch": "main", "webhookSecret": hookSecretName, "pollingInterval": "1h"}
+	for _, piece := range spec {
+		var overrides map[string]any
+		must(e.t, yaml.Unmarshal([]byte(piece), &overrides))
+		for key, value := range overrides {
+			if fields[key] = value; value == nil {
+				delete(fields, key)
+			}
+		}
+	}
+	return e.Object("GitRepo", name, nil, fields)
+}
+
+// SetClusterGroup writes group-NAME.yaml.
+func (e *env) SetClusterGroup(name string, members labels) {
+	e.t.Helper()
+	e.WriteConfig("group-"+name+".yaml", e.Object("ClusterGroup", name, nil, map[string]any{"selector": map[string]any{"matchLabels": members}}))
+}
+
+// SetSecret writes secret-NAME.yaml.
+func (e *env) SetSecret(name string, data map[string]string) {
+	e.t.Helper()
+	e.WriteConfig("secret-"+name+".yaml", e.document(map[string]any{
+		"apiVersion": "v1", "kind": "Secret", "stringData": data,
+		"metadata": map[string]any{"name": name, "namespace": configNamespace},
+	}))
+}
+
+// Object returns one of Pushboat's API objects as YAML. Results may be concatenated.
+func (e *env) Object(kind, name string, l labels, spec map[string]any) string {
+	e.t.Helper()
+	metadata := map[string]any{"name": name, "namespace": configNamespace}
+	if len(l) > 0 {
+		metadata["labels"] = l
+	}
+	return e.document(map[string]any{"apiVersion": "pushboat.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+func (e *env) document(object map[string]any) string {
+	e.t.Helper()
+	data, err := yaml.Marshal(object)
+	must(e.t, err)
+	return "---\n" + string(data)
+}
+
+// configMap is a manifest whose one key, "value", WantValue reads back.
+func configMap(name, value string) string {
+	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\ndata:\n  value: %q\n", name, value)
+}
+
+// app is the bundle apps/NAME, with one ConfigMap of that name.
+func app(name, value string) files {
+	return files{"apps/" + name + "/" + name + ".yaml": configMap(name, value)}
+}
+
+// chart is a Helm chart in dir, whose ConfigMap is named after the release and
+// holds .Values.value.
+func chart(dir string) files {
+	return files{
+		dir + "/Chart.yaml":               "apiVersion: v2\nname: greeter\nversion: 0.1.0\n",
+		dir + "/values.yaml":              "value: chart-default\n",
+		dir + "/templates/configmap.yaml": strings.TrimPrefix(configMap("{{ .Release.Name }}", "{{ .Values.value }}"), "---\n"),
+	}
+}
