@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// KubeletAnnotation, in an object's own metadata, tells the stand-in kubelet to
+// KubeletAnnotation in an object's own metadata tells the stand-in kubelet to
 // report something other than success. Removing it lets the object recover,
 // except for a Job or Pod that has ended.
 const KubeletAnnotation = "testenv.pushboat.dev/kubelet"
