@@ -1,0 +1,221 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// The files that decide a bundle's type.
+const (
+	ChartFile         = "Chart.yaml"
+	KustomizationFile = "kustomization.yaml"
+)
+
+// collector gathers the files of one bundle.
+type collector struct {
+	tree
+	dir     string
+	options *optionsFile
+
+	files            Files
+	errors, warnings []Problem
+	size, entries    int
+}
+
+// folder is a step of the walk.
+type folder struct {
+	name   string // the path by which the bundle knows it
+	target string // the same with links followed
+	// root is where the walk began, with links followed. Links must stay in it.
+	root    string
+	ignore  []ignoreRule
+	parents []string // the targets on the way here
+	// chart is the chart being gathered, which needs its templates, CRDs and
+	// subcharts even where they are bundles of their own.
+	chart string
+}
+
+func (c *collector) fail(file string, err error) {
+	if p := manifest.AsProblem(file, err); !slices.Contains(c.errors, p) {
+		c.errors = append(c.errors, p)
+	}
+}
+
+func (c *collector) collect() {
+	o := c.options.config.Options
+	chart, isChart := c.locate("helm.chart", o.Helm.localChart(), ChartFile)
+	start := folder{name: c.dir}
+	if isChart {
+		start.chart = chart
+	}
+	c.walkFrom(start)
+	if _, have := c.files[path.Join(chart, ChartFile)]; isChart && !have && chart != c.dir {
+		c.walkFrom(folder{name: chart, chart: chart})
+	}
+
+	dir, isKustomize := c.locate("kustomize.dir", o.Kustomize.Dir, KustomizationFile)
+	if _, have := c.files[path.Join(dir, KustomizationFile)]; isKustomize && (have || dir != c.dir) {
+		c.collectKustomization(dir, isChart)
+	}
+	if misspelt := path.Join(c.dir, "kustomization.yml"); !isKustomize && c.files[misspelt] != nil {
+		c.warnings = append(c.warnings, Problem{File: misspelt, Message: "not built: only a file named " + KustomizationFile + " makes a Kustomize bundle"})
+	}
+}
+
+// locate returns the folder that a key names, and whether it holds marker.
+// It is an error to name a folder without one, since the bundle would be
+// deployed as plain YAML.
+func (c *collector) locate(key, ref, marker string) (string, bool) {
+	dir, err := Join(c.dir, ref)
+	if err != nil {
+		c.errors = append(c.errors, c.options.problem(key, "%s: %v", key, err))
+		return c.dir, false
+	}
+	_, _, err = c.resolve(path.Join(dir, marker))
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && dir != c.dir:
+		c.errors = append(c.errors, c.options.problem(key, "%s: %q is not a folder with a %s", key, ref, marker))
+	case err != nil && !missing:
+		c.fail(path.Join(dir, marker), err)
+	}
+	return dir, err == nil
+}
+
+func (c *collector) collectKustomization(dir string, afterHelm bool) {
+	w := newKustomizeWalk(c, dir, afterHelm)
+	if err := w.kustomization(dir); err != nil {
+		c.fail(path.Join(dir, KustomizationFile), err)
+	}
+}
+
+// readFile adds a file that a kustomization names to the bundle.
+func (c *collector) readFile(name string) ([]byte, error) {
+	if data, ok := c.files[name]; ok {
+		return data, nil
+	}
+	data, err := c.tree.readFile(name)
+	if err != nil {
+		return nil, err
+	}
+	c.entries++
+	c.size += len(data)
+	c.files[name] = data
+	return data, c.overLimit()
+}
+
+func (c *collector) overLimit() error {
+	switch {
+	case c.size > MaxBundleSize:
+		return Problem{File: c.dir, Message: fmt.Sprintf("the bundle is larger than the limit of %d MiB", MaxBundleSize>>20)}
+	case c.entries > MaxFiles:
+		return Problem{File: c.dir, Message: fmt.Sprintf("the bundle has more than the limit of %d files and folders", MaxFiles)}
+	}
+	return nil
+}
+
+func (c *collector) walkFrom(f folder) {
+	var err error
+	if f.target, _, err = c.resolve(f.name); err != nil {
+		c.fail(f.name, err)
+		return
+	}
+	f.root = f.target
+	c.walk(f)
+}
+
+func (c *collector) walk(f folder) {
+	entries, err := fs.ReadDir(c.fsys, f.target)
+	if err != nil {
+		c.fail(f.name, fmt.Errorf("cannot read the folder: %w", cause(err)))
+		return
+	}
+	if len(f.parents) > 0 && optionsFileIn(entries) != "" && !f.belongsToChart() {
+		return
+	}
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ignoreFile }) {
+		f.ignore = slices.Concat(f.ignore, c.readIgnore(path.Join(f.name, ignoreFile)))
+	}
+	f.parents = append(slices.Clip(f.parents), f.target)
+	for _, e := range entries {
+		if err := c.visit(f, e); err != nil {
+			c.fail(path.Join(f.name, e.Name()), err)
+		}
+		if err := c.overLimit(); err != nil {
+			c.fail(c.dir, err)
+			return
+		}
+	}
+}
+
+func (f folder) belongsToChart() bool {
+	return f.chart != "" && slices.ContainsFunc([]string{"templates", "crds", "charts"}, func(part string) bool {
+		return within(path.Join(f.chart, part), f.name)
+	})
+}
+
+func (f folder) ignores(name string, isDir bool) bool {
+	return slices.ContainsFunc(f.ignore, func(r ignoreRule) bool { return r.matches(name, isDir) })
+}
+
+func (c *collector) visit(f folder, e fs.DirEntry) error {
+	name, target, mode := path.Join(f.name, e.Name()), path.Join(f.target, e.Name()), e.Type()
+	isLink := mode&fs.ModeSymlink != 0
+	if e.Name()[0] == '.' || f.ignores(e.Name(), e.IsDir() || isLink) || c.isOptions(f, name) {
+		return nil
+	}
+	c.entries++
+	if isLink {
+		var err error
+		if target, mode, err = c.resolve(target); err != nil {
+			return fmt.Errorf("symbolic link: %w", err)
+		}
+		if !within(f.root, target) {
+			return fmt.Errorf("symbolic link: %s is outside the bundle", target)
+		}
+	}
+	if mode.IsDir() {
+		if slices.Contains(f.parents, target) {
+			return errors.New("symbolic links form a loop")
+		}
+		f.name, f.target = name, target
+		c.walk(f)
+		return nil
+	}
+	data, err := c.readResolved(target, mode)
+	if err != nil {
+		return err
+	}
+	c.size += len(data)
+	c.files[name] = data
+	return nil
+}
+
+// isOptions reports whether a file configures this or another bundle. Under a
+// chart's templates, a fleet.yaml may just as well be a template.
+func (c *collector) isOptions(f folder, name string) bool {
+	if base := path.Base(name); base == "fleet.yaml" || base == "fleet.yml" {
+		rel, _ := relative(f.chart, name)
+		return !f.belongsToChart() || !strings.Contains("/"+rel, "/templates/")
+	}
+	return name == c.options.file
+}
+
+func (c *collector) readIgnore(file string) []ignoreRule {
+	data, err := c.tree.readFile(file)
+	if err != nil {
+		c.fail(file, err)
+		return nil
+	}
+	rules, warnings, err := parseIgnore(file, data)
+	if err != nil {
+		c.fail(file, err)
+	}
+	c.warnings = append(c.warnings, warnings...)
+	return rules
+}

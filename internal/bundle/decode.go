@@ -1,0 +1,213 @@
+package bundle
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// optionsFile is a fleet.yaml, as far as it could be read.
+type optionsFile struct {
+	file   string
+	data   []byte
+	config Config
+	// lines holds the line of each key, by a path such as helm.chart.
+	lines            map[string]int
+	errors, warnings []Problem
+	// nameUnknown means that the bundle may be deployed under another name.
+	nameUnknown bool
+}
+
+func (o *optionsFile) problem(key, format string, args ...any) Problem {
+	return Problem{File: o.file, Line: o.lines[key], Message: fmt.Sprintf(format, args...)}
+}
+
+func parseOptions(file string, data []byte) *optionsFile {
+	o := &optionsFile{file: file, data: data, lines: map[string]int{}}
+	docs, err := manifest.Documents(file, data)
+	switch {
+	case err != nil:
+		o.errors, o.nameUnknown = []Problem{manifest.AsProblem(file, err)}, true
+		o.config.Name = salvageName(data)
+		return o
+	case len(docs) == 0:
+		return o
+	case len(docs) > 1:
+		o.warnings = append(o.warnings, Problem{File: file, Line: docs[1].Line, Message: "only the first YAML document is read"})
+	}
+	var config Config
+	o.decode("", docs[0], reflect.ValueOf(&config).Elem())
+	// A trip through JSON settles numbers and empty maps, so that later trips
+	// change nothing.
+	text, err := json.Marshal(config)
+	if err == nil {
+		err = json.Unmarshal(text, &o.config)
+	}
+	if err != nil {
+		o.reject("", Problem{File: file, Message: err.Error()})
+	}
+	o.validate()
+	return o
+}
+
+// salvageName looks for the name in a file that does not parse.
+func salvageName(data []byte) string {
+	for line := range strings.Lines(string(manifest.Text(data))) {
+		var entry struct{ Name string }
+		if strings.HasPrefix(line, "name:") && yaml.Unmarshal([]byte(line), &entry) == nil && validName(entry.Name) {
+			return entry.Name
+		}
+	}
+	return ""
+}
+
+func (o *optionsFile) reject(key string, err error) {
+	o.errors = append(o.errors, manifest.AsProblem(o.file, err))
+	o.nameUnknown = o.nameUnknown || key == "" || key == "name"
+}
+
+// decode fills v from n. A library would stop at the first fault, give no
+// line for it, and read "version: 1.10" as "1.1".
+func (o *optionsFile) decode(key string, n *yaml.Node, v reflect.Value) {
+	line := n.Line
+	if n = manifest.Resolve(n); n.ShortTag() == "!!null" {
+		return
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	want := ""
+	switch _, custom := v.Addr().Interface().(json.Unmarshaler); {
+	case custom:
+		want = o.decodeJSON(key, n, v, "a number or a percentage")
+	case v.Kind() == reflect.Bool:
+		want = o.decodeJSON(key, n, v, "true or false")
+	case v.Kind() == reflect.Int:
+		want = o.decodeJSON(key, n, v, "a whole number")
+	case v.Type() == reflect.TypeFor[map[string]any]():
+		want = o.decodeJSON(key, n, v, "a map")
+	case v.Kind() == reflect.String && n.Kind == yaml.ScalarNode:
+		v.SetString(n.Value)
+	case v.Kind() == reflect.String:
+		want = "text"
+	case v.Kind() == reflect.Slice && n.Kind == yaml.SequenceNode:
+		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+		for i, item := range n.Content {
+			o.decode(fmt.Sprintf("%s[%d]", key, i), item, v.Index(i))
+		}
+	case v.Kind() == reflect.Slice:
+		want = "a list"
+	case n.Kind == yaml.MappingNode:
+		o.decodeMapping(key, n, v)
+	default:
+		want = "a map"
+	}
+	if want != "" {
+		subject := key
+		if key == "" {
+			subject = "the file"
+		}
+		o.reject(key, Problem{File: o.file, Line: line, Message: subject + " must be " + want})
+	}
+}
+
+// decodeJSON returns want if n is not of v's type.
+func (o *optionsFile) decodeJSON(key string, n *yaml.Node, v reflect.Value, want string) string {
+	value, err := manifest.Value(o.file, n)
+	if err != nil {
+		o.reject(key, err)
+		return ""
+	}
+	if text, err := json.Marshal(value); err != nil || json.Unmarshal(text, v.Addr().Interface()) != nil {
+		return want
+	}
+	return ""
+}
+
+func (o *optionsFile) decodeMapping(key string, n *yaml.Node, v reflect.Value) {
+	pairs, err := manifest.Pairs(o.file, n)
+	if err != nil {
+		o.reject(key, err)
+		return
+	}
+	prefix := strings.TrimPrefix(key+".", ".")
+	if v.Kind() == reflect.Map {
+		v.Set(reflect.MakeMap(v.Type()))
+		for _, p := range pairs {
+			value := reflect.New(v.Type().Elem()).Elem()
+			o.decode(prefix+p.Key.Value, p.Value, value)
+			v.SetMapIndex(reflect.ValueOf(p.Key.Value), value)
+		}
+		return
+	}
+	fields := fieldsOf(v.Type())
+	known := slices.Sorted(maps.Keys(fields))
+	written := map[string]int{}
+	for _, p := range pairs {
+		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, p.Key.Value) })
+		if i < 0 {
+			o.warnings = append(o.warnings, Problem{File: o.file, Line: p.Key.Line, Message: fmt.Sprintf(
+				"unknown key %q is ignored; the nearest known key is %q", prefix+p.Key.Value, nearestKey(prefix, p.Key.Value, known))})
+			continue
+		}
+		name := prefix + known[i]
+		if earlier, ok := written[name]; ok {
+			o.warnings = append(o.warnings, Problem{File: o.file, Line: p.Key.Line, Message: fmt.Sprintf(
+				"%s replaces the same key on line %d", name, earlier)})
+		}
+		if slices.Contains(n.Content, p.Key) { // A merged key is meant to be replaced.
+			written[name] = p.Key.Line
+		}
+		o.lines[name] = p.Key.Line
+		field := v.FieldByIndex(fields[known[i]])
+		field.SetZero()
+		o.decode(name, p.Value, field)
+	}
+}
+
+// fieldsOf returns the index of each of a struct's fields by its JSON name.
+func fieldsOf(t reflect.Type) map[string][]int {
+	fields := map[string][]int{}
+	for _, f := range reflect.VisibleFields(t) {
+		if !f.Anonymous {
+			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			fields[name] = f.Index
+		}
+	}
+	return fields
+}
+
+// nearestKey prefers a key that is spelt right but belongs under helm.
+func nearestKey(prefix, unknown string, known []string) string {
+	if _, ok := fieldsOf(reflect.TypeFor[Helm]())[unknown]; ok && slices.Contains(known, "helm") {
+		return prefix + "helm." + unknown
+	}
+	unknown = strings.ToLower(unknown[:min(len(unknown), 64)])
+	return prefix + slices.MinFunc(known, func(a, b string) int {
+		return editDistance(unknown, strings.ToLower(a)) - editDistance(unknown, strings.ToLower(b))
+	})
+}
+
+// editDistance counts insertions and deletions.
+func editDistance(a, b string) int {
+	common := make([]int, len(b)+1)
+	for i := range len(a) {
+		diagonal := 0
+		for j := range len(b) {
+			if a[i] == b[j] {
+				diagonal, common[j+1] = common[j+1], diagonal+1
+			} else {
+				diagonal, common[j+1] = common[j+1], max(common[j], common[j+1])
+			}
+		}
+	}
+	return len(a) + len(b) - 2*common[len(b)]
+}

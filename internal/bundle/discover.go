@@ -1,0 +1,248 @@
+package bundle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Discover finds and reads the bundles that spec asks for. A fault in one
+// bundle is in its Errors. It is in the scan's Errors as well when it hides
+// the bundle's name, as an unreadable fleet.yaml does.
+func Discover(fsys fs.FS, spec Spec) Scan {
+	s := scanner{tree: tree{fsys}, repoName: spec.RepoName, yields: map[Entry]bool{}}
+	switch {
+	case len(spec.Bundles) > 0:
+		for _, e := range spec.Bundles {
+			s.scanEntry(e)
+		}
+	case len(spec.Paths) > 0:
+		for _, pattern := range spec.Paths {
+			s.scanPath(pattern)
+		}
+	default:
+		s.scanPath(".")
+	}
+	slices.SortStableFunc(s.scan.Bundles, func(a, b Bundle) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Dir, b.Dir))
+	})
+	markCollisions(s.scan.Bundles)
+	return s.scan
+}
+
+type scanner struct {
+	tree
+	repoName string
+	scan     Scan
+	// yields says, for each entry read so far, whether it made a bundle.
+	yields map[Entry]bool
+}
+
+func (s *scanner) fail(file, format string, args ...any) {
+	s.scan.Errors = append(s.scan.Errors, Problem{File: file, Message: fmt.Sprintf(format, args...)})
+}
+
+// fromRoot cleans a path of a GitRepo, where a leading slash means the root.
+func fromRoot(name string) (string, error) { return Join(".", strings.TrimLeft(name, "/")) }
+
+func (s *scanner) scanEntry(e Entry) {
+	base, err := fromRoot(e.Base)
+	if err != nil {
+		s.fail("", "bundle base %v", err)
+		return
+	}
+	switch isDir, err := s.isDir(base); {
+	case err != nil:
+		s.fail("", "bundle base %q: %v", e.Base, err)
+	case !isDir:
+		s.fail("", "bundle base %q is not a folder", e.Base)
+	case !s.add(Entry{Base: base, Options: e.Options}):
+		s.fail("", "bundle base %q holds no files to deploy", e.Base)
+	}
+}
+
+func (s *scanner) scanPath(pattern string) {
+	errorsBefore := len(s.scan.Errors)
+	dirs, err := s.glob(pattern)
+	if err != nil {
+		s.fail("", "path %q: %v", pattern, err)
+	}
+	found := false
+	for _, dir := range dirs {
+		target, _, err := s.resolve(dir)
+		if err != nil {
+			s.fail(dir, "%v", err)
+			continue
+		}
+		bundles, looseYAML := s.search(dir, target)
+		if looseYAML {
+			bundles = append(bundles, dir)
+		}
+		for _, base := range bundles {
+			found = s.add(Entry{Base: base}) || found
+		}
+	}
+	switch {
+	case found || len(s.scan.Errors) > errorsBefore:
+	case len(dirs) == 0:
+		s.fail("", "path %q matches no folder in the repository", pattern)
+	default:
+		s.fail("", "path %q holds no bundle: there is no YAML to deploy in it", pattern)
+	}
+}
+
+// glob returns the folders that match. Unlike fs.Glob, it reports read errors.
+func (s *scanner) glob(pattern string) ([]string, error) {
+	pattern, err := fromRoot(pattern)
+	if err != nil {
+		return nil, errLeavesRepository
+	}
+	dirs := []string{"."}
+	if pattern == "." {
+		return dirs, nil
+	}
+	for step := range strings.SplitSeq(pattern, "/") {
+		if _, err := path.Match(step, ""); err != nil {
+			return nil, err
+		}
+		var matches []string
+		for _, dir := range dirs {
+			matches = append(matches, s.subfolders(dir, step)...)
+		}
+		dirs = matches
+	}
+	return dirs, nil
+}
+
+func (s *scanner) subfolders(dir, pattern string) (matches []string) {
+	entries, err := s.readDir(dir)
+	if err != nil {
+		s.fail(dir, "cannot read the folder: %v", err)
+	}
+	for _, e := range entries {
+		if ok, _ := path.Match(pattern, e.Name()); !ok || e.Name() == ".git" || e.Type().IsRegular() {
+			continue
+		}
+		name := path.Join(dir, e.Name())
+		if isDir, err := s.isDir(name); err != nil {
+			s.fail(name, "%v", err)
+		} else if isDir {
+			matches = append(matches, name)
+		}
+	}
+	return matches
+}
+
+func (t tree) readDir(dir string) ([]fs.DirEntry, error) {
+	target, _, err := t.resolve(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := fs.ReadDir(t.fsys, target)
+	return entries, cause(err)
+}
+
+// search returns the folders from dir down that have a fleet.yaml, and whether
+// any YAML file lies outside them. target is dir with links followed.
+func (s *scanner) search(dir, target string) (bundles []string, looseYAML bool) {
+	entries, err := fs.ReadDir(s.fsys, target)
+	if err != nil {
+		s.fail(dir, "cannot read the folder: %v", cause(err))
+	}
+	for _, e := range entries {
+		switch ext := path.Ext(e.Name()); {
+		case e.Name() == ".git":
+		case e.IsDir():
+			nested, loose := s.search(path.Join(dir, e.Name()), path.Join(target, e.Name()))
+			bundles, looseYAML = append(bundles, nested...), looseYAML || loose
+		case ext == ".yaml" || ext == ".yml":
+			looseYAML = true
+		}
+	}
+	if optionsFileIn(entries) != "" {
+		return append(bundles, dir), false
+	}
+	return bundles, looseYAML
+}
+
+// add reads a bundle, once, and reports whether there is one.
+func (s *scanner) add(e Entry) bool {
+	if yields, done := s.yields[e]; done {
+		return yields
+	}
+	b, nameKnown := s.read(e)
+	if !nameKnown {
+		first := b.Errors[0]
+		first.Message += " (the bundle's name is unknown until this is fixed)"
+		s.scan.Errors = append(s.scan.Errors, first)
+	}
+	s.yields[e] = len(b.Files) > 0 || len(b.Errors) > 0
+	if s.yields[e] {
+		s.scan.Bundles = append(s.scan.Bundles, b)
+	}
+	return s.yields[e]
+}
+
+func (s *scanner) read(e Entry) (b Bundle, nameKnown bool) {
+	options := s.readOptions(e)
+	c := collector{tree: s.tree, dir: e.Base, options: options, files: Files{}}
+	c.collect()
+	b = Bundle{
+		Name:     cmp.Or(options.config.Name, generatedName(s.repoName, e)),
+		Dir:      e.Base,
+		Config:   options.config,
+		Files:    c.files,
+		Errors:   slices.Concat(options.errors, c.errors),
+		Warnings: slices.Concat(options.warnings, c.warnings),
+	}
+	if len(b.Errors) > 0 && options.data != nil {
+		b.Files[options.file] = options.data
+	}
+	b.Content = b.Files.Hash()
+	return b, !options.nameUnknown
+}
+
+func (s *scanner) readOptions(e Entry) *optionsFile {
+	unreadable := func(file string, err error) *optionsFile {
+		return &optionsFile{file: file, nameUnknown: true, errors: []Problem{{File: file, Message: err.Error()}}}
+	}
+	name := e.Options
+	if name == "" {
+		entries, err := s.readDir(e.Base)
+		if err != nil {
+			return unreadable(e.Base, fmt.Errorf("cannot read the folder: %w", err))
+		}
+		if name = optionsFileIn(entries); name == "" {
+			return &optionsFile{}
+		}
+	}
+	file, err := Join(e.Base, strings.TrimLeft(name, "/"))
+	if err != nil {
+		return unreadable(e.Base, fmt.Errorf("options file %w", err))
+	}
+	data, err := s.readFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errors.New("the options file does not exist")
+	}
+	if err != nil {
+		return unreadable(file, err)
+	}
+	return parseOptions(file, data)
+}
+
+// markCollisions breaks the bundles that share a name. They are sorted by it.
+func markCollisions(bundles []Bundle) {
+	for i := range bundles {
+		for _, j := range []int{i - 1, i + 1} {
+			if b := &bundles[i]; j >= 0 && j < len(bundles) && bundles[j].Name == b.Name {
+				b.Errors = append(b.Errors, Problem{File: b.Dir, Message: fmt.Sprintf(
+					"the bundle in %s is also named %q; give one of them another name in its fleet.yaml", bundles[j].Dir, b.Name)})
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,381 @@
+package bundle
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/provider"
+	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// HelmOutputFile is the name by which a kustomization knows the output of the
+// bundle's chart.
+const HelmOutputFile = "fleet-manifests.yaml"
+
+// Kustomization is all that Kustomize needs for one build.
+type Kustomization struct {
+	// Files are those that the build reads, with their YAML cleaned.
+	Files Files
+	// SetsSchema reports whether any kustomization has the openapi field.
+	SetsSchema bool
+}
+
+// LoadKustomization follows the references of the kustomization in dir. It
+// refuses any that is remote or not among files, so the result is safe to
+// build: Kustomize fetches URLs and runs git whatever file system it is given.
+func LoadKustomization(files Files, dir string) (Kustomization, error) {
+	w := newKustomizeWalk(newFileSource(files), dir, false)
+	if err := w.kustomization(dir); err != nil {
+		return Kustomization{}, manifest.AsProblem(path.Join(dir, KustomizationFile), err)
+	}
+	return w.result, nil
+}
+
+// source is what a kustomization's references are read from.
+type source interface {
+	readFile(name string) ([]byte, error)
+	isDir(name string) (bool, error)
+}
+
+type fileSource struct {
+	files Files
+	dirs  map[string]bool
+}
+
+func newFileSource(files Files) fileSource {
+	s := fileSource{files: files, dirs: map[string]bool{}}
+	for name := range files {
+		for dir := path.Dir(name); !s.dirs[dir]; dir = path.Dir(dir) {
+			s.dirs[dir] = true
+		}
+	}
+	return s
+}
+
+func (s fileSource) readFile(name string) ([]byte, error) {
+	if data, ok := s.files[name]; ok {
+		return data, nil
+	}
+	return nil, fs.ErrNotExist
+}
+
+func (s fileSource) isDir(name string) (bool, error) { return s.dirs[name], nil }
+
+type kustomizeWalk struct {
+	source
+	factory *resource.Factory
+	// generated is a file that will exist by the time of the build.
+	generated string
+	visited   map[string]bool
+	result    Kustomization
+}
+
+func newKustomizeWalk(s source, dir string, afterHelm bool) *kustomizeWalk {
+	w := &kustomizeWalk{
+		source:  s,
+		factory: provider.NewDefaultDepProvider().GetResourceFactory(),
+		visited: map[string]bool{},
+		result:  Kustomization{Files: Files{}},
+	}
+	if afterHelm {
+		w.generated = path.Join(dir, HelmOutputFile)
+	}
+	return w
+}
+
+// referrer is a file that names others, by their paths from dir.
+type referrer struct {
+	file, dir string
+	text      []byte
+}
+
+// remote matches all that Kustomize might fetch or clone.
+var remote = regexp.MustCompile(`(?is)^(git::|https?:|[a-z][a-z0-9+.-]*://|[a-z][a-z0-9-]*@.*[:/]|github\.com[:/])`)
+
+func (r referrer) resolve(ref string) (string, error) {
+	if remote.MatchString(ref) {
+		return "", errors.New("remote references are refused; copy it into the repository")
+	}
+	name, err := Join(r.dir, ref)
+	if err != nil {
+		return "", errLeavesRepository
+	}
+	return name, nil
+}
+
+var urlCredentials = regexp.MustCompile(`://[^/]*@`)
+
+// blame locates err at the line that holds ref, unless it has a place already.
+func (r referrer) blame(ref string, err error) error {
+	if _, located := errors.AsType[Problem](err); located || err == nil {
+		return err
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fs.ErrNotExist
+	}
+	p := Problem{File: r.file, Message: fmt.Sprintf("%q: %v", urlCredentials.ReplaceAllString(ref, "://"), err)}
+	for i, line := range strings.Split(string(r.text), "\n") {
+		if slices.Contains(strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\"',[]{}", c) }), ref) {
+			p.Line = i + 1
+			break
+		}
+	}
+	return p
+}
+
+// each calls follow with the path of every reference.
+func (r referrer) each(refs []string, follow func(name string) error) error {
+	for _, ref := range refs {
+		if ref == "" {
+			continue
+		}
+		name, err := r.resolve(ref)
+		if err == nil {
+			err = follow(name)
+		}
+		if err != nil {
+			return r.blame(ref, err)
+		}
+	}
+	return nil
+}
+
+// open reads the kustomization in dir with Kustomize's own parser, so that the
+// two cannot disagree on what it names.
+func (w *kustomizeWalk) open(dir string) (from referrer, k types.Kustomization, err error) {
+	for _, base := range konfig.RecognizedKustomizationFileNames() {
+		file := path.Join(dir, base)
+		text, err := w.readYAML(file)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			continue
+		case err != nil:
+			return from, k, err
+		case from.file != "":
+			return from, k, Problem{File: file, Message: "the folder also has a " + path.Base(from.file)}
+		}
+		from = referrer{file: file, dir: dir, text: text}
+	}
+	if from.file == "" {
+		return from, k, errors.New("the folder has no " + KustomizationFile)
+	}
+	if err := k.Unmarshal(from.text); err != nil {
+		return from, k, Problem{File: from.file, Message: err.Error()}
+	}
+	k.FixKustomization()
+	return from, k, nil
+}
+
+func (w *kustomizeWalk) kustomization(dir string) error {
+	if w.visited[dir] {
+		return nil // Kustomize reports cycles itself.
+	}
+	w.visited[dir] = true
+	from, k, err := w.open(dir)
+	if err != nil {
+		return err
+	}
+	if len(k.HelmCharts) > 0 || len(k.HelmChartInflationGenerator) > 0 {
+		return Problem{File: from.file, Message: "helmCharts is not supported; use helm.chart in fleet.yaml"}
+	}
+	w.result.SetsSchema = w.result.SetsSchema || len(k.OpenAPI) > 0
+
+	refs := fileFields{Paths: slices.Concat(k.Crds, k.Configurations, []string{k.OpenAPI["path"]})}
+	for _, p := range slices.Concat(k.Patches, k.PatchesJson6902) {
+		refs.Paths = append(refs.Paths, p.Path)
+	}
+	for _, p := range k.PatchesStrategicMerge {
+		refs.Paths = append(refs.Paths, string(p))
+	}
+	for _, r := range k.Replacements {
+		refs.Paths = append(refs.Paths, r.Path)
+	}
+	for _, g := range k.ConfigMapGenerator {
+		refs.Files, refs.Envs = append(refs.Files, g.FileSources...), append(refs.Envs, g.EnvSources...)
+	}
+	for _, g := range k.SecretGenerator {
+		refs.Files, refs.Envs = append(refs.Files, g.FileSources...), append(refs.Envs, g.EnvSources...)
+	}
+	if err := from.each(slices.Concat(k.Resources, k.Components), w.resource); err != nil {
+		return err
+	}
+	if err := w.follow(from, refs); err != nil {
+		return err
+	}
+	return w.plugins(from, slices.Concat(k.Generators, k.Transformers, k.Validators))
+}
+
+func (w *kustomizeWalk) resource(name string) error {
+	if name == w.generated {
+		return nil
+	}
+	switch isDir, err := w.isDir(name); {
+	case err != nil:
+		return err
+	case isDir:
+		return w.kustomization(name)
+	}
+	_, err := w.readYAML(name)
+	return err
+}
+
+// readYAML checks a file's syntax, because Kustomize's own errors give no line.
+func (w *kustomizeWalk) readYAML(name string) ([]byte, error) {
+	data, err := w.read(name, manifest.CleanYAML)
+	if err == nil {
+		_, err = manifest.Documents(name, data)
+	}
+	return data, err
+}
+
+// readVerbatim is for a file whose bytes end up in a ConfigMap or Secret.
+func (w *kustomizeWalk) readVerbatim(name string) error {
+	_, err := w.read(name, func(data []byte) []byte { return data })
+	return err
+}
+
+// read adds a file to the result once, so that the build sees what was checked.
+func (w *kustomizeWalk) read(name string, clean func([]byte) []byte) ([]byte, error) {
+	if data, ok := w.result.Files[name]; ok {
+		return data, nil
+	}
+	data, err := w.readFile(name)
+	if err != nil {
+		return nil, err
+	}
+	w.result.Files[name] = clean(data)
+	return w.result.Files[name], nil
+}
+
+// fileFields are the fields in which Kustomize's built-in plugins name files.
+type fileFields struct {
+	Path           string   `json:"path"`
+	TargetFilePath string   `json:"targetFilePath"`
+	Paths          []string `json:"paths"`
+	Files          []string `json:"files"`
+	Envs           []string `json:"envs"`
+	Env            string   `json:"env"`
+	Replacements   []struct {
+		Path string `json:"path"`
+	} `json:"replacements"`
+}
+
+func (w *kustomizeWalk) follow(from referrer, f fileFields) error {
+	paths := slices.Concat(f.Paths, []string{f.Path, f.TargetFilePath})
+	for _, r := range f.Replacements {
+		paths = append(paths, r.Path)
+	}
+	paths = slices.DeleteFunc(paths, inline)
+	verbatim := slices.Concat(f.Envs, []string{f.Env})
+	for _, entry := range f.Files {
+		if _, file, keyed := strings.Cut(entry, "="); keyed {
+			entry = file
+		}
+		verbatim = append(verbatim, entry)
+	}
+	if err := from.each(verbatim, w.readVerbatim); err != nil {
+		return err
+	}
+	return from.each(paths, func(name string) error {
+		_, err := w.readYAML(name)
+		return err
+	})
+}
+
+// inline reports whether a field that takes a path or YAML holds YAML.
+func inline(entry string) bool {
+	return !remote.MatchString(entry) && (strings.Contains(entry, "\n") || strings.HasPrefix(entry, "{"))
+}
+
+// plugins follows the files that generators and transformers name. Wherever a
+// plugin's configuration lies, its paths start at from's folder.
+func (w *kustomizeWalk) plugins(from referrer, entries []string) error {
+	configs := Files{}
+	for _, entry := range entries {
+		if _, err := manifest.Documents("", []byte(entry)); err != nil {
+			return Problem{File: from.file, Message: "in a generator or transformer: " + err.Error()}
+		}
+		// This is Kustomize's own test for a configuration written in place.
+		_, err := resmap.NewFactory(w.factory).NewResMapFromBytes([]byte(entry))
+		switch {
+		case err == nil:
+			err = w.plugin(from, []byte(entry))
+		case !inline(entry):
+			err = w.gatherConfigs(from, []string{entry}, configs)
+		}
+		if err != nil {
+			return manifest.AsProblem(from.file, err)
+		}
+	}
+	for _, file := range slices.Sorted(maps.Keys(configs)) {
+		if err := w.plugin(referrer{file: file, dir: from.dir, text: configs[file]}, configs[file]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *kustomizeWalk) gatherConfigs(from referrer, refs []string, configs Files) error {
+	return from.each(refs, func(name string) error {
+		if _, seen := configs[name]; seen {
+			return nil
+		}
+		isDir, err := w.isDir(name)
+		if err != nil {
+			return err
+		}
+		if !isDir {
+			configs[name], err = w.readYAML(name)
+			return err
+		}
+		configs[name] = nil
+		inner, k, err := w.open(name)
+		if err != nil {
+			return err
+		}
+		// A patch could write a URL into a configuration after this check.
+		rest := k
+		rest.TypeMeta, rest.MetaData, rest.Resources = types.TypeMeta{}, nil, nil
+		if text, err := yaml.Marshal(rest); err != nil || !bytes.Equal(text, []byte("{}\n")) {
+			return Problem{File: inner.file, Message: "a kustomization of generators or transformers may only list resources"}
+		}
+		return w.gatherConfigs(inner, k.Resources, configs)
+	})
+}
+
+func (w *kustomizeWalk) plugin(from referrer, text []byte) error {
+	configs, err := w.factory.SliceFromBytes(text)
+	if err != nil {
+		return Problem{File: from.file, Message: err.Error()}
+	}
+	for _, config := range configs {
+		if config.GetApiVersion() != konfig.BuiltinPluginApiVersion || config.GetKind() == "HelmChartInflationGenerator" {
+			return Problem{File: from.file, Message: fmt.Sprintf("%s runs a program, and Kustomize plugins are not supported", config.GetKind())}
+		}
+		var fields fileFields
+		text, err := config.AsYAML()
+		if err == nil {
+			err = yaml.Unmarshal(text, &fields)
+		}
+		if err != nil {
+			return Problem{File: from.file, Message: err.Error()}
+		}
+		if err := w.follow(from, fields); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// plain reads a bundle that is neither a chart nor a kustomization.
+func plain(in Input, lookup Lookup) (Output, error) {
+	files := in.Files.Under(in.Dir)
+	if len(files) == 0 {
+		// Discovery makes no such bundle, and an empty output would prune everything.
+		return Output{}, bundle.Problem{File: in.Dir, Message: "the bundle has no files"}
+	}
+	var out Output
+	templated := false
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		file := path.Join(in.Dir, name)
+		switch {
+		case strings.HasPrefix(name, "overlays/"):
+		case path.Base(name) == bundle.ChartFile:
+			out.Warnings = append(out.Warnings, bundle.Problem{File: file, Message: "the chart is not deployed by this bundle; name its folder in helm.chart, or give it a fleet.yaml"})
+		case inChart(files, name):
+		case strings.HasPrefix(name, "templates/"):
+			templated = true
+		case slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)):
+			objects, warnings, err := manifest.Parse(file, files[name])
+			if err != nil {
+				return Output{}, err
+			}
+			out.Objects, out.Warnings = append(out.Objects, objects...), append(out.Warnings, warnings...)
+		}
+	}
+	if templated {
+		objects, err := plainTemplates(in, files, lookup)
+		if err != nil {
+			return Output{}, err
+		}
+		out.Objects = append(out.Objects, objects...)
+	}
+	return out, nil
+}
+
+func inChart(files bundle.Files, name string) bool {
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if _, ok := files[path.Join(dir, bundle.ChartFile)]; ok {
+			return true
+		}
+	}
+	return false
+}
+
+// plainTemplates runs a plain bundle's templates folder through Helm's engine,
+// as Fleet does.
+func plainTemplates(in Input, files bundle.Files, lookup Lookup) ([]manifest.Object, error) {
+	chart := maps.Clone(files)
+	maps.DeleteFunc(chart, func(name string, _ []byte) bool {
+		return strings.HasPrefix(name, "charts/") || strings.HasPrefix(name, "crds/") || inChart(files, name)
+	})
+	chart[bundle.ChartFile] = fmt.Appendf(nil, "apiVersion: v2\nname: %q\nversion: 0.0.0\n", in.Name)
+	rendered, err := helm.Template(in.release(chart, in.Dir), lookup)
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range rendered.Objects {
+		if _, isHook := o.GetAnnotations()["helm.sh/hook"]; isHook {
+			return nil, o.Problemf("%s %s is a Helm hook, which only a chart can run; add a %s", o.GetKind(), o.GetName(), bundle.ChartFile)
+		}
+	}
+	return rendered.Objects, nil
+}
