@@ -1,0 +1,94 @@
+package bundle
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+const everyKindOfKey = `NAME: web
+defaultnamespace: shop
+keepResources: yes
+labels: {}
+helm:
+  version: 1.10
+  values: {Big: 1000000, none: null, empty: {}, list: [], flag: on}
+  valuesFrom: [{secretKeyRef: {name: a}}]
+targetCustomizations:
+- &all {name: all, clusterSelector: {}, helm: {values: {}}, namespaceLabels: {tier: 1}}
+- {<<: *all, name: second, doNotDeploy: true}
+rolloutStrategy: {maxUnavailable: 0, autoPartitionSize: 10%, partitions: [{clusterGroup: a, maxUnavailable: 1}]}
+`
+
+func TestKeysAreReadAsTheirAuthorMeantThem(t *testing.T) {
+	o := parseOptions("fleet.yaml", []byte(everyKindOfKey))
+	c := o.config
+	values := map[string]any{"Big": 1e6, "none": nil, "empty": map[string]any{}, "list": []any{}, "flag": true}
+	if c.Name != "web" || c.DefaultNamespace != "shop" || !c.KeepResources || c.Helm.Version != "1.10" || !reflect.DeepEqual(c.Helm.Values, values) {
+		t.Errorf("got %+v", c)
+	}
+	if second := c.TargetCustomizations[1]; second.Name != "second" || second.ClusterSelector == nil || second.NamespaceLabels["tier"] != "1" {
+		t.Errorf("got %+v", second)
+	}
+	if r := c.RolloutStrategy; r.MaxUnavailable.String() != "0" || r.AutoPartitionSize.String() != "10%" || r.Partitions[0].ClusterGroup != "a" {
+		t.Errorf("got %+v", r)
+	}
+	if len(o.errors) != 2 || len(o.warnings) != 2 {
+		t.Errorf("got errors %v and warnings %v, want two unsupported keys in each", o.errors, o.warnings)
+	}
+}
+
+func TestProblemsInFleetYAMLGiveTheirLine(t *testing.T) {
+	for _, c := range []struct {
+		text, want string
+		fatal      bool
+	}{
+		{"helm:\n  vaules: {}", `:2: unknown key "helm.vaules" is ignored; the nearest known key is "helm.values"`, false},
+		{"targetNamespace: a", `Namespace"`, false},
+		{"releaseName: a", `"helm.releaseName"`, false},
+		{"namespace: a\nNamespace: b", ":2: namespace replaces the same key on line 1", false},
+		{"name: a\n---\nname: b", ":3: only the first", false},
+		{"helm:\n  Atomic: true", ":2: helm.atomic is not supported yet", false},
+		{"name: a\npaused: true", ":2: paused is not supported yet", true},
+		{"helm:\n  values: {a: '${ .ClusterName }'}", ":2: helm.values uses", true},
+		{"helm:\n  values: {a: global.fleet.clusterLabels.env}", ":2: helm.values uses", true},
+		{"helm:\n  maxHistory: many", ":2: helm.maxHistory must be a whole number", true},
+		{"helm:\n  values: [a]", ":2: helm.values must be a map", true},
+		{"helm:\n  releaseName: " + strings.Repeat("a", 54), "at most 53", true},
+		{"name: a\nnamespace: A_b", `:2: namespace "A_b" must be`, true},
+	} {
+		o := parseOptions("fleet.yaml", []byte(c.text))
+		if fatal := len(o.errors) > 0; fatal != c.fatal {
+			t.Errorf("%q: got errors %v", c.text, o.errors)
+		}
+		wantProblem(t, append(o.errors, o.warnings...), c.want)
+	}
+}
+
+func TestEmptyAndHonouredKeysAreNotReported(t *testing.T) {
+	o := parseOptions("fleet.yaml", []byte("paused: false\ntargetCustomizations: []\ndiff: {comparePatches: []}\nyaml:\n"+
+		"helm: {repo: '', timeoutSeconds: 0, disablePreProcess: true, values: {a: '${HOME}'}}"))
+	if len(o.errors)+len(o.warnings) > 0 {
+		t.Errorf("got %v and %v", o.errors, o.warnings)
+	}
+}
+
+func FuzzScansSurviveJSON(f *testing.F) {
+	f.Add(everyKindOfKey)
+	f.Add("helm: {values: {}}\ndependsOn: []")
+	f.Fuzz(func(t *testing.T, text string) {
+		want := discover(repo("fleet.yaml", text, "a.yaml", ""))
+		want.Bundles[0].Files = nil
+		data, err := json.Marshal(want)
+		var got Scan
+		if err := errors.Join(err, json.Unmarshal(data, &got)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v (%v)\nwant %+v", got, err, want)
+		}
+		if again, _ := json.Marshal(discover(repo("fleet.yaml", text, "a.yaml", ""))); !bytes.Equal(again, data) {
+			t.Errorf("a second scan gave %s, the first %s", again, data)
+		}
+	})
+}

@@ -1,0 +1,213 @@
+package bundle
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+)
+
+// repo builds a tree from names and contents. "-> target" makes a link.
+func repo(pairs ...string) fstest.MapFS {
+	fsys := fstest.MapFS{}
+	for pair := range slices.Chunk(pairs, 2) {
+		fsys[pair[0]] = &fstest.MapFile{Data: []byte(pair[1])}
+		if target, ok := strings.CutPrefix(pair[1], "-> "); ok {
+			fsys[pair[0]] = &fstest.MapFile{Data: []byte(target), Mode: fs.ModeSymlink}
+		}
+	}
+	return fsys
+}
+
+func discover(fsys fs.FS, paths ...string) Scan {
+	return Discover(fsys, Spec{RepoName: "shop", Paths: paths})
+}
+
+func names(s Scan) string {
+	var all []string
+	for _, b := range s.Bundles {
+		all = append(all, b.Name)
+	}
+	return strings.Join(all, " ")
+}
+
+func only(t *testing.T, s Scan) Bundle {
+	t.Helper()
+	if len(s.Bundles) != 1 {
+		t.Fatalf("got bundles %q and errors %v, want one bundle", names(s), s.Errors)
+	}
+	return s.Bundles[0]
+}
+
+func wantFiles(t *testing.T, b Bundle, want string) {
+	t.Helper()
+	if got := strings.Join(slices.Sorted(maps.Keys(b.Files)), " "); got != want || len(b.Errors) > 0 {
+		t.Errorf("got files %s and errors %v\nwant files %s", got, b.Errors, want)
+	}
+}
+
+func wantProblem(t *testing.T, problems []Problem, want string) {
+	t.Helper()
+	if !strings.Contains(fmt.Sprint(problems), want) {
+		t.Errorf("got %v, want %q", problems, want)
+	}
+}
+
+func TestNamesAreFleets(t *testing.T) {
+	for _, c := range [][3]string{
+		{"shop", ".", "shop"},
+		{"shop", "/apps/web/", "shop-apps-web"},
+		{"shop", "apps/My_App", "shop-apps-my-app-eb192234"},
+		{"opni-fleet-examples", "fleets/opni-ui-plugin-operator-crd", "opni-fleet-examples-fleets-opni-ui-plugin-opera-021f7"},
+		{"platform", "clusters/production/monitoring/metrics/exporters/node", "platform-clusters-production-monitoring-metrics-4ca47"},
+		{"platform", "clusters/production/eu_west/observability/prometheus", "platform-clusters-production-eu-west-observabil-fb481"},
+	} {
+		file, _ := Join(strings.TrimLeft(c[1], "/"), "a.yaml")
+		b := only(t, Discover(repo(file, ""), Spec{RepoName: c[0], Paths: []string{c[1]}}))
+		if b.Name != c[2] || ReleaseName(b.Name, Options{}) != c[2] {
+			t.Errorf("%s: got bundle %s and release %s, want %s", c[1], b.Name, ReleaseName(b.Name, Options{}), c[2])
+		}
+	}
+}
+
+func TestPathsFindBundles(t *testing.T) {
+	fsys := repo(
+		"apps/web/a.yaml", "", "apps/web/db/fleet.yml", "name: db", "apps/web/db/a.yaml", "",
+		"apps/group/one/fleet.yaml", "", "apps/group/one/a.yaml", "", "apps/group/README.md", "",
+		"apps/lone/fleet.yaml", "", "apps/docs/README.md", "", "apps/file.txt", "", ".git/fleet.yaml", "", ".git/a.yaml", "",
+		"current", "-> apps/group/one")
+	for _, c := range []struct{ paths, want, problem string }{
+		{"apps/*", "db shop-apps-group-one shop-apps-web", ""},
+		{"apps/web apps/w* apps/web/db", "db shop-apps-web", ""},
+		{"a*/group", "shop-apps-group-one", ""},
+		{"current", "shop-current", ""},
+		{"/", "db shop shop-apps-group-one", ""},
+		{"", "db shop shop-apps-group-one", ""},
+		{"apps/group apps/wbe", "shop-apps-group-one", `"apps/wbe" matches no folder`},
+		{"apps/docs", "", "holds no bundle"},
+		{"apps/lone", "", "holds no bundle"},
+		{"apps/file.txt", "", "matches no folder"},
+		{".git", "", "matches no folder"},
+		{"apps/[", "", "syntax error"},
+		{"../x", "", "leaves the repository"},
+	} {
+		s := discover(fsys, strings.Split(c.paths, " ")...)
+		if names(s) != c.want || (c.problem == "") != (len(s.Errors) == 0) {
+			t.Errorf("%s: got %q and errors %v, want %q", c.paths, names(s), s.Errors, c.want)
+		}
+		wantProblem(t, s.Errors, c.problem)
+	}
+}
+
+func TestBundlesListReplacesPaths(t *testing.T) {
+	s := Discover(repo("kustomize/a.yaml", "", "kustomize/envs/dev.yaml", "namespace: dev", "kustomize/n/fleet.yaml", "", "kustomize/n/a.yaml", ""),
+		Spec{RepoName: "shop", Paths: []string{"gone"}, Bundles: []Entry{{Base: "/kustomize", Options: "envs/dev.yaml"}, {Base: "typo"}}})
+	b := only(t, s)
+	if b.Name != "shop-kustomize-envs-dev" || b.Config.Namespace != "dev" || len(s.Errors) != 1 {
+		t.Errorf("got %+v and errors %v", b, s.Errors)
+	}
+	wantFiles(t, b, "kustomize/a.yaml")
+	wantProblem(t, s.Errors, `"typo"`)
+}
+
+// failing is a stand-in for a damaged repository, where one path cannot be read.
+type failing struct {
+	fs.ReadLinkFS
+	name string
+}
+
+func (f failing) Open(name string) (fs.File, error) {
+	if name == f.name {
+		return nil, fs.ErrPermission
+	}
+	return f.ReadLinkFS.Open(name)
+}
+
+func TestAReadErrorNeverLooksLikeAbsence(t *testing.T) {
+	fsys := repo("apps/a/fleet.yaml", "name: custom", "apps/a/x/a.yaml", "", "apps/b/b.yaml", "", "apps/b/.fleetignore", "")
+	for _, name := range append(slices.Collect(maps.Keys(fsys)), ".", "apps", "apps/a", "apps/a/x", "apps/b") {
+		s := discover(failing{fsys, name}, "apps/*")
+		broken := slices.ContainsFunc(s.Bundles, func(b Bundle) bool { return len(b.Errors) > 0 })
+		if len(s.Errors) == 0 && (names(s) != "custom shop-apps-b" || !broken) {
+			t.Errorf("with %s unreadable: got %+v", name, s)
+		}
+	}
+}
+
+func TestABrokenFleetYAMLCannotRenameItsBundleUnnoticed(t *testing.T) {
+	contents := map[string]bool{}
+	for text, name := range map[string]string{"name: custom\nhelm: [": "custom", "name: Not Valid": "shop", "name: [a]": "shop", "- a": "shop"} {
+		s := discover(repo("fleet.yaml", text, "a.yaml", ""))
+		if b := only(t, s); b.Name != name || len(b.Errors) == 0 || len(s.Errors) == 0 || contents[b.Content] {
+			t.Errorf("%q: got %+v", text, s)
+		}
+		contents[s.Bundles[0].Content] = true
+	}
+	if s := discover(repo("fleet.yaml", "namespace: [a]", "a.yaml", "")); len(s.Errors) > 0 || len(only(t, s).Errors) != 1 {
+		t.Errorf("a fault that leaves the name alone: got %+v", s)
+	}
+}
+
+func TestBundlesWithOneNameAreBothBroken(t *testing.T) {
+	s := discover(repo("a/b/x.yaml", "", "a-b/x.yaml", ""), "a/b", "a-b")
+	wantProblem(t, s.Bundles[0].Errors, "in a/b is also named")
+	wantProblem(t, s.Bundles[1].Errors, "in a-b is also named")
+}
+
+func TestHiddenIgnoredAndNestedFilesAreLeftOut(t *testing.T) {
+	b := only(t, discover(repo(
+		".fleetignore", "a.yaml", "app/fleet.yaml", "", "app/a.yaml", "", "app/.env", "", "app/.hidden/a.yaml", "",
+		"app/.fleetignore", "\uFEFF# note\r\n*.md  \r\ntmp/*\r\nsub/b.yaml\r\nend\\ \r\n", "app/sub/x.md", "", "app/sub/tmp/a.yaml", "", "app/tmp", "",
+		"app/end ", "", "app/sub/.fleetignore", "c.yaml", "app/sub/b.yaml", "", "app/sub/c.yaml", "", "app/z/c.yaml", "", "app/nested/fleet.yaml", ""), "app"))
+	wantFiles(t, b, "app/a.yaml app/sub/b.yaml app/tmp app/z/c.yaml")
+	wantProblem(t, b.Warnings, `app/.fleetignore:4: "sub/b.yaml"`)
+}
+
+func TestContentFollowsOnlyTheFilesInUse(t *testing.T) {
+	for kustomization, wantChange := range map[string]bool{"resources: [a.yaml]": false, "resources: [nested/b.yaml]": true} {
+		content := func(nested string) string {
+			return discover(repo("kustomization.yaml", kustomization, "a.yaml", "", "nested/fleet.yaml", "", "nested/b.yaml", nested)).Bundles[0].Content
+		}
+		if changed := content("a: 1") != content("a: 2"); changed != wantChange {
+			t.Errorf("%s: content changed: %v", kustomization, changed)
+		}
+	}
+}
+
+func TestLinksMustStayInTheBundle(t *testing.T) {
+	wantFiles(t, only(t, discover(repo("app/x/a.yaml", "", "app/link", "-> x", "app/b.txt", "-> link/a.yaml"), "app")), "app/b.txt app/link/a.yaml app/x/a.yaml")
+	for target, want := range map[string]string{
+		"../other.yaml": "outside the bundle", "../../x": "leaves the repository", "/x": "leaves the repository", "../.git/config": "leaves the repository",
+		"link": "loop", ".": "loop", "gone": "does not exist",
+	} {
+		wantProblem(t, only(t, discover(repo("app/a.yaml", "", "other.yaml", "", ".git/config", "", "app/link", "-> "+target), "app")).Errors, want)
+	}
+}
+
+func TestALocalChartMayLieElsewhereInTheRepository(t *testing.T) {
+	with := func(chart string) Bundle {
+		return only(t, discover(repo("app/fleet.yaml", "helm:\n  chart: "+chart, "web/Chart.yaml", "", "web/fleet.yaml", "",
+			"web/templates/fleet.yaml", "", "web/charts/db/fleet.yaml", "", "web/charts/db/Chart.yaml", "", "web/demo/fleet.yaml", "", "web/demo/a.yaml", ""), "app"))
+	}
+	wantFiles(t, with("../web"), "web/Chart.yaml web/charts/db/Chart.yaml web/templates/fleet.yaml")
+	wantProblem(t, with("../wbe").Errors, `app/fleet.yaml:2: helm.chart: "../wbe" is not a folder with a Chart.yaml`)
+	wantProblem(t, with("../../web").Errors, "leaves the repository")
+	wantProblem(t, with("oci://charts.invalid/web").Errors, "remote chart")
+}
+
+func TestAnOversizedFileIsRefused(t *testing.T) {
+	fsys := fstest.MapFS{"a.yaml": {Data: make([]byte, MaxFileSize+1)}}
+	wantProblem(t, only(t, discover(fsys)).Errors, "a.yaml: the file is larger than the limit of 32 MiB")
+}
+
+func FuzzFleetignoreNeverLosesTheBundleSilently(f *testing.F) {
+	f.Add("*.md\ndir/*\n[a\\ ")
+	f.Fuzz(func(t *testing.T, text string) {
+		if s := discover(repo(".fleetignore", text, "dir/a.yaml", "")); len(s.Bundles)+len(s.Errors) == 0 {
+			t.Error("neither a bundle nor an error")
+		}
+	})
+}
