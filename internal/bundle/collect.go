@@ -88,9 +88,15 @@ func (c *collector) locate(key, ref, marker string) (string, bool) {
 }
 
 func (c *collector) collectKustomization(dir string, afterHelm bool) {
-	w := newKustomizeWalk(c, dir, afterHelm)
-	if err := w.kustomization(dir); err != nil {
-		c.fail(path.Join(dir, KustomizationFile), err)
+	file := path.Join(dir, KustomizationFile)
+	defer func() {
+		// A panic in Kustomize's parser must break this bundle only.
+		if reason := recover(); reason != nil {
+			c.fail(file, fmt.Errorf("cannot read the kustomization: %v", reason))
+		}
+	}()
+	if err := newKustomizeWalk(c, dir, afterHelm).kustomization(dir); err != nil {
+		c.fail(file, err)
 	}
 }
 

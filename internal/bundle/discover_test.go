@@ -63,7 +63,7 @@ func TestNamesAreFleets(t *testing.T) {
 		{"shop", "apps/My_App", "shop-apps-my-app-eb192234"},
 		{"opni-fleet-examples", "fleets/opni-ui-plugin-operator-crd", "opni-fleet-examples-fleets-opni-ui-plugin-opera-021f7"},
 		{"platform", "clusters/production/monitoring/metrics/exporters/node", "platform-clusters-production-monitoring-metrics-4ca47"},
-		{"platform", "clusters/production/eu_west/observability/prometheus", "platform-clusters-production-eu-west-observabil-fb481"},
+		{"platform", "clusters/production/eu_west/observability/prometheus", "platform-clusters-production-eu-west-observabil-fb481"}, //nolint:misspell // The name is cut short.
 	} {
 		file, _ := Join(strings.TrimLeft(c[1], "/"), "a.yaml")
 		b := only(t, Discover(repo(file, ""), Spec{RepoName: c[0], Paths: []string{c[1]}}))

@@ -194,10 +194,10 @@ func (w *kustomizeWalk) kustomization(dir string) error {
 	w.result.SetsSchema = w.result.SetsSchema || len(k.OpenAPI) > 0
 
 	refs := fileFields{Paths: slices.Concat(k.Crds, k.Configurations, []string{k.OpenAPI["path"]})}
-	for _, p := range slices.Concat(k.Patches, k.PatchesJson6902) {
+	for _, p := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // Repositories still use it.
 		refs.Paths = append(refs.Paths, p.Path)
 	}
-	for _, p := range k.PatchesStrategicMerge {
+	for _, p := range k.PatchesStrategicMerge { //nolint:staticcheck // Repositories still use it.
 		refs.Paths = append(refs.Paths, string(p))
 	}
 	for _, r := range k.Replacements {

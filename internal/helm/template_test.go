@@ -12,9 +12,10 @@ import (
 	"strings"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/testenv"
-	"sigs.k8s.io/yaml"
 )
 
 const templateChartYAML = "apiVersion: v2\nname: web\nversion: 1.0.0\n"
