@@ -1,0 +1,159 @@
+// Package queue runs keyed jobs on Redis Streams.
+//
+// A job is only a key. Adding a key that waits merges with it, and adding one
+// that runs makes it run again afterwards, so a key never runs twice at once
+// and no request is lost. A running job holds a lease; when that expires the
+// key is queued again and the old holder's result is refused.
+package queue
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Prefix starts every Redis key of Pushboat. It holds a hash tag, so that
+// scripts may touch any of them, and the version of the stored format.
+const Prefix = "{pushboat}:v1:"
+
+// Group is the consumer group of every stream.
+const Group = "workers"
+
+// Lane is a stream with its own slots in each worker, so that a backlog in one
+// never delays another. A key requested in two lanes runs in the more urgent.
+type Lane string
+
+// The lanes, most urgent first.
+const (
+	Changes    Lane = "changes"
+	Bulk       Lane = "bulk"
+	Background Lane = "background"
+)
+
+// Lanes lists every lane, most urgent first.
+func Lanes() []Lane { return []Lane{Changes, Bulk, Background} }
+
+// Stream is the lane's Redis key.
+func (l Lane) Stream() string { return Prefix + "queue:" + string(l) }
+
+//go:embed queue.lua
+var scriptText string
+
+var script = redis.NewScript(scriptText)
+
+// Queue is safe for concurrent use, also by several processes.
+type Queue struct {
+	rdb redis.UniversalClient
+}
+
+// New returns the queue kept in rdb.
+func New(rdb redis.UniversalClient) *Queue { return &Queue{rdb: rdb} }
+
+// call runs one operation of queue.lua.
+func (q *Queue) call(ctx context.Context, op string, args ...string) ([]string, error) {
+	argv := make([]any, 0, len(args)+1)
+	argv = append(argv, op)
+	for _, arg := range args {
+		argv = append(argv, arg)
+	}
+	reply, err := script.Run(ctx, q.rdb, []string{Prefix + "queue:"}, argv...).StringSlice()
+	if err != nil {
+		return nil, fmt.Errorf("redis: %w", err)
+	}
+	return reply, nil
+}
+
+// Add returns once the keys are stored.
+func (q *Queue) Add(ctx context.Context, lane Lane, keys ...string) error {
+	var tx Tx
+	for _, key := range keys {
+		tx.Add(lane, key)
+	}
+	return q.Commit(ctx, &tx)
+}
+
+// Commit applies tx atomically, under no lease.
+func (q *Queue) Commit(ctx context.Context, tx *Tx) error {
+	if len(tx.steps) == 0 {
+		return nil
+	}
+	_, err := q.call(ctx, "commit", tx.steps...)
+	return err
+}
+
+// Hint tells a key which value its next run should find. An empty Value says
+// only that something changed.
+type Hint struct {
+	Key, Value string
+}
+
+// Announce queues the keys in the Changes lane, and reports for each whether
+// its hint was news. A hint is a repeat if it equals the one that is waiting or
+// running, or the value that the last run settled on. Only an idle key drops a
+// repeat: one that runs may have looked too early, so it always runs again.
+func (q *Queue) Announce(ctx context.Context, hints []Hint) ([]bool, error) {
+	args := make([]string, 0, 2*len(hints))
+	for _, h := range hints {
+		args = append(args, h.Key, h.Value)
+	}
+	reply, err := q.call(ctx, "announce", args...)
+	if err != nil {
+		return nil, err
+	}
+	fresh := make([]bool, len(reply))
+	for i, r := range reply {
+		fresh[i] = r == "queued"
+	}
+	return fresh, nil
+}
+
+// batchSize bounds how long one script holds up Redis.
+const batchSize = 500
+
+// Revive queues those of the keys that have no job and no due time, each after
+// the delay chosen for it, and returns them.
+func (q *Queue) Revive(ctx context.Context, lane Lane, keys []string, delay func() time.Duration) ([]string, error) {
+	var revived []string
+	for start := 0; start < len(keys); start += batchSize {
+		args := []string{string(lane)}
+		for _, key := range keys[start:min(start+batchSize, len(keys))] {
+			args = append(args, key, millis(delay()))
+		}
+		reply, err := q.call(ctx, "revive", args...)
+		if err != nil {
+			return revived, err
+		}
+		revived = append(revived, reply...)
+	}
+	return revived, nil
+}
+
+// Depth is the load of one lane.
+type Depth struct {
+	Lane             Lane
+	Waiting, Running int64
+}
+
+// Depths reads each lane's lag and pending count from its consumer group.
+func (q *Queue) Depths(ctx context.Context) ([]Depth, error) {
+	var depths []Depth
+	for _, lane := range Lanes() {
+		depth := Depth{Lane: lane}
+		groups, err := q.rdb.XInfoGroups(ctx, lane.Stream()).Result()
+		if err != nil && !redis.HasErrorPrefix(err, "no such key") {
+			return nil, fmt.Errorf("redis: %w", err)
+		}
+		for _, g := range groups {
+			if g.Name == Group {
+				depth.Waiting, depth.Running = g.Lag, g.Pending
+			}
+		}
+		depths = append(depths, depth)
+	}
+	return depths, nil
+}
+
+func millis(d time.Duration) string { return fmt.Sprint(d.Milliseconds()) }

@@ -1,0 +1,124 @@
+package queue
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// slowAfter is how long a job runs before it counts as waiting on something else.
+const slowAfter = 2 * time.Second
+
+// slots limits concurrent jobs. Only jobs younger than slowAfter count against
+// the limit, so those that hang or wait for a hook do not hold up the rest. The
+// ceiling bounds all of them together.
+type slots struct {
+	limit, ceiling int
+
+	mu            sync.Mutex
+	active, total int
+	freed         chan struct{} // closed and replaced when room appears
+}
+
+func newSlots(limit, ceiling int) *slots {
+	return &slots{limit: limit, ceiling: ceiling, freed: make(chan struct{})}
+}
+
+// wait blocks until there is room, and returns how much; zero if ctx ends first.
+func (s *slots) wait(ctx context.Context) int {
+	for {
+		s.mu.Lock()
+		room, freed := s.room(), s.freed
+		s.mu.Unlock()
+		if room > 0 {
+			return room
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return 0
+		}
+	}
+}
+
+func (s *slots) room() int { return min(s.limit-s.active, s.ceiling-s.total) }
+
+// full reports whether only the end of a slow job can make room.
+func (s *slots) full() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.total >= s.ceiling
+}
+
+// take returns the function that gives the slot back, or nil if there is no room.
+func (s *slots) take() (release func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.room() <= 0 {
+		return nil
+	}
+	s.active++
+	s.total++
+	timer := time.AfterFunc(slowAfter, func() { s.free(1, 0) })
+	return func() {
+		if timer.Stop() {
+			s.free(1, 1)
+		} else {
+			s.free(0, 1)
+		}
+	}
+}
+
+func (s *slots) free(active, total int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active -= active
+	s.total -= total
+	close(s.freed)
+	s.freed = make(chan struct{})
+}
+
+// gates holds the slots of each resource that is in use.
+type gates struct {
+	limit int
+
+	mu   sync.Mutex
+	open map[string]*gate
+}
+
+type gate struct {
+	*slots
+	users int
+}
+
+// gateWait is how long a job waits for its resource before it steps aside.
+const gateWait = 250 * time.Millisecond
+
+// enter takes a slot of the named resource, or returns nil if none frees up soon.
+func (g *gates) enter(ctx context.Context, name string) (release func()) {
+	g.mu.Lock()
+	entry := g.open[name]
+	if entry == nil {
+		entry = &gate{slots: newSlots(g.limit, 4*g.limit)}
+		g.open[name] = entry
+	}
+	entry.users++
+	g.mu.Unlock()
+	leave := func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if entry.users--; entry.users == 0 {
+			delete(g.open, name)
+		}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, gateWait)
+	defer cancel()
+	for !entry.full() && entry.wait(ctx) > 0 {
+		if free := entry.take(); free != nil {
+			return func() { free(); leave() }
+		}
+	}
+	leave()
+	return nil
+}

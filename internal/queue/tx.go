@@ -1,0 +1,39 @@
+package queue
+
+import (
+	"strconv"
+	"time"
+)
+
+// Tx is a list of writes that happen together or not at all. The zero value is
+// empty and ready for use.
+type Tx struct {
+	steps []string // each step is its length, then its words
+}
+
+func (tx *Tx) step(op string, words ...string) {
+	tx.steps = append(tx.steps, strconv.Itoa(len(words)+1), op)
+	tx.steps = append(tx.steps, words...)
+}
+
+// Do runs a Redis command of at most a few thousand words.
+func (tx *Tx) Do(command ...string) { tx.step("do", command...) }
+
+// Add queues key now.
+func (tx *Tx) Add(lane Lane, key string) { tx.step("add", string(lane), key) }
+
+// AddWithin queues key after the delay, unless it is already due sooner. A run
+// that starts earlier cancels the due time: each run decides on its next.
+func (tx *Tx) AddWithin(lane Lane, key string, delay time.Duration) {
+	tx.step("within", string(lane), key, millis(delay))
+}
+
+// Revive queues key if it has no job and no due time.
+func (tx *Tx) Revive(lane Lane, key string) { tx.step("revive", string(lane), key, "0") }
+
+// CancelDue forgets when key is next due.
+func (tx *Tx) CancelDue(key string) { tx.step("cancel", key) }
+
+// Settle stores the value that key's run found, against which Announce tells
+// repeats. Empty means that the run failed, and nothing counts as a repeat.
+func (tx *Tx) Settle(key, value string) { tx.step("settle", key, value) }

@@ -1,0 +1,105 @@
+// Package redisconn connects to Redis, or embeds a stand-in for it.
+package redisconn
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Options say where Redis is.
+type Options struct {
+	// URL is redis://[user:password@]host:port[/db], or rediss:// for TLS. With
+	// ?master_name=NAME the host is a Sentinel, and each &addr= names another;
+	// the user and password before the @ are then the Sentinels', and
+	// &username= and &password= the servers'.
+	URL string
+	// Password, if set, replaces the server's password in URL.
+	Password string
+	// CAFile holds the PEM certificates that sign the server's.
+	CAFile string
+}
+
+const (
+	dialTimeout = 2 * time.Second
+	poolSize    = 32
+)
+
+// Open returns a client, which connects when first used and after any failure.
+func Open(o Options) (redis.UniversalClient, error) {
+	u, err := url.Parse(o.URL)
+	if err != nil {
+		// The error of url.Parse quotes the URL, and so the password.
+		return nil, errors.New("the Redis URL is malformed: want redis://[user:password@]host:port[/db], with the password percent-encoded")
+	}
+	if u.Query().Has("master_name") {
+		return openSentinel(o)
+	}
+	opts, err := redis.ParseURL(o.URL)
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL: %w", err)
+	}
+	if o.Password != "" {
+		opts.Password = o.Password
+	}
+	opts.ContextTimeoutEnabled, opts.DialTimeout, opts.DialerRetries = true, dialTimeout, 1
+	opts.PoolSize = max(opts.PoolSize, poolSize)
+	if err := trust(opts.TLSConfig, o.CAFile); err != nil {
+		return nil, err
+	}
+	return redis.NewClient(opts), nil
+}
+
+func openSentinel(o Options) (redis.UniversalClient, error) {
+	opts, err := redis.ParseFailoverURL(o.URL)
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL: %w", err)
+	}
+	if o.Password != "" {
+		opts.Password = o.Password
+	}
+	opts.ContextTimeoutEnabled, opts.DialTimeout, opts.DialerRetries = true, dialTimeout, 1
+	opts.PoolSize = max(opts.PoolSize, poolSize)
+	if opts.TLSConfig != nil {
+		opts.TLSConfig.ServerName = "" // each Sentinel and server is checked against its own address
+	}
+	if err := trust(opts.TLSConfig, o.CAFile); err != nil {
+		return nil, err
+	}
+	return redis.NewFailoverClient(opts), nil
+}
+
+func trust(config *tls.Config, caFile string) error {
+	if caFile == "" {
+		return nil
+	}
+	if config == nil {
+		return errors.New("a Redis CA file needs a rediss:// URL")
+	}
+	pem, err := os.ReadFile(caFile)
+	if err != nil {
+		return fmt.Errorf("the Redis CA file: %w", err)
+	}
+	config.RootCAs = x509.NewCertPool()
+	if !config.RootCAs.AppendCertsFromPEM(pem) {
+		return fmt.Errorf("the Redis CA file %s holds no PEM certificate", caFile)
+	}
+	return nil
+}
+
+// LogTo sends the client library's messages, for the whole process, to log.
+func LogTo(log *slog.Logger) { redis.SetLogger(debugLog{log}) }
+
+type debugLog struct{ log *slog.Logger }
+
+func (l debugLog) Printf(ctx context.Context, format string, args ...any) {
+	l.log.DebugContext(ctx, fmt.Sprintf(format, args...))
+}
