@@ -1,0 +1,114 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Kubeconfig is how to reach a Cluster.
+type Kubeconfig struct {
+	Data    []byte
+	Context string
+	// Path is the file that Data came from, if any.
+	Path string
+	// Trusted means that the operator wrote it, so it may name programs and files.
+	Trusted bool
+	// Err says why the file could not be read.
+	Err error
+}
+
+// Kubeconfig finds a Cluster's kubeconfig. Unless anyNamespace is set, its
+// Secret must be in the Cluster's own namespace.
+func (s *Snapshot) Kubeconfig(c *Cluster, anyNamespace bool) (Kubeconfig, error) {
+	if c.File != nil {
+		return *c.File, c.File.Err
+	}
+	if c.Spec.KubeConfigSecret == "" {
+		return Kubeconfig{}, errors.New("it has no kubeconfig: set kubeConfigSecret or kubeConfigFile")
+	}
+	namespace := c.Namespace
+	if other := c.Spec.KubeConfigSecretNamespace; other != "" && other != namespace {
+		if !anyNamespace {
+			return Kubeconfig{}, fmt.Errorf("kubeConfigSecretNamespace %s is not its own namespace, which needs the worker's --allow-cross-namespace-kubeconfig", other)
+		}
+		namespace = other
+	}
+	secret, err := s.Secret(namespace, c.Spec.KubeConfigSecret)
+	if err != nil {
+		return Kubeconfig{}, fmt.Errorf("kubeConfigSecret: %w", err)
+	}
+	if len(secret.Data["value"]) == 0 {
+		return Kubeconfig{}, fmt.Errorf("kubeConfigSecret: the Secret %s/%s has no key \"value\"", namespace, secret.Name)
+	}
+	return Kubeconfig{Data: secret.Data["value"], Context: c.Spec.KubeConfigContext}, nil
+}
+
+// defaultGitSecret serves the GitRepos that name no other, as in Fleet.
+const defaultGitSecret = "gitcredential"
+
+// GitSecret returns a GitRepo's git credentials, which may be an empty Secret.
+func (s *Snapshot) GitSecret(r *Repo) (*corev1.Secret, error) {
+	if r.Spec.ClientSecretName == "" {
+		if secret, err := s.Secret(r.Namespace, defaultGitSecret); err == nil {
+			return secret, nil
+		}
+		return &corev1.Secret{}, nil
+	}
+	secret, err := s.Secret(r.Namespace, r.Spec.ClientSecretName)
+	if err != nil {
+		return nil, fmt.Errorf("clientSecretName: %w", err)
+	}
+	return secret, nil
+}
+
+var urlUser = regexp.MustCompile(`^((?i)https?://)[^/]*@`)
+
+// WithoutCredentials removes the user and password from an HTTP URL.
+func WithoutCredentials(repo string) string { return urlUser.ReplaceAllString(repo, "$1") }
+
+// publicKeys are the keys of Secrets whose values are no secret, and are
+// needed in error messages.
+var publicKeys = map[string]bool{
+	"username": true, "azure-username": true, "known_hosts": true, "namespace": true,
+	"github_app_id": true, "github_app_installation_id": true, "apiServerURL": true,
+	"insecureSkipVerify": true, "basicHTTP": true,
+}
+
+// nestedSecret finds the credentials inside kubeconfigs and other YAML values.
+var nestedSecret = regexp.MustCompile(`(?i)\b(?:token|password|client-key-data|sshPrivateKey)"?\s*:\s*["']?([^\s"',}]+)`)
+
+// SecretValues lists what must never be shown.
+func (s *Snapshot) SecretValues() []string {
+	var values []string
+	nested := func(data []byte) {
+		for _, match := range nestedSecret.FindAllSubmatch(data, -1) {
+			values = append(values, string(match[1]))
+		}
+	}
+	for _, secret := range s.secrets {
+		for key, value := range secret.Data {
+			if !publicKeys[key] {
+				values = append(values, strings.TrimSpace(string(value)))
+				nested(value)
+			}
+		}
+	}
+	for _, cluster := range s.clusters {
+		if cluster.File != nil {
+			nested(cluster.File.Data)
+		}
+	}
+	for _, repo := range s.repos {
+		if u, err := url.Parse(repo.Spec.Repo); err == nil {
+			if password, ok := u.User.Password(); ok {
+				values = append(values, password)
+			}
+		}
+	}
+	return values
+}

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+)
+
+// errOtherKind marks an object that is not part of the configuration.
+var errOtherKind = errors.New("is not a kind that configures Pushboat")
+
+// add validates one object and appends it.
+func (o *Objects) add(u *unstructured.Unstructured) error {
+	if u.GetNamespace() == "" {
+		u.SetNamespace(metav1.NamespaceDefault)
+	}
+	ours := u.GetAPIVersion() == v1alpha1.APIVersion || u.GetAPIVersion() == v1alpha1.FleetAPIVersion
+	switch kind := u.GetKind(); {
+	case ours && kind == "GitRepo":
+		repo := &v1alpha1.GitRepo{}
+		o.Repos = append(o.Repos, repo)
+		return decode(u, repo, func() error { return ValidateRepo(repo) })
+	case ours && kind == "Cluster":
+		cluster := &v1alpha1.Cluster{}
+		o.Clusters = append(o.Clusters, &Cluster{Cluster: cluster})
+		return decode(u, cluster, func() error { return validateCluster(cluster) })
+	case ours && kind == "ClusterGroup":
+		group := &v1alpha1.ClusterGroup{}
+		o.Groups = append(o.Groups, group)
+		return decode(u, group, func() error { return validateSelector("spec.selector", group.Spec.Selector) })
+	case u.GetAPIVersion() == "v1" && kind == "Secret":
+		secret := &corev1.Secret{}
+		o.Secrets = append(o.Secrets, secret)
+		if err := checkSecretData(u); err != nil {
+			return err
+		}
+		return decode(u, secret, func() error { mergeStringData(secret); return nil })
+	case kind == "GitRepo" || kind == "ClusterGroup" || strings.HasPrefix(u.GetAPIVersion(), v1alpha1.Group):
+		return fmt.Errorf("unknown kind %s of %s: want GitRepo, Cluster or ClusterGroup of %s", kind, u.GetAPIVersion(), v1alpha1.APIVersion)
+	default:
+		return errOtherKind
+	}
+}
+
+// decode refuses unknown fields, because a misspelt one can widen a selector
+// to every cluster, or a path to the whole repository.
+func decode(u *unstructured.Unstructured, into any, validate func() error) error {
+	if problems := validation.IsDNS1123Subdomain(u.GetName()); len(problems) > 0 {
+		return fmt.Errorf("metadata.name: %s", problems[0])
+	}
+	if problems := validation.IsDNS1123Label(u.GetNamespace()); len(problems) > 0 {
+		return fmt.Errorf("metadata.namespace: %s", problems[0])
+	}
+	delete(u.Object, "status")
+	data, err := json.Marshal(u.Object)
+	if err != nil {
+		return err
+	}
+	unknown, err := strictjson.UnmarshalStrict(data, into)
+	if err != nil {
+		return err
+	}
+	if len(unknown) > 0 {
+		return errors.Join(unknown...)
+	}
+	return validate()
+}
+
+// checkSecretData names the key at fault, and never quotes its value.
+func checkSecretData(u *unstructured.Unstructured) error {
+	for _, field := range []string{"data", "stringData"} {
+		entries, _ := u.Object[field].(map[string]any)
+		for key, value := range entries {
+			text, ok := value.(string)
+			if !ok && value != nil {
+				return fmt.Errorf("%s.%s is not a string: put it in quotes", field, key)
+			}
+			if _, err := base64.StdEncoding.DecodeString(text); err != nil && field == "data" {
+				return fmt.Errorf("data.%s is not base64: plain text goes under stringData", key)
+			}
+		}
+	}
+	return nil
+}
+
+func mergeStringData(secret *corev1.Secret) {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	for key, value := range secret.StringData {
+		secret.Data[key] = []byte(value)
+	}
+	secret.StringData = nil
+}
+
+// ValidateRepo checks what can be known without git or a cluster.
+func ValidateRepo(repo *v1alpha1.GitRepo) error {
+	spec := repo.Spec
+	if strings.TrimSpace(spec.Repo) == "" {
+		return errors.New("spec.repo is required")
+	}
+	if spec.PollingInterval != nil && spec.PollingInterval.Duration < 0 {
+		return errors.New("spec.pollingInterval is negative")
+	}
+	if _, err := regexp.Compile(spec.HelmRepoURLRegex); err != nil {
+		return fmt.Errorf("spec.helmRepoURLRegex: %w", err)
+	}
+	if problems := validation.IsDNS1123Label(spec.TargetNamespace); spec.TargetNamespace != "" && len(problems) > 0 {
+		return fmt.Errorf("spec.targetNamespace: %s", problems[0])
+	}
+	for i, target := range spec.Targets {
+		if err := errors.Join(
+			validateSelector(fmt.Sprintf("spec.targets[%d].clusterSelector", i), target.ClusterSelector),
+			validateSelector(fmt.Sprintf("spec.targets[%d].clusterGroupSelector", i), target.ClusterGroupSelector),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func validateCluster(cluster *v1alpha1.Cluster) error {
+	if cluster.Spec.KubeConfigFile != "" && cluster.Spec.KubeConfigSecret != "" {
+		return errors.New("spec has both kubeConfigFile and kubeConfigSecret: keep one")
+	}
+	if values := cluster.Spec.TemplateValues; values != nil && len(values.Raw) > 0 && values.Raw[0] != '{' {
+		return errors.New("spec.templateValues must be a map")
+	}
+	return nil
+}
+
+func validateSelector(field string, selector *metav1.LabelSelector) error {
+	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
+		return fmt.Errorf("%s: %w", field, err)
+	}
+	return nil
+}

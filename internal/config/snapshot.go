@@ -1,0 +1,199 @@
+// Package config holds the GitRepos, Clusters, ClusterGroups and Secrets that
+// Pushboat is set up with, and follows changes to them.
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Objects are what a Snapshot is made from.
+type Objects struct {
+	Repos    []*v1alpha1.GitRepo
+	Clusters []*Cluster
+	Groups   []*v1alpha1.ClusterGroup
+	Secrets  []*corev1.Secret
+}
+
+// Snapshot is the whole configuration at one moment. It never changes.
+type Snapshot struct {
+	// Warnings are problems that left part of the configuration as it was, or unused.
+	Warnings []string
+	// Modified orders the snapshots of different processes.
+	Modified time.Time
+	// Hash covers everything but Secrets and kubeconfigs.
+	Hash string
+
+	repos      map[model.Name]*Repo
+	names      []model.Name
+	clusters   map[model.Name]*Cluster
+	namespaces map[string]*Namespace
+	secrets    map[model.Name]*corev1.Secret
+}
+
+// Namespace holds what the GitRepos of one namespace can target, sorted by name.
+type Namespace struct {
+	Clusters []*Cluster
+	Groups   []*v1alpha1.ClusterGroup
+
+	hash string
+}
+
+// Repo is a GitRepo, with hashes by which stored state is known to be current.
+type Repo struct {
+	*v1alpha1.GitRepo
+	// SourceHash covers what decides the bundles, ScheduleHash when git is
+	// polled, and PlanHash where the bundles go. None covers a secret.
+	SourceHash, ScheduleHash, PlanHash string
+}
+
+// Key is the GitRepo's full name.
+func (r *Repo) Key() model.Name { return model.Name{Namespace: r.Namespace, Name: r.Name} }
+
+// Cluster is a Cluster, with its kubeconfig if that comes from a file.
+type Cluster struct {
+	*v1alpha1.Cluster
+	File *Kubeconfig
+}
+
+// Key is the Cluster's full name.
+func (c *Cluster) Key() model.Name { return model.Name{Namespace: c.Namespace, Name: c.Name} }
+
+// NewSnapshot indexes objects, which must be valid and have distinct names.
+func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapshot {
+	s := &Snapshot{
+		Warnings: warnings, Modified: modified,
+		repos: map[model.Name]*Repo{}, clusters: map[model.Name]*Cluster{},
+		namespaces: map[string]*Namespace{}, secrets: map[model.Name]*corev1.Secret{},
+	}
+	for _, secret := range objects.Secrets {
+		s.secrets[model.Name{Namespace: secret.Namespace, Name: secret.Name}] = secret
+	}
+	s.indexTargets(objects)
+	hashes := map[string]string{}
+	for name, namespace := range s.namespaces {
+		hashes[name] = namespace.hash
+	}
+	for _, object := range objects.Repos {
+		repo := newRepo(object, s.Namespace(object.Namespace))
+		s.repos[repo.Key()] = repo
+		hashes[repo.Key().String()] = repo.PlanHash
+	}
+	s.names = slices.SortedFunc(maps.Keys(s.repos), model.Name.Compare)
+	s.Hash = model.Hash(hashes)
+	return s
+}
+
+func (s *Snapshot) indexTargets(objects Objects) {
+	in := func(name string) *Namespace {
+		if s.namespaces[name] == nil {
+			s.namespaces[name] = &Namespace{}
+		}
+		return s.namespaces[name]
+	}
+	for _, cluster := range objects.Clusters {
+		s.clusters[cluster.Key()] = cluster
+		in(cluster.Namespace).Clusters = append(in(cluster.Namespace).Clusters, cluster)
+	}
+	for _, group := range objects.Groups {
+		in(group.Namespace).Groups = append(in(group.Namespace).Groups, group)
+	}
+	for _, n := range s.namespaces {
+		slices.SortFunc(n.Clusters, func(a, b *Cluster) int { return a.Key().Compare(b.Key()) })
+		slices.SortFunc(n.Groups, func(a, b *v1alpha1.ClusterGroup) int {
+			return model.Name{Name: a.Name}.Compare(model.Name{Name: b.Name})
+		})
+		var hashes []string
+		for _, c := range n.Clusters {
+			hashes = append(hashes, model.Hash(c.Name, c.Labels, c.Annotations, c.Spec))
+		}
+		for _, g := range n.Groups {
+			hashes = append(hashes, model.Hash(g.Name, g.Labels, g.Spec))
+		}
+		n.hash = model.Hash(hashes)
+	}
+}
+
+func newRepo(object *v1alpha1.GitRepo, targets *Namespace) *Repo {
+	spec := object.Spec
+	spec.Repo = WithoutCredentials(spec.Repo)
+	return &Repo{
+		GitRepo: object,
+		SourceHash: model.Hash(spec.Repo, spec.Branch, spec.Revision, spec.Paths, spec.Bundles, spec.ForceSyncGeneration,
+			spec.ClientSecretName, spec.HelmSecretName, spec.HelmSecretNameForPaths, spec.HelmRepoURLRegex),
+		ScheduleHash: model.Hash(spec.PollingInterval, spec.DisablePolling),
+		PlanHash:     model.Hash(spec, object.Labels, targets.hash),
+	}
+}
+
+// Repo returns nil if there is no such GitRepo.
+func (s *Snapshot) Repo(name model.Name) *Repo { return s.repos[name] }
+
+// RepoNames lists the GitRepos in order. The caller must not change the list.
+func (s *Snapshot) RepoNames() []model.Name { return s.names }
+
+// Cluster returns nil if there is no such Cluster.
+func (s *Snapshot) Cluster(name model.Name) *Cluster { return s.clusters[name] }
+
+// ClusterNames lists the Clusters in order.
+func (s *Snapshot) ClusterNames() []model.Name {
+	return slices.SortedFunc(maps.Keys(s.clusters), model.Name.Compare)
+}
+
+// Namespace never returns nil.
+func (s *Snapshot) Namespace(name string) *Namespace {
+	if n := s.namespaces[name]; n != nil {
+		return n
+	}
+	return &Namespace{}
+}
+
+// Secret returns the Secret, with stringData merged into data, or an error that names it.
+func (s *Snapshot) Secret(namespace, name string) (*corev1.Secret, error) {
+	key := model.Name{Namespace: namespace, Name: name}
+	if secret := s.secrets[key]; secret != nil {
+		return secret, nil
+	}
+	return nil, fmt.Errorf("the Secret %s does not exist", key)
+}
+
+// Live is the newest Snapshot. The zero value has none until Set is called.
+type Live struct {
+	current atomic.Pointer[Snapshot]
+
+	mu        sync.Mutex
+	listeners []func(*Snapshot)
+}
+
+// Current returns the newest Snapshot.
+func (l *Live) Current() *Snapshot { return l.current.Load() }
+
+// OnChange calls f with the current Snapshot, and with each later one just
+// after it becomes current. f must not block.
+func (l *Live) OnChange(f func(*Snapshot)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.listeners = append(l.listeners, f)
+	if s := l.Current(); s != nil {
+		f(s)
+	}
+}
+
+// Set replaces the Snapshot.
+func (l *Live) Set(s *Snapshot) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.current.Store(s)
+	for _, f := range l.listeners {
+		f(s)
+	}
+}

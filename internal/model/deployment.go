@@ -1,0 +1,126 @@
+package model
+
+import "time"
+
+// Action is what should become of a deployment.
+type Action string
+
+// The actions.
+const (
+	// Deploy makes the cluster match the digest.
+	Deploy Action = "deploy"
+	// Keep leaves the deployment alone: it is not wanted, but nothing proves that it should go.
+	Keep Action = "keep"
+	// Remove uninstalls it.
+	Remove Action = "remove"
+	// Orphan leaves it alone because its GitRepo or Cluster has vanished.
+	Orphan Action = "orphan"
+)
+
+// Desired is the plan for one deployment. Only the plan job writes it.
+type Desired struct {
+	Action Action `json:"action"`
+	// Dir is the bundle's folder.
+	Dir string `json:"dir,omitempty"`
+	// Digest is a hash of all that decides the deployment, and Spec and Context
+	// are the hashes under which its two parts are stored.
+	Digest  string `json:"digest,omitempty"`
+	Spec    string `json:"spec,omitempty"`
+	Context string `json:"context,omitempty"`
+	// Endpoint is a hash of the API server and namespace that the Cluster stands for.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Generation rises whenever Action, Digest or Endpoint changes, and Commit
+	// is the commit at which it last did. Entries changed together share it.
+	Generation int64  `json:"generation"`
+	Commit     string `json:"commit,omitempty"`
+	// Since is the generation of the oldest change that is not yet fully carried out.
+	Since int64 `json:"since"`
+	// Hold, if set, says why the action must not happen yet.
+	Hold *Condition `json:"hold,omitempty"`
+	// RemoveAt is when a Keep turns into a Remove, if the reason lasts until then.
+	RemoveAt time.Time `json:"removeAt,omitzero"`
+	// Approved means that a person asked for this removal.
+	Approved bool `json:"approved,omitempty"`
+	// Prune answers an Observed that has dropped objects.
+	Prune Prune `json:"prune,omitzero"`
+}
+
+// Prune says whether objects that a bundle has dropped may be deleted.
+type Prune struct {
+	Allowed bool `json:"allowed,omitempty"`
+	// Contested means that some sibling is unapplied, and may want one of them.
+	Contested bool `json:"contested,omitempty"`
+	// After names a sibling that must apply first.
+	After string `json:"after,omitempty"`
+}
+
+// Observed is what a deployment's cluster last showed. Only its deploy job
+// changes it; a cluster check adds one for a record that has none.
+type Observed struct {
+	// Generation is that of the Desired last acted on; zero if there was none.
+	Generation int64     `json:"generation,omitempty"`
+	At         time.Time `json:"at"`
+	// Digest is what the cluster runs in full, since Commit; empty after a partial apply.
+	Digest    string    `json:"digest,omitempty"`
+	Commit    string    `json:"commit,omitempty"`
+	AppliedAt time.Time `json:"appliedAt,omitzero"`
+	Dir       string    `json:"dir,omitempty"`
+	// Health is the condition of the objects, when there is no Failure.
+	Health  Condition `json:"health,omitzero"`
+	Failure *Failure  `json:"failure,omitempty"`
+	// Unready is an object that Health waits for.
+	Unready *Ref `json:"unready,omitempty"`
+	// Dropped counts the objects that await pruning.
+	Dropped int `json:"dropped,omitempty"`
+	// Recorded means that the cluster has a record, and Removed that it has none and should have none.
+	Recorded bool `json:"recorded,omitempty"`
+	Removed  bool `json:"removed,omitempty"`
+	// RemovalHeld means that the record says its removal awaits approval.
+	RemovalHeld bool     `json:"removalHeld,omitempty"`
+	Warnings    []string `json:"warnings,omitempty"`
+	// Fingerprint lets a cluster check tell whether anything has changed since.
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
+
+// Applied reports whether the cluster has been seen to run d.
+func (o Observed) Applied(d Desired) bool {
+	return d.Action == Deploy && o.Generation == d.Generation && o.Digest == d.Digest
+}
+
+// Settled reports whether nothing of d remains to be applied or pruned.
+func (o Observed) Settled(d Desired) bool { return o.Applied(d) && o.Dropped == 0 }
+
+// Gone reports whether a deployment that is no longer wanted has left no trace.
+func Gone(d Desired, o Observed) bool { return o.Removed && o.Generation == d.Generation }
+
+// Running is the condition of what the cluster runs, whatever remains to be pruned.
+func Running(d Desired, o Observed) Condition {
+	c := Condition{State: Pending, Message: "queued"}
+	switch {
+	case o.Applied(d) && o.Health.State != "":
+		c = o.Health
+	case d.Hold != nil:
+		c = *d.Hold
+	case d.Action == Remove:
+		c.Message = "being removed"
+	case o.Generation == d.Generation && o.Health.State == Waiting:
+		c = o.Health
+	}
+	if o.Failure != nil {
+		c = c.Or(o.Failure.Condition)
+	}
+	return c
+}
+
+// ConditionOf is the condition that a deployment shows.
+func ConditionOf(d Desired, o Observed) Condition {
+	c := Running(d, o)
+	switch {
+	case o.Dropped == 0 || d.Hold != nil:
+		return c
+	case d.Prune.After != "":
+		return c.Or(Condition{Waiting, "pruning waits until bundle " + d.Prune.After + " has applied, as it may adopt the objects"})
+	default:
+		return c.Or(Condition{Pending, "pruning"})
+	}
+}

@@ -1,0 +1,56 @@
+package model
+
+import "time"
+
+// Source is what a GitRepo's last look at git found. Only its fetch job writes it.
+type Source struct {
+	// Spec is a hash of the GitRepo's fields that decide what is read.
+	Spec string `json:"spec"`
+	// Schedule is a hash of those that decide when.
+	Schedule string `json:"schedule"`
+	// Commit is the newest seen, at Ref.
+	Commit string `json:"commit,omitempty"`
+	Ref    string `json:"ref,omitempty"`
+	// Scan is a hash of the stored bundle list, which a failure may leave at an older commit.
+	Scan      string    `json:"scan,omitempty"`
+	CheckedAt time.Time `json:"checkedAt"`
+	// ContactAt is when the git server last answered.
+	ContactAt time.Time `json:"contactAt,omitzero"`
+	NextCheck time.Time `json:"nextCheck,omitzero"`
+	Failure   *Failure  `json:"failure,omitempty"`
+	// Awaited is a commit that a webhook announced at AwaitedAt, and the server has not shown.
+	Awaited   string    `json:"awaited,omitempty"`
+	AwaitedAt time.Time `json:"awaitedAt,omitzero"`
+	// MissedAt is when a poll last found a commit that no webhook had announced.
+	MissedAt time.Time `json:"missedAt,omitzero"`
+	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// Plan sums up a GitRepo's last planning. Only its plan job writes it.
+type Plan struct {
+	// Commit and Scan identify the bundles that were planned.
+	Commit string `json:"commit,omitempty"`
+	Scan   string `json:"scan,omitempty"`
+	// Config is a hash of the GitRepo and of its namespace's Clusters and
+	// ClusterGroups; empty once the GitRepo has vanished. Endpoints is a hash of
+	// where those Clusters lead.
+	Config    string `json:"config,omitempty"`
+	Endpoints string `json:"endpoints,omitempty"`
+	// Entries is the number of Desired entries, by which their loss is noticed.
+	Entries int `json:"entries"`
+	// Incomplete means that some of the commit's bundles could not be read.
+	Incomplete bool `json:"incomplete,omitempty"`
+	// ReadyCommit is the newest commit that was ready everywhere.
+	ReadyCommit string   `json:"readyCommit,omitempty"`
+	Failure     *Failure `json:"failure,omitempty"`
+	Warnings    []string `json:"warnings,omitempty"`
+}
+
+// Check is the result of a Cluster's last check. Only its check job writes it.
+type Check struct {
+	At time.Time `json:"at"`
+	// Endpoint is a hash of the API server and namespace that were checked.
+	Endpoint  string    `json:"endpoint,omitempty"`
+	ContactAt time.Time `json:"contactAt,omitzero"`
+	Failure   *Failure  `json:"failure,omitempty"`
+}

@@ -1,0 +1,85 @@
+package model
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+)
+
+// State is the condition of a deployment or a GitRepo.
+type State string
+
+// The states, worst first.
+const (
+	Failed      State = "Failed"
+	Unreachable State = "Unreachable"
+	Drifted     State = "Drifted"
+	Waiting     State = "Waiting"
+	Paused      State = "Paused"
+	Pending     State = "Pending"
+	Progressing State = "Progressing"
+	Ready       State = "Ready"
+)
+
+var worstFirst = []State{Failed, Unreachable, Drifted, Waiting, Paused, Pending, Progressing, Ready}
+
+// States lists every state, worst first.
+func States() []State { return slices.Clone(worstFirst) }
+
+// Worse reports whether s is worse than o.
+func (s State) Worse(o State) bool {
+	return slices.Index(worstFirst, s) < slices.Index(worstFirst, o)
+}
+
+// Condition is a state with its reason.
+type Condition struct {
+	State   State  `json:"state"`
+	Message string `json:"message,omitempty"`
+}
+
+// Or returns the worse of two conditions, and c if they are as bad.
+func (c Condition) Or(o Condition) Condition {
+	if o.State.Worse(c.State) {
+		return o
+	}
+	return c
+}
+
+// Failure is an error that stays until a success replaces it.
+type Failure struct {
+	Condition
+	// Count is the number of consecutive failures.
+	Count int       `json:"count"`
+	Since time.Time `json:"since"`
+	Retry time.Time `json:"retry"`
+}
+
+// maxMessage bounds stored messages; API servers quote whole objects in some errors.
+const maxMessage = 4000
+
+// Again returns the failure that follows f, which is nil after a success. Its
+// retry is one second away at first, and then twice as far each time, up to limit.
+func (f *Failure) Again(c Condition, now time.Time, limit time.Duration) *Failure {
+	next := &Failure{Condition: Condition{c.State, Clip(c.Message)}, Count: 1, Since: now}
+	if f != nil {
+		next.Count, next.Since = f.Count+1, f.Since
+	}
+	next.Retry = now.Add(Backoff(next.Count, limit))
+	return next
+}
+
+// Backoff is the delay after the given number of consecutive failures. Its
+// jitter only shortens it, so that limit is a true bound.
+func Backoff(failures int, limit time.Duration) time.Duration {
+	delay := min(time.Second<<min(max(failures, 1)-1, 20), limit)
+	return delay - rand.N(delay/10+1)
+}
+
+// Clip shortens a long message in the middle, as causes come last.
+func Clip(message string) string {
+	if len(message) > maxMessage {
+		message = message[:maxMessage/2] + " … " + message[len(message)-maxMessage/2:]
+	}
+	return strings.ToValidUTF8(message, "")
+}
