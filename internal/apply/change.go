@@ -1,0 +1,203 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Set is everything that a bundle wants in a cluster.
+type Set struct {
+	// Objects must have their namespaces. CRDs are those of a chart's crds/ folder.
+	Objects, CRDs []manifest.Object
+	Dir           string
+	// Helm means that the objects form the Helm release Adoption.Release.
+	Helm     bool
+	Adoption Adoption
+	Policy   Policy
+	// Force replaces an object whose immutable fields have changed.
+	Force bool
+}
+
+// Change is a Set that has been checked against the cluster.
+type Change struct {
+	session *Session
+	set     Set
+	objects []*object
+}
+
+// Stage widens the record to hold the set, reads its objects, and checks that
+// the bundle may write all of them. It changes none.
+//
+// The record comes first: it tells siblings which objects this bundle has let
+// go of, so that two bundles can swap objects in one commit.
+func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
+	c := &Change{session: s, set: set}
+	var release *Release
+	if set.Helm {
+		release = &set.Adoption.Release
+	}
+	var entries []Entry
+	for i, source := range slices.Concat(set.CRDs, set.Objects) {
+		shared, marks := i < len(set.CRDs), release
+		if shared {
+			marks = nil // as in Helm, these are not part of the release
+		}
+		o, err := prepare(source, s.Owner, marks)
+		if err != nil {
+			return nil, err
+		}
+		o.shared = shared
+		c.objects, entries = append(c.objects, o), append(entries, o.entry())
+	}
+	s.Record.want(entries, release)
+	s.Record.Dir, s.Record.Policy, s.Record.Removing, s.Record.Held = set.Dir, set.Policy, false, false
+	if err := s.Save(ctx); err != nil {
+		return nil, err
+	}
+	return c, each(c.objects, func(o *object) error {
+		if _, err := s.Client.Kind(ctx, o.ref); err != nil && (!errors.Is(err, kube.ErrNotServed) || !c.defines(o.ref)) {
+			return o.fail(err)
+		}
+		return c.read(ctx, o)
+	})
+}
+
+// read refreshes the live object, and checks its owner.
+func (c *Change) read(ctx context.Context, o *object) (err error) {
+	if o.live, err = Get(ctx, c.session.Client, o.ref); err != nil {
+		return err
+	}
+	err = c.session.mayWrite(ctx, c.set.Adoption, o)
+	var owned *OwnedError
+	if o.borrowed = o.shared && errors.As(err, &owned); o.borrowed {
+		return nil
+	}
+	return err
+}
+
+// defines reports whether one of the set's CRDs defines ref's kind.
+func (c *Change) defines(ref model.Ref) bool {
+	return slices.ContainsFunc(c.objects, func(o *object) bool {
+		if !isCRD(o.ref) {
+			return false
+		}
+		group, _, _ := unstructured.NestedString(o.want.Object, "spec", "group")
+		kind, _, _ := unstructured.NestedString(o.want.Object, "spec", "names", "kind")
+		return ref.Is(group, kind)
+	})
+}
+
+// Mode says which objects are written.
+type Mode int
+
+const (
+	// Outdated writes only objects that were last applied from other content,
+	// and leaves drift as it is.
+	Outdated Mode = iota
+	// Differing also writes those that are missing or differ from git.
+	Differing
+)
+
+func (c *Change) needs(o *object, mode Mode) bool {
+	switch {
+	case o.borrowed:
+		return false
+	case o.live == nil:
+		return mode == Differing
+	}
+	_, hashKey := markKeys(c.session.Owner, o.ref)
+	if !marked(c.session.Owner, o.live) {
+		return mode == Differing
+	}
+	if o.live.GetAnnotations()[hashKey] != o.hash {
+		return true
+	}
+	return mode == Differing && (o.live.GetDeletionTimestamp() != nil || !health.Contains(o.live.Object, o.want.Object))
+}
+
+// ApplyCRDs applies only the chart's crds/ folder, which its hooks may need.
+func (c *Change) ApplyCRDs(ctx context.Context) error {
+	return c.apply(ctx, func(o *object) bool { return o.shared && c.needs(o, Differing) })
+}
+
+// Apply writes objects in an order in which each finds what it needs. It stops
+// after the first group of kinds in which any fails.
+func (c *Change) Apply(ctx context.Context, mode Mode) error {
+	return c.apply(ctx, func(o *object) bool { return c.needs(o, mode) })
+}
+
+func (c *Change) apply(ctx context.Context, chosen func(*object) bool) error {
+	for _, wave := range inWaves(c.objects, func(o *object) model.Ref { return o.ref }) {
+		err := each(wave, func(o *object) error {
+			if !chosen(o) {
+				return nil
+			}
+			if err := c.write(ctx, o); err != nil {
+				return o.fail(err)
+			}
+			return c.establish(ctx, o)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settleTime bounds waits for the API server itself to catch up with a write.
+const settleTime = 10 * time.Second
+
+// establish waits until a CRD that was just applied can be used.
+func (c *Change) establish(ctx context.Context, o *object) error {
+	if !isCRD(o.ref) {
+		return nil
+	}
+	return Poll(ctx, settleTime, func() (waiting string, err error) {
+		if o.live != nil && health.Of(o.live, nil).State == model.Ready {
+			return "", nil
+		}
+		o.live, err = Get(ctx, c.session.Client, o.ref)
+		return o.ref.String() + " to be established", err
+	})
+}
+
+// Poll calls check, quickly at first, until it fails or says that it waits for nothing.
+func Poll(ctx context.Context, timeout time.Duration, check func() (waiting string, err error)) error {
+	start := time.Now()
+	for {
+		waiting, err := check()
+		if waiting == "" || err != nil {
+			return err
+		}
+		elapsed := time.Since(start)
+		if elapsed > timeout {
+			return fmt.Errorf("timed out after %s waiting for %s", timeout, waiting)
+		}
+		select {
+		case <-time.After(min(10*time.Millisecond+elapsed/4, 2*time.Second)):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Live returns the set's objects as last read or written.
+func (c *Change) Live() Live {
+	live := Live{}
+	for _, o := range c.objects {
+		if o.live != nil {
+			live[o.ref.ID()] = o.live
+		}
+	}
+	return live
+}

@@ -1,0 +1,173 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+const (
+	// OwnerAnnotation holds an object's model.Owner.
+	OwnerAnnotation = "pushboat.dev/owner"
+	// released is the owner of an object that was kept when its bundle let go of it.
+	released = "none"
+	// hashAnnotation holds a hash of the object as it was rendered.
+	hashAnnotation = "pushboat.dev/hash"
+	// sharerPrefix starts the annotation that each bundle declaring a Namespace leaves on it.
+	sharerPrefix = "pushboat.dev/user-"
+
+	helmNameAnnotation      = "meta.helm.sh/release-name"
+	helmNamespaceAnnotation = "meta.helm.sh/release-namespace"
+	helmManagedLabel        = "app.kubernetes.io/managed-by"
+	helmPolicyAnnotation    = "helm.sh/resource-policy"
+	helmHookAnnotation      = "helm.sh/hook"
+)
+
+func clusterHash(installation string, cluster model.Name) string {
+	return model.Hash(installation, cluster.String())[:16]
+}
+
+// clusterLabel is on all objects of one Cluster, so that one list per kind finds
+// them. The hash is in the key because several Clusters may share a Namespace.
+func clusterLabel(installation string, cluster model.Name) string {
+	return "pushboat.dev/cluster-" + clusterHash(installation, cluster)
+}
+
+func ownerHash(owner model.Owner) string { return model.Hash(owner.String())[:12] }
+
+func isNamespace(ref model.Ref) bool { return ref.Is("", "Namespace") }
+func isCRD(ref model.Ref) bool       { return ref.Is("apiextensions.k8s.io", "CustomResourceDefinition") }
+
+// markKeys returns the annotations that hold the owner and the hash of an object.
+func markKeys(owner model.Owner, ref model.Ref) (ownerKey, hashKey string) {
+	if isNamespace(ref) {
+		return sharerPrefix + ownerHash(owner), hashAnnotation + "-" + ownerHash(owner)
+	}
+	return OwnerAnnotation, hashAnnotation
+}
+
+// managerOf gives each bundle its own fields in a Namespace, since those are shared.
+func managerOf(owner model.Owner, ref model.Ref) string {
+	if isNamespace(ref) {
+		return fieldManager + "-" + ownerHash(owner)
+	}
+	return fieldManager
+}
+
+// marked reports whether live carries the owner's mark.
+func marked(owner model.Owner, live *unstructured.Unstructured) bool {
+	if live == nil {
+		return false
+	}
+	key, _ := markKeys(owner, RefOf(live))
+	return live.GetAnnotations()[key] == owner.String()
+}
+
+func otherSharers(owner model.Owner, namespace *unstructured.Unstructured) bool {
+	for key, value := range namespace.GetAnnotations() {
+		if strings.HasPrefix(key, sharerPrefix) && value != owner.String() {
+			return true
+		}
+	}
+	return false
+}
+
+// OwnedError means that something a bundle wants belongs to another.
+type OwnedError struct {
+	What  string
+	Owner model.Owner
+	// Orphaned means that the owner's GitRepo or Cluster is no longer configured.
+	Orphaned bool
+}
+
+func (e *OwnedError) Error() string {
+	message := e.What + " belongs to " + e.Owner.Describe()
+	if e.Orphaned {
+		message += ", which is no longer configured: set helm.takeOwnership in fleet.yaml to take it over"
+	}
+	return message
+}
+
+// Adoption says which existing objects a bundle may take.
+type Adoption struct {
+	// Release is the name and namespace under which Helm or Fleet would have installed the bundle.
+	Release Release
+	// TakeOwnership admits objects that no bundle owns, or whose owner is orphaned.
+	TakeOwnership bool
+	// Orphaned tells whether a deployment's GitRepo or Cluster is no longer configured.
+	Orphaned func(model.Deployment) bool
+}
+
+// Yields returns nil if the owner named by mark has let go of what, as judged
+// by wants on its record, and an OwnedError if it has not.
+func (s *Session) Yields(ctx context.Context, a Adoption, what, mark string, wants func(*Record) bool) error {
+	other, ok := model.ParseOwner(mark)
+	if !ok || other == s.Owner {
+		return nil
+	}
+	refusal := &OwnedError{What: what, Owner: other}
+	if other.Installation != s.Owner.Installation {
+		return refusal
+	}
+	refusal.Orphaned = a.Orphaned != nil && a.Orphaned(other.Deployment)
+	if refusal.Orphaned && a.TakeOwnership {
+		return nil
+	}
+	if other.ClusterName() != s.Owner.ClusterName() {
+		return refusal // its record may be anywhere
+	}
+	record, err := s.recordOf(ctx, other, wants)
+	if err == nil && wants(record) {
+		return refusal
+	}
+	return err
+}
+
+// recordOf reads another bundle's record. A copy that refuses may be reused;
+// one that yields may be out of date, and would let an object be stolen.
+func (s *Session) recordOf(ctx context.Context, other model.Owner, wants func(*Record) bool) (*Record, error) {
+	s.mu.Lock()
+	record := s.others[other]
+	s.mu.Unlock()
+	if record != nil && wants(record) {
+		return record, nil
+	}
+	record, err := readRecord(ctx, s.Client, other)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.others == nil {
+		s.others = map[model.Owner]*Record{}
+	}
+	s.others[other] = record
+	return record, nil
+}
+
+// mayWrite returns nil if the bundle owns the live object, or may adopt it.
+func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
+	if o.live == nil || isNamespace(o.ref) {
+		return nil
+	}
+	annotations := o.live.GetAnnotations()
+	if _, ok := o.live.GetLabels()[recordLabel]; ok {
+		return fmt.Errorf("%s is one of Pushboat's records", o.ref)
+	}
+	if mark := annotations[OwnerAnnotation]; mark != "" {
+		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(o.ref) })
+	}
+	release := Release{Name: annotations[helmNameAnnotation], Namespace: annotations[helmNamespaceAnnotation]}
+	if release == a.Release || a.TakeOwnership || s.Record.Installed || o.shared {
+		return nil
+	}
+	holder := "Pushboat did not create it"
+	if release.Name != "" {
+		holder = fmt.Sprintf("belongs to the Helm release %s/%s", release.Namespace, release.Name)
+	}
+	return fmt.Errorf("%s already exists and %s: set helm.takeOwnership in fleet.yaml to adopt it", o.ref, holder)
+}

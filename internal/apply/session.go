@@ -1,0 +1,194 @@
+// Package apply writes a deployment's objects to its cluster with server-side
+// apply, and deletes the ones it no longer wants.
+//
+// Every object carries its owner's mark, and every deployment has a Record that
+// is widened before anything is applied. An object is deleted only if it is in
+// the record and still carries the mark, and only as it was last read.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+const (
+	// fieldManager owns the fields that bundles declare.
+	fieldManager = "pushboat"
+	// parallel is the number of requests that one deployment makes at once.
+	parallel = 8
+	pageSize = 500
+	// attempts bounds how often a write is tried on an object that keeps changing.
+	attempts = 6
+)
+
+// Session is one job's work on one deployment. Its methods are not for concurrent use.
+type Session struct {
+	Client *kube.Client
+	Owner  model.Owner
+	Record *Record
+	// Kept lists the objects that pruning has left in place, and Warnings all else worth telling.
+	Kept, Warnings []string
+
+	stored string // a hash of Record as the cluster has it
+
+	mu     sync.Mutex
+	others map[model.Owner]*Record
+}
+
+// Open reads a deployment's record.
+func Open(ctx context.Context, client *kube.Client, owner model.Owner) (*Session, error) {
+	record, err := readRecord(ctx, client, owner)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{Client: client, Owner: owner, Record: record, stored: model.Hash(record)}, nil
+}
+
+// Save stores the record if it has changed. It fails if someone else has
+// written the record since it was read.
+func (s *Session) Save(ctx context.Context) error {
+	hash := model.Hash(s.Record)
+	if hash == s.stored {
+		return nil
+	}
+	cm, err := encodeRecord(s.Record, s.Owner)
+	if err != nil {
+		return err
+	}
+	ctx = kube.As(ctx, "")
+	namespace := s.Client.RecordNamespace()
+	configMaps := s.Client.Core.ConfigMaps(namespace)
+	var saved *corev1.ConfigMap
+	if s.Record.Exists() {
+		saved, err = configMaps.Update(ctx, cm, metav1.UpdateOptions{FieldManager: fieldManager})
+	} else {
+		err = s.InNamespace(ctx, namespace, func() error {
+			saved, err = configMaps.Create(ctx, cm, metav1.CreateOptions{FieldManager: fieldManager})
+			return err
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("write the record: %w", err)
+	}
+	s.Record.resourceVersion, s.Record.uid, s.stored = saved.ResourceVersion, string(saved.UID), hash
+	return nil
+}
+
+// Complete records that everything staged has been applied.
+func (s *Session) Complete(ctx context.Context, applied Applied) error {
+	if s.Record.Digest == applied.Digest && s.Record.Commit != "" {
+		applied.Commit = s.Record.Commit // a new commit alone is not worth a write
+	}
+	s.Record.Installed, s.Record.Applied = true, applied
+	return s.Save(ctx)
+}
+
+// Forget deletes the record.
+func (s *Session) Forget(ctx context.Context) error {
+	if !s.Record.Exists() {
+		return nil
+	}
+	uid := types.UID(s.Record.uid)
+	err := s.Client.Core.ConfigMaps(s.Client.RecordNamespace()).Delete(kube.As(ctx, ""), recordName(s.Owner), metav1.DeleteOptions{
+		Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &s.Record.resourceVersion},
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete the record: %w", err)
+	}
+	return nil
+}
+
+// InNamespace runs write, and if that fails for want of the namespace, creates it and tries again.
+func (s *Session) InNamespace(ctx context.Context, namespace string, write func() error) error {
+	err := write()
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) || !apierrors.IsNotFound(status) {
+		return err
+	}
+	if d := status.ErrStatus.Details; d == nil || d.Kind != "namespaces" || d.Name != namespace {
+		return err
+	}
+	_, err = s.Client.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
+		metav1.CreateOptions{FieldManager: fieldManager})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create the namespace %s: %w", namespace, err)
+	}
+	return write()
+}
+
+// Get reads an object in whichever version the cluster serves. It returns nil if there is none.
+func Get(ctx context.Context, client *kube.Client, ref model.Ref) (*unstructured.Unstructured, error) {
+	for fresh := false; ; fresh = true {
+		kind, err := client.AnyKind(ctx, ref)
+		if errors.Is(err, kube.ErrNotServed) {
+			return nil, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		live, err := client.Objects(kind, ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+		switch {
+		case err == nil:
+			return live, nil
+		case !apierrors.IsNotFound(err):
+			return nil, fmt.Errorf("read %s: %w", ref, err)
+		case fresh || !apierrors.IsUnexpectedServerError(err):
+			return nil, nil
+		}
+		client.ForgetKind(ref) // the path itself is gone: the version is no longer served
+	}
+}
+
+// RefOf names an object.
+func RefOf(u *unstructured.Unstructured) model.Ref {
+	gvk := u.GroupVersionKind()
+	return model.Ref{Group: gvk.Group, Version: gvk.Version, Kind: gvk.Kind, Namespace: u.GetNamespace(), Name: u.GetName()}
+}
+
+// each runs f on every item, a few at a time, and returns the first errors in the items' order.
+func each[T any](items []T, f func(T) error) error {
+	const shown = 3
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for i, item := range items {
+		group.Go(func() error {
+			defer func() {
+				if v := recover(); v != nil {
+					errs[i] = fmt.Errorf("internal error: panic: %v", v)
+				}
+			}()
+			errs[i] = f(item)
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in errs
+	var all error
+	failed := 0
+	for _, err := range errs {
+		if err == nil {
+			continue
+		}
+		if failed++; failed == 1 {
+			all = err
+		} else if failed <= shown {
+			all = fmt.Errorf("%w; %w", all, err)
+		}
+	}
+	if failed > shown {
+		return fmt.Errorf("%w; and %d more", all, failed-shown)
+	}
+	return all
+}

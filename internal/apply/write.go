@@ -1,0 +1,169 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/pushboat/pushboat/internal/kube"
+)
+
+// absentVersion makes an apply create-only: the server ignores the version when
+// it creates an object, and no existing object has this one.
+const absentVersion = "1"
+
+// write applies one object, on condition that it is as it was when its owner
+// was checked. So two bundles that race for an object cannot both win.
+func (c *Change) write(ctx context.Context, o *object) error {
+	for attempt := 1; ; attempt++ {
+		err := c.writeOnce(ctx, o)
+		if !apierrors.IsConflict(err) || attempt == attempts {
+			return err
+		}
+		if err := c.read(ctx, o); err != nil || o.borrowed {
+			return err
+		}
+	}
+}
+
+func (c *Change) writeOnce(ctx context.Context, o *object) error {
+	if o.live != nil && o.live.GetDeletionTimestamp() != nil {
+		return errors.New("an earlier object of this name is still being deleted")
+	}
+	kind, err := c.kind(ctx, o)
+	if err != nil {
+		return err
+	}
+	if err := c.takeFields(ctx, kind, o); err != nil {
+		return err
+	}
+	send := func() error {
+		live, err := c.send(ctx, kind, o, nil)
+		if err == nil {
+			o.live = live
+		}
+		return err
+	}
+	err = c.session.InNamespace(ctx, c.set.Adoption.Release.Namespace, send)
+	switch {
+	case apierrors.IsNotFound(err):
+		c.session.Client.ForgetKind(o.ref)
+		return err
+	case o.live == nil || !isImmutable(err):
+		return err
+	case !c.set.Force:
+		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", err)
+	}
+	if refusal := c.clear(ctx, kind, o); refusal != nil {
+		return fmt.Errorf("%w. It cannot be replaced: %w", err, refusal)
+	}
+	return send()
+}
+
+// kind waits for discovery to list a kind that this very change defines.
+func (c *Change) kind(ctx context.Context, o *object) (kind kube.Kind, err error) {
+	err = Poll(ctx, settleTime, func() (string, error) {
+		kind, err = c.session.Client.Kind(ctx, o.ref)
+		if errors.Is(err, kube.ErrNotServed) && c.defines(o.ref) {
+			return fmt.Sprintf("the cluster to serve version %s of its kind", o.ref.Version), nil
+		}
+		return "", err
+	})
+	return kind, err
+}
+
+// send makes the apply request.
+func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []string) (*unstructured.Unstructured, error) {
+	body := o.want.DeepCopy()
+	body.SetResourceVersion(absentVersion)
+	if o.live != nil {
+		body.SetResourceVersion(o.live.GetResourceVersion())
+		if err := c.followAutoscaler(ctx, o, body); err != nil {
+			return nil, err
+		}
+	}
+	data, err := body.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	force := true
+	return c.session.Client.Objects(kind, o.ref.Namespace).Patch(ctx, o.ref.Name, types.ApplyPatchType, data, metav1.PatchOptions{
+		FieldManager: managerOf(c.session.Owner, o.ref), Force: &force,
+		FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
+	})
+}
+
+// immutableWords are how the API server's validators say that a field is fixed.
+var immutableWords = []string{
+	"immutable", "may not change", "cannot change", "can not be changed", "cannot be changed",
+	"may not be changed", "updates to statefulset spec", "pod updates may not",
+}
+
+func isImmutable(err error) bool {
+	return apierrors.IsInvalid(err) &&
+		slices.ContainsFunc(immutableWords, func(w string) bool { return strings.Contains(err.Error(), w) })
+}
+
+// clear deletes an object so that it can be made anew, once the server has
+// agreed that the new one is valid.
+func (c *Change) clear(ctx context.Context, kind kube.Kind, o *object) error {
+	s := c.session
+	if !marked(s.Owner, o.live) {
+		return errors.New("this bundle has not yet adopted it")
+	}
+	if reason := keepReason(s.Record.Policy, o.live); reason != "" {
+		return errors.New(reason)
+	}
+	_, err := s.Client.Objects(kind, o.ref.Namespace).Create(ctx, o.want, metav1.CreateOptions{
+		DryRun: []string{metav1.DryRunAll}, FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict,
+	})
+	// The old object still holds its ports and addresses.
+	if err != nil && !apierrors.IsAlreadyExists(err) && !strings.Contains(err.Error(), "already allocated") {
+		return err
+	}
+	if err := s.unsettle(ctx); err != nil {
+		return err
+	}
+	if err := s.delete(ctx, o.live); err != nil {
+		return err
+	}
+	uid := o.live.GetUID()
+	return Poll(ctx, settleTime, func() (string, error) {
+		if err := c.read(ctx, o); err != nil || o.live == nil || o.live.GetUID() != uid {
+			return "", err
+		}
+		return "the old object to go", nil
+	})
+}
+
+// unsettle records that the cluster no longer holds what was applied.
+func (s *Session) unsettle(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Record.Digest, s.Record.AppliedDigest = "", ""
+	return s.Save(ctx)
+}
+
+// delete deletes exactly the object that was read, and fails with a conflict if it has changed since.
+func (s *Session) delete(ctx context.Context, live *unstructured.Unstructured) error {
+	ref := RefOf(live)
+	kind, err := s.Client.Kind(ctx, ref)
+	if err != nil {
+		return err
+	}
+	uid, version, background := live.GetUID(), live.GetResourceVersion(), metav1.DeletePropagationBackground
+	err = s.Client.Objects(kind, ref.Namespace).Delete(ctx, ref.Name, metav1.DeleteOptions{
+		Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}, PropagationPolicy: &background,
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("delete %s: %w", ref, err)
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+// Package kube talks to target clusters: one client, discovery cache and
+// circuit breaker for each.
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Options apply to every cluster.
+type Options struct {
+	// Timeout is how long a read may wait for its reply to start.
+	Timeout time.Duration
+	// AllowedCommands are the exec plugins that kubeconfig Secrets may run.
+	AllowedCommands []string
+	// CrossNamespace lets a Cluster use a kubeconfig Secret of another namespace.
+	CrossNamespace bool
+}
+
+// Client reaches one cluster. Its requests obey the Caller in their context.
+type Client struct {
+	Dynamic  dynamic.Interface
+	Metadata metadata.Interface
+	Core     corev1.CoreV1Interface
+	// Server is the API server's URL.
+	Server string
+	// Namespace is for objects that name none.
+	Namespace string
+
+	discovery *discovery.DiscoveryClient
+	http      *http.Client
+	breaker   *breaker
+	kinds     kindCache
+	served    servedCache
+}
+
+// SystemNamespace holds the records of a Cluster whose kubeconfig names no namespace of its own.
+const SystemNamespace = "pushboat-system"
+
+// RecordNamespace is where this Cluster's records live.
+func (c *Client) RecordNamespace() string {
+	if c.Namespace == "default" {
+		return SystemNamespace
+	}
+	return c.Namespace
+}
+
+// LastContact is when the cluster last answered this process.
+func (c *Client) LastContact() time.Time { return c.breaker.lastContact() }
+
+// Pool makes clients, and keeps each until its kubeconfig changes.
+type Pool struct {
+	options Options
+
+	mu      sync.Mutex
+	clients map[model.Name]pooled
+}
+
+type pooled struct {
+	from   config.Kubeconfig
+	client *Client
+}
+
+// NewPool returns an empty Pool.
+func NewPool(o Options) *Pool { return &Pool{options: o, clients: map[model.Name]pooled{}} }
+
+// Get returns the client of a Cluster. It makes no request.
+func (p *Pool) Get(s *config.Snapshot, name model.Name) (*Client, error) {
+	cluster := s.Cluster(name)
+	if cluster == nil {
+		return nil, fmt.Errorf("the Cluster %s is not configured", name)
+	}
+	k, err := s.Kubeconfig(cluster, p.options.CrossNamespace)
+	if err != nil {
+		return nil, fmt.Errorf("the Cluster %s: %w", name, err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old, ok := p.clients[name]
+	if ok && bytes.Equal(old.from.Data, k.Data) && old.from.Context == k.Context && old.from.Path == k.Path {
+		return old.client, nil
+	}
+	client, err := p.connect(k)
+	if err != nil {
+		return nil, fmt.Errorf("the Cluster %s: %w", name, err)
+	}
+	if ok {
+		old.client.http.CloseIdleConnections()
+	}
+	p.clients[name] = pooled{from: k, client: client}
+	return client, nil
+}
+
+// Endpoint is a hash of where a Cluster leads. It is empty while that is
+// unknown, and does not change with credentials.
+func (p *Pool) Endpoint(s *config.Snapshot, name model.Name) string {
+	client, err := p.Get(s, name)
+	if err != nil {
+		return ""
+	}
+	return model.Hash(config.WithoutCredentials(client.Server), client.Namespace)[:16]
+}
+
+// Trim drops the clients of Clusters that are no longer configured.
+func (p *Pool) Trim(s *config.Snapshot) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, entry := range p.clients {
+		if s.Cluster(name) == nil {
+			entry.client.http.CloseIdleConnections()
+			delete(p.clients, name)
+		}
+	}
+}
+
+func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
+	cfg, namespace, err := restConfig(k, p.options.AllowedCommands)
+	if err != nil {
+		return nil, err
+	}
+	// The number of jobs per cluster bounds the load, and the server's 429s slow it.
+	cfg.QPS = -1
+	cfg.UserAgent = "pushboat"
+	cfg.WarningHandler = rest.NoWarnings{}
+	c := &Client{Server: cfg.Host, Namespace: cmp.Or(namespace, "default"), breaker: &breaker{}}
+	base, err := rest.TransportFor(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("its kubeconfig: %w", err)
+	}
+	c.http = &http.Client{Transport: &transport{
+		next: base, breaker: c.breaker, timeout: p.options.Timeout, impersonating: cfg.Impersonate.UserName != "",
+	}}
+	if c.Dynamic, err = dynamic.NewForConfigAndClient(cfg, c.http); err != nil {
+		return nil, err
+	}
+	if c.Metadata, err = metadata.NewForConfigAndClient(cfg, c.http); err != nil {
+		return nil, err
+	}
+	if c.Core, err = corev1.NewForConfigAndClient(cfg, c.http); err != nil {
+		return nil, err
+	}
+	c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(cfg, c.http)
+	return c, err
+}
+
+// Endpoints holds the Endpoint of each Cluster in a namespace, by name.
+func (p *Pool) Endpoints(s *config.Snapshot, namespace string) map[string]string {
+	endpoints := map[string]string{}
+	for _, cluster := range s.Namespace(namespace).Clusters {
+		endpoints[cluster.Name] = p.Endpoint(s, cluster.Key())
+	}
+	return endpoints
+}

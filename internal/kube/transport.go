@@ -1,0 +1,140 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Caller is who makes the requests under a context.
+type Caller struct {
+	// Lease is asked before every write, and refuses it with an error. Without
+	// one, all writes are refused.
+	Lease func() error
+	// User, if set, is impersonated.
+	User string
+}
+
+type callerKey struct{}
+
+// WithCaller returns a context whose requests are made for c.
+func WithCaller(ctx context.Context, c Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, c)
+}
+
+// As returns a context whose requests impersonate user, or nobody if that is empty.
+func As(ctx context.Context, user string) context.Context {
+	c, _ := ctx.Value(callerKey{}).(Caller)
+	c.User = user
+	return WithCaller(ctx, c)
+}
+
+const (
+	// admissionTime is the longest that admission webhooks may add to a write.
+	admissionTime = 30 * time.Second
+	// bodyTime is how long a reply may take once it has started.
+	bodyTime = time.Minute
+)
+
+// transport enforces the lease, timeouts and the circuit breaker on every request.
+type transport struct {
+	next          http.RoundTripper
+	breaker       *breaker
+	timeout       time.Duration
+	impersonating bool // the kubeconfig itself impersonates someone
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	caller, _ := req.Context().Value(callerKey{}).(Caller)
+	attempt, err := t.breaker.admit(req.Context())
+	if err == nil {
+		defer attempt.end()
+		err = t.permit(req, caller)
+	}
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, err
+	}
+
+	timeout := t.timeout
+	if req.Method != http.MethodGet {
+		timeout += admissionTime
+	}
+	ctx, cancel := context.WithCancelCause(req.Context())
+	timer := time.AfterFunc(timeout, func() { cancel(errTimeout) })
+	stop := func() { timer.Stop(); cancel(nil) }
+	out := req.Clone(ctx)
+	if caller.User != "" {
+		out.Header.Set("Impersonate-User", caller.User)
+	}
+
+	resp, err := t.next.RoundTrip(out)
+	if err != nil {
+		defer stop()
+		if req.Context().Err() != nil {
+			return nil, context.Cause(req.Context())
+		}
+		if errors.Is(context.Cause(ctx), errTimeout) {
+			err = fmt.Errorf("no answer within %s", timeout)
+		}
+		return nil, attempt.failed(err, 0)
+	}
+	if err := judge(attempt, req, resp); err != nil {
+		_ = resp.Body.Close()
+		stop()
+		return nil, err
+	}
+	timer.Reset(bodyTime)
+	resp.Body = &closingBody{ReadCloser: resp.Body, closed: stop}
+	return resp, nil
+}
+
+var errTimeout = errors.New("the cluster's reply took too long")
+
+func (t *transport) permit(req *http.Request, caller Caller) error {
+	switch {
+	case caller.User != "" && t.impersonating:
+		return errors.New("the kubeconfig impersonates a user, so no service account can be")
+	case req.Method == http.MethodGet || req.URL.Query().Has("dryRun"):
+		return nil
+	case caller.Lease == nil:
+		return errors.New("refused to write without a lease")
+	default:
+		return caller.Lease()
+	}
+}
+
+// judge returns an error for a reply that shows the whole cluster to be unusable.
+func judge(a *attempt, req *http.Request, resp *http.Response) error {
+	switch resp.StatusCode {
+	case http.StatusUnauthorized:
+		return a.failed(errors.New("it rejects the kubeconfig's credentials (401 Unauthorized); they may have expired"), 0)
+	case http.StatusTooManyRequests:
+		seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+		return a.throttled(time.Duration(seconds) * time.Second)
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		// Under /apis, this may be only an extension server that is down.
+		if req.Method == http.MethodGet && !strings.Contains(req.URL.Path, "/apis/") {
+			return a.failed(fmt.Errorf("it answers %s", resp.Status), 0)
+		}
+	}
+	a.succeeded()
+	return nil
+}
+
+type closingBody struct {
+	io.ReadCloser
+	closed func()
+}
+
+func (b *closingBody) Close() error {
+	defer b.closed()
+	return b.ReadCloser.Close()
+}
