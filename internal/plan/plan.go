@@ -1,0 +1,189 @@
+// Package plan decides which bundle goes to which cluster, with which options,
+// and whether yet. It does no I/O.
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Input is one GitRepo's configuration, bundles and state.
+type Input struct {
+	Now time.Time
+	// Repo is nil if the GitRepo has vanished; Scan is then empty.
+	Repo      *config.Repo
+	Namespace *config.Namespace
+	// Endpoints holds model.Desired.Endpoint for each Cluster, by name.
+	Endpoints map[string]string
+	// Unchecked names a Cluster whose records have not been looked for yet, if there is one.
+	Unchecked string
+
+	Commit string
+	Scan   bundle.Scan
+
+	Previous model.Plan
+	Desired  map[model.Slot]model.Desired
+	Observed map[model.Slot]model.Observed
+	// Approved holds the generation of each removal that a person has asked for.
+	Approved map[model.Slot]int64
+
+	Safety Safety
+}
+
+// Safety holds the brakes on removal.
+type Safety struct {
+	// Delay is how long a removal waits unless a commit asked for it, in case
+	// the configuration was only half-written.
+	Delay time.Duration
+	// A removal of more than MassCount deployments that is also more than
+	// MassPercent of the GitRepo's needs approval.
+	MassCount, MassPercent int
+}
+
+// Output is the new plan.
+type Output struct {
+	// Desired replaces the old entries. A deployment that it lacks is forgotten.
+	Desired map[model.Slot]model.Desired
+	// Specs holds the JSON of each Spec that Desired names, by hash.
+	Specs map[string][]byte
+	// Errors are faults of the GitRepo as a whole.
+	Errors, Warnings []string
+}
+
+type planner struct {
+	Input
+	out        Output
+	generation int64
+	matcher    *Matcher
+	clusters   map[string]*config.Cluster
+	targets    []v1alpha1.Target
+	targeted   map[string]bool // by cluster
+	idleTarget string          // describes a target that matches no cluster
+}
+
+// Make plans one GitRepo.
+func Make(in Input) Output {
+	p := &planner{
+		Input:      in,
+		out:        Output{Desired: map[model.Slot]model.Desired{}, Specs: map[string][]byte{}},
+		generation: in.Now.UnixMilli(), // so that it does not start again when state is lost
+		matcher:    NewMatcher(in.Namespace.Groups),
+		clusters:   map[string]*config.Cluster{}, targeted: map[string]bool{},
+	}
+	for _, d := range in.Desired {
+		p.generation = max(p.generation, d.Generation+1)
+	}
+	for _, cluster := range in.Namespace.Clusters {
+		p.clusters[cluster.Name] = cluster
+	}
+	if in.Repo != nil {
+		p.chooseClusters()
+		for i := range in.Scan.Bundles {
+			p.place(&in.Scan.Bundles[i])
+		}
+	}
+	p.retire()
+	p.gatePruning()
+	return p.out
+}
+
+func (p *planner) chooseClusters() {
+	p.targets = targetsOf(p.Repo, p.Namespace)
+	for name, cluster := range p.clusters {
+		if p.matcher.Any(p.targets, cluster.Cluster) {
+			p.targeted[name] = true
+		}
+	}
+	p.idleTarget = p.matcher.idle(p.targets, p.Namespace.Clusters)
+	switch {
+	case len(p.targeted) == 0 && len(p.Repo.Spec.Targets) == 0:
+		p.fail("no cluster matches: the GitRepo has no targets, and the default %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
+	case len(p.targeted) == 0:
+		p.fail("no cluster matches: target %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
+	case p.idleTarget != "":
+		p.out.Warnings = append(p.out.Warnings, fmt.Sprintf("target %s matches no cluster", p.idleTarget))
+	}
+}
+
+func (p *planner) fail(format string, args ...any) {
+	p.out.Errors = append(p.out.Errors, fmt.Sprintf(format, args...))
+}
+
+// place plans a bundle on each cluster that is to have it.
+func (p *planner) place(b *bundle.Bundle) {
+	for name := range p.targeted {
+		cluster := p.clusters[name].Cluster
+		d := model.Desired{Action: model.Deploy, Dir: b.Dir, Endpoint: p.Endpoints[name]}
+		if len(b.Errors) > 0 {
+			d.Digest = model.Hash("broken", b.Content, b.Errors)
+			d.Hold = &model.Condition{State: model.Failed, Message: model.Clip(b.Errors[0].Error())}
+		} else {
+			spec, paused := specFor(p.Repo.Spec, b, cluster)
+			d.Spec = store(&p.out, spec)
+			d.Digest = model.Hash(d.Spec, d.Context)
+			d.Hold = p.pause(cluster, paused)
+		}
+		p.set(model.Slot{Cluster: name, Bundle: b.Name}, d)
+	}
+}
+
+func (p *planner) pause(cluster *v1alpha1.Cluster, bundlePaused bool) *model.Condition {
+	var what string
+	switch {
+	case p.Repo.Spec.Paused:
+		what = "the GitRepo"
+	case cluster.Spec.Paused:
+		what = "the Cluster"
+	case bundlePaused:
+		what = "the bundle"
+	default:
+		return nil
+	}
+	return &model.Condition{State: model.Paused, Message: "a change is held, as " + what + " is paused"}
+}
+
+// set adds an entry, giving it a new generation if it asks for something new.
+func (p *planner) set(slot model.Slot, d model.Desired) {
+	old, had := p.Desired[slot]
+	d.Generation, d.Commit, d.Since = p.generation, p.Commit, p.generation
+	switch {
+	case had && old.Action == d.Action && old.Digest == d.Digest && old.Endpoint == d.Endpoint:
+		d.Generation, d.Commit, d.Since = old.Generation, old.Commit, old.Since
+	case had && !p.Observed[slot].Settled(old):
+		d.Since = old.Since
+	}
+	p.out.Desired[slot] = d
+}
+
+// gatePruning lets a bundle delete what it has dropped only when every sibling
+// that changed along with it has applied, since one of them may adopt the objects.
+func (p *planner) gatePruning() {
+	newestUnapplied := map[string]model.Slot{} // by cluster
+	for slot, d := range p.out.Desired {
+		if d.Action != model.Deploy || p.Observed[slot].Applied(d) {
+			continue
+		}
+		other, ok := newestUnapplied[slot.Cluster]
+		if g := p.out.Desired[other].Generation; !ok || d.Generation > g || (d.Generation == g && slot.Compare(other) < 0) {
+			newestUnapplied[slot.Cluster] = slot
+		}
+	}
+	for slot, d := range p.out.Desired {
+		o := p.Observed[slot]
+		if o.Dropped == 0 || o.Generation != d.Generation || (d.Action != model.Remove && !o.Applied(d)) {
+			continue
+		}
+		sibling, contested := newestUnapplied[slot.Cluster]
+		if contested && p.out.Desired[sibling].Generation >= d.Since {
+			d.Prune.After = sibling.Bundle
+		} else {
+			d.Prune = model.Prune{Allowed: true, Contested: contested}
+		}
+		p.out.Desired[slot] = d
+	}
+}

@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// retire plans the deployments that exist, or may, and are no longer wanted.
+func (p *planner) retire() {
+	existing := map[model.Slot]bool{}
+	for slot := range p.Desired {
+		existing[slot] = true
+	}
+	for slot := range p.Observed {
+		existing[slot] = true
+	}
+	var removable []model.Slot
+	for _, slot := range slices.SortedFunc(maps.Keys(existing), model.Slot.Compare) {
+		if _, wanted := p.out.Desired[slot]; wanted || p.gone(slot) {
+			continue
+		}
+		old := p.Desired[slot]
+		switch doubt := p.doubt(slot); {
+		case p.clusters[slot.Cluster] == nil:
+			p.orphan(slot, "its Cluster is no longer configured")
+		case old.Approved || (old.Action != model.Deploy && old.Generation > 0 && p.Approved[slot] == old.Generation):
+			p.retired(slot, model.Desired{Action: model.Remove, Approved: true})
+		case p.Repo == nil:
+			p.orphan(slot, "its GitRepo is no longer configured")
+		case doubt != "":
+			p.retired(slot, model.Desired{Action: model.Keep, Hold: &model.Condition{
+				State: model.Waiting, Message: "no longer wanted, but not removed while " + doubt,
+			}})
+		default:
+			removable = append(removable, slot)
+		}
+	}
+	p.remove(removable)
+}
+
+// gone reports whether a deployment has left no trace to be looked after.
+func (p *planner) gone(slot model.Slot) bool {
+	old, o := p.Desired[slot], p.Observed[slot]
+	if p.clusters[slot.Cluster] == nil {
+		// Giving up on a cluster that cannot be reached only takes it off the list.
+		return !o.Recorded || (old.Action == model.Orphan && p.Approved[slot] == old.Generation)
+	}
+	return model.Gone(old, o)
+}
+
+// doubt says why a deployment's being unwanted may be a mistake, or returns ""
+// if there is positive evidence that it should go.
+func (p *planner) doubt(slot model.Slot) string {
+	if p.Repo == nil {
+		return ""
+	}
+	_, listed := slices.BinarySearchFunc(p.Scan.Bundles, slot.Bundle, func(b bundle.Bundle, name string) int {
+		return cmp.Compare(b.Name, name)
+	})
+	switch {
+	case !listed && len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0:
+		return ""
+	case !p.targeted[slot.Cluster] && p.idleTarget == "":
+		return ""
+	case !p.targeted[slot.Cluster]:
+		return "target " + p.idleTarget + " matches no cluster"
+	default:
+		return "the repository's bundles cannot all be read"
+	}
+}
+
+// remove plans removals for which there is evidence, under the brakes of Safety.
+func (p *planner) remove(slots []model.Slot) {
+	installed, going := 0, 0
+	for _, o := range p.Observed {
+		if o.Recorded {
+			installed++
+		}
+	}
+	for _, slot := range slots {
+		if p.Observed[slot].Recorded {
+			going++
+		}
+	}
+	mass := going > p.Safety.MassCount && going*100 > installed*p.Safety.MassPercent
+	byCommit := p.Repo != nil && p.Previous.Config == p.Repo.PlanHash && p.Previous.Commit != p.Commit
+
+	for _, slot := range slots {
+		old, planned := p.Desired[slot]
+		d := model.Desired{Action: model.Remove}
+		due := old.RemoveAt
+		if due.IsZero() {
+			if due = p.Now; !planned || !byCommit {
+				due = p.Now.Add(p.Safety.Delay)
+			}
+		}
+		switch {
+		case old.Action == model.Remove && old.Hold == nil: // under way
+		case mass || old.Action == model.Remove || p.Observed[slot].RemovalHeld:
+			d.Hold = &model.Condition{State: model.Waiting, Message: fmt.Sprintf(
+				"%d of %d deployments would be uninstalled: run `pushboat approve %s` if that is meant", going, installed, p.Repo.Key())}
+		case p.Unchecked != "":
+			d = postponed(due, "to be removed once the records of Cluster "+p.Unchecked+" have been read")
+		case due.After(p.Now):
+			d = postponed(due, "to be removed at "+due.UTC().Format(time.RFC3339)+", unless it is wanted again by then")
+		}
+		p.retired(slot, d)
+	}
+}
+
+func postponed(due time.Time, message string) model.Desired {
+	return model.Desired{Action: model.Keep, RemoveAt: due, Hold: &model.Condition{State: model.Pending, Message: message}}
+}
+
+func (p *planner) orphan(slot model.Slot, reason string) {
+	p.retired(slot, model.Desired{Action: model.Orphan, Hold: &model.Condition{State: model.Waiting, Message: reason}})
+}
+
+func (p *planner) retired(slot model.Slot, d model.Desired) {
+	d.Dir, d.Endpoint = cmp.Or(p.Desired[slot].Dir, p.Observed[slot].Dir), p.Endpoints[slot.Cluster]
+	p.set(slot, d)
+}

@@ -1,0 +1,215 @@
+package resync
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+const (
+	// Each tick notices whether Redis has lost everything; each sweep, whether it has lost anything.
+	tickEvery  = time.Second
+	sweepEvery = 10 * time.Second
+	// spacing is the mean gap between jobs that are revived together.
+	spacing = 10 * time.Millisecond
+	// staleFor is how long a worker remembers that others held a newer
+	// configuration, once Redis no longer says so.
+	staleFor = 10 * time.Second
+)
+
+// ErrStale is why a worker with an outdated configuration takes no jobs.
+var ErrStale = errors.New("another worker holds a newer configuration, so this one takes no jobs until it has the same")
+
+// Sweeper queues whatever the configuration asks for and the stored state does
+// not reflect, and whatever has no job and no due time. Every worker runs one.
+type Sweeper struct {
+	Config   *config.Live
+	Queue    *queue.Queue
+	Store    *state.Store
+	Clusters *kube.Pool
+	Log      *slog.Logger
+
+	stale atomic.Pointer[staleness]
+	lost  atomic.Bool
+	swept *config.Snapshot
+}
+
+type staleness struct {
+	hash string
+	at   time.Time
+}
+
+// Stale reports whether this worker's configuration is known to be outdated.
+func (s *Sweeper) Stale() bool { return s.outdated(s.Config.Current()) }
+
+func (s *Sweeper) outdated(snapshot *config.Snapshot) bool {
+	stale := s.stale.Load()
+	return stale != nil && stale.hash == snapshot.Hash && time.Since(stale.at) < staleFor
+}
+
+// Agree returns ErrStale if working from snapshot could undo another worker's work.
+func (s *Sweeper) Agree(ctx context.Context, snapshot *config.Snapshot) error {
+	agreement, err := s.Store.Agree(ctx, snapshot.Hash, snapshot.Modified)
+	if err != nil {
+		return err
+	}
+	if agreement == state.First {
+		s.lost.Store(true)
+	}
+	if agreement == state.Stale {
+		if !s.outdated(snapshot) && snapshot == s.Config.Current() {
+			s.Log.Warn(ErrStale.Error())
+		}
+		s.stale.Store(&staleness{hash: snapshot.Hash, at: time.Now()})
+	}
+	if s.outdated(snapshot) {
+		return ErrStale
+	}
+	return nil
+}
+
+// Run sweeps at once, on every change of the configuration, and periodically, until ctx ends.
+func (s *Sweeper) Run(ctx context.Context) {
+	changed := make(chan struct{}, 1)
+	s.Config.OnChange(func(*config.Snapshot) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	var last time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-ticker.C:
+		}
+		snapshot := s.Config.Current()
+		if s.Agree(ctx, snapshot) != nil {
+			continue // the runner reports Redis' failures
+		}
+		if s.lost.Swap(false) || snapshot != s.swept || time.Since(last) >= sweepEvery {
+			if err := s.sweep(ctx, snapshot); err != nil {
+				s.lost.Store(true)
+				s.Log.Debug("sweep failed", "error", err)
+				continue
+			}
+			s.swept, last = snapshot, time.Now()
+		}
+	}
+}
+
+func (s *Sweeper) sweep(ctx context.Context, snapshot *config.Snapshot) error {
+	s.Clusters.Trim(snapshot)
+	return errors.Join(s.sweepClusters(ctx, snapshot), s.sweepRepos(ctx, snapshot))
+}
+
+func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) error {
+	checks, err := s.Store.Checks(ctx)
+	if err != nil {
+		return err
+	}
+	var tx queue.Tx
+	for _, name := range snapshot.ClusterNames() {
+		check, checked := checks[name]
+		delete(checks, name)
+		if !checked || check.Endpoint != s.Clusters.Endpoint(snapshot, name) || (check.Failure != nil && s.secretsChanged(snapshot)) {
+			tx.Add(queue.Background, state.CheckKey(name))
+		} else {
+			tx.Revive(queue.Background, state.CheckKey(name))
+		}
+	}
+	for vanished := range checks {
+		tx.Add(queue.Background, state.CheckKey(vanished))
+	}
+	return s.Queue.Commit(ctx, &tx)
+}
+
+// secretsChanged is true after any change: a failure may have been mended by it.
+func (s *Sweeper) secretsChanged(snapshot *config.Snapshot) bool {
+	return s.swept != nil && s.swept != snapshot
+}
+
+func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) error {
+	names, err := s.Store.Known(ctx)
+	if err != nil {
+		return err
+	}
+	names = append(names, snapshot.RepoNames()...)
+	slices.SortFunc(names, model.Name.Compare)
+	names = slices.Compact(names)
+	heads, err := s.Store.Heads(ctx, names)
+	if err != nil {
+		return err
+	}
+
+	var tx queue.Tx
+	var polls, plans []string
+	endpoints := map[string]string{} // by namespace
+	for i, name := range names {
+		repo, h := snapshot.Repo(name), heads[i]
+		if _, ok := endpoints[name.Namespace]; !ok {
+			endpoints[name.Namespace] = model.Hash(s.Clusters.Endpoints(snapshot, name.Namespace))
+		}
+		if s.mustFetch(snapshot, name, h) {
+			tx.Add(queue.Changes, state.FetchKey(name))
+		} else if repo != nil && (!repo.Spec.DisablePolling || h.Source.Spec == "" || h.Source.Failure != nil) {
+			polls = append(polls, state.FetchKey(name))
+		}
+		if mustPlan(repo, h, endpoints[name.Namespace]) {
+			tx.Add(queue.Changes, state.PlanKey(name))
+		} else if repo == nil || h.HasScan {
+			plans = append(plans, state.PlanKey(name))
+		}
+	}
+	if err := s.Queue.Commit(ctx, &tx); err != nil {
+		return err
+	}
+	return errors.Join(s.revive(ctx, polls), s.revive(ctx, plans))
+}
+
+// mustFetch reports whether a GitRepo must be looked at now, whatever is due.
+func (s *Sweeper) mustFetch(snapshot *config.Snapshot, name model.Name, h state.Head) bool {
+	repo := snapshot.Repo(name)
+	switch {
+	case repo == nil:
+		return h.Source.Spec != ""
+	case h.Source.Spec == "":
+		// Without state it is new, or Redis was lost. Only the first is urgent.
+		return s.swept != nil && s.swept.Repo(name) == nil
+	case h.Source.Spec != repo.SourceHash || h.Source.Schedule != repo.ScheduleHash:
+		return true
+	case h.Source.Failure != nil:
+		return s.secretsChanged(snapshot)
+	default:
+		return !h.HasScan
+	}
+}
+
+func mustPlan(repo *config.Repo, h state.Head, endpoints string) bool {
+	if repo == nil {
+		return h.Plan.Config != "" || h.Plan.Endpoints != endpoints
+	}
+	return h.HasScan && (h.Plan.Config != repo.PlanHash || h.Plan.Endpoints != endpoints ||
+		h.Plan.Scan != h.Source.Scan || h.Plan.Entries != h.Entries)
+}
+
+// revive spreads the forgotten jobs out, so that a restart or the loss of Redis is no storm.
+func (s *Sweeper) revive(ctx context.Context, keys []string) error {
+	window := min(time.Duration(max(len(keys)-10, 0))*spacing, withoutWebhooks/2)
+	_, err := s.Queue.Revive(ctx, queue.Background, keys, func() time.Duration { return rand.N(window + 1) })
+	return err
+}

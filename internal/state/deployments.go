@@ -1,0 +1,218 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+)
+
+// Deployments are the plans and observations of one GitRepo.
+type Deployments struct {
+	Desired  map[model.Slot]model.Desired
+	Observed map[model.Slot]model.Observed
+}
+
+func readDeployments(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Deployments {
+	desired, observed := p.HGetAll(ctx, key(desiredKind, repo)), p.HGetAll(ctx, key(observedKind, repo))
+	return func() Deployments {
+		return Deployments{Desired: bySlot[model.Desired](desired.Val()), Observed: bySlot[model.Observed](observed.Val())}
+	}
+}
+
+func bySlot[T any](fields map[string]string) map[model.Slot]T {
+	values := make(map[model.Slot]T, len(fields))
+	for field, text := range fields {
+		slot, named := model.ParseSlot(field)
+		if value, ok := decode[T](text); ok && named {
+			values[slot] = value
+		}
+	}
+	return values
+}
+
+// Repo is all that the status of a GitRepo is made from, at one moment.
+type Repo struct {
+	Head
+	Deployments
+	// Kept says what pruning has lately left in place.
+	Kept []string
+}
+
+// Repo reads the state of one GitRepo.
+func (s *Store) Repo(ctx context.Context, repo model.Name) (Repo, error) {
+	var head func() Head
+	var deployments func() Deployments
+	var kept *redis.StringSliceCmd
+	err := s.together(ctx, func(p redis.Pipeliner) {
+		head, deployments = readHead(ctx, p, repo), readDeployments(ctx, p, repo)
+		kept = p.LRange(ctx, key(keptKind, repo), 0, -1)
+	})
+	if err != nil {
+		return Repo{}, err
+	}
+	return Repo{Head: head(), Deployments: deployments(), Kept: kept.Val()}, nil
+}
+
+// Planning is all that the plan job reads, at one moment.
+type Planning struct {
+	Fetched
+	Deployments
+	// Specs are the hashes of the stored specs.
+	Specs []string
+	// Approved holds the generation of each removal that a person has approved.
+	Approved map[model.Slot]int64
+}
+
+// Planning reads the input of a GitRepo's plan job.
+func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error) {
+	var fetched func() Fetched
+	var deployments func() Deployments
+	var specs *redis.StringSliceCmd
+	var approved *redis.MapStringStringCmd
+	err := s.together(ctx, func(p redis.Pipeliner) {
+		fetched, deployments = readFetched(ctx, p, repo), readDeployments(ctx, p, repo)
+		specs, approved = p.HKeys(ctx, key(specsKind, repo)), p.HGetAll(ctx, key(approvedKind, repo))
+	})
+	if err != nil {
+		return Planning{}, err
+	}
+	return Planning{Fetched: fetched(), Deployments: deployments(), Specs: specs.Val(), Approved: bySlot[int64](approved.Val())}, nil
+}
+
+// PutPlan stores the summary of a planning.
+func PutPlan(tx *queue.Tx, repo model.Name, plan model.Plan) {
+	tx.Do("HSET", key(repoKind, repo), planField, encode(plan))
+	tx.Do("SADD", reposKey, repo.String())
+}
+
+// DeletePlan forgets a GitRepo that has vanished and left nothing behind.
+func DeletePlan(tx *queue.Tx, repo model.Name) {
+	tx.Do("HDEL", key(repoKind, repo), planField)
+	tx.Do("DEL", key(desiredKind, repo), key(specsKind, repo), key(approvedKind, repo), key(keptKind, repo))
+	tx.Do("SREM", reposKey, repo.String())
+}
+
+// ResetDesired drops every plan of a GitRepo, so that damaged ones go too.
+func ResetDesired(tx *queue.Tx, repo model.Name) { tx.Do("DEL", key(desiredKind, repo)) }
+
+// PutDesired stores the plan for one deployment.
+func PutDesired(tx *queue.Tx, d model.Deployment, desired model.Desired) {
+	tx.Do("HSET", key(desiredKind, d.Repo), d.Slot.String(), encode(desired))
+}
+
+// DeleteDeployment forgets a deployment of which its cluster has no trace.
+func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
+	tx.Do("HDEL", key(desiredKind, d.Repo), d.Slot.String())
+	tx.Do("HDEL", key(observedKind, d.Repo), d.Slot.String())
+	tx.Do("DEL", redoKey(d))
+}
+
+// PutObserved stores what a deploy job saw.
+func PutObserved(tx *queue.Tx, d model.Deployment, observed model.Observed) {
+	tx.Do("HSET", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
+}
+
+// PutFound stores what a record says, unless the deployment has been observed.
+func PutFound(tx *queue.Tx, d model.Deployment, observed model.Observed) {
+	tx.Do("HSETNX", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
+	tx.Do("SADD", reposKey, d.Repo.String())
+}
+
+// PutSpec stores a part of a digest under its hash.
+func PutSpec(tx *queue.Tx, repo model.Name, hash string, spec []byte) {
+	tx.Do("HSET", key(specsKind, repo), hash, string(spec))
+}
+
+// DeleteSpec forgets a part of a digest.
+func DeleteSpec(tx *queue.Tx, repo model.Name, hash string) {
+	tx.Do("HDEL", key(specsKind, repo), hash)
+}
+
+// Spec decodes a part of a digest, and reports whether it was there and whole.
+func Spec[T any](ctx context.Context, s *Store, repo model.Name, hash string) (spec T, ok bool, err error) {
+	text, err := s.rdb.HGet(ctx, key(specsKind, repo), hash).Result()
+	if spec, ok = decode[T](text); !ok {
+		return spec, false, failure(err)
+	}
+	return spec, model.Hash(json.RawMessage(text)) == hash, nil
+}
+
+// Approve lets one generation of a deployment be removed.
+func Approve(tx *queue.Tx, d model.Deployment, generation int64) {
+	tx.Do("HSET", key(approvedKind, d.Repo), d.Slot.String(), strconv.FormatInt(generation, 10))
+}
+
+// DeleteApproval forgets an approval that has been used, or outdated.
+func DeleteApproval(tx *queue.Tx, d model.Deployment) {
+	tx.Do("HDEL", key(approvedKind, d.Repo), d.Slot.String())
+}
+
+const maxKept = 50
+
+// NoteKept reports an object that pruning left in place.
+func NoteKept(tx *queue.Tx, repo model.Name, note string) {
+	tx.Do("LPUSH", key(keptKind, repo), note)
+	tx.Do("LTRIM", key(keptKind, repo), "0", strconv.Itoa(maxKept-1))
+}
+
+// Deployment is the state of one deployment.
+type Deployment struct {
+	Desired  model.Desired
+	Observed model.Observed
+	// Planned and Seen say whether Desired and Observed are stored.
+	Planned, Seen bool
+	Redos         []Redo
+}
+
+// Redo asks for a full re-apply, after a worker lost its lease while writing.
+type Redo struct {
+	// ID makes each request distinct.
+	ID string `json:"id"`
+	// Objects are those that the worker may have written.
+	Objects []model.Ref `json:"objects,omitempty"`
+}
+
+func redoKey(d model.Deployment) string { return queue.Prefix + "redo:" + d.String() }
+
+// PutRedo stores a request for a full re-apply.
+func PutRedo(tx *queue.Tx, d model.Deployment, redo Redo) { tx.Do("SADD", redoKey(d), encode(redo)) }
+
+// DeleteRedo forgets a request that has been served.
+func DeleteRedo(tx *queue.Tx, d model.Deployment, redo Redo) { tx.Do("SREM", redoKey(d), encode(redo)) }
+
+// Deployments reads the state of each deployment.
+func (s *Store) Deployments(ctx context.Context, ids ...model.Deployment) ([]Deployment, error) {
+	type reply struct {
+		desired, observed *redis.StringCmd
+		redos             *redis.StringSliceCmd
+	}
+	replies := make([]reply, len(ids))
+	err := s.together(ctx, func(p redis.Pipeliner) {
+		for i, d := range ids {
+			replies[i] = reply{
+				desired:  p.HGet(ctx, key(desiredKind, d.Repo), d.Slot.String()),
+				observed: p.HGet(ctx, key(observedKind, d.Repo), d.Slot.String()),
+				redos:    p.SMembers(ctx, redoKey(d)),
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	all := make([]Deployment, len(ids))
+	for i, r := range replies {
+		all[i].Desired, all[i].Planned = decode[model.Desired](r.desired.Val())
+		all[i].Observed, all[i].Seen = decode[model.Observed](r.observed.Val())
+		for _, text := range r.redos.Val() {
+			if redo, ok := decode[Redo](text); ok {
+				all[i].Redos = append(all[i].Redos, redo)
+			}
+		}
+	}
+	return all, nil
+}

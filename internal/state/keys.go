@@ -1,0 +1,36 @@
+package state
+
+import (
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// JobKind starts the key of a job.
+type JobKind string
+
+// The kinds of job.
+const (
+	FetchJob  JobKind = "fetch"
+	PlanJob   JobKind = "plan"
+	DeployJob JobKind = "deploy"
+	CheckJob  JobKind = "check"
+)
+
+// FetchKey is the job that reads a GitRepo's ref and bundles.
+func FetchKey(repo model.Name) string { return string(FetchJob) + ":" + repo.String() }
+
+// PlanKey is the job that decides which of a GitRepo's bundles go where.
+func PlanKey(repo model.Name) string { return string(PlanJob) + ":" + repo.String() }
+
+// DeployKey is the job that makes one deployment match its plan.
+func DeployKey(d model.Deployment) string { return string(DeployJob) + ":" + d.String() }
+
+// CheckKey is the job that looks for changes on a Cluster.
+func CheckKey(cluster model.Name) string { return string(CheckJob) + ":" + cluster.String() }
+
+// SplitKey returns a job's kind and the name of its subject.
+func SplitKey(key string) (JobKind, string) {
+	kind, subject, _ := strings.Cut(key, ":")
+	return JobKind(kind), subject
+}

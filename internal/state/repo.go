@@ -1,0 +1,163 @@
+package state
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+)
+
+// Head is the small part of a GitRepo's state. What is missing is zero.
+type Head struct {
+	Source model.Source
+	Plan   model.Plan
+	// HookAt is when a verified webhook last announced its ref.
+	HookAt time.Time
+	// HasScan and Entries show the loss of the larger parts.
+	HasScan bool
+	Entries int
+}
+
+// readHead queues the reads of a Head, and returns what decodes their replies.
+func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Head {
+	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField)
+	hasScan := p.HExists(ctx, key(repoKind, repo), scanField)
+	entries := p.HLen(ctx, key(desiredKind, repo))
+	return func() Head {
+		text := func(i int) string { s, _ := fields.Val()[i].(string); return s }
+		h := Head{HasScan: hasScan.Val(), Entries: int(entries.Val())}
+		h.Source, _ = decode[model.Source](text(0))
+		h.Plan, _ = decode[model.Plan](text(1))
+		h.HookAt, _ = decode[time.Time](text(2))
+		return h
+	}
+}
+
+// Heads reads the Head of each GitRepo.
+func (s *Store) Heads(ctx context.Context, repos []model.Name) ([]Head, error) {
+	heads := make([]Head, 0, len(repos))
+	for batch := range slices.Chunk(repos, 200) {
+		var replies []func() Head
+		err := s.together(ctx, func(p redis.Pipeliner) {
+			for _, repo := range batch {
+				replies = append(replies, readHead(ctx, p, repo))
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, reply := range replies {
+			heads = append(heads, reply())
+		}
+	}
+	return heads, nil
+}
+
+// Known lists the GitRepos that have state, whether or not they are still configured.
+func (s *Store) Known(ctx context.Context) ([]model.Name, error) {
+	members, err := s.rdb.SMembers(ctx, reposKey).Result()
+	var names []model.Name
+	for _, member := range members {
+		if name, ok := model.ParseName(member); ok {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, model.Name.Compare)
+	return names, failure(err)
+}
+
+// Scan is a GitRepo's bundles at one commit.
+type Scan struct {
+	Commit string `json:"commit"`
+	// Spec is the SourceHash of the GitRepo that it was made for.
+	Spec string `json:"spec"`
+	bundle.Scan
+}
+
+// Fetched is what a GitRepo's fetch job has stored.
+type Fetched struct {
+	Head
+	// Scan is nil unless it is whole, and the one that Source names.
+	Scan *Scan
+}
+
+func readFetched(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Fetched {
+	head, text := readHead(ctx, p, repo), p.HGet(ctx, key(repoKind, repo), scanField)
+	return func() Fetched {
+		f := Fetched{Head: head()}
+		if scan, ok := decode[Scan](text.Val()); ok && model.Hash(text.Val()) == f.Source.Scan {
+			f.Scan = &scan
+		}
+		return f
+	}
+}
+
+// Fetched reads what a GitRepo's fetch job has stored, and the hashes of its stored contents.
+func (s *Store) Fetched(ctx context.Context, repo model.Name) (f Fetched, contents []string, err error) {
+	var fetched func() Fetched
+	var hashes *redis.StringSliceCmd
+	err = s.together(ctx, func(p redis.Pipeliner) {
+		fetched, hashes = readFetched(ctx, p, repo), p.HKeys(ctx, key(contentsKind, repo))
+	})
+	if err != nil {
+		return Fetched{}, nil, err
+	}
+	return fetched(), hashes.Val(), nil
+}
+
+// PutSource stores the result of a look at git.
+func PutSource(tx *queue.Tx, repo model.Name, source model.Source) {
+	tx.Do("HSET", key(repoKind, repo), sourceField, encode(source))
+	tx.Do("SADD", reposKey, repo.String())
+}
+
+// PutScan stores a scan, and returns the hash by which its Source must name it.
+func PutScan(tx *queue.Tx, repo model.Name, scan *Scan) string {
+	text := encode(scan)
+	tx.Do("HSET", key(repoKind, repo), scanField, text)
+	return model.Hash(text)
+}
+
+// PutContent stores files under their hash.
+func PutContent(tx *queue.Tx, repo model.Name, hash string, files bundle.Files) {
+	tx.Do("HSET", key(contentsKind, repo), hash, string(files.Encode()))
+}
+
+// DeleteContent forgets stored files.
+func DeleteContent(tx *queue.Tx, repo model.Name, hash string) {
+	tx.Do("HDEL", key(contentsKind, repo), hash)
+}
+
+// DeleteScan makes the next fetch read the repository again.
+func DeleteScan(tx *queue.Tx, repo model.Name) { tx.Do("HDEL", key(repoKind, repo), scanField) }
+
+// DeleteFetched forgets all that a GitRepo's fetch job has stored.
+func DeleteFetched(tx *queue.Tx, repo model.Name) {
+	tx.Do("HDEL", key(repoKind, repo), sourceField, scanField, hookField)
+	tx.Do("DEL", key(contentsKind, repo))
+}
+
+// Content returns nil if the files are missing or damaged.
+func (s *Store) Content(ctx context.Context, repo model.Name, hash string) (bundle.Files, error) {
+	data, err := s.rdb.HGet(ctx, key(contentsKind, repo), hash).Bytes()
+	if err != nil {
+		return nil, failure(err)
+	}
+	if files, err := bundle.DecodeFiles(data); err == nil && files.Hash() == hash {
+		if files == nil {
+			files = bundle.Files{}
+		}
+		return files, nil
+	}
+	return nil, nil
+}
+
+// NoteHook records that a verified webhook has announced a GitRepo's ref.
+func NoteHook(tx *queue.Tx, repo model.Name, at time.Time) {
+	tx.Do("HSET", key(repoKind, repo), hookField, encode(at))
+}

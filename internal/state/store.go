@@ -1,0 +1,129 @@
+// Package state keeps desired and observed state, bundle contents and history in Redis.
+//
+// Reads go through Store. Writes that belong to a job are added to its
+// queue.Tx, so that they land only while it holds its lease. A value that does
+// not decode reads as missing, and missing means unknown: the jobs rebuild it.
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+)
+
+// The keys that are not per GitRepo.
+const (
+	reposKey  = queue.Prefix + "repos"  // set: every GitRepo that has state
+	checksKey = queue.Prefix + "checks" // hash: Cluster -> model.Check
+	configKey = queue.Prefix + "config" // hash: the newest configuration that a worker holds
+)
+
+// The kinds of key that each GitRepo has.
+const (
+	repoKind     = "repo"     // hash of the fields below
+	desiredKind  = "desired"  // hash: slot -> model.Desired
+	observedKind = "observed" // hash: slot -> model.Observed
+	specsKind    = "specs"    // hash: hash -> a part of a digest
+	contentsKind = "contents" // hash: hash -> encoded files
+	approvedKind = "approved" // hash: slot -> the generation that a person approved
+	keptKind     = "kept"     // list: what pruning left in place, newest first
+)
+
+// The fields of a repoKind key.
+const (
+	sourceField = "source"
+	scanField   = "scan"
+	planField   = "plan"
+	hookField   = "hookAt"
+)
+
+func key(kind string, repo model.Name) string { return queue.Prefix + kind + ":" + repo.String() }
+
+// Store reads the state.
+type Store struct {
+	rdb redis.UniversalClient
+}
+
+// New returns the Store kept in rdb.
+func New(rdb redis.UniversalClient) *Store { return &Store{rdb: rdb} }
+
+// Ping checks that Redis answers.
+func (s *Store) Ping(ctx context.Context) error { return failure(s.rdb.Ping(ctx).Err()) }
+
+// Error is a failure of Redis, which says nothing about the job that met it.
+type Error struct{ Err error }
+
+func (e *Error) Error() string { return "redis: " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// failure takes a missing value for no error.
+func failure(err error) error {
+	if err == nil || errors.Is(err, redis.Nil) {
+		return nil
+	}
+	return &Error{err}
+}
+
+// together runs reads as one transaction, so that they see one moment.
+func (s *Store) together(ctx context.Context, reads func(redis.Pipeliner)) error {
+	commands, err := s.rdb.TxPipelined(ctx, func(p redis.Pipeliner) error { reads(p); return nil })
+	for _, command := range commands {
+		if err := failure(command.Err()); err != nil {
+			return err
+		}
+	}
+	return failure(err)
+}
+
+func encode[T any](value T) string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(fmt.Sprintf("state is plain data: %v", err))
+	}
+	return string(data)
+}
+
+func decode[T any](text string) (value T, ok bool) {
+	if json.Unmarshal([]byte(text), &value) != nil {
+		var zero T
+		return zero, false
+	}
+	return value, true
+}
+
+// agreementTTL is how long workers defer to a configuration that none of them holds any more.
+const agreementTTL = 10 * time.Minute
+
+var agree = redis.NewScript(`
+local hash, modified = ARGV[1], ARGV[2]
+local stored = redis.call('HMGET', KEYS[1], 'hash', 'modified')
+local newer = tonumber(modified) > (tonumber(stored[2] or '') or -1)
+if stored[1] and stored[1] ~= hash and not newer then return 'stale' end
+if newer or not stored[1] then redis.call('HSET', KEYS[1], 'hash', hash, 'modified', modified) end
+redis.call('PEXPIRE', KEYS[1], ARGV[3])
+return stored[1] and 'current' or 'first'`)
+
+// Agreement is how a worker's configuration compares with the others'.
+type Agreement string
+
+// The agreements.
+const (
+	Current Agreement = "current"
+	// Stale means that another worker holds a different and newer configuration.
+	Stale Agreement = "stale"
+	// First means that Redis knew of none: it is new, or has lost its data.
+	First Agreement = "first"
+)
+
+// Agree offers a configuration as the newest.
+func (s *Store) Agree(ctx context.Context, hash string, modified time.Time) (Agreement, error) {
+	reply, err := agree.Run(ctx, s.rdb, []string{configKey}, hash, modified.UnixMicro(), agreementTTL.Milliseconds()).Text()
+	return Agreement(reply), failure(err)
+}
