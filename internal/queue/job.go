@@ -40,6 +40,13 @@ func (j *Job) Check() error {
 	return nil
 }
 
+// remaining is how long the lease lasts unless it is renewed.
+func (j *Job) remaining() time.Duration {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return time.Until(j.deadline)
+}
+
 // extend moves the deadline, but never revives a lease that has run out: a
 // write may have been refused in the gap.
 func (j *Job) extend(deadline time.Time) {
@@ -51,24 +58,26 @@ func (j *Job) extend(deadline time.Time) {
 }
 
 // Write applies tx if the lease still holds, and lets the job go on.
-func (j *Job) Write(ctx context.Context, tx *Tx) error { return j.fenced(ctx, "write", tx) }
+func (j *Job) Write(ctx context.Context, tx *Tx) error { return j.fenced(ctx, "write", tx.steps) }
 
 // Finish applies tx and ends the job, if the lease still holds.
-func (j *Job) Finish(ctx context.Context, tx *Tx) error {
-	if err := j.fenced(ctx, "finish", tx); err != nil {
+func (j *Job) Finish(ctx context.Context, tx *Tx) error { return j.end(ctx, "finish", tx.steps) }
+
+// Postpone ends the job without a result, and queues it again after the
+// delay, with its hint.
+func (j *Job) Postpone(ctx context.Context, delay time.Duration) error {
+	return j.end(ctx, "postpone", []string{millis(delay)})
+}
+
+// end also ends the lease, since the key's next run may start at once.
+func (j *Job) end(ctx context.Context, op string, args []string) error {
+	if err := j.fenced(ctx, op, args); err != nil {
 		return err
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.finished = true
+	j.finished, j.deadline = true, time.Time{}
 	return nil
-}
-
-// Postpone ends the job without a result, and queues it again after the delay.
-func (j *Job) Postpone(ctx context.Context, delay time.Duration) error {
-	var tx Tx
-	tx.AddWithin(j.Lane, j.Key, delay)
-	return j.Finish(ctx, &tx)
 }
 
 func (j *Job) done() bool {
@@ -77,11 +86,11 @@ func (j *Job) done() bool {
 	return j.finished
 }
 
-func (j *Job) fenced(ctx context.Context, op string, tx *Tx) error {
+func (j *Job) fenced(ctx context.Context, op string, args []string) error {
 	if err := j.Check(); err != nil {
 		return err
 	}
-	reply, err := j.queue.call(ctx, op, append([]string{j.Key, j.token}, tx.steps...)...)
+	reply, err := j.queue.call(ctx, op, append([]string{j.Key, j.token}, args...)...)
 	if err != nil {
 		return err
 	}

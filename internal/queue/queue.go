@@ -141,19 +141,36 @@ type Depth struct {
 func (q *Queue) Depths(ctx context.Context) ([]Depth, error) {
 	var depths []Depth
 	for _, lane := range Lanes() {
-		depth := Depth{Lane: lane}
-		groups, err := q.rdb.XInfoGroups(ctx, lane.Stream()).Result()
-		if err != nil && !redis.HasErrorPrefix(err, "no such key") {
+		depth, err := q.depth(ctx, lane)
+		if err != nil {
 			return nil, fmt.Errorf("redis: %w", err)
-		}
-		for _, g := range groups {
-			if g.Name == Group {
-				depth.Waiting, depth.Running = g.Lag, g.Pending
-			}
 		}
 		depths = append(depths, depth)
 	}
 	return depths, nil
+}
+
+func (q *Queue) depth(ctx context.Context, lane Lane) (Depth, error) {
+	length, err := q.rdb.XLen(ctx, lane.Stream()).Result()
+	// Until a worker has made the group, every entry waits.
+	depth := Depth{Lane: lane, Waiting: length}
+	if err != nil || length == 0 {
+		return depth, err
+	}
+	groups, err := q.rdb.XInfoGroups(ctx, lane.Stream()).Result()
+	for _, g := range groups {
+		if g.Name != Group {
+			continue
+		}
+		depth.Waiting, depth.Running = g.Lag, g.Pending
+		// Redis may not know the lag, and the embedded server gives the stream's length for it.
+		if g.Lag < 0 || g.Lag >= length {
+			var entries []redis.XMessage
+			entries, err = q.rdb.XRange(ctx, lane.Stream(), "("+g.LastDeliveredID, "+").Result()
+			depth.Waiting = int64(len(entries))
+		}
+	}
+	return depth, err
 }
 
 func millis(d time.Duration) string { return fmt.Sprint(d.Milliseconds()) }

@@ -5,11 +5,11 @@
 --   <lane>   stream: one entry for each waiting job
 --   jobs     hash: key -> "lane entry queuedAt token again", while waiting or running
 --   due      sorted set: "<lane> <key>" or "lease <key>" -> Unix milliseconds
---   hints    hash: key -> the value last announced, while waiting or running
+--   hints    hash: key -> the value last announced, until a run has dealt with it
 --   settled  hash: key -> the value that the last run found
 local P = KEYS[1]
 local JOBS, DUE, HINTS, SETTLED = P .. 'jobs', P .. 'due', P .. 'hints', P .. 'settled'
-local GROUP, NONE = 'workers', '-'
+local GROUP, NONE, UNKNOWN = 'workers', '-', '?'
 local LANES = { 'changes', 'bulk', 'background' }
 local URGENCY = { changes = 3, bulk = 2, background = 1, [NONE] = 0 }
 local KEEP = 1000 -- a longer stream loses its delivered entries
@@ -35,7 +35,8 @@ end
 local function alive(key, job)
   if not job then return false end
   if job.token ~= NONE then return redis.call('ZSCORE', DUE, 'lease ' .. key) ~= false end
-  return #redis.call('XRANGE', P .. job.lane, job.entry, job.entry) > 0
+  local entry = redis.call('XRANGE', P .. job.lane, job.entry, job.entry)[1]
+  return entry ~= nil and entry[2][2] == key
 end
 
 local function push(lane, key)
@@ -68,11 +69,11 @@ local function within(lane, key, delay)
 end
 
 -- stop ends a run, and queues the key again in lane `again` or the one asked for meanwhile.
-local function stop(key, job, again)
+local function stop(key, job, again, keepHint)
   if URGENCY[job.again] > URGENCY[again] then again = job.again end
   if again == NONE then
     redis.call('HDEL', JOBS, key)
-    redis.call('HDEL', HINTS, key)
+    if not keepHint then redis.call('HDEL', HINTS, key) end
   else
     push(again, key)
   end
@@ -95,6 +96,10 @@ local function revive(lane, key, delay)
   if job and job.token ~= NONE then
     add(lane, key) -- its worker may still be alive, so this only restores the lease
     return false
+  end
+  if job then -- it was waiting, so its turn has come already
+    push(job.lane, key)
+    return true
   end
   for _, due in ipairs(LANES) do
     if redis.call('ZSCORE', DUE, due .. ' ' .. key) then return false end
@@ -151,6 +156,7 @@ function op.claim()
   end
   local found = read()
   if type(found) == 'table' and found.err then
+    if not string.find(found.err, 'NOGROUP', 1, true) then return found end
     redis.call('XGROUP', 'CREATE', stream, GROUP, '0', 'MKSTREAM')
     found = read()
   end
@@ -163,7 +169,13 @@ function op.claim()
   for _, entry in ipairs(entries) do
     local key = entry[2][2]
     local job = load(key) or { lane = lane, entry = entry[1], at = now, token = NONE, again = NONE }
-    if job.token == NONE and job.lane == lane and job.entry == entry[1] then
+    if job.token ~= NONE or job.lane ~= lane or job.entry ~= entry[1] then
+      redis.call('XACK', stream, GROUP, entry[1])
+    elseif redis.call('ZSCORE', DUE, 'lease ' .. key) then
+      -- Only the lease is left of a run that may still go on. Its expiry queues the key.
+      job.token = UNKNOWN
+      save(key, job)
+    else
       job.token = token
       save(key, job)
       cancel(key)
@@ -171,8 +183,6 @@ function op.claim()
       reply[#reply + 1] = key
       reply[#reply + 1] = int(now - job.at)
       reply[#reply + 1] = redis.call('HGET', HINTS, key) or ''
-    else
-      redis.call('XACK', stream, GROUP, entry[1])
     end
   end
   -- Trimming, unlike XDEL, keeps the group's lag exact.
@@ -204,6 +214,15 @@ function op.finish()
   if not job then return { 'lost' } end
   steps(4)
   stop(ARGV[2], load(ARGV[2]), NONE)
+  return { 'held' }
+end
+
+-- postpone key token delay -> "held" | "lost"
+function op.postpone()
+  local job = holder(ARGV[2], ARGV[3])
+  if not job then return { 'lost' } end
+  within(job.lane, ARGV[2], ARGV[4])
+  stop(ARGV[2], job, NONE, true)
   return { 'held' }
 end
 

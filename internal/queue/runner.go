@@ -111,6 +111,14 @@ func (r *Runner) track(ctx context.Context, job *Job) context.Context {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.running[job] = cancel
+	// Renewal cannot be relied on to notice the deadline: it may be waiting for Redis.
+	go func() {
+		for sleep(ctx, job.remaining()) {
+			if err := job.Check(); err != nil {
+				cancel(err)
+			}
+		}
+	}()
 	return ctx
 }
 
@@ -126,6 +134,8 @@ func (r *Runner) run(ctx context.Context, job *Job) {
 		// If this fails, the lease runs out to the same effect.
 		r.failed(cleanup, job.abandon(cleanup))
 		cancel()
+	} else if err != nil {
+		r.Log.Error("job failed after it had finished", "job", job.Key, "error", err)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

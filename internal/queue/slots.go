@@ -17,6 +17,7 @@ type slots struct {
 
 	mu            sync.Mutex
 	active, total int
+	taken         time.Time     // when a slot was last taken
 	freed         chan struct{} // closed and replaced when room appears
 }
 
@@ -50,6 +51,13 @@ func (s *slots) full() bool {
 	return s.total >= s.ceiling
 }
 
+// still is how long it has been since a slot was taken.
+func (s *slots) still() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.taken)
+}
+
 // take returns the function that gives the slot back, or nil if there is no room.
 func (s *slots) take() (release func()) {
 	s.mu.Lock()
@@ -59,6 +67,7 @@ func (s *slots) take() (release func()) {
 	}
 	s.active++
 	s.total++
+	s.taken = time.Now()
 	timer := time.AfterFunc(slowAfter, func() { s.free(1, 0) })
 	return func() {
 		if timer.Stop() {
@@ -112,7 +121,8 @@ func (g *gates) enter(ctx context.Context, name string) (release func()) {
 		}
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, gateWait)
+	// A waiting job holds a slot of its lane, so none waits for a resource that has stopped moving.
+	ctx, cancel := context.WithTimeout(ctx, min(gateWait, 2*gateWait-entry.still()))
 	defer cancel()
 	for !entry.full() && entry.wait(ctx) > 0 {
 		if free := entry.take(); free != nil {

@@ -16,7 +16,9 @@ func (tx *Tx) step(op string, words ...string) {
 	tx.steps = append(tx.steps, words...)
 }
 
-// Do runs a Redis command of at most a few thousand words.
+// Do runs a Redis command of at most a few thousand words. Redis does not roll
+// back: if it rejects the command, as for a key of the wrong type, the steps
+// before it stay.
 func (tx *Tx) Do(command ...string) { tx.step("do", command...) }
 
 // Add queues key now.
