@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -36,8 +37,8 @@ const (
 // Open returns a client, which connects when first used and after any failure.
 func Open(o Options) (redis.UniversalClient, error) {
 	u, err := url.Parse(o.URL)
-	if err != nil {
-		// The error of url.Parse quotes the URL, and so the password.
+	if err != nil || !wellFormed(u) {
+		// The parsers' errors quote the URL, and so the password.
 		return nil, errors.New("the Redis URL is malformed: want redis://[user:password@]host:port[/db], with the password percent-encoded")
 	}
 	if u.Query().Has("master_name") {
@@ -55,7 +56,25 @@ func Open(o Options) (redis.UniversalClient, error) {
 	if err := trust(opts.TLSConfig, o.CAFile); err != nil {
 		return nil, err
 	}
-	return redis.NewClient(opts), nil
+	return named(redis.NewClient(opts), opts.Addr), nil
+}
+
+// wellFormed is false also when a /, ? or # in the password has pushed the rest
+// of it, with the @, into another part of the URL.
+func wellFormed(u *url.URL) bool {
+	if u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "unix" {
+		return false
+	}
+	if u.Opaque != "" || u.Fragment != "" || (u.Scheme != "unix" && strings.Contains(u.Path, "@")) {
+		return false
+	}
+	for option := range strings.SplitSeq(u.RawQuery, "&") {
+		if name, _, _ := strings.Cut(option, "="); name != "username" && name != "password" && strings.Contains(option, "@") {
+			return false
+		}
+	}
+	_, err := url.ParseQuery(u.RawQuery) // a bad option would be dropped in silence
+	return err == nil
 }
 
 func openSentinel(o Options) (redis.UniversalClient, error) {
@@ -74,7 +93,7 @@ func openSentinel(o Options) (redis.UniversalClient, error) {
 	if err := trust(opts.TLSConfig, o.CAFile); err != nil {
 		return nil, err
 	}
-	return redis.NewFailoverClient(opts), nil
+	return named(redis.NewFailoverClient(opts), "Sentinel "+strings.Join(opts.SentinelAddrs, ", ")), nil
 }
 
 func trust(config *tls.Config, caFile string) error {
