@@ -4,10 +4,11 @@ package redact
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
+	"encoding/json"
 	"log/slog"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 )
@@ -31,11 +32,7 @@ func (r *Redactor) Set(values []string) {
 		if len(v) < minLength {
 			continue
 		}
-		quoted := fmt.Sprintf("%q", v)
-		forms = append(forms, v, url.QueryEscape(v), quoted[1:len(quoted)-1],
-			base64.StdEncoding.EncodeToString([]byte(v)),
-			base64.RawStdEncoding.EncodeToString([]byte(v)),
-			base64.RawURLEncoding.EncodeToString([]byte(v)))
+		forms = append(append(forms, escaped(v)...), encoded(v)...)
 	}
 	// Longest first, so that a value which starts with another is masked whole.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
@@ -44,6 +41,31 @@ func (r *Redactor) Set(values []string) {
 		pairs = append(pairs, form, Mask)
 	}
 	r.replacer.Store(strings.NewReplacer(pairs...))
+}
+
+// escaped returns v as it appears in plain text, URLs, Go's quotes and JSON.
+func escaped(v string) []string {
+	quoted := strconv.Quote(v)
+	inJSON, _ := json.Marshal(v) // a string cannot fail
+	return []string{
+		v, url.QueryEscape(v), url.PathEscape(v), url.User(v).String(),
+		quoted[1 : len(quoted)-1], string(inJSON[1 : len(inJSON)-1]),
+	}
+}
+
+// encoded returns v in base64: by itself, and at each of the three offsets that
+// it can have in a longer text, such as the user:password of basic auth.
+func encoded(v string) []string {
+	forms := []string{base64.StdEncoding.EncodeToString([]byte(v))}
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		forms = append(forms, encoding.EncodeToString([]byte(v)))
+		for offset := range 3 {
+			text := encoding.EncodeToString(append(make([]byte, offset), v...))
+			// The characters at both ends also hold bits of the neighbours.
+			forms = append(forms, text[(8*offset+5)/6:8*(offset+len(v))/6])
+		}
+	}
+	return forms
 }
 
 // Text masks the values in s.
@@ -56,8 +78,15 @@ func (r *Redactor) Text(s string) string {
 
 // Attr masks a log attribute. It suits slog.HandlerOptions.ReplaceAttr.
 func (r *Redactor) Attr(_ []string, a slog.Attr) slog.Attr {
-	if kind := a.Value.Kind(); a.Key != slog.LevelKey && (kind == slog.KindString || kind == slog.KindAny) {
+	if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
+		return a
+	}
+	switch v := a.Value.Any().(type) {
+	case slog.Level:
+		return a
+	case []byte:
+		return slog.String(a.Key, r.Text(string(v)))
+	default:
 		return slog.String(a.Key, r.Text(a.Value.String()))
 	}
-	return a
 }

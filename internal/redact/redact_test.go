@@ -1,0 +1,72 @@
+package redact
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+	"testing"
+)
+
+const secret = `hunter <2>/"é"&?~~~`
+
+func TestEveryFormIsMasked(t *testing.T) {
+	var r Redactor
+	r.Set([]string{secret})
+	inJSON, _ := json.Marshal(secret)
+	for text, want := range map[string]string{
+		"a " + secret + " b":                              "a [redacted] b",
+		fmt.Sprintf("%q", secret):                         `"[redacted]"`,
+		string(inJSON):                                    `"[redacted]"`,
+		url.QueryEscape(secret):                           Mask,
+		url.PathEscape(secret):                            Mask,
+		url.UserPassword("me", secret).String():           "me:[redacted]",
+		base64.StdEncoding.EncodeToString([]byte(secret)): Mask,
+	} {
+		if got := r.Text(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestSecretInsideLongerBase64IsMasked(t *testing.T) {
+	var r Redactor
+	r.Set([]string{secret})
+	for _, before := range []string{"", ":", "a:", "ab:"} {
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			got := r.Text(encoding.EncodeToString([]byte(before + secret + "\n")))
+			if !strings.Contains(got, Mask) || len(got) > len(Mask)+10 {
+				t.Errorf("after %q: %q", before, got)
+			}
+		}
+	}
+}
+
+func TestSetReplacesTheValues(t *testing.T) {
+	var r Redactor
+	const text = "old-secret abc token1 token1-long"
+	if got := r.Text(text); got != text {
+		t.Errorf("the zero value gave %q", got)
+	}
+	r.Set([]string{"old-secret"})
+	r.Set([]string{"", "abc", "token1", "token1-long"})
+	if got := r.Text(text); got != "old-secret abc [redacted] [redacted]" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestLogsAreMasked(t *testing.T) {
+	var r Redactor
+	r.Set([]string{secret})
+	var out bytes.Buffer
+	log := slog.New(slog.NewJSONHandler(&out, &slog.HandlerOptions{ReplaceAttr: r.Attr}))
+	log.With("with", secret).Warn(secret, "error", errors.New(secret), "level", secret, "bytes", []byte(secret),
+		"list", []string{secret}, slog.Group("group", "inner", secret), "count", 3)
+	if got := out.String(); strings.Count(got, Mask) != 7 || !strings.Contains(got, `"level":"WARN"`) || !strings.Contains(got, `"count":3`) {
+		t.Errorf("got %s", got)
+	}
+}
