@@ -104,11 +104,34 @@ func (s *Snapshot) SecretValues() []string {
 		}
 	}
 	for _, repo := range s.repos {
-		if u, err := url.Parse(repo.Spec.Repo); err == nil {
-			if password, ok := u.User.Password(); ok {
-				values = append(values, password)
-			}
-		}
+		values = append(values, urlSecrets(repo.Spec.Repo)...)
 	}
 	return values
+}
+
+var urlUserinfo = regexp.MustCompile(`^\w+://([^/]*)@`)
+
+// minTokenLength tells a token that stands alone before a URL's @ from a user's name.
+const minTokenLength = 20
+
+// urlSecrets does without url.Parse, since a URL that it refuses gets quoted in errors.
+func urlSecrets(address string) []string {
+	match := urlUserinfo.FindStringSubmatch(address)
+	if match == nil {
+		return nil
+	}
+	user, password, _ := strings.Cut(match[1], ":")
+	var secrets []string
+	if password != "" {
+		secrets = append(secrets, password)
+	}
+	if len(user) >= minTokenLength {
+		secrets = append(secrets, user)
+	}
+	for _, written := range secrets {
+		if plain, err := url.PathUnescape(written); err == nil && plain != written {
+			secrets = append(secrets, plain)
+		}
+	}
+	return secrets
 }

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +32,9 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 	case ours && kind == "GitRepo":
 		repo := &v1alpha1.GitRepo{}
 		o.Repos = append(o.Repos, repo)
+		if err := checkRepoFormats(u); err != nil {
+			return err
+		}
 		return decode(u, repo, func() error { return ValidateRepo(repo) })
 	case ours && kind == "Cluster":
 		cluster := &v1alpha1.Cluster{}
@@ -46,11 +51,33 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 			return err
 		}
 		return decode(u, secret, func() error { mergeStringData(secret); return nil })
-	case kind == "GitRepo" || kind == "ClusterGroup" || strings.HasPrefix(u.GetAPIVersion(), v1alpha1.Group):
-		return fmt.Errorf("unknown kind %s of %s: want GitRepo, Cluster or ClusterGroup of %s", kind, u.GetAPIVersion(), v1alpha1.APIVersion)
+	case meantForUs(u):
+		return fmt.Errorf("unknown kind %s of %s: want GitRepo, Cluster or ClusterGroup of %s, or Secret of v1", kind, u.GetAPIVersion(), v1alpha1.APIVersion)
 	default:
 		return errOtherKind
 	}
+}
+
+// meantForUs tells a slip in kind or apiVersion from another program's object.
+func meantForUs(u *unstructured.Unstructured) bool {
+	version := strings.ToLower(u.GetAPIVersion())
+	switch strings.TrimSuffix(strings.ToLower(u.GetKind()), "s") {
+	case "gitrepo", "clustergroup", "secret":
+		return true
+	case "cluster":
+		return strings.HasPrefix(version, "fleet") || strings.HasPrefix(version, "pushboat") || !strings.Contains(version, "/")
+	default:
+		return strings.HasPrefix(version, v1alpha1.Group)
+	}
+}
+
+// fieldError is a fault in the field with a path such as "spec.targets[0].name".
+type fieldError struct{ path, message string }
+
+func (e *fieldError) Error() string { return e.message }
+
+func fieldErrorf(path, format string, args ...any) error {
+	return &fieldError{path, path + fmt.Sprintf(format, args...)}
 }
 
 // decode refuses unknown fields, because a misspelt one can widen a selector
@@ -69,12 +96,56 @@ func decode(u *unstructured.Unstructured, into any, validate func() error) error
 	}
 	unknown, err := strictjson.UnmarshalStrict(data, into)
 	if err != nil {
+		return explain(err)
+	}
+	if len(unknown) == 0 {
+		return validate()
+	}
+	fault := &fieldError{message: strings.ReplaceAll(errors.Join(unknown...).Error(), "\n", ", ")}
+	if first := strictjson.FieldError(nil); errors.As(unknown[0], &first) {
+		fault.path = first.FieldPath()
+	}
+	return fault
+}
+
+// explain words a value of the wrong type in YAML's terms rather than Go's.
+func explain(err error) error {
+	var wrong *json.UnmarshalTypeError
+	if !errors.As(err, &wrong) {
 		return err
 	}
-	if len(unknown) > 0 {
-		return errors.Join(unknown...)
+	// The path also names the Go structs that are embedded on the way.
+	path := strings.ReplaceAll(wrong.Field, "AgentSettings.", "")
+	want := "a whole number"
+	switch wrong.Type.Kind() {
+	case reflect.String:
+		if want = "text"; wrong.Value != "array" && wrong.Value != "object" {
+			want += ": put it in quotes"
+		}
+	case reflect.Bool:
+		want = "true or false"
+	case reflect.Slice:
+		want = "a list"
+	case reflect.Map, reflect.Struct:
+		want = "a map"
 	}
-	return validate()
+	return fieldErrorf(path, " must be %s", want)
+}
+
+// checkRepoFormats covers the fields whose decoders' errors do not name them.
+func checkRepoFormats(u *unstructured.Unstructured) error {
+	spec, _ := u.Object["spec"].(map[string]any)
+	for _, field := range []string{"pollingInterval", "imageScanInterval"} {
+		text, _ := spec[field].(string)
+		if _, err := time.ParseDuration(text); err != nil && spec[field] != nil {
+			return fieldErrorf("spec."+field, " must be a duration with a unit, such as 30s or 5m")
+		}
+	}
+	text, _ := spec["caBundle"].(string)
+	if _, err := base64.StdEncoding.DecodeString(text); err != nil {
+		return fieldErrorf("spec.caBundle", " must be PEM certificates, encoded in base64")
+	}
+	return nil
 }
 
 // checkSecretData names the key at fault, and never quotes its value.
@@ -82,12 +153,15 @@ func checkSecretData(u *unstructured.Unstructured) error {
 	for _, field := range []string{"data", "stringData"} {
 		entries, _ := u.Object[field].(map[string]any)
 		for key, value := range entries {
+			if len(validation.IsConfigMapKey(key)) > 0 { // as in {token:value}, so the key may hold the value
+				return fieldErrorf(field, " has a key with more than letters, digits, '-', '_' and '.'; is a space missing after a colon?")
+			}
 			text, ok := value.(string)
 			if !ok && value != nil {
-				return fmt.Errorf("%s.%s is not a string: put it in quotes", field, key)
+				return fieldErrorf(field+"."+key, " is not a string: put it in quotes")
 			}
 			if _, err := base64.StdEncoding.DecodeString(text); err != nil && field == "data" {
-				return fmt.Errorf("data.%s is not base64: plain text goes under stringData", key)
+				return fieldErrorf("data."+key, " is not base64: plain text goes under stringData")
 			}
 		}
 	}

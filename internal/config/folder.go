@@ -9,16 +9,15 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 const (
-	folderPoll  = 250 * time.Millisecond
+	folderPoll = 250 * time.Millisecond
+	// rereadAfter is when a file that could not be read is tried again, even if it looks the same.
+	rereadAfter = 5 * time.Second
 	maxFileSize = 64 << 20
 )
 
@@ -29,6 +28,7 @@ type Folder struct {
 	dir    string
 	files  map[string]file // the last good content of each file
 	loaded listing
+	reread time.Time // zero unless a read failed
 }
 
 // file is the content of one configuration file.
@@ -71,7 +71,7 @@ func (f *Folder) Watch(ctx context.Context, log *slog.Logger) {
 		// A folder that is still changing may be half-written.
 		if now := f.list(); now.stamp != previous.stamp {
 			previous = now
-		} else if now.stamp != f.loaded.stamp {
+		} else if now.stamp != f.loaded.stamp || (!f.reread.IsZero() && time.Now().After(f.reread)) {
 			for _, err := range f.load(now) {
 				log.Error("bad configuration; its last good version stays in force", "error", err)
 			}
@@ -93,12 +93,17 @@ func (f *Folder) list() listing {
 			fmt.Fprintln(&stamp, err)
 			return
 		}
-		fmt.Fprintln(&stamp, path, info.Size(), info.ModTime().UnixNano(), info.Mode())
+		// A link may be turned to another file of the same size and time.
+		target, _ := filepath.EvalSymlinks(path)
+		fmt.Fprintln(&stamp, path, target, info.Size(), info.ModTime().UnixNano(), info.Mode())
 		if info.ModTime().After(l.modified) {
 			l.modified = info.ModTime()
 		}
 	}
-	note(f.dir)
+	// The folder's own time dates a deletion. It is not in the stamp, which other files must not disturb.
+	if info, err := os.Stat(f.dir); err == nil {
+		l.modified = info.ModTime()
+	}
 	for _, entry := range entries {
 		name, ext := entry.Name(), strings.ToLower(filepath.Ext(entry.Name()))
 		if !entry.IsDir() && !strings.HasPrefix(name, ".") && (ext == ".yaml" || ext == ".yml") {
@@ -118,11 +123,13 @@ func (f *Folder) list() listing {
 // load publishes the folder as listed, and returns its faults.
 func (f *Folder) load(l listing) []error {
 	files, faults := map[string]file{}, []error{}
+	f.reread = time.Time{}
 	for _, name := range l.names {
 		content, err := readFile(filepath.Join(f.dir, name))
 		if err != nil {
 			faults = append(faults, err)
-			content = f.files[name]
+			content = f.lastGood(name, l)
+			f.noteFailure(err)
 		}
 		files[name] = content
 	}
@@ -154,6 +161,29 @@ func (f *Folder) load(l listing) []error {
 	return faults
 }
 
+// lastGood returns what stands in for a faulty file. One that appears as another
+// goes is taken to be that one, renamed.
+func (f *Folder) lastGood(name string, l listing) file {
+	if content, ok := f.files[name]; ok {
+		return content
+	}
+	isNew := func(other string) bool { _, known := f.files[other]; return !known }
+	gone := slices.DeleteFunc(slices.Collect(maps.Keys(f.files)), func(old string) bool { return slices.Contains(l.names, old) })
+	if len(gone) == 1 && !slices.ContainsFunc(l.names, func(other string) bool { return other != name && isNew(other) }) {
+		return f.files[gone[0]]
+	}
+	return file{}
+}
+
+// noteFailure plans another read after a fault that can clear with no sign in the
+// listing, such as a file's wrong owner or a lack of descriptors.
+func (f *Folder) noteFailure(err error) {
+	var failed *fs.PathError
+	if errors.As(err, &failed) && !errors.Is(err, fs.ErrNotExist) {
+		f.reread = time.Now().Add(rereadAfter)
+	}
+}
+
 // publish keeps Modified rising with each real change, even when old files are restored.
 func (f *Folder) publish(next *Snapshot) {
 	switch current := f.Current(); {
@@ -179,56 +209,10 @@ func (f *Folder) withKubeconfig(c *Cluster) *Cluster {
 	}
 	k := &Kubeconfig{Path: f.kubeconfigPath(c), Context: c.Spec.KubeConfigContext, Trusted: true}
 	if k.Data, k.Err = readLimited(k.Path); k.Err != nil {
+		f.noteFailure(k.Err)
 		k.Err = fmt.Errorf("kubeConfigFile: %w", k.Err)
 	}
 	return &Cluster{Cluster: c.Cluster, File: k}
-}
-
-func readLimited(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.Mode().IsRegular():
-		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.New("not a regular file")}
-	case info.Size() > maxFileSize:
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFileSize>>20)
-	}
-	return os.ReadFile(path)
-}
-
-// neighbour recognises files that often share a folder with the configuration.
-var neighbour = regexp.MustCompile(`(?m)^kind: *"?(Config|Kustomization)"?\s*$`)
-
-func readFile(path string) (file, error) {
-	data, err := readLimited(path)
-	if err != nil {
-		return file{}, err
-	}
-	objects, _, err := manifest.Parse(path, data)
-	if err != nil {
-		if neighbour.Match(data) {
-			return file{}, nil
-		}
-		return file{}, err
-	}
-	content := file{places: map[string]string{}}
-	for _, object := range objects {
-		place := fmt.Sprintf("%s:%d", path, object.Line)
-		err := content.add(object.Unstructured)
-		id := object.GetKind() + " " + object.GetNamespace() + "/" + object.GetName()
-		switch {
-		case errors.Is(err, errOtherKind):
-			content.warnings = append(content.warnings, fmt.Sprintf("configuration: %s: %s %v, and is ignored", place, id, err))
-		case err != nil:
-			return file{}, fmt.Errorf("%s: %s: %w", place, id, err)
-		case content.places[id] != "":
-			return file{}, definedTwice(id, content.places[id], place)
-		default:
-			content.places[id] = place
-		}
-	}
-	return content, nil
 }
 
 func findDuplicate(files map[string]file) error {

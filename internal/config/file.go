@@ -1,0 +1,120 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+func readLimited(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, &fs.PathError{Op: "read", Path: path, Err: errors.New("not a regular file")}
+	case info.Size() > maxFileSize:
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFileSize>>20)
+	}
+	return os.ReadFile(path)
+}
+
+var topKind = regexp.MustCompile(`(?m)^(?:kind|.*"kind") *: *["']?(\w+)`)
+
+// isNeighbour recognises a file that holds only what often shares a folder with
+// the configuration: a kubeconfig or a kustomization.
+func isNeighbour(data []byte) bool {
+	kinds := topKind.FindAllStringSubmatch(string(manifest.Text(data)), -1)
+	return len(kinds) > 0 && !slices.ContainsFunc(kinds, func(m []string) bool { return m[1] != "Config" && m[1] != "Kustomization" })
+}
+
+// quotedValue finds where YAML's errors quote the file, as for a password that starts with * or !!.
+var quotedValue = regexp.MustCompile("(?s)(anchor) '.*'|( !!\\w+) `.*`")
+
+func readFile(path string) (file, error) {
+	data, err := readLimited(path)
+	if err != nil {
+		return file{}, err
+	}
+	objects, skipped, err := manifest.Parse(path, data)
+	if err != nil {
+		if isNeighbour(data) {
+			return file{}, nil
+		}
+		problem := manifest.AsProblem(path, err)
+		problem.Message = quotedValue.ReplaceAllString(problem.Message, "$1$2")
+		return file{}, problem
+	}
+	content := file{places: map[string]string{}}
+	if len(skipped) > 0 {
+		if docs, _ := manifest.Documents(path, data); len(docs) > 0 {
+			content.warnings = append(content.warnings, "configuration: "+skipped[0].Error())
+		}
+	}
+	for _, object := range objects {
+		place := fmt.Sprintf("%s:%d", path, object.Line)
+		err := content.add(object.Unstructured)
+		id := object.GetKind() + " " + object.GetNamespace() + "/" + object.GetName()
+		switch {
+		case errors.Is(err, errOtherKind):
+			content.warnings = append(content.warnings, fmt.Sprintf("configuration: %s: %s %v, and is ignored", place, id, err))
+		case err != nil:
+			return file{}, fmt.Errorf("%s:%d: %s: %w", path, faultLine(data, object.Line, err), id, err)
+		case content.places[id] != "":
+			return file{}, definedTwice(id, content.places[id], place)
+		default:
+			content.places[id] = place
+		}
+	}
+	return content, nil
+}
+
+// faultLine finds the field that err is about, in the object that starts on a
+// line. Failing that, it returns the line of the nearest field around it.
+func faultLine(data []byte, start int, err error) int {
+	var field *fieldError
+	if !errors.As(err, &field) {
+		return start
+	}
+	docs, _ := manifest.Documents("", data)
+	node, line := mappingAt(docs, start), start
+	for _, step := range strings.FieldsFunc(field.path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
+		if node == nil {
+			break
+		}
+		parent := manifest.Resolve(node)
+		node = nil
+		if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
+			node, line = parent.Content[i], parent.Content[i].Line
+		} else if parent.Kind == yaml.MappingNode {
+			pairs, _ := manifest.Pairs("", parent)
+			for _, pair := range pairs {
+				if pair.Key.Value == step {
+					node, line = pair.Value, pair.Key.Line
+				}
+			}
+		}
+	}
+	return line
+}
+
+func mappingAt(nodes []*yaml.Node, line int) *yaml.Node {
+	for _, node := range nodes {
+		if node.Kind == yaml.MappingNode && node.Line == line {
+			return node
+		}
+		if found := mappingAt(node.Content, line); found != nil {
+			return found
+		}
+	}
+	return nil
+}
