@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 )
@@ -88,16 +89,29 @@ func (a *attempt) end() {
 func (a *attempt) succeeded() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.contact, a.down, a.throttledSince = time.Now(), nil, time.Time{}
+	a.contact, a.throttledSince = time.Now(), time.Time{}
+	// A late answer does not lift a long Retry-After: requests would wait it out in their slots.
+	if time.Until(a.notBefore) <= patience {
+		a.down = nil
+	}
 }
+
+// unretried rewords the phrases for which client-go repeats a read for ten seconds.
+var unretried = strings.NewReplacer(
+	"connection reset by peer", "the connection was reset",
+	"use of closed network connection", "the connection was closed",
+	"http2: server sent GOAWAY and closed the connection", "the server closed the connection",
+	"http2: client connection lost", "the connection was lost",
+)
 
 // failed opens the breaker, unless the cluster has answered another request since this one began.
 func (a *attempt) failed(cause error, pause time.Duration) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	err := &UnreachableError{Cause: cause.Error()}
+	err := &UnreachableError{Cause: unretried.Replace(cause.Error())}
 	if a.contact.Before(a.started) {
-		a.down, a.notBefore = err, time.Now().Add(min(max(pause, probeEvery), maxPause))
+		pause = max(pause, probeEvery, time.Until(a.notBefore))
+		a.down, a.notBefore = err, time.Now().Add(min(pause, maxPause))
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"k8s.io/client-go/rest"
@@ -37,6 +38,9 @@ func restConfig(k config.Kubeconfig, allowedCommands []string) (*rest.Config, st
 	if cluster == nil || cluster.Server == "" {
 		return nil, "", fmt.Errorf("its kubeconfig gives no server for context %q", name)
 	}
+	if user == nil && context.AuthInfo != "" {
+		return nil, "", fmt.Errorf("its kubeconfig has no user %q, which context %q names", context.AuthInfo, name)
+	}
 	if user == nil {
 		user = clientcmdapi.NewAuthInfo()
 	}
@@ -57,6 +61,9 @@ func restConfig(k config.Kubeconfig, allowedCommands []string) (*rest.Config, st
 	return cfg, context.Namespace, nil
 }
 
+// loadsCode matches the well-known variables that choose what code a program runs.
+var loadsCode = regexp.MustCompile(`=|^(LD_|DYLD_|PYTHON|CLOUDSDK_PYTHON|BASH_|NODE_|PERL|RUBY)|^(PATH|ENV|GCONV_PATH|JAVA_TOOL_OPTIONS)$`)
+
 // checkUntrusted refuses what would let a Secret's author run programs on the
 // worker, or send its files to a server.
 func checkUntrusted(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo, allowedCommands []string) error {
@@ -66,7 +73,15 @@ func checkUntrusted(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo, 
 	if user.AuthProvider != nil {
 		return errors.New("its kubeconfig Secret uses auth-provider, which is not supported")
 	}
-	if user.Exec != nil && !slices.Contains(allowedCommands, user.Exec.Command) {
+	if user.Exec == nil {
+		return nil
+	}
+	for _, variable := range user.Exec.Env {
+		if loadsCode.MatchString(variable.Name) {
+			return fmt.Errorf("its kubeconfig Secret sets %q for its exec plugin, which could run another program", variable.Name)
+		}
+	}
+	if !slices.Contains(allowedCommands, user.Exec.Command) {
 		return fmt.Errorf("its kubeconfig Secret runs the exec plugin %q, which needs the worker's --allow-exec-command", user.Exec.Command)
 	}
 	return nil

@@ -22,13 +22,15 @@ import (
 
 // Options apply to every cluster.
 type Options struct {
-	// Timeout is how long a read may wait for its reply to start.
+	// Timeout is how long a read may wait for its reply to start. Zero means ten seconds.
 	Timeout time.Duration
 	// AllowedCommands are the exec plugins that kubeconfig Secrets may run.
 	AllowedCommands []string
 	// CrossNamespace lets a Cluster use a kubeconfig Secret of another namespace.
 	CrossNamespace bool
 }
+
+const defaultTimeout = 10 * time.Second
 
 // Client reaches one cluster. Its requests obey the Caller in their context.
 type Client struct {
@@ -90,7 +92,7 @@ func (p *Pool) Get(s *config.Snapshot, name model.Name) (*Client, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	old, ok := p.clients[name]
-	if ok && bytes.Equal(old.from.Data, k.Data) && old.from.Context == k.Context && old.from.Path == k.Path {
+	if ok && bytes.Equal(old.from.Data, k.Data) && old.from.Context == k.Context && old.from.Path == k.Path && old.from.Trusted == k.Trusted {
 		return old.client, nil
 	}
 	client, err := p.connect(k)
@@ -140,8 +142,8 @@ func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its kubeconfig: %w", err)
 	}
-	c.http = &http.Client{Transport: &transport{
-		next: base, breaker: c.breaker, timeout: p.options.Timeout, impersonating: cfg.Impersonate.UserName != "",
+	c.http = &http.Client{CheckRedirect: sameServer, Transport: &transport{
+		next: base, breaker: c.breaker, timeout: cmp.Or(p.options.Timeout, defaultTimeout), impersonating: cfg.Impersonate.UserName != "",
 	}}
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(cfg, c.http); err != nil {
 		return nil, err

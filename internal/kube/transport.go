@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 // Caller is who makes the requests under a context.
@@ -75,7 +77,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		out.Header.Set("Impersonate-User", caller.User)
 	}
 
-	resp, err := t.next.RoundTrip(out)
+	resp, err := t.send(out)
 	if err != nil {
 		defer stop()
 		if req.Context().Err() != nil {
@@ -96,13 +98,54 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// send returns when the request's context ends, which an exec plugin does not heed.
+func (t *transport) send(req *http.Request) (*http.Response, error) {
+	type result struct {
+		resp *http.Response
+		err  error
+	}
+	done := make(chan result)
+	go func() {
+		resp, err := t.next.RoundTrip(req)
+		select {
+		case done <- result{resp, err}:
+		case <-req.Context().Done():
+			if err == nil {
+				_ = resp.Body.Close()
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.resp, r.err
+	case <-req.Context().Done():
+		return nil, context.Cause(req.Context())
+	}
+}
+
+// CloseIdleConnections is what the http.Client's method of that name calls.
+func (t *transport) CloseIdleConnections() { utilnet.CloseIdleConnectionsFor(t.next) }
+
+// sameServer keeps a redirect from taking the cluster's credentials elsewhere.
+func sameServer(req *http.Request, via []*http.Request) error {
+	if first := via[0].URL; req.URL.Scheme != first.Scheme || req.URL.Host != first.Host {
+		return fmt.Errorf("the cluster redirects to another server, %s", req.URL.Host)
+	}
+	if len(via) >= 10 {
+		return errors.New("the cluster redirects without end")
+	}
+	return nil
+}
+
 var errTimeout = errors.New("the cluster's reply took too long")
 
 func (t *transport) permit(req *http.Request, caller Caller) error {
 	switch {
 	case caller.User != "" && t.impersonating:
 		return errors.New("the kubeconfig impersonates a user, so no service account can be")
-	case req.Method == http.MethodGet || req.URL.Query().Has("dryRun"):
+	case req.Method == http.MethodGet:
+		return nil
+	case req.URL.Query().Get("dryRun") == "All" && req.Method != http.MethodDelete: // a DELETE's body overrides its query
 		return nil
 	case caller.Lease == nil:
 		return errors.New("refused to write without a lease")
@@ -117,13 +160,14 @@ func judge(a *attempt, req *http.Request, resp *http.Response) error {
 	case http.StatusUnauthorized:
 		return a.failed(errors.New("it rejects the kubeconfig's credentials (401 Unauthorized); they may have expired"), 0)
 	case http.StatusTooManyRequests:
-		seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+		seconds, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32)
 		return a.throttled(time.Duration(seconds) * time.Second)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		// Under /apis, this may be only an extension server that is down.
 		if req.Method == http.MethodGet && !strings.Contains(req.URL.Path, "/apis/") {
 			return a.failed(fmt.Errorf("it answers %s", resp.Status), 0)
 		}
+		return nil // nor does it show that the cluster is up
 	}
 	a.succeeded()
 	return nil
