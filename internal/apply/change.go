@@ -201,3 +201,11 @@ func (c *Change) Live() Live {
 	}
 	return live
 }
+
+// Inherits reports whether one of the objects carries Helm's marks for the
+// release under which Fleet would have installed the bundle.
+func (c *Change) Inherits() bool {
+	return slices.ContainsFunc(c.objects, func(o *object) bool {
+		return o.live != nil && releaseOf(o.live) == c.set.Adoption.Release
+	})
+}

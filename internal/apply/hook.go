@@ -37,33 +37,32 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	return o.live, c.establish(ctx, o)
 }
 
-// DeleteHook deletes what an earlier run of a hook left, and reports whether
-// the name is now free. If it is not, the object is still going away.
-// A protected kind stays, and is returned as kept.
-func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructured, a Adoption) (gone, kept bool, err error) {
+// DeleteHook deletes what a run of a hook left, unless it is of a kind that is
+// kept. It reports whether there is an object that is going away.
+func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructured, a Adoption) (going bool, err error) {
 	ref := RefOf(hook)
-	if ref.Name == "" {
-		return true, false, nil // it has a generated name
+	if ref.Name == "" || isNamespace(ref) || isCRD(ref) {
+		return false, nil
 	}
 	live, err := Get(ctx, s.Client, ref)
-	if err != nil || live == nil {
-		return live == nil, false, err
-	}
-	if isNamespace(ref) || isCRD(ref) || keepReason(s.Record.Policy, live) != "" && ref.Is("", "PersistentVolumeClaim") {
-		return false, true, nil
-	}
-	if live.GetDeletionTimestamp() != nil {
-		return false, false, nil
+	switch {
+	case live == nil:
+		return false, err
+	case live.GetDeletionTimestamp() != nil:
+		return true, nil
+	case ref.Is("", "PersistentVolumeClaim") && keepReason(s.Record.Policy, live) != "":
+		return false, nil
 	}
 	annotations := live.GetAnnotations()
 	if annotations[helmHookAnnotation] == "" && (!s.Record.dropped(ref) || !marked(s.Owner, live)) {
-		return false, false, fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)
+		return false, fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)
 	}
 	// Another bundle's hook is free once that bundle is on its way out.
 	inUse := func(r *Record) bool { return r.Release != nil }
 	if err := s.Yields(ctx, a, ref.String(), annotations[OwnerAnnotation], inUse); err != nil {
-		return false, false, err
+		return false, err
 	}
+	// An object that has become a hook is no longer the record's to prune.
 	s.Record.Dropped = slices.DeleteFunc(s.Record.Dropped, func(e Entry) bool { return e.ID() == ref.ID() })
-	return false, false, s.delete(ctx, live)
+	return true, s.delete(ctx, live)
 }

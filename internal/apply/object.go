@@ -18,6 +18,9 @@ type object struct {
 	want  *unstructured.Unstructured
 	hash  string
 	live  *unstructured.Unstructured // nil if absent
+	// written means that this change has applied it, and before is what it was until then.
+	written bool
+	before  *unstructured.Unstructured
 	// shared objects come from a chart's crds/ folder, which other releases of
 	// the chart hold too. One that another bundle owns is borrowed, and left alone.
 	shared, borrowed bool

@@ -149,6 +149,11 @@ func (s *Session) recordOf(ctx context.Context, other model.Owner, wants func(*R
 	return record, nil
 }
 
+func releaseOf(live *unstructured.Unstructured) Release {
+	annotations := live.GetAnnotations()
+	return Release{Name: annotations[helmNameAnnotation], Namespace: annotations[helmNamespaceAnnotation]}
+}
+
 // mayWrite returns nil if the bundle owns the live object, or may adopt it.
 func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
 	if o.live == nil || isNamespace(o.ref) {
@@ -161,7 +166,7 @@ func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
 	if mark := annotations[OwnerAnnotation]; mark != "" {
 		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(o.ref) })
 	}
-	release := Release{Name: annotations[helmNameAnnotation], Namespace: annotations[helmNamespaceAnnotation]}
+	release := releaseOf(o.live)
 	if release == a.Release || a.TakeOwnership || s.Record.Installed || o.shared {
 		return nil
 	}

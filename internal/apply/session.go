@@ -38,8 +38,8 @@ type Session struct {
 	Client *kube.Client
 	Owner  model.Owner
 	Record *Record
-	// Kept lists the objects that pruning has left in place, and Warnings all else worth telling.
-	Kept, Warnings []string
+	// Kept says which objects have been left in place, and why.
+	Kept []string
 
 	stored string // a hash of Record as the cluster has it
 

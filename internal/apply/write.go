@@ -23,7 +23,11 @@ const absentVersion = "1"
 // was checked. So two bundles that race for an object cannot both win.
 func (c *Change) write(ctx context.Context, o *object) error {
 	for attempt := 1; ; attempt++ {
+		before := o.live
 		err := c.writeOnce(ctx, o)
+		if err == nil && !o.written {
+			o.written, o.before = true, before
+		}
 		if !apierrors.IsConflict(err) || attempt == attempts {
 			return err
 		}

@@ -68,6 +68,8 @@ type Observed struct {
 	// Health is the condition of the objects, when there is no Failure.
 	Health  Condition `json:"health,omitzero"`
 	Failure *Failure  `json:"failure,omitempty"`
+	// HealthSince is when Health took its state, or the generation began.
+	HealthSince time.Time `json:"healthSince,omitzero"`
 	// Unready is an object that Health waits for.
 	Unready *Ref `json:"unready,omitempty"`
 	// Dropped counts the objects that await pruning.
@@ -78,8 +80,9 @@ type Observed struct {
 	// RemovalHeld means that the record says its removal awaits approval.
 	RemovalHeld bool     `json:"removalHeld,omitempty"`
 	Warnings    []string `json:"warnings,omitempty"`
-	// Fingerprint lets a cluster check tell whether anything has changed since.
-	Fingerprint string `json:"fingerprint,omitempty"`
+	// ReadAt is when all objects were last read. Fingerprint lets a cluster check tell whether any has changed since.
+	ReadAt      time.Time `json:"readAt,omitzero"`
+	Fingerprint string    `json:"fingerprint,omitempty"`
 }
 
 // Applied reports whether the cluster has been seen to run d.

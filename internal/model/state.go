@@ -49,7 +49,8 @@ func (c Condition) Or(o Condition) Condition {
 // Failure is an error that stays until a success replaces it.
 type Failure struct {
 	Condition
-	// Count is the number of consecutive failures.
+	// Count is the number of consecutive failures, and Tries those of them that met the same input.
+	Tries int       `json:"tries"`
 	Count int       `json:"count"`
 	Since time.Time `json:"since"`
 	Retry time.Time `json:"retry"`
@@ -61,12 +62,22 @@ const maxMessage = 4000
 // Again returns the failure that follows f, which is nil after a success. Its
 // retry is one second away at first, and then twice as far each time, up to limit.
 func (f *Failure) Again(c Condition, now time.Time, limit time.Duration) *Failure {
-	next := &Failure{Condition: Condition{c.State, Clip(c.Message)}, Count: 1, Since: now}
+	next := &Failure{Condition: Condition{c.State, Clip(c.Message)}, Count: 1, Tries: 1, Since: now}
 	if f != nil {
-		next.Count, next.Since = f.Count+1, f.Since
+		next.Count, next.Tries, next.Since = f.Count+1, f.Tries+1, f.Since
 	}
-	next.Retry = now.Add(Backoff(next.Count, limit))
+	next.Retry = now.Add(Backoff(next.Tries, limit))
 	return next
+}
+
+// Afresh returns f with its backoff started again, for when the input has changed.
+func (f *Failure) Afresh() *Failure {
+	if f == nil {
+		return nil
+	}
+	fresh := *f
+	fresh.Tries = 0
+	return &fresh
 }
 
 // Backoff is the delay after the given number of consecutive failures. Its

@@ -1,0 +1,94 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Drift holds how each object differs from git.
+type Drift map[model.Ref]string
+
+func (d Drift) String() string {
+	const shown = 3
+	var lines []string
+	for ref, how := range d {
+		lines = append(lines, ref.String()+how)
+	}
+	slices.Sort(lines)
+	return abridge(lines, shown, "; ")
+}
+
+func abridge(items []string, shown int, separator string) string {
+	if len(items) > shown {
+		items = append(items[:shown:shown], fmt.Sprintf("and %d more", len(items)-shown))
+	}
+	return strings.Join(items, separator)
+}
+
+// Drift compares the objects that this change did not write with git.
+func (c *Change) Drift(ctx context.Context, tolerance health.Tolerance) (Drift, error) {
+	drift := Drift{}
+	err := each(c.objects, func(o *object) error {
+		how, err := c.compare(ctx, o, tolerance)
+		if how != "" {
+			c.session.mu.Lock()
+			defer c.session.mu.Unlock()
+			drift[o.ref] = how
+		}
+		return err
+	})
+	return drift, err
+}
+
+// compare asks the server what an apply would change, which leaves defaults,
+// spellings and other managers' fields out of the matter. It need not ask when
+// the live object plainly holds every declared value.
+func (c *Change) compare(ctx context.Context, o *object, tolerance health.Tolerance) (string, error) {
+	for attempt := 1; ; attempt++ {
+		switch {
+		case o.written || o.borrowed:
+			return "", nil
+		case o.live == nil && (o.entry().Transient || tolerance.MayBeAbsent(o.ref)):
+			return "", nil
+		case o.live == nil:
+			return " is missing", nil
+		}
+		fields := tolerance.Fields(o.ref, o.live, o.want, false)
+		if len(fields) == 0 {
+			return "", nil
+		}
+		kind, err := c.session.Client.Kind(ctx, o.ref)
+		if err != nil {
+			return "", o.fail(err)
+		}
+		result, err := c.send(ctx, kind, o, []string{metav1.DryRunAll})
+		switch {
+		case err == nil:
+			fields = tolerance.Fields(o.ref, o.live, result, true)
+		case apierrors.IsConflict(err) && attempt < attempts:
+			if err := c.read(ctx, o); err != nil {
+				return "", err
+			}
+			continue
+		case !apierrors.IsInvalid(err): // it is invalid when an immutable field has drifted
+			return "", o.fail(err)
+		}
+		if len(fields) == 0 {
+			return "", nil
+		}
+		return ": " + abridge(fields, 5, ", ") + " changed", nil
+	}
+}
+
+// Repair writes the objects that have drifted.
+func (c *Change) Repair(ctx context.Context, drift Drift) error {
+	return c.apply(ctx, func(o *object) bool { return drift[o.ref] != "" })
+}

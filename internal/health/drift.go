@@ -1,0 +1,124 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Contains reports whether live has every value that want declares. It errs
+// towards false: the server may have spelt an equal value differently.
+func Contains(live, want any) bool { return len(differences("", live, want, false)) == 0 }
+
+// differences lists the paths at which live lacks what want has and, if both is
+// set, the reverse. It never quotes a value, as that may be a secret.
+func differences(path string, live, want any, both bool) []string {
+	var found []string
+	switch want := want.(type) {
+	case map[string]any:
+		fields, ok := live.(map[string]any)
+		if !ok && live != nil {
+			return []string{path}
+		}
+		keys := slices.Collect(maps.Keys(want))
+		if both {
+			keys = slices.AppendSeq(keys, maps.Keys(fields))
+		}
+		slices.Sort(keys)
+		for _, key := range slices.Compact(keys) {
+			found = append(found, differences(strings.TrimPrefix(path+"."+key, "."), fields[key], want[key], both)...)
+		}
+	case []any:
+		items, ok := live.([]any)
+		if (!ok && live != nil) || len(items) != len(want) {
+			return []string{path}
+		}
+		for i := range want {
+			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), items[i], want[i], both)...)
+		}
+	default:
+		if !reflect.DeepEqual(live, want) {
+			return []string{path}
+		}
+	}
+	return found
+}
+
+// Tolerance is the drift that a bundle asks not to hear of.
+type Tolerance []bundle.ComparePatch
+
+func appliesTo(p bundle.ComparePatch, ref model.Ref) bool {
+	apiVersion := schema.GroupVersion{Group: ref.Group, Version: ref.Version}.String()
+	return (p.APIVersion == "" || p.APIVersion == apiVersion) && (p.Kind == "" || p.Kind == ref.Kind) &&
+		(p.Namespace == "" || p.Namespace == ref.Namespace)
+}
+
+// MayBeAbsent reports whether an "ignore" operation covers the object.
+func (t Tolerance) MayBeAbsent(ref model.Ref) bool {
+	return slices.ContainsFunc(t, func(p bundle.ComparePatch) bool {
+		named, err := regexp.MatchString(p.Name, ref.Name)
+		return err == nil && named && appliesTo(p, ref) &&
+			slices.ContainsFunc(p.Operations, func(o bundle.Operation) bool { return o.Op == "ignore" })
+	})
+}
+
+// Fields names the fields in which live differs from want. If whole is set,
+// want is a complete object, and what only live has counts too.
+func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, whole bool) []string {
+	pointers := []string{"/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation"}
+	for _, p := range t {
+		if appliesTo(p, ref) && (p.Name == "" || p.Name == ref.Name) {
+			pointers = append(pointers, p.JSONPointers...)
+			for _, o := range p.Operations {
+				// Whatever an operation does, it does to both sides.
+				if o.Op != "ignore" && o.Op != "test" {
+					pointers = append(pointers, o.Path)
+				}
+			}
+		}
+	}
+	a, b := any(live.DeepCopy().Object), any(want.DeepCopy().Object)
+	for _, pointer := range pointers {
+		path := strings.Split(pointer, "/")[1:]
+		a, b = without(a, path), without(b, path)
+	}
+	return differences("", a, b, whole)
+}
+
+var unescape = strings.NewReplacer("~1", "/", "~0", "~")
+
+// without removes what a JSON pointer names, if it is there.
+func without(value any, path []string) any {
+	if len(path) == 0 {
+		return value
+	}
+	key := unescape.Replace(path[0])
+	switch node := value.(type) {
+	case map[string]any:
+		if child, ok := node[key]; ok && len(path) > 1 {
+			node[key] = without(child, path[1:])
+		} else {
+			delete(node, key)
+		}
+	case []any:
+		i, err := strconv.Atoi(key)
+		switch {
+		case err != nil || i < 0 || i >= len(node):
+		case len(path) == 1:
+			return slices.Delete(node, i, i+1)
+		default:
+			node[i] = without(node[i], path[1:])
+		}
+	}
+	return value
+}

@@ -1,0 +1,157 @@
+package helm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"helm.sh/helm/v3/pkg/release"
+	"helm.sh/helm/v3/pkg/storage/driver"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/pushboat/pushboat/internal/apply"
+)
+
+// history is a release's revisions, in the Secrets and the format that Helm uses.
+type history struct {
+	session *apply.Session
+	name    apply.Release
+	// revisions are those that decode, oldest first.
+	revisions []*release.Release
+	// secrets holds every revision's Secret as it was last seen, by name.
+	secrets map[string]metav1.ObjectMeta
+}
+
+func readHistory(ctx context.Context, session *apply.Session, name apply.Release) (*history, error) {
+	h := &history{session: session, name: name, secrets: map[string]metav1.ObjectMeta{}}
+	revisions, err := h.driver(ctx).Query(map[string]string{"name": name.Name, "owner": "helm"})
+	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
+		return nil, fmt.Errorf("read the Helm release %s/%s: %w", name.Namespace, name.Name, err)
+	}
+	h.revisions = slices.DeleteFunc(revisions, func(r *release.Release) bool {
+		return r.Info == nil || r.Chart == nil || r.Chart.Metadata == nil
+	})
+	slices.SortFunc(h.revisions, func(a, b *release.Release) int { return a.Version - b.Version })
+	return h, nil
+}
+
+func (h *history) latest() *release.Release {
+	if len(h.revisions) == 0 {
+		return nil
+	}
+	return h.revisions[len(h.revisions)-1]
+}
+
+// running is the newest revision that was deployed in full, unless the release has been uninstalled since.
+func (h *history) running() *release.Release {
+	for _, r := range slices.Backward(h.revisions) {
+		switch r.Info.Status {
+		case release.StatusDeployed, release.StatusSuperseded, release.StatusUninstalling:
+			return r
+		case release.StatusUninstalled:
+			return nil
+		}
+	}
+	return nil
+}
+
+func (h *history) nextVersion() int {
+	last := 0
+	for _, secret := range h.secrets {
+		version, _ := strconv.Atoi(secret.Labels["version"])
+		last = max(last, version)
+	}
+	return last + 1
+}
+
+func secretName(r *release.Release) string {
+	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", r.Name, r.Version)
+}
+
+// save creates or updates a revision.
+func (h *history) save(ctx context.Context, r *release.Release) error {
+	store, key := h.driver(ctx), secretName(r)
+	var err error
+	if _, stored := h.secrets[key]; stored {
+		err = store.Update(key, r)
+	} else {
+		err = h.session.InNamespace(ctx, h.name.Namespace, func() error { return store.Create(key, r) })
+	}
+	if apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
+		return fmt.Errorf("store the Helm release, which must fit in 1 MiB once compressed: %w", err)
+	}
+	if err != nil {
+		return fmt.Errorf("store revision %d of the Helm release: %w", r.Version, err)
+	}
+	if i := slices.IndexFunc(h.revisions, func(old *release.Release) bool { return old.Version == r.Version }); i >= 0 {
+		h.revisions[i] = r
+	} else {
+		h.revisions = append(h.revisions, r)
+	}
+	return nil
+}
+
+// trim deletes the oldest revisions until keep are left, sparing the one that runs unless keep is zero.
+func (h *history) trim(ctx context.Context, keep int) error {
+	running := h.running()
+	for _, r := range slices.Clone(h.revisions) {
+		if len(h.revisions) <= keep {
+			break
+		}
+		if keep > 0 && (r == running || r == h.latest()) {
+			continue
+		}
+		secret := h.secrets[secretName(r)]
+		err := h.session.Client.Core.Secrets(h.name.Namespace).Delete(ctx, secretName(r), metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{UID: &secret.UID},
+		})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("delete revision %d of the Helm release: %w", r.Version, err)
+		}
+		h.revisions = slices.DeleteFunc(h.revisions, func(old *release.Release) bool { return old == r })
+	}
+	return nil
+}
+
+func (h *history) driver(ctx context.Context) *driver.Secrets {
+	return driver.NewSecrets(boundSecrets{SecretInterface: h.session.Client.Core.Secrets(h.name.Namespace), ctx: ctx, seen: h.secrets})
+}
+
+// boundSecrets gives Helm's driver, which takes no context, the job's: that is
+// what holds the lease. It also makes each update conditional.
+type boundSecrets struct {
+	typedcore.SecretInterface
+	ctx  context.Context
+	seen map[string]metav1.ObjectMeta
+}
+
+func (b boundSecrets) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
+	list, err := b.SecretInterface.List(b.ctx, options)
+	if err == nil {
+		for _, secret := range list.Items {
+			b.seen[secret.Name] = secret.ObjectMeta
+		}
+	}
+	return list, err
+}
+
+func (b boundSecrets) Create(_ context.Context, secret *corev1.Secret, options metav1.CreateOptions) (*corev1.Secret, error) {
+	return b.note(b.SecretInterface.Create(b.ctx, secret, options))
+}
+
+func (b boundSecrets) Update(_ context.Context, secret *corev1.Secret, options metav1.UpdateOptions) (*corev1.Secret, error) {
+	secret.ResourceVersion = b.seen[secret.Name].ResourceVersion
+	return b.note(b.SecretInterface.Update(b.ctx, secret, options))
+}
+
+func (b boundSecrets) note(secret *corev1.Secret, err error) (*corev1.Secret, error) {
+	if err == nil {
+		b.seen[secret.Name] = secret.ObjectMeta
+	}
+	return secret, err
+}

@@ -1,0 +1,132 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v3/pkg/release"
+	helmtime "helm.sh/helm/v3/pkg/time"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+func hooksOf(objects []manifest.Object) ([]*release.Hook, error) {
+	var hooks []*release.Hook
+	for _, o := range objects {
+		text, err := yaml.Marshal(o.Object)
+		if err != nil {
+			return nil, o.Problemf("%v", err)
+		}
+		annotations := o.GetAnnotations()
+		hook := &release.Hook{Name: o.GetName(), Kind: o.GetKind(), Path: o.File, Manifest: string(text)}
+		hook.Weight, _ = strconv.Atoi(annotations[release.HookWeightAnnotation])
+		for _, event := range words(annotations[release.HookAnnotation]) {
+			hook.Events = append(hook.Events, release.HookEvent(strings.TrimSuffix(event, "-success")))
+		}
+		for _, policy := range words(annotations[release.HookDeleteAnnotation]) {
+			hook.DeletePolicies = append(hook.DeletePolicies, release.HookDeletePolicy(policy))
+		}
+		hooks = append(hooks, hook)
+	}
+	return hooks, nil
+}
+
+func words(list string) []string {
+	return strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " ")))
+}
+
+// hooksFor returns an event's hooks in the order they run: by weight, name and then kind.
+func hooksFor(r *release.Release, event release.HookEvent) []*release.Hook {
+	hooks := slices.DeleteFunc(slices.Clone(r.Hooks), func(h *release.Hook) bool { return !slices.Contains(h.Events, event) })
+	slices.SortStableFunc(hooks, func(a, b *release.Hook) int { return cmp.Or(a.Weight-b.Weight, cmp.Compare(a.Name, b.Name)) })
+	return hooks
+}
+
+// runHooks runs an event's hooks one by one. As in Helm, those that succeed are
+// deleted only at the end, since later ones may need them.
+func (r *Release) runHooks(ctx context.Context, revision *release.Release, event release.HookEvent, timeout time.Duration) error {
+	var spent []*unstructured.Unstructured
+	var failure error
+	for _, hook := range hooksFor(revision, event) {
+		hook.LastRun = release.HookExecution{StartedAt: helmtime.Now(), Phase: release.HookPhaseSucceeded}
+		created, err := r.runHook(ctx, hook, timeout)
+		hook.LastRun.CompletedAt = helmtime.Now()
+		policy := release.HookSucceeded
+		if err != nil {
+			hook.LastRun.Phase, policy, failure = release.HookPhaseFailed, release.HookFailed, fmt.Errorf("%s hook: %w", event, err)
+		}
+		if created != nil && slices.Contains(hook.DeletePolicies, policy) {
+			spent = append(spent, created)
+		}
+		if failure != nil {
+			break
+		}
+	}
+	for _, object := range slices.Backward(spent) {
+		failure = cmp.Or(failure, r.clearHook(ctx, object, 0))
+	}
+	return failure
+}
+
+// runHook returns the object that it created, also when that then failed.
+func (r *Release) runHook(ctx context.Context, hook *release.Hook, timeout time.Duration) (*unstructured.Unstructured, error) {
+	objects, err := manifest.ParseGenerated(hook.Path, []byte(hook.Manifest))
+	if err != nil || len(objects) != 1 {
+		return nil, cmp.Or(err, fmt.Errorf("%s does not hold one object", hook.Path))
+	}
+	object := objects[0]
+	if kind, err := r.session.Client.Kind(ctx, apply.RefOf(object.Unstructured)); err == nil && kind.Namespaced && object.GetNamespace() == "" {
+		object.SetNamespace(r.name.Namespace) // Helm itself stores hooks without one
+	}
+	// An earlier run's object goes whatever the delete policy says: it would fail every retry.
+	if err := r.clearHook(ctx, object.Unstructured, timeout); err != nil {
+		return nil, err
+	}
+	created, err := r.session.CreateHook(ctx, object, r.name.Namespace)
+	if apierrors.IsAlreadyExists(err) {
+		return nil, nil // it is of a kind that is never deleted
+	}
+	if err != nil {
+		return nil, err
+	}
+	ref := apply.RefOf(created)
+	if !ref.Is("batch", "Job") && !ref.Is("", "Pod") {
+		return created, nil
+	}
+	return created, apply.Poll(ctx, timeout, func() (string, error) {
+		live, err := apply.Get(ctx, r.session.Client, ref)
+		if live == nil {
+			return "", err // a Job may delete itself when it ends
+		}
+		phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
+		switch h := health.Of(live, nil); {
+		case phase == "Failed" || (ref.Kind == "Job" && h.State == model.Failed):
+			return "", fmt.Errorf("%s: %s", ref, h.Message)
+		case phase == "Succeeded" || (ref.Kind == "Job" && h.State == model.Ready):
+			return "", nil
+		}
+		return ref.String() + " to finish", nil
+	})
+}
+
+// clearHook deletes a hook's object, and waits up to timeout for it to go.
+func (r *Release) clearHook(ctx context.Context, hook *unstructured.Unstructured, timeout time.Duration) error {
+	return apply.Poll(ctx, cmp.Or(timeout, time.Minute), func() (string, error) {
+		going, err := r.session.DeleteHook(ctx, hook, r.adoption)
+		if apierrors.IsConflict(err) || (going && timeout > 0 && err == nil) {
+			return apply.RefOf(hook).String() + " to be deleted", nil
+		}
+		return "", err
+	})
+}
