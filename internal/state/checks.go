@@ -34,3 +34,15 @@ func PutCheck(tx *queue.Tx, cluster model.Name, check model.Check) {
 
 // DeleteCheck forgets a Cluster that has vanished.
 func DeleteCheck(tx *queue.Tx, cluster model.Name) { tx.Do("HDEL", checksKey, cluster.String()) }
+
+// Hosted lists the deployments that have been observed on a Cluster.
+func (s *Store) Hosted(ctx context.Context, cluster model.Name) ([]model.Deployment, error) {
+	members, err := s.rdb.SMembers(ctx, key(hostedKind, cluster)).Result()
+	var hosted []model.Deployment
+	for _, member := range members {
+		if d, ok := model.ParseDeployment(member); ok {
+			hosted = append(hosted, d)
+		}
+	}
+	return hosted, failure(err)
+}

@@ -110,16 +110,19 @@ func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
 	tx.Do("HDEL", key(desiredKind, d.Repo), d.Slot.String())
 	tx.Do("HDEL", key(observedKind, d.Repo), d.Slot.String())
 	tx.Do("DEL", redoKey(d))
+	tx.Do("SREM", key(hostedKind, d.ClusterName()), d.String())
 }
 
 // PutObserved stores what a deploy job saw.
 func PutObserved(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 	tx.Do("HSET", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
+	tx.Do("SADD", key(hostedKind, d.ClusterName()), d.String())
 }
 
 // PutFound stores what a record says, unless the deployment has been observed.
 func PutFound(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 	tx.Do("HSETNX", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
+	tx.Do("SADD", key(hostedKind, d.ClusterName()), d.String())
 	tx.Do("SADD", reposKey, d.Repo.String())
 }
 

@@ -36,6 +36,9 @@ const (
 	keptKind     = "kept"     // list: what pruning left in place, newest first
 )
 
+// hostedKind is a set for each Cluster: the deployments observed there.
+const hostedKind = "hosted"
+
 // The fields of a repoKind key.
 const (
 	sourceField = "source"
@@ -44,7 +47,7 @@ const (
 	hookField   = "hookAt"
 )
 
-func key(kind string, repo model.Name) string { return queue.Prefix + kind + ":" + repo.String() }
+func key(kind string, name model.Name) string { return queue.Prefix + kind + ":" + name.String() }
 
 // Store reads the state.
 type Store struct {

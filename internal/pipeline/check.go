@@ -1,0 +1,127 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// probeMax caps the delay between checks of a cluster that is down. One request
+// here stands in for the retries of all its deployments.
+const probeMax = 10 * time.Second
+
+// check is a check job. It reads a cluster's records and objects, with one list
+// for each kind, and queues the deployments of which anything has changed. It
+// never writes to the cluster.
+func (t *task) check(ctx context.Context, name model.Name) error {
+	if t.config.Cluster(name) == nil {
+		state.DeleteCheck(&t.tx, name)
+		return t.finish(ctx)
+	}
+	old, err := t.Store.Check(ctx, name)
+	if err != nil {
+		return err
+	}
+	next := model.Check{Endpoint: t.Clusters.Endpoint(t.config, name), ContactAt: old.ContactAt}
+	client, err := t.Clusters.Get(t.config, name)
+	if err == nil {
+		err = t.guard(func() error { return t.survey(ctx, name, client, old.Failure != nil) })
+		next.ContactAt = later(old.ContactAt, client.LastContact())
+	}
+	if err := t.interrupted(ctx, err); err != nil {
+		return err
+	}
+
+	next.At = time.Now()
+	delay := resync.Jitter(t.DriftInterval)
+	switch unreachable := kube.Unreachable(err); {
+	case unreachable != nil:
+		next.Failure = t.failure(old.Failure, model.Unreachable, fmt.Sprintf("%v (%s)", unreachable, lastContact(next.ContactAt)))
+		delay = min(time.Until(next.Failure.Retry), probeMax)
+		next.Failure.Retry = next.At.Add(delay)
+	case err != nil:
+		next.Failure = t.failure(old.Failure, model.Failed, err.Error())
+		delay = time.Until(next.Failure.Retry)
+	case old.At.IsZero():
+		delay = resync.Spread(t.DriftInterval)
+	}
+	state.PutCheck(&t.tx, name, next)
+	t.tx.AddWithin(queue.Background, t.job.Key, delay)
+	return t.finish(ctx)
+}
+
+func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client, wasFailing bool) error {
+	// Read first: what is observed after the records were listed is newer than they are.
+	ids, err := t.Store.Hosted(ctx, name)
+	if err != nil {
+		return err
+	}
+	list, err := apply.Records(ctx, client, t.Installation, name)
+	if err != nil {
+		return err
+	}
+	fingerprints, err := t.fingerprints(ctx, name, client, list)
+	if err != nil {
+		return err
+	}
+	hosted, records := map[model.Deployment]bool{}, map[model.Deployment]*apply.Record{}
+	for _, id := range ids {
+		hosted[id] = true
+	}
+	for _, r := range list {
+		if owner, _ := model.ParseOwner(r.Owner); owner.Installation == t.Installation && owner.ClusterName() == name {
+			if records[owner.Deployment] = r; !hosted[owner.Deployment] {
+				ids = append(ids, owner.Deployment)
+			}
+		}
+	}
+	stored, err := t.Store.Deployments(ctx, ids...)
+	if err != nil {
+		return err
+	}
+	for i, id := range ids {
+		s, r := stored[i], records[id]
+		if r != nil && (!s.Seen || !hosted[id]) {
+			state.PutFound(&t.tx, id, model.Observed{At: time.Now(), Dir: r.Dir, Commit: r.Commit, Recorded: true, RemovalHeld: r.Held})
+			t.tx.Add(queue.Changes, state.PlanKey(id.Repo))
+		}
+		changed := s.Observed.Recorded && r == nil
+		if r != nil && s.Observed.Fingerprint != "" {
+			changed = s.Observed.Fingerprint != fingerprints[r.Owner]
+		}
+		// A deployment that fails has its own retries, which only the cluster's return cuts short.
+		if failure := s.Observed.Failure; failure != nil {
+			changed = wasFailing || failure.State == model.Unreachable
+		}
+		if changed && s.Planned {
+			t.tx.Add(queue.Bulk, state.DeployKey(id))
+		}
+	}
+	return nil
+}
+
+// fingerprints returns what each record's deploy job would now find, by owner.
+func (t *task) fingerprints(ctx context.Context, name model.Name, client *kube.Client, records []*apply.Record) (map[string]string, error) {
+	fingerprints, err := apply.Survey(ctx, client, t.Installation, name, records)
+	if err != nil {
+		return nil, err
+	}
+	var served kube.Served
+	if slices.ContainsFunc(records, func(r *apply.Record) bool { return r.Capabilities }) {
+		if served, err = client.Served(ctx, t.job.QueuedAt); err != nil {
+			return nil, err
+		}
+	}
+	for _, r := range records {
+		fingerprints[r.Owner] = fingerprint(fingerprints[r.Owner], surroundings(r.Applied, served, nil))
+	}
+	return fingerprints, nil
+}

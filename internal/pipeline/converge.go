@@ -1,0 +1,203 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/render"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// converging is the part of a deploy job that renders and applies a bundle.
+type converging struct {
+	*deploying
+	spec    plan.Spec
+	input   render.Input
+	set     apply.Set
+	applied apply.Applied
+	// surroundings is a hash of what the cluster contributes to the rendering.
+	surroundings string
+	// unchanged means that the record already holds this applied digest, and no re-apply is asked for.
+	unchanged bool
+	warned    []string
+}
+
+// converge is safe to repeat: with nothing to change, it only reads.
+func (d *deploying) converge(ctx context.Context) error {
+	c := &converging{deploying: d}
+	var err error
+	if c.spec, err = d.spec(ctx); err != nil {
+		return err
+	}
+	ctx = kube.As(ctx, c.spec.User)
+	if err := c.gather(ctx); err != nil {
+		return err
+	}
+	record := d.session.Record
+	if d.held() && record.AppliedDigest != c.applied.AppliedDigest {
+		return c.report(ctx, model.Condition{State: model.Paused, Message: "a change of its values or of the cluster's APIs is held"})
+	}
+	c.unchanged = record.AppliedDigest == c.applied.AppliedDigest && (len(d.stored.Redos) == 0 || d.held())
+	for _, redo := range d.stored.Redos {
+		d.session.Remember(redo.Objects)
+	}
+
+	var change *apply.Change
+	if chart, ok := render.Chart(c.input); ok {
+		change, err = c.deployChart(ctx, chart)
+	} else {
+		change, err = c.deployPlain(ctx)
+	}
+	if change == nil || err != nil {
+		return err
+	}
+	if err := d.session.Complete(ctx, c.applied); err != nil {
+		return err
+	}
+	for _, redo := range d.stored.Redos {
+		state.DeleteRedo(&d.tx, d.id, redo)
+	}
+	drift, err := c.drift(ctx, change)
+	if err != nil {
+		return err
+	}
+	if d.desired.Prune.Allowed && !d.held() {
+		_, err = d.prune(ctx, apply.Pruning{Contested: d.desired.Prune.Contested}, false)
+	}
+	d.assess(change.Live(), drift, c.spec.Options, c.surroundings)
+	for i, w := range c.warned {
+		c.warned[i] = d.redact(w)
+	}
+	d.next.Warnings = d.warnings(c.warned)
+	return err
+}
+
+// gather collects everything that the rendering depends on.
+func (c *converging) gather(ctx context.Context) error {
+	files, err := c.files(ctx, c.spec.Content)
+	if err != nil {
+		return err
+	}
+	o := c.spec.Options
+	c.input = render.Input{
+		Name: c.id.Bundle, Dir: c.spec.Dir, Files: files, Options: o,
+		Namespace: cmp.Or(o.Namespace, o.DefaultNamespace, c.client.Namespace),
+	}
+	c.set = apply.Set{
+		Dir: c.spec.Dir, Force: o.Helm.Force || o.CorrectDrift.Force,
+		Policy: apply.Policy{User: c.spec.User, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
+		Adoption: apply.Adoption{
+			Release:       apply.Release{Name: bundle.ReleaseName(c.id.Bundle, o), Namespace: c.input.Namespace},
+			TakeOwnership: o.Helm.TakeOwnership,
+			Orphaned: func(other model.Deployment) bool {
+				return c.config.Repo(other.Repo) == nil || c.config.Cluster(other.ClusterName()) == nil
+			},
+		},
+	}
+	c.applied = apply.Applied{Commit: c.desired.Commit, Digest: c.desired.Digest}
+	if err := c.askCluster(ctx); err != nil {
+		return err
+	}
+	c.applied.AppliedDigest = model.Hash(c.desired.Digest, c.input.Namespace, c.surroundings)
+	return nil
+}
+
+func (c *converging) deployPlain(ctx context.Context) (*apply.Change, error) {
+	out, err := c.render(ctx, c.input)
+	if err != nil {
+		return nil, err
+	}
+	c.set.Objects = out.Objects
+	first := !c.session.Record.Installed
+	change, err := c.session.Stage(ctx, c.set)
+	if err != nil {
+		return nil, err
+	}
+	if first && change.Inherits() {
+		if err := c.retireRelease(ctx); err != nil {
+			return nil, err
+		}
+	}
+	steps := c.steps(ctx, change)
+	if err = steps.Apply(); steps.Undo == nil {
+		return change, err
+	}
+	if err == nil {
+		err = steps.Wait()
+	}
+	if err != nil {
+		err = helm.Undone(err, steps.Undo())
+	}
+	return change, err
+}
+
+// steps says how a change is applied, under the bundle's helm options.
+func (c *converging) steps(ctx context.Context, change *apply.Change) helm.Steps {
+	o := c.spec.Options
+	steps := helm.Steps{Timeout: time.Duration(max(o.Helm.TimeoutSeconds, 0)) * time.Second, MaxHistory: o.Helm.MaxHistory}
+	steps.Apply = func() error {
+		switch {
+		case c.held():
+			return nil
+		case c.unchanged:
+			return change.Apply(ctx, apply.Outdated)
+		default:
+			return change.Apply(ctx, apply.Differing)
+		}
+	}
+	if c.unchanged {
+		return steps
+	}
+	if steps.Timeout > 0 || o.Helm.Atomic {
+		steps.Wait = func() error {
+			return apply.Poll(ctx, cmp.Or(steps.Timeout, helm.DefaultTimeout), func() (string, error) {
+				if err := c.superseded(ctx); err != nil {
+					return "", err
+				}
+				return change.Unready(ctx, o.Helm.WaitForJobs, o.Ignore.Conditions)
+			})
+		}
+	}
+	if o.Helm.Atomic {
+		steps.Undo = func() error { return change.Undo(ctx) }
+	}
+	return steps
+}
+
+// drift describes what differs from git, after repairing it if the bundle asks for that.
+func (c *converging) drift(ctx context.Context, change *apply.Change) (string, error) {
+	drift, err := change.Drift(ctx, c.spec.Options.Diff.ComparePatches)
+	if err != nil || len(drift) == 0 {
+		return "", err
+	}
+	if !c.spec.Options.CorrectDrift.Enabled || c.held() {
+		return drift.String(), nil
+	}
+	c.Log.Info("repairing drift", "deployment", c.id.String(), "drift", drift.String())
+	return "", change.Repair(ctx, drift)
+}
+
+// report shows a condition of a deployment that is applied, and is to be left as it is.
+func (c *converging) report(ctx context.Context, condition model.Condition) error {
+	live, err := c.session.Read(ctx)
+	if err != nil {
+		return err
+	}
+	c.assess(live, "", c.spec.Options, c.surroundings)
+	c.next.Health, c.next.Unready = condition, nil
+	return nil
+}
+
+func (c *converging) warn(warning string) {
+	if !slices.Contains(c.warned, warning) {
+		c.warned = append(c.warned, warning)
+	}
+}

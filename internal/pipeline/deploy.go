@@ -1,0 +1,248 @@
+package pipeline
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/redact"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// deploying is a deploy job: make one cluster match the plan for one bundle, and report what it shows.
+type deploying struct {
+	*task
+	id      model.Deployment
+	stored  state.Deployment
+	desired model.Desired
+	next    model.Observed
+	started time.Time
+
+	client  *kube.Client
+	session *apply.Session
+	wrote   atomic.Bool
+	secrets []string // values read from the cluster or rendered into Secrets
+}
+
+// errIncomplete means that Redis lacks something the plan refers to, and that its return has been asked for.
+var errIncomplete = errors.New("waiting for lost state to be rebuilt")
+
+func (t *task) deploy(ctx context.Context, id model.Deployment) error {
+	all, err := t.Store.Deployments(ctx, id)
+	if err != nil {
+		return err
+	}
+	stored := all[0]
+	if !stored.Planned || t.config.Cluster(id.ClusterName()) == nil ||
+		(t.config.Repo(id.Repo) == nil && stored.Desired.Action != model.Orphan && !stored.Desired.Approved) {
+		t.tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second) // the plan is behind the configuration
+		return t.finish(ctx)
+	}
+	d := &deploying{task: t, id: id, stored: stored, desired: stored.Desired, next: stored.Observed, started: time.Now()}
+	if d.next.Generation != d.desired.Generation {
+		d.next.Generation, d.next.Digest, d.next.Removed = d.desired.Generation, "", false
+		d.next.Failure, d.next.Health, d.next.Unready = d.next.Failure.Afresh(), model.Condition{}, nil
+	}
+
+	err = t.guard(func() error { return d.run(kube.WithCaller(ctx, kube.Caller{Lease: d.mayWrite})) })
+	stop := t.interrupted(ctx, err)
+	switch {
+	case stop != nil:
+	case errors.Is(err, errIncomplete):
+		t.tx.AddWithin(queue.Bulk, t.job.Key, time.Second)
+		stop = t.finish(ctx)
+	default:
+		if stop = d.conclude(ctx, err); stop == nil {
+			stop = t.finish(ctx)
+		}
+	}
+	if stop != nil && d.wrote.Load() {
+		d.askRedo(ctx)
+	}
+	return stop
+}
+
+func (d *deploying) mayWrite() error {
+	err := d.job.Check()
+	if err == nil {
+		d.wrote.Store(true)
+	}
+	return err
+}
+
+func (d *deploying) run(ctx context.Context) (err error) {
+	if d.client, err = d.Clusters.Get(d.config, d.id.ClusterName()); err != nil {
+		return err
+	}
+	if waiting, err := d.stillUnready(ctx); waiting || err != nil {
+		return err
+	}
+	if d.session, err = apply.Open(ctx, d.client, model.Owner{Installation: d.Installation, Deployment: d.id}); err != nil {
+		return err
+	}
+	defer d.noteRecord()
+	ctx = kube.As(ctx, d.session.Record.User)
+	switch {
+	case d.desired.Action == model.Remove:
+		return d.remove(ctx)
+	case d.desired.Action != model.Deploy || (d.held() && d.session.Record.Digest != d.desired.Digest):
+		return d.observe(ctx)
+	default:
+		return d.converge(ctx)
+	}
+}
+
+// held also asks the configuration, so that a pause works while no plan can be made.
+func (d *deploying) held() bool {
+	repo := d.config.Repo(d.id.Repo)
+	return d.desired.Hold != nil || (repo != nil && repo.Spec.Paused) || d.config.Cluster(d.id.ClusterName()).Spec.Paused
+}
+
+func (d *deploying) noteRecord() {
+	r := d.session.Record
+	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
+	d.next.Dir, d.next.Dropped = r.Dir, r.Leftovers()
+	for _, note := range d.session.Kept {
+		d.Log.Warn("kept an object", "deployment", d.id.String(), "note", note)
+		state.NoteKept(&d.tx, d.id.Repo, fmt.Sprintf("bundle %s on cluster %s: %s", d.id.Bundle, d.id.Cluster, note))
+	}
+}
+
+// askRedo follows a result that could not be stored. A write of this job may
+// have landed after another worker's, so everything is applied once more.
+func (d *deploying) askRedo(ctx context.Context) {
+	redo := state.Redo{ID: rand.Text()}
+	for _, e := range d.session.Record.Objects {
+		redo.Objects = append(redo.Objects, e.Ref)
+	}
+	var tx queue.Tx
+	state.PutRedo(&tx, d.id, redo)
+	tx.Add(queue.Changes, d.job.Key)
+	// A request that was cut off may land later still, which the check would notice.
+	tx.AddWithin(queue.Background, state.CheckKey(d.id.ClusterName()), time.Minute)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if err := d.Queue.Commit(ctx, &tx); err != nil {
+		d.Log.Warn("could not ask for a full re-apply; the next check of the cluster stands in for it", "job", d.job.Key, "error", err)
+	}
+}
+
+// conclude stores the outcome, and decides when the job runs next.
+func (d *deploying) conclude(ctx context.Context, err error) error {
+	old, now := d.stored.Observed, time.Now()
+	var owned *apply.OwnedError
+	if errors.As(err, &owned) {
+		busy, readErr := d.siblingBusy(ctx, owned.Owner)
+		if readErr != nil {
+			return readErr
+		}
+		if busy {
+			err, d.next.Health = errSiblingBusy, model.Condition{State: model.Waiting, Message: owned.Error() + ", which may be about to let go of it"}
+		}
+	}
+	d.next.Health.Message = model.Clip(d.redact(d.next.Health.Message))
+	if d.next.At = now; d.next.Health.State != old.Health.State || d.next.Generation != old.Generation {
+		d.next.HealthSince = now
+	}
+
+	switch unreachable := kube.Unreachable(err); {
+	case errors.Is(err, errSiblingBusy):
+		d.lookAgain()
+	case errors.Is(err, errSuperseded):
+		d.tx.Add(queue.Changes, d.job.Key)
+	case unreachable != nil:
+		check, readErr := d.Store.Check(ctx, d.id.ClusterName())
+		if readErr != nil {
+			return readErr
+		}
+		if check.Failure == nil {
+			d.tx.Add(queue.Background, state.CheckKey(d.id.ClusterName())) // it watches for the cluster's return
+		}
+		d.fail(model.Unreachable, fmt.Sprintf("%v (%s)", unreachable, lastContact(later(check.ContactAt, d.client.LastContact()))))
+	case err != nil:
+		d.fail(model.Failed, err.Error())
+	default:
+		d.succeed()
+	}
+
+	state.PutObserved(&d.tx, d.id, d.next)
+	if concernsPlan(old, d.next) {
+		// Results of a rollout are planned for in batches.
+		if d.job.Lane == queue.Changes {
+			d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		} else {
+			d.tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), 250*time.Millisecond)
+		}
+	}
+	return nil
+}
+
+func (d *deploying) succeed() {
+	if d.next.Health.State == model.Failed {
+		d.fail(model.Failed, d.next.Health.Message)
+		return
+	}
+	d.next.Failure = nil
+	if d.next.Health.State == model.Progressing {
+		d.lookAgain()
+	}
+}
+
+func (d *deploying) fail(s model.State, message string) {
+	d.next.Failure = d.failure(d.next.Failure, s, d.redact(message))
+	d.tx.AddWithin(queue.Bulk, d.job.Key, time.Until(d.next.Failure.Retry))
+}
+
+// lookAgain polls quickly at first, and more slowly the longer nothing changes.
+func (d *deploying) lookAgain() {
+	d.tx.AddWithin(queue.Bulk, d.job.Key, min(100*time.Millisecond+time.Since(d.next.HealthSince)/4, 5*time.Second))
+}
+
+func concernsPlan(old, next model.Observed) bool {
+	return old.Generation != next.Generation || old.Digest != next.Digest || old.Health.State != next.Health.State ||
+		old.Dropped != next.Dropped || old.Removed != next.Removed || (old.Failure == nil) != (next.Failure == nil)
+}
+
+var (
+	errSiblingBusy = errors.New("a sibling has yet to apply")
+	errSuperseded  = errors.New("a newer change has taken its place")
+)
+
+// siblingBusy reports whether the owner of a contested object is a sibling that
+// has not yet acted on its plan, or did so only while this job ran.
+func (d *deploying) siblingBusy(ctx context.Context, owner model.Owner) (bool, error) {
+	if owner.Installation != d.Installation || owner.Repo != d.id.Repo || owner.Cluster != d.id.Cluster {
+		return false, nil
+	}
+	all, err := d.Store.Deployments(ctx, owner.Deployment)
+	if err != nil {
+		return false, err
+	}
+	s := all[0]
+	return !s.Planned || s.Observed.Generation != s.Desired.Generation || !s.Desired.RemoveAt.IsZero() || s.Observed.At.After(d.started), nil
+}
+
+// superseded returns errSuperseded once the plan has moved on, which cuts a wait short.
+func (d *deploying) superseded(ctx context.Context) error {
+	all, err := d.Store.Deployments(ctx, d.id)
+	if err == nil && all[0].Planned && all[0].Desired.Digest != d.desired.Digest && all[0].Desired.Hold == nil {
+		return errSuperseded
+	}
+	return err
+}
+
+func (d *deploying) redact(text string) string {
+	if text == "" {
+		return ""
+	}
+	var r redact.Redactor
+	r.Set(d.secrets)
+	return d.Secrets.Text(r.Text(text))
+}

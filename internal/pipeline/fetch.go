@@ -1,0 +1,236 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/source"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// fetching is a fetch job: ask the git server where the ref points, and store
+// the bundles of that commit.
+type fetching struct {
+	*task
+	repo     *config.Repo
+	stored   state.Fetched
+	contents []string // the hashes of the stored files
+	next     model.Source
+	tip      source.Tip
+}
+
+func (t *task) fetch(ctx context.Context, name model.Name) error {
+	repo := t.config.Repo(name)
+	if repo == nil {
+		state.DeleteFetched(&t.tx, name)
+		t.tx.Settle(t.job.Key, "")
+		t.tx.Add(queue.Changes, state.PlanKey(name))
+		return t.finish(ctx)
+	}
+	stored, contents, err := t.Store.Fetched(ctx, name)
+	if err != nil {
+		return err
+	}
+	// Written first, so that no fault in this poll can cost the next one.
+	if delay := resync.NextPoll(repo, stored.Head); delay > 0 {
+		var tx queue.Tx
+		tx.AddWithin(queue.Background, t.job.Key, delay)
+		if err := t.job.Write(ctx, &tx); err != nil {
+			return err
+		}
+	}
+
+	f := &fetching{task: t, repo: repo, stored: stored, contents: contents, next: stored.Source}
+	err = t.guard(func() error { return f.look(ctx) })
+	if err := t.interrupted(ctx, err); err != nil {
+		return err
+	}
+	f.conclude(err)
+	f.schedule(err)
+	state.PutSource(&t.tx, name, f.next)
+	if f.next.Scan != stored.Source.Scan || stored.Scan == nil {
+		t.tx.Add(queue.Changes, state.PlanKey(name))
+	}
+	return t.finish(ctx)
+}
+
+// look returns the error that the GitRepo is to show.
+func (f *fetching) look(ctx context.Context) error {
+	remote, err := remoteOf(f.config, f.repo)
+	if err != nil {
+		return err
+	}
+	if f.tip, err = f.Git.Resolve(ctx, remote, f.job.QueuedAt); err != nil {
+		return err
+	}
+	f.next.Commit, f.next.Ref, f.next.ContactAt = f.tip.Commit, f.tip.Ref, time.Now()
+
+	// A scan with faults is made again, as some of them pass.
+	if s := f.stored.Scan; s != nil && s.Commit == f.tip.Commit && s.Spec == f.repo.SourceHash && faultOf(s) == nil {
+		return nil
+	}
+	scan := &state.Scan{Spec: f.repo.SourceHash}
+	err = f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
+		scan.Commit, scan.Scan = c.Commit, bundle.Discover(c.FS, specOf(f.repo))
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("commit %s: %w", model.Short(f.tip.Commit), err)
+	}
+	f.store(scan)
+	return faultOf(scan)
+}
+
+func specOf(repo *config.Repo) bundle.Spec {
+	spec := bundle.Spec{RepoName: repo.Name, Paths: repo.Spec.Paths}
+	for _, b := range repo.Spec.Bundles {
+		spec.Bundles = append(spec.Bundles, bundle.Entry(b))
+	}
+	return spec
+}
+
+func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
+	secret, err := snapshot.GitSecret(repo)
+	if err != nil {
+		return source.Remote{}, err
+	}
+	if repo.Spec.Revision != "" {
+		return source.Remote{}, errors.New("spec.revision is not supported yet: use spec.branch")
+	}
+	return source.Remote{
+		URL: strings.TrimSpace(repo.Spec.Repo), Branch: repo.Spec.Branch,
+		Username: strings.TrimSpace(string(secret.Data["username"])), Password: strings.TrimRight(string(secret.Data["password"]), "\r\n"),
+		CABundle: repo.Spec.CABundle, InsecureSkipTLSVerify: repo.Spec.InsecureSkipTLSVerify,
+	}, nil
+}
+
+// store writes a scan with the files that are new, and drops the files that
+// neither it nor the scan before it uses.
+func (f *fetching) store(scan *state.Scan) {
+	name := f.repo.Key()
+	unused := map[string]bool{}
+	for _, hash := range f.contents {
+		unused[hash] = true
+	}
+	var warnings []string
+	for _, b := range scan.Bundles {
+		if _, stored := unused[b.Content]; !stored && len(b.Errors) == 0 {
+			state.PutContent(&f.tx, name, b.Content, b.Files)
+		}
+		unused[b.Content] = false
+		for _, w := range b.Warnings {
+			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", b.Name, w))
+		}
+	}
+	if f.stored.Scan != nil {
+		for _, b := range f.stored.Scan.Bundles {
+			unused[b.Content] = false
+		}
+	}
+	for hash, drop := range unused {
+		if drop {
+			state.DeleteContent(&f.tx, name, hash)
+		}
+	}
+	f.next.Commit, f.next.Scan, f.next.Warnings = scan.Commit, state.PutScan(&f.tx, name, scan), f.warnings(warnings)
+}
+
+// faultOf sums up what is wrong with a scan, or returns nil.
+func faultOf(scan *state.Scan) error {
+	var faults []string
+	named := map[bundle.Problem]bool{}
+	for _, b := range scan.Bundles {
+		for _, problem := range b.Errors {
+			named[problem] = true
+			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %v", b.Name, model.Short(scan.Commit), problem))
+		}
+	}
+	for _, problem := range scan.Errors {
+		if !named[problem] {
+			faults = append(faults, fmt.Sprintf("commit %s: %v", model.Short(scan.Commit), problem))
+		}
+	}
+	const shown = 3
+	if len(faults) > shown {
+		faults = append(faults[:shown], fmt.Sprintf("and %d more", len(faults)-shown))
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(faults, "; "))
+}
+
+// conclude records the outcome, and what it shows about webhooks.
+func (f *fetching) conclude(err error) {
+	old, now := f.stored.Source, time.Now()
+	f.next.Spec, f.next.Schedule, f.next.CheckedAt = f.repo.SourceHash, f.repo.ScheduleHash, now
+
+	if f.next.Commit != old.Commit && old.Commit != "" && old.Spec == f.repo.SourceHash {
+		announced := f.job.Hint != "" || old.Awaited != "" || f.stored.HookAt.After(old.ContactAt)
+		if !announced {
+			f.next.MissedAt = f.job.QueuedAt
+		}
+	}
+	if f.job.Hint != "" && f.job.Hint != old.Awaited {
+		f.next.Awaited, f.next.AwaitedAt = f.job.Hint, now
+	}
+	if a := f.next.Awaited; a == f.tip.Commit || a == f.tip.Object || resync.NextLook(now.Sub(f.next.AwaitedAt)) == 0 {
+		f.next.Awaited, f.next.AwaitedAt = "", time.Time{}
+	}
+
+	if err == nil {
+		if f.next.Commit != old.Commit || old.Failure != nil {
+			f.Log.Info("fetched", "gitrepo", f.repo.Key().String(), "commit", f.next.Commit)
+		}
+		f.next.Failure = nil
+		f.tx.Settle(f.job.Key, f.next.Commit)
+		return
+	}
+	if f.next.Commit != old.Commit || f.next.Spec != old.Spec {
+		old.Failure = old.Failure.Afresh()
+	}
+	var unavailable *source.UnavailableError
+	if errors.As(err, &unavailable) {
+		f.next.Failure = f.failure(old.Failure, model.Unreachable, fmt.Sprintf("%v (%s)", err, lastContact(old.ContactAt)))
+		f.next.Failure.Retry = later(f.next.Failure.Retry, now.Add(unavailable.RetryAfter))
+	} else {
+		f.next.Failure = f.failure(old.Failure, model.Failed, err.Error())
+	}
+	f.tx.Settle(f.job.Key, "")
+}
+
+// schedule sets the next look to the soonest of a poll, a retry and another try for an announced commit.
+func (f *fetching) schedule(err error) {
+	head := f.stored.Head
+	head.Source.MissedAt = f.next.MissedAt
+	delay := resync.NextPoll(f.repo, head)
+	sooner := func(d time.Duration) {
+		if delay == 0 || d < delay {
+			delay = max(d, time.Millisecond)
+		}
+	}
+	if f.next.Awaited != "" {
+		sooner(resync.NextLook(time.Since(f.next.AwaitedAt)))
+	}
+	if failure := f.next.Failure; failure != nil {
+		sooner(time.Until(failure.Retry))
+		var unavailable *source.UnavailableError
+		if errors.As(err, &unavailable) {
+			delay = max(delay, unavailable.RetryAfter)
+		}
+		failure.Retry = time.Now().Add(delay)
+	}
+	f.tx.CancelDue(f.job.Key)
+	if f.next.NextCheck = (time.Time{}); delay > 0 {
+		f.tx.AddWithin(queue.Background, f.job.Key, delay)
+		f.next.NextCheck = time.Now().Add(delay)
+	}
+}

@@ -1,0 +1,110 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// spec reads the deployment's Spec, and asks for it to be rebuilt if it is lost.
+func (d *deploying) spec(ctx context.Context) (plan.Spec, error) {
+	return readPart[plan.Spec](ctx, d, d.desired.Spec)
+}
+
+func readPart[T any](ctx context.Context, d *deploying, hash string) (T, error) {
+	part, ok, err := state.Spec[T](ctx, d.Store, d.id.Repo, hash)
+	if err == nil && !ok {
+		state.DeleteSpec(&d.tx, d.id.Repo, hash)
+		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		err = errIncomplete
+	}
+	return part, err
+}
+
+// files reads stored files, and asks for them to be fetched again if they are lost.
+func (d *deploying) files(ctx context.Context, hash string) (bundle.Files, error) {
+	files, err := d.Store.Content(ctx, d.id.Repo, hash)
+	if err == nil && files == nil {
+		state.DeleteContent(&d.tx, d.id.Repo, hash)
+		state.DeleteScan(&d.tx, d.id.Repo)
+		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		err = errIncomplete
+	}
+	return files, err
+}
+
+// stillUnready makes one request to see whether the object that an applied
+// deployment waits for is as it was. If so, there is nothing else to do.
+func (d *deploying) stillUnready(ctx context.Context) (bool, error) {
+	o := d.stored.Observed
+	if o.Unready == nil || !o.Applied(d.desired) || len(d.stored.Redos) > 0 || (o.Dropped > 0 && d.desired.Prune.Allowed) ||
+		time.Since(o.ReadAt) > d.DriftInterval {
+		return false, nil
+	}
+	spec, err := d.spec(ctx)
+	if err != nil {
+		return false, err
+	}
+	live, err := apply.Get(ctx, d.client, *o.Unready)
+	if live == nil {
+		return false, err
+	}
+	c := health.Of(live, spec.Options.Ignore.Conditions)
+	if c.State == model.Ready {
+		return false, nil
+	}
+	d.next.Health = d.overdue(model.Condition{State: c.State, Message: o.Unready.String() + ": " + c.Message}, spec.Options)
+	return true, nil
+}
+
+// overdue turns a wait for readiness into a failure once helm.timeoutSeconds have passed.
+func (d *deploying) overdue(c model.Condition, options bundle.Options) model.Condition {
+	timeout, was := time.Duration(options.Helm.TimeoutSeconds)*time.Second, d.next.Health.State
+	if c.State == model.Progressing && timeout > 0 &&
+		(was == model.Failed || (was == model.Progressing && time.Since(d.next.HealthSince) > timeout)) {
+		return model.Condition{State: model.Failed, Message: fmt.Sprintf("not ready within %s: %s", timeout, c.Message)}
+	}
+	return c
+}
+
+// observe reports what the record says, for a deployment that must not be touched.
+func (d *deploying) observe(ctx context.Context) error {
+	record := d.session.Record
+	d.next.Digest, d.next.Commit, d.next.Unready = record.Digest, record.Commit, nil
+	d.next.Removed = !record.Exists() && d.desired.Action != model.Deploy
+	d.next.Health, d.next.Fingerprint = model.Condition{}, ""
+	if d.desired.Hold == nil && d.desired.Action == model.Deploy {
+		// Only the configuration knows of this pause, so the plan would not see it end.
+		d.next.Health = model.Condition{State: model.Paused, Message: "a change is held"}
+		d.tx.AddWithin(queue.Bulk, d.job.Key, d.RetryMax)
+	}
+	return ctx.Err()
+}
+
+// assess reports the health of what has been applied.
+func (d *deploying) assess(live apply.Live, drift string, options bundle.Options, surroundings string) {
+	record := d.session.Record
+	c, unready := record.Assess(live, options.Ignore.Conditions)
+	c = d.overdue(c, options)
+	if drift != "" && c.State != model.Failed {
+		c, unready = model.Condition{State: model.Drifted, Message: drift}, nil
+	}
+	if d.next.Digest != d.desired.Digest {
+		d.next.AppliedAt = time.Now()
+		d.Log.Info("applied", "deployment", d.id.String(), "commit", d.desired.Commit)
+	}
+	d.next.Digest, d.next.Commit, d.next.ReadAt = d.desired.Digest, d.desired.Commit, time.Now()
+	d.next.Health, d.next.Unready = c, unready
+	d.next.Fingerprint = fingerprint(record.Fingerprint(live), surroundings)
+}
+
+// fingerprint joins what a check learns of a deployment's objects and of its surroundings.
+func fingerprint(objects, surroundings string) string { return model.Hash(objects, surroundings)[:16] }

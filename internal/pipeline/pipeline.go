@@ -1,0 +1,156 @@
+// Package pipeline holds the job handlers, and so the order of the steps from a
+// ref in git to objects in clusters: fetch, plan, deploy, and the periodic check.
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/redact"
+	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/source"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// Settings are an operator's choices.
+type Settings struct {
+	// Installation is part of the owner's mark on every object.
+	Installation string
+	// RetryMax caps the delay between retries.
+	RetryMax time.Duration
+	// DriftInterval is the time between checks of a cluster.
+	DriftInterval time.Duration
+	Safety        plan.Safety
+}
+
+// Pipeline runs jobs. It keeps nothing between them but caches.
+type Pipeline struct {
+	Settings
+	Config   *config.Live
+	Queue    *queue.Queue
+	Store    *state.Store
+	Sweeper  *resync.Sweeper
+	Git      *source.Git
+	Clusters *kube.Pool
+	Secrets  *redact.Redactor
+	Log      *slog.Logger
+}
+
+// task is one job, with the configuration that it works from throughout.
+type task struct {
+	*Pipeline
+	job    *queue.Job
+	config *config.Snapshot
+	tx     queue.Tx // the job's result
+}
+
+// Handle runs one job. A fault of the job's subject is stored as its result;
+// an error is returned only when nothing could be stored.
+func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
+	t := &task{Pipeline: p, job: job, config: p.Config.Current()}
+	if err := p.Sweeper.Agree(ctx, t.config); errors.Is(err, resync.ErrStale) {
+		return job.Postpone(ctx, 0)
+	} else if err != nil {
+		return err
+	}
+	kind, subject := state.SplitKey(job.Key)
+	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
+		return t.deploy(ctx, d)
+	}
+	name, ok := model.ParseName(subject)
+	switch {
+	case ok && kind == state.FetchJob:
+		return t.fetch(ctx, name)
+	case ok && kind == state.PlanJob:
+		return t.plan(ctx, name)
+	case ok && kind == state.CheckJob:
+		return t.check(ctx, name)
+	}
+	p.Log.Warn("dropped a job of an unknown kind", "job", job.Key)
+	return t.finish(ctx)
+}
+
+func (t *task) finish(ctx context.Context) error { return t.job.Finish(ctx, &t.tx) }
+
+// Resource names the git server or cluster that a job will be busy with.
+func (p *Pipeline) Resource(key string) string {
+	kind, subject := state.SplitKey(key)
+	if d, ok := model.ParseDeployment(subject); ok {
+		return "cluster " + d.ClusterName().String()
+	}
+	name, _ := model.ParseName(subject)
+	if repo := p.Config.Current().Repo(name); repo != nil && kind == state.FetchJob {
+		return "git " + source.Host(repo.Spec.Repo)
+	}
+	return ""
+}
+
+// guard makes a panic in step that step's error.
+func (t *task) guard(step func() error) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			t.Log.Error("job panicked", "job", t.job.Key, "panic", v, "stack", string(debug.Stack()))
+			err = fmt.Errorf("internal error: panic: %v", v)
+		}
+	}()
+	return step()
+}
+
+// interrupted returns the reason if err is not the subject's fault, but comes
+// of the job's losing Redis, its lease or its worker.
+func (t *task) interrupted(ctx context.Context, err error) error {
+	var redis *state.Error
+	if errors.As(err, &redis) {
+		return err
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return t.job.Check()
+}
+
+// failure returns what follows the previous failure, and logs it if it is news.
+func (t *task) failure(previous *model.Failure, s model.State, message string) *model.Failure {
+	f := previous.Again(model.Condition{State: s, Message: t.Secrets.Text(message)}, time.Now(), t.RetryMax)
+	if previous == nil || previous.Message != f.Message {
+		t.Log.Error("job failed", "job", t.job.Key, "state", string(s), "error", f.Message, "failures", f.Count)
+	}
+	return f
+}
+
+func lastContact(at time.Time) string {
+	if at.IsZero() {
+		return "last contact: none on record"
+	}
+	return "last contact " + at.UTC().Format(time.RFC3339)
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+const maxWarnings = 50
+
+// warnings bounds and redacts what is about to be stored.
+func (t *task) warnings(all []string) []string {
+	var shown []string
+	for _, w := range all[:min(len(all), maxWarnings)] {
+		shown = append(shown, model.Clip(t.Secrets.Text(w)))
+	}
+	if len(all) > maxWarnings {
+		shown = append(shown, fmt.Sprintf("and %d more warnings", len(all)-maxWarnings))
+	}
+	return shown
+}

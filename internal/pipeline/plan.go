@@ -1,0 +1,203 @@
+package pipeline
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+const (
+	// A plan that starts more jobs than bulkOver is a rollout, and must not delay small changes.
+	bulkOver = 20
+	// A plan is made again now and then, which revives any of its jobs that Redis has lost.
+	replanBusy = 15 * time.Second
+	replanIdle = 5 * time.Minute
+)
+
+// planning is a plan job: compare the stored bundles with the configuration and
+// with what has been observed, and queue the deployments that have work to do.
+type planning struct {
+	*task
+	name   model.Name
+	stored state.Planning
+	next   model.Plan
+}
+
+func (t *task) plan(ctx context.Context, name model.Name) error {
+	stored, err := t.Store.Planning(ctx, name)
+	if err != nil {
+		return err
+	}
+	checks, err := t.Store.Checks(ctx)
+	if err != nil {
+		return err
+	}
+	in := plan.Input{
+		Now: time.Now(), Repo: t.config.Repo(name), Namespace: t.config.Namespace(name.Namespace),
+		Endpoints: t.Clusters.Endpoints(t.config, name.Namespace), Safety: t.Safety,
+		Previous: stored.Plan, Desired: stored.Desired, Observed: stored.Observed, Approved: stored.Approved,
+	}
+	for _, cluster := range in.Namespace.Clusters {
+		if check, ok := checks[cluster.Key()]; !ok || check.Endpoint != in.Endpoints[cluster.Name] {
+			in.Unchecked = cluster.Name
+		}
+	}
+	p := &planning{task: t, name: name, stored: stored}
+	p.next = model.Plan{Endpoints: model.Hash(in.Endpoints), ReadyCommit: readyCommit(stored.Plan, stored.Deployments)}
+	if in.Repo != nil {
+		// Bundles read for another branch or other paths must not meet the new targets.
+		if stored.Scan == nil || stored.Scan.Spec != in.Repo.SourceHash {
+			if stored.Source.Failure == nil && stored.Source.Spec != "" {
+				t.tx.Add(queue.Changes, state.FetchKey(name))
+			}
+			t.tx.AddWithin(queue.Background, t.job.Key, replanBusy)
+			return t.finish(ctx)
+		}
+		in.Commit, in.Scan = stored.Scan.Commit, stored.Scan.Scan
+		p.next.Commit, p.next.Scan, p.next.Config = in.Commit, stored.Source.Scan, in.Repo.PlanHash
+		p.next.Incomplete = faultOf(stored.Scan) != nil
+	}
+
+	var out plan.Output
+	if err := t.guard(func() error { out = plan.Make(in); return nil }); err != nil {
+		p.next = stored.Plan
+		p.conclude(plan.Output{Errors: []string{err.Error()}})
+		return t.finish(ctx)
+	}
+	p.storeSpecs(out.Specs)
+	p.storeDesired(out.Desired)
+	p.queueWork(out.Desired)
+	if in.Repo == nil && len(out.Desired) == 0 {
+		state.DeletePlan(&t.tx, name)
+		return t.finish(ctx)
+	}
+	p.conclude(out)
+	return t.finish(ctx)
+}
+
+// readyCommit returns the plan's commit if that is ready everywhere, and otherwise the last that was.
+func readyCommit(p model.Plan, all state.Deployments) string {
+	ready := 0
+	for slot, d := range all.Desired {
+		switch o := all.Observed[slot]; {
+		case d.Action == model.Orphan || model.Gone(d, o):
+		case model.ConditionOf(d, o).State == model.Ready:
+			ready++
+		default:
+			return p.ReadyCommit
+		}
+	}
+	if ready == 0 || p.Incomplete || p.Failure != nil || p.Entries != len(all.Desired) {
+		return p.ReadyCommit
+	}
+	return p.Commit
+}
+
+func (p *planning) deployment(slot model.Slot) model.Deployment {
+	return model.Deployment{Repo: p.name, Slot: slot}
+}
+
+func (p *planning) storeSpecs(specs map[string][]byte) {
+	missing := maps.Clone(specs)
+	for _, hash := range p.stored.Specs {
+		if delete(missing, hash); specs[hash] == nil {
+			state.DeleteSpec(&p.tx, p.name, hash)
+		}
+	}
+	for hash, spec := range missing {
+		state.PutSpec(&p.tx, p.name, hash, spec)
+	}
+}
+
+func (p *planning) storeDesired(desired map[model.Slot]model.Desired) {
+	damaged := p.stored.Entries != len(p.stored.Desired)
+	if damaged {
+		state.ResetDesired(&p.tx, p.name)
+	}
+	for slot, d := range desired {
+		if damaged || !reflect.DeepEqual(d, p.stored.Desired[slot]) {
+			state.PutDesired(&p.tx, p.deployment(slot), d)
+		}
+	}
+	for _, slot := range slices.Concat(slices.Collect(maps.Keys(p.stored.Desired)), slices.Collect(maps.Keys(p.stored.Observed))) {
+		if _, kept := desired[slot]; !kept {
+			state.DeleteDeployment(&p.tx, p.deployment(slot))
+		}
+	}
+	for slot := range p.stored.Approved {
+		state.DeleteApproval(&p.tx, p.deployment(slot))
+	}
+	p.next.Entries = len(desired)
+}
+
+// queueWork starts the deployments that have something new to do, and makes
+// sure that those with something left to do are not forgotten.
+func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
+	var fresh []model.Slot
+	delay := replanIdle
+	for slot, d := range desired {
+		old, o := p.stored.Desired[slot], p.stored.Observed[slot]
+		switch {
+		case p.config.Cluster(p.deployment(slot).ClusterName()) == nil:
+		case d.Generation != old.Generation, d.Hold == nil && old.Hold != nil, d.Prune.Allowed && d.Prune != old.Prune:
+			fresh, delay = append(fresh, slot), min(delay, replanBusy)
+		case unfinished(d, o):
+			p.tx.Revive(queue.Bulk, state.DeployKey(p.deployment(slot)))
+			delay = min(delay, replanBusy)
+		}
+		if wait := time.Until(d.RemoveAt); wait > 0 {
+			delay = min(delay, wait)
+		} else if !d.RemoveAt.IsZero() {
+			delay = min(delay, time.Second)
+		}
+	}
+	lane := queue.Changes
+	if len(fresh) > bulkOver {
+		lane = queue.Bulk
+	}
+	// By bundle, then cluster: consecutive jobs go to different clusters.
+	slices.SortFunc(fresh, model.Slot.Compare)
+	for _, slot := range fresh {
+		p.tx.Add(lane, state.DeployKey(p.deployment(slot)))
+	}
+	if delay >= replanBusy {
+		delay = resync.Jitter(delay)
+	}
+	p.tx.AddWithin(queue.Background, p.job.Key, delay)
+	// A commit that changes nothing is ready as soon as it is planned.
+	p.stored.Desired = desired
+}
+
+// unfinished reports whether a deployment should have a job or a due time.
+func unfinished(d model.Desired, o model.Observed) bool {
+	if o.Generation != d.Generation || o.Failure != nil {
+		return true
+	}
+	if d.Hold != nil {
+		return false
+	}
+	return o.Health.State == model.Progressing || (d.Action == model.Deploy && !o.Applied(d)) || (o.Dropped > 0 && d.Prune.Allowed)
+}
+
+func (p *planning) conclude(out plan.Output) {
+	p.next.Warnings, p.next.Failure = p.warnings(out.Warnings), nil
+	if len(out.Errors) > 0 {
+		old, message := p.stored.Plan.Failure, strings.Join(out.Errors, "; ")
+		// Plans are made for many reasons, and only a retry counts as another failure.
+		if p.next.Failure = old; old == nil || old.Message != message || !time.Now().Before(old.Retry) {
+			p.next.Failure = p.failure(old, model.Failed, message)
+		}
+		p.tx.AddWithin(queue.Background, p.job.Key, time.Until(p.next.Failure.Retry))
+	}
+	p.next.ReadyCommit = readyCommit(p.next, p.stored.Deployments)
+	state.PutPlan(&p.tx, p.name, p.next)
+}

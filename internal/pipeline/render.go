@@ -1,0 +1,170 @@
+package pipeline
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/render"
+)
+
+// askCluster adds to the input what only the cluster knows.
+func (c *converging) askCluster(ctx context.Context) error {
+	_, isChart := render.Chart(c.input)
+	for name, data := range c.input.Files {
+		packed := strings.HasSuffix(name, ".tgz")
+		c.applied.Capabilities = c.applied.Capabilities || (isChart && packed) || bytes.Contains(data, []byte(".Capabilities"))
+	}
+	var served kube.Served
+	if isChart || c.applied.Capabilities {
+		// A chart that never asks needs only the version, for its kubeVersion constraint.
+		notBefore := time.Now().Add(-time.Minute)
+		if c.applied.Capabilities {
+			notBefore = c.job.QueuedAt
+		}
+		var err error
+		if served, err = c.client.Served(ctx, notBefore); err != nil {
+			return err
+		}
+		c.input.Capabilities = helm.Capabilities(served)
+	}
+	c.surroundings = surroundings(c.applied, served, nil)
+	return nil
+}
+
+// surroundings is a hash of what the cluster contributes to a deployment's rendering.
+func surroundings(applied apply.Applied, served kube.Served, versions map[model.Ref]string) string {
+	var parts []string
+	if applied.Capabilities {
+		parts = append(parts, model.Hash(served))
+	}
+	for _, ref := range applied.Inputs {
+		parts = append(parts, versions[ref])
+	}
+	return model.Hash(parts)
+}
+
+// render returns the bundle's objects, in their namespaces.
+func (c *converging) render(ctx context.Context, input render.Input) (render.Output, error) {
+	var lookupErr error
+	out, err := render.Render(ctx, input, func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+		found, err := c.lookup(ctx, apiVersion, kind, namespace, name)
+		if kube.Unreachable(err) != nil {
+			lookupErr = err // the template engine keeps only its text
+		}
+		return found, err
+	})
+	if err != nil {
+		if ctx.Err() == nil && lookupErr != nil {
+			err = lookupErr
+		}
+		return render.Output{}, err
+	}
+	for _, w := range out.Warnings {
+		c.warn(w.Error())
+	}
+	for _, o := range slices.Concat(out.Objects, out.Hooks) {
+		c.noteSecret(o.Unstructured)
+	}
+	return out, c.place(ctx, out)
+}
+
+func (c *converging) place(ctx context.Context, out render.Output) error {
+	versions := map[schema.GroupKind]model.Ref{}
+	for _, o := range slices.Concat(out.CRDs, out.Objects, out.Hooks) {
+		versions[o.GroupVersionKind().GroupKind()] = apply.RefOf(o.Unstructured)
+	}
+	var failure error
+	err := render.Place(out, c.spec.Options, c.input.Namespace, func(gk schema.GroupKind) (scoped, known bool) {
+		kind, err := c.client.AnyKind(ctx, versions[gk])
+		if err != nil && !errors.Is(err, kube.ErrNotServed) {
+			failure = err
+		}
+		return !kind.Namespaced, err == nil
+	})
+	if failure != nil {
+		return failure
+	}
+	return err
+}
+
+// placer gives namespaces to the objects of a stored revision.
+func (c *converging) placer(ctx context.Context) func([]manifest.Object) error {
+	return func(objects []manifest.Object) error {
+		for _, o := range objects {
+			if o.GetNamespace() != "" {
+				continue
+			}
+			if kind, err := c.client.AnyKind(ctx, apply.RefOf(o.Unstructured)); err != nil {
+				return err
+			} else if kind.Namespaced {
+				o.SetNamespace(c.input.Namespace)
+			}
+		}
+		return nil
+	}
+}
+
+// lookup serves a chart's lookup function, as the bundle's service account.
+func (c *converging) lookup(ctx context.Context, apiVersion, kindName, namespace, name string) (map[string]any, error) {
+	gv, err := schema.ParseGroupVersion(apiVersion)
+	if err != nil {
+		return nil, err
+	}
+	kind, err := c.client.Kind(ctx, model.Ref{Group: gv.Group, Version: gv.Version, Kind: kindName})
+	if errors.Is(err, kube.ErrNotServed) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	objects := c.client.Objects(kind, namespace)
+	if name == "" {
+		list, err := objects.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		for i := range list.Items {
+			c.noteSecret(&list.Items[i])
+		}
+		return list.UnstructuredContent(), nil
+	}
+	object, err := objects.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	c.noteSecret(object)
+	return object.Object, nil
+}
+
+// noteSecret has a Secret's values redacted from whatever this job reports.
+func (c *converging) noteSecret(object *unstructured.Unstructured) {
+	if !apply.RefOf(object).Is("", "Secret") {
+		return
+	}
+	for _, field := range []string{"data", "stringData"} {
+		entries, _ := object.Object[field].(map[string]any)
+		for _, value := range entries {
+			text, _ := value.(string)
+			if plain, err := base64.StdEncoding.DecodeString(text); err == nil && field == "data" {
+				text = string(plain)
+			}
+			c.secrets = append(c.secrets, text)
+		}
+	}
+}

@@ -1,0 +1,44 @@
+package state
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+// Verified and refused deliveries are kept apart, so that a stranger cannot
+// push the real ones out of the log.
+const (
+	verifiedKey   = queue.Prefix + "deliveries:verified"
+	unverifiedKey = queue.Prefix + "deliveries:unverified"
+	maxDeliveries = 500
+)
+
+// PutDelivery adds a delivery to the log.
+func PutDelivery(tx *queue.Tx, d webhook.Delivery) {
+	list := unverifiedKey
+	if d.Verified {
+		list = verifiedKey
+	}
+	tx.Do("LPUSH", list, encode(d))
+	tx.Do("LTRIM", list, "0", strconv.Itoa(maxDeliveries-1))
+}
+
+// Deliveries reads the log, in no particular order.
+func (s *Store) Deliveries(ctx context.Context) ([]webhook.Delivery, error) {
+	var deliveries []webhook.Delivery
+	for _, list := range []string{verifiedKey, unverifiedKey} {
+		entries, err := s.rdb.LRange(ctx, list, 0, -1).Result()
+		if err != nil {
+			return nil, failure(err)
+		}
+		for _, text := range entries {
+			if d, ok := decode[webhook.Delivery](text); ok {
+				deliveries = append(deliveries, d)
+			}
+		}
+	}
+	return deliveries, nil
+}
