@@ -1,0 +1,177 @@
+// Package app assembles the receiver and the worker from their flags.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/metrics"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/redact"
+	"github.com/pushboat/pushboat/internal/redisconn"
+	"github.com/pushboat/pushboat/internal/server"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// Common holds the settings of every process.
+type Common struct {
+	ConfigDir string
+	// Static, if set, is the configuration, in place of a folder.
+	Static    *config.Snapshot
+	Redis     redisconn.Options
+	LogLevel  string
+	LogFormat string
+}
+
+// Flags registers the settings.
+func (c *Common) Flags(f *pflag.FlagSet) {
+	f.StringVar(&c.ConfigDir, "config", "", "folder of *.yaml files with GitRepos, Clusters, ClusterGroups and Secrets")
+	f.StringVar(&c.Redis.URL, "redis-url", "", "redis://[user:password@]host:port[/db]; rediss:// for TLS; add ?master_name=NAME for Sentinel")
+	f.StringVar(&c.Redis.Password, "redis-password", "", "Redis' password, if it is not in the URL")
+	f.StringVar(&c.Redis.CAFile, "redis-ca-file", "", "PEM certificates to trust for Redis")
+	f.StringVar(&c.LogLevel, "log-level", "info", "debug, info, warn or error")
+	f.StringVar(&c.LogFormat, "log-format", "text", "text or json")
+}
+
+// Service is a part of a process.
+type Service interface {
+	// prepare checks the settings and opens ports, and returns the tasks to run.
+	prepare(*process) ([]func(context.Context) error, error)
+	// secrets lists the settings that must never be shown.
+	secrets() []string
+}
+
+// process is what services share.
+type process struct {
+	server.Base
+	config  *config.Live
+	queue   *queue.Queue
+	store   *state.Store
+	metrics *metrics.Metrics
+}
+
+// Run runs the services until ctx ends or one of them fails.
+func Run(ctx context.Context, c Common, services ...Service) error {
+	secrets := &redact.Redactor{}
+	log, err := c.logger(secrets)
+	if err != nil {
+		return err
+	}
+	live, watch, err := c.openConfig()
+	if err != nil {
+		return err
+	}
+	fixed := c.secrets()
+	for _, service := range services {
+		fixed = append(fixed, service.secrets()...)
+	}
+	live.OnChange(func(s *config.Snapshot) { secrets.Set(slices.Concat(fixed, s.SecretValues())) })
+	for _, warning := range live.Current().Warnings {
+		log.Warn(warning)
+	}
+	rdb, err := c.openRedis()
+	if err != nil {
+		return err
+	}
+	defer rdb.Close()
+
+	p := &process{config: live, queue: queue.New(rdb), store: state.New(rdb), metrics: metrics.New()}
+	p.Base = server.Base{Ready: p.store.Ping, Secrets: secrets, Log: log}
+	var tasks []func(context.Context) error
+	for _, service := range services {
+		more, err := service.prepare(p)
+		if err != nil {
+			return err
+		}
+		tasks = append(tasks, more...)
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { watch(ctx, log); return nil })
+	group.Go(func() error {
+		if err := p.store.Ping(ctx); err != nil && ctx.Err() == nil {
+			log.Error("cannot reach Redis; retrying", "error", err)
+		}
+		return nil
+	})
+	for _, task := range tasks {
+		group.Go(func() error { return task(ctx) })
+	}
+	err = group.Wait()
+	log.Info("stopped")
+	return err
+}
+
+func (c Common) logger(secrets *redact.Redactor) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(c.LogLevel)) != nil {
+		return nil, fmt.Errorf("--log-level %q is not debug, info, warn or error", c.LogLevel)
+	}
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: secrets.Attr}
+	var log *slog.Logger
+	switch c.LogFormat {
+	case "text":
+		log = slog.New(slog.NewTextHandler(os.Stderr, options))
+	case "json":
+		log = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	default:
+		return nil, fmt.Errorf("--log-format %q is not text or json", c.LogFormat)
+	}
+	slog.SetDefault(log)
+	redisconn.LogTo(log)
+	// What client-go logs, it also returns, and jobs report that themselves.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	return log, nil
+}
+
+func (c Common) openConfig() (*config.Live, func(context.Context, *slog.Logger), error) {
+	if c.Static != nil {
+		live := &config.Live{}
+		live.Set(c.Static)
+		return live, func(context.Context, *slog.Logger) {}, nil
+	}
+	if c.ConfigDir == "" {
+		return nil, nil, errors.New("--config is required: a folder of *.yaml files with GitRepos and Clusters")
+	}
+	folder, err := config.OpenFolder(c.ConfigDir)
+	if err != nil {
+		return nil, nil, err
+	}
+	return &folder.Live, folder.Watch, nil
+}
+
+func (c Common) openRedis() (redis.UniversalClient, error) {
+	if c.Redis.URL == "" {
+		return nil, errors.New("--redis-url is required, such as redis://127.0.0.1:6379")
+	}
+	return redisconn.Open(c.Redis)
+}
+
+func (c Common) secrets() []string {
+	values := []string{c.Redis.Password}
+	if u, err := url.Parse(c.Redis.URL); err == nil {
+		password, _ := u.User.Password()
+		values = append(values, password, u.Query().Get("password"))
+	}
+	return values
+}
+
+func listen(flag, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", flag, err)
+	}
+	return listener, nil
+}

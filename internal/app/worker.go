@@ -1,0 +1,120 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/pipeline"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/source"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// Worker runs jobs and the sweep.
+type Worker struct {
+	// Listen is the address for health and metrics; empty for none.
+	Listen string
+
+	settings    pipeline.Settings
+	clusters    kube.Options
+	cacheDir    string
+	cacheMiB    int64
+	gitTimeout  time.Duration
+	lease       time.Duration
+	grace       time.Duration
+	concurrency int
+	perTarget   int
+}
+
+// Flags registers the settings, except for Listen.
+func (w *Worker) Flags(f *pflag.FlagSet) {
+	s := &w.settings
+	f.StringVar(&s.Installation, "installation", "pushboat", "this installation's name in the owner's mark; installations that share a cluster need different ones")
+	f.StringVar(&w.cacheDir, "cache-dir", "", "folder for downloads (default: under the user's cache folder)")
+	f.Int64Var(&w.cacheMiB, "cache-size", source.DefaultMaxBytes>>20, "limit of the git cache, in MiB")
+	f.DurationVar(&w.lease, "lease", 15*time.Second, "how long a silent worker keeps its jobs")
+	f.DurationVar(&s.RetryMax, "retry-max", time.Minute, "longest delay between retries")
+	f.DurationVar(&s.DriftInterval, "drift-interval", 5*time.Minute, "time between checks of each cluster")
+	f.DurationVar(&w.gitTimeout, "git-timeout", 0, "limit for each git request (default: 30s to list refs, 5m to download)")
+	f.DurationVar(&w.clusters.Timeout, "cluster-timeout", 10*time.Second, "how long a cluster may take to start answering a read")
+	f.DurationVar(&w.grace, "shutdown-grace", 20*time.Second, "how long running jobs may go on after SIGTERM")
+	f.IntVar(&w.concurrency, "concurrency", 16, "jobs at work in each of the three lanes")
+	f.IntVar(&w.perTarget, "target-concurrency", 8, "how many of a lane's jobs may share one cluster or git server")
+	f.DurationVar(&s.Safety.Delay, "removal-delay", 10*time.Second, "how long a removal waits when no commit asked for it")
+	f.IntVar(&s.Safety.MassCount, "mass-removal-count", 5, "removing more deployments than this, and more than --mass-removal-percent, needs approval")
+	f.IntVar(&s.Safety.MassPercent, "mass-removal-percent", 50, "share of a GitRepo's deployments that may be removed without approval")
+	f.StringSliceVar(&w.clusters.AllowedCommands, "allow-exec-command", nil, "an exec plugin that kubeconfig Secrets may run; repeatable")
+	f.BoolVar(&w.clusters.CrossNamespace, "allow-cross-namespace-kubeconfig", false, "let a Cluster use a kubeconfig Secret of another namespace")
+}
+
+func (w *Worker) secrets() []string { return nil }
+
+func (w *Worker) validate() error {
+	var problems []error
+	need := func(ok bool, message string) {
+		if !ok {
+			problems = append(problems, errors.New(message))
+		}
+	}
+	s := w.settings
+	need(len(validation.IsDNS1123Label(s.Installation)) == 0, "--installation must be lower-case letters, digits and dashes")
+	need(w.lease >= 500*time.Millisecond, "--lease must be at least 500ms")
+	need(s.RetryMax >= 100*time.Millisecond, "--retry-max must be at least 100ms")
+	need(s.DriftInterval >= 100*time.Millisecond, "--drift-interval must be at least 100ms")
+	need(w.clusters.Timeout > 0, "--cluster-timeout must be positive")
+	need(w.cacheMiB > 0, "--cache-size must be positive")
+	need(w.concurrency > 0 && w.perTarget > 0, "--concurrency and --target-concurrency must be positive")
+	need(w.gitTimeout >= 0 && w.grace >= 0 && s.Safety.Delay >= 0, "--git-timeout, --shutdown-grace and --removal-delay must not be negative")
+	need(s.Safety.MassCount >= 0, "--mass-removal-count must not be negative")
+	need(s.Safety.MassPercent >= 0 && s.Safety.MassPercent <= 100, "--mass-removal-percent must be from 0 to 100")
+	return errors.Join(problems...)
+}
+
+func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
+	if err := w.validate(); err != nil {
+		return nil, err
+	}
+	git, err := source.NewGit(source.GitOptions{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout})
+	if err != nil {
+		return nil, fmt.Errorf("--cache-dir: %w", err)
+	}
+	clusters := kube.NewPool(w.clusters)
+	sweeper := &resync.Sweeper{Config: p.config, Queue: p.queue, Store: p.store, Clusters: clusters, Log: p.Log}
+	jobs := &pipeline.Pipeline{
+		Settings: w.settings, Config: p.config, Queue: p.queue, Store: p.store, Sweeper: sweeper,
+		Git: git, Clusters: clusters, Secrets: p.Secrets, Log: p.Log,
+	}
+	host, _ := os.Hostname() // the name is only for people
+	runner := &queue.Runner{
+		Queue: p.queue, Resource: jobs.Resource, Paused: sweeper.Stale, Name: fmt.Sprintf("%s-%d", host, os.Getpid()),
+		Lease: w.lease, Grace: w.grace, Concurrency: w.concurrency, PerResource: w.perTarget, Log: p.Log,
+		Handle: func(ctx context.Context, job *queue.Job) error {
+			kind, _ := state.SplitKey(job.Key)
+			defer func(start time.Time) { p.metrics.Job(kind, time.Since(start)) }(time.Now())
+			return jobs.Handle(ctx, job)
+		},
+	}
+	tasks := []func(context.Context) error{
+		func(ctx context.Context) error { sweeper.Run(ctx); return nil },
+		func(ctx context.Context) error { runner.Run(ctx); git.Close(); return nil },
+	}
+	if w.Listen != "" {
+		port, err := listen("listen", w.Listen)
+		if err != nil {
+			return nil, err
+		}
+		base := p.Base
+		base.Ready = func(ctx context.Context) error { return sweeper.Agree(ctx, p.config.Current()) }
+		tasks = append(tasks, func(ctx context.Context) error { return p.Serve(ctx, port, base.Monitor(p.metrics)) })
+	}
+	p.Log.Info("worker started", "name", runner.Name)
+	return tasks, nil
+}

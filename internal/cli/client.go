@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/app"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+// client calls the status API.
+type client struct {
+	server, token, namespace string
+}
+
+func (c *client) flags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&c.server, "server", "http://"+app.DefaultAPIAddress, "URL of the receiver's API")
+	f.StringVar(&c.token, "api-token", "", "bearer token for the API")
+	f.StringVarP(&c.namespace, "namespace", "n", "", "namespace of the GitRepo")
+}
+
+const requestTimeout = 30 * time.Second
+
+// call sends body, unless it is nil, and decodes the reply into reply.
+func (c *client) call(ctx context.Context, method, path string, body, reply any) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var payload bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&payload).Encode(body); err != nil {
+			return err
+		}
+	}
+	server := strings.TrimSuffix(c.server, "/")
+	if !strings.Contains(server, "://") {
+		server = "http://" + server
+	}
+	req, err := http.NewRequestWithContext(ctx, method, server+"/api/v1"+path, &payload)
+	if err != nil {
+		return fmt.Errorf("--server: %w", err)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return fmt.Errorf("cannot reach Pushboat's API; is it running, and is --server right? %w", err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		var problem struct {
+			Error string `json:"error"`
+		}
+		_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&problem) // a proxy may answer otherwise
+		return fmt.Errorf("%s answered %d: %s", server, resp.StatusCode, plain(cmp.Or(problem.Error, http.StatusText(resp.StatusCode))))
+	}
+	if err := json.NewDecoder(resp.Body).Decode(reply); err != nil {
+		return fmt.Errorf("%s did not answer as Pushboat's API does: %w", server, err)
+	}
+	return nil
+}
+
+// list reads all pages of a list.
+func list[T any](ctx context.Context, c *client, path string) (status.Page[T], error) {
+	all := status.Page[T]{Items: []T{}}
+	for next := ""; ; {
+		var page status.Page[T]
+		if err := c.call(ctx, http.MethodGet, path+"?next="+url.QueryEscape(next), nil, &page); err != nil {
+			return all, err
+		}
+		all.Items, all.Warnings = append(all.Items, page.Items...), page.Warnings
+		if next = page.Next; next == "" {
+			return all, nil
+		}
+	}
+}
+
+// repoName reads "name" or "namespace/name".
+func (c *client) repoName(arg string) model.Name {
+	if name, ok := model.ParseName(arg); ok {
+		return name
+	}
+	return model.Name{Namespace: cmp.Or(c.namespace, "default"), Name: arg}
+}
+
+func repoPath(name model.Name) string {
+	return "/repos/" + url.PathEscape(name.Namespace) + "/" + url.PathEscape(name.Name)
+}

@@ -1,0 +1,120 @@
+// Package metrics exposes Pushboat's work to Prometheus. No label holds a name
+// that a user chose, so the number of series is fixed.
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/status"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+// Metrics holds one process's series.
+type Metrics struct {
+	*prometheus.Registry
+	deliveries *prometheus.CounterVec
+	jobs       *prometheus.HistogramVec
+}
+
+// New returns the counters of this process, with those of the Go runtime.
+func New() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	return &Metrics{
+		Registry: registry,
+		deliveries: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "pushboat_deliveries_total", Help: "Webhook deliveries, by provider and result.",
+		}, []string{"provider", "result"}),
+		jobs: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "pushboat_job_duration_seconds", Help: "How long jobs ran, by kind.",
+			Buckets: prometheus.ExponentialBuckets(0.005, 3, 11),
+		}, []string{"kind"}),
+	}
+}
+
+// Delivery counts a webhook delivery.
+func (m *Metrics) Delivery(d webhook.Delivery) {
+	m.deliveries.WithLabelValues(d.Provider, d.Result).Inc()
+}
+
+// Job records how long a job ran.
+func (m *Metrics) Job(kind state.JobKind, took time.Duration) {
+	m.jobs.WithLabelValues(string(kind)).Observe(took.Seconds())
+}
+
+// Installation reads the state of the whole installation from Redis at each
+// scrape, so every process that serves it gives the same values.
+type Installation struct {
+	Config *config.Live
+	Queue  *queue.Queue
+	Store  *state.Store
+}
+
+var (
+	upDesc          = prometheus.NewDesc("pushboat_redis_up", "Whether Redis could be read for this scrape.", nil, nil)
+	waitingDesc     = prometheus.NewDesc("pushboat_queue_waiting", "Jobs waiting, by lane.", []string{"lane"}, nil)
+	runningDesc     = prometheus.NewDesc("pushboat_queue_running", "Jobs running, by lane.", []string{"lane"}, nil)
+	reposDesc       = prometheus.NewDesc("pushboat_gitrepos", "GitRepos, by state.", []string{"state"}, nil)
+	deploymentsDesc = prometheus.NewDesc("pushboat_deployments", "Desired deployments, by state.", []string{"state"}, nil)
+	overdueDesc     = prometheus.NewDesc("pushboat_polls_overdue", "GitRepos whose poll is overdue.", nil, nil)
+	missedDesc      = prometheus.NewDesc("pushboat_webhooks_missed", "GitRepos whose webhooks have stopped arriving.", nil, nil)
+)
+
+// Describe implements prometheus.Collector.
+func (Installation) Describe(descs chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{upDesc, waitingDesc, runningDesc, reposDesc, deploymentsDesc, overdueDesc, missedDesc} {
+		descs <- d
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (in Installation) Collect(metrics chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
+		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Second)
+	defer cancel()
+	snapshot := in.Config.Current()
+	repos, deployments, overdue, missed := map[model.State]int{}, map[model.State]int{}, 0, 0
+	depths, err := in.Queue.Depths(ctx)
+	if err == nil {
+		err = status.Each(ctx, in.Store, snapshot.RepoNames(), func(v status.View) {
+			r := v.Repo(snapshot.Repo(v.Name))
+			repos[r.State]++
+			for s, n := range r.Deployments.States {
+				deployments[s] += n
+			}
+			if r.PollOverdue {
+				overdue++
+			}
+			if r.WebhooksMissed {
+				missed++
+			}
+		})
+	}
+	if err != nil {
+		gauge(upDesc, 0)
+		return
+	}
+	gauge(upDesc, 1)
+	for _, d := range depths {
+		gauge(waitingDesc, int(d.Waiting), string(d.Lane))
+		gauge(runningDesc, int(d.Running), string(d.Lane))
+	}
+	for _, s := range model.States() {
+		gauge(reposDesc, repos[s], string(s))
+		gauge(deploymentsDesc, deployments[s], string(s))
+	}
+	gauge(overdueDesc, overdue)
+	gauge(missedDesc, missed)
+}

@@ -1,0 +1,163 @@
+package server
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"sort"
+	"strconv"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/status"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+// API is the port that serves status.
+type API struct {
+	Base
+	Config  *config.Live
+	Queue   *queue.Queue
+	Store   *state.Store
+	Metrics prometheus.Gatherer
+	// Token, if set, is required as a bearer token.
+	Token string
+}
+
+// Handler returns the routes.
+func (a *API) Handler() http.Handler {
+	e := a.Monitor(a.Metrics)
+	e.Use(a.authorize)
+	e.GET("/api/v1/repos", a.listRepos)
+	e.GET("/api/v1/repos/:namespace/:name", a.getRepo)
+	e.GET("/api/v1/repos/:namespace/:name/deployments", a.listDeployments)
+	e.GET("/api/v1/deliveries", a.listDeliveries)
+	return e
+}
+
+func (a *API) listRepos(c echo.Context) error {
+	snapshot := a.Config.Current()
+	names, err := paginate(c, snapshot.RepoNames(), func(n model.Name) string { return n.Namespace + " " + n.Name })
+	if err != nil {
+		return err
+	}
+	page := status.Page[status.Repo]{Items: []status.Repo{}, Next: names.Next}
+	err = status.Each(c.Request().Context(), a.Store, names.Items, func(v status.View) {
+		page.Items = append(page.Items, a.repo(snapshot, v))
+	})
+	if err != nil {
+		return err
+	}
+	for _, w := range snapshot.Warnings {
+		page.Warnings = append(page.Warnings, a.Secrets.Text(w))
+	}
+	return c.JSON(http.StatusOK, page)
+}
+
+func (a *API) repo(snapshot *config.Snapshot, v status.View) status.Repo {
+	repo := snapshot.Repo(v.Name)
+	out := v.Repo(repo)
+	if name := repo.Spec.WebhookSecret; name != "" {
+		if _, err := snapshot.Secret(repo.Namespace, name); err != nil {
+			message := fmt.Sprintf("webhookSecret: %v, so its webhooks are refused", err)
+			if out.Warnings = append(out.Warnings, message); out.State != model.Failed {
+				out.State, out.Message = model.Failed, message
+			}
+		}
+	}
+	return out
+}
+
+func (a *API) getRepo(c echo.Context) error {
+	snapshot := a.Config.Current()
+	v, err := a.view(c, snapshot)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, a.repo(snapshot, v))
+}
+
+func (a *API) listDeployments(c echo.Context) error {
+	v, err := a.view(c, a.Config.Current())
+	if err != nil {
+		return err
+	}
+	page, err := paginate(c, v.Deployments(), func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, page)
+}
+
+func (a *API) listDeliveries(c echo.Context) error {
+	deliveries, err := a.Store.Deliveries(c.Request().Context())
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(deliveries, func(a, b webhook.Delivery) int { return b.Time.Compare(a.Time) })
+	page, err := paginate(c, deliveries, func(d webhook.Delivery) string { return newestFirst(d.Time) })
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, page)
+}
+
+func repoName(c echo.Context) model.Name {
+	return model.Name{Namespace: c.Param("namespace"), Name: c.Param("name")}
+}
+
+// view reads the state of the GitRepo that the path names.
+func (a *API) view(c echo.Context, snapshot *config.Snapshot) (v status.View, err error) {
+	name := repoName(c)
+	if snapshot.Repo(name) == nil {
+		return v, echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q", name.String()))
+	}
+	return a.read(c.Request().Context(), name)
+}
+
+func (a *API) read(ctx context.Context, name model.Name) (v status.View, err error) {
+	err = status.Each(ctx, a.Store, []model.Name{name}, func(found status.View) { v = found })
+	return v, err
+}
+
+const (
+	defaultLimit = 500
+	maxLimit     = 5000
+)
+
+// paginate cuts a page from items, which must be sorted by key. A cursor is a
+// key, so that changes between two pages neither repeat nor skip an item.
+func paginate[T any](c echo.Context, items []T, key func(T) string) (status.Page[T], error) {
+	limit := defaultLimit
+	if text := c.QueryParam("limit"); text != "" {
+		var err error
+		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxLimit {
+			return status.Page[T]{}, echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("limit must be a number from 1 to %d", maxLimit))
+		}
+	}
+	after, err := cursors.DecodeString(c.QueryParam("next"))
+	if err != nil {
+		return status.Page[T]{}, echo.NewHTTPError(http.StatusBadRequest, "next must be the value that the previous page gave")
+	}
+	start := sort.Search(len(items), func(i int) bool { return key(items[i]) > string(after) })
+	end := min(start+limit, len(items))
+	page := status.Page[T]{Items: append([]T{}, items[start:end]...)}
+	if end < len(items) {
+		page.Next = cursors.EncodeToString([]byte(key(items[end-1])))
+	}
+	return page, nil
+}
+
+var cursors = base64.RawURLEncoding
+
+// newestFirst is a key that sorts later times before earlier ones.
+func newestFirst(t time.Time) string { return fmt.Sprintf("%019d", math.MaxInt64-t.UnixNano()) }

@@ -1,0 +1,86 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+// Webhooks is the port that faces git providers.
+type Webhooks struct {
+	Base
+	Config *config.Live
+	Queue  *queue.Queue
+	// Global verifies deliveries for the GitRepos that name no secret of their own.
+	Global webhook.Secret
+	// Count is told of every delivery.
+	Count func(webhook.Delivery)
+}
+
+// Handler returns the routes.
+func (w *Webhooks) Handler() http.Handler {
+	var index atomic.Pointer[webhook.Index]
+	w.Config.OnChange(func(s *config.Snapshot) { index.Store(webhook.NewIndex(webhookRepos(s), w.Global)) })
+	handler := webhook.NewHandler(webhook.Options{Index: index.Load, Sink: w, Log: w.Log})
+	e := w.echo()
+	e.POST("/webhook", handler.Handle)
+	e.POST("/", handler.Handle)
+	return e
+}
+
+func webhookRepos(s *config.Snapshot) []webhook.Repo {
+	var repos []webhook.Repo
+	for _, name := range s.RepoNames() {
+		spec := s.Repo(name).Spec
+		repo := webhook.Repo{
+			Name: name.String(), URLs: append([]string{spec.Repo}, spec.WebhookAliases...),
+			Branch: spec.Branch, Revision: spec.Revision, OwnSecret: spec.WebhookSecret != "",
+		}
+		if secret, err := s.Secret(name.Namespace, spec.WebhookSecret); err == nil {
+			repo.Secret = secret.Data
+		}
+		repos = append(repos, repo)
+	}
+	return repos
+}
+
+// Announce queues a fetch for each GitRepo.
+func (w *Webhooks) Announce(ctx context.Context, announcements []webhook.Announcement) ([]bool, error) {
+	var tx queue.Tx
+	hints := make([]queue.Hint, len(announcements))
+	for i, a := range announcements {
+		name, _ := model.ParseName(a.Repo)
+		state.NoteHook(&tx, name, time.Now())
+		hints[i] = queue.Hint{Key: state.FetchKey(name), Value: a.Commit}
+	}
+	var queued []bool
+	err := w.Queue.Commit(ctx, &tx)
+	if err == nil {
+		queued, err = w.Queue.Announce(ctx, hints)
+	}
+	if err != nil {
+		return nil, errors.New(w.Secrets.Text(err.Error()))
+	}
+	return queued, nil
+}
+
+// Record adds a delivery to the log in Redis.
+func (w *Webhooks) Record(ctx context.Context, d webhook.Delivery) {
+	w.Count(d)
+	if d.Result == webhook.ResultFailed {
+		return
+	}
+	var tx queue.Tx
+	state.PutDelivery(&tx, d)
+	if err := w.Queue.Commit(ctx, &tx); err != nil {
+		w.Log.Debug("a delivery is missing from the log", "error", err)
+	}
+}

@@ -1,0 +1,236 @@
+// Package status turns stored state into what the API and the CLI show.
+package status
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// Page is one page of a list. Next is empty at the end, and otherwise the value
+// of the query parameter "next" for the following page.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next"`
+	// Warnings are faults in the configuration.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Repo is the status of a GitRepo.
+type Repo struct {
+	Namespace string      `json:"namespace"`
+	Name      string      `json:"name"`
+	URL       string      `json:"url"`
+	Ref       string      `json:"ref,omitempty"`
+	State     model.State `json:"state"`
+	Message   string      `json:"message"`
+	// Commit is the newest seen, and ReadyCommit the newest that was ready everywhere.
+	Commit      string    `json:"commit"`
+	ReadyCommit string    `json:"readyCommit"`
+	Failures    int       `json:"failures"`
+	NextRetry   time.Time `json:"nextRetry,omitzero"`
+	LastChecked time.Time `json:"lastChecked,omitzero"`
+	NextCheck   time.Time `json:"nextCheck,omitzero"`
+	LastWebhook time.Time `json:"lastWebhook,omitzero"`
+	// PollOverdue and WebhooksMissed are also among the Warnings.
+	PollOverdue    bool     `json:"pollOverdue"`
+	WebhooksMissed bool     `json:"webhooksMissed"`
+	Deployments    Counts   `json:"deployments"`
+	Warnings       []string `json:"warnings,omitempty"`
+	// Kept says which objects have left git and were not deleted, newest first.
+	Kept []string `json:"kept,omitempty"`
+}
+
+// Counts sums up a GitRepo's deployments.
+type Counts struct {
+	Desired int `json:"desired"`
+	Ready   int `json:"ready"`
+	// States counts the desired deployments in each state.
+	States map[model.State]int `json:"states,omitempty"`
+	// Removing counts those that are no longer wanted, and Orphaned those whose Cluster has vanished.
+	Removing int `json:"removing,omitempty"`
+	Orphaned int `json:"orphaned,omitempty"`
+}
+
+// Deployment is the status of one bundle on one cluster.
+type Deployment struct {
+	Bundle  string      `json:"bundle"`
+	Cluster string      `json:"cluster"`
+	State   model.State `json:"state"`
+	// Commit is the newest commit whose bundle the cluster runs.
+	Commit    string       `json:"commit"`
+	Message   string       `json:"message"`
+	Action    model.Action `json:"action"`
+	Path      string       `json:"path,omitempty"`
+	Failures  int          `json:"failures"`
+	NextRetry time.Time    `json:"nextRetry,omitzero"`
+	AppliedAt time.Time    `json:"appliedAt,omitzero"`
+	Warnings  []string     `json:"warnings,omitempty"`
+}
+
+// View is everything that one GitRepo's status is made from.
+type View struct {
+	Name   model.Name
+	State  state.Repo
+	Checks map[model.Name]model.Check
+	Now    time.Time
+}
+
+// Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
+func (v View) Deployments() []Deployment {
+	all := make([]Deployment, 0, len(v.State.Desired))
+	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
+		if d, o := v.State.Desired[slot], v.State.Observed[slot]; !model.Gone(d, o) {
+			all = append(all, v.deployment(slot, d, o))
+		}
+	}
+	return all
+}
+
+func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {
+	c, failure := model.ConditionOf(d, o), o.Failure
+	// A cluster that failed its check is in that state for all that run there.
+	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
+	if check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
+		c, failure = check.Failure.Condition, check.Failure
+	}
+	if failure == nil && c.State == model.Failed {
+		failure = v.State.Source.Failure // a bundle that cannot be read is retried by reading git again
+	}
+	out := Deployment{
+		Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message,
+		Commit: o.Commit, Action: d.Action, Path: d.Dir, AppliedAt: o.AppliedAt, Warnings: o.Warnings,
+	}
+	if o.Applied(d) {
+		out.Commit = v.State.Plan.Commit
+	}
+	if failure != nil {
+		out.Failures, out.NextRetry = failure.Count, failure.Retry
+	}
+	if c.State == model.Failed || c.State == model.Unreachable {
+		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(v.State.Plan.Commit), c.Message)
+	}
+	return out
+}
+
+// overdueAfter is how late a poll must be to be reported.
+const overdueAfter = 10 * time.Second
+
+const maxWarnings = 100
+
+// Repo sums the GitRepo up.
+func (v View) Repo(repo *config.Repo) Repo {
+	source, plan := v.State.Source, v.State.Plan
+	out := Repo{
+		Namespace: repo.Namespace, Name: repo.Name, URL: config.WithoutCredentials(repo.Spec.Repo), Ref: source.Ref,
+		Commit: source.Commit, ReadyCommit: plan.ReadyCommit, Kept: v.State.Kept,
+		LastChecked: source.CheckedAt, NextCheck: source.NextCheck, LastWebhook: v.State.HookAt,
+		PollOverdue:    !source.NextCheck.IsZero() && v.Now.Sub(source.NextCheck) > overdueAfter,
+		WebhooksMissed: resync.WebhooksMissed(v.State.Head),
+		Deployments:    Counts{States: map[model.State]int{}},
+	}
+	out.Warnings = slices.Concat(v.warnings(out), source.Warnings, plan.Warnings)
+
+	worst := model.Condition{State: model.Ready}
+	consider := func(c model.Condition, failures int, retry time.Time) {
+		if c.State.Worse(worst.State) {
+			worst, out.NextRetry = c, retry
+		}
+		out.Failures = max(out.Failures, failures)
+	}
+	for _, f := range []*model.Failure{source.Failure, plan.Failure} {
+		if f != nil {
+			consider(f.Condition, f.Count, f.Retry)
+		}
+	}
+	if reason := v.behind(repo); reason != "" {
+		consider(model.Condition{State: model.Pending, Message: reason}, 0, time.Time{})
+	}
+	warned := map[string]bool{}
+	for _, d := range v.Deployments() {
+		if out.Deployments.add(d); d.Action == model.Orphan {
+			continue
+		}
+		if d.State != model.Failed && d.State != model.Unreachable {
+			d.Message = fmt.Sprintf("bundle %s on cluster %s: %s", d.Bundle, d.Cluster, d.Message)
+		}
+		consider(model.Condition{State: d.State, Message: d.Message}, d.Failures, d.NextRetry)
+		for _, w := range d.Warnings {
+			if w = "bundle " + d.Bundle + ": " + w; !warned[w] && len(out.Warnings) < maxWarnings {
+				warned[w], out.Warnings = true, append(out.Warnings, w)
+			}
+		}
+	}
+	if n := out.Deployments.Orphaned; n > 0 {
+		out.Warnings = append(out.Warnings, fmt.Sprintf("%d deployments are orphaned on Clusters that are no longer configured", n))
+	}
+	if out.Deployments.Desired == 0 {
+		consider(model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"}, 0, time.Time{})
+	}
+	if out.State, out.Message = worst.State, worst.Message; out.State == model.Ready {
+		out.ReadyCommit = out.Commit
+	}
+	return out
+}
+
+func (c *Counts) add(d Deployment) {
+	switch d.Action {
+	case model.Deploy:
+		c.Desired++
+		c.States[d.State]++
+		c.Ready = c.States[model.Ready]
+	case model.Orphan:
+		c.Orphaned++
+	default:
+		c.Removing++
+	}
+}
+
+// behind says why the deployments do not yet reflect the newest commit and configuration, or returns "".
+func (v View) behind(repo *config.Repo) string {
+	source, plan := v.State.Source, v.State.Plan
+	switch {
+	case source.Spec != repo.SourceHash:
+		return "waiting for a worker to read the repository"
+	case plan.Commit != source.Commit || plan.Scan != source.Scan || plan.Entries != len(v.State.Desired):
+		return "waiting for a worker to plan commit " + model.Short(source.Commit)
+	case plan.Config != repo.PlanHash:
+		return "waiting for a worker to plan this configuration"
+	}
+	return ""
+}
+
+func (v View) warnings(r Repo) []string {
+	var warnings []string
+	if r.PollOverdue {
+		warnings = append(warnings, "the poll due at "+r.NextCheck.UTC().Format(time.RFC3339)+" is overdue: no worker is running, or git is slow to answer")
+	}
+	if r.WebhooksMissed {
+		warnings = append(warnings, "webhooks have stopped arriving: a poll found a commit that none announced. The last came at "+
+			r.LastWebhook.UTC().Format(time.RFC3339))
+	}
+	return warnings
+}
+
+// Each reads the View of each GitRepo in turn.
+func Each(ctx context.Context, store *state.Store, names []model.Name, visit func(View)) error {
+	checks, err := store.Checks(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		repo, err := store.Repo(ctx, name)
+		if err != nil {
+			return err
+		}
+		visit(View{Name: name, State: repo, Checks: checks, Now: time.Now()})
+	}
+	return nil
+}
