@@ -39,6 +39,8 @@ func TestKindsAreLookedUpOnce(t *testing.T) {
 
 func TestNewCRDIsSeen(t *testing.T) {
 	c, proxy := connect(t, Options{})
+	widget := widget
+	widget.Group = c.Namespace + ".example" // the cluster is shared
 	if _, err := c.Kind(t.Context(), widget); !errors.Is(err, ErrNotServed) {
 		t.Fatalf("got %v", err)
 	}
@@ -53,8 +55,8 @@ func TestNewCRDIsSeen(t *testing.T) {
 
 	var crd unstructured.Unstructured
 	must(t, crd.UnmarshalJSON([]byte(`{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-		"metadata": {"name": "widgets.test.example"},
-		"spec": {"group": "test.example", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+		"metadata": {"name": "widgets.`+widget.Group+`"},
+		"spec": {"group": "`+widget.Group+`", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
 			"versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}]}}`)))
 	crds, err := c.Kind(t.Context(), model.Ref{Group: "apiextensions.k8s.io", Version: "v1", Kind: crd.GetKind()})
 	must(t, err)
@@ -65,7 +67,7 @@ func TestNewCRDIsSeen(t *testing.T) {
 			return err
 		}
 		served, err := c.Served(t.Context(), time.Now())
-		if must(t, err); !slices.Contains(served.APIVersions, "test.example/v1/Widget") {
+		if must(t, err); !slices.Contains(served.APIVersions, widget.Group+"/v1/Widget") {
 			return fmt.Errorf("no Widget among %d versions", len(served.APIVersions))
 		}
 		return nil
