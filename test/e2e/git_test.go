@@ -96,7 +96,7 @@ func TestFetchThatKeepsTimingOutLeavesNoGrowingCache(t *testing.T) {
 	e.Git.Intercept(testenv.When(notGET, stallNearTheEnd))
 	commit := e.Push(app("web", "2"))
 
-	e.AwaitStatus("shop", "three failures", func(s repoStatus) bool { return s.State == "Failed" && s.Failures >= 3 })
+	e.AwaitStatus("shop", "three failures", func(s repoStatus) bool { return s.State == "Unreachable" && s.Failures >= 3 })
 	if grown := diskUse(t, e.Worker.CacheDir) - before; grown > 2*pieces*pieceSize {
 		t.Errorf("three broken downloads of %d bytes left %d in the cache", pieces*pieceSize, grown)
 	}

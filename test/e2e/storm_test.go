@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func TestRepeatedWebhooksAndAWrongStoredCommitStartNoLoop(t *testing.T) {
+func TestS1RepeatedWebhooksAndAWrongStoredCommitStartNoLoop(t *testing.T) {
 	const interval = time.Second
 	e := newEnv(t)
 	local := e.AddCluster("local", nil)
