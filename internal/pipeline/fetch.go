@@ -97,21 +97,6 @@ func specOf(repo *config.Repo) bundle.Spec {
 	return spec
 }
 
-func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
-	secret, err := snapshot.GitSecret(repo)
-	if err != nil {
-		return source.Remote{}, err
-	}
-	if repo.Spec.Revision != "" {
-		return source.Remote{}, errors.New("spec.revision is not supported yet: use spec.branch")
-	}
-	return source.Remote{
-		URL: strings.TrimSpace(repo.Spec.Repo), Branch: repo.Spec.Branch,
-		Username: strings.TrimSpace(string(secret.Data["username"])), Password: strings.TrimRight(string(secret.Data["password"]), "\r\n"),
-		CABundle: repo.Spec.CABundle, InsecureSkipTLSVerify: repo.Spec.InsecureSkipTLSVerify,
-	}, nil
-}
-
 // store writes a scan with the files that are new, and drops the files that
 // neither it nor the scan before it uses.
 func (f *fetching) store(scan *state.Scan) {
