@@ -20,11 +20,24 @@ type Remote struct {
 	// Branch is a branch's name or a full ref name. Empty means the remote's
 	// default branch.
 	Branch string
-	// Username and Password replace any credentials in URL.
+	// Revision is a tag or a commit id. It wins over Branch.
+	Revision string
+	// Username and Password replace any credentials in an HTTP(S) URL.
 	Username, Password string
+	// App, unless it is zero, replaces Username and Password.
+	App App
+	// SSHKey is a private key without a passphrase. KnownHosts is in OpenSSH's
+	// format, and must hold the server's key. Only SSH URLs use them.
+	SSHKey, KnownHosts []byte
 	// CABundle holds PEM certificates, trusted beside the system's.
 	CABundle              []byte
 	InsecureSkipTLSVerify bool
+}
+
+// App is an installation of a GitHub App.
+type App struct {
+	ID, InstallationID int64
+	PrivateKey         []byte // PEM
 }
 
 // repository is a checked Remote, without its branch. It prints as its URL,
