@@ -19,7 +19,9 @@ import (
 type Set struct {
 	// Objects must have their namespaces. CRDs are those of a chart's crds/ folder.
 	Objects, CRDs []manifest.Object
-	Dir           string
+	// Copies are Secrets and ConfigMaps that come from the configuration, and are no part of a release.
+	Copies []manifest.Object
+	Dir    string
 	// Helm means that the objects form the Helm release Adoption.Release.
 	Helm     bool
 	Adoption Adoption
@@ -47,9 +49,9 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 		release = &set.Adoption.Release
 	}
 	var entries []Entry
-	for i, source := range slices.Concat(set.CRDs, set.Objects) {
+	for i, source := range slices.Concat(set.CRDs, set.Copies, set.Objects) {
 		shared, marks := i < len(set.CRDs), release
-		if shared {
+		if i < len(set.CRDs)+len(set.Copies) {
 			marks = nil // as in Helm, these are not part of the release
 		}
 		o, err := prepare(source, s.Owner, marks)

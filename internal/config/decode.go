@@ -51,8 +51,12 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 			return err
 		}
 		return decode(u, secret, func() error { mergeStringData(secret); return nil })
+	case u.GetAPIVersion() == "v1" && kind == "ConfigMap":
+		configMap := &corev1.ConfigMap{}
+		o.ConfigMaps = append(o.ConfigMaps, configMap)
+		return decode(u, configMap, func() error { return nil })
 	case meantForUs(u):
-		return fmt.Errorf("unknown kind %s of %s: want GitRepo, Cluster or ClusterGroup of %s, or Secret of v1", kind, u.GetAPIVersion(), v1alpha1.APIVersion)
+		return fmt.Errorf("unknown kind %s of %s: want GitRepo, Cluster or ClusterGroup of %s, or Secret or ConfigMap of v1", kind, u.GetAPIVersion(), v1alpha1.APIVersion)
 	default:
 		return errOtherKind
 	}

@@ -152,6 +152,7 @@ func (f *Folder) load(l listing) []error {
 		all.Repos = append(all.Repos, content.Repos...)
 		all.Groups = append(all.Groups, content.Groups...)
 		all.Secrets = append(all.Secrets, content.Secrets...)
+		all.ConfigMaps = append(all.ConfigMaps, content.ConfigMaps...)
 		for _, cluster := range content.Clusters {
 			all.Clusters = append(all.Clusters, f.withKubeconfig(cluster))
 		}

@@ -5,6 +5,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,10 +19,11 @@ import (
 
 // Objects are what a Snapshot is made from.
 type Objects struct {
-	Repos    []*v1alpha1.GitRepo
-	Clusters []*Cluster
-	Groups   []*v1alpha1.ClusterGroup
-	Secrets  []*corev1.Secret
+	Repos      []*v1alpha1.GitRepo
+	Clusters   []*Cluster
+	Groups     []*v1alpha1.ClusterGroup
+	Secrets    []*corev1.Secret
+	ConfigMaps []*corev1.ConfigMap
 }
 
 // Snapshot is the whole configuration at one moment. It never changes.
@@ -38,6 +40,7 @@ type Snapshot struct {
 	clusters   map[model.Name]*Cluster
 	namespaces map[string]*Namespace
 	secrets    map[model.Name]*corev1.Secret
+	configMaps map[model.Name]*corev1.ConfigMap
 }
 
 // Namespace holds what the GitRepos of one namespace can target, sorted by name.
@@ -77,6 +80,10 @@ func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapsh
 	}
 	for _, secret := range objects.Secrets {
 		s.secrets[model.Name{Namespace: secret.Namespace, Name: secret.Name}] = secret
+	}
+	s.configMaps = map[model.Name]*corev1.ConfigMap{}
+	for _, configMap := range objects.ConfigMaps {
+		s.configMaps[model.Name{Namespace: configMap.Namespace, Name: configMap.Name}] = configMap
 	}
 	s.indexTargets(objects)
 	hashes := map[string]string{}
@@ -164,6 +171,35 @@ func (s *Snapshot) Secret(namespace, name string) (*corev1.Secret, error) {
 		return secret, nil
 	}
 	return nil, fmt.Errorf("the Secret %s does not exist", key)
+}
+
+// ConfigMap returns the ConfigMap, or an error that names it.
+func (s *Snapshot) ConfigMap(namespace, name string) (*corev1.ConfigMap, error) {
+	key := model.Name{Namespace: namespace, Name: name}
+	if configMap := s.configMaps[key]; configMap != nil {
+		return configMap, nil
+	}
+	return nil, fmt.Errorf("the ConfigMap %s does not exist", key)
+}
+
+// ChangedData returns the namespaces in which a Secret or ConfigMap differs from that of an earlier snapshot.
+func (s *Snapshot) ChangedData(old *Snapshot) map[string]bool {
+	changed := map[string]bool{}
+	if old != nil && old != s {
+		noteChanges(changed, old.secrets, s.secrets, func(a, b *corev1.Secret) bool { return reflect.DeepEqual(a.Data, b.Data) })
+		noteChanges(changed, old.configMaps, s.configMaps, func(a, b *corev1.ConfigMap) bool {
+			return maps.Equal(a.Data, b.Data) && reflect.DeepEqual(a.BinaryData, b.BinaryData)
+		})
+	}
+	return changed
+}
+
+func noteChanges[T any](changed map[string]bool, old, next map[model.Name]*T, same func(a, b *T) bool) {
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)) {
+		if a, b := old[name], next[name]; a == nil || b == nil || !same(a, b) {
+			changed[name.Namespace] = true
+		}
+	}
 }
 
 // Live is the newest Snapshot. The zero value has none until Set is called.
