@@ -41,6 +41,8 @@ type Bundle struct {
 	// not among them: it counts through Config.
 	Content string `json:"content"`
 	Files   Files  `json:"-"`
+	// Unvendored lists the local charts that lack remote dependencies.
+	Unvendored []string `json:"unvendored,omitempty"`
 	// Errors make the bundle broken: it must be neither deployed nor removed.
 	Errors   []Problem `json:"errors,omitempty"`
 	Warnings []Problem `json:"warnings,omitempty"`

@@ -26,6 +26,12 @@ type collector struct {
 	files            Files
 	errors, warnings []Problem
 	size, entries    int
+	unpacked         budget
+	// valuesFiles are the files that the options name as such.
+	valuesFiles map[string]bool
+	// remote means that some cluster may get a downloaded chart.
+	remote     bool
+	unvendored []string
 }
 
 // folder is a step of the walk.
@@ -36,9 +42,9 @@ type folder struct {
 	root    string
 	ignore  []ignoreRule
 	parents []string // the targets on the way here
-	// chart is the chart being gathered, which needs its templates, CRDs and
+	// charts are those being gathered, which need their templates, CRDs and
 	// subcharts even where they are bundles of their own.
-	chart string
+	charts []string
 }
 
 func (c *collector) fail(file string, err error) {
@@ -47,60 +53,7 @@ func (c *collector) fail(file string, err error) {
 	}
 }
 
-func (c *collector) collect() {
-	o := c.options.config.Options
-	chart, isChart := c.locate("helm.chart", o.Helm.localChart(), ChartFile)
-	start := folder{name: c.dir}
-	if isChart {
-		start.chart = chart
-	}
-	c.walkFrom(start)
-	if _, have := c.files[path.Join(chart, ChartFile)]; isChart && !have && chart != c.dir {
-		c.walkFrom(folder{name: chart, chart: chart})
-	}
-
-	dir, isKustomize := c.locate("kustomize.dir", o.Kustomize.Dir, KustomizationFile)
-	if _, have := c.files[path.Join(dir, KustomizationFile)]; isKustomize && (have || dir != c.dir) {
-		c.collectKustomization(dir, isChart)
-	}
-	if misspelt := path.Join(c.dir, "kustomization.yml"); !isKustomize && c.files[misspelt] != nil {
-		c.warnings = append(c.warnings, Problem{File: misspelt, Message: "not built: only a file named " + KustomizationFile + " makes a Kustomize bundle"})
-	}
-}
-
-// locate returns the folder that a key names, and whether it holds marker.
-// It is an error to name a folder without one, since the bundle would be
-// deployed as plain YAML.
-func (c *collector) locate(key, ref, marker string) (string, bool) {
-	dir, err := Join(c.dir, ref)
-	if err != nil {
-		c.errors = append(c.errors, c.options.problem(key, "%s: %v", key, err))
-		return c.dir, false
-	}
-	_, _, err = c.resolve(path.Join(dir, marker))
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && dir != c.dir:
-		c.errors = append(c.errors, c.options.problem(key, "%s: %q is not a folder with a %s", key, ref, marker))
-	case err != nil && !missing:
-		c.fail(path.Join(dir, marker), err)
-	}
-	return dir, err == nil
-}
-
-func (c *collector) collectKustomization(dir string, afterHelm bool) {
-	file := path.Join(dir, KustomizationFile)
-	defer func() {
-		// A panic in Kustomize's parser must break this bundle only.
-		if reason := recover(); reason != nil {
-			c.fail(file, fmt.Errorf("cannot read the kustomization: %v", reason))
-		}
-	}()
-	if err := newKustomizeWalk(c, dir, afterHelm).kustomization(dir); err != nil {
-		c.fail(file, err)
-	}
-}
-
-// readFile adds a file that a kustomization names to the bundle.
+// readFile adds a file that is named outright to the bundle.
 func (c *collector) readFile(name string) ([]byte, error) {
 	if data, ok := c.files[name]; ok {
 		return data, nil
@@ -141,7 +94,7 @@ func (c *collector) walk(f folder) {
 		c.fail(f.name, fmt.Errorf("cannot read the folder: %w", cause(err)))
 		return
 	}
-	if len(f.parents) > 0 && optionsFileIn(entries) != "" && !f.belongsToChart() {
+	if len(f.parents) > 0 && optionsFileIn(entries) != "" && f.chart() == "" {
 		return
 	}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ignoreFile }) {
@@ -159,10 +112,16 @@ func (c *collector) walk(f folder) {
 	}
 }
 
-func (f folder) belongsToChart() bool {
-	return f.chart != "" && slices.ContainsFunc([]string{"templates", "crds", "charts"}, func(part string) bool {
-		return within(path.Join(f.chart, part), f.name)
-	})
+// chart returns the chart that needs the folder, if any.
+func (f folder) chart() string {
+	for _, chart := range f.charts {
+		for _, part := range []string{"templates", "crds", "charts"} {
+			if within(path.Join(chart, part), f.name) {
+				return chart
+			}
+		}
+	}
+	return ""
 }
 
 func (f folder) ignores(name string, isDir bool) bool {
@@ -172,7 +131,7 @@ func (f folder) ignores(name string, isDir bool) bool {
 func (c *collector) visit(f folder, e fs.DirEntry) error {
 	name, target, mode := path.Join(f.name, e.Name()), path.Join(f.target, e.Name()), e.Type()
 	isLink := mode&fs.ModeSymlink != 0
-	if e.Name()[0] == '.' || f.ignores(e.Name(), e.IsDir() || isLink) || c.isOptions(f, name) {
+	if e.Name()[0] == '.' || f.ignores(e.Name(), e.IsDir() || isLink) || c.isOptions(f, name) || c.isValuesFile(name) {
 		return nil
 	}
 	c.entries++
@@ -206,8 +165,8 @@ func (c *collector) visit(f folder, e fs.DirEntry) error {
 // chart's templates, a fleet.yaml may just as well be a template.
 func (c *collector) isOptions(f folder, name string) bool {
 	if base := path.Base(name); base == "fleet.yaml" || base == "fleet.yml" {
-		rel, _ := relative(f.chart, name)
-		return !f.belongsToChart() || !strings.Contains("/"+rel, "/templates/")
+		rel, _ := relative(f.chart(), name)
+		return f.chart() == "" || !strings.Contains("/"+rel, "/templates/")
 	}
 	return name == c.options.file
 }

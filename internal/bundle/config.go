@@ -1,6 +1,9 @@
 package bundle
 
 import (
+	"fmt"
+	"iter"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -21,6 +24,37 @@ type Config struct {
 	DependsOn               []Dependency      `json:"dependsOn,omitempty"`
 	RolloutStrategy         RolloutStrategy   `json:"rolloutStrategy,omitzero"`
 	ImageScans              []ImageScan       `json:"imageScans,omitempty"`
+}
+
+// customizations yields each entry, in order, with its key in the file.
+func (c *Config) customizations() iter.Seq2[string, *TargetCustomization] {
+	return func(yield func(string, *TargetCustomization) bool) {
+		for i := range c.Targets {
+			if !yield(fmt.Sprintf("targets[%d]", i), &c.Targets[i]) {
+				return
+			}
+		}
+		for i := range c.TargetCustomizations {
+			if !yield(fmt.Sprintf("targetCustomizations[%d]", i), &c.TargetCustomizations[i]) {
+				return
+			}
+		}
+	}
+}
+
+// blocks yields the top-level options and then each customization's, with the
+// prefix of their keys in the file.
+func (c *Config) blocks() iter.Seq2[string, *Options] {
+	return func(yield func(string, *Options) bool) {
+		if !yield("", &c.Options) {
+			return
+		}
+		for key, entry := range c.customizations() {
+			if !yield(key+".", &entry.Options) {
+				return
+			}
+		}
+	}
 }
 
 // Options are the keys that decide how a bundle is deployed to one cluster.
@@ -47,13 +81,14 @@ type Options struct {
 
 // Helm is the helm block.
 type Helm struct {
-	// Chart is a folder relative to the bundle's, or a remote chart.
+	// Chart is a folder or archive relative to the bundle's, or a remote chart.
 	Chart       string `json:"chart,omitempty"`
 	Repo        string `json:"repo,omitempty"`
 	Version     string `json:"version,omitempty"`
 	ReleaseName string `json:"releaseName,omitempty"`
 	// Values holds numbers as float64 and keeps nulls, as the Helm CLI does.
-	Values                  map[string]any    `json:"values,omitempty"`
+	Values map[string]any `json:"values,omitempty"`
+	// ValuesFiles is empty after discovery, which merges them into Values.
 	ValuesFiles             []string          `json:"valuesFiles,omitempty"`
 	ValuesFrom              []ValuesFrom      `json:"valuesFrom,omitempty"`
 	TemplateValues          map[string]string `json:"templateValues,omitempty"`
@@ -131,7 +166,9 @@ type DownstreamResource struct {
 type TargetCustomization struct {
 	v1alpha1.Target
 	Options
-	DoNotDeploy bool `json:"doNotDeploy,omitempty"`
+	// CorrectDrift hides the one in Options, to tell "enabled: false" from unset.
+	CorrectDrift *v1alpha1.CorrectDrift `json:"correctDrift,omitempty"`
+	DoNotDeploy  bool                   `json:"doNotDeploy,omitempty"`
 }
 
 // Dependency names bundles that must be deployed first.

@@ -101,7 +101,9 @@ func (o *optionsFile) decode(key string, n *yaml.Node, v reflect.Value) {
 	case v.Kind() == reflect.Slice && n.Kind == yaml.SequenceNode:
 		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 		for i, item := range n.Content {
-			o.decode(fmt.Sprintf("%s[%d]", key, i), item, v.Index(i))
+			itemKey := fmt.Sprintf("%s[%d]", key, i)
+			o.lines[itemKey] = item.Line
+			o.decode(itemKey, item, v.Index(i))
 		}
 	case v.Kind() == reflect.Slice:
 		want = "a list"
@@ -143,6 +145,7 @@ func (o *optionsFile) decodeMapping(key string, n *yaml.Node, v reflect.Value) {
 		v.Set(reflect.MakeMap(v.Type()))
 		for _, p := range pairs {
 			value := reflect.New(v.Type().Elem()).Elem()
+			o.lines[prefix+p.Key.Value] = p.Key.Line
 			o.decode(prefix+p.Key.Value, p.Value, value)
 			v.SetMapIndex(reflect.ValueOf(p.Key.Value), value)
 		}

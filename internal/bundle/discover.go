@@ -174,36 +174,38 @@ func (s *scanner) add(e Entry) bool {
 	if yields, done := s.yields[e]; done {
 		return yields
 	}
-	b, nameKnown := s.read(e)
+	b, nameKnown, remote := s.read(e)
 	if !nameKnown {
 		first := b.Errors[0]
 		first.Message += " (the bundle's name is unknown until this is fixed)"
 		s.scan.Errors = append(s.scan.Errors, first)
 	}
-	s.yields[e] = len(b.Files) > 0 || len(b.Errors) > 0
+	s.yields[e] = len(b.Files) > 0 || len(b.Errors) > 0 || remote
 	if s.yields[e] {
 		s.scan.Bundles = append(s.scan.Bundles, b)
 	}
 	return s.yields[e]
 }
 
-func (s *scanner) read(e Entry) (b Bundle, nameKnown bool) {
+// read also reports whether a chart is downloaded, which needs no files.
+func (s *scanner) read(e Entry) (b Bundle, nameKnown, remote bool) {
 	options := s.readOptions(e)
-	c := collector{tree: s.tree, dir: e.Base, options: options, files: Files{}}
+	c := collector{tree: s.tree, dir: e.Base, options: options, files: Files{}, valuesFiles: map[string]bool{}}
 	c.collect()
 	b = Bundle{
-		Name:     cmp.Or(options.config.Name, generatedName(s.repoName, e)),
-		Dir:      e.Base,
-		Config:   options.config,
-		Files:    c.files,
-		Errors:   slices.Concat(options.errors, c.errors),
-		Warnings: slices.Concat(options.warnings, c.warnings),
+		Name:       cmp.Or(options.config.Name, generatedName(s.repoName, e)),
+		Dir:        e.Base,
+		Config:     options.config,
+		Files:      c.files,
+		Unvendored: c.unvendored,
+		Errors:     slices.Concat(options.errors, c.errors),
+		Warnings:   slices.Concat(options.warnings, c.warnings),
 	}
 	if len(b.Errors) > 0 && options.data != nil {
 		b.Files[options.file] = options.data
 	}
 	b.Content = b.Files.Hash()
-	return b, !options.nameUnknown
+	return b, !options.nameUnknown, c.remote
 }
 
 func (s *scanner) readOptions(e Entry) *optionsFile {

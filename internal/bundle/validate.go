@@ -1,111 +1,132 @@
 package bundle
 
 import (
-	"encoding/json"
-	"regexp"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
 )
 
-// unsupported lists the known keys that have no effect. A key is fatal when
-// deploying without it would deploy the wrong thing.
-var unsupported = []struct {
-	key   string
-	fatal bool
-}{
-	{"targets", true},
-	{"targetCustomizations", true},
-	{"overrideTargets", true},
-	{"paused", true},
-	{"serviceAccount", true},
-	{"yaml.overlays", true},
-	{"helm.repo", true},
-	{"helm.valuesFiles", true},
-	{"helm.valuesFrom", true},
-	{"helm.templateValues", true},
-
-	{"labels", false},
-	{"targetCustomizationMode", false},
-	{"dependsOn", false},
-	{"rolloutStrategy", false},
-	{"imageScans", false},
-	{"namespaceLabels", false},
-	{"namespaceAnnotations", false},
-	{"downstreamResources", false},
-	{"diff", false},
-	{"ignore", false},
-	{"correctDrift", false},
-	{"helm.version", false},
-	{"helm.timeoutSeconds", false},
-	{"helm.waitForJobs", false},
-	{"helm.atomic", false},
-	{"helm.force", false},
-	{"helm.disableDNS", false},
-	{"helm.skipSchemaValidation", false},
-	{"helm.disableDependencyUpdate", false},
+// acceptedStates are Pushboat's states, and then those that only Fleet has.
+var acceptedStates = []string{
+	"Ready", "Progressing", "Pending", "Paused", "Waiting", "Drifted", "Unreachable", "Failed",
+	"NotReady", "WaitApplied", "ErrApplied", "OutOfSync", "Modified", "WaitingForDependency",
 }
 
-var (
-	remoteChart = regexp.MustCompile(`^([a-z0-9]+::|[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:|(github\.com|gitlab\.com|bitbucket\.org)/)`)
-	// clusterValue matches, in JSON, the values that depend on the cluster.
-	clusterValue = regexp.MustCompile(`\$\{|":"global\.fleet\.clusterLabels\.`)
-)
-
-// localChart returns Chart if it names a folder rather than a download.
-func (h Helm) localChart() string {
-	if h.Repo != "" || remoteChart.MatchString(h.Chart) {
-		return ""
-	}
-	return h.Chart
+// notCustomizable are the options that count only at the top of the file.
+var notCustomizable = []string{
+	"ignore", "deleteCRDResources", "deleteNamespace",
+	"helm.maxHistory", "helm.skipSchemaValidation", "helm.disableDependencyUpdate",
 }
 
 func validName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
 
-func (o *optionsFile) validate() {
-	c := &o.config
-	check := func(key string, ok bool, format string, args ...any) {
-		if !ok {
-			o.reject(key, o.problem(key, key+" "+format, args...))
-		}
+func (o *optionsFile) check(key string, ok bool, format string, args ...any) {
+	if !ok {
+		o.reject(key, o.problem(key, "%s %s", key, fmt.Sprintf(format, args...)))
 	}
-	if name := c.Name; name != "" && !validName(name) {
-		check("name", false, `%q must be at most 253 lower-case letters, digits, "-" and ".", and start and end with a letter or digit`, name)
-		c.Name = ""
-	}
-	const label = `%q must be at most %d lower-case letters, digits and "-", and start and end with a letter or digit`
-	check("namespace", c.Namespace == "" || len(validation.IsDNS1123Label(c.Namespace)) == 0,
-		label, c.Namespace, validation.DNS1123LabelMaxLength)
-	check("defaultNamespace", c.DefaultNamespace == "" || len(validation.IsDNS1123Label(c.DefaultNamespace)) == 0,
-		label, c.DefaultNamespace, validation.DNS1123LabelMaxLength)
-	release := c.Helm.ReleaseName
-	check("helm.releaseName", release == "" || (validName(release) && len(release) <= maxNameLength), label, release, maxNameLength)
-	check("helm.maxHistory", c.Helm.MaxHistory >= 0, "must not be negative")
-	check("helm.chart", c.Helm.Repo != "" || c.Helm.localChart() == c.Helm.Chart,
-		"names a remote chart, which is not supported yet; copy the chart into the repository")
-	values, _ := json.Marshal(c.Helm.Values) // They came from JSON.
-	check("helm.values", c.Helm.DisablePreProcess || !clusterValue.Match(values),
-		"uses ${ } or global.fleet.clusterLabels, which is not supported yet; if the text is meant as it stands, set helm.disablePreProcess")
-	o.reportUnsupported()
 }
 
-func (o *optionsFile) reportUnsupported() {
-	// Config's JSON has only the keys that are not empty.
-	var set map[string]any
-	text, _ := json.Marshal(o.config)
-	_ = json.Unmarshal(text, &set)
-	for _, u := range unsupported {
-		block, key := set, u.key
-		if outer, inner, nested := strings.Cut(u.key, "."); nested {
-			block, _ = set[outer].(map[string]any)
-			key = inner
+func (o *optionsFile) warn(key, message string) {
+	o.warnings = append(o.warnings, o.problem(key, "%s %s", key, message))
+}
+
+func (o *optionsFile) validate() {
+	c := &o.config
+	if name := c.Name; name != "" && !validName(name) {
+		o.check("name", false, `%q must be at most 253 lower-case letters, digits, "-" and ".", and start and end with a letter or digit`, name)
+		c.Name = ""
+	}
+	mode := c.TargetCustomizationMode
+	o.check("targetCustomizationMode", mode == "" || mode == FirstMatch || mode == AllMatches, "%q must be %s or %s", mode, FirstMatch, AllMatches)
+	o.check("helm.maxHistory", c.Helm.MaxHistory >= 0, "must not be negative")
+	for prefix, options := range c.blocks() {
+		o.validateOptions(prefix, options)
+	}
+	for key, entry := range c.customizations() {
+		o.validateTarget(key, entry.Target)
+		for _, name := range notCustomizable {
+			if _, written := o.lines[key+"."+name]; written {
+				o.warn(key+"."+name, "is ignored in a customization; set it at the top of the file")
+			}
 		}
-		switch {
-		case block[key] == nil:
-		case u.fatal:
-			o.reject(u.key, o.problem(u.key, "%s is not supported yet, and the bundle is not deployed without it", u.key))
-		default:
-			o.warnings = append(o.warnings, o.problem(u.key, "%s is not supported yet, and has no effect", u.key))
+	}
+	for i, target := range c.OverrideTargets {
+		o.validateTarget(fmt.Sprintf("overrideTargets[%d]", i), target)
+	}
+	for i, d := range c.DependsOn {
+		o.validateDependency(fmt.Sprintf("dependsOn[%d]", i), d)
+	}
+	if len(c.ImageScans) > 0 {
+		o.warn("imageScans", "is not supported: no image tags are written to git")
+	}
+	if r := c.RolloutStrategy; len(r.Partitions) > 0 || r.MaxUnavailable != nil || r.MaxUnavailablePartitions != nil ||
+		r.AutoPartitionSize != nil || r.AutoPartitionThreshold != nil || r.MaxNew != nil {
+		o.warn("rolloutStrategy", "is not honoured: all clusters are updated at once")
+	}
+}
+
+func (o *optionsFile) validateOptions(prefix string, c *Options) {
+	const label = `%q must be at most %d lower-case letters, digits and "-", and start and end with a letter or digit`
+	o.check(prefix+"namespace", c.Namespace == "" || len(validation.IsDNS1123Label(c.Namespace)) == 0,
+		label, c.Namespace, validation.DNS1123LabelMaxLength)
+	o.check(prefix+"defaultNamespace", c.DefaultNamespace == "" || len(validation.IsDNS1123Label(c.DefaultNamespace)) == 0,
+		label, c.DefaultNamespace, validation.DNS1123LabelMaxLength)
+	release := c.Helm.ReleaseName
+	o.check(prefix+"helm.releaseName", release == "" || (validName(release) && len(release) <= maxNameLength), label, release, maxNameLength)
+	o.check(prefix+"serviceAccount", c.ServiceAccount == "" || validName(c.ServiceAccount), "%q is not a valid name", c.ServiceAccount)
+	for i, from := range c.Helm.ValuesFrom {
+		named := func(r KeyRef) bool { return r == KeyRef{} || r.Name != "" }
+		o.check(fmt.Sprintf("%shelm.valuesFrom[%d]", prefix, i), from != ValuesFrom{} && named(from.ConfigMapKeyRef) && named(from.SecretKeyRef),
+			"needs a configMapKeyRef or secretKeyRef with a name")
+	}
+	for i, r := range c.DownstreamResources {
+		o.check(fmt.Sprintf("%sdownstreamResources[%d]", prefix, i),
+			validName(r.Name) && (strings.EqualFold(r.Kind, "Secret") || strings.EqualFold(r.Kind, "ConfigMap")),
+			"needs the kind Secret or ConfigMap, and a valid name")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.NamespaceLabels)) {
+		if strings.HasPrefix(name, "pod-security.kubernetes.io/") {
+			o.warn(prefix+"namespaceLabels."+name, "is ignored: a bundle cannot set a namespace's pod security labels")
 		}
+	}
+}
+
+func (o *optionsFile) validateTarget(key string, t v1alpha1.Target) {
+	o.validateSelector(key+".clusterSelector", t.ClusterSelector)
+	o.validateSelector(key+".clusterGroupSelector", t.ClusterGroupSelector)
+	if t == (v1alpha1.Target{Name: t.Name}) {
+		o.warn(key, "has no criteria, so it matches no cluster; clusterSelector: {} matches all")
+	}
+}
+
+func (o *optionsFile) validateSelector(key string, s *metav1.LabelSelector) {
+	if s == nil {
+		return
+	}
+	// One part at a time, for its line and for a steady order.
+	check := func(key string, part metav1.LabelSelector) {
+		_, err := metav1.LabelSelectorAsSelector(&part)
+		o.check(key, err == nil, "is invalid: %v", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.MatchLabels)) {
+		check(key+".matchLabels."+name, metav1.LabelSelector{MatchLabels: map[string]string{name: s.MatchLabels[name]}})
+	}
+	for i := range s.MatchExpressions {
+		check(fmt.Sprintf("%s.matchExpressions[%d]", key, i), metav1.LabelSelector{MatchExpressions: s.MatchExpressions[i : i+1]})
+	}
+}
+
+func (o *optionsFile) validateDependency(key string, d Dependency) {
+	o.check(key, d.Name != "" || d.Selector != nil, "needs a name or a selector")
+	o.validateSelector(key+".selector", d.Selector)
+	for i, state := range d.AcceptedStates {
+		o.check(fmt.Sprintf("%s.acceptedStates[%d]", key, i), slices.Contains(acceptedStates, state),
+			"%q is not one of %s", state, strings.Join(acceptedStates, ", "))
 	}
 }

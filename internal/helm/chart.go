@@ -9,7 +9,15 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
+
+	"github.com/pushboat/pushboat/internal/bundle"
 )
+
+func init() {
+	// Helm's own limits would refuse a packed subchart with a large file of CRDs.
+	loader.MaxDecompressedFileSize = bundle.MaxFileSize
+	loader.MaxDecompressedChartSize = bundle.MaxBundleSize
+}
 
 // loadChart builds a chart from its files, keyed by path from the chart's
 // root. Helm changes a chart as it renders it, so each use needs its own.

@@ -60,6 +60,9 @@ type TemplateInput struct {
 	Upgrade      bool
 	Values       map[string]any
 	Capabilities Capabilities
+	// EnableDNS makes getHostByName work.
+	EnableDNS            bool
+	SkipSchemaValidation bool
 }
 
 // Rendered is a chart's output.
@@ -105,17 +108,17 @@ func template(in TemplateInput, lookup Lookup) (out Rendered, err error) {
 	if err != nil {
 		return out, err
 	}
-	values, err := chartutil.ToRenderValues(c, out.Values, chartutil.ReleaseOptions{
+	values, err := chartutil.ToRenderValuesWithSchemaValidation(c, out.Values, chartutil.ReleaseOptions{
 		Name:      in.ReleaseName,
 		Namespace: in.Namespace,
 		Revision:  max(in.Revision, 1),
 		IsInstall: !in.Upgrade,
 		IsUpgrade: in.Upgrade,
-	}, caps)
+	}, caps, in.SkipSchemaValidation)
 	if err != nil {
 		return out, manifest.Problem{File: in.Dir, Message: strings.TrimSpace(err.Error())}
 	}
-	texts, err := engine.RenderWithClientProvider(c, values, lookupClient{lookup: lookup})
+	texts, err := runEngine(c, values, lookupClient{lookup: lookup}, in.EnableDNS)
 	if err != nil {
 		return out, locateTemplateError(in.Dir, err)
 	}
@@ -129,6 +132,17 @@ func template(in TemplateInput, lookup Lookup) (out Rendered, err error) {
 		}
 	}
 	return out, nil
+}
+
+func runEngine(c *chart.Chart, values chartutil.Values, client engine.ClientProvider, enableDNS bool) (map[string]string, error) {
+	if !enableDNS {
+		return engine.RenderWithClientProvider(c, values, client)
+	}
+	// Helm exports no way to have both DNS and a lookup of one's own.
+	e := engine.Engine{EnableDNS: true}
+	field := reflect.ValueOf(&e).Elem().FieldByName("clientProvider")
+	reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().Set(reflect.ValueOf(&client))
+	return e.Render(c, values)
 }
 
 // copyValues goes through JSON, which makes every number a float64, as it is

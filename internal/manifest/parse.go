@@ -65,6 +65,17 @@ func ParseGenerated(file string, data []byte) ([]Object, error) {
 	return objects, nil
 }
 
+// Decode returns each document of a YAML or JSON file that is not empty, in
+// the types of Value. The error is a Problem.
+func Decode(file string, data []byte) ([]any, error) {
+	docs, err := readDocuments(file, data)
+	values := make([]any, 0, len(docs))
+	for _, d := range docs {
+		values = append(values, d.value)
+	}
+	return values, err
+}
+
 func readDocuments(file string, data []byte) ([]document, error) {
 	data = Text(data)
 	if docs, ok := readJSON(data); ok {

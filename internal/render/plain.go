@@ -8,32 +8,46 @@ import (
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/helm"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
+const templatesDir = "templates/"
+
 // plain reads a bundle that is neither a chart nor a kustomization.
 func plain(in Input, lookup Lookup) (Output, error) {
-	files := in.Files.Under(in.Dir)
+	layers, err := applyOverlays(in)
+	if err != nil {
+		return Output{}, err
+	}
+	files := layers.files
 	if len(files) == 0 {
 		// Discovery makes no such bundle, and an empty output would prune everything.
 		return Output{}, bundle.Problem{File: in.Dir, Message: "the bundle has no files"}
 	}
-	var out Output
+	out := Output{Warnings: layers.warnings}
 	templated := false
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		file := path.Join(in.Dir, name)
+		file := layers.origin(name)
 		switch {
-		case strings.HasPrefix(name, "overlays/"):
+		case strings.HasPrefix(name, overlaysDir+"/"):
+		case strings.Contains("/"+name, "/."): // Only another cluster's kustomization asked for it.
 		case path.Base(name) == bundle.ChartFile:
 			out.Warnings = append(out.Warnings, bundle.Problem{File: file, Message: "the chart is not deployed by this bundle; name its folder in helm.chart, or give it a fleet.yaml"})
 		case inChart(files, name):
-		case strings.HasPrefix(name, "templates/"):
+		case strings.HasPrefix(name, templatesDir):
 			templated = true
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)):
 			objects, warnings, err := manifest.Parse(file, files[name])
+			if err != nil && layers.patched[name] {
+				err = bundle.Problem{File: file, Message: "after its patches: " + manifest.AsProblem(file, err).Message}
+			}
 			if err != nil {
 				return Output{}, err
+			}
+			if layers.patched[name] {
+				for i := range objects {
+					objects[i].Line = 0
+				}
 			}
 			out.Objects, out.Warnings = append(out.Objects, objects...), append(out.Warnings, warnings...)
 		}
@@ -65,7 +79,7 @@ func plainTemplates(in Input, files bundle.Files, lookup Lookup) ([]manifest.Obj
 		return strings.HasPrefix(name, "charts/") || strings.HasPrefix(name, "crds/") || inChart(files, name)
 	})
 	chart[bundle.ChartFile] = fmt.Appendf(nil, "apiVersion: v2\nname: %q\nversion: 0.0.0\n", in.Name)
-	rendered, err := helm.Template(in.release(chart, in.Dir), lookup)
+	rendered, err := in.template(chart, in.Dir, lookup)
 	if err != nil {
 		return nil, err
 	}

@@ -4,105 +4,152 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/helm"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
+// downloadedDir stands for a downloaded chart's folder in the names of files.
+const downloadedDir = "(chart)"
+
 // Render produces a bundle's objects, with the namespaces that their files
 // give them; see Place. It leaves in unchanged, and is safe for concurrent
 // use. A fault in the bundle is a bundle.Problem.
 //
-// Neither Helm nor Kustomize can be interrupted. When ctx ends, Render returns
-// and leaves them to finish in the background, with no new calls to lookup.
-func Render(ctx context.Context, in Input, lookup Lookup) (Output, error) {
+// Neither templates nor Kustomize can be interrupted. To bound their time and
+// memory, render through package sandbox.
+func Render(ctx context.Context, in Input, lookup Lookup) (out Output, err error) {
 	if ctx.Err() != nil {
 		return Output{}, context.Cause(ctx)
 	}
-	type result struct {
-		out Output
-		err error
-	}
-	done := make(chan result, 1)
-	go func() {
-		var r result
-		defer func() {
-			// Kustomize panics on some input, such as a bad OpenAPI schema.
-			if cause := recover(); cause != nil {
-				r.err = bundle.Problem{File: in.Dir, Message: fmt.Sprintf("rendering failed: %v", cause)}
-			}
-			done <- r
-		}()
-		r.out, r.err = render(ctx, in, until(ctx, lookup))
+	defer func() {
+		// Kustomize panics on some input, such as a bad OpenAPI schema.
+		if cause := recover(); cause != nil {
+			out, err = Output{}, bundle.Problem{File: in.Dir, Message: fmt.Sprintf("rendering failed: %v", cause)}
+		}
 	}()
-	select {
-	case r := <-done:
-		if r.err != nil {
-			return Output{}, r.err
-		}
-		return r.out, nil
-	case <-ctx.Done():
-		return Output{}, fmt.Errorf("rendering %s: %w", in.Name, context.Cause(ctx))
+	if out, err = render(ctx, in, lookup); err != nil {
+		return Output{}, err
 	}
-}
-
-func until(ctx context.Context, lookup Lookup) Lookup {
-	if lookup == nil {
-		return nil
+	if !in.Options.DeleteCRDResources {
+		keepCRDs(out.Objects)
 	}
-	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		return lookup(apiVersion, kind, namespace, name)
-	}
+	return out, nil
 }
 
 func render(ctx context.Context, in Input, lookup Lookup) (Output, error) {
-	chartDir, isChart, err := in.locate(in.Options.Helm.Chart, bundle.ChartFile)
+	chartDir, isChart, err := in.locateChart()
 	if err != nil {
 		return Output{}, err
 	}
 	kustomizeDir, isKustomize, err := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
-	switch {
-	case err != nil:
-		return Output{}, err
-	case !isChart && !isKustomize:
-		return plain(in, lookup)
-	case !isChart:
-		objects, err := kustomize(ctx, in.Files, kustomizeDir)
-		return Output{Objects: objects}, err
-	}
-
-	chart, err := helm.Template(in.release(in.Files.Under(chartDir), chartDir), lookup)
 	if err != nil {
 		return Output{}, err
 	}
-	if isKustomize {
-		if chart.Objects, err = kustomizeChart(ctx, in.Files, kustomizeDir, chart.Objects); err != nil {
-			return Output{}, err
+	var out Output
+	switch {
+	case isChart:
+		out, err = in.renderChart(chartDir, lookup)
+		if err == nil && isKustomize {
+			out.Objects, err = kustomizeChart(ctx, in.Files, kustomizeDir, out.Objects)
+		}
+	case isKustomize:
+		out.Objects, err = kustomize(ctx, in.Files, kustomizeDir)
+	default:
+		return plain(in, lookup)
+	}
+	if err != nil {
+		return Output{}, err
+	}
+	if isChart {
+		var warnings []bundle.Problem
+		out.Objects, out.Hooks, warnings = helm.SplitHooks(out.Objects)
+		out.Warnings = append(out.Warnings, warnings...)
+	}
+	if len(in.Options.YAML.Overlays) > 0 {
+		out.Warnings = append(out.Warnings, bundle.Problem{File: in.Dir, Message: "yaml.overlays is ignored: it is for plain YAML, not for a chart or Kustomize"})
+	}
+	return out, nil
+}
+
+// renderChart leaves the hooks among the objects.
+func (in Input) renderChart(dir string, lookup Lookup) (Output, error) {
+	files, err := in.chartFiles(dir)
+	if err == nil {
+		err = files.CheckArchives()
+	}
+	if err != nil {
+		return Output{}, manifest.AsProblem(dir, err)
+	}
+	chart, err := in.template(files, dir, lookup)
+	return Output{Objects: chart.Objects, CRDs: chart.CRDs, Notes: chart.Notes, Values: chart.Values, Warnings: chart.Warnings}, err
+}
+
+// keepCRDs guards against a removal that would take every object of the kind.
+func keepCRDs(objects []manifest.Object) {
+	const policy = "helm.sh/resource-policy"
+	for _, o := range objects {
+		if _, ok := o.AsCRD(); !ok {
+			continue
+		}
+		metadata, _ := o.Object["metadata"].(map[string]any)
+		annotations, _ := metadata["annotations"].(map[string]any)
+		if annotations == nil {
+			metadata["annotations"] = map[string]any{policy: "keep"}
+		} else if annotations["pushboat.dev/prune"] != "true" {
+			annotations[policy] = "keep"
 		}
 	}
-	objects, hooks, warnings := helm.SplitHooks(chart.Objects)
-	return Output{
-		Objects:  objects,
-		Hooks:    hooks,
-		CRDs:     chart.CRDs,
-		Notes:    chart.Notes,
-		Values:   chart.Values,
-		Warnings: append(chart.Warnings, warnings...),
-	}, nil
 }
 
 // Chart returns the chart's files, by their paths from its root, if the bundle
-// is a Helm one. The contents are shared with in.
+// is a Helm one. The contents are shared with in. A chart that cannot be
+// loaded has no files, and Render says why.
 func Chart(in Input) (files map[string][]byte, ok bool) {
-	dir, ok, _ := in.locate(in.Options.Helm.Chart, bundle.ChartFile)
-	if !ok {
-		return nil, false
+	dir, ok, _ := in.locateChart()
+	if ok {
+		files, _ = in.chartFiles(dir)
 	}
-	return in.Files.Under(dir), true
+	return files, ok
+}
+
+// Plain reports whether rendering runs no template and no Kustomize, so that
+// its cost is bounded by the size of the files.
+func Plain(in Input) bool {
+	_, isChart, _ := in.locateChart()
+	_, isKustomize, _ := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
+	if isChart || isKustomize {
+		return false
+	}
+	for name := range in.Files.Under(in.Dir) {
+		if strings.HasPrefix(name, templatesDir) || (strings.HasPrefix(name, overlaysDir+"/") && strings.Contains(name, "/"+templatesDir)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (in Input) locateChart() (dir string, ok bool, err error) {
+	if in.Options.Helm.Remote() {
+		return path.Join(in.Dir, downloadedDir), true, nil
+	}
+	dir, err = bundle.Join(in.Dir, in.Options.Helm.Chart)
+	if _, isArchive := in.Files[dir]; err == nil && (isArchive || len(in.Chart) > 0) {
+		return dir, true, nil
+	}
+	return in.locate(in.Options.Helm.Chart, bundle.ChartFile)
+}
+
+func (in Input) chartFiles(dir string) (bundle.Files, error) {
+	switch {
+	case len(in.Chart) > 0:
+		return in.Chart, nil
+	case in.Options.Helm.Remote():
+		return nil, bundle.Problem{File: in.Dir, Message: "the remote chart has not been downloaded"}
+	}
+	return in.Files.Chart(dir)
 }
 
 // locate returns the folder that ref names, and whether it holds marker. Only
@@ -119,15 +166,21 @@ func (in Input) locate(ref, marker string) (string, bool, error) {
 	return dir, ok, nil
 }
 
-func (in Input) release(files bundle.Files, dir string) helm.TemplateInput {
-	return helm.TemplateInput{
-		Files:        files,
-		Dir:          dir,
-		ReleaseName:  bundle.ReleaseName(in.Name, in.Options),
-		Namespace:    in.Namespace,
-		Revision:     in.Revision,
-		Upgrade:      in.Upgrade,
-		Values:       in.Options.Helm.Values,
-		Capabilities: in.Capabilities,
+func (in Input) template(files bundle.Files, dir string, lookup Lookup) (helm.Rendered, error) {
+	values, err := in.values()
+	if err != nil {
+		return helm.Rendered{}, err
 	}
+	return helm.Template(helm.TemplateInput{
+		Files:                files,
+		Dir:                  dir,
+		ReleaseName:          bundle.ReleaseName(in.Name, in.Options),
+		Namespace:            in.Namespace,
+		Revision:             in.Revision,
+		Upgrade:              in.Upgrade,
+		Values:               values,
+		Capabilities:         in.Capabilities,
+		EnableDNS:            in.EnableDNS && !in.Options.Helm.DisableDNS,
+		SkipSchemaValidation: in.Options.Helm.SkipSchemaValidation,
+	}, lookup)
 }

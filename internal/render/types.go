@@ -21,6 +21,21 @@ type Input struct {
 	Revision     int               `json:"revision,omitempty"`
 	Upgrade      bool              `json:"upgrade,omitempty"`
 	Capabilities helm.Capabilities `json:"capabilities,omitzero"`
+	// Chart is a whole chart, from its root, for a bundle that needs a download.
+	// It replaces any chart in Files.
+	Chart bundle.Files `json:"chart,omitempty"`
+	// Cluster is needed only when Options.UsesCluster.
+	Cluster bundle.ClusterContext `json:"cluster,omitzero"`
+	// ValuesFrom is laid over all other values, in order.
+	ValuesFrom []ValuesSource `json:"valuesFrom,omitempty"`
+	// EnableDNS is the operator's permission for charts to look up host names.
+	EnableDNS bool `json:"enableDNS,omitempty"`
+}
+
+// ValuesSource is YAML read from a cluster. Errors give Name and never Data.
+type ValuesSource struct {
+	Name string `json:"name"`
+	Data []byte `json:"data"`
 }
 
 // Lookup reads the cluster for a chart. Nil means offline.
@@ -34,7 +49,7 @@ type Output struct {
 	// CRDs are the contents of a chart's crds/ folders.
 	CRDs  []manifest.Object `json:"crds,omitempty"`
 	Notes string            `json:"notes,omitempty"`
-	// Values are those that the user supplied, without the chart's defaults.
+	// Values are the final ones, valuesFrom included, without the chart's defaults.
 	Values   map[string]any   `json:"values,omitzero"`
 	Warnings []bundle.Problem `json:"warnings,omitempty"`
 }

@@ -1,0 +1,164 @@
+package bundle
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// ChartRef names a chart that needs the network.
+type ChartRef struct {
+	Repo    string `json:"repo,omitempty"`
+	Chart   string `json:"chart,omitempty"`
+	Version string `json:"version,omitempty"`
+	// Local means that Chart is a path from the repository's root, for
+	// Files.Chart, and that only dependencies are to be downloaded.
+	Local bool `json:"local,omitempty"`
+}
+
+var remoteChart = regexp.MustCompile(`^([a-z0-9]+::|[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:|(github\.com|gitlab\.com|bitbucket\.org)/)`)
+
+// Remote reports whether the chart is a download, and not in the repository.
+func (h Helm) Remote() bool { return h.Repo != "" || remoteChart.MatchString(h.Chart) }
+
+// Download says what must be downloaded to render the bundle with o, if
+// anything. It does not need b.Files.
+func (b *Bundle) Download(o Options) (ChartRef, bool) {
+	if o.Helm.Remote() {
+		return ChartRef{Repo: o.Helm.Repo, Chart: o.Helm.Chart, Version: o.Helm.Version}, true
+	}
+	if len(b.Unvendored) == 0 || o.Helm.DisableDependencyUpdate {
+		return ChartRef{}, false
+	}
+	dir, err := Join(b.Dir, o.Helm.Chart)
+	if err != nil || !slices.Contains(b.Unvendored, dir) {
+		return ChartRef{}, false
+	}
+	return ChartRef{Chart: dir, Local: true}, true
+}
+
+// Chart returns the chart in the folder or archive at dir, by paths from its
+// root, with the file:// dependencies that it lacks added under charts/. The
+// contents are shared with f, and the error is a Problem.
+func (f Files) Chart(dir string) (Files, error) {
+	chart, err := f.vendor(path.Clean(dir), nil, new(budget))
+	if err != nil {
+		return nil, manifest.AsProblem(dir, err)
+	}
+	return chart, nil
+}
+
+func (f Files) vendor(dir string, parents []string, b *budget) (Files, error) {
+	if archive, ok := f[dir]; ok {
+		return b.unpack(archive)
+	}
+	chart := f.Under(dir)
+	switch _, ok := chart[ChartFile]; {
+	case !ok:
+		return nil, fmt.Errorf("%s is not a folder with a %s", dir, ChartFile)
+	case slices.Contains(parents, dir):
+		return nil, fmt.Errorf("%s depends on itself", dir)
+	case len(parents) > MaxChartDepth:
+		return nil, errChartDepth
+	}
+	for _, data := range chart {
+		if err := b.spend(int64(len(data))); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(readMetadata(chart).Dependencies, chartDependency.inRepository) {
+		return chart, nil
+	}
+	added := map[string]bool{}
+	for _, d := range chart.missingDependencies() {
+		from, err := d.path(dir)
+		if err == nil && d.inRepository() && !added[from] {
+			added[from] = true
+			var sub Files
+			if sub, err = f.vendor(from, append(slices.Clip(parents), dir), b); err == nil {
+				err = chart.addSubchart(d, sub)
+			}
+		}
+		if err != nil {
+			return nil, manifest.AsProblem(path.Join(dir, ChartFile), fmt.Errorf("dependency %s: %w", d.Name, err))
+		}
+	}
+	return chart, nil
+}
+
+func (f Files) addSubchart(d chartDependency, sub Files) error {
+	found := readMetadata(sub)
+	if found.Name != d.Name || strings.ContainsAny(d.Name, `/\`) || strings.IndexAny(d.Name, "._") == 0 {
+		return fmt.Errorf("%s holds the chart %q", d.Repository, found.Name)
+	}
+	if want, err := semver.NewConstraint(d.Version); err == nil && d.Version != "" {
+		if have, err := semver.NewVersion(found.Version); err != nil || !want.Check(have) {
+			return fmt.Errorf("%s has version %s, not %s", d.Repository, found.Version, d.Version)
+		}
+	}
+	dir := path.Join("charts", d.Name)
+	for f[path.Join(dir, ChartFile)] != nil {
+		dir += "-" + found.Version
+	}
+	for name, data := range sub {
+		f[path.Join(dir, name)] = data
+	}
+	return nil
+}
+
+type chartMetadata struct {
+	Name, Version string
+	Dependencies  []chartDependency
+}
+
+type chartDependency struct{ Name, Version, Repository string }
+
+func (d chartDependency) inRepository() bool { return strings.HasPrefix(d.Repository, "file://") }
+
+func (d chartDependency) needsNetwork() bool { return d.Repository != "" && !d.inRepository() }
+
+// path returns where a file:// dependency of the chart in dir lies.
+func (d chartDependency) path(dir string) (string, error) {
+	if !d.inRepository() {
+		return "", nil
+	}
+	return Join(dir, strings.TrimPrefix(d.Repository, "file://"))
+}
+
+// readMetadata reads what it can. Helm reports the rest when it renders.
+func readMetadata(chart Files) (m chartMetadata) {
+	for _, name := range []string{ChartFile, "requirements.yaml"} {
+		if docs, _ := manifest.Documents(name, chart[name]); len(docs) > 0 {
+			_ = docs[0].Decode(&m)
+		}
+	}
+	return m
+}
+
+// missingDependencies lists those of a chart that charts/ does not hold.
+func (f Files) missingDependencies() []chartDependency {
+	wanted := readMetadata(f).Dependencies
+	if len(wanted) == 0 {
+		return nil
+	}
+	var b budget
+	have, subcharts := map[string]bool{}, f.Under("charts")
+	for _, name := range slices.Sorted(maps.Keys(subcharts)) {
+		switch _, rest, inFolder := strings.Cut(name, "/"); {
+		case strings.IndexAny(name, "._") == 0:
+		case rest == ChartFile:
+			have[readMetadata(Files{ChartFile: subcharts[name]}).Name] = true
+		case !inFolder && path.Ext(name) == ".tgz":
+			files, _ := b.unpack(subcharts[name]) // CheckArchives reports a bad one.
+			have[readMetadata(files).Name] = true
+		}
+	}
+	return slices.DeleteFunc(wanted, func(d chartDependency) bool { return have[d.Name] })
+}

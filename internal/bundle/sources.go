@@ -1,0 +1,162 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+)
+
+// sources are the charts and kustomizations that any cluster may get.
+type sources struct {
+	charts, archives, kustomizations []string
+}
+
+// collect gathers the bundle's folder, and what its options name elsewhere.
+func (c *collector) collect() {
+	c.mergeValuesFiles()
+	s := c.findSources()
+	c.walkFrom(folder{name: c.dir, charts: s.charts})
+	visited := map[string]bool{}
+	for _, dir := range s.charts {
+		if !c.has(dir, ChartFile) && dir == c.dir {
+			continue // It is in .fleetignore.
+		}
+		c.collectChart(dir, visited)
+		c.checkChart(dir)
+	}
+	for _, name := range s.archives {
+		if _, err := c.readFile(name); err != nil {
+			c.fail(name, err)
+		} else {
+			c.checkChart(name)
+		}
+	}
+	afterHelm := c.remote || len(s.charts)+len(s.archives) > 0
+	for _, dir := range s.kustomizations {
+		if c.has(dir, KustomizationFile) || dir != c.dir {
+			c.collectKustomization(dir, afterHelm)
+		}
+	}
+	if len(s.kustomizations) == 0 && c.has(c.dir, "kustomization.yml") {
+		c.warnings = append(c.warnings, Problem{File: path.Join(c.dir, "kustomization.yml"),
+			Message: "not built: only a file named " + KustomizationFile + " makes a Kustomize bundle"})
+	}
+}
+
+func (c *collector) has(dir, base string) bool {
+	_, ok := c.files[path.Join(dir, base)]
+	return ok
+}
+
+func (c *collector) findSources() (s sources) {
+	config := &c.options.config
+	var chartVaries, dirVaries bool
+	for prefix, o := range config.blocks() {
+		chartVaries = chartVaries || (prefix != "" && o.Helm.Chart+o.Helm.Repo != "")
+		dirVaries = dirVaries || (prefix != "" && o.Kustomize.Dir != "")
+	}
+	add := func(list *[]string, name string) {
+		if !slices.Contains(*list, name) {
+			*list = append(*list, name)
+		}
+	}
+	for prefix, o := range config.blocks() {
+		if o.Helm.Remote() || config.Helm.Repo != "" {
+			c.remote = true
+		} else if name, ok := c.archive(o.Helm.Chart); ok {
+			add(&s.archives, name)
+		} else if dir, ok := c.locate(prefix+"helm.chart", o.Helm.Chart, ChartFile, chartVaries); ok && (prefix == "" || o.Helm.Chart != "") {
+			add(&s.charts, dir)
+		}
+		if dir, ok := c.locate(prefix+"kustomize.dir", o.Kustomize.Dir, KustomizationFile, dirVaries); ok && (prefix == "" || o.Kustomize.Dir != "") {
+			add(&s.kustomizations, dir)
+		}
+	}
+	return s
+}
+
+// archive returns the path of ref if it names a file.
+func (c *collector) archive(ref string) (string, bool) {
+	name, err := Join(c.dir, ref)
+	if err != nil || ref == "" {
+		return "", false
+	}
+	_, mode, err := c.resolve(name)
+	return name, err == nil && mode.IsRegular()
+}
+
+// locate returns the folder that a key names, and whether it holds marker.
+// It is an error to name a folder without one, since the bundle would be
+// deployed as plain YAML. When the key varies by cluster, only those that get
+// this value fail, as they render.
+func (c *collector) locate(key, ref, marker string, varies bool) (string, bool) {
+	dir, err := Join(c.dir, ref)
+	if err != nil {
+		c.errors = append(c.errors, c.options.problem(key, "%s: %v", key, err))
+		return c.dir, false
+	}
+	_, _, err = c.resolve(path.Join(dir, marker))
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && dir != c.dir && varies:
+		c.warnings = append(c.warnings, c.options.problem(key, "%s: %q is not a folder with a %s; a cluster that gets it fails", key, ref, marker))
+	case missing && dir != c.dir:
+		c.errors = append(c.errors, c.options.problem(key, "%s: %q is not a folder with a %s", key, ref, marker))
+	case err != nil && !missing:
+		c.fail(path.Join(dir, marker), err)
+	}
+	return dir, err == nil
+}
+
+// collectChart gathers a chart and its file:// dependencies.
+func (c *collector) collectChart(dir string, visited map[string]bool) {
+	if visited[dir] || c.overLimit() != nil {
+		return
+	}
+	visited[dir] = true
+	if !c.has(dir, ChartFile) {
+		c.walkFrom(folder{name: dir, charts: []string{dir}})
+	}
+	chart := c.files.Under(dir)
+	if !slices.ContainsFunc(readMetadata(chart).Dependencies, chartDependency.inRepository) {
+		return
+	}
+	for _, d := range chart.missingDependencies() {
+		// checkChart reports those that are not found.
+		if from, err := d.path(dir); err == nil && d.inRepository() {
+			if _, _, err := c.resolve(path.Join(from, ChartFile)); err == nil {
+				c.collectChart(from, visited)
+			}
+		}
+	}
+}
+
+// checkChart notes whether a gathered chart needs downloads.
+func (c *collector) checkChart(dir string) {
+	if c.overLimit() != nil {
+		return
+	}
+	chart, err := c.files.Chart(dir)
+	if err == nil {
+		err = c.unpacked.checkArchives(chart, 0)
+	}
+	if err != nil {
+		c.fail(dir, err)
+	} else if slices.ContainsFunc(chart.missingDependencies(), chartDependency.needsNetwork) {
+		c.unvendored = append(c.unvendored, dir)
+	}
+}
+
+func (c *collector) collectKustomization(dir string, afterHelm bool) {
+	file := path.Join(dir, KustomizationFile)
+	defer func() {
+		// A panic in Kustomize's parser must break this bundle only.
+		if reason := recover(); reason != nil {
+			c.fail(file, fmt.Errorf("cannot read the kustomization: %v", reason))
+		}
+	}()
+	if err := newKustomizeWalk(c, dir, afterHelm).kustomization(dir); err != nil {
+		c.fail(file, err)
+	}
+}
