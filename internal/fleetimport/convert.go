@@ -1,0 +1,147 @@
+package fleetimport
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+)
+
+// DefaultFleetNamespace is where Fleet is usually installed.
+const DefaultFleetNamespace = "cattle-fleet-system"
+
+// Result is the configuration that matches a Fleet installation.
+type Result struct {
+	Repos      []*v1alpha1.GitRepo
+	Clusters   []*v1alpha1.Cluster
+	Groups     []*v1alpha1.ClusterGroup
+	Secrets    map[Ref]*corev1.Secret
+	ConfigMaps map[Ref]*corev1.ConfigMap
+	// Changes say where an object differs from Fleet's, in order to behave the same.
+	Changes []Note
+	// Tasks are what a person must still see to.
+	Tasks []Note
+}
+
+// Note is a remark about one object.
+type Note struct {
+	Object  Ref
+	Message string
+}
+
+func (n Note) String() string { return n.Object.String() + ": " + n.Message }
+
+type converter struct {
+	Result
+	source         Source
+	fleetNamespace string
+	fleet          map[string][]*unstructured.Unstructured // by kind, in order of name
+	fetched        map[Ref]*unstructured.Unstructured
+	// origins says which Secret each of Secrets was copied from.
+	origins map[Ref]Ref
+	// err is the first failure to read the source, which spoils the result.
+	err error
+}
+
+// Convert reads the source. fleetNamespace is where Fleet's controllers run.
+func Convert(ctx context.Context, source Source, fleetNamespace string) (*Result, error) {
+	c := &converter{
+		Result: Result{Secrets: map[Ref]*corev1.Secret{}, ConfigMaps: map[Ref]*corev1.ConfigMap{}},
+		source: source, fleetNamespace: fleetNamespace,
+		fleet:   map[string][]*unstructured.Unstructured{},
+		fetched: map[Ref]*unstructured.Unstructured{}, origins: map[Ref]Ref{},
+	}
+	for _, kind := range slices.Sorted(maps.Keys(resources)) {
+		objects, err := source.List(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int { return compareRefs(refOf(a), refOf(b)) })
+		c.fleet[kind] = objects
+	}
+	if len(c.fleet["GitRepo"])+len(c.fleet["Cluster"])+len(c.fleet["ClusterGroup"]) == 0 {
+		return nil, errors.New("found no GitRepo, Cluster or ClusterGroup of " + v1alpha1.FleetAPIVersion)
+	}
+
+	for _, u := range c.fleet["Cluster"] {
+		c.convertCluster(ctx, u)
+	}
+	for _, u := range c.fleet["ClusterGroup"] {
+		c.convertGroup(u)
+	}
+	for _, u := range c.fleet["GitRepo"] {
+		c.convertRepo(ctx, u)
+	}
+	c.addLocal()
+	c.checkTargets()
+	c.readBundles(ctx)
+	c.listUnsupported()
+	if c.err != nil {
+		return nil, c.err
+	}
+	return &c.Result, nil
+}
+
+func compareRefs(a, b Ref) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+}
+
+func (c *converter) changed(object Ref, format string, args ...any) {
+	c.Changes = append(c.Changes, Note{object, fmt.Sprintf(format, args...)})
+}
+
+func (c *converter) task(object Ref, format string, args ...any) {
+	if note := (Note{object, fmt.Sprintf(format, args...)}); !slices.Contains(c.Tasks, note) {
+		c.Tasks = append(c.Tasks, note)
+	}
+}
+
+// decodeSpec reports whether the object is to be imported.
+func (c *converter) decodeSpec(u *unstructured.Unstructured, spec any) bool {
+	if u.GetDeletionTimestamp() != nil {
+		c.task(refOf(u), "not imported, because it is being deleted; let Fleet finish before you stop it")
+		return false
+	}
+	data, err := json.Marshal(u.Object["spec"])
+	var unknown []error
+	if err == nil {
+		unknown, err = strictjson.UnmarshalStrict(data, spec)
+	}
+	if err != nil {
+		c.task(refOf(u), "not imported, because its spec is invalid: %v", err)
+		return false
+	}
+	for _, field := range unknown {
+		// Dropping part of a selector would choose more clusters than were meant.
+		if name := field.Error(); strings.Contains(name, `"targets`) || strings.Contains(name, `"selector`) {
+			c.task(refOf(u), "not imported, because its spec has the %v, which may decide where it deploys", field)
+			return false
+		}
+		c.task(refOf(u), "its spec has the %v, which was left out", field)
+	}
+	return true
+}
+
+func typeMeta(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
+}
+
+// objectMeta keeps what selectors and templates can see.
+func objectMeta(u *unstructured.Unstructured) metav1.ObjectMeta {
+	annotations := u.GetAnnotations()
+	maps.DeleteFunc(annotations, func(key, _ string) bool {
+		return strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.Contains(key, "cattle.io/")
+	})
+	return metav1.ObjectMeta{Name: u.GetName(), Namespace: u.GetNamespace(), Labels: u.GetLabels(), Annotations: annotations}
+}

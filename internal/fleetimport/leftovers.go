@@ -1,0 +1,84 @@
+package fleetimport
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+)
+
+// unsupported says what to do about each kind that has no equivalent.
+var unsupported = []struct{ kind, advice string }{
+	{"HelmOp", "its release stays, unmanaged; to manage it, put its spec in a fleet.yaml with the same name, in a GitRepo"},
+	{"Schedule", "its clusters will get updates at any time; set paused on them to hold updates"},
+	{"BundleNamespaceMapping", "a GitRepo reaches only its own namespace's Clusters; copy the GitRepos into the Clusters' namespace"},
+	{"GitRepoRestriction", "its defaults are written into the GitRepos, but its limits are not enforced; review who may change the folder"},
+	{"Policy", "its defaults are written into the GitRepos, but its limits are not enforced; review who may change the folder"},
+	{"ImageScan", "no new image tags will be committed; have another tool do so"},
+}
+
+func (c *converter) listUnsupported() {
+	for _, u := range unsupported {
+		for _, object := range c.fleet[u.kind] {
+			c.task(refOf(object), "not imported: %s", u.advice)
+		}
+	}
+}
+
+// readBundles learns from Fleet's Bundles what only fleet.yaml files say.
+func (c *converter) readBundles(ctx context.Context) {
+	seen := map[Ref]bool{}
+	for _, b := range c.fleet["Bundle"] {
+		ref := refOf(b)
+		repo := Ref{"GitRepo", ref.Namespace, b.GetLabels()["fleet.cattle.io/repo-name"]}
+		isHelmOp := slices.ContainsFunc(c.fleet["HelmOp"], func(op *unstructured.Unstructured) bool {
+			return op.GetNamespace() == ref.Namespace && op.GetName() == ref.Name
+		})
+		switch {
+		case repo.Name != "":
+			seen[repo] = true
+			c.copyDownstream(ctx, b)
+		case !isHelmOp && !strings.HasPrefix(ref.Name, "fleet-agent"):
+			c.task(ref, "not imported, because no GitRepo made it; its release stays, unmanaged")
+		}
+	}
+	// One note serves a namespace, as an export without Bundles has none anywhere.
+	unseen := slices.DeleteFunc(slices.Clone(c.Repos), func(r *v1alpha1.GitRepo) bool { return seen[Ref{r.Kind, r.Namespace, r.Name}] })
+	for _, repo := range unseen {
+		c.task(Ref{"Bundle", repo.Namespace, "*"},
+			"some GitRepos have no Bundles to read; if their fleet.yaml files list downstreamResources, add those Secrets and ConfigMaps to the folder")
+	}
+}
+
+func (c *converter) copyDownstream(ctx context.Context, b *unstructured.Unstructured) {
+	bundle := refOf(b)
+	wanted := entries(b.Object, "spec", "downstreamResources")
+	for _, target := range entries(b.Object, "spec", "targets") {
+		wanted = append(wanted, entries(target, "downstreamResources")...)
+	}
+	for _, entry := range wanted {
+		kind, _ := entry["kind"].(string)
+		name, _ := entry["name"].(string)
+		ref, found := Ref{kind, bundle.Namespace, name}, false
+		switch {
+		case name == "":
+		case strings.EqualFold(kind, kindSecret):
+			found = c.copySecret(ctx, ref.Namespace, name, ref.Namespace) != nil
+		case strings.EqualFold(kind, kindConfigMap):
+			ref.Kind = kindConfigMap
+			configMap := &corev1.ConfigMap{}
+			if found = c.fetch(ctx, ref, configMap); found {
+				c.ConfigMaps[ref] = configMap
+			}
+		}
+		if found {
+			c.task(bundle, "downstreamResources names %s, which is copied as it is now; make later changes to it in the folder", ref)
+		} else {
+			c.task(bundle, "downstreamResources names %s, which was not found; add it to the folder", ref)
+		}
+	}
+}

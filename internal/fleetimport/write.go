@@ -1,0 +1,128 @@
+package fleetimport
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/internal/config"
+)
+
+// ReportFile holds the Report, in the folder that Write makes.
+const ReportFile = "import-report.txt"
+
+// Report says what was imported, what was changed, and what needs a person.
+func (r *Result) Report() string {
+	var report strings.Builder
+	fmt.Fprintf(&report, "GitRepos: %d, Clusters: %d, ClusterGroups: %d, Secrets: %d, ConfigMaps: %d\n",
+		len(r.Repos), len(r.Clusters), len(r.Groups), len(r.Secrets), len(r.ConfigMaps))
+	section := func(title string, notes []Note) {
+		if len(notes) > 0 {
+			fmt.Fprintf(&report, "\n%s (%d):\n", title, len(notes))
+		}
+		for _, note := range notes {
+			fmt.Fprintf(&report, "  %s\n", note)
+		}
+	}
+	section("Changed, to behave as under Fleet", r.Changes)
+	section("Needs a person", r.Tasks)
+	return report.String()
+}
+
+// CheckOutput refuses a folder that holds anything.
+func CheckOutput(dir string) error {
+	existing, err := os.ReadDir(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case len(existing) > 0:
+		return fmt.Errorf("%s is not empty, and nothing is overwritten: name a new folder", dir)
+	}
+	return err
+}
+
+type outputFile struct {
+	data    []byte
+	private bool
+}
+
+// Write creates a configuration folder in dir, which must be new or empty, and
+// checks that it loads. After a failure it leaves no files.
+func (r *Result) Write(dir string) (err error) {
+	files, err := r.files()
+	if err != nil {
+		return err
+	}
+	if err := CheckOutput(dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	var created []string
+	defer func() {
+		if err != nil {
+			for _, path := range created {
+				err = errors.Join(err, os.Remove(path))
+			}
+		}
+	}()
+	for name, file := range files {
+		path, mode := filepath.Join(dir, name), fs.FileMode(0o644)
+		if file.private {
+			mode = 0o600
+		}
+		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+		if err != nil {
+			return err
+		}
+		created = append(created, path)
+		_, err = f.Write(file.data)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+	}
+	if _, err := config.OpenFolder(dir); err != nil {
+		return fmt.Errorf("nothing was imported, because the result would not load: %w", err)
+	}
+	return nil
+}
+
+// files gives each namespace one file for each kind.
+func (r *Result) files() (map[string]outputFile, error) {
+	files := map[string]outputFile{ReportFile: {data: []byte(r.Report())}}
+	var faults []error
+	add := func(namespace, resource string, object any, private bool) {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			faults = append(faults, fmt.Errorf("%q is not a valid namespace", namespace))
+		}
+		data, err := yaml.Marshal(object)
+		faults = append(faults, err)
+		name := namespace + "." + resource + ".yaml"
+		files[name] = outputFile{append(append(files[name].data, "---\n"...), data...), private || files[name].private}
+	}
+	for _, repo := range r.Repos {
+		add(repo.Namespace, "gitrepos", repo, config.WithoutCredentials(repo.Spec.Repo) != repo.Spec.Repo)
+	}
+	for _, cluster := range r.Clusters {
+		add(cluster.Namespace, "clusters", cluster, false)
+	}
+	for _, group := range r.Groups {
+		add(group.Namespace, "clustergroups", group, false)
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(r.Secrets), compareRefs) {
+		add(ref.Namespace, "secrets", r.Secrets[ref], true)
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(r.ConfigMaps), compareRefs) {
+		add(ref.Namespace, "configmaps", r.ConfigMaps[ref], false)
+	}
+	return files, errors.Join(faults...)
+}
