@@ -1,0 +1,146 @@
+// Package chartrepo downloads Helm charts and their dependencies from index
+// repositories, OCI registries, archive URLs and git, through a disk cache.
+//
+// It makes its own requests rather than using Helm's getters, so that a single
+// place decides where credentials go, for redirects and token services too.
+package chartrepo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/source"
+)
+
+// Defaults for the zero values of Options.
+const (
+	DefaultMaxBytes = 1 << 30
+	DefaultTimeout  = 2 * time.Minute
+)
+
+// Options configures New. Zero values take defaults.
+type Options struct {
+	// Dir holds the cache, in a folder of its own. Processes may share it.
+	// The default is under the user's cache directory.
+	Dir string
+	// MaxBytes bounds the cache.
+	MaxBytes int64
+	// Git reads the charts that are in git. Without it they are refused.
+	Git *source.Git
+	// Timeout bounds each download.
+	Timeout time.Duration
+	// Dial, if set, makes every connection but those of Git.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Request asks for one chart.
+type Request struct {
+	Ref bundle.ChartRef
+	// Files are the bundle's. Only a Local Ref needs them.
+	Files            bundle.Files
+	SkipDependencies bool
+	Access           Access
+	// Epoch names a point in time, such as a commit. Whatever can move (a
+	// version range, a branch, a URL's content) is looked up once per Epoch.
+	// If it is empty, the server is always asked.
+	Epoch string
+}
+
+// Chart is a whole chart.
+type Chart struct {
+	// Files are keyed by their paths from the chart's root, with dependencies
+	// under charts/. Contents may be shared with the Request's.
+	Files         bundle.Files
+	Name, Version string
+	Warnings      []string
+}
+
+// Downloader gets charts. It is safe for concurrent use.
+type Downloader struct {
+	opts    Options
+	cache   *cache
+	flights *flights
+
+	mu         sync.Mutex
+	transports map[string]*http.Transport // by Access.trust
+}
+
+// New opens the cache.
+func New(opts Options) (*Downloader, error) {
+	if opts.MaxBytes < 0 || opts.Timeout < 0 {
+		return nil, errors.New("the chart cache size and the chart timeout must not be negative")
+	}
+	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	if opts.Dial == nil {
+		opts.Dial = (&net.Dialer{}).DialContext
+	}
+	cache, err := openCache(opts.Dir, cmp.Or(opts.MaxBytes, DefaultMaxBytes))
+	if err != nil {
+		return nil, fmt.Errorf("open the chart cache: %w", err)
+	}
+	return &Downloader{opts: opts, cache: cache, flights: newFlights(opts.Timeout), transports: map[string]*http.Transport{}}, nil
+}
+
+// Close stops the downloads, which outlive their callers, and waits for them.
+func (d *Downloader) Close() {
+	d.flights.close()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.dropTransports()
+}
+
+// Get returns a chart with its dependencies. When a server is down and the
+// cache has no earlier answer, the error is an [UnavailableError].
+func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
+	grant, err := newGrant(req.Access)
+	if err != nil {
+		return Chart{}, err
+	}
+	c := &call{Downloader: d, grant: grant, epoch: req.Epoch}
+	chart := folder{tree: req.Files, dir: req.Ref.Chart}
+	if !req.Ref.Local {
+		if chart, err = c.download(ctx, req.Ref); err != nil {
+			return Chart{}, err
+		}
+	}
+	meta, err := chart.metadata()
+	if err != nil {
+		return Chart{}, err
+	}
+	out := &assembly{call: c, files: bundle.Files{}, skipDependencies: req.SkipDependencies}
+	if err := out.add(ctx, chart, "", 0); err != nil {
+		return Chart{}, err
+	}
+	slices.Sort(c.warnings)
+	return Chart{Files: out.files, Name: meta.Name, Version: meta.Version, Warnings: slices.Compact(c.warnings)}, nil
+}
+
+// Pinned reports whether ref has an exact version, a digest or a checksum, and
+// so always means the same chart. A chart in git never counts, since even a
+// commit may give its dependencies as ranges.
+func Pinned(ref bundle.ChartRef) bool {
+	if ref.Local {
+		return false
+	}
+	o, err := new(call).origin(ref)
+	if _, inGit := o.(*gitChart); err != nil || inGit {
+		return false
+	}
+	return o.describe().pin != ""
+}
+
+// call is the state of one Get.
+type call struct {
+	*Downloader
+	grant    grant
+	epoch    string
+	warnings []string
+}

@@ -1,0 +1,61 @@
+package chartrepo
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Limits on what a server may send. The last four cover a chart with all its
+// dependencies.
+const (
+	MaxIndexSize    = 128 << 20
+	MaxArchiveSize  = 32 << 20
+	MaxExpandedSize = 100 << 20
+	MaxFiles        = 20_000
+	MaxDependencies = 500
+	MaxDepth        = 10
+)
+
+// UnavailableError reports a server that cannot be reached, times out, or
+// answers 429 or 5xx: a failure that needs time rather than a person.
+type UnavailableError struct {
+	Host string
+	Err  error
+}
+
+func (e *UnavailableError) Error() string {
+	return fmt.Sprintf("chart server %s is unavailable: %v", e.Host, e.Err)
+}
+
+func (e *UnavailableError) Unwrap() error { return e.Err }
+
+func unavailable(err error) bool {
+	var down *UnavailableError
+	return errors.As(err, &down)
+}
+
+var (
+	errTimeout  = errors.New("timed out")
+	errNotFound = errors.New("was not found")
+)
+
+func tooLarge(what string, limit int64) error {
+	return fmt.Errorf("%s is over the limit of %d MiB", what, limit>>20)
+}
+
+// budget counts a chart's files against the limits.
+type budget struct {
+	files int
+	bytes int64
+}
+
+func (b *budget) spend(size int64) error {
+	if b.files++; b.files > MaxFiles {
+		return fmt.Errorf("the chart is over the limit of %d files", MaxFiles)
+	}
+	if size < 0 || size > MaxExpandedSize-b.bytes {
+		return tooLarge("the unpacked chart", MaxExpandedSize)
+	}
+	b.bytes += size
+	return nil
+}

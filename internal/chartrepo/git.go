@@ -1,0 +1,280 @@
+package chartrepo
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/source"
+)
+
+var (
+	scpLike    = regexp.MustCompile(`^[\w.-]+@[\w.-]+:`)
+	shorthand  = regexp.MustCompile(`^(?:github\.com|gitlab\.com|bitbucket\.org)/`)
+	fullCommit = regexp.MustCompile(`^[0-9a-f]{40}$`)
+)
+
+func isGit(address string) bool {
+	repo, _ := cutSubdir(address)
+	repo, _, _ = strings.Cut(repo, "?")
+	return strings.HasPrefix(address, "git::") || strings.HasPrefix(address, "ssh://") ||
+		scpLike.MatchString(address) || shorthand.MatchString(address) ||
+		strings.HasPrefix(address, "http") && strings.HasSuffix(repo, ".git")
+}
+
+// gitAddress is a chart in git, read from one of go-getter's spellings.
+type gitAddress struct {
+	url      string // to clone
+	shown    string // url without credentials
+	dir, ref string
+	sshKey   []byte
+	// spellings are the forms of the address that helmRepoURLRegex may match.
+	spellings []string
+}
+
+func parseGitAddress(written string) (gitAddress, error) {
+	address, forced := strings.CutPrefix(written, "git::")
+	address, subdir := cutSubdir(address)
+	address, rawQuery, _ := strings.Cut(address, "?")
+	// A plus is itself, both in a tag and in base64.
+	params, err := url.ParseQuery(strings.ReplaceAll(rawQuery, "+", "%2B"))
+	if err != nil {
+		return gitAddress{}, errors.New("the parameters of the chart's git address are malformed")
+	}
+	g := gitAddress{url: address, shown: address, ref: params.Get("ref")}
+	if g.sshKey, err = base64.StdEncoding.DecodeString(params.Get("sshkey")); err != nil {
+		return gitAddress{}, errors.New("the sshkey in the chart's git address is not base64")
+	}
+	switch {
+	case shorthand.MatchString(address):
+		parts := strings.Split(strings.TrimRight(address, "/"), "/")
+		if len(parts) < 3 {
+			return gitAddress{}, fmt.Errorf("chart %s: write it as %s/owner/repository/folder", address, parts[0])
+		}
+		// With //, all that comes before is the repository, as in GitLab's subgroups.
+		if subdir == "" {
+			parts, subdir = parts[:3], path.Join(parts[3:]...)
+		}
+		g.url = "https://" + strings.TrimSuffix(strings.Join(parts, "/"), ".git") + ".git"
+		g.shown = g.url
+	case !scpLike.MatchString(address):
+		u, err := parseURL(address, "https", "http", "ssh")
+		if err != nil {
+			return gitAddress{}, err
+		}
+		g.shown = display(u)
+		if u.Scheme == "ssh" && u.User != nil {
+			g.spellings = append(g.spellings, g.shown)
+			g.shown = "ssh://" + url.User(u.User.Username()).String() + "@" + u.Host + u.EscapedPath()
+		}
+		address = g.shown
+	}
+	if plain, err := url.PathUnescape(address); err != nil || slices.Contains(strings.Split(plain, "/"), "..") {
+		return gitAddress{}, errors.New(`the chart's git address must not hold ".." or a stray %`)
+	}
+	if g.dir, err = bundle.Join(".", cmp.Or(subdir, ".")); err != nil {
+		return gitAddress{}, fmt.Errorf("chart %s: %w", g.shown, err)
+	}
+	if forced {
+		address = "git::" + address
+	}
+	g.spellings = append(g.spellings, g.shown, address, address+"//"+subdir)
+	return g, nil
+}
+
+// gitChart is a folder in a git repository. Its ids are a commit, followed by
+// the object and the ref that led to it.
+type gitChart struct {
+	*call
+	gitAddress
+}
+
+func (c *call) gitChart(written string) (origin, error) {
+	address, err := parseGitAddress(written)
+	if err != nil {
+		return nil, err
+	}
+	return &gitChart{c, address}, nil
+}
+
+func (o *gitChart) key() string { return digest("git", o.grant.key, o.url, string(o.sshKey)) }
+
+func (o *gitChart) describe() description {
+	about := description{name: o.shown, key: digest(o.key(), o.dir), wants: o.ref}
+	if o.dir != "." {
+		about.name += "//" + o.dir
+	}
+	if fullCommit.MatchString(o.ref) {
+		about.pin = o.ref
+	}
+	return about
+}
+
+func (o *gitChart) open(data []byte) (folder, error) {
+	tree, err := bundle.DecodeFiles(data)
+	return folder{tree: tree, dir: o.dir}, err
+}
+
+func (o *gitChart) admitted() bool { return slices.ContainsFunc(o.spellings, o.grant.matches) }
+
+func (o *gitChart) remote() source.Remote {
+	a := o.grant.Access
+	remote := source.Remote{URL: o.url, KnownHosts: a.KnownHosts, CABundle: a.CABundle, InsecureSkipTLSVerify: a.InsecureSkipTLSVerify}
+	if o.admitted() {
+		remote.Username, remote.Password, remote.SSHKey = a.Username, a.Password, a.SSHKey
+	}
+	if len(o.sshKey) > 0 {
+		remote.SSHKey = o.sshKey
+	}
+	return remote
+}
+
+func (o *gitChart) resolve(ctx context.Context) (string, error) {
+	tip, err := o.tip(ctx)
+	return strings.Join([]string{tip.Commit, tip.Object, tip.Ref}, " "), err
+}
+
+// tip takes the ref for a tag or a commit, and failing that for a branch.
+func (o *gitChart) tip(ctx context.Context) (source.Tip, error) {
+	if o.opts.Git == nil {
+		return source.Tip{}, errors.New("charts in git cannot be read here")
+	}
+	task := o.lookup(source.Host(o.url), digest(o.key(), o.ref, fmt.Sprint(o.admitted())))
+	return share(ctx, o.flights, task, func(ctx context.Context) (source.Tip, error) {
+		now, remote := time.Now(), o.remote()
+		remote.Revision = o.ref
+		tip, err := o.opts.Git.Resolve(ctx, remote, now)
+		if err != nil && o.ref != "" {
+			remote.Revision, remote.Branch = "", o.ref
+			tip, err = o.opts.Git.Resolve(ctx, remote, now)
+		}
+		return tip, o.explain(err)
+	})
+}
+
+func (o *gitChart) fetch(ctx context.Context, id string) ([]byte, error) {
+	var tip source.Tip
+	if parts := strings.SplitN(id, " ", 3); len(parts) == 3 && o.opts.Git != nil {
+		tip = source.Tip{Commit: parts[0], Object: parts[1], Ref: parts[2]}
+	} else {
+		var err error
+		if tip, err = o.tip(ctx); err != nil {
+			return nil, err
+		}
+	}
+	remote := o.remote()
+	if branch, ok := strings.CutPrefix(tip.Ref, "refs/heads/"); ok {
+		remote.Branch = branch
+	} else {
+		remote.Revision = o.ref
+	}
+	return o.fetchOnce(ctx, o, id, source.Host(o.url), func(ctx context.Context) ([]byte, error) {
+		var tree *collector
+		var treeErr error
+		err := o.opts.Git.Read(ctx, remote, tip, func(checkout source.Checkout) error {
+			tree = &collector{fsys: checkout.FS, files: bundle.Files{}, seen: map[string]bool{}}
+			treeErr = tree.chart(o.dir)
+			return treeErr
+		})
+		if err != nil && errors.Is(err, treeErr) {
+			return nil, fmt.Errorf("chart %s at commit %.12s: %w", o.describe().name, tip.Commit, err)
+		}
+		if err != nil {
+			return nil, o.explain(err)
+		}
+		return tree.files.Encode(), nil
+	})
+}
+
+func (o *gitChart) explain(err error) error {
+	var down *source.UnavailableError
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &down):
+		return &UnavailableError{Host: down.Host, Err: down.Err}
+	case !o.admitted() && (o.grant.hasPassword() || len(o.grant.SSHKey) > 0):
+		return fmt.Errorf("chart in git: %w; %s", err, o.grant.withheld(o.shown))
+	}
+	return fmt.Errorf("chart in git: %w", err)
+}
+
+// collector reads a chart from a commit, with the folders that its file://
+// dependencies name.
+type collector struct {
+	fsys   fs.FS
+	files  bundle.Files
+	seen   map[string]bool
+	budget budget
+}
+
+func (c *collector) chart(dir string) error {
+	if c.seen[dir] {
+		return nil
+	}
+	c.seen[dir] = true
+	if _, err := fs.Stat(c.fsys, path.Join(dir, bundle.ChartFile)); err != nil {
+		return fmt.Errorf("there is no %s: %w", path.Join(dir, bundle.ChartFile), err)
+	}
+	return c.walk(dir, 0)
+}
+
+// maxFolderDepth ends a walk that symlinks lead in a circle.
+const maxFolderDepth = 64
+
+// walk leaves out names that start with a dot, as a bundle does.
+func (c *collector) walk(dir string, depth int) error {
+	if depth > maxFolderDepth {
+		return fmt.Errorf("%.200s is over the limit of %d nested folders", dir, maxFolderDepth)
+	}
+	entries, err := fs.ReadDir(c.fsys, dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if _, done := c.files[name]; done || strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		info, err := fs.Stat(c.fsys, name)
+		if err == nil {
+			err = c.budget.spend(info.Size())
+		}
+		switch {
+		case err != nil:
+		case info.IsDir():
+			err = c.walk(name, depth+1)
+		default:
+			c.files[name], err = fs.ReadFile(c.fsys, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return c.neighbours(dir)
+}
+
+// neighbours collects the file:// dependencies of the chart in dir, if it is
+// one. Any that are faulty are reported when they turn out to be needed.
+func (c *collector) neighbours(dir string) error {
+	meta, _ := folder{tree: c.files, dir: dir}.metadata()
+	for _, dep := range meta.Dependencies {
+		relative, local := strings.CutPrefix(dep.Repository, "file://")
+		if target, err := bundle.Join(dir, relative); local && err == nil {
+			if err := c.chart(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,210 @@
+package chartrepo
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+)
+
+// An origin is where one chart comes from. It names each edition of the chart
+// by an id whose content never changes: a version, a hash or a commit.
+type origin interface {
+	describe() description
+	// resolve asks the server which edition the reference means now.
+	resolve(ctx context.Context) (id string, err error)
+	// fetch downloads an edition, and keeps it with [call.keep].
+	fetch(ctx context.Context, id string) ([]byte, error)
+	// open unpacks what fetch returned.
+	open(data []byte) (folder, error)
+}
+
+type description struct {
+	name  string // for messages
+	key   string // identifies the chart, whatever the edition, and the credentials
+	wants string // the part of the reference that chooses an edition
+	pin   string // the id, if the reference gives it outright
+}
+
+func (c *call) origin(ref bundle.ChartRef) (origin, error) {
+	repo, chart, version := strings.TrimSpace(ref.Repo), strings.TrimSpace(ref.Chart), strings.TrimSpace(ref.Version)
+	switch {
+	case isOCI(repo):
+		return c.ociChart(repo, version)
+	case isOCI(chart):
+		return c.ociChart(chart, version)
+	case repo != "":
+		return c.indexChart(repo, chart, version)
+	case isGit(chart):
+		return c.gitChart(chart)
+	}
+	return c.archiveChart(chart)
+}
+
+// parseURL never quotes a URL that it refuses: there is no telling which part
+// of a malformed one is the password.
+func parseURL(raw string, schemes ...string) (*url.URL, error) {
+	u, err := url.Parse(raw)
+	for _, scheme := range schemes {
+		if err == nil && u.Scheme == scheme && u.Hostname() != "" {
+			u.Host = strings.ToLower(u.Host)
+			return u, nil
+		}
+	}
+	return nil, fmt.Errorf("the chart's address must be a well-formed URL that starts with %s://; local files and other protocols are not supported", strings.Join(schemes, ":// or "))
+}
+
+// answer is what a reference meant in one epoch.
+type answer struct {
+	ID      string `json:"id"`
+	Warning string `json:"warning,omitempty"`
+}
+
+// download returns the chart that ref means in the call's epoch.
+func (c *call) download(ctx context.Context, ref bundle.ChartRef) (folder, error) {
+	o, err := c.origin(ref)
+	if err != nil {
+		return folder{}, err
+	}
+	data, err := c.obtain(ctx, o)
+	if err != nil {
+		return folder{}, err
+	}
+	chart, err := o.open(data)
+	if err != nil {
+		return folder{}, fmt.Errorf("chart %s: %w", o.describe().name, err)
+	}
+	return chart, nil
+}
+
+func (c *call) obtain(ctx context.Context, o origin) ([]byte, error) {
+	about := o.describe()
+	if about.pin != "" {
+		return c.edition(ctx, o, about.pin)
+	}
+	key := digest("answer", about.key, about.wants, c.epoch)
+	settled, ok := c.cache.get(key)
+	if !ok {
+		found, data, err := c.choose(ctx, o)
+		if err != nil {
+			return nil, err
+		}
+		encoded, err := json.Marshal(found)
+		if err != nil {
+			return nil, err
+		}
+		// Of callers that race, in any process, the first decides.
+		if settled = encoded; c.epoch != "" {
+			if settled, err = c.cache.settle(key, encoded); err != nil {
+				return nil, err
+			}
+		}
+		if string(settled) == string(encoded) {
+			c.warn(found.Warning)
+			return data, nil
+		}
+	}
+	var found answer
+	if err := json.Unmarshal(settled, &found); err != nil {
+		return nil, fmt.Errorf("read the chart cache: %w", err)
+	}
+	c.warn(found.Warning)
+	return c.edition(ctx, o, found.ID)
+}
+
+// choose asks the server, and falls back on its last answer if it is down.
+func (c *call) choose(ctx context.Context, o origin) (answer, []byte, error) {
+	about := o.describe()
+	lastKey := digest("last", about.key, about.wants)
+	var data []byte
+	id, err := o.resolve(ctx)
+	if err == nil {
+		data, err = c.edition(ctx, o, id)
+	}
+	if err == nil {
+		return answer{ID: id}, data, c.cache.put(lastKey, []byte(id))
+	}
+	var down *UnavailableError
+	if !errors.As(err, &down) {
+		return answer{}, nil, err
+	}
+	if last, ok := c.cache.get(lastKey); ok {
+		if data, ok := c.cached(o, string(last)); ok {
+			warning := fmt.Sprintf("chart %s: %s was unavailable, so the copy downloaded earlier (%.40s) is used: %v", about.name, down.Host, last, down.Err)
+			return answer{ID: string(last), Warning: warning}, data, nil
+		}
+	}
+	return answer{}, nil, err
+}
+
+func (c *call) warn(warning string) {
+	if warning != "" {
+		c.warnings = append(c.warnings, warning)
+	}
+}
+
+func (c *call) edition(ctx context.Context, o origin, id string) ([]byte, error) {
+	if data, ok := c.cached(o, id); ok {
+		return data, nil
+	}
+	return o.fetch(ctx, id)
+}
+
+func editionKey(o origin, id string) string { return digest("edition", o.describe().key, id) }
+
+// contentKey includes the credentials, so that knowing a private chart's hash
+// is not enough to read it.
+func (c *call) contentKey(hash string) string { return digest("content", c.grant.key, hash) }
+
+func (c *call) cached(o origin, id string) ([]byte, bool) {
+	hash, ok := c.cache.get(editionKey(o, id))
+	if !ok {
+		return nil, false
+	}
+	return c.cache.get(c.contentKey(string(hash)))
+}
+
+// keep stores an edition by its hash, unless it is not a chart.
+func (c *call) keep(o origin, id string, data []byte) error {
+	chart, err := o.open(data)
+	if err == nil {
+		_, err = chart.metadata()
+	}
+	if err != nil {
+		return fmt.Errorf("chart %s: %w", o.describe().name, err)
+	}
+	hash := hashOf(data)
+	if err := c.cache.put(c.contentKey(hash), data); err != nil {
+		return err
+	}
+	return c.cache.put(editionKey(o, id), []byte(hash))
+}
+
+// fetchOnce runs get for all who want an edition at the moment, and keeps the result.
+func (c *call) fetchOnce(ctx context.Context, o origin, id, host string, get func(context.Context) ([]byte, error)) ([]byte, error) {
+	return share(ctx, c.flights, c.task(host, editionKey(o, id)), func(ctx context.Context) ([]byte, error) {
+		if data, ok := c.cached(o, id); ok {
+			return data, nil
+		}
+		data, err := get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return data, c.keep(o, id, data)
+	})
+}
+
+func (c *call) task(host, key string) task {
+	return task{key: key, host: host, server: digest(c.grant.key, host)}
+}
+
+// lookup is a task whose result serves the whole epoch.
+func (c *call) lookup(host, key string) task {
+	t := c.task(host, digest("lookup", key, c.epoch))
+	t.remember = c.epoch != ""
+	return t
+}

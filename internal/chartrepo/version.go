@@ -1,0 +1,61 @@
+package chartrepo
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+// exactVersion returns the one version that a constraint allows, or "".
+func exactVersion(constraint string) string {
+	version := strings.TrimSpace(strings.TrimPrefix(constraint, "="))
+	if _, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); err != nil {
+		return ""
+	}
+	return version
+}
+
+// allows reports whether version meets constraint. An empty one allows any.
+func allows(constraint, version string) bool {
+	if constraint == "" || constraint == version {
+		return true
+	}
+	_, err := pickVersion("", constraint, []string{version})
+	return err == nil
+}
+
+// pickVersion returns the version spelt as constraint is, else the newest that
+// meets it. An empty constraint means the newest stable one.
+func pickVersion(chart, constraint string, versions []string) (string, error) {
+	if spelt := cmp.Or(exactVersion(constraint), constraint); spelt != "" && slices.Contains(versions, spelt) {
+		return spelt, nil
+	}
+	rule, err := semver.NewConstraint(cmp.Or(constraint, "*"))
+	if err != nil {
+		return "", fmt.Errorf("chart %s: %q is neither a version nor a range such as ^1.2.0", chart, constraint)
+	}
+	var parsed []*semver.Version
+	for _, version := range versions {
+		if v, err := semver.NewVersion(version); err == nil {
+			parsed = append(parsed, v)
+		}
+	}
+	slices.SortFunc(parsed, func(a, b *semver.Version) int { return cmp.Or(b.Compare(a), cmp.Compare(b.Original(), a.Original())) })
+	if i := slices.IndexFunc(parsed, rule.Check); i >= 0 {
+		return parsed[i].Original(), nil
+	}
+	if len(parsed) == 0 {
+		return "", fmt.Errorf("chart %s has no versions", chart)
+	}
+	newest := parsed[max(0, slices.IndexFunc(parsed, func(v *semver.Version) bool { return v.Prerelease() == "" }))].Original()
+	switch {
+	case constraint == "":
+		return "", fmt.Errorf("chart %s has no stable version (newest: %s)", chart, newest)
+	case exactVersion(constraint) != "":
+		return "", fmt.Errorf("chart %s has no version %s (newest: %s)", chart, exactVersion(constraint), newest)
+	}
+	return "", fmt.Errorf("chart %s has no version that matches %s (newest: %s)", chart, constraint, newest)
+}
