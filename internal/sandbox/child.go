@@ -1,0 +1,136 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/gob"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strconv"
+	"syscall"
+	"time"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/render"
+)
+
+const (
+	// childFlag is followed by the memory limit. A program that does not call
+	// Serve refuses it as an unknown flag.
+	childFlag = "--render-sandbox"
+	// exitMemory is the exit code of a child that finds itself past its limit.
+	exitMemory = 3
+)
+
+// Serve returns at once, unless a Pool started this process: then it renders
+// until its parent goes away, and exits. Call it first in main and TestMain.
+func Serve() {
+	if len(os.Args) != 3 || os.Args[1] != childFlag {
+		return
+	}
+	memory, err := strconv.ParseInt(os.Args[2], 10, 64)
+	if err != nil {
+		return
+	}
+	// A parent that is told to stop may still want its renders to finish.
+	signal.Ignore(os.Interrupt, syscall.SIGTERM)
+	// If the whole container runs out of memory, Linux is to kill this first.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
+	runtime.GOMAXPROCS(2)
+	debug.SetMaxStack(MaxStackSize)
+	debug.SetMemoryLimit(memory / 4 * 3)
+	debug.SetGCPercent(300)
+
+	c := child{memory: memory, requests: make(chan request, 1), replies: gob.NewEncoder(os.Stdout)}
+	os.Stdout = os.Stderr // What a library prints must not get into the replies.
+	go c.listen()
+	for r := range c.requests {
+		c.send(c.render(r))
+	}
+}
+
+type child struct {
+	memory   int64
+	requests chan request
+	replies  *gob.Encoder
+}
+
+// listen reads during renders too, to notice when the parent dies.
+func (c child) listen() {
+	for decoder := gob.NewDecoder(os.Stdin); ; {
+		var r request
+		if decoder.Decode(&r) != nil {
+			os.Exit(0)
+		}
+		c.requests <- r
+	}
+}
+
+func (c child) send(r reply) {
+	if c.replies.Encode(r) != nil {
+		os.Exit(1)
+	}
+}
+
+func (c child) render(r request) reply {
+	done := make(chan struct{})
+	defer close(done)
+	go c.watchMemory(done)
+
+	var in render.Input
+	failure := func(err error) reply { return reply{Problem: new(manifest.AsProblem(in.Dir, err))} }
+	if err := json.Unmarshal(r.Input, &in); err != nil {
+		return failure(err)
+	}
+	in.Files, in.Chart = r.Files, r.Chart
+	var lookup render.Lookup
+	if r.Online {
+		lookup = c.lookup
+	}
+	out, err := render.Render(context.Background(), in, lookup)
+	if err != nil {
+		return failure(err)
+	}
+	text, err := json.Marshal(out)
+	if err != nil {
+		return failure(err)
+	}
+	if len(text) > MaxOutputSize {
+		return failure(fmt.Errorf("the rendered objects are larger than the limit of %d MiB", MaxOutputSize>>20))
+	}
+	return reply{Output: text}
+}
+
+func (c child) lookup(apiVersion, kind, namespace, name string) (found map[string]any, err error) {
+	c.send(reply{Question: &question{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}})
+	answer := <-c.requests
+	if answer.Found == nil {
+		return nil, errors.New(answer.LookupError)
+	}
+	err = kjson.Unmarshal(answer.Found, &found)
+	return found, err
+}
+
+// watchMemory works on every system, but one long copy can stall it. On Linux
+// the parent watches too.
+func (c child) watchMemory(done <-chan struct{}) {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	for tick := time.Tick(watchInterval); ; {
+		select {
+		case <-done:
+			return
+		case <-tick:
+		}
+		metrics.Read(samples)
+		if used := samples[0].Value.Uint64() - samples[1].Value.Uint64(); float64(used) > float64(c.memory) {
+			os.Exit(exitMemory)
+		}
+	}
+}
