@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -114,11 +115,16 @@ func (f Files) addSubchart(d chartDependency, sub Files) error {
 }
 
 type chartMetadata struct {
-	Name, Version string
-	Dependencies  []chartDependency
+	Name         string            `json:"name"`
+	Version      string            `json:"version"`
+	Dependencies []chartDependency `json:"dependencies"`
 }
 
-type chartDependency struct{ Name, Version, Repository string }
+type chartDependency struct {
+	Name       string `json:"name"`
+	Version    string `json:"version"`
+	Repository string `json:"repository"`
+}
 
 func (d chartDependency) inRepository() bool { return strings.HasPrefix(d.Repository, "file://") }
 
@@ -136,7 +142,8 @@ func (d chartDependency) path(dir string) (string, error) {
 func readMetadata(chart Files) (m chartMetadata) {
 	for _, name := range []string{ChartFile, "requirements.yaml"} {
 		if docs, _ := manifest.Documents(name, chart[name]); len(docs) > 0 {
-			_ = docs[0].Decode(&m)
+			lenient := optionsFile{lines: map[string]int{}, foreign: true}
+			lenient.decode("", docs[0], reflect.ValueOf(&m).Elem())
 		}
 	}
 	return m

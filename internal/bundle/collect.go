@@ -26,6 +26,7 @@ type collector struct {
 	files            Files
 	errors, warnings []Problem
 	size, entries    int
+	values           manifest.Tally
 	unpacked         budget
 	// valuesFiles are the files that the options name as such.
 	valuesFiles map[string]bool
@@ -74,6 +75,8 @@ func (c *collector) overLimit() error {
 		return Problem{File: c.dir, Message: fmt.Sprintf("the bundle is larger than the limit of %d MiB", MaxBundleSize>>20)}
 	case c.entries > MaxFiles:
 		return Problem{File: c.dir, Message: fmt.Sprintf("the bundle has more than the limit of %d files and folders", MaxFiles)}
+	case c.values.Err() != nil:
+		return Problem{File: c.dir, Message: c.values.Err().Error()}
 	}
 	return nil
 }

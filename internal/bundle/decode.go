@@ -23,6 +23,8 @@ type optionsFile struct {
 	errors, warnings []Problem
 	// nameUnknown means that the bundle may be deployed under another name.
 	nameUnknown bool
+	// foreign is set for another tool's file, where unknown keys are no fault.
+	foreign bool
 }
 
 func (o *optionsFile) problem(key, format string, args ...any) Problem {
@@ -156,6 +158,9 @@ func (o *optionsFile) decodeMapping(key string, n *yaml.Node, v reflect.Value) {
 	written := map[string]int{}
 	for _, p := range pairs {
 		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, p.Key.Value) })
+		if i < 0 && o.foreign {
+			continue
+		}
 		if i < 0 {
 			o.warnings = append(o.warnings, Problem{File: o.file, Line: p.Key.Line, Message: fmt.Sprintf(
 				"unknown key %q is ignored; the nearest known key is %q", prefix+p.Key.Value, nearestKey(prefix, p.Key.Value, known))})

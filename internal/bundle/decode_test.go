@@ -36,8 +36,8 @@ func TestKeysAreReadAsTheirAuthorMeantThem(t *testing.T) {
 	if r := c.RolloutStrategy; r.MaxUnavailable.String() != "0" || r.AutoPartitionSize.String() != "10%" || r.Partitions[0].ClusterGroup != "a" {
 		t.Errorf("got %+v", r)
 	}
-	if len(o.errors) != 2 || len(o.warnings) != 2 {
-		t.Errorf("got errors %v and warnings %v, want two unsupported keys in each", o.errors, o.warnings)
+	if len(o.errors) != 0 || len(o.warnings) != 1 {
+		t.Errorf("got errors %v and warnings %v, want one warning, for rolloutStrategy", o.errors, o.warnings)
 	}
 }
 
@@ -51,10 +51,19 @@ func TestProblemsInFleetYAMLGiveTheirLine(t *testing.T) {
 		{"releaseName: a", `"helm.releaseName"`, false},
 		{"namespace: a\nNamespace: b", ":2: namespace replaces the same key on line 1", false},
 		{"name: a\n---\nname: b", ":3: only the first", false},
-		{"helm:\n  Atomic: true", ":2: helm.atomic is not supported yet", false},
-		{"name: a\npaused: true", ":2: paused is not supported yet", true},
-		{"helm:\n  values: {a: '${ .ClusterName }'}", ":2: helm.values uses", true},
-		{"helm:\n  values: {a: global.fleet.clusterLabels.env}", ":2: helm.values uses", true},
+		{"name: a\nimageScans: [{image: a}]", ":2: imageScans is not supported", false},
+		{"name: a\nrolloutStrategy: {maxUnavailable: 0}", ":2: rolloutStrategy is not honoured", false},
+		{"namespaceLabels:\n  pod-security.kubernetes.io/enforce: privileged", ":2: namespaceLabels.pod-security.kubernetes.io/enforce is ignored", false},
+		{"targets:\n- clusterName: a\n  helm:\n    maxHistory: 3", ":4: targets[0].helm.maxHistory is ignored", false},
+		{"targetCustomizations:\n- name: a", ":2: targetCustomizations[0] has no criteria", false},
+		{"targetCustomizations:\n- clusterName: a\n  namespace: A", `:3: targetCustomizations[0].namespace "A" must be`, true},
+		{"overrideTargets:\n- clusterSelector:\n    matchExpressions:\n    - {key: a, operator: Is}", `:4: overrideTargets[0].clusterSelector.matchExpressions[0] is invalid`, true},
+		{"targets:\n- clusterGroupSelector:\n    matchLabels:\n      a%d: b", `:4: targets[0].clusterGroupSelector.matchLabels.a%d is invalid`, true},
+		{"\ntargetCustomizationMode: all", `:2: targetCustomizationMode "all" must be`, true},
+		{"dependsOn:\n- name: a\n- {}", ":3: dependsOn[1] needs a name or a selector", true},
+		{"dependsOn:\n- name: a\n  acceptedStates:\n  - Modified\n  - Drifted\n  - Fine", `:6: dependsOn[0].acceptedStates[2] "Fine"`, true},
+		{"helm:\n  valuesFrom:\n  - secretKeyRef: {key: a}", ":3: helm.valuesFrom[0] needs", true},
+		{"downstreamResources:\n- {kind: Pod, name: a}", ":2: downstreamResources[0] needs", true},
 		{"helm:\n  maxHistory: many", ":2: helm.maxHistory must be a whole number", true},
 		{"helm:\n  values: [a]", ":2: helm.values must be a map", true},
 		{"helm:\n  releaseName: " + strings.Repeat("a", 54), "at most 53", true},
@@ -78,10 +87,13 @@ func TestEmptyAndHonouredKeysAreNotReported(t *testing.T) {
 
 func FuzzScansSurviveJSON(f *testing.F) {
 	f.Add(everyKindOfKey)
+	f.Add("helm: {chart: ., valuesFiles: [a.yaml, fleet.yaml]}\ntargets: [{clusterName: a, correctDrift: {}, kustomize: {dir: b}}]")
 	f.Add("helm: {values: {}}\ndependsOn: []")
 	f.Fuzz(func(t *testing.T, text string) {
 		want := discover(repo("fleet.yaml", text, "a.yaml", ""))
-		want.Bundles[0].Files = nil
+		for i := range want.Bundles {
+			want.Bundles[i].Files = nil
+		}
 		data, err := json.Marshal(want)
 		var got Scan
 		if err := errors.Join(err, json.Unmarshal(data, &got)); err != nil || !reflect.DeepEqual(got, want) {

@@ -195,7 +195,7 @@ func TestALocalChartMayLieElsewhereInTheRepository(t *testing.T) {
 	wantFiles(t, with("../web"), "web/Chart.yaml web/charts/db/Chart.yaml web/templates/fleet.yaml")
 	wantProblem(t, with("../wbe").Errors, `app/fleet.yaml:2: helm.chart: "../wbe" is not a folder with a Chart.yaml`)
 	wantProblem(t, with("../../web").Errors, "leaves the repository")
-	wantProblem(t, with("oci://charts.invalid/web").Errors, "remote chart")
+	wantFiles(t, with("oci://charts.invalid/web"), "")
 }
 
 func TestAnOversizedFileIsRefused(t *testing.T) {

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -187,8 +188,9 @@ func (c *collector) mergeValuesFile(h *Helm, name string) error {
 	c.entries++
 	c.size += len(data)
 	values, err := ParseValues(name, data)
+	_ = c.values.Add(values) // overLimit reports it.
 	h.Values = MergeValues(h.Values, values)
-	return errors.Join(err, c.overLimit())
+	return cmp.Or(err, c.overLimit())
 }
 
 // isValuesFile reports whether a file is only there for valuesFiles. A chart

@@ -40,14 +40,30 @@ func checkInstallable(c *chart.Chart) error {
 	if kind := c.Metadata.Type; kind != "" && kind != "application" {
 		return fmt.Errorf("%s is a %s chart, which cannot be installed", c.Name(), kind)
 	}
-	var missing []string
+	if missing := missingDependencies(c); len(missing) > 0 {
+		return fmt.Errorf("charts/ lacks the dependencies %s: run `helm dependency build` and commit the result", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+func missingDependencies(c *chart.Chart) (missing []string) {
 	for _, want := range c.Metadata.Dependencies {
 		if !slices.ContainsFunc(c.Dependencies(), func(d *chart.Chart) bool { return d.Name() == want.Name }) {
 			missing = append(missing, want.Name)
 		}
 	}
-	if len(missing) > 0 {
-		return fmt.Errorf("charts/ lacks the dependencies %s: run `helm dependency build` and commit the result", strings.Join(missing, ", "))
+	return missing
+}
+
+// incompleteSubcharts describes the subcharts that lack dependencies of their
+// own, which Helm leaves out without a word.
+func incompleteSubcharts(c *chart.Chart) (messages []string) {
+	for _, sub := range c.Dependencies() {
+		if missing := missingDependencies(sub); len(missing) > 0 {
+			messages = append(messages, fmt.Sprintf("the subchart %s lacks its dependencies %s, which are not deployed", sub.Name(), strings.Join(missing, ", ")))
+		}
+		messages = append(messages, incompleteSubcharts(sub)...)
 	}
-	return nil
+	slices.Sort(messages)
+	return messages
 }

@@ -95,6 +95,9 @@ func template(in TemplateInput, lookup Lookup) (out Rendered, err error) {
 	if err := checkInstallable(c); err != nil {
 		return out, err
 	}
+	for _, message := range incompleteSubcharts(c) {
+		out.Warnings = append(out.Warnings, manifest.Problem{File: in.Dir, Message: message})
+	}
 	if out.Values, err = copyValues(in.Values); err != nil {
 		return out, err
 	}

@@ -78,6 +78,9 @@ func Decode(file string, data []byte) ([]any, error) {
 
 func readDocuments(file string, data []byte) ([]document, error) {
 	data = Text(data)
+	if err := checkSeparators(file, data); err != nil {
+		return nil, err
+	}
 	if docs, ok := readJSON(data); ok {
 		return docs, nil
 	}

@@ -20,6 +20,9 @@ const (
 	// MaxAliasNodes and MaxAliasBytes bound what aliases add to a file.
 	MaxAliasNodes = 1_000_000
 	MaxAliasBytes = 32 << 20
+	// MaxSeparators bounds the lines, commas and list items, and so the memory
+	// that parsing takes.
+	MaxSeparators = 3_000_000
 )
 
 // Documents returns the root of each YAML document that is not empty. The
@@ -27,6 +30,9 @@ const (
 // The error is a Problem.
 func Documents(file string, data []byte) ([]*yaml.Node, error) {
 	data = CleanYAML(data)
+	if err := checkSeparators(file, data); err != nil {
+		return nil, err
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var (
 		roots []*yaml.Node
@@ -48,6 +54,17 @@ func Documents(file string, data []byte) ([]*yaml.Node, error) {
 		}
 		roots = append(roots, root)
 	}
+}
+
+func checkSeparators(file string, data []byte) error {
+	count := 0
+	for _, separator := range []string{"\n", ",", "[", "{", "- ", "? "} {
+		count += bytes.Count(data, []byte(separator))
+	}
+	if count > MaxSeparators {
+		return Problem{File: file, Message: fmt.Sprintf("the file has more than the limit of %d lines and list items", MaxSeparators)}
+	}
+	return nil
 }
 
 // expansion counts what aliases add.

@@ -42,6 +42,8 @@ type layers struct {
 	// patched files no longer have their lines.
 	patched  map[string]bool
 	warnings []bundle.Problem
+	// work counts each document every time that it is patched.
+	work manifest.Tally
 }
 
 func applyOverlays(in Input) (*layers, error) {
@@ -105,11 +107,17 @@ func (l *layers) patch(target, file string, data []byte) error {
 	case len(patches) > maxPatches:
 		return fmt.Errorf("the file has more than the limit of %d patches", maxPatches)
 	}
+	if err := l.work.Add([]any{docs, patches}); err != nil {
+		return err
+	}
 	for _, patch := range patches {
 		i := addressee(docs, patch)
 		wasObject := asObject(docs[i]).GetKind() != ""
 		if docs[i], err = patchDocument(docs[i], patch); err != nil {
 			return fmt.Errorf("cannot patch %s: %w", l.origin(target), err)
+		}
+		if err := l.work.Add(docs[i]); err != nil {
+			return err
 		}
 		if wasObject && asObject(docs[i]).GetKind() == "" {
 			// The file would be skipped, and its object pruned.

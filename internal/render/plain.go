@@ -26,6 +26,7 @@ func plain(in Input, lookup Lookup) (Output, error) {
 	}
 	out := Output{Warnings: layers.warnings}
 	templated := false
+	var tally manifest.Tally
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		file := layers.origin(name)
 		switch {
@@ -37,17 +38,9 @@ func plain(in Input, lookup Lookup) (Output, error) {
 		case strings.HasPrefix(name, templatesDir):
 			templated = true
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)):
-			objects, warnings, err := manifest.Parse(file, files[name])
-			if err != nil && layers.patched[name] {
-				err = bundle.Problem{File: file, Message: "after its patches: " + manifest.AsProblem(file, err).Message}
-			}
+			objects, warnings, err := layers.parse(name, &tally)
 			if err != nil {
 				return Output{}, err
-			}
-			if layers.patched[name] {
-				for i := range objects {
-					objects[i].Line = 0
-				}
 			}
 			out.Objects, out.Warnings = append(out.Objects, objects...), append(out.Warnings, warnings...)
 		}
@@ -60,6 +53,23 @@ func plain(in Input, lookup Lookup) (Output, error) {
 		out.Objects = append(out.Objects, objects...)
 	}
 	return out, nil
+}
+
+func (l *layers) parse(name string, tally *manifest.Tally) ([]manifest.Object, []bundle.Problem, error) {
+	file := l.origin(name)
+	objects, warnings, err := manifest.Parse(file, l.files[name])
+	if err != nil && l.patched[name] {
+		err = bundle.Problem{File: file, Message: "after its patches: " + manifest.AsProblem(file, err).Message}
+	}
+	for i, o := range objects {
+		if l.patched[name] {
+			objects[i].Line = 0
+		}
+		if err := tally.Add(o.Object); err != nil {
+			return nil, nil, manifest.AsProblem(file, err)
+		}
+	}
+	return objects, warnings, err
 }
 
 func inChart(files bundle.Files, name string) bool {

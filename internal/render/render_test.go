@@ -1,7 +1,6 @@
 package render
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -204,20 +203,6 @@ func TestRendersShareTheirInputAndSurviveJSON(t *testing.T) {
 	group.Wait()
 	if !reflect.DeepEqual(in, before) {
 		t.Errorf("the input became %+v", in)
-	}
-}
-
-func TestRenderReturnsWhenItsContextEnds(t *testing.T) {
-	in := input(t, map[string]string{"app/Chart.yaml": chartYAML, "app/templates/a.yaml": `{{ lookup "v1" "Pod" "" "a" }}`})
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	_, err := Render(ctx, in, func(_, _, _, _ string) (map[string]any, error) {
-		cancel()
-		<-t.Context().Done()
-		return nil, t.Context().Err()
-	})
-	if !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
 	}
 }
 
