@@ -28,6 +28,9 @@ type Set struct {
 	Policy   Policy
 	// Force replaces an object whose immutable fields have changed.
 	Force bool
+	// Settled means that these very objects have been deployed before, so a Job
+	// that has deleted itself since is not started again.
+	Settled bool
 }
 
 // Change is a Set that has been checked against the cluster.
@@ -58,7 +61,7 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 		if err != nil {
 			return nil, err
 		}
-		o.shared = shared
+		o.shared, o.copied = shared, !shared && i < len(set.CRDs)+len(set.Copies)
 		c.objects, entries = append(c.objects, o), append(entries, o.entry())
 	}
 	s.Record.want(entries, release)
@@ -74,6 +77,11 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 	})
 }
 
+// Refresh reads the objects again, after something else may have changed them.
+func (c *Change) Refresh(ctx context.Context) error {
+	return each(c.objects, func(o *object) error { return c.read(ctx, o) })
+}
+
 // read refreshes the live object, and checks its owner.
 func (c *Change) read(ctx context.Context, o *object) (err error) {
 	if o.live, err = Get(ctx, c.session.Client, o.ref); err != nil {
@@ -81,7 +89,8 @@ func (c *Change) read(ctx context.Context, o *object) (err error) {
 	}
 	err = c.session.mayWrite(ctx, c.set.Adoption, o)
 	var owned *OwnedError
-	if o.borrowed = o.shared && errors.As(err, &owned); o.borrowed {
+	o.borrowed = o.shared && o.live != nil && (errors.As(err, &owned) || c.session.heldElsewhere(c.set.Adoption, o.live))
+	if o.borrowed {
 		return nil
 	}
 	return err
@@ -115,16 +124,16 @@ func (c *Change) needs(o *object, mode Mode) bool {
 	case o.borrowed:
 		return false
 	case o.live == nil:
-		return mode == Differing
+		return mode == Differing && (!c.set.Settled || !o.entry().Transient)
 	}
 	_, hashKey := markKeys(c.session.Owner, o.ref)
 	if !marked(c.session.Owner, o.live) {
-		return mode == Differing
+		return mode == Differing || o.shared // the bundle it was borrowed from has let go
 	}
 	if o.live.GetAnnotations()[hashKey] != o.hash {
 		return true
 	}
-	return mode == Differing && (o.live.GetDeletionTimestamp() != nil || !health.Contains(o.live.Object, o.want.Object))
+	return mode == Differing && (o.live.GetDeletionTimestamp() != nil || heldByPredecessor(o.live) || !health.Contains(o.live.Object, o.want.Object))
 }
 
 // ApplyCRDs applies only the chart's crds/ folder, which its hooks may need.
@@ -204,10 +213,16 @@ func (c *Change) Live() Live {
 	return live
 }
 
-// Inherits reports whether one of the objects carries Helm's marks for the
-// release under which Fleet would have installed the bundle.
-func (c *Change) Inherits() bool {
+// Inherits reports whether Helm or Fleet marked one of the objects as this bundle's.
+func (c *Change) Inherits() bool { return slices.ContainsFunc(c.objects, c.inherits) }
+
+func (c *Change) inherits(o *object) bool {
+	return o.live != nil && !o.copied && c.session.inherited(c.set.Adoption, o.live)
+}
+
+// Installed is Inherits, less the objects that an uninstall would have left behind.
+func (c *Change) Installed() bool {
 	return slices.ContainsFunc(c.objects, func(o *object) bool {
-		return o.live != nil && releaseOf(o.live) == c.set.Adoption.Release
+		return c.inherits(o) && keepReason(Policy{}, o.live) == "" && o.live.GetAnnotations()[OwnerAnnotation] != released
 	})
 }

@@ -8,8 +8,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -46,6 +48,31 @@ func (c *Change) Drift(ctx context.Context, tolerance health.Tolerance) (Drift, 
 		return err
 	})
 	return drift, err
+}
+
+// InPlace reports whether the cluster already holds objects, which stand for
+// the set's own, apart from Pushboat's marks. It writes nothing.
+func (c *Change) InPlace(ctx context.Context, objects []manifest.Object) (bool, error) {
+	live := c.Live()
+	for _, source := range objects {
+		o := &object{want: source.DeepCopy(), ref: RefOf(source.Unstructured), place: source.File}
+		tidy(o.want, o.ref)
+		if o.live = live[o.ref.ID()]; o.live != nil {
+			// An apply without the marks would count their removal as a difference.
+			for _, field := range []string{"labels", "annotations"} {
+				entries, _, _ := unstructured.NestedStringMap(o.live.Object, "metadata", field)
+				for key, value := range entries {
+					if strings.HasPrefix(key, "pushboat.dev/") || strings.HasPrefix(key, "meta.helm.sh/") || key == helmManagedLabel {
+						_ = unstructured.SetNestedField(o.want.Object, value, "metadata", field, key) // Stage has checked that it is a map
+					}
+				}
+			}
+		}
+		if how, err := c.compare(ctx, o, nil); how != "" || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // compare asks the server what an apply would change, which leaves defaults,

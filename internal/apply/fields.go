@@ -20,48 +20,148 @@ import (
 // predecessors are the field managers of tools that Pushboat takes over from.
 var predecessors = []string{"fleetagent", "helm"}
 
+func isPredecessor(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource == "" && entry.FieldsV1 != nil && slices.Contains(predecessors, entry.Manager)
+}
+
+// heldByPredecessor reports whether live may have fields that git does not, as after `helm rollback`.
+func heldByPredecessor(live *unstructured.Unstructured) bool {
+	return !isNamespace(RefOf(live)) && slices.ContainsFunc(live.GetManagedFields(), isPredecessor)
+}
+
 // takeFields makes the predecessors' fields the bundle's own. Otherwise a field
 // that is later removed in git would stay, since they would still hold it.
 func (c *Change) takeFields(ctx context.Context, kind kube.Kind, o *object) error {
-	if o.live == nil || isNamespace(o.ref) {
+	if o.live == nil {
 		return nil
 	}
+	reassign := mergeManagers
+	if isNamespace(o.ref) {
+		reassign = freeDeclaredKeys
+	}
+	entries, err := reassign(o)
+	if entries == nil || err != nil {
+		return err
+	}
+	if err := c.patch(ctx, kind, o, map[string]any{"managedFields": entries}, nil); err != nil {
+		return fmt.Errorf("take over its fields: %w", err)
+	}
+	return nil
+}
+
+// patch merges metadata and spec into the object, if it is still as it was read.
+func (c *Change) patch(ctx context.Context, kind kube.Kind, o *object, metadata, spec map[string]any) error {
+	metadata["resourceVersion"] = o.live.GetResourceVersion()
+	body := map[string]any{"metadata": metadata}
+	if spec != nil {
+		body["spec"] = spec
+	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	live, err := c.session.Client.Objects(kind, o.ref.Namespace).Patch(ctx, o.ref.Name, types.MergePatchType, data,
+		metav1.PatchOptions{FieldManager: fieldManager})
+	if err == nil {
+		o.live = live
+	}
+	return err
+}
+
+func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
+	fields := &fieldpath.Set{}
+	if err := fields.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
+		return nil, fmt.Errorf("read the fields of manager %s: %w", entry.Manager, err)
+	}
+	return fields, nil
+}
+
+// mergeManagers returns the object's managers with the predecessors folded into Pushboat, or nil if there are none.
+func mergeManagers(o *object) ([]metav1.ManagedFieldsEntry, error) {
 	var others []metav1.ManagedFieldsEntry
 	ours, inherited := &fieldpath.Set{}, false
 	merged := metav1.ManagedFieldsEntry{Manager: fieldManager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1"}
 	for _, entry := range o.live.GetManagedFields() {
-		if entry.Subresource != "" || entry.FieldsV1 == nil || (entry.Manager != fieldManager && !slices.Contains(predecessors, entry.Manager)) {
+		if !isPredecessor(entry) && (entry.Manager != fieldManager || entry.Subresource != "" || entry.FieldsV1 == nil) {
 			others = append(others, entry)
 			continue
 		}
-		old := entry.Manager != fieldManager || entry.Operation != metav1.ManagedFieldsOperationApply
-		fields := &fieldpath.Set{}
-		if err := fields.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
-			return fmt.Errorf("read the fields of manager %s: %w", entry.Manager, err)
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			return nil, err
 		}
-		ours, inherited = ours.Union(fields), inherited || old
+		updated := entry.Operation != metav1.ManagedFieldsOperationApply
+		if updated {
+			fields = withoutPullPolicies(fields)
+		}
+		ours, inherited = ours.Union(fields), inherited || updated || entry.Manager != fieldManager
 		merged.APIVersion, merged.Time = entry.APIVersion, entry.Time
 	}
 	if !inherited {
-		return nil
+		return nil, nil
 	}
 	raw, err := ours.ToJSON()
-	if err != nil {
-		return err
-	}
 	merged.FieldsV1 = metav1.NewFieldsV1(string(raw))
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		ResourceVersion: o.live.GetResourceVersion(), ManagedFields: append(others, merged),
-	}})
-	if err != nil {
-		return err
+	return append(others, merged), err
+}
+
+// withoutPullPolicies leaves out imagePullPolicy. A client-side manager holds
+// defaults too, and this one depends on the image of its day: were it dropped
+// and defaulted again, pods could restart.
+func withoutPullPolicies(fields *fieldpath.Set) *fieldpath.Set {
+	rest := &fieldpath.Set{}
+	fields.Iterate(func(path fieldpath.Path) {
+		if name := path[len(path)-1].FieldName; name == nil || *name != "imagePullPolicy" {
+			rest.Insert(path)
+		}
+	})
+	return rest
+}
+
+// freeDeclaredKeys takes from a Namespace's predecessors only the labels and
+// annotations that the bundle declares: the rest may be other bundles'. It
+// returns nil if they hold none.
+func freeDeclaredKeys(o *object) ([]metav1.ManagedFieldsEntry, error) {
+	declared := &fieldpath.Set{}
+	for field, keys := range map[string]map[string]string{"labels": o.want.GetLabels(), "annotations": o.want.GetAnnotations()} {
+		for key := range keys {
+			declared.Insert(fieldpath.MakePathOrDie("metadata", field, key))
+		}
 	}
-	live, err := c.session.Client.Objects(kind, o.ref.Namespace).Patch(ctx, o.ref.Name, types.MergePatchType, patch,
-		metav1.PatchOptions{FieldManager: fieldManager})
-	if err != nil {
-		return fmt.Errorf("take over its fields: %w", err)
+	var changed []metav1.ManagedFieldsEntry
+	entries := o.live.GetManagedFields()
+	for i, entry := range entries {
+		if !isPredecessor(entry) {
+			continue
+		}
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			return nil, err
+		}
+		if rest := fields.Difference(declared); !rest.Equals(fields) {
+			raw, err := rest.ToJSON()
+			if err != nil {
+				return nil, err
+			}
+			entries[i].FieldsV1, changed = metav1.NewFieldsV1(string(raw)), entries
+		}
 	}
-	o.live = live
+	return changed, nil
+}
+
+// leaveRollingUpdate removes the rollingUpdate settings that the server filled
+// in, when git picks another strategy. An apply cannot, and would be refused.
+func (c *Change) leaveRollingUpdate(ctx context.Context, kind kube.Kind, o *object) error {
+	if o.live == nil || o.ref.Group != "apps" {
+		return nil
+	}
+	for _, field := range []string{"strategy", "updateStrategy"} {
+		wanted, _, _ := unstructured.NestedString(o.want.Object, "spec", field, "type")
+		actual, _, _ := unstructured.NestedString(o.live.Object, "spec", field, "type")
+		if wanted != "" && wanted != actual && actual == "RollingUpdate" {
+			return c.patch(ctx, kind, o, map[string]any{}, map[string]any{field: map[string]any{"type": wanted, "rollingUpdate": nil}})
+		}
+	}
 	return nil
 }
 

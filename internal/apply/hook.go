@@ -14,11 +14,29 @@ import (
 // Hooks are not in the record, since Helm leaves them behind on uninstall. They
 // carry the owner's mark, and only an object that is itself a hook is deleted as one.
 
+// runAnnotation tells one run of a hook from the next.
+const runAnnotation = "pushboat.dev/hook-run"
+
+// StartedHook returns the object that CreateHook has made for this run, or nil.
+func (s *Session) StartedHook(ctx context.Context, hook manifest.Object, run string) (*unstructured.Unstructured, error) {
+	if hook.GetName() == "" {
+		return nil, nil
+	}
+	live, err := Get(ctx, s.Client, RefOf(hook.Unstructured))
+	if !marked(s.Owner, live) || live.GetAnnotations()[runAnnotation] != run || live.GetDeletionTimestamp() != nil {
+		return nil, err
+	}
+	return live, nil
+}
+
 // CreateHook creates a hook's object, and returns it as the server has it.
-func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespace string) (*unstructured.Unstructured, error) {
+func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespace, run string) (*unstructured.Unstructured, error) {
 	o, err := prepare(hook, s.Owner, nil)
 	if err != nil {
 		return nil, err
+	}
+	if err := unstructured.SetNestedField(o.want.Object, run, "metadata", "annotations", runAnnotation); err != nil {
+		return nil, o.fail(err)
 	}
 	c := &Change{session: s, objects: []*object{o}}
 	kind, err := c.kind(ctx, o)

@@ -24,6 +24,8 @@ type object struct {
 	// shared objects come from a chart's crds/ folder, which other releases of
 	// the chart hold too. One that another bundle owns is borrowed, and left alone.
 	shared, borrowed bool
+	// copied objects are among a set's Copies.
+	copied bool
 }
 
 // prepare copies an object, tidies it and adds the owner's marks.
@@ -82,6 +84,7 @@ func tidy(u *unstructured.Unstructured, ref model.Ref) {
 			}
 		}
 	}
+	mirrorServiceAccount(u, ref)
 	switch {
 	case ref.Is("", "Secret"):
 		foldStringData(u)
@@ -96,6 +99,26 @@ func tidy(u *unstructured.Unstructured, ref model.Ref) {
 		dropPlaceholderCA(u.Object, "spec")
 	case ref.Is("rbac.authorization.k8s.io", "ClusterRole") && u.Object["aggregationRule"] != nil:
 		delete(u.Object, "rules")
+	}
+}
+
+// mirrorServiceAccount declares the old spelling of serviceAccountName too. The
+// server fills each in from the other, so neither would go when git drops one.
+func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
+	path := []string{"spec", "template", "spec"}
+	switch {
+	case ref.Is("batch", "CronJob"):
+		path = slices.Concat([]string{"spec", "jobTemplate"}, path)
+	case ref.Group != "apps":
+		return
+	}
+	found, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
+	pod, _ := found.(map[string]any)
+	for _, field := range []string{"serviceAccountName", "serviceAccount"} {
+		if name, _ := pod[field].(string); name != "" {
+			pod["serviceAccountName"], pod["serviceAccount"] = name, name
+			return
+		}
 	}
 }
 

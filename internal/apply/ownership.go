@@ -2,7 +2,10 @@ package apply
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,6 +28,9 @@ const (
 	helmManagedLabel        = "app.kubernetes.io/managed-by"
 	helmPolicyAnnotation    = "helm.sh/resource-policy"
 	helmHookAnnotation      = "helm.sh/hook"
+
+	fleetIDAnnotation = "objectset.rio.cattle.io/id"
+	fleetCopyLabel    = "fleet.cattle.io/bundledeployment"
 )
 
 func clusterHash(installation string, cluster model.Name) string {
@@ -96,6 +102,8 @@ func (e *OwnedError) Error() string {
 type Adoption struct {
 	// Release is the name and namespace under which Helm or Fleet would have installed the bundle.
 	Release Release
+	// AgentNamespace is where the cluster's Fleet agent ran, if not in one of the usual places.
+	AgentNamespace string
 	// TakeOwnership admits objects that no bundle owns, or whose owner is orphaned.
 	TakeOwnership bool
 	// Orphaned tells whether a deployment's GitRepo or Cluster is no longer configured.
@@ -154,6 +162,40 @@ func releaseOf(live *unstructured.Unstructured) Release {
 	return Release{Name: annotations[helmNameAnnotation], Namespace: annotations[helmNamespaceAnnotation]}
 }
 
+// fleetID is the id that Fleet's agent puts on a bundle's objects.
+func fleetID(bundle, agentNamespace string) string {
+	const limit = 63
+	id := strings.TrimSuffix("default-"+bundle+"-"+agentNamespace, "-")
+	if len(id) <= limit {
+		return id
+	}
+	sum, keep := sha256.Sum256([]byte(id)), 57
+	if c := id[keep-1]; (c < 'a' || c > 'z') && (c < '0' || c > '9') {
+		keep--
+	}
+	return (id[:keep] + "-" + hex.EncodeToString(sum[:]))[:limit]
+}
+
+// inherited reports whether Helm or Fleet marked live as this bundle's. Ids are
+// compared whole: what follows a bundle's name may be the rest of another's.
+func (s *Session) inherited(a Adoption, live *unstructured.Unstructured) bool {
+	if release := releaseOf(live); release.Name != "" && release == a.Release {
+		return true
+	}
+	if ref := RefOf(live); (ref.Is("", "Secret") || ref.Is("", "ConfigMap")) && live.GetLabels()[fleetCopyLabel] == s.Owner.Bundle {
+		return true
+	}
+	id := live.GetAnnotations()[fleetIDAnnotation]
+	return id != "" && slices.ContainsFunc([]string{"", a.AgentNamespace, "cattle-fleet-system", "cattle-fleet-local-system"},
+		func(namespace string) bool { return id == fleetID(s.Owner.Bundle, namespace) })
+}
+
+// heldElsewhere reports whether live is part of a release, or a Fleet bundle, other than this one.
+func (s *Session) heldElsewhere(a Adoption, live *unstructured.Unstructured) bool {
+	annotations := live.GetAnnotations()
+	return annotations[OwnerAnnotation] == "" && annotations[helmNameAnnotation]+annotations[fleetIDAnnotation] != "" && !s.inherited(a, live)
+}
+
 // mayWrite returns nil if the bundle owns the live object, or may adopt it.
 func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
 	if o.live == nil || isNamespace(o.ref) {
@@ -166,12 +208,11 @@ func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
 	if mark := annotations[OwnerAnnotation]; mark != "" {
 		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(o.ref) })
 	}
-	release := releaseOf(o.live)
-	if release == a.Release || a.TakeOwnership || s.Record.Installed || o.shared {
+	if s.inherited(a, o.live) || a.TakeOwnership || s.Record.Installed || o.shared {
 		return nil
 	}
 	holder := "Pushboat did not create it"
-	if release.Name != "" {
+	if release := releaseOf(o.live); release.Name != "" {
 		holder = fmt.Sprintf("belongs to the Helm release %s/%s", release.Namespace, release.Name)
 	}
 	return fmt.Errorf("%s already exists and %s: set helm.takeOwnership in fleet.yaml to adopt it", o.ref, holder)

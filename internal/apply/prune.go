@@ -24,12 +24,12 @@ func keepReason(policy Policy, live *unstructured.Unstructured) string {
 	switch {
 	case annotations[pruneAnnotation] == "false":
 		return "it has the annotation " + pruneAnnotation + `: "false"`
-	case annotations[helmPolicyAnnotation] == "keep":
+	case isCRD(ref) && !policy.DeleteCRDs && annotations[pruneAnnotation] != "true":
+		return "a CRD is deleted only with deleteCRDResources or " + optIn
+	case annotations[helmPolicyAnnotation] == "keep" && (!isCRD(ref) || annotations[pruneAnnotation] != "true"): // rendering adds it to CRDs
 		return "it has the annotation " + helmPolicyAnnotation + ": keep"
 	case annotations[pruneAnnotation] == "true":
 		return ""
-	case isCRD(ref) && !policy.DeleteCRDs:
-		return "a CRD is deleted only with deleteCRDResources or " + optIn
 	case isNamespace(ref) && !policy.DeleteNamespaces:
 		return "a Namespace is deleted only with deleteNamespace or " + optIn
 	case ref.Is("", "PersistentVolumeClaim"):
@@ -116,10 +116,17 @@ func (p *pruner) prune(ctx context.Context, ref model.Ref) error {
 
 func (p *pruner) pruneOnce(ctx context.Context, ref model.Ref) (done bool, err error) {
 	live, err := Get(ctx, p.Client, ref)
-	if err != nil || !marked(p.Owner, live) {
+	if err != nil || live == nil {
 		return true, err
 	}
-	if p.OnlyForget || (!isNamespace(ref) && p.siblingWants(ref)) {
+	if !marked(p.Owner, live) {
+		if !isNamespace(ref) && !isCRD(ref) && live.GetAnnotations()[OwnerAnnotation] == "" {
+			p.spare(ref, "it does not carry this bundle's mark")
+		}
+		return true, nil
+	}
+	// A sibling that only borrows a CRD would never come to adopt it; inUse keeps it instead.
+	if p.OnlyForget || (!isNamespace(ref) && !isCRD(ref) && p.siblingWants(ref)) {
 		p.spare(ref, "")
 		return false, nil
 	}
@@ -129,6 +136,11 @@ func (p *pruner) pruneOnce(ctx context.Context, ref model.Ref) (done bool, err e
 	}
 	if reason == "" {
 		reason = p.inUse(live)
+	}
+	if reason == "" && isNamespace(ref) {
+		if reason, err = p.claimIn(ctx, ref.Name); err != nil {
+			return false, err
+		}
 	}
 	if reason == "" {
 		return true, p.delete(ctx, live)
@@ -192,6 +204,33 @@ func (p *pruner) inUse(live *unstructured.Unstructured) string {
 		return p.spared[i].String() + " needs it"
 	}
 	return ""
+}
+
+// claimIn names a PersistentVolumeClaim that would go with a namespace. No
+// record lists those that were kept earlier, or that a StatefulSet has made.
+func (p *pruner) claimIn(ctx context.Context, namespace string) (string, error) {
+	claims, err := p.Client.Core.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", fmt.Errorf("list the claims in namespace %s: %w", namespace, err)
+	}
+	for _, claim := range claims.Items {
+		if claim.DeletionTimestamp == nil && claim.Annotations[pruneAnnotation] != "true" {
+			return "the PersistentVolumeClaim " + claim.Name + " needs it", nil
+		}
+	}
+	return "", nil
+}
+
+// Heir names another bundle of the cluster that wants one of the objects, or returns "".
+func (s *Session) Heir(ctx context.Context, refs []model.Ref) (string, error) {
+	records, err := Records(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
+	refs = slices.DeleteFunc(slices.Clone(refs), isNamespace)
+	for _, r := range records {
+		if owner, _ := model.ParseOwner(r.Owner); owner != s.Owner && slices.ContainsFunc(refs, r.Wants) {
+			return owner.Describe(), nil
+		}
+	}
+	return "", err
 }
 
 // release takes the owner's mark off an object, so that any bundle may adopt it.

@@ -1,7 +1,9 @@
 package apply
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +11,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -41,18 +44,39 @@ func (c *Change) Undo(ctx context.Context) error {
 	if err := c.session.unsettle(ctx); err != nil {
 		return err
 	}
+	var failure error
 	for _, wave := range slices.Backward(inWaves(c.objects, func(o *object) model.Ref { return o.ref })) {
-		err := each(wave, func(o *object) error {
-			if !o.written || o.shared || isNamespace(o.ref) || isCRD(o.ref) {
+		failure = cmp.Or(failure, each(wave, func(o *object) error {
+			if !o.written || !o.undoable() {
 				return nil
 			}
 			return retry.RetryOnConflict(retry.DefaultRetry, func() error { return c.undo(ctx, o) })
-		})
+		}))
+	}
+	return failure
+}
+
+func (o *object) undoable() bool { return !o.shared && !isNamespace(o.ref) && !isCRD(o.ref) }
+
+// Restore completes an Undo with what an earlier, interrupted try has written:
+// it applies those of the previous revision's objects that are still the bundle's, and differ.
+func (c *Change) Restore(ctx context.Context, previous []manifest.Object) error {
+	back := &Change{session: c.session, set: c.set}
+	back.set.Force = false
+	for _, source := range previous {
+		o, err := prepare(source, c.session.Owner, &c.set.Adoption.Release)
 		if err != nil {
 			return err
 		}
+		if !o.undoable() {
+			continue
+		}
+		if o.live, err = Get(ctx, c.session.Client, o.ref); err != nil {
+			return err
+		}
+		back.objects = append(back.objects, o)
 	}
-	return nil
+	return back.Apply(ctx, Outdated)
 }
 
 func (c *Change) undo(ctx context.Context, o *object) error {
@@ -63,8 +87,10 @@ func (c *Change) undo(ctx context.Context, o *object) error {
 		return err
 	case o.before == nil && keepReason(s.Record.Policy, live) == "":
 		return s.delete(ctx, live)
-	case o.before == nil || o.before.GetUID() != live.GetUID():
-		return nil // kept, or replaced for an immutable field, which cannot be set back
+	case o.before == nil:
+		return nil
+	case o.before.GetUID() != live.GetUID():
+		return o.fail(errors.New("it was replaced for an immutable field, which cannot be set back"))
 	}
 	kind, err := s.Client.Kind(ctx, o.ref)
 	if err != nil {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,9 @@ const absentVersion = "1"
 // write applies one object, on condition that it is as it was when its owner
 // was checked. So two bundles that race for an object cannot both win.
 func (c *Change) write(ctx context.Context, o *object) error {
+	var before *unstructured.Unstructured
 	for attempt := 1; ; attempt++ {
-		before := o.live
+		before = cmp.Or(o.live, before) // an object that an earlier attempt replaced was not created by this change
 		err := c.writeOnce(ctx, o)
 		if err == nil && !o.written {
 			o.written, o.before = true, before
@@ -45,6 +47,9 @@ func (c *Change) writeOnce(ctx context.Context, o *object) error {
 	if err != nil {
 		return err
 	}
+	if err := c.leaveRollingUpdate(ctx, kind, o); err != nil {
+		return err
+	}
 	if err := c.takeFields(ctx, kind, o); err != nil {
 		return err
 	}
@@ -63,10 +68,10 @@ func (c *Change) writeOnce(ctx context.Context, o *object) error {
 	case o.live == nil || !isImmutable(err):
 		return err
 	case !c.set.Force:
-		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", err)
+		return fmt.Errorf("%s. To replace the object, delete it, or set helm.force in fleet.yaml", refusedFields(err))
 	}
 	if refusal := c.clear(ctx, kind, o); refusal != nil {
-		return fmt.Errorf("%w. It cannot be replaced: %w", err, refusal)
+		return fmt.Errorf("%s. It cannot be replaced: %w", refusedFields(err), refusal)
 	}
 	return send()
 }
@@ -115,12 +120,33 @@ func isImmutable(err error) bool {
 		slices.ContainsFunc(immutableWords, func(w string) bool { return strings.Contains(err.Error(), w) })
 }
 
+// refusedFields says what the server refused, without the whole pod templates that it quotes.
+func refusedFields(err error) string {
+	const longest = 300
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) || status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0 {
+		return err.Error()
+	}
+	var lines []string
+	for _, cause := range status.ErrStatus.Details.Causes {
+		message := cause.Message
+		if i := strings.LastIndex(message, ": "); i >= 0 && len(message) > longest {
+			message = message[i+2:]
+		}
+		lines = append(lines, cause.Field+": "+message)
+	}
+	return strings.Join(lines, "; ")
+}
+
 // clear deletes an object so that it can be made anew, once the server has
 // agreed that the new one is valid.
 func (c *Change) clear(ctx context.Context, kind kube.Kind, o *object) error {
 	s := c.session
-	if !marked(s.Owner, o.live) {
-		return errors.New("this bundle has not yet adopted it")
+	if isCRD(o.ref) {
+		return errors.New("that would delete every object of its kind")
+	}
+	if o.live.GetAnnotations()[OwnerAnnotation] == "" && !s.inherited(c.set.Adoption, o.live) {
+		return errors.New("this bundle did not create it")
 	}
 	if reason := keepReason(s.Record.Policy, o.live); reason != "" {
 		return errors.New(reason)
@@ -134,6 +160,11 @@ func (c *Change) clear(ctx context.Context, kind kube.Kind, o *object) error {
 	}
 	if err := s.unsettle(ctx); err != nil {
 		return err
+	}
+	if !marked(s.Owner, o.live) {
+		if err := c.patch(ctx, kind, o, map[string]any{"annotations": map[string]string{OwnerAnnotation: s.Owner.String()}}, nil); err != nil {
+			return err
+		}
 	}
 	if err := s.delete(ctx, o.live); err != nil {
 		return err

@@ -76,14 +76,20 @@ func secretName(r *release.Release) string {
 // save creates or updates a revision.
 func (h *history) save(ctx context.Context, r *release.Release) error {
 	store, key := h.driver(ctx), secretName(r)
-	var err error
-	if _, stored := h.secrets[key]; stored {
-		err = store.Update(key, r)
-	} else {
-		err = h.session.InNamespace(ctx, h.name.Namespace, func() error { return store.Create(key, r) })
+	write := func() error {
+		if _, stored := h.secrets[key]; stored {
+			return store.Update(key, r)
+		}
+		return h.session.InNamespace(ctx, h.name.Namespace, func() error { return store.Create(key, r) })
 	}
-	if apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
-		return fmt.Errorf("store the Helm release, which must fit in 1 MiB once compressed: %w", err)
+	err := write()
+	if tooLarge(err) {
+		// Helm reads and rolls back a revision without its chart's sources, of which crds/ can be huge.
+		r.Chart.Files, r.Chart.Templates, r.Chart.Schema = nil, nil, nil
+		err = write()
+	}
+	if tooLarge(err) {
+		return fmt.Errorf("store the Helm release, whose objects and values must fit in 1 MiB once compressed: %w", err)
 	}
 	if err != nil {
 		return fmt.Errorf("store revision %d of the Helm release: %w", r.Version, err)
@@ -94,6 +100,10 @@ func (h *history) save(ctx context.Context, r *release.Release) error {
 		h.revisions = append(h.revisions, r)
 	}
 	return nil
+}
+
+func tooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) || apierrors.HasStatusCause(err, metav1.CauseTypeTooLong)
 }
 
 // trim deletes the oldest revisions until keep are left, sparing the one that runs unless keep is zero.
@@ -108,7 +118,7 @@ func (h *history) trim(ctx context.Context, keep int) error {
 		}
 		secret := h.secrets[secretName(r)]
 		err := h.session.Client.Core.Secrets(h.name.Namespace).Delete(ctx, secretName(r), metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: &secret.UID},
+			Preconditions: &metav1.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion},
 		})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("delete revision %d of the Helm release: %w", r.Version, err)

@@ -3,6 +3,8 @@ package helm
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -53,14 +56,25 @@ func hooksFor(r *release.Release, event release.HookEvent) []*release.Hook {
 	return hooks
 }
 
+// patience says how long a hook is waited for.
+type patience struct {
+	timeout time.Duration
+	// superseded, if set, fails once the outcome no longer matters.
+	superseded func() error
+}
+
 // runHooks runs an event's hooks one by one. As in Helm, those that succeed are
 // deleted only at the end, since later ones may need them.
-func (r *Release) runHooks(ctx context.Context, revision *release.Release, event release.HookEvent, timeout time.Duration) error {
+func (r *Release) runHooks(ctx context.Context, revision *release.Release, event release.HookEvent, p patience) error {
 	var spent []*unstructured.Unstructured
 	var failure error
+	run := rand.Text()
+	if revision.Info.Status.IsPending() {
+		run = mark(revision, attemptMark) + "-" + event.String()
+	}
 	for _, hook := range hooksFor(revision, event) {
 		hook.LastRun = release.HookExecution{StartedAt: helmtime.Now(), Phase: release.HookPhaseSucceeded}
-		created, err := r.runHook(ctx, hook, timeout)
+		created, err := r.runHook(ctx, hook, run, p)
 		hook.LastRun.CompletedAt = helmtime.Now()
 		policy := release.HookSucceeded
 		if err != nil {
@@ -80,20 +94,27 @@ func (r *Release) runHooks(ctx context.Context, revision *release.Release, event
 }
 
 // runHook returns the object that it created, also when that then failed.
-func (r *Release) runHook(ctx context.Context, hook *release.Hook, timeout time.Duration) (*unstructured.Unstructured, error) {
+func (r *Release) runHook(ctx context.Context, hook *release.Hook, run string, p patience) (*unstructured.Unstructured, error) {
 	objects, err := manifest.ParseGenerated(hook.Path, []byte(hook.Manifest))
 	if err != nil || len(objects) != 1 {
 		return nil, cmp.Or(err, fmt.Errorf("%s does not hold one object", hook.Path))
 	}
 	object := objects[0]
-	if kind, err := r.session.Client.Kind(ctx, apply.RefOf(object.Unstructured)); err == nil && kind.Namespaced && object.GetNamespace() == "" {
-		object.SetNamespace(r.name.Namespace) // Helm itself stores hooks without one
-	}
-	// An earlier run's object goes whatever the delete policy says: it would fail every retry.
-	if err := r.clearHook(ctx, object.Unstructured, timeout); err != nil {
+	// Helm itself stores hooks with the namespace that the template gave them, if any.
+	switch kind, err := r.session.Client.Kind(ctx, apply.RefOf(object.Unstructured)); {
+	case err != nil && !errors.Is(err, kube.ErrNotServed):
 		return nil, err
+	case err == nil && kind.Namespaced && object.GetNamespace() == "":
+		object.SetNamespace(r.name.Namespace)
 	}
-	created, err := r.session.CreateHook(ctx, object, r.name.Namespace)
+	// What a worker started before it died is waited for: it may be a migration.
+	created, err := r.session.StartedHook(ctx, object, run)
+	if created == nil && err == nil {
+		// An earlier run's object goes whatever the delete policy says: it would fail every retry.
+		if err = r.clearHook(ctx, object.Unstructured, p.timeout); err == nil {
+			created, err = r.session.CreateHook(ctx, object, r.name.Namespace, run)
+		}
+	}
 	if apierrors.IsAlreadyExists(err) {
 		return nil, nil // it is of a kind that is never deleted
 	}
@@ -104,17 +125,24 @@ func (r *Release) runHook(ctx context.Context, hook *release.Hook, timeout time.
 	if !ref.Is("batch", "Job") && !ref.Is("", "Pod") {
 		return created, nil
 	}
-	return created, apply.Poll(ctx, timeout, func() (string, error) {
+	return created, apply.Poll(ctx, p.timeout, func() (string, error) {
 		live, err := apply.Get(ctx, r.session.Client, ref)
 		if live == nil {
 			return "", err // a Job may delete itself when it ends
 		}
+		unstructured.RemoveNestedField(live.Object, "spec", "suspend") // a suspended Job is healthy, but has not finished
+		running, _, _ := unstructured.NestedInt64(live.Object, "status", "ready")
 		phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
 		switch h := health.Of(live, nil); {
 		case phase == "Failed" || (ref.Kind == "Job" && h.State == model.Failed):
 			return "", fmt.Errorf("%s: %s", ref, h.Message)
 		case phase == "Succeeded" || (ref.Kind == "Job" && h.State == model.Ready):
 			return "", nil
+		case p.superseded != nil && running == 0 && phase != "Running":
+			// A newer change overtakes a hook that cannot start, but never one that is at work.
+			if err := p.superseded(); err != nil {
+				return "", err
+			}
 		}
 		return ref.String() + " to finish", nil
 	})

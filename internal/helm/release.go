@@ -3,9 +3,11 @@ package helm
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +28,10 @@ const (
 	digestMark   = "pushboat.dev/applied-digest"
 	inputsMark   = "pushboat.dev/inputs"
 	commitMark   = "pushboat.dev/commit"
+	// upgradeMark says whether the chart was rendered for an upgrade.
+	upgradeMark = "pushboat.dev/upgrade"
+	// attemptMark is new with each try at a revision, unless that carries on an interrupted one.
+	attemptMark = "pushboat.dev/attempt"
 )
 
 const (
@@ -55,7 +61,11 @@ func OpenRelease(ctx context.Context, session *apply.Session, adoption apply.Ado
 // Claim fails if another bundle owns the release.
 func (r *Release) Claim(ctx context.Context) error {
 	what := fmt.Sprintf("the Helm release %s/%s", r.name.Namespace, r.name.Name)
-	return r.session.Yields(ctx, r.adoption, what, mark(r.latest(), apply.OwnerAnnotation), func(other *apply.Record) bool {
+	owner := ""
+	for _, revision := range r.revisions {
+		owner = cmp.Or(mark(revision, apply.OwnerAnnotation), owner) // a person's `helm upgrade` leaves no mark
+	}
+	return r.session.Yields(ctx, r.adoption, what, owner, func(other *apply.Record) bool {
 		return other.Release != nil && *other.Release == r.name
 	})
 }
@@ -76,17 +86,31 @@ func (r *Release) ours(revision *release.Release) bool {
 // be an upgrade. An unfinished try at the same digest is made again under its
 // own number, so that retries do not pile up revisions.
 func (r *Release) Next(appliedDigest string) (revision int, upgrade bool) {
-	revision, last := r.nextVersion(), r.latest()
-	if r.ours(last) && last.Version == revision-1 && mark(last, digestMark) == appliedDigest &&
-		(last.Info.Status == release.StatusFailed || last.Info.Status.IsPending()) {
-		revision = last.Version
+	revision, upgrade = r.nextVersion(), r.running() != nil
+	if last := r.latest(); r.ours(last) && unfinished(last) {
+		upgrade = upgrade || wasUpgrade(last) // of objects that came without a history
+		if last.Version == revision-1 && mark(last, digestMark) == appliedDigest {
+			revision = last.Version
+		}
 	}
-	return revision, r.running() != nil
+	return revision, upgrade
+}
+
+func unfinished(r *release.Release) bool {
+	return r.Info.Status == release.StatusFailed || r.Info.Status.IsPending()
+}
+
+func wasUpgrade(r *release.Release) bool {
+	if said := mark(r, upgradeMark); said != "" {
+		return said == "true"
+	}
+	return r.Version > 1
 }
 
 // Revision is what a release is to hold.
 type Revision struct {
-	Number int
+	Number  int
+	Upgrade bool
 	// Chart holds the chart's files.
 	Chart          map[string][]byte
 	Values         map[string]any
@@ -96,6 +120,8 @@ type Revision struct {
 	AppliedDigest  string
 	// Inputs is a hash of what the revision is made from, less anything that the cluster decides.
 	Inputs string
+
+	resumes *release.Release // see Resume
 }
 
 // Steps are the parts of an install or upgrade that lie outside the release.
@@ -104,7 +130,9 @@ type Steps struct {
 	// Wait, if set, waits for readiness. It runs only where something depends on it.
 	Wait func() error
 	// Undo, if set, is called after a failure, to put the objects back.
-	Undo       func() error
+	Undo func() error
+	// Superseded, if set, fails once a newer change has taken this one's place.
+	Superseded func() error
 	Timeout    time.Duration
 	MaxHistory int
 }
@@ -120,16 +148,18 @@ func (r *Release) Deploy(ctx context.Context, revision Revision, steps Steps) er
 	verb, before, after := "Install", release.HookPreInstall, release.HookPostInstall
 	next.SetStatus(release.StatusPendingInstall, "Initial install underway")
 	if previous != nil {
-		verb, before, after = "Upgrade", release.HookPreUpgrade, release.HookPostUpgrade
 		next.Info.FirstDeployed = previous.Info.FirstDeployed
+	}
+	if revision.Upgrade {
+		verb, before, after = "Upgrade", release.HookPreUpgrade, release.HookPostUpgrade
 		next.SetStatus(release.StatusPendingUpgrade, "Preparing upgrade")
 	}
 	if err := r.save(ctx, next); err != nil {
 		return err
 	}
 
-	timeout := cmp.Or(steps.Timeout, DefaultTimeout)
-	err = r.runHooks(ctx, next, before, timeout)
+	wait := patience{timeout: cmp.Or(steps.Timeout, DefaultTimeout), superseded: steps.Superseded}
+	err = r.runHooks(ctx, next, before, wait)
 	if err == nil {
 		err = steps.Apply()
 	}
@@ -137,17 +167,20 @@ func (r *Release) Deploy(ctx context.Context, revision Revision, steps Steps) er
 		err = steps.Wait()
 	}
 	if err == nil {
-		err = r.runHooks(ctx, next, after, timeout)
+		err = r.runHooks(ctx, next, after, wait)
 	}
 
 	if err == nil {
 		next.SetStatus(release.StatusDeployed, verb+" complete")
-		err = r.save(ctx, next)
 	} else {
 		next.SetStatus(release.StatusFailed, model.Clip(fmt.Sprintf("%s failed: %v", verb, err)))
-		if r.save(ctx, next) == nil && steps.Undo != nil {
-			err = Undone(err, r.rollBack(ctx, previous, steps.Undo, timeout))
-		}
+	}
+	// The release may be another worker's by now, and is not to be undone or tidied.
+	if saveErr := r.save(ctx, next); saveErr != nil {
+		return errors.Join(err, saveErr)
+	}
+	if err != nil && steps.Undo != nil {
+		err = Undone(err, r.rollBack(ctx, previous, steps.Undo, patience{timeout: wait.timeout}))
 	}
 	// A failure here is met again, and reported, once the first one is mended.
 	return cmp.Or(err, r.tidy(ctx, cmp.Or(max(steps.MaxHistory, 0), defaultMaxHistory)))
@@ -161,7 +194,7 @@ func Undone(cause, undo error) error {
 	return fmt.Errorf("%w; the change was undone, as helm.atomic is set", cause)
 }
 
-func (r *Release) rollBack(ctx context.Context, to *release.Release, undo func() error, timeout time.Duration) error {
+func (r *Release) rollBack(ctx context.Context, to *release.Release, undo func() error, wait patience) error {
 	if to == nil {
 		return undo()
 	}
@@ -169,14 +202,15 @@ func (r *Release) rollBack(ctx context.Context, to *release.Release, undo func()
 	back.Version, back.Chart, chart.Metadata = r.nextVersion(), &chart, &metadata
 	back.Info = &release.Info{FirstDeployed: to.Info.FirstDeployed, LastDeployed: helmtime.Now(), Notes: to.Info.Notes}
 	r.stamp(&back, nil)
-	if err := r.runHooks(ctx, &back, release.HookPreRollback, timeout); err != nil {
+	metadata.Annotations[upgradeMark] = strconv.FormatBool(wasUpgrade(to))
+	if err := r.runHooks(ctx, &back, release.HookPreRollback, wait); err != nil {
 		return err
 	}
 	if err := undo(); err != nil {
 		return err
 	}
 	back.SetStatus(release.StatusDeployed, fmt.Sprintf("Rollback to %d", to.Version))
-	return errors.Join(r.runHooks(ctx, &back, release.HookPostRollback, timeout), r.save(ctx, &back))
+	return errors.Join(r.runHooks(ctx, &back, release.HookPostRollback, wait), r.save(ctx, &back))
 }
 
 // tidy gives the earlier revisions their final status, and deletes the oldest.
@@ -216,6 +250,15 @@ func (r *Release) build(revision Revision) (*release.Release, error) {
 	if next.Manifest, err = manifestOf(revision.Objects); err != nil {
 		return nil, err
 	}
+	marks := next.Chart.Metadata.Annotations
+	marks[upgradeMark], marks[attemptMark] = strconv.FormatBool(revision.Upgrade), rand.Text()
+	if earlier := revision.resumes; earlier != nil {
+		if earlier.Info.Status.IsPending() {
+			marks[attemptMark] = mark(earlier, attemptMark)
+		}
+		next.Hooks = earlier.Hooks
+		return next, nil
+	}
 	next.Hooks, err = hooksOf(revision.Hooks)
 	return next, err
 }
@@ -253,8 +296,15 @@ func (r *Release) Uninstall(ctx context.Context, hooks bool, prune func() (done 
 		return prune()
 	}
 	running := r.running()
-	if hooks = hooks && running != nil; hooks && running.Info.Status != release.StatusUninstalling {
-		if err := r.runHooks(ctx, running, release.HookPreDelete, DefaultTimeout); err != nil {
+	wait := patience{timeout: DefaultTimeout}
+	if hooks = hooks && running != nil; hooks {
+		var err error
+		if hooks, err = r.endsForGood(ctx, running); err != nil {
+			return false, err
+		}
+	}
+	if hooks && running.Info.Status != release.StatusUninstalling {
+		if err := r.runHooks(ctx, running, release.HookPreDelete, wait); err != nil {
 			return false, err
 		}
 		running.SetStatus(release.StatusUninstalling, "Deletion in progress")
@@ -266,11 +316,29 @@ func (r *Release) Uninstall(ctx context.Context, hooks bool, prune func() (done 
 		return false, err
 	}
 	if hooks {
-		if err := r.runHooks(ctx, running, release.HookPostDelete, DefaultTimeout); err != nil {
+		if err := r.runHooks(ctx, running, release.HookPostDelete, wait); err != nil {
 			return false, err
 		}
 	}
 	return true, r.trim(ctx, 0)
+}
+
+// endsForGood reports whether the revision has delete hooks, and they may run.
+// They often wipe data, which is wrong when its objects live on in another
+// bundle, as after a chart's folder was renamed.
+func (r *Release) endsForGood(ctx context.Context, running *release.Release) (bool, error) {
+	if len(slices.Concat(hooksFor(running, release.HookPreDelete), hooksFor(running, release.HookPostDelete))) == 0 {
+		return false, nil
+	}
+	objects, err := objectsOf(running)
+	if err != nil {
+		return false, err
+	}
+	heir, err := r.session.Heir(ctx, refsOf(objects))
+	if heir != "" {
+		r.session.Kept = append(r.session.Kept, fmt.Sprintf("the delete hooks of the Helm release %s/%s were not run: %s has taken over objects of it", r.name.Namespace, r.name.Name, heir))
+	}
+	return heir == "", err
 }
 
 // Owned reports whether the release exists and is this bundle's.

@@ -1,7 +1,7 @@
 package helm
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -10,6 +10,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -27,27 +28,93 @@ const (
 // Deployed is a release's newest revision, when that was deployed in full.
 type Deployed struct {
 	Number  int
+	Upgrade bool
 	Objects []manifest.Object
 	// Ours means that this bundle made it, from AppliedDigest.
 	Ours          bool
 	AppliedDigest string
 }
 
-// Deployed returns nil if there is no revision, or the newest is not deployed.
-// place must give the stored objects their namespaces.
-func (r *Release) Deployed(place func([]manifest.Object) error) *Deployed {
-	last := r.latest()
-	if last == nil || last.Info.Status != release.StatusDeployed {
-		return nil
-	}
-	objects, err := manifest.ParseGenerated(fmt.Sprintf("revision %d", last.Version), []byte(last.Manifest))
-	if err != nil || place(objects) != nil {
-		return nil // a new revision replaces what cannot be read
-	}
+// Placer gives stored objects their namespaces. A manifest.Problem means that they can have none.
+type Placer func([]manifest.Object) error
+
+// Rerender renders the chart once more, a little later, as for a given revision.
+type Rerender func(revision int, upgrade bool) ([]manifest.Object, error)
+
+func objectsOf(r *release.Release) ([]manifest.Object, error) {
+	objects, err := manifest.ParseGenerated(fmt.Sprintf("revision %d", r.Version), []byte(r.Manifest))
 	for _, o := range objects {
 		withoutFleetMarks(o)
 	}
-	return &Deployed{Number: last.Version, Objects: objects, Ours: r.ours(last), AppliedDigest: mark(last, digestMark)}
+	return objects, err
+}
+
+func refsOf(objects []manifest.Object) []model.Ref {
+	var refs []model.Ref
+	for _, o := range objects {
+		refs = append(refs, apply.RefOf(o.Unstructured))
+	}
+	return refs
+}
+
+// read returns a revision's objects, unless it is unusable. A cluster that does
+// not answer is an error: to carry on would make a needless revision.
+func read(r *release.Release, place Placer) (objects []manifest.Object, usable bool, err error) {
+	if objects, err = objectsOf(r); err == nil {
+		err = place(objects)
+	}
+	if errors.As(err, &manifest.Problem{}) {
+		return nil, false, nil
+	}
+	return objects, err == nil, err
+}
+
+// Deployed returns nil if there is no revision, or the newest is not deployed or cannot be read.
+func (r *Release) Deployed(place Placer) (*Deployed, error) {
+	last := r.latest()
+	if last == nil || last.Info.Status != release.StatusDeployed {
+		return nil, nil
+	}
+	objects, usable, err := read(last, place)
+	if !usable {
+		return nil, err
+	}
+	return &Deployed{Number: last.Version, Upgrade: wasUpgrade(last), Objects: objects, Ours: r.ours(last), AppliedDigest: mark(last, digestMark)}, nil
+}
+
+// Running returns the objects of the newest revision that was deployed in full, if there is one.
+func (r *Release) Running(place Placer) ([]manifest.Object, error) {
+	running := r.running()
+	if running == nil {
+		return nil, nil
+	}
+	objects, _, err := read(running, place)
+	return objects, err
+}
+
+// FollowCRDPolicy lets the stored CRDs be kept or not as the rendered ones are.
+// A bundle's options decide that, and it is no reason for a new revision.
+func (d *Deployed) FollowCRDPolicy(rendered []manifest.Object) {
+	const key = "helm.sh/resource-policy"
+	for _, o := range rendered {
+		if _, ok := o.AsCRD(); !ok {
+			continue
+		}
+		for _, stored := range d.Objects {
+			if apply.RefOf(stored.Unstructured) != apply.RefOf(o.Unstructured) {
+				continue
+			}
+			unstructured.RemoveNestedField(stored.Object, "metadata", "annotations", key)
+			if policy := o.GetAnnotations()[key]; policy != "" {
+				metadata, _ := stored.Object["metadata"].(map[string]any)
+				if annotations, ok := metadata["annotations"].(map[string]any); ok {
+					annotations[key] = policy
+				} else {
+					metadata["annotations"] = map[string]any{key: policy}
+				}
+			}
+		}
+	}
 }
 
 // Touched reports whether the newest revision is this bundle's own work, or one
@@ -72,10 +139,10 @@ func withoutFleetMarks(o manifest.Object) {
 // Serves reports whether the deployed revision can stand for want. Its objects
 // may differ only where the chart's own output does from one rendering to the
 // next, which rerender is called to find out.
-func (r *Release) Serves(deployed *Deployed, want Revision, rerender func() ([]manifest.Object, error)) (bool, error) {
+func (r *Release) Serves(deployed *Deployed, want Revision, rerender Rerender) (bool, error) {
 	last := r.latest()
 	sameInputs := mark(last, inputsMark) == want.Inputs
-	if !deployed.Ours {
+	if !deployed.Ours || mark(last, inputsMark) == "" {
 		c, err := loadChart(want.Chart)
 		if err != nil {
 			return false, err
@@ -84,12 +151,47 @@ func (r *Release) Serves(deployed *Deployed, want Revision, rerender func() ([]m
 			(len(last.Config)+len(want.Values) == 0 || model.Hash(last.Config) == model.Hash(want.Values)) &&
 			(len(last.Chart.Templates) == 0 || sameFiles(c.Templates, last.Chart.Templates) && model.Hash(c.Values) == model.Hash(last.Chart.Values))
 	}
-	stored, first := byID(deployed.Objects), byID(want.Objects)
-	if !sameInputs || agrees(stored, first, first) {
-		return sameInputs, nil
+	if !sameInputs {
+		return false, nil
 	}
-	second, err := rerender()
-	return err == nil && agrees(stored, first, byID(second)), err
+	return standsFor(last, deployed.Objects, want.Objects, rerender)
+}
+
+func standsFor(revision *release.Release, objects, rendered []manifest.Object, rerender Rerender) (bool, error) {
+	stored, first := byID(objects), byID(rendered)
+	if agrees(stored, first, first) {
+		return true, nil
+	}
+	again, err := rerender(revision.Version, wasUpgrade(revision))
+	if err != nil {
+		return false, err
+	}
+	// Some charts make more objects on install than on upgrade, so either may give the shape.
+	second := byID(again)
+	return agrees(stored, first, second) || agrees(stored, second, first), nil
+}
+
+// Resume gives want the objects and hooks of an unfinished try at the same
+// revision. Fresh random values would restart pods with every retry.
+func (r *Release) Resume(want *Revision, place Placer, rerender Rerender) error {
+	last := r.latest()
+	if last == nil || last.Version != want.Number {
+		return nil
+	}
+	objects, same, err := read(last, place)
+	if same {
+		same, err = standsFor(last, objects, want.Objects, rerender)
+	}
+	if !same {
+		return err
+	}
+	// A hook may be what failed, over something that it looked up and that has been mended.
+	hooks, err := hooksOf(want.Hooks)
+	sameHooks := slices.EqualFunc(hooks, last.Hooks, func(a, b *release.Hook) bool { return a.Manifest == b.Manifest })
+	if sameHooks || last.Info.Status.IsPending() || !reflect.DeepEqual(byID(objects), byID(want.Objects)) {
+		want.Objects, want.resumes = objects, last
+	}
+	return err
 }
 
 func byID(objects []manifest.Object) map[string]any {
@@ -145,55 +247,6 @@ func agrees(stored, first, second any) bool {
 	default:
 		return reflect.DeepEqual(stored, first) || (stored != nil && !reflect.DeepEqual(first, second))
 	}
-}
-
-// Adopt marks the deployed revision as this bundle's, without making a new one.
-func (r *Release) Adopt(ctx context.Context, deployed *Deployed, as Revision) error {
-	if deployed.Ours {
-		return nil
-	}
-	last := r.latest()
-	r.stamp(last, &as)
-	var err error
-	if last.Manifest, err = manifestOf(deployed.Objects); err != nil {
-		return err
-	}
-	return r.save(ctx, last)
-}
-
-// Strays lists what the running revision holds and the bundle does not, if someone else made it.
-func (r *Release) Strays(place func([]manifest.Object) error) []model.Ref {
-	running := r.running()
-	if running == nil || r.ours(running) {
-		return nil
-	}
-	objects, err := manifest.ParseGenerated("", []byte(running.Manifest))
-	if err != nil || place(objects) != nil {
-		return nil
-	}
-	var strays []model.Ref
-	for _, o := range objects {
-		strays = append(strays, apply.RefOf(o.Unstructured))
-	}
-	return slices.DeleteFunc(strays, r.session.Record.Wants)
-}
-
-// Retire ends a release that Fleet made for a bundle which is no chart. It
-// keeps the history, but as that of an uninstalled release: neither
-// `helm uninstall` nor a Fleet agent that comes back will delete the objects.
-func (r *Release) Retire(ctx context.Context) error {
-	for _, old := range r.revisions {
-		if mark(old, fleetPrefix+"bundle-id") == "" {
-			continue
-		}
-		r.stamp(old, nil)
-		delete(old.Chart.Metadata.Annotations, apply.OwnerAnnotation)
-		old.SetStatus(release.StatusUninstalled, "Its objects were taken over by Pushboat")
-		if err := r.save(ctx, old); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func sameFiles(a, b []*chart.File) bool {

@@ -44,6 +44,8 @@ func (d *deploying) remove(ctx context.Context) error {
 // prune deletes the dropped objects, and the releases that held them. It reports whether nothing is left.
 func (d *deploying) prune(ctx context.Context, p apply.Pruning, deleteHooks bool) (bool, error) {
 	record := d.session.Record
+	// A release that has changed its name or namespace is uninstalled, which keepResources governs.
+	p.KeepAll = p.KeepAll || (record.KeepResources && len(record.OldReleases) > 0)
 	objects := func() (bool, error) {
 		err := d.session.Prune(ctx, p)
 		return len(record.Dropped) == 0, err
@@ -54,7 +56,8 @@ func (d *deploying) prune(ctx context.Context, p apply.Pruning, deleteHooks bool
 			return false, err
 		}
 		var done bool
-		if p.KeepAll || p.OnlyForget {
+		// A renamed release loses its history even so: `helm uninstall` of it would delete its successor's objects.
+		if (p.KeepAll && record.Removing) || p.OnlyForget {
 			done, err = objects()
 			done = done && (!p.OnlyForget || !release.Owned())
 		} else {

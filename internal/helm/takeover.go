@@ -1,0 +1,121 @@
+package helm
+
+import (
+	"context"
+	"encoding/base64"
+	"maps"
+	"reflect"
+	"slices"
+
+	"helm.sh/helm/v3/pkg/release"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Unrecorded reports whether the release has no history, whatever objects there may be.
+func (r *Release) Unrecorded() bool { return len(r.secrets) == 0 }
+
+// AsLive returns first with the cluster's values wherever second, another
+// rendering of the same chart, differs from it.
+func AsLive(first, second []manifest.Object, live apply.Live) []manifest.Object {
+	again := map[model.Ref]map[string]any{}
+	for _, o := range second {
+		again[apply.RefOf(o.Unstructured)] = o.Object
+	}
+	var objects []manifest.Object
+	for _, o := range first {
+		ref := apply.RefOf(o.Unstructured)
+		o.Unstructured = o.DeepCopy()
+		if found := live[ref.ID()]; found != nil {
+			actual := maps.Clone(found.Object)
+			if data, ok := actual["data"].(map[string]any); ok && ref.Is("", "Secret") {
+				plain := map[string]any{}
+				for key, value := range data {
+					text, _ := value.(string)
+					decoded, _ := base64.StdEncoding.DecodeString(text) // the server has checked it
+					plain[key] = string(decoded)
+				}
+				actual["stringData"] = plain
+			}
+			pin(o.Object, again[ref], actual)
+		}
+		objects = append(objects, o)
+	}
+	return objects
+}
+
+// pin changes first in place, and returns it.
+func pin(first, second, live any) any {
+	switch first := first.(type) {
+	case map[string]any:
+		other, _ := second.(map[string]any)
+		actual, _ := live.(map[string]any)
+		for key, value := range first {
+			first[key] = pin(value, other[key], actual[key])
+		}
+	case []any:
+		other, _ := second.([]any)
+		actual, _ := live.([]any)
+		for i := range min(len(first), len(other), len(actual)) {
+			first[i] = pin(first[i], other[i], actual[i])
+		}
+	default:
+		if second != nil && live != nil && !reflect.DeepEqual(first, second) {
+			return live
+		}
+	}
+	return first
+}
+
+// Record stores the first revision of objects that are deployed already. No hook runs.
+func (r *Release) Record(ctx context.Context, revision Revision) error {
+	first, err := r.build(revision)
+	if err != nil {
+		return err
+	}
+	first.SetStatus(release.StatusDeployed, "Taken over by Pushboat")
+	return r.save(ctx, first)
+}
+
+// Adopt marks the deployed revision as this bundle's, without making a new one.
+func (r *Release) Adopt(ctx context.Context, deployed *Deployed, as Revision) error {
+	if deployed.Ours {
+		return nil
+	}
+	last := r.latest()
+	r.stamp(last, &as)
+	var err error
+	if last.Manifest, err = manifestOf(deployed.Objects); err != nil {
+		return err
+	}
+	return r.save(ctx, last)
+}
+
+// Strays lists what the running revision holds and the bundle does not, if someone else made it.
+func (r *Release) Strays(place Placer) ([]model.Ref, error) {
+	if r.ours(r.running()) {
+		return nil, nil
+	}
+	objects, err := r.Running(place)
+	return slices.DeleteFunc(refsOf(objects), r.session.Record.Wants), err
+}
+
+// Retire ends a release that Fleet made for a bundle which is no chart. It
+// keeps the history, but as that of an uninstalled release: neither
+// `helm uninstall` nor a Fleet agent that comes back will delete the objects.
+func (r *Release) Retire(ctx context.Context) error {
+	for _, old := range r.revisions {
+		if mark(old, fleetPrefix+"bundle-id") == "" {
+			continue
+		}
+		r.stamp(old, nil)
+		delete(old.Chart.Metadata.Annotations, apply.OwnerAnnotation)
+		old.SetStatus(release.StatusUninstalled, "Its objects were taken over by Pushboat")
+		if err := r.save(ctx, old); err != nil {
+			return err
+		}
+	}
+	return nil
+}
