@@ -13,6 +13,9 @@ import (
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
+// maxProblems limits the errors, and the warnings, of one options file.
+const maxProblems = 100
+
 // optionsFile is a fleet.yaml, as far as it could be read.
 type optionsFile struct {
 	file   string
@@ -56,7 +59,15 @@ func parseOptions(file string, data []byte) *optionsFile {
 		o.reject("", Problem{File: file, Message: err.Error()})
 	}
 	o.validate()
+	o.errors, o.warnings = o.shorten(o.errors), o.shorten(o.warnings)
 	return o
+}
+
+func (o *optionsFile) shorten(problems []Problem) []Problem {
+	if len(problems) <= maxProblems {
+		return problems
+	}
+	return append(problems[:maxProblems:maxProblems], Problem{File: o.file, Message: fmt.Sprintf("only the first %d problems are shown", maxProblems)})
 }
 
 // salvageName looks for the name in a file that does not parse.
@@ -155,10 +166,13 @@ func (o *optionsFile) decodeMapping(key string, n *yaml.Node, v reflect.Value) {
 	}
 	fields := fieldsOf(v.Type())
 	known := slices.Sorted(maps.Keys(fields))
-	written := map[string]int{}
+	written, own := map[string]int{}, map[*yaml.Node]bool{}
+	for _, child := range n.Content {
+		own[child] = true
+	}
 	for _, p := range pairs {
 		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, p.Key.Value) })
-		if i < 0 && o.foreign {
+		if i < 0 && (o.foreign || len(o.warnings) > maxProblems) {
 			continue
 		}
 		if i < 0 {
@@ -171,7 +185,7 @@ func (o *optionsFile) decodeMapping(key string, n *yaml.Node, v reflect.Value) {
 			o.warnings = append(o.warnings, Problem{File: o.file, Line: p.Key.Line, Message: fmt.Sprintf(
 				"%s replaces the same key on line %d", name, earlier)})
 		}
-		if slices.Contains(n.Content, p.Key) { // A merged key is meant to be replaced.
+		if own[p.Key] { // A merged key is meant to be replaced.
 			written[name] = p.Key.Line
 		}
 		o.lines[name] = p.Key.Line

@@ -49,6 +49,7 @@ func TestProblemsInFleetYAMLGiveTheirLine(t *testing.T) {
 		{"helm:\n  vaules: {}", `:2: unknown key "helm.vaules" is ignored; the nearest known key is "helm.values"`, false},
 		{"targetNamespace: a", `Namespace"`, false},
 		{"releaseName: a", `"helm.releaseName"`, false},
+		{strings.Repeat("odd: 1\n", 500), "only the first 100 problems", false},
 		{"namespace: a\nNamespace: b", ":2: namespace replaces the same key on line 1", false},
 		{"name: a\n---\nname: b", ":3: only the first", false},
 		{"name: a\nimageScans: [{image: a}]", ":2: imageScans is not supported", false},
