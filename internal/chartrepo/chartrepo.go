@@ -107,9 +107,12 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 	c := &call{Downloader: d, grant: grant, epoch: req.Epoch}
 	chart := folder{tree: req.Files, dir: req.Ref.Chart}
 	if !req.Ref.Local {
-		if chart, err = c.download(ctx, req.Ref); err != nil {
-			return Chart{}, err
-		}
+		chart, err = c.download(ctx, req.Ref)
+	} else if archive, ok := req.Files[req.Ref.Chart]; ok {
+		chart, err = openArchive(archive, "")
+	}
+	if err != nil {
+		return Chart{}, err
 	}
 	meta, err := chart.metadata()
 	if err != nil {

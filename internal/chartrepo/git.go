@@ -129,7 +129,7 @@ func (o *gitChart) admitted() bool { return slices.ContainsFunc(o.spellings, o.g
 
 func (o *gitChart) remote() source.Remote {
 	a := o.grant.Access
-	remote := source.Remote{URL: o.url, KnownHosts: a.KnownHosts, CABundle: a.CABundle, InsecureSkipTLSVerify: a.InsecureSkipTLSVerify}
+	remote := source.Remote{URL: o.url, Revision: o.ref, KnownHosts: a.KnownHosts, CABundle: a.CABundle, InsecureSkipTLSVerify: a.InsecureSkipTLSVerify}
 	if o.admitted() {
 		remote.Username, remote.Password, remote.SSHKey = a.Username, a.Password, a.SSHKey
 	}
@@ -144,20 +144,13 @@ func (o *gitChart) resolve(ctx context.Context) (string, error) {
 	return strings.Join([]string{tip.Commit, tip.Object, tip.Ref}, " "), err
 }
 
-// tip takes the ref for a tag or a commit, and failing that for a branch.
 func (o *gitChart) tip(ctx context.Context) (source.Tip, error) {
 	if o.opts.Git == nil {
 		return source.Tip{}, errors.New("charts in git cannot be read here")
 	}
 	task := o.lookup(source.Host(o.url), digest(o.key(), o.ref, fmt.Sprint(o.admitted())))
 	return share(ctx, o.flights, task, func(ctx context.Context) (source.Tip, error) {
-		now, remote := time.Now(), o.remote()
-		remote.Revision = o.ref
-		tip, err := o.opts.Git.Resolve(ctx, remote, now)
-		if err != nil && o.ref != "" {
-			remote.Revision, remote.Branch = "", o.ref
-			tip, err = o.opts.Git.Resolve(ctx, remote, now)
-		}
+		tip, err := o.opts.Git.Resolve(ctx, o.remote(), time.Now())
 		return tip, o.explain(err)
 	})
 }
@@ -172,16 +165,10 @@ func (o *gitChart) fetch(ctx context.Context, id string) ([]byte, error) {
 			return nil, err
 		}
 	}
-	remote := o.remote()
-	if branch, ok := strings.CutPrefix(tip.Ref, "refs/heads/"); ok {
-		remote.Branch = branch
-	} else {
-		remote.Revision = o.ref
-	}
 	return o.fetchOnce(ctx, o, id, source.Host(o.url), func(ctx context.Context) ([]byte, error) {
 		var tree *collector
 		var treeErr error
-		err := o.opts.Git.Read(ctx, remote, tip, func(checkout source.Checkout) error {
+		err := o.opts.Git.Read(ctx, o.remote(), tip, func(checkout source.Checkout) error {
 			tree = &collector{fsys: checkout.FS, files: bundle.Files{}, seen: map[string]bool{}}
 			treeErr = tree.chart(o.dir)
 			return treeErr
