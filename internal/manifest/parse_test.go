@@ -132,6 +132,16 @@ func TestErrorsGiveTheTrueLine(t *testing.T) {
 	}
 }
 
+func TestPastedTextIsNamedAsTheCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"a:\n\tb: 1": "not tabs", "```yaml\na: 1\n```": "Markdown fence", "a:\u00A01\nb: 2": "line 1 has a no-break space",
+	} {
+		if _, _, err := Parse("a.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
 func TestOnlyAFileWithoutObjectsIsSkipped(t *testing.T) {
 	for _, text := range []string{"", "# note\n", "replicas: 2\n", `[{"op": "add"}]`, "apiVersion: v2\nname: chart\n"} {
 		if objects, warnings, err := Parse("f.yaml", []byte(text)); len(objects) > 0 || len(warnings) != 1 || err != nil {

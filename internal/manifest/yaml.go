@@ -120,7 +120,27 @@ func syntaxProblem(file string, data []byte, err error) Problem {
 		}
 	}
 	line = min(max(line, 1), lineAt(len(data)-1))
-	return Problem{File: file, Line: line, Message: "invalid YAML: " + message}
+	return Problem{File: file, Line: line, Message: "invalid YAML: " + message + pastingHint(data, line)}
+}
+
+// pastingHint names what editors and web pages leave on or just above a line,
+// where the parser's message does not.
+func pastingHint(data []byte, line int) (hint string) {
+	number := 0
+	for text := range bytes.Lines(data) {
+		switch number++; {
+		case number > line:
+			return hint
+		case number < line-1:
+		case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
+			hint = "; indent with spaces, not tabs"
+		case bytes.HasPrefix(text, []byte("```")):
+			hint = "; remove the Markdown fence"
+		case bytes.Contains(text, []byte("\u00A0")):
+			hint = fmt.Sprintf("; line %d has a no-break space", number)
+		}
+	}
+	return hint
 }
 
 func splitError(err error) (line int, message string) {
