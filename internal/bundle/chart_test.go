@@ -41,7 +41,7 @@ func pack(t *testing.T, pairs ...string) string {
 func TestDownloadsAreKnownWithoutTheFiles(t *testing.T) {
 	needy := chartYAML("web", "{name: db, repository: 'https://example.com'}")
 	files := repo("needy/Chart.yaml", needy, "needy.tgz", pack(t, "web/Chart.yaml", needy),
-		"old/Chart.yaml", "name: old", "old/requirements.yaml", needy[strings.Index(needy, "dep"):],
+		"old/Chart.yaml", "name: old", "old/requirements.yaml", "dependencies: [{name: db, repository: 'https://example.com'}]",
 		"packed/Chart.yaml", needy, "packed/charts/any.tgz", pack(t, "db/Chart.yaml", chartYAML("db", "")),
 		"loose/Chart.yaml", needy, "loose/charts/any/Chart.yaml", chartYAML("db", ""))
 	for helm, want := range map[string]ChartRef{

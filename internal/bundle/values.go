@@ -18,7 +18,7 @@ import (
 const (
 	// TemplateStart opens a template in a value.
 	TemplateStart = "${"
-	// LabelReference, followed by a label's name, is a value that stands for
+	// LabelReference followed by a label's name is a value that stands for
 	// that label of the cluster.
 	LabelReference = "global.fleet.clusterLabels."
 
