@@ -2,47 +2,41 @@ package cli
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/render"
+	"github.com/pushboat/pushboat/internal/offline"
 )
 
 func renderCommand() *cobra.Command {
-	var (
-		spec   bundle.Spec
-		labels []string
-	)
+	var flags repositoryFlags
 	cmd := &cobra.Command{
 		Use:   "render [PATH]",
 		Short: "Print the objects that a repository would deploy",
 		Long: `Render treats PATH, by default the current folder, as a repository's root, and
 prints the objects of every bundle in it as YAML, in the namespaces they would get.
 It needs no server or cluster. If any bundle fails, it prints only the errors.`,
+		Example: `  pushboat render --cluster-label env=prod
+  pushboat render --config config --cluster eu-1 --repo-name shop`,
 		Args:         cobra.MaximumNArgs(1),
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			for _, label := range labels {
-				if key, _, ok := strings.Cut(label, "="); !ok || key == "" {
-					return fmt.Errorf("--cluster-label %q is not of the form key=value", label)
-				}
+			repo, cluster, err := flags.open(args)
+			if err != nil {
+				return err
 			}
-			dir := "."
-			if len(args) > 0 {
-				dir = args[0]
+			defer repo.Close()
+			if cluster == nil {
+				cluster = repo.MakeUp(defaultClusterName, nil)
 			}
-			text, err := renderRepository(cmd.Context(), dir, spec, cmd.ErrOrStderr())
+			text, err := renderRepository(cmd.Context(), repo, cluster, cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -50,44 +44,32 @@ It needs no server or cluster. If any bundle fails, it prints only the errors.`,
 			return err
 		},
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&spec.RepoName, "repo-name", "", "the GitRepo's name, which starts bundle names (default: PATH's folder name)")
-	flags.StringArrayVar(&spec.Paths, "path", nil, "a folder or glob to search for bundles, as in a GitRepo's paths; repeatable")
-	// Every fleet.yaml key that depends on the cluster is refused as
-	// unsupported, so all clusters get the same output.
-	flags.String("cluster-name", "local", "the name of the cluster to render for")
-	flags.StringArrayVar(&labels, "cluster-label", nil, "a label of that cluster, as key=value; repeatable")
+	flags.register(cmd.Flags())
 	return cmd
 }
 
 // renderRepository returns the YAML of every bundle, or all of their errors.
-func renderRepository(ctx context.Context, dir string, spec bundle.Spec, stderr io.Writer) ([]byte, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = root.Close() }()
-	spec.RepoName = cmp.Or(spec.RepoName, filepath.Base(dir))
-
+func renderRepository(ctx context.Context, repo *offline.Repository, cluster *offline.Cluster, stderr io.Writer) ([]byte, error) {
 	var (
 		text     bytes.Buffer
 		failures []error
-		reported []bundle.Problem
 	)
-	scan := bundle.Discover(root.FS(), spec)
-	for _, b := range scan.Bundles {
+	for _, warning := range repo.Warnings {
+		_, _ = fmt.Fprintln(stderr, "warning:", warning)
+	}
+	for _, b := range repo.Scan.Bundles {
 		fail := func(err error) { failures = append(failures, fmt.Errorf("bundle %s: %w", b.Name, err)) }
 		for _, p := range b.Errors {
 			fail(p)
 		}
-		reported = append(reported, b.Errors...)
 		var warnings []bundle.Problem
-		if len(b.Errors) == 0 {
-			if warnings, err = renderBundle(ctx, b, &text); err != nil {
+		switch options, skipped := repo.Resolve(&b, cluster); {
+		case len(b.Errors) > 0:
+		case skipped != "":
+			_, _ = fmt.Fprintf(stderr, "note: bundle %s: %s keeps it from the cluster %s\n", b.Name, skipped, cluster.Name)
+		default:
+			var err error
+			if warnings, err = renderBundle(ctx, repo, &b, options, cluster, &text); err != nil {
 				fail(err)
 			}
 		}
@@ -95,31 +77,28 @@ func renderRepository(ctx context.Context, dir string, spec bundle.Spec, stderr 
 			_, _ = fmt.Fprintf(stderr, "warning: bundle %s: %v\n", b.Name, w)
 		}
 	}
-	for _, p := range scan.Errors {
-		if !slices.ContainsFunc(reported, func(r bundle.Problem) bool { return r.File == p.File && r.Line == p.Line }) {
-			failures = append(failures, p)
-		}
+	for _, p := range repo.ScanErrors() {
+		failures = append(failures, p)
 	}
 	return text.Bytes(), errors.Join(failures...)
 }
 
-func renderBundle(ctx context.Context, b bundle.Bundle, text *bytes.Buffer) ([]bundle.Problem, error) {
-	options := b.Config.Options
-	namespace := cmp.Or(options.Namespace, options.DefaultNamespace, "default")
-	out, err := render.Render(ctx, render.Input{Name: b.Name, Dir: b.Dir, Files: b.Files, Options: options, Namespace: namespace}, nil)
+func renderBundle(ctx context.Context, repo *offline.Repository, b *bundle.Bundle, options bundle.Options, cluster *offline.Cluster, text io.Writer) ([]bundle.Problem, error) {
+	in, warnings, err := repo.Input(ctx, b, options, cluster)
 	if err != nil {
-		return nil, err
+		return warnings, err
 	}
-	if err := render.Place(out, options, namespace, nil); err != nil {
-		return out.Warnings, err
+	out, err := repo.Render(ctx, in)
+	if warnings = append(warnings, out.Warnings...); err != nil {
+		return warnings, err
 	}
 	for _, o := range slices.Concat(out.CRDs, out.Objects, out.Hooks) {
 		data, err := yaml.Marshal(o.Object)
 		if err != nil {
-			return out.Warnings, o.Problemf("%v", err)
+			return warnings, o.Problemf("%v", err)
 		}
 		// Quoting keeps a file name with a line break inside the comment.
 		fmt.Fprintf(text, "---\n# Bundle %s, from %q\n%s", b.Name, o.Source(), data)
 	}
-	return out.Warnings, nil
+	return warnings, nil
 }

@@ -1,32 +1,58 @@
 package cli
 
 import (
+	"archive/tar"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/sandbox"
 )
+
+func TestMain(m *testing.M) {
+	sandbox.Serve()
+	os.Exit(m.Run())
+}
+
+func writeTree(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir, tree := t.TempDir(), fstest.MapFS{}
+	for name, text := range files {
+		tree[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	if err := os.CopyFS(dir, tree); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func runOffline(t *testing.T, cmd *cobra.Command, args ...string) (stdout, stderr string, err error) {
+	t.Helper()
+	var out, errOut strings.Builder
+	cmd.SetOut(&out)
+	cmd.SetErr(&errOut)
+	cmd.SetArgs(args)
+	err = cmd.ExecuteContext(t.Context())
+	return out.String(), errOut.String(), err
+}
 
 func runRenderCommand(t *testing.T, args ...string) (stdout, stderr string, err error) {
 	t.Helper()
-	const pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n"
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, fstest.MapFS{
-		"good/web/fleet.yaml":    {Data: []byte("defaultNamespace: shop\nkeepResource: true\n")},
-		"good/web/pod.yaml":      {Data: []byte(pod)},
-		"good/db/pod.yaml":       {Data: []byte(pod)},
-		"bad/yaml/pod.yaml":      {Data: []byte(pod + "a: b: c\n")},
-		"bad/options/fleet.yaml": {Data: []byte("a: b: c\n")},
-	}); err != nil {
-		t.Fatal(err)
-	}
-	var out, errOut strings.Builder
-	cmd := renderCommand()
-	cmd.SetOut(&out)
-	cmd.SetErr(&errOut)
-	cmd.SetArgs(append([]string{dir, "--repo-name=shop"}, args...))
-	err = cmd.ExecuteContext(t.Context())
-	return out.String(), errOut.String(), err
+	dir := writeTree(t, map[string]string{
+		"good/web/fleet.yaml":    "defaultNamespace: shop\nkeepResource: true\n",
+		"good/web/pod.yaml":      lintPod,
+		"good/db/pod.yaml":       lintPod,
+		"bad/yaml/pod.yaml":      lintPod + "a: b: c\n",
+		"bad/options/fleet.yaml": "a: b: c\n",
+	})
+	return runOffline(t, renderCommand(), append([]string{dir, "--repo-name=shop"}, args...)...)
 }
 
 func TestRenderPrintsEveryBundleInItsNamespace(t *testing.T) {
@@ -47,6 +73,7 @@ func TestRenderPrintsOnlyErrorsWhenAnythingFails(t *testing.T) {
 		"--path=bad/*":        {"bad/yaml/pod.yaml:4: invalid YAML", "bad/options/fleet.yaml:1: invalid YAML"},
 		"--path=typo":         {`path "typo" matches no folder`},
 		"--cluster-label=env": {"key=value"},
+		"--cluster=eu-1":      {"needs --config"},
 	} {
 		stdout, _, err := runRenderCommand(t, "--path=good/*", arg)
 		for _, cause := range causes {
@@ -54,5 +81,90 @@ func TestRenderPrintsOnlyErrorsWhenAnythingFails(t *testing.T) {
 				t.Errorf("%s: got %v and stdout %q, want %q once", arg, err, stdout, cause)
 			}
 		}
+	}
+}
+
+var shopFiles = map[string]string{
+	"unlisted/broken.yaml": "a: b: c",
+	"web/Chart.yaml":       lintChart,
+	"web/templates/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {{ toJson .Values }}\n",
+	"web/fleet.yaml": `helm:
+  values: {zone: "${ .ClusterName }-${ .ClusterValues.zone }"}
+targetCustomizations:
+- clusterGroup: live
+  helm: {values: {size: large}}
+- clusterSelector: {matchLabels: {env: dev}}
+  doNotDeploy: true
+`,
+}
+
+var shopConfig = map[string]string{
+	"kubeconfig": "contexts: [{name: a, context: {namespace: team}}]",
+	"all.yaml": `
+apiVersion: v1
+kind: List
+items:
+- {apiVersion: pushboat.dev/v1alpha1, kind: GitRepo, metadata: {name: shop}, spec: {repo: x, paths: [web], targets: [{clusterGroup: live}]}}
+- {apiVersion: pushboat.dev/v1alpha1, kind: GitRepo, metadata: {name: forced}, spec: {repo: x, paths: [web], targetNamespace: forced}}
+- {apiVersion: pushboat.dev/v1alpha1, kind: ClusterGroup, metadata: {name: live}, spec: {selector: {matchLabels: {env: prod}}}}
+- {apiVersion: pushboat.dev/v1alpha1, kind: Cluster, metadata: {name: eu-1, labels: {env: prod}}, spec: {kubeConfigFile: kubeconfig, templateValues: {zone: b}}}
+- {apiVersion: pushboat.dev/v1alpha1, kind: Cluster, metadata: {name: eu-2, labels: {env: prod}}}
+- {apiVersion: pushboat.dev/v1alpha1, kind: Cluster, metadata: {name: untargeted}}
+`,
+}
+
+func TestRenderUsesTheConfiguredClusterAndGitRepo(t *testing.T) {
+	dir, config := writeTree(t, shopFiles), writeTree(t, shopConfig)
+	for args, wanted := range map[string][]string{
+		"--repo-name=shop --cluster=eu-1":           {"size: large", "zone: eu-1-b", "namespace: team"},
+		"--repo-name=forced --cluster=default/eu-1": {"namespace: forced", "does not target the Cluster default/eu-1"},
+		"--repo-name=shop --cluster-label=env=dev":  {"doNotDeploy keeps it from the cluster local"},
+		"--repo-name=shop --cluster=eu-3":           {`no Cluster "eu-3"; it has default/eu-1`},
+		"--repo-name=shoq --cluster=eu-1":           {`no GitRepo "shoq"`},
+	} {
+		stdout, stderr, _ := runOffline(t, renderCommand(), append(strings.Fields(args), dir, "--config", config)...)
+		for _, want := range wanted {
+			if !strings.Contains(stdout+stderr, want) {
+				t.Errorf("%s: %q is not in\n%s%s", args, want, stdout, stderr)
+			}
+		}
+	}
+}
+
+func TestRenderEndsAnEndlessTemplate(t *testing.T) {
+	dir := writeTree(t, map[string]string{"Chart.yaml": lintChart, "templates/a.yaml": "{{ range 1000000000000 }}{{ end }}"})
+	if _, _, err := runOffline(t, renderCommand(), dir, "--render-timeout=300ms"); err == nil || !strings.Contains(err.Error(), "300ms") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRenderDownloadsWithTheGitReposCredentials(t *testing.T) {
+	// A stand-in for a chart server, with one private archive.
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != "s3cret" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		zipped := gzip.NewWriter(w)
+		archive := tar.NewWriter(zipped)
+		if err := archive.AddFS(fstest.MapFS{"web/Chart.yaml": {Data: []byte(lintChart)}, "web/templates/a.yaml": {Data: []byte(lintValue)}}); err != nil {
+			t.Error(err)
+		}
+		archive.Close()
+		zipped.Close()
+	}))
+	defer server.Close()
+	dir := writeTree(t, map[string]string{"fleet.yaml": fmt.Sprintf("helm: {chart: %q, values: {name: downloaded}}", server.URL+"/web.tgz")})
+	config := writeTree(t, map[string]string{"all.yaml": `
+{apiVersion: pushboat.dev/v1alpha1, kind: GitRepo, metadata: {name: shop}, spec: {repo: x, helmSecretName: charts, helmRepoURLRegex: "http://127"}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: charts}, stringData: {username: u, password: s3cret}}
+`})
+	args := []string{dir, "--repo-name=shop", "--cache-dir", t.TempDir()}
+	if stdout, _, err := runOffline(t, renderCommand(), append(args, "--config", config)...); err != nil || !strings.Contains(stdout, "name: downloaded") {
+		t.Errorf("got %v and\n%s", err, stdout)
+	}
+	if stdout, _, err := runOffline(t, lintCommand(), args...); err == nil || !strings.HasPrefix(stdout, "fleet.yaml:1: error: helm.chart") {
+		t.Errorf("without credentials: got %v and\n%s", err, stdout)
 	}
 }

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/fleetschema"
+	"github.com/pushboat/pushboat/internal/lint"
+	"github.com/pushboat/pushboat/internal/offline"
+)
+
+func lintCommand() *cobra.Command {
+	var (
+		flags               repositoryFlags
+		output              string
+		strict, printSchema bool
+	)
+	cmd := &cobra.Command{
+		Use:   "lint [PATH]",
+		Short: "List every problem in a repository",
+		Long: `Lint treats PATH, by default the current folder, as a repository's root. It renders
+each bundle with its own options and with each customization, and with --config for
+each Cluster that the GitRepo targets. It needs no server or cluster, and fails if it
+finds an error.`,
+		Args:         cobra.MaximumNArgs(1),
+		SilenceUsage: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if printSchema {
+				schema, err := fleetschema.Generate()
+				if err == nil {
+					_, err = cmd.OutOrStdout().Write(schema)
+				}
+				return err
+			}
+			if output != "text" && output != "json" {
+				return fmt.Errorf("--output %q must be text or json", output)
+			}
+			repo, cluster, err := flags.open(args)
+			if err != nil {
+				return err
+			}
+			defer repo.Close()
+			clusters := repo.Targeted()
+			if cluster != nil {
+				clusters = []*offline.Cluster{cluster}
+			}
+			report, err := lint.Run(cmd.Context(), repo, clusters)
+			if err != nil {
+				return err
+			}
+			return printLint(cmd.OutOrStdout(), report, output == "json", strict)
+		},
+	}
+	flags.register(cmd.Flags())
+	cmd.Flags().StringVarP(&output, "output", "o", "text", "text or json")
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	cmd.Flags().BoolVar(&printSchema, "print-schema", false, "print the JSON Schema of fleet.yaml, and check nothing")
+	return cmd
+}
+
+// printLint returns the summary as an error if the report is a failure.
+func printLint(w io.Writer, report lint.Report, asJSON, strict bool) error {
+	summary := fmt.Sprintf("%s and %s in %s", lintCount(report.Errors, "error"), lintCount(report.Warnings, "warning"), lintCount(report.Bundles, "bundle"))
+	failed := report.Errors > 0 || (strict && report.Warnings > 0)
+	var text strings.Builder
+	if asJSON {
+		encoder := json.NewEncoder(&text)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(report); err != nil {
+			return err
+		}
+	} else {
+		for _, f := range report.Findings {
+			fmt.Fprintln(&text, findingLine(f))
+		}
+		if !failed {
+			fmt.Fprintln(&text, summary)
+		}
+	}
+	if _, err := io.WriteString(w, text.String()); err != nil || !failed {
+		return err
+	}
+	return fmt.Errorf("found %s", summary)
+}
+
+// findingLine has the form that editors know, file:line: severity: message,
+// and no control characters from the repository.
+func findingLine(f lint.Finding) string {
+	const shown = 3
+	f.Message = string(f.Severity) + ": " + f.Message
+	if len(f.For) > shown {
+		f.For = append(f.For[:shown:shown], fmt.Sprintf("and %d more", len(f.For)-shown))
+	}
+	if len(f.For) > 0 {
+		f.Message += " [for " + strings.Join(f.For, ", ") + "]"
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, f.Error())
+}
+
+func lintCount(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

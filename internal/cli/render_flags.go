@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pushboat/pushboat/internal/offline"
+)
+
+// repositoryFlags choose what render and lint read, and for which cluster.
+type repositoryFlags struct {
+	options     offline.Options
+	clusterName string
+	labels      []string
+}
+
+func (f *repositoryFlags) register(flags *pflag.FlagSet) {
+	o := &f.options
+	flags.StringVar(&o.RepoName, "repo-name", "", "the GitRepo's name, which starts bundle names; with --config, its settings apply (default: PATH's folder name)")
+	flags.StringArrayVar(&o.Paths, "path", nil, "a folder or glob to search for bundles, as in a GitRepo's paths; repeatable")
+	flags.StringVar(&o.ConfigDir, "config", "", "a configuration folder, for its Clusters, groups, GitRepo and chart credentials")
+	flags.StringVar(&o.Cluster, "cluster", "", "a Cluster of --config, as NAME or NAMESPACE/NAME")
+	flags.StringVar(&f.clusterName, "cluster-name", "", `the name of a cluster that is in no configuration (default "local")`)
+	flags.StringArrayVar(&f.labels, "cluster-label", nil, "a label of that cluster, as key=value; repeatable")
+	flags.StringVar(&o.CacheDir, "cache-dir", "", "folder for downloaded charts (default: under the user's cache folder)")
+	flags.DurationVar(&o.RenderTimeout, "render-timeout", time.Minute, "limit for rendering one bundle")
+}
+
+// open returns the repository, which the caller must close, and the cluster
+// that the flags describe, or nil if they describe none.
+func (f *repositoryFlags) open(args []string) (*offline.Repository, *offline.Cluster, error) {
+	labels := map[string]string{}
+	for _, label := range f.labels {
+		key, value, ok := strings.Cut(label, "=")
+		if !ok || key == "" {
+			return nil, nil, fmt.Errorf("--cluster-label %q is not of the form key=value", label)
+		}
+		labels[key] = value
+	}
+	madeUp := f.clusterName != "" || len(labels) > 0
+	if madeUp && f.options.Cluster != "" {
+		return nil, nil, errors.New("give either --cluster, or --cluster-name and --cluster-label")
+	}
+	if f.options.RenderTimeout <= 0 {
+		return nil, nil, errors.New("--render-timeout must be positive")
+	}
+	f.options.Dir = "."
+	if len(args) > 0 {
+		f.options.Dir = args[0]
+	}
+	repo, err := offline.Open(f.options)
+	if err != nil {
+		return nil, nil, err
+	}
+	if madeUp {
+		return repo, repo.MakeUp(cmp.Or(f.clusterName, defaultClusterName), labels), nil
+	}
+	return repo, repo.Cluster, nil
+}
+
+const defaultClusterName = "local"

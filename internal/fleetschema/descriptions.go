@@ -1,0 +1,123 @@
+package fleetschema
+
+// choices lists the values of the keys that take only a few.
+var choices = map[string][]any{
+	"Config.targetCustomizationMode":    {"FirstMatch", "AllMatches", "", nil},
+	"LabelSelectorRequirement.operator": {"In", "NotIn", "Exists", "DoesNotExist"},
+}
+
+const notSupported = "Image scans are not supported, so this has no effect."
+
+// descriptions is keyed by a Go type's name and a key of that type.
+var descriptions = map[string]string{
+	"Config.name":                    "The bundle's name. The default is made from the GitRepo's name and the folder.",
+	"Config.labels":                  "Labels of the bundle, for dependsOn selectors. They are not put on objects.",
+	"Config.targets":                 "Customizations that come before targetCustomizations.",
+	"Config.targetCustomizations":    "Options for some of the clusters. They never add a cluster.",
+	"Config.targetCustomizationMode": "Whether a cluster gets the first customization that matches (the default), or all of them in order.",
+	"Config.overrideTargets":         "Targets in place of the GitRepo's. They can only narrow those, unless the operator allows more.",
+	"Config.dependsOn":               "Bundles that must be ready on the same cluster first.",
+	"Config.rolloutStrategy":         "How fast a change spreads across clusters.",
+	"Config.imageScans":              notSupported,
+
+	"Options.namespace":            "Forces every object into this namespace. A cluster-scoped object is then an error.",
+	"Options.defaultNamespace":     "The namespace of objects that name none.",
+	"Options.keepResources":        "Leaves the objects in place when the bundle is removed.",
+	"Options.deleteCRDResources":   "Lets removal delete CustomResourceDefinitions, and with them all objects of their kinds.",
+	"Options.deleteNamespace":      "Lets removal delete the bundle's Namespaces.",
+	"Options.paused":               "Holds back installs, upgrades and drift repair.",
+	"Options.serviceAccount":       "The service account to deploy as, in the Cluster's agentNamespace.",
+	"Options.namespaceLabels":      "Labels for the release namespace. Its other labels are left alone.",
+	"Options.namespaceAnnotations": "Annotations for the release namespace. Its other annotations are left alone.",
+	"Options.downstreamResources":  "Secrets and ConfigMaps to copy from the GitRepo's namespace into the release namespace.",
+	"Options.helm":                 "The chart, its values, and how it is installed.",
+	"Options.kustomize":            "Where the kustomization is.",
+	"Options.yaml":                 "Options for a bundle of plain YAML.",
+	"Options.diff":                 "What drift detection overlooks.",
+	"Options.ignore":               "What the readiness check overlooks.",
+	"Options.correctDrift":         "Whether changes made in the cluster are undone.",
+
+	"Helm.chart":                   "A folder, a chart's name in repo, an archive's URL, or a git address.",
+	"Helm.repo":                    "The URL of a chart repository, or a whole oci:// reference.",
+	"Helm.version":                 "A version or a semver constraint. The default is the newest stable version.",
+	"Helm.releaseName":             "The release's name, of at most 53 characters. The default is made from the bundle's.",
+	"Helm.values":                  "Values for the chart. They may hold ${ } templates.",
+	"Helm.valuesFiles":             "Files of values, relative to the bundle. They win over values, and later ones over earlier.",
+	"Helm.valuesFrom":              "Values kept in the target cluster. They win over all others.",
+	"Helm.templateValues":          "Templates whose output, read as YAML, replaces the top-level value of the same key.",
+	"Helm.timeoutSeconds":          "How long to wait for hooks and readiness. In a customization, a negative number clears it.",
+	"Helm.maxHistory":              "How many revisions of the release are kept.",
+	"Helm.waitForJobs":             "Counts Jobs in the wait for readiness.",
+	"Helm.atomic":                  "Undoes an install or upgrade that fails.",
+	"Helm.force":                   "Replaces an object that cannot be changed in place.",
+	"Helm.takeOwnership":           "Adopts objects that exist already.",
+	"Helm.disablePreProcess":       "Leaves ${ } in values as it stands, and discards templateValues.",
+	"Helm.disableDNS":              "Turns the chart's DNS look-ups off, even where the operator allows them.",
+	"Helm.skipSchemaValidation":    "Ignores the chart's values.schema.json.",
+	"Helm.disableDependencyUpdate": "Does not download the chart's missing dependencies.",
+
+	"ValuesFrom.configMapKeyRef": "A key of a ConfigMap.",
+	"ValuesFrom.secretKeyRef":    "A key of a Secret. It wins over the ConfigMap of the same entry.",
+	"KeyRef.name":                "The object's name.",
+	"KeyRef.namespace":           "The object's namespace. The default is the release namespace.",
+	"KeyRef.key":                 "The key that holds the YAML. The default is values.yaml.",
+
+	"Kustomize.dir": "The folder with kustomization.yaml, relative to the bundle.",
+	"YAML.overlays": "Folders under overlays/ whose files add to, replace or patch the bundle's, in order.",
+
+	"Diff.comparePatches":       "Parts of objects that may differ from git.",
+	"ComparePatch.apiVersion":   "The objects' API version.",
+	"ComparePatch.kind":         "The objects' kind.",
+	"ComparePatch.namespace":    "The objects' namespace.",
+	"ComparePatch.name":         "The object's name.",
+	"ComparePatch.jsonPointers": "Paths to overlook, such as /spec/replicas.",
+	"ComparePatch.operations":   "Operations made before comparing.",
+	"Operation.op":              "A JSON Patch operation, usually remove; or ignore, which lets the object be absent.",
+	"Operation.path":            "A JSON pointer.",
+	"Operation.value":           "The operation's value.",
+	"Ignore.conditions":         "A status condition that has all the fields of one entry does not count.",
+
+	"CorrectDrift.enabled":         "Repairs drift, which is otherwise only reported.",
+	"CorrectDrift.force":           "Replaces an object whose immutable fields differ.",
+	"CorrectDrift.keepFailHistory": "Has no effect, as a repair makes no Helm revision.",
+
+	"DownstreamResource.kind": "Secret or ConfigMap.",
+	"DownstreamResource.name": "The object's name.",
+
+	"Target.name":                      "A name for display.",
+	"Target.clusterName":               "A Cluster's name or display name.",
+	"Target.clusterSelector":           "Selects Clusters by their labels. {} selects all.",
+	"Target.clusterGroup":              "A ClusterGroup's name.",
+	"Target.clusterGroupSelector":      "Selects ClusterGroups by their labels.",
+	"TargetCustomization.correctDrift": "Replaces the whole correctDrift block for the matching clusters.",
+	"TargetCustomization.doNotDeploy":  "Skips the matching clusters, and removes the bundle from them.",
+
+	"LabelSelector.matchLabels":         "Labels that must all be present, with these values.",
+	"LabelSelector.matchExpressions":    "Requirements that must all hold.",
+	"LabelSelectorRequirement.key":      "The label's name.",
+	"LabelSelectorRequirement.operator": "How the label relates to values.",
+	"LabelSelectorRequirement.values":   "The values for In and NotIn.",
+
+	"Dependency.name":           "A bundle's name, from any GitRepo of the same namespace.",
+	"Dependency.selector":       "Selects bundles by their labels.",
+	"Dependency.acceptedStates": "The states that satisfy the dependency. The default is Ready.",
+
+	"RolloutStrategy.maxUnavailable":           "How many clusters, or what percentage, may be unready at once.",
+	"RolloutStrategy.maxUnavailablePartitions": "How many partitions may be blocked before later ones wait.",
+	"RolloutStrategy.autoPartitionSize":        "The size of automatic partitions, as a number or a percentage.",
+	"RolloutStrategy.autoPartitionThreshold":   "The number of clusters from which automatic partitions are made.",
+	"RolloutStrategy.maxNew":                   "How many first installs begin at once.",
+	"RolloutStrategy.partitions":               "The stages of a rollout, in order.",
+	"Partition.maxUnavailable":                 "How many of the partition's clusters, or what percentage, may be unready at once.",
+
+	"ImageScan.image":                notSupported,
+	"ImageScan.tagName":              notSupported,
+	"ImageScan.interval":             notSupported,
+	"ImageScan.secretRef":            notSupported,
+	"ImageScan.suspend":              notSupported,
+	"ImageScan.policy":               notSupported,
+	"ImagePolicy.semver":             notSupported,
+	"ImagePolicy.semver.range":       notSupported,
+	"ImagePolicy.alphabetical":       notSupported,
+	"ImagePolicy.alphabetical.order": notSupported,
+}

@@ -1,0 +1,89 @@
+package lint
+
+import (
+	"io/fs"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// leadingKey is the key of fleet.yaml with which a message begins.
+var leadingKey = regexp.MustCompile(`^(?:dependsOn|(?:helm|yaml|kustomize)(?:\.[\w-]+)+)`)
+
+// locate moves a problem that is placed at the bundle's folder to the line of
+// the key that it is about, or else to the customization that has it.
+func (l *linter) locate(b *bundle.Bundle, variant string, p bundle.Problem) bundle.Problem {
+	key := leadingKey.FindString(p.Message)
+	isEntry := strings.HasPrefix(variant, "target")
+	if p.File != b.Dir || (key == "" && !isEntry) {
+		return p
+	}
+	file, root := l.optionsFile(b)
+	if root == nil {
+		return p
+	}
+	var candidates []string
+	if isEntry {
+		candidates = []string{variant + "." + key}
+	}
+	for _, candidate := range append(candidates, key, variant, "helm") {
+		if line := lineOf(root, candidate); line > 0 {
+			p.File, p.Line = file, line
+			break
+		}
+	}
+	return p
+}
+
+func (l *linter) optionsFile(b *bundle.Bundle) (string, *yaml.Node) {
+	names := []string{"fleet.yaml", "fleet.yml"}
+	for _, entry := range l.repo.Spec.Bundles {
+		if entry.Options == "" || path.Clean(strings.TrimLeft(entry.Base, "/")) != b.Dir {
+			continue
+		}
+		// Entries may share a folder, and only their names tell them apart.
+		alone := bundle.Discover(l.repo.FS, bundle.Spec{RepoName: l.repo.Spec.RepoName, Bundles: []bundle.Entry{entry}})
+		if len(alone.Bundles) == 1 && alone.Bundles[0].Name == b.Name {
+			names = []string{entry.Options}
+		}
+	}
+	for _, name := range names {
+		file := path.Join(b.Dir, name)
+		if info, err := fs.Stat(l.repo.FS, file); err != nil || !info.Mode().IsRegular() || info.Size() > bundle.MaxFileSize {
+			continue
+		}
+		data, _ := fs.ReadFile(l.repo.FS, file) // Discovery reports what is wrong with it.
+		if docs, _ := manifest.Documents(file, data); len(docs) > 0 {
+			return file, docs[0]
+		}
+	}
+	return "", nil
+}
+
+// lineOf returns the line of a key such as targets[0].helm, or 0.
+func lineOf(node *yaml.Node, key string) (line int) {
+	for _, step := range strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
+		parent := manifest.Resolve(node)
+		node = nil
+		if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
+			node, line = parent.Content[i], parent.Content[i].Line
+		} else if parent.Kind == yaml.MappingNode {
+			pairs, _ := manifest.Pairs("", parent)
+			for _, pair := range pairs {
+				if strings.EqualFold(pair.Key.Value, step) {
+					node, line = pair.Value, pair.Key.Line
+				}
+			}
+		}
+		if node == nil {
+			return 0
+		}
+	}
+	return line
+}

@@ -1,0 +1,181 @@
+// Package offline renders a repository on disk as a worker would, with no
+// server and no cluster. Only chart downloads use the network.
+package offline
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/redact"
+)
+
+// Options say which repository to read, and as which GitRepo.
+type Options struct {
+	// Dir is the repository's root.
+	Dir string
+	// RepoName is NAME or NAMESPACE/NAME. The default is Dir's base name.
+	RepoName string
+	// Paths replace the GitRepo's paths and bundles.
+	Paths []string
+	// ConfigDir is a configuration folder, if any.
+	ConfigDir string
+	// Cluster names a Cluster in ConfigDir, as NAME or NAMESPACE/NAME.
+	Cluster string
+	// CacheDir holds downloads. The default is under the user's cache folder.
+	CacheDir string
+	// RenderTimeout limits one rendering. The default is a minute.
+	RenderTimeout time.Duration
+}
+
+// Repository is an opened repository. It is not for concurrent use.
+type Repository struct {
+	FS   fs.FS
+	Spec bundle.Spec
+	Scan bundle.Scan
+	// Repo is the configuration's GitRepo of this name, or else one with no settings.
+	Repo *config.Repo
+	// Cluster is the one that Options named, if any.
+	Cluster *Cluster
+	// Warnings are about the Options.
+	Warnings []string
+
+	root       *os.Root
+	config     *config.Snapshot
+	configured bool // whether Repo is from config
+	secrets    redact.Redactor
+	renderer
+}
+
+// Open finds the bundles. The caller must Close the result, and the program's
+// main must call sandbox.Serve.
+func Open(o Options) (*Repository, error) {
+	dir, err := filepath.Abs(o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	r := &Repository{}
+	if err := r.configure(o, cmp.Or(o.RepoName, filepath.Base(dir))); err != nil {
+		return nil, err
+	}
+	if r.root, err = os.OpenRoot(dir); err != nil {
+		return nil, err
+	}
+	r.Spec = bundle.Spec{RepoName: r.Repo.Name, Paths: o.Paths}
+	if len(o.Paths) == 0 {
+		r.Spec.Paths = r.Repo.Spec.Paths
+		for _, entry := range r.Repo.Spec.Bundles {
+			r.Spec.Bundles = append(r.Spec.Bundles, bundle.Entry(entry))
+		}
+	}
+	r.FS = r.root.FS()
+	r.Scan = bundle.Discover(r.FS, r.Spec)
+	r.renderer = newRenderer(o)
+	return r, nil
+}
+
+// Close ends what rendering started.
+func (r *Repository) Close() {
+	r.close()
+	_ = r.root.Close() // It was only read.
+}
+
+func (r *Repository) configure(o Options, repoName string) error {
+	r.Repo = &config.Repo{GitRepo: &v1alpha1.GitRepo{ObjectMeta: metav1.ObjectMeta{Name: repoName, Namespace: metav1.NamespaceDefault}}}
+	if o.ConfigDir == "" {
+		if o.Cluster != "" {
+			return errors.New("--cluster needs --config; to make up a cluster, use --cluster-name")
+		}
+		return nil
+	}
+	folder, err := config.OpenFolder(o.ConfigDir)
+	if err != nil {
+		return err
+	}
+	r.config = folder.Current()
+	r.secrets.Set(r.config.SecretValues())
+
+	repos, clusters := named(r.config.RepoNames(), repoName), named(r.config.ClusterNames(), o.Cluster)
+	if o.Cluster != "" {
+		if len(clusters) == 0 {
+			return fmt.Errorf("%s has no Cluster %q; it has %s", o.ConfigDir, o.Cluster, list(r.config.ClusterNames()))
+		}
+		if len(repos) > 0 {
+			if len(beside(repos, clusters)) == 0 {
+				return fmt.Errorf("the GitRepo %s cannot reach the Cluster %s, which is in another namespace", repos[0], clusters[0])
+			}
+			repos, clusters = beside(repos, clusters), beside(clusters, repos)
+		}
+		if len(clusters) > 1 {
+			return fmt.Errorf("--cluster %s is ambiguous: choose from %s", o.Cluster, list(clusters))
+		}
+		r.Cluster = r.clusterOf(r.config.Cluster(clusters[0]))
+	}
+	switch {
+	case len(repos) > 1:
+		return fmt.Errorf("--repo-name %s is ambiguous: choose from %s", repoName, list(repos))
+	case len(repos) == 0:
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s has no GitRepo %q, so none of its settings apply; --repo-name may be one of: %s",
+			o.ConfigDir, repoName, list(r.config.RepoNames())))
+	default:
+		r.Repo, r.configured = r.config.Repo(repos[0]), true
+		if r.Cluster != nil && !r.targets(r.Cluster) {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the GitRepo %s does not target the Cluster %s", repos[0], clusters[0]))
+		}
+	}
+	return nil
+}
+
+func named(names []model.Name, wanted string) (found []model.Name) {
+	for _, name := range names {
+		if name.Name == wanted || name.String() == wanted {
+			found = append(found, name)
+		}
+	}
+	return found
+}
+
+// beside returns the names that share a namespace with one of the others.
+func beside(names, others []model.Name) (found []model.Name) {
+	for _, name := range names {
+		for _, other := range others {
+			if name.Namespace == other.Namespace {
+				found = append(found, name)
+			}
+		}
+	}
+	return found
+}
+
+func list(names []model.Name) string {
+	const limit = 10
+	var shown []string
+	for _, name := range names[:min(len(names), limit)] {
+		shown = append(shown, name.String())
+	}
+	if len(names) > limit {
+		shown = append(shown, fmt.Sprintf("and %d more", len(names)-limit))
+	}
+	return cmp.Or(strings.Join(shown, ", "), "none")
+}
+
+// ScanErrors returns those of the scan's errors that are not a bundle's too.
+func (r *Repository) ScanErrors() []bundle.Problem {
+	return slices.DeleteFunc(slices.Clone(r.Scan.Errors), func(p bundle.Problem) bool {
+		return slices.ContainsFunc(r.Scan.Bundles, func(b bundle.Bundle) bool {
+			return len(b.Errors) > 0 && b.Errors[0].File == p.File && b.Errors[0].Line == p.Line && p.File != ""
+		})
+	})
+}
