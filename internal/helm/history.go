@@ -73,6 +73,9 @@ func secretName(r *release.Release) string {
 	return fmt.Sprintf("sh.helm.release.v1.%s.v%d", r.Name, r.Version)
 }
 
+// maxStoredFiles spares the seconds it takes to compress files that are unlikely to fit a Secret.
+const maxStoredFiles = 4 << 20
+
 // save creates or updates a revision.
 func (h *history) save(ctx context.Context, r *release.Release) error {
 	store, key := h.driver(ctx), secretName(r)
@@ -82,9 +85,16 @@ func (h *history) save(ctx context.Context, r *release.Release) error {
 		}
 		return h.session.InNamespace(ctx, h.name.Namespace, func() error { return store.Create(key, r) })
 	}
+	// Helm reads and rolls back a revision without its chart's sources, of which crds/ can be huge.
+	size := 0
+	for _, file := range r.Chart.Files {
+		size += len(file.Data)
+	}
+	if size > maxStoredFiles {
+		r.Chart.Files = nil
+	}
 	err := write()
 	if tooLarge(err) {
-		// Helm reads and rolls back a revision without its chart's sources, of which crds/ can be huge.
 		r.Chart.Files, r.Chart.Templates, r.Chart.Schema = nil, nil, nil
 		err = write()
 	}

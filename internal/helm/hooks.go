@@ -121,11 +121,15 @@ func (r *Release) runHook(ctx context.Context, hook *release.Hook, run string, p
 	if err != nil {
 		return nil, err
 	}
-	ref := apply.RefOf(created)
+	return created, r.awaitHook(ctx, apply.RefOf(created), p)
+}
+
+// awaitHook waits for a Job or a Pod to end. Other kinds are done once they exist.
+func (r *Release) awaitHook(ctx context.Context, ref model.Ref, p patience) error {
 	if !ref.Is("batch", "Job") && !ref.Is("", "Pod") {
-		return created, nil
+		return nil
 	}
-	return created, apply.Poll(ctx, p.timeout, func() (string, error) {
+	return apply.Poll(ctx, p.timeout, func() (string, error) {
 		live, err := apply.Get(ctx, r.session.Client, ref)
 		if live == nil {
 			return "", err // a Job may delete itself when it ends

@@ -71,8 +71,8 @@ func (c *cluster) awaitLive(kind, name string) {
 	})
 }
 
-// webChart is apps/web, released as "web", with more keys for its helm block.
-func webChart(options string) files {
+// releaseOfWeb is apps/web, released as "web", with more keys for its helm block.
+func releaseOfWeb(options string) files {
 	f := chart("apps/web")
 	f["apps/web/fleet.yaml"] = "helm: {releaseName: web, " + options + "}\n"
 	return f
@@ -94,7 +94,7 @@ func TestHelmCLIReadsAndRollsBackOurReleases(t *testing.T) {
 		"apps/web/templates/more.yaml": configMap("more", "1") + "  {{ if eq .Values.value `v3` }}extra: x{{ end }}\n",
 	})
 	for i := 1; i <= 4; i++ {
-		e.AwaitReady("shop", e.Push(webChart(fmt.Sprintf("maxHistory: 3, values: {value: v%d}", i))))
+		e.AwaitReady("shop", e.Push(releaseOfWeb(fmt.Sprintf("maxHistory: 3, values: {value: v%d}", i))))
 	}
 	local.wantHistory("web", "[{2 superseded} {3 superseded} {4 deployed}]")
 	wantText(t, local.helmCLI("get", "all", "web"), "value: v4", "Greetings from web", "kind: ConfigMap", "name: check")
@@ -104,7 +104,7 @@ func TestHelmCLIReadsAndRollsBackOurReleases(t *testing.T) {
 	wantText(t, e.AwaitState("shop", "Drifted", e.Repo.Head()).Message, "revision 4")
 	local.WantValue("web", "v3")
 
-	e.AwaitReady("shop", e.Push(webChart("values: {value: v5}")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("values: {value: v5}")))
 	local.WantValue("web", "v5")
 	wantSame(t, "what the rollback brought back", local.liveField("ConfigMap", "more", "data"), `{"value":"1"}`)
 	local.wantHistory("web", "[{5 superseded} {6 deployed}]")
@@ -119,7 +119,7 @@ func TestHooksRunInOrderAndObeyTheirDeletePolicies(t *testing.T) {
 		hook("b", "pre-install", 2, "helm.sh/hook-delete-policy: hook-succeeded") + hook("z", "pre-install,pre-upgrade", -1, "") +
 		hook("post", "post-install", 0, "") + hook("bye", "pre-delete", 0, heldByKubelet) + hook("gone", "post-delete", 0, "") +
 		hook("gate", "pre-upgrade", 0, "helm.sh/hook-delete-policy: hook-failed, "+outcomeValue)})
-	e.AwaitReady("shop", e.Push(webChart("")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("")))
 	// Each hook's name is read before it is created, and for as long as it runs.
 	var order []string
 	for _, r := range local.Proxy.Requests() {
@@ -132,14 +132,14 @@ func TestHooksRunInOrderAndObeyTheirDeletePolicies(t *testing.T) {
 	wantSame(t, "b is left", local.liveObject("Job", "b") != nil, false)
 	a, z := local.liveUID("Job", "a"), local.liveUID("Job", "z")
 
-	e.Push(webChart("values: {value: new, outcome: failed}"))
+	e.Push(releaseOfWeb("values: {value: new, outcome: failed}"))
 	e.StaysFailed("shop", "pre-upgrade hook", "gate", "stand-in kubelet")
 	local.WantValue("web", "chart-default")
 	e.AwaitStatus("shop", "the failed hook to be gone between retries", func(s repoStatus) bool {
 		return s.State == "Failed" && local.liveObject("Job", "gate") == nil
 	})
 
-	e.AwaitReady("shop", e.Push(webChart("maxHistory: 9, values: {value: new}")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("maxHistory: 9, values: {value: new}")))
 	local.wantHistory("web", "[{1 superseded} {2 failed} {3 deployed}]")
 	wantSame(t, "the install hook", local.liveUID("Job", "a"), a)
 	wantSame(t, "the upgrade hook ran again", local.liveUID("Job", "z") != z, true)
@@ -158,7 +158,7 @@ func TestFixOvertakesAHookThatCannotStart(t *testing.T) {
 	e, local := newEmptyShop(t)
 	stuck := strings.Replace(jobYAML("migrate", "job:1", "helm.sh/hook: pre-install, "+heldByKubelet), "\nspec:\n", "\nspec:\n  suspend: true\n", 1)
 	e.Repo.Write(files{"apps/web/templates/hook.yaml": stuck})
-	e.Push(webChart(""))
+	e.Push(releaseOfWeb(""))
 	local.awaitLive("Job", "migrate")
 	e.Eventually(func() error {
 		reads := 0
@@ -180,7 +180,7 @@ func TestRetriesKeepTheRandomValuesOfTheFirstTry(t *testing.T) {
 	e, local := newEmptyShop(t)
 	e.Repo.Write(files{"apps/web/templates/o.yaml": configMap("random", "{{ randAlphaNum 16 }}") +
 		jobYAML("check", "job:1", "helm.sh/hook: post-install, "+failedByKubelet)})
-	e.Push(webChart(""))
+	e.Push(releaseOfWeb(""))
 	e.AwaitFailed("shop", "post-install hook")
 	untouched := local.Untouched("random")
 	e.StaysFailed("shop", "post-install hook")
@@ -198,7 +198,7 @@ func TestReleaseRecoversFromAKilledWorker(t *testing.T) {
 	var uid string
 	for i, step := range []string{"install", "upgrade"} {
 		writes := newGate(local.Proxy, writeOf("/configmaps/web"))
-		commit := e.Push(webChart("values: {value: " + step + "}"))
+		commit := e.Push(releaseOfWeb("values: {value: " + step + "}"))
 		e.Await(writes.Reached, "the "+step)
 		local.wantReleases(fmt.Sprintf("web %d pending-%s", i+1, step))
 		if uid == "" {
@@ -234,16 +234,16 @@ func TestAtomicUndoesAFailedChangeAlsoAfterACrash(t *testing.T) {
 			return s.Commit == e.Repo.Head() && failedWith(s, []string{"was undone"}) && local.Value("web") == value
 		})
 	}
-	e.Push(webChart("atomic: true, values: {value: bad, outcome: failed}"))
+	e.Push(releaseOfWeb("atomic: true, values: {value: bad, outcome: failed}"))
 	undone(absent)
-	e.AwaitReady("shop", e.Push(webChart("atomic: true, values: {value: good}")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("atomic: true, values: {value: good}")))
 	uid := local.liveUID("Deployment", "web")
 
-	e.Push(webChart("atomic: true, values: {value: bad, outcome: failed}"))
+	e.Push(releaseOfWeb("atomic: true, values: {value: bad, outcome: failed}"))
 	undone("good")
-	e.AwaitReady("shop", e.Push(webChart("atomic: true, values: {value: better}")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("atomic: true, values: {value: better}")))
 
-	e.Push(webChart("atomic: true, timeoutSeconds: 3, values: {value: slow, outcome: unready}"))
+	e.Push(releaseOfWeb("atomic: true, timeoutSeconds: 3, values: {value: slow, outcome: unready}"))
 	local.AwaitValue("web", "slow")
 	e.Worker.Kill()
 	e.StartWorker(flags...)
@@ -254,11 +254,11 @@ func TestAtomicUndoesAFailedChangeAlsoAfterACrash(t *testing.T) {
 func TestTimeoutAndWaitForJobsHoldBackPostHooks(t *testing.T) {
 	e, local := newEmptyShop(t)
 	e.Repo.Write(files{"apps/web/templates/o.yaml": jobYAML("slow", "job:1", heldByKubelet) + jobYAML("post", "job:1", "helm.sh/hook: post-install")})
-	e.Push(webChart("timeoutSeconds: 1, waitForJobs: true"))
+	e.Push(releaseOfWeb("timeoutSeconds: 1, waitForJobs: true"))
 	e.AwaitFailed("shop", "timed out after 1s", "slow")
 	wantSame(t, "the hook ran", local.liveObject("Job", "post") != nil, false)
 
-	e.Push(webChart("timeoutSeconds: 1"))
+	e.Push(releaseOfWeb("timeoutSeconds: 1"))
 	e.AwaitFailed("shop", "not ready within 1s", "slow")
 	local.liveUID("Job", "post")
 	e.AwaitReady("shop", e.Push(files{"apps/web/templates/o.yaml": jobYAML("slow", "job:1", "")}))
@@ -267,7 +267,7 @@ func TestTimeoutAndWaitForJobsHoldBackPostHooks(t *testing.T) {
 func TestChartThatRefusesUpgradesStaysInstalled(t *testing.T) {
 	e, local := newEmptyShop(t, "--drift-interval", "1s")
 	e.Repo.Write(files{"apps/web/templates/o.yaml": `{{ if .Release.IsUpgrade }}{{ fail "give the old password" }}{{ end }}`})
-	e.AwaitReady("shop", e.Push(webChart("")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("")))
 	local.mergePatch("ConfigMap", "web", "person", `{"data":{"value":"edited"}}`)
 	e.AwaitState("shop", "Drifted", e.Repo.Head())
 }
@@ -278,7 +278,7 @@ func TestReleaseChangesNameFormFolderAndNamespaceWithoutLosingObjects(t *testing
 	templates := files{"apps/web/templates/o.yaml": fixed + configMap("random", "{{ randAlphaNum 16 }}") +
 		jobYAML("wipe", "job:1", "helm.sh/hook: pre-delete")}
 	e.Repo.Write(templates)
-	e.AwaitReady("shop", e.Push(webChart("")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("")))
 	uid, random := local.liveUID("ConfigMap", "fixed"), local.Value("random")
 	check := func(releases ...string) {
 		t.Helper()
@@ -307,7 +307,7 @@ func TestReleaseChangesNameFormFolderAndNamespaceWithoutLosingObjects(t *testing
 
 	e.Repo.Git("rm", "-rq", "apps/web")
 	e.Repo.Write(templates)
-	e.Repo.Commit(webChart(""))
+	e.Repo.Commit(releaseOfWeb(""))
 	check("web 1 deployed")
 
 	other := *local
@@ -335,7 +335,7 @@ func TestKeepResourcesOutlivesARenameAndARemoval(t *testing.T) {
 
 func TestSecondBundleNamingAReleaseFailsAndItsRemovalLeavesTheFirst(t *testing.T) {
 	e, local := newEmptyShop(t)
-	e.AwaitReady("shop", e.Push(webChart("")))
+	e.AwaitReady("shop", e.Push(releaseOfWeb("")))
 	e.Repo.Write(chart("apps/rival"))
 	e.Push(files{"apps/rival/fleet.yaml": "helm: {releaseName: web}\n", "apps/rival/templates/configmap.yaml": configMap("rival", "1")})
 	e.StaysFailed("shop", "shop-apps-rival", "Helm release", "shop-apps-web")

@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -326,14 +328,25 @@ func TestTenMegabytesOfCRDsDeploy(t *testing.T) {
 		}
 		return all.String()
 	}
-	e.Repo.Write(chart("apps/chart"))
-	commit := e.Repo.Commit(files{"apps/plain/crds.yaml": bulk("plain.example.com"), "apps/chart/crds/all.yaml": bulk("chart.example.com")})
+	commit := e.Repo.Commit(files{"apps/plain/crds.yaml": bulk("plain.example.com")})
 	e.Start()
 	e.AwaitReady("shop", commit)
+	e.Repo.Write(chart("apps/chart"))
+	e.AwaitReady("shop", e.Push(files{"apps/chart/crds/all.yaml": bulk("chart.example.com")}))
 	for _, group := range []string{"plain", "chart"} {
 		local.liveUID("CustomResourceDefinition", fmt.Sprintf("big%ds.%s.example.com", count-1, group))
 	}
 	local.wantReleases("shop-apps-chart 1 deployed")
+}
+
+func TestChartWhoseFilesOverflowASecretIsStoredWithoutThem(t *testing.T) {
+	e, local := newEmptyShop(t)
+	noise := make([]byte, 1<<20)
+	_, err := rand.NewChaCha8([32]byte{}).Read(noise)
+	must(t, err)
+	e.Repo.Write(files{"apps/web/files/noise.txt": hex.EncodeToString(noise)})
+	e.AwaitReady("shop", e.Push(releaseOfWeb("")))
+	wantText(t, local.helmCLI("get", "manifest", "web"), "chart-default")
 }
 
 func TestChartSeesEachClustersOwnCapabilities(t *testing.T) {
