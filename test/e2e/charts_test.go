@@ -122,7 +122,8 @@ func TestS3BadCommitStaysFailedUntilItIsFixed(t *testing.T) {
 		{"chart web has no version 9.9.9 (newest: 1.4.2)", func() { e.Push(atVersion("9.9.9")) }, func() { commit = e.Push(atVersion("1.4.2")) }},
 		{"no-such-path", func() { setSpec("paths: [no-such-path]") }, func() { setSpec("{}") }},
 		{"no-such-branch", func() { setSpec("branch: no-such-branch") }, func() { setSpec("{}") }},
-		{"refused the credentials", func() { setPassword("not-the-password"); commit = e.Push(nil) }, func() { setPassword(gitea.Password) }},
+		// A push could overtake the Secret's reload; a change to the GitRepo cannot.
+		{"refused the credentials", func() { setPassword("not-the-password"); setSpec("forceSyncGeneration: 1") }, func() { setPassword(gitea.Password) }},
 	} {
 		t.Logf("fault: %s", fault.cause)
 		fault.commit()
