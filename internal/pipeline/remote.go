@@ -1,24 +1,106 @@
 package pipeline
 
 import (
-	"errors"
+	"fmt"
+	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/source"
 )
 
+// Where Fleet and Rancher keep what all GitRepos share.
+const (
+	fleetNamespace   = "cattle-fleet-system"
+	rancherNamespace = "cattle-system"
+	knownHostsMap    = "known-hosts"
+	knownHostsKey    = "known_hosts"
+)
+
+// The keys of a GitHub App's Secret.
+const (
+	appIDKey           = "github_app_id"
+	appInstallationKey = "github_app_installation_id"
+	appPrivateKey      = "github_app_private_key"
+)
+
+// remoteOf goes by the Secret's keys rather than its type, which files often leave out.
 func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
 	secret, err := snapshot.GitSecret(repo)
 	if err != nil {
 		return source.Remote{}, err
 	}
-	if repo.Spec.Revision != "" {
-		return source.Remote{}, errors.New("spec.revision is not supported yet: use spec.branch")
+	remote := source.Remote{
+		URL: strings.TrimSpace(repo.Spec.Repo), Branch: repo.Spec.Branch, Revision: strings.TrimSpace(repo.Spec.Revision),
+		Username: strings.TrimSpace(string(secret.Data[corev1.BasicAuthUsernameKey])),
+		Password: strings.TrimRight(string(secret.Data[corev1.BasicAuthPasswordKey]), "\r\n"),
+		SSHKey:   secret.Data[corev1.SSHAuthPrivateKey], KnownHosts: knownHostsOf(snapshot, repo.Namespace, secret),
+		CABundle: caBundleOf(snapshot, repo), InsecureSkipTLSVerify: repo.Spec.InsecureSkipTLSVerify,
 	}
-	return source.Remote{
-		URL: strings.TrimSpace(repo.Spec.Repo), Branch: repo.Spec.Branch,
-		Username: strings.TrimSpace(string(secret.Data["username"])), Password: strings.TrimRight(string(secret.Data["password"]), "\r\n"),
-		CABundle: repo.Spec.CABundle, InsecureSkipTLSVerify: repo.Spec.InsecureSkipTLSVerify,
-	}, nil
+	if secret.Type != corev1.SecretTypeBasicAuth && secret.Type != corev1.SecretTypeSSHAuth {
+		if remote.App, err = githubAppOf(secret); err != nil {
+			return source.Remote{}, fmt.Errorf("the Secret %s/%s: %w", secret.Namespace, secret.Name, err)
+		}
+	}
+	if repo.Spec.ClientSecretName != "" && remote.Username+remote.Password == "" && len(remote.SSHKey) == 0 && remote.App.ID == 0 {
+		return source.Remote{}, fmt.Errorf("the Secret %s/%s holds no git credentials: give it username and password, %s, or %s, %s and %s",
+			secret.Namespace, secret.Name, corev1.SSHAuthPrivateKey, appIDKey, appInstallationKey, appPrivateKey)
+	}
+	return remote, nil
+}
+
+// githubAppOf returns the zero App for a Secret with none of an app's keys.
+func githubAppOf(secret *corev1.Secret) (source.App, error) {
+	app := source.App{PrivateKey: secret.Data[appPrivateKey]}
+	if len(secret.Data[appIDKey])+len(secret.Data[appInstallationKey])+len(app.PrivateKey) == 0 {
+		return app, nil
+	}
+	number := func(key string) (int64, error) {
+		n, err := strconv.ParseInt(strings.TrimSpace(string(secret.Data[key])), 10, 64)
+		if err != nil || n <= 0 {
+			return 0, fmt.Errorf("%s is missing or not a positive number", key)
+		}
+		return n, nil
+	}
+	var err error
+	if app.ID, err = number(appIDKey); err != nil {
+		return app, err
+	}
+	if app.InstallationID, err = number(appInstallationKey); err != nil {
+		return app, err
+	}
+	if len(app.PrivateKey) == 0 {
+		return app, fmt.Errorf("%s is missing", appPrivateKey)
+	}
+	return app, nil
+}
+
+// knownHostsOf takes the first list that it finds. Merging them would keep
+// trusting a key that the nearer list has replaced.
+func knownHostsOf(snapshot *config.Snapshot, namespace string, secret *corev1.Secret) []byte {
+	if own := secret.Data[knownHostsKey]; strings.TrimSpace(string(own)) != "" {
+		return own
+	}
+	for _, namespace := range []string{namespace, fleetNamespace} {
+		if shared, err := snapshot.ConfigMap(namespace, knownHostsMap); err == nil && strings.TrimSpace(shared.Data[knownHostsKey]) != "" {
+			return []byte(shared.Data[knownHostsKey])
+		}
+	}
+	return nil
+}
+
+// caBundleOf falls back on the authorities that Rancher was given.
+func caBundleOf(snapshot *config.Snapshot, repo *config.Repo) []byte {
+	if len(repo.Spec.CABundle) > 0 {
+		return repo.Spec.CABundle
+	}
+	var bundle []byte
+	for _, at := range []struct{ name, key string }{{"tls-ca", "cacerts.pem"}, {"tls-ca-additional", "ca-additional.pem"}} {
+		if secret, err := snapshot.Secret(rancherNamespace, at.name); err == nil && len(secret.Data[at.key]) > 0 {
+			bundle = append(append(bundle, secret.Data[at.key]...), '\n')
+		}
+	}
+	return bundle
 }

@@ -144,8 +144,11 @@ func (b *builder) publish(ctx context.Context, id snapshotID, ref string) error 
 			return err
 		}
 		stored, err := r.readStored()
-		if err != nil {
+		if err != nil && b.previous != nil {
 			return b.previous.fail(damaged(err))
+		}
+		if err != nil {
+			return damaged(err)
 		}
 		if err := b.store(r, stored); err != nil {
 			return err
@@ -156,6 +159,20 @@ func (b *builder) publish(ctx context.Context, id snapshotID, ref string) error 
 		return err
 	}
 	return b.cache.publish(b.file, name)
+}
+
+// publishAlone is publish for a builder that holds many commits: it copies out one.
+func (b *builder) publishAlone(ctx context.Context, id snapshotID, ref string) error {
+	if err := b.flush(); err != nil {
+		return err
+	}
+	alone, err := newBuilder(b.cache, b.trees, nil)
+	if err != nil {
+		return err
+	}
+	defer alone.close()
+	alone.records = b.records
+	return alone.publish(ctx, id, ref)
 }
 
 // overBase returns the objects that the previous snapshot's base lacks, if a

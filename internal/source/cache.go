@@ -103,6 +103,10 @@ func (c *diskCache) nearest(repo, ref string) (snapshotID, bool) {
 	return files[max(0, slices.IndexFunc(files, func(f cacheFile) bool { return f.ref == tag }))].id, true
 }
 
+func (c *diskCache) has(id snapshotID) bool {
+	return slices.ContainsFunc(c.files(id.repo), func(f cacheFile) bool { return f.id == id })
+}
+
 // open fails if the commit is not cached, or not soundly.
 func (c *diskCache) open(id snapshotID) (*snapshot, error) {
 	files := c.files(id.repo)

@@ -51,8 +51,6 @@ func (g *Git) joinDownload(repo *repository, tip Tip, id snapshotID) (*flight[st
 	return f, err
 }
 
-// fetch asks for the difference from a cached commit, and for everything if
-// there is none or that goes wrong.
 func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotID) error {
 	defer g.cache.pin(id)()
 	if snap, err := g.cache.open(id); err == nil {
@@ -68,23 +66,11 @@ func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotI
 		}
 	}
 	job := transfer{git: g, repo: repo, listing: l, tip: tip, id: id}
-
-	if nearest, ok := g.cache.nearest(repo.key, tip.Ref); ok {
-		defer g.cache.pin(nearest)()
-		if previous, err := g.cache.open(nearest); err == nil {
-			defer previous.close()
-			err := job.run(ctx, previous)
-			var unavailable *UnavailableError
-			var limit *limitError
-			switch {
-			case previous.damage() != nil:
-				g.cache.discard(previous)
-			case err == nil, ctx.Err() != nil, errors.As(err, &unavailable), errors.As(err, &limit):
-				return err
-			}
-		}
+	err = job.ask(ctx)
+	if err != nil && tip.pinned() && ctx.Err() == nil && mayHaveMoved(err) {
+		return job.afterRefusal(ctx, err)
 	}
-	return job.run(ctx, nil)
+	return err
 }
 
 // A transfer turns one request for a pack into a snapshot.
@@ -96,12 +82,46 @@ type transfer struct {
 	id      snapshotID
 }
 
+// ask requests the difference from a cached commit, and everything if there is
+// none or that goes wrong.
+func (t transfer) ask(ctx context.Context) error {
+	cache := t.git.cache
+	if nearest, ok := cache.nearest(t.repo.key, t.tip.Ref); ok {
+		defer cache.pin(nearest)()
+		if previous, err := cache.open(nearest); err == nil {
+			defer previous.close()
+			err := t.run(ctx, previous)
+			var unavailable *UnavailableError
+			var limit *limitError
+			switch {
+			case previous.damage() != nil:
+				cache.discard(previous)
+			case err == nil, ctx.Err() != nil, errors.As(err, &unavailable), errors.As(err, &limit):
+				return err
+			}
+		}
+	}
+	return t.run(ctx, nil)
+}
+
 // run builds on previous, which may be nil.
 func (t transfer) run(ctx context.Context, previous *snapshot) error {
-	req, err := t.request(previous)
+	req, err := t.request([]plumbing.Hash{plumbing.NewHash(t.tip.Object)}, 1, previous)
 	if err != nil {
 		return err
 	}
+	b, err := newBuilder(t.git.cache, t.git.trees, previous)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	if err := t.receive(ctx, req, b); err != nil {
+		return err
+	}
+	return b.publish(ctx, t.id, t.tip.Ref)
+}
+
+func (t transfer) receive(ctx context.Context, req *packp.UploadPackRequest, into *builder) error {
 	body, err := t.repo.uploadPack(ctx, t.listing.url, req)
 	if err != nil {
 		return err
@@ -117,21 +137,16 @@ func (t transfer) run(ctx context.Context, previous *snapshot) error {
 	if req.Capabilities.Supports(capability.Sideband64k) {
 		pack = sideband.NewDemuxer(sideband.Sideband64k, response)
 	}
-
-	b, err := newBuilder(t.git.cache, t.git.trees, previous)
-	if err != nil {
-		return err
-	}
-	defer b.close()
-	if err := unpack(ctx, pack, b); err != nil {
+	if err := unpack(ctx, pack, into); err != nil {
 		return body.explain(err)
 	}
-	return b.publish(ctx, t.id, t.tip.Ref)
+	return nil
 }
 
-func (t transfer) request(previous *snapshot) (*packp.UploadPackRequest, error) {
+// request asks for depth commits from each of wants, or all of them if depth is 0.
+func (t transfer) request(wants []plumbing.Hash, depth int, previous *snapshot) (*packp.UploadPackRequest, error) {
 	req := packp.NewUploadPackRequest()
-	req.Wants = []plumbing.Hash{plumbing.NewHash(t.tip.Object)}
+	req.Wants = wants
 
 	offered := t.listing.capabilities
 	// Azure DevOps answers 400 to a client that takes no form of multi_ack.
@@ -149,7 +164,7 @@ func (t transfer) request(previous *snapshot) (*packp.UploadPackRequest, error) 
 	}
 	// A snapshot has no history, which only a shallow request can explain.
 	if offered.Supports(capability.Shallow) {
-		req.Depth = packp.DepthCommits(1)
+		req.Depth = packp.DepthCommits(depth)
 		if previous != nil {
 			req.Haves = []plumbing.Hash{previous.id.commit}
 			req.Shallows = []plumbing.Hash{previous.id.commit}

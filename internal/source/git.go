@@ -12,7 +12,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -31,6 +33,7 @@ const (
 	listingMemory = 32 << 20
 	treeMemory    = 64 << 20
 	maxClients    = 64
+	maxApps       = 1024
 	maxRefusals   = 1024
 )
 
@@ -44,14 +47,27 @@ type GitOptions struct {
 	MaxBytes     int64
 	ListTimeout  time.Duration
 	FetchTimeout time.Duration
+	// Dial opens every connection: to git servers, GitHub's API and proxies. It
+	// does not see the hosts that a proxy is asked to reach.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Proxy is as in http.Transport. For SSH it is asked about an https URL with
+	// the server's host and port. The default is http.ProxyFromEnvironment.
+	Proxy func(*http.Request) (*url.URL, error)
 }
 
 // Tip is where a ref pointed when the server was asked.
 type Tip struct {
-	Ref    string // full name, such as refs/heads/main
+	Ref    string // full name, such as refs/heads/main; equal to Commit if that was asked for by its id
 	Commit string // peeled
 	Object string // what the ref points at, before peeling
 }
+
+func commitTip(id plumbing.Hash) Tip {
+	return Tip{Ref: id.String(), Commit: id.String(), Object: id.String()}
+}
+
+// pinned reports whether no other commit will do.
+func (t Tip) pinned() bool { return t.Ref == t.Commit }
 
 // Checkout is one commit. FS is valid only inside the function given to Read.
 type Checkout struct {
@@ -61,7 +77,8 @@ type Checkout struct {
 	Author  string    // the author's name
 	Time    time.Time // when it was committed
 	// FS implements fs.ReadDirFS, fs.ReadFileFS, fs.StatFS and fs.ReadLinkFS,
-	// and is safe for concurrent use.
+	// and is safe for concurrent use. It downloads a submodule when it is first
+	// entered; one that cannot be read is an error, never an empty folder.
 	FS fs.FS
 }
 
@@ -72,8 +89,9 @@ type Git struct {
 	trees *lru[plumbing.Hash, *tree]
 
 	clients  *lru[string, *http.Client]
+	apps     *lru[string, *appTokens]
 	listings *lru[string, *flight[*listing]]
-	refusals *lru[snapshotID, error] // commits known to be over a limit
+	refusals *lru[snapshotID, error] // commits known to be over a limit, or absent from a history
 
 	mu        sync.Mutex // guards downloads, and the start of every flight
 	downloads map[snapshotID]*flight[struct{}]
@@ -90,6 +108,12 @@ func NewGit(opts GitOptions) (*Git, error) {
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
 	opts.ListTimeout = cmp.Or(opts.ListTimeout, DefaultListTimeout)
 	opts.FetchTimeout = cmp.Or(opts.FetchTimeout, DefaultFetchTimeout)
+	if opts.Dial == nil {
+		opts.Dial = new(net.Dialer).DialContext
+	}
+	if opts.Proxy == nil {
+		opts.Proxy = http.ProxyFromEnvironment
+	}
 	cache, err := newDiskCache(opts.Dir, opts.MaxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("open the git cache: %w", err)
@@ -100,6 +124,7 @@ func NewGit(opts GitOptions) (*Git, error) {
 		cache:     cache,
 		trees:     newLRU[plumbing.Hash, *tree](treeMemory),
 		clients:   newLRU[string, *http.Client](maxClients),
+		apps:      newLRU[string, *appTokens](maxApps),
 		listings:  newLRU[string, *flight[*listing]](listingMemory),
 		refusals:  newLRU[snapshotID, error](maxRefusals),
 		downloads: map[snapshotID]*flight[struct{}]{},
@@ -117,7 +142,8 @@ func (g *Git) Close() {
 	g.running.Wait()
 }
 
-// Resolve asks the server where the remote's branch points. Callers with the
+// Resolve asks the server where the remote's revision or branch points. A commit
+// id is taken on trust until it is read. Callers with the
 // same URL and credentials share a listing, running, finished or failed, that
 // began at or after notBefore, and never an older one.
 func (g *Git) Resolve(ctx context.Context, r Remote, notBefore time.Time) (Tip, error) {
@@ -125,7 +151,7 @@ func (g *Git) Resolve(ctx context.Context, r Remote, notBefore time.Time) (Tip, 
 	if err != nil {
 		return Tip{}, err
 	}
-	return g.resolve(ctx, repo, r.Branch, notBefore)
+	return g.resolve(ctx, repo, r, notBefore)
 }
 
 // Read calls use with the tip's commit, downloading it unless it is cached;
@@ -156,10 +182,13 @@ func (g *Git) Read(ctx context.Context, r Remote, tip Tip, use func(Checkout) er
 			return err
 		case errors.Is(err, errDamaged):
 			continue
-		case !mayHaveMoved(err) || ctx.Err() != nil:
+		case tip.pinned() || !mayHaveMoved(err) || ctx.Err() != nil:
 			return err
 		}
-		current, listErr := g.resolve(ctx, repo, cmp.Or(tip.Ref, r.Branch), time.Now())
+		if tip.Ref != "" {
+			r.Branch, r.Revision = tip.Ref, ""
+		}
+		current, listErr := g.resolve(ctx, repo, r, time.Now())
 		if listErr != nil {
 			return listErr
 		}
@@ -173,29 +202,56 @@ func (g *Git) Read(ctx context.Context, r Remote, tip Tip, use func(Checkout) er
 
 // readOnce reports whether use ran on sound data, so that err is its verdict.
 func (g *Git) readOnce(ctx context.Context, repo *repository, tip Tip, use func(Checkout) error) (used bool, err error) {
-	id := snapshotID{repo: repo.key, commit: plumbing.NewHash(tip.Commit)}
-	defer g.cache.pin(id)()
-
-	snap, err := g.cache.open(id)
+	root, err := g.mount(ctx, repo, tip)
 	if err != nil {
-		if err := g.download(ctx, repo, tip, id); err != nil {
-			return false, err
-		}
-		if snap, err = g.cache.open(id); err != nil {
-			return false, err
-		}
+		return false, err
 	}
-	defer snap.close()
-
-	checkout, err := newCheckout(snap, g.trees)
+	modules := &submodules{git: g, ctx: ctx, mounts: []*mount{root}, entered: map[node]func() (node, error){}}
+	defer func() {
+		if damage := modules.close(); damage != nil {
+			used, err = false, damage
+		}
+	}()
+	checkout, err := newCheckout(root, modules)
 	if err == nil {
 		err = use(checkout)
 	}
-	if damage := snap.damage(); damage != nil {
-		g.cache.discard(snap)
-		return false, damage
-	}
 	return true, err
+}
+
+// A mount is a commit that is open for reading, and safe from eviction.
+type mount struct {
+	repo  *repository
+	snap  *snapshot
+	unpin func()
+	depth int // how many submodules down it is
+}
+
+func (g *Git) mount(ctx context.Context, repo *repository, tip Tip) (*mount, error) {
+	id := snapshotID{repo: repo.key, commit: plumbing.NewHash(tip.Commit)}
+	unpin := g.cache.pin(id)
+	snap, err := g.cache.open(id)
+	if err != nil {
+		if err = g.download(ctx, repo, tip, id); err == nil {
+			snap, err = g.cache.open(id)
+		}
+	}
+	if err != nil {
+		unpin()
+		return nil, err
+	}
+	return &mount{repo: repo, snap: snap, unpin: unpin}, nil
+}
+
+// unmount returns the damage that reading met, having dropped it from the cache.
+func (g *Git) unmount(m *mount) error {
+	damage := m.snap.damage()
+	if damage != nil {
+		g.cache.discard(m.snap)
+	}
+	m.snap.close()
+	m.unpin()
+	return damage
 }
 
 // mayHaveMoved reports whether a failed download could mean that the commit

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -27,7 +26,7 @@ const (
 
 var errRedirect = errors.New("refused a redirect")
 
-func newHTTPClient(r Remote) (*http.Client, error) {
+func (g *Git) newHTTPClient(r Remote) (*http.Client, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: r.InsecureSkipTLSVerify} //nolint:gosec // The GitRepo asked for it.
 	if len(r.CABundle) > 0 {
 		pool, err := x509.SystemCertPool()
@@ -42,8 +41,8 @@ func newHTTPClient(r Remote) (*http.Client, error) {
 	return &http.Client{
 		CheckRedirect: checkRedirect,
 		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+			Proxy:               g.opts.Proxy,
+			DialContext:         g.dial,
 			TLSClientConfig:     config,
 			TLSHandshakeTimeout: 30 * time.Second,
 			ForceAttemptHTTP2:   true,
@@ -72,14 +71,7 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// sameServer reports whether credentials meant for from may go to to.
-func sameServer(from, to *url.URL) bool {
-	upgraded := to.Scheme == "https" && from.Port() == "" && to.Port() == "" && strings.EqualFold(from.Hostname(), to.Hostname())
-	return upgraded || hostPort(from) == hostPort(to)
-}
-
-// advertise lists the refs, and returns the URL that served them.
-func (r *repository) advertise(ctx context.Context) (*packp.AdvRefs, *url.URL, error) {
+func (r *repository) advertiseHTTP(ctx context.Context) (*packp.AdvRefs, *url.URL, error) {
 	target := r.url.JoinPath("info/refs")
 	target.RawQuery = "service=git-upload-pack"
 	body, err := r.request(ctx, target, nil)
@@ -89,36 +81,19 @@ func (r *repository) advertise(ctx context.Context) (*packp.AdvRefs, *url.URL, e
 	defer body.close()
 	body.limit("the list of refs", maxListingBytes)
 
-	final := *body.response.Request.URL
+	final := *body.url
 	path, ok := strings.CutSuffix(final.Path, "/info/refs")
-	if !ok || !strings.HasPrefix(body.response.Header.Get("Content-Type"), "application/x-git-upload-pack-advertisement") {
+	if !ok || !strings.HasPrefix(body.contentType, "application/x-git-upload-pack-advertisement") {
 		return nil, nil, fmt.Errorf("%s did not answer as a git repository: check that it is the clone URL and that the credentials are right, as this may be a sign-in page (the dumb HTTP protocol is not supported)", r)
 	}
 	final.Path, final.RawPath, final.RawQuery, final.User = path, "", "", nil
 
-	// Buffered first, because the decoder takes a cut-off list for a short one.
 	data, err := io.ReadAll(body)
 	if err != nil {
 		return nil, nil, fmt.Errorf("list %s: %w", r, err)
 	}
-	if first, _, _ := bytes.Cut(data[min(len(data), 34):], []byte("\n")); bytes.Contains(first, []byte("object-format=sha256")) {
-		return nil, nil, fmt.Errorf("%s is a SHA-256 repository, which is not supported", r)
-	}
-	refs := packp.NewAdvRefs()
-	if err := refs.Decode(bytes.NewReader(data)); err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
-		return nil, nil, fmt.Errorf("list %s: %w", r, body.explain(err))
-	}
-	return refs, &final, nil
-}
-
-// uploadPack sends the whole negotiation at once. The caller closes the answer.
-func (r *repository) uploadPack(ctx context.Context, base *url.URL, req *packp.UploadPackRequest) (*answer, error) {
-	var message bytes.Buffer
-	if err := errors.Join(req.UploadRequest.Encode(&message), req.UploadHaves.Encode(&message, false)); err != nil {
-		return nil, err
-	}
-	message.WriteString("0009done\n")
-	return r.request(ctx, base.JoinPath("git-upload-pack"), message.Bytes())
+	refs, err := body.decodeRefs(data)
+	return refs, &final, err
 }
 
 // request posts message, or gets target if message is nil.
@@ -140,15 +115,25 @@ func (r *repository) request(ctx context.Context, target *url.URL, message []byt
 		req.Header["Idempotency-Key"] = nil
 	}
 	if r.hasCredentials() && sameServer(r.url, target) {
-		req.SetBasicAuth(r.username, r.password)
+		username, password := r.access.Username, r.access.Password
+		if r.app != nil {
+			username = appUser
+			if password, err = r.app.token(ctx, r); err != nil {
+				return nil, err
+			}
+		}
+		req.SetBasicAuth(username, password)
 	}
 	response, err := r.client.Do(req) //nolint:bodyclose // answer.close does.
 	if err != nil {
 		return nil, r.connectionError(err)
 	}
-	body := &answer{repo: r, response: response}
+	body := &answer{repo: r, body: response.Body, url: response.Request.URL, contentType: response.Header.Get("Content-Type")}
 	if response.StatusCode != http.StatusOK {
 		defer body.close()
+		if r.app != nil && response.StatusCode == http.StatusUnauthorized {
+			r.app.revoked.Store(true)
+		}
 		return nil, r.refusal(response)
 	}
 	return body, nil
@@ -184,10 +169,16 @@ func (r *repository) refusal(response *http.Response) error {
 	denied := code == http.StatusUnauthorized || code == http.StatusForbidden
 	var what string
 	switch {
+	case code == http.StatusProxyAuthRequired:
+		what = "is behind a proxy that wants other credentials: check HTTP_PROXY"
+	case denied && !r.hasCredentials() && len(r.access.SSHKey) > 0:
+		what = "needs a password or token, and an SSH key was given: use the repository's SSH URL"
 	case denied && !r.hasCredentials():
 		what = "needs credentials, and none were given"
 	case denied && !sameServer(r.url, response.Request.URL):
 		what = "redirects to " + hostPort(response.Request.URL) + ", where its credentials are not sent: use the new URL"
+	case denied && r.app != nil:
+		what = "refused the GitHub App's token: check that the installation may read the repository's contents"
 	case denied:
 		what = "refused the credentials: check that the password or token is current and may read the repository"
 	case code == http.StatusNotFound || code == http.StatusGone:
@@ -211,46 +202,3 @@ func retryAfter(header string) time.Duration {
 	}
 	return 0
 }
-
-// answer is a response's body. It remembers why reading failed, because the
-// decoders above it flatten errors to text.
-type answer struct {
-	repo     *repository
-	response *http.Response
-	what     string
-	maxBytes int64
-	read     int64
-	failure  error
-}
-
-func (a *answer) limit(what string, maxBytes int64) { a.what, a.maxBytes = what, maxBytes }
-
-func (a *answer) Read(p []byte) (int, error) {
-	if a.failure != nil {
-		return 0, a.failure
-	}
-	n, err := a.response.Body.Read(p)
-	a.read += int64(n)
-	switch {
-	case a.read > a.maxBytes:
-		a.failure = tooLarge(a.what, a.maxBytes)
-	case err != nil && !errors.Is(err, io.EOF):
-		a.failure = &UnavailableError{Host: a.repo.host, Err: fmt.Errorf("the connection broke: %w", err)}
-	default:
-		return n, err
-	}
-	return 0, a.failure
-}
-
-// explain returns the real cause of an error met while decoding the answer.
-func (a *answer) explain(err error) error {
-	if a.failure != nil {
-		return a.failure
-	}
-	if text := a.repo.redact(err.Error()); text != err.Error() {
-		return errors.New(text)
-	}
-	return err
-}
-
-func (a *answer) close() { _ = a.response.Body.Close() }

@@ -38,7 +38,7 @@ func TestMistakesAreNamedWithoutCredentials(t *testing.T) {
 		{Remote{URL: with("deploy:s3cret/x", repo.URL)}, "malformed"},
 		{Remote{URL: with("127.0.0.1:1/s3cret", repo.URL)}, "malformed"},
 		{Remote{URL: repo.URL + "?token=s3cret"}, "malformed"},
-		{Remote{URL: "ssh://git:s3cret@127.0.0.1/r"}, "must start with https://"},
+		{Remote{URL: "ssh://git:s3cret@127.0.0.1/r"}, "takes no password"},
 		{Remote{URL: "file://" + repo.BareDir}, "must start with https://"},
 		{Remote{URL: repo.BareDir}, "must start with https://"},
 	} {

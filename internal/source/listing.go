@@ -34,12 +34,15 @@ type listing struct {
 
 type refTarget struct{ object, commit plumbing.Hash }
 
-func (g *Git) resolve(ctx context.Context, repo *repository, branch string, notBefore time.Time) (Tip, error) {
+func (g *Git) resolve(ctx context.Context, repo *repository, r Remote, notBefore time.Time) (Tip, error) {
 	l, err := g.list(ctx, repo, notBefore)
 	if err != nil {
 		return Tip{}, err
 	}
-	return l.tip(repo, branch)
+	if r.Revision != "" {
+		return l.revision(repo, r.Revision)
+	}
+	return l.tip(repo, r.Branch)
 }
 
 func (g *Git) list(ctx context.Context, repo *repository, notBefore time.Time) (*listing, error) {
@@ -93,7 +96,7 @@ func newListing(adv *packp.AdvRefs, base *url.URL) *listing {
 		// The server does not say which branch it is. Name one only if certain.
 		l.refs[headRef] = refTarget{*adv.Head, *adv.Head}
 		l.defaultRef = headRef
-		same := slices.DeleteFunc(l.branches(), func(b string) bool { return l.refs[branchPrefix+b].object != *adv.Head })
+		same := slices.DeleteFunc(l.names(branchPrefix), func(b string) bool { return l.refs[branchPrefix+b].object != *adv.Head })
 		if len(same) == 1 {
 			l.defaultRef = branchPrefix + same[0]
 		}
@@ -120,15 +123,15 @@ func (l *listing) tip(repo *repository, branch string) (Tip, error) {
 	case ref == "":
 		return Tip{}, fmt.Errorf("repository %s has no default branch, so name one; %s", repo, l.suggest(""))
 	case isTag:
-		return Tip{}, fmt.Errorf("%s does not exist in %s: %s is a tag, not a branch; %s", ref, repo, branch, l.suggest(branch))
+		return Tip{}, fmt.Errorf("%s does not exist in %s: %s is a tag, not a branch, so give it as the revision; %s", ref, repo, branch, l.suggest(branch))
 	}
 	return Tip{}, fmt.Errorf("%s does not exist in %s; %s", ref, repo, l.suggest(strings.TrimPrefix(ref, branchPrefix)))
 }
 
-func (l *listing) branches() []string {
+func (l *listing) names(prefix string) []string {
 	var names []string
 	for ref := range l.refs {
-		if name, ok := strings.CutPrefix(ref, branchPrefix); ok {
+		if name, ok := strings.CutPrefix(ref, prefix); ok {
 			names = append(names, name)
 		}
 	}
@@ -137,21 +140,25 @@ func (l *listing) branches() []string {
 
 // suggest names a few branches: the default, then those most like wanted.
 func (l *listing) suggest(wanted string) string {
-	names := l.branches()
+	return l.suggestAmong("branches", branchPrefix, wanted)
+}
+
+func (l *listing) suggestAmong(kind, prefix, wanted string) string {
+	names := l.names(prefix)
 	if len(names) == 0 {
-		return "it has no branches"
+		return "it has no " + kind
 	}
 	scores := make(map[string]int, len(names))
 	for _, name := range names {
 		scores[name] = likeness(strings.ToLower(name), strings.ToLower(wanted))
 	}
-	scores[strings.TrimPrefix(l.defaultRef, branchPrefix)] = 2*len(wanted) + 1
+	scores[strings.TrimPrefix(l.defaultRef, prefix)] = 2*len(wanted) + 1
 	slices.SortFunc(names, func(a, b string) int { return cmp.Or(scores[b]-scores[a], cmp.Compare(a, b)) })
 	const shown = 8
 	if len(names) > shown {
-		return fmt.Sprintf("its branches are %s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+		return fmt.Sprintf("its %s are %s and %d more", kind, strings.Join(names[:shown], ", "), len(names)-shown)
 	}
-	return "its branches are " + strings.Join(names, ", ")
+	return fmt.Sprintf("its %s are %s", kind, strings.Join(names, ", "))
 }
 
 // likeness counts the bytes that a and b share at their starts and ends.

@@ -1,26 +1,29 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 )
 
-// Remote names a repository, a branch in it, and how to get in.
+// Remote names a repository, a commit in it, and how to get in.
 type Remote struct {
 	URL string
 	// Branch is a branch's name or a full ref name. Empty means the remote's
 	// default branch.
 	Branch string
-	// Revision is a tag or a commit id. It wins over Branch.
+	// Revision is a full commit id, a tag, or failing that a branch. It wins
+	// over Branch.
 	Revision string
 	// Username and Password replace any credentials in an HTTP(S) URL.
 	Username, Password string
@@ -40,95 +43,109 @@ type App struct {
 	PrivateKey         []byte // PEM
 }
 
-// repository is a checked Remote, without its branch. It prints as its URL,
-// which holds no credentials.
+func (a App) isZero() bool { return a.ID == 0 && a.InstallationID == 0 && len(a.PrivateKey) == 0 }
+
+// repository is a checked Remote. It prints as its URL, which holds no credentials.
 type repository struct {
-	url                *url.URL
-	host               string
-	username, password string
-	client             *http.Client
+	address
+	host string
+	// access is the Remote's credentials and trust, with those of its URL.
+	access Remote
 	// key covers everything that decides what a caller may see.
 	key string
-}
 
-func (r *repository) String() string { return r.url.String() }
-
-var (
-	defaultPorts = map[string]string{"http": "80", "https": "443", "ssh": "22", "git": "9418"}
-	scpLike      = regexp.MustCompile(`^(?:[^/]*@)?([^@:/]+):`)
-)
-
-// Host returns the lower-case host:port that a git URL connects to, for limits
-// per server. It returns "" if the URL names none.
-func Host(rawURL string) string {
-	rawURL = strings.TrimSpace(rawURL)
-	if !strings.Contains(rawURL, "://") {
-		if m := scpLike.FindStringSubmatch(rawURL); m != nil {
-			return strings.ToLower(m[1]) + ":22"
-		}
-		return ""
-	}
-	u, err := parseURL(rawURL)
-	if err != nil {
-		return ""
-	}
-	return hostPort(u)
-}
-
-func hostPort(u *url.URL) string {
-	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
-}
-
-// parseURL never quotes a URL that it refuses: there is no telling which part
-// of a malformed one is the password.
-func parseURL(raw string) (*url.URL, error) {
-	u, err := url.Parse(raw)
-	if err != nil || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "" || strings.Contains(u.EscapedPath(), "@") {
-		return nil, errors.New("the repository URL is malformed: write it as https://host/path, with no query, and percent-encode any @ / ? # or % in the credentials or the path's names")
-	}
-	return u, nil
+	client *http.Client // for HTTP
+	app    *appTokens   // for HTTP; may be nil
+	ssh    *sshDialer   // for SSH
 }
 
 func (g *Git) repository(r Remote) (*repository, error) {
-	raw := strings.TrimSpace(r.URL)
-	scheme, _, _ := strings.Cut(strings.ToLower(raw), "://")
-	if scheme != "http" && scheme != "https" {
-		return nil, errors.New("the repository URL must start with https:// or http://: SSH, local paths and other transports are not supported")
-	}
-	u, err := parseURL(raw)
+	a, err := parseAddress(r.URL)
 	if err != nil {
 		return nil, err
 	}
-	repo := &repository{url: u, host: hostPort(u), username: r.Username, password: r.Password}
-	if r.Password == "" {
-		repo.password, _ = u.User.Password()
-	}
-	if r.Username == "" {
-		repo.username = u.User.Username()
-	}
-	u.User, u.ForceQuery = nil, false
-	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
+	return g.repositoryAt(a, r)
+}
 
-	trust := digest(string(r.CABundle), fmt.Sprint(r.InsecureSkipTLSVerify))
-	repo.key = digest(u.Scheme, repo.host, u.EscapedPath(), repo.username, repo.password, trust)
-	var ok bool
-	if repo.client, ok = g.clients.get(trust); !ok {
-		if repo.client, err = newHTTPClient(r); err != nil {
-			return nil, fmt.Errorf("connect to %s: %w", repo, err)
-		}
-		g.clients.put(trust, repo.client, 1)
+func (g *Git) repositoryAt(a address, access Remote) (*repository, error) {
+	access.URL, access.Branch, access.Revision = "", "", ""
+	repo := &repository{address: a, host: hostPort(a.url), access: access}
+	var err error
+	if a.isSSH() {
+		repo.key = digest("ssh", repo.host, a.url.User.Username(), a.url.Path, string(access.SSHKey), string(access.KnownHosts))
+		repo.ssh, err = g.newSSHDialer(access)
+	} else {
+		err = g.prepareHTTP(repo)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", repo, err)
 	}
 	return repo, nil
 }
 
-func (r *repository) hasCredentials() bool { return r.username != "" || r.password != "" }
+func (g *Git) prepareHTTP(repo *repository) (err error) {
+	access := &repo.access
+	password, _ := repo.user.Password()
+	access.Username, access.Password = cmp.Or(access.Username, repo.user.Username()), cmp.Or(access.Password, password)
+
+	trust := digest(string(access.CABundle), fmt.Sprint(access.InsecureSkipTLSVerify))
+	var ok bool
+	if repo.client, ok = g.clients.get(trust); !ok {
+		if repo.client, err = g.newHTTPClient(*access); err != nil {
+			return err
+		}
+		g.clients.put(trust, repo.client, 1)
+	}
+	username, password := access.Username, access.Password
+	if !access.App.isZero() {
+		if repo.app, err = g.appTokens(repo, trust); err != nil {
+			return err
+		}
+		username, password = "\x00app", repo.app.key
+	}
+	repo.key = digest(repo.url.Scheme, repo.host, repo.url.EscapedPath(), username, password, trust)
+	return nil
+}
+
+func (r *repository) hasCredentials() bool {
+	return r.app != nil || r.access.Username != "" || r.access.Password != ""
+}
+
+// advertise lists the refs, and returns the URL that served them.
+func (r *repository) advertise(ctx context.Context) (*packp.AdvRefs, *url.URL, error) {
+	if r.isSSH() {
+		refs, err := r.advertiseSSH(ctx)
+		return refs, r.url, err
+	}
+	return r.advertiseHTTP(ctx)
+}
+
+// uploadPack sends the whole negotiation at once. The caller closes the answer.
+func (r *repository) uploadPack(ctx context.Context, base *url.URL, req *packp.UploadPackRequest) (*answer, error) {
+	var message bytes.Buffer
+	if err := errors.Join(req.UploadRequest.Encode(&message), req.UploadHaves.Encode(&message, false)); err != nil {
+		return nil, err
+	}
+	message.WriteString("0009done\n")
+	if r.isSSH() {
+		return r.requestSSH(ctx, message.Bytes())
+	}
+	return r.request(ctx, base.JoinPath("git-upload-pack"), message.Bytes())
+}
 
 // redact removes the credentials from text that the server wrote.
 func (r *repository) redact(text string) string {
-	secrets := []string{base64.StdEncoding.EncodeToString([]byte(r.username + ":" + r.password)), r.password}
+	username, password := r.access.Username, r.access.Password
+	if r.app != nil {
+		username, password = appUser, r.app.latest()
+	}
+	if username == "" && password == "" {
+		return text
+	}
+	secrets := []string{base64.StdEncoding.EncodeToString([]byte(username + ":" + password)), password}
 	// Tokens are also given as the user name, alone or with a fixed password.
-	if r.password == "" || len(r.username) >= 16 {
-		secrets = append(secrets, r.username)
+	if password == "" || len(username) >= 16 {
+		secrets = append(secrets, username)
 	}
 	for _, secret := range secrets {
 		if secret != "" {

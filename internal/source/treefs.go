@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 )
@@ -26,7 +25,8 @@ var (
 	errIsDir   = errors.New("is a directory")
 )
 
-func newCheckout(snap *snapshot, trees *lru[plumbing.Hash, *tree]) (Checkout, error) {
+func newCheckout(root *mount, modules *submodules) (Checkout, error) {
+	snap := root.snap
 	commit, err := readCommit(snap, snap.id.commit)
 	if err != nil {
 		return Checkout{}, err
@@ -37,7 +37,7 @@ func newCheckout(snap *snapshot, trees *lru[plumbing.Hash, *tree]) (Checkout, er
 		Subject: strings.ToValidUTF8(strings.TrimSpace(subject), "\uFFFD"),
 		Author:  strings.ToValidUTF8(commit.Author.Name, "\uFFFD"),
 		Time:    commit.Committer.When,
-		FS:      &treeFS{snap: snap, trees: trees, root: object.TreeEntry{Name: ".", Mode: filemode.Dir, Hash: commit.TreeHash}},
+		FS:      &treeFS{modules: modules, root: root.top(commit)},
 	}, nil
 }
 
@@ -45,9 +45,20 @@ func newCheckout(snap *snapshot, trees *lru[plumbing.Hash, *tree]) (Checkout, er
 // Lstat, ReadLink and directory entries, but never out of the tree.
 // fs.ErrNotExist always means that the commit has no such path.
 type treeFS struct {
-	snap  *snapshot
-	trees *lru[plumbing.Hash, *tree]
-	root  object.TreeEntry
+	modules *submodules
+	root    node
+}
+
+// A node is an entry of a folder, and the commit that holds that folder.
+type node struct {
+	object.TreeEntry
+	in *mount
+	// For a submodule that a lookup reached: its path from the top of that commit.
+	modulePath string
+}
+
+func (m *mount) top(commit *object.Commit) node {
+	return node{TreeEntry: object.TreeEntry{Name: ".", Mode: filemode.Dir, Hash: commit.TreeHash}, in: m}
 }
 
 var _ interface {
@@ -58,7 +69,7 @@ var _ interface {
 } = (*treeFS)(nil)
 
 // at runs do on the entry at name, and gives any error its path.
-func at[T any](t *treeFS, op, name string, follow bool, do func(object.TreeEntry) (T, error)) (result T, err error) {
+func at[T any](t *treeFS, op, name string, follow bool, do func(node) (T, error)) (result T, err error) {
 	entry, err := t.lookup(name, follow)
 	if err == nil {
 		entry.Name = path.Base(name)
@@ -86,7 +97,7 @@ func (t *treeFS) ReadLink(name string) (string, error) {
 }
 
 func (t *treeFS) Open(name string) (fs.File, error) {
-	return at(t, "open", name, true, func(entry object.TreeEntry) (fs.File, error) {
+	return at(t, "open", name, true, func(entry node) (fs.File, error) {
 		info, err := t.info(entry)
 		if err != nil {
 			return nil, err
@@ -99,15 +110,15 @@ func (t *treeFS) Open(name string) (fs.File, error) {
 	})
 }
 
-func (t *treeFS) lookup(name string, follow bool) (none object.TreeEntry, err error) {
-	if t.snap.closed.Load() {
+func (t *treeFS) lookup(name string, follow bool) (none node, err error) {
+	if t.root.in.snap.closed.Load() {
 		return none, fs.ErrClosed
 	}
 	// Git's names need not be UTF-8, and whatever is listed must open.
 	if !fs.ValidPath(strings.ToValidUTF8(name, "_")) {
 		return none, fs.ErrInvalid
 	}
-	trail := append(make([]object.TreeEntry, 0, 8), t.root)
+	trail := append(make([]node, 0, 8), t.root)
 	for hops, more := 0, true; more; {
 		var part string
 		part, name, more = strings.Cut(name, "/")
@@ -123,13 +134,17 @@ func (t *treeFS) lookup(name string, follow bool) (none object.TreeEntry, err er
 			trail = trail[:len(trail)-1]
 			continue
 		}
-		dir, err := t.tree(here)
+		dir, in, err := t.tree(here)
 		if err != nil {
 			return none, err
 		}
-		entry, ok := dir.find(part)
+		found, ok := dir.find(part)
 		if !ok {
 			return none, fs.ErrNotExist
+		}
+		entry := node{TreeEntry: found, in: in}
+		if entry.Mode == filemode.Submodule {
+			entry.modulePath = pathWithin(in, append(trail, entry))
 		}
 		if entry.Mode != filemode.Symlink || (!more && !follow) {
 			trail = append(trail, entry)
@@ -151,25 +166,39 @@ func (t *treeFS) lookup(name string, follow bool) (none object.TreeEntry, err er
 	return trail[len(trail)-1], nil
 }
 
-func isDir(entry object.TreeEntry) bool {
+func isDir(entry node) bool {
 	return entry.Mode == filemode.Dir || entry.Mode == filemode.Submodule
 }
 
-// tree refuses a submodule: taken for an empty folder, it would have whatever
-// was deployed from that path deleted.
-func (t *treeFS) tree(entry object.TreeEntry) (*tree, error) {
-	switch entry.Mode {
-	case filemode.Dir:
-		return readTree(t.snap, t.trees, entry.Hash)
-	case filemode.Submodule:
-		return nil, fmt.Errorf("%q is a git submodule, and submodules are not supported", entry.Name)
-	default:
-		return nil, errors.New("not a directory")
+// pathWithin joins the names of those steps of a trail that lie in one commit.
+func pathWithin(m *mount, trail []node) string {
+	var names []string
+	for _, step := range trail {
+		if step.in == m {
+			names = append(names, step.Name)
+		}
 	}
+	return path.Join(names...)
 }
 
-func (t *treeFS) list(entry object.TreeEntry) ([]fs.DirEntry, error) {
-	dir, err := t.tree(entry)
+// tree returns a folder's entries, and the commit that holds them. A submodule
+// that cannot be read is an error: taken for an empty folder, it would have
+// whatever was deployed from that path deleted.
+func (t *treeFS) tree(entry node) (dir *tree, in *mount, err error) {
+	if entry.Mode == filemode.Submodule {
+		if entry, err = t.modules.enter(entry); err != nil {
+			return nil, nil, err
+		}
+	}
+	if entry.Mode != filemode.Dir {
+		return nil, nil, errors.New("not a directory")
+	}
+	dir, err = readTree(entry.in.snap, t.modules.git.trees, entry.Hash)
+	return dir, entry.in, err
+}
+
+func (t *treeFS) list(entry node) ([]fs.DirEntry, error) {
+	dir, in, err := t.tree(entry)
 	if err != nil {
 		return nil, err
 	}
@@ -178,7 +207,7 @@ func (t *treeFS) list(entry object.TreeEntry) ([]fs.DirEntry, error) {
 	}
 	entries := make([]fs.DirEntry, len(dir.entries))
 	for i, child := range dir.entries {
-		info, err := t.info(child)
+		info, err := t.info(node{TreeEntry: child, in: in})
 		if err != nil {
 			return nil, err
 		}
@@ -187,26 +216,26 @@ func (t *treeFS) list(entry object.TreeEntry) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
-func (t *treeFS) content(entry object.TreeEntry) ([]byte, error) {
+func (t *treeFS) content(entry node) ([]byte, error) {
 	if isDir(entry) {
 		return nil, errIsDir
 	}
-	_, data, err := t.snap.read(entry.Hash)
+	_, data, err := entry.in.snap.read(entry.Hash)
 	return data, err
 }
 
-func (t *treeFS) target(entry object.TreeEntry) (string, error) {
+func (t *treeFS) target(entry node) (string, error) {
 	if entry.Mode != filemode.Symlink {
 		return "", fs.ErrInvalid
 	}
-	if r, ok := t.snap.find(entry.Hash); ok && (r.size == 0 || r.size > maxLinkBytes) {
+	if r, ok := entry.in.snap.find(entry.Hash); ok && (r.size == 0 || r.size > maxLinkBytes) {
 		return "", fmt.Errorf("the target of symlink %q is empty or over %d bytes long", entry.Name, maxLinkBytes)
 	}
 	data, err := t.content(entry)
 	return string(data), err
 }
 
-func (t *treeFS) info(entry object.TreeEntry) (fs.FileInfo, error) {
+func (t *treeFS) info(entry node) (fs.FileInfo, error) {
 	mode := fs.FileMode(0o644)
 	switch entry.Mode {
 	case filemode.Dir, filemode.Submodule:
@@ -217,7 +246,7 @@ func (t *treeFS) info(entry object.TreeEntry) (fs.FileInfo, error) {
 		mode = 0o755
 	default:
 	}
-	r, err := t.snap.record(entry.Hash)
+	r, err := entry.in.snap.record(entry.Hash)
 	return fileInfo{name: entry.Name, mode: mode, size: int64(r.size)}, err
 }
 

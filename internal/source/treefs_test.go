@@ -87,7 +87,7 @@ func TestSubmoduleIsNeverAnEmptyFolder(t *testing.T) {
 			t.Errorf("its parent lists %v, %v", entries, err)
 		}
 		_, err := fs.ReadDir(fsys, "charts/shared")
-		wantRefusal(t, err, `charts/shared: "shared" is a git submodule`)
+		wantRefusal(t, err, `submodule "charts/shared": .gitmodules gives no URL`)
 		_, err = fs.Stat(fsys, "charts/shared/fleet.yaml")
 		wantRefusal(t, err, "submodule")
 	})

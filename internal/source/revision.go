@@ -1,0 +1,116 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+)
+
+// recentCommits is how far down each branch a search looks before it takes the
+// whole history.
+const recentCommits = 64
+
+var abbreviated = regexp.MustCompile(`^[0-9a-fA-F]{4,39}$`)
+
+// revision follows git's order: an id, a tag, a branch.
+func (l *listing) revision(repo *repository, name string) (Tip, error) {
+	if plumbing.IsHash(name) {
+		id := plumbing.NewHash(name)
+		for _, target := range l.refs {
+			if target.object == id { // It may be an annotated tag's.
+				tip := commitTip(target.commit)
+				tip.Object = id.String()
+				return tip, nil
+			}
+		}
+		return commitTip(id), nil
+	}
+	for _, ref := range []string{name, "refs/" + name, tagPrefix + name, branchPrefix + name} {
+		if _, ok := l.refs[ref]; ok || ref == headRef {
+			return l.tip(repo, ref)
+		}
+	}
+	// The protocol cannot expand an id, and a commit pushed later could share its prefix.
+	if abbreviated.MatchString(name) {
+		return Tip{}, fmt.Errorf("revision %s is no tag of %s; if it is a commit, give all 40 digits of its id, as `git rev-parse %[1]s` prints them", name, repo)
+	}
+	return Tip{}, fmt.Errorf("revision %q does not exist in %s; %s", name, repo, l.suggestAmong("tags", tagPrefix, strings.TrimPrefix(name, tagPrefix)))
+}
+
+// objects returns what the refs with a prefix point at, in order and each once.
+func (l *listing) objects(prefix string) []plumbing.Hash {
+	var ids []plumbing.Hash
+	for ref, target := range l.refs {
+		if strings.HasPrefix(ref, prefix) {
+			ids = append(ids, target.object)
+		}
+	}
+	slices.SortFunc(ids, func(a, b plumbing.Hash) int { return bytes.Compare(a[:], b[:]) })
+	return slices.Compact(ids)
+}
+
+var errNoSuchCommit = errors.New("the commit is on no branch or tag: check its id, and that it was pushed")
+
+// afterRefusal goes on when a request for a commit by its id has failed. Many
+// servers send only what a ref points at, so it searches the history.
+func (t transfer) afterRefusal(ctx context.Context, refusal error) (err error) {
+	if t.listing, err = t.git.list(ctx, t.repo, time.Now()); err != nil {
+		return err
+	}
+	all := t.listing.objects("")
+	if t.listing.capabilities.Supports(capability.AllowReachableSHA1InWant) {
+		return fmt.Errorf("%w; check the commit's id, and that it was pushed", refusal)
+	}
+	// A search is costly, and ends the same way until a ref moves.
+	searched := snapshotID{repo: digest(t.repo.key, fmt.Sprint(all)), commit: t.id.commit}
+	if outcome, ok := t.git.refusals.get(searched); ok {
+		return outcome
+	}
+	err = errNoSuchCommit
+	if t.listing.capabilities.Supports(capability.Shallow) {
+		err = t.search(ctx, t.listing.objects(branchPrefix), recentCommits)
+	}
+	if errors.Is(err, errNoSuchCommit) {
+		err = t.search(ctx, all, 0)
+	}
+	var limit *limitError
+	if errors.As(err, &limit) {
+		// Not wrapped: the commit itself may be small, and become a tip.
+		err = fmt.Errorf("the server does not send commits by id, and in its history %s: tag the commit, or set uploadpack.allowReachableSHA1InWant on the server", limit.Error())
+	}
+	if limit != nil || errors.Is(err, errNoSuchCommit) {
+		t.git.refusals.put(searched, err, 1)
+	}
+	return err
+}
+
+// search downloads history, and keeps only the commit that is wanted.
+func (t transfer) search(ctx context.Context, from []plumbing.Hash, depth int) error {
+	if len(from) == 0 {
+		return errNoSuchCommit
+	}
+	req, err := t.request(from, depth, nil)
+	if err != nil {
+		return err
+	}
+	history, err := newBuilder(t.git.cache, t.git.trees, nil)
+	if err != nil {
+		return err
+	}
+	defer history.close()
+	if err := t.receive(ctx, req, history); err != nil {
+		return err
+	}
+	if _, ok := history.find(t.id.commit); !ok {
+		return errNoSuchCommit
+	}
+	return history.publishAlone(ctx, t.id, t.tip.Ref)
+}

@@ -1,0 +1,244 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"golang.org/x/crypto/ssh"
+)
+
+const maxStderrBytes = 4 << 10
+
+// sshDialer logs in with one key and nothing else: no agent, and no file of the user's.
+type sshDialer struct {
+	git        *Git
+	key        []byte
+	knownHosts []byte
+}
+
+func (g *Git) newSSHDialer(r Remote) (*sshDialer, error) {
+	if len(bytes.TrimSpace(r.SSHKey)) == 0 {
+		return nil, errors.New("an SSH URL needs a private key (ssh-privatekey in the Secret), and none was given")
+	}
+	return &sshDialer{git: g, key: r.SSHKey, knownHosts: tidy(r.KnownHosts)}, nil
+}
+
+// tidy undoes what editors and YAML do to pasted text.
+func tidy(text []byte) []byte {
+	var tidied []byte
+	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\uFEFF"))) {
+		tidied = append(append(tidied, bytes.TrimSpace(line)...), '\n')
+	}
+	return tidied
+}
+
+func (d *sshDialer) signer() (ssh.Signer, error) {
+	signer, err := ssh.ParsePrivateKey(tidy(d.key))
+	var locked *ssh.PassphraseMissingError
+	switch {
+	case errors.As(err, &locked):
+		return nil, errors.New("the SSH private key has a passphrase, which is not supported: remove it with ssh-keygen -p")
+	case err != nil:
+		return nil, fmt.Errorf("the SSH private key is not one in OpenSSH or PEM form: %w", err)
+	}
+	return signer, nil
+}
+
+// connect returns a client whose connection ends with ctx, or with hangUp.
+func (d *sshDialer) connect(ctx context.Context, r *repository) (client *ssh.Client, hangUp func(), err error) {
+	signer, err := d.signer()
+	if err != nil {
+		return nil, nil, fmt.Errorf("connect to %s: %w", r, err)
+	}
+	keys, err := d.hostKeys(r.host)
+	if err != nil {
+		return nil, nil, err
+	}
+	raw, err := d.git.tunnel(ctx, r.host)
+	if err != nil {
+		return nil, nil, &UnavailableError{Host: r.host, Err: err}
+	}
+	// Package ssh knows no contexts, but gives up when its connection closes.
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	hangUp = func() { _, _ = stop(), raw.Close() }
+
+	var trusted atomic.Bool
+	conn, channels, requests, err := ssh.NewClientConn(raw, r.host, &ssh.ClientConfig{
+		User: r.url.User.Username(),
+		Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) { return []ssh.Signer{signer}, nil })},
+		HostKeyCallback: func(host string, remote net.Addr, key ssh.PublicKey) error {
+			err := keys.verify(host, remote, key)
+			trusted.Store(err == nil)
+			return err
+		},
+		HostKeyAlgorithms: keys.algorithms(),
+	})
+	if err == nil {
+		return ssh.NewClient(conn, channels, requests), hangUp, nil
+	}
+	hangUp()
+	var identity *hostKeyError
+	var mismatch *ssh.AlgorithmNegotiationError
+	var broken net.Error
+	switch {
+	case errors.As(err, &identity):
+		return nil, nil, identity
+	case errors.As(err, &mismatch):
+		return nil, nil, fmt.Errorf("connect to %s: %w", r, err)
+	case !trusted.Load(), errors.As(err, &broken), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, nil, &UnavailableError{Host: r.host, Err: err}
+	}
+	return nil, nil, fmt.Errorf("%s refused the SSH key %s for the user %s: add its public key to the repository's deploy keys (%w)",
+		r.host, ssh.FingerprintSHA256(signer.PublicKey()), r.url.User.Username(), err)
+}
+
+// uploadPackCommand quotes the path for the server's shell, as git does.
+func uploadPackCommand(path string) string {
+	if strings.HasPrefix(path, "/~") {
+		path = path[1:]
+	}
+	return "git-upload-pack '" + strings.NewReplacer("'", `'\''`, "!", `'\!'`).Replace(path) + "'"
+}
+
+// startSSH runs git-upload-pack on the server, and reads the refs that it opens with.
+func (r *repository) startSSH(ctx context.Context) (body *answer, stdin io.WriteCloser, refs []byte, err error) {
+	client, hangUp, err := r.ssh.connect(ctx, r)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	command := &sshCommand{hangUp: hangUp}
+	body = &answer{repo: r, body: command}
+	if stdin, err = command.start(client, uploadPackCommand(r.url.Path)); err != nil {
+		body.close()
+		return nil, nil, nil, &UnavailableError{Host: r.host, Err: fmt.Errorf("start git-upload-pack: %w", err)}
+	}
+	body.limit("the list of refs", maxListingBytes)
+	if refs, err = readToFlush(body); err != nil {
+		body.close()
+		return nil, nil, nil, fmt.Errorf("list %s: %w", r, body.explain(err))
+	}
+	body.read = 0
+	return body, stdin, refs, nil
+}
+
+func (r *repository) advertiseSSH(ctx context.Context) (*packp.AdvRefs, error) {
+	body, stdin, refs, err := r.startSSH(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer body.close()
+	// Saying that nothing is wanted keeps an error out of the server's log.
+	_, _ = io.WriteString(stdin, "0000")
+	_ = stdin.Close()
+	return body.decodeRefs(refs)
+}
+
+func (r *repository) requestSSH(ctx context.Context, message []byte) (*answer, error) {
+	body, stdin, _, err := r.startSSH(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// If the server has stopped listening, its answer says why.
+	_, _ = stdin.Write(message)
+	_ = stdin.Close()
+	return body, nil
+}
+
+// readToFlush returns pkt-lines up to and including a flush, and reads no further.
+func readToFlush(from io.Reader) ([]byte, error) {
+	var data bytes.Buffer
+	for {
+		start := data.Len()
+		if _, err := io.CopyN(&data, from, 4); err != nil {
+			return nil, fmt.Errorf("the list of refs ends early: %w", err)
+		}
+		length, err := strconv.ParseUint(string(data.Bytes()[start:]), 16, 16)
+		switch {
+		case err != nil || length > 0 && length < 4:
+			return nil, fmt.Errorf("the server did not answer as a git repository, but with %q", data.Bytes()[start:])
+		case length == 0:
+			return data.Bytes(), nil
+		}
+		if _, err := io.CopyN(&data, from, int64(length)-4); err != nil {
+			return nil, fmt.Errorf("the list of refs ends early: %w", err)
+		}
+		if reason, ok := bytes.CutPrefix(data.Bytes()[start+4:], []byte("ERR ")); ok {
+			return nil, fmt.Errorf("the server refused: %.300q", bytes.TrimSpace(reason))
+		}
+	}
+}
+
+// exitError is the failure of the server's command, as opposed to the connection's.
+type exitError struct {
+	status int
+	stderr string
+}
+
+func (e *exitError) Error() string {
+	return fmt.Sprintf("the server refused: check the URL, and that the key may read it (exit status %d, %.300q)", e.status, e.stderr)
+}
+
+// sshCommand is a command's output. In place of the end, it reads as the error
+// that the command or its connection ended with.
+type sshCommand struct {
+	hangUp  func()
+	session *ssh.Session
+	stdout  io.Reader
+	stderr  headBuffer
+	end     error
+}
+
+func (c *sshCommand) start(client *ssh.Client, command string) (stdin io.WriteCloser, err error) {
+	if c.session, err = client.NewSession(); err != nil {
+		return nil, err
+	}
+	c.session.Stderr = &c.stderr
+	if c.stdout, err = c.session.StdoutPipe(); err != nil {
+		return nil, err
+	}
+	if stdin, err = c.session.StdinPipe(); err != nil {
+		return nil, err
+	}
+	return stdin, c.session.Start(command)
+}
+
+func (c *sshCommand) Read(p []byte) (int, error) {
+	if c.end != nil {
+		return 0, c.end
+	}
+	n, err := c.stdout.Read(p)
+	if n > 0 || !errors.Is(err, io.EOF) {
+		return n, err
+	}
+	var exit *ssh.ExitError
+	switch err := c.session.Wait(); {
+	case errors.As(err, &exit):
+		c.end = &exitError{exit.ExitStatus(), strings.Join(strings.Fields(string(c.stderr)), " ")}
+	case err != nil:
+		c.end = err
+	default:
+		c.end = io.EOF
+	}
+	return 0, c.end
+}
+
+func (c *sshCommand) Close() error {
+	c.hangUp()
+	return nil
+}
+
+// headBuffer keeps the start of what is written to it.
+type headBuffer []byte
+
+func (b *headBuffer) Write(p []byte) (int, error) {
+	*b = append(*b, p[:min(len(p), maxStderrBytes-len(*b))]...)
+	return len(p), nil
+}
