@@ -37,6 +37,8 @@ type Desired struct {
 	Since int64 `json:"since"`
 	// Hold, if set, says why the action must not happen yet.
 	Hold *Condition `json:"hold,omitempty"`
+	// Dependent means that Hold is a wait for another bundle.
+	Dependent bool `json:"dependent,omitempty"`
 	// RemoveAt is when a Keep turns into a Remove, if the reason lasts until then.
 	RemoveAt time.Time `json:"removeAt,omitzero"`
 	// Approved means that a person asked for this removal.
@@ -80,6 +82,8 @@ type Observed struct {
 	// RemovalHeld means that the record says its removal awaits approval.
 	RemovalHeld bool     `json:"removalHeld,omitempty"`
 	Warnings    []string `json:"warnings,omitempty"`
+	// Copies are the objects that were copied from the configuration.
+	Copies []Ref `json:"copies,omitempty"`
 	// ReadAt is when all objects were last read. Fingerprint lets a cluster check tell whether any has changed since.
 	ReadAt      time.Time `json:"readAt,omitzero"`
 	Fingerprint string    `json:"fingerprint,omitempty"`

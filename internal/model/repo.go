@@ -54,3 +54,16 @@ type Check struct {
 	ContactAt time.Time `json:"contactAt,omitzero"`
 	Failure   *Failure  `json:"failure,omitempty"`
 }
+
+// Chart is the outcome of downloading a bundle's chart.
+type Chart struct {
+	// Content is the hash of the chart's files; empty if there is none yet.
+	Content string `json:"content,omitempty"`
+	Version string `json:"version,omitempty"`
+	// From is the hash of the files of the bundle that it was downloaded for.
+	From     string   `json:"from,omitempty"`
+	Error    string   `json:"error,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Pending means that a download is under way, and the rest is from the one before.
+	Pending bool `json:"pending,omitempty"`
+}

@@ -4,6 +4,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
@@ -25,6 +26,12 @@ type Input struct {
 
 	Commit string
 	Scan   bundle.Scan
+	// Charts holds the outcome of each download, by ChartKey.
+	Charts map[string]model.Chart
+	// Peers are needed only if the output says UsesPeers. UnknownPeer names one
+	// whose bundles are not known, or is any text while Peers have not been read.
+	Peers       []*Peer
+	UnknownPeer string
 
 	Previous model.Plan
 	Desired  map[model.Slot]model.Desired
@@ -33,6 +40,8 @@ type Input struct {
 	Approved map[model.Slot]int64
 
 	Safety Safety
+	// WidenTargets lets overrideTargets reach clusters that the GitRepo does not.
+	WidenTargets bool
 }
 
 // Safety holds the brakes on removal.
@@ -53,17 +62,22 @@ type Output struct {
 	Specs map[string][]byte
 	// Errors are faults of the GitRepo as a whole.
 	Errors, Warnings []string
+	// NeedsChart means that a chart is needed that has not been asked for.
+	NeedsChart bool
+	// UsesPeers means that a change depends on other GitRepos, and Lagging names one that is behind.
+	UsesPeers bool
+	Lagging   model.Name
 }
 
 type planner struct {
 	Input
 	out        Output
 	generation int64
-	matcher    *Matcher
 	clusters   map[string]*config.Cluster
-	targets    []v1alpha1.Target
-	targeted   map[string]bool // by cluster
-	idleTarget string          // describes a target that matches no cluster
+	targeting  *targeting
+	idleTarget string // describes a target of the GitRepo that matches no cluster
+	// excluded holds the deployments that doNotDeploy rules out.
+	excluded map[model.Slot]bool
 }
 
 // Make plans one GitRepo.
@@ -72,8 +86,7 @@ func Make(in Input) Output {
 		Input:      in,
 		out:        Output{Desired: map[model.Slot]model.Desired{}, Specs: map[string][]byte{}},
 		generation: in.Now.UnixMilli(), // so that it does not start again when state is lost
-		matcher:    NewMatcher(in.Namespace.Groups),
-		clusters:   map[string]*config.Cluster{}, targeted: map[string]bool{},
+		clusters:   map[string]*config.Cluster{}, excluded: map[model.Slot]bool{},
 	}
 	for _, d := range in.Desired {
 		p.generation = max(p.generation, d.Generation+1)
@@ -86,6 +99,7 @@ func Make(in Input) Output {
 		for i := range in.Scan.Bundles {
 			p.place(&in.Scan.Bundles[i])
 		}
+		p.gateDependencies()
 	}
 	p.retire()
 	p.gatePruning()
@@ -93,20 +107,17 @@ func Make(in Input) Output {
 }
 
 func (p *planner) chooseClusters() {
-	p.targets = targetsOf(p.Repo, p.Namespace)
-	for name, cluster := range p.clusters {
-		if p.matcher.Any(p.targets, cluster.Cluster) {
-			p.targeted[name] = true
-		}
-	}
-	p.idleTarget = p.matcher.idle(p.targets, p.Namespace.Clusters)
+	p.targeting = newTargeting(p.Repo, p.Namespace, p.WidenTargets)
+	p.idleTarget = p.targeting.idle(p.targeting.targets)
+	anywhere := slices.ContainsFunc(p.Scan.Bundles, func(b bundle.Bundle) bool { return len(p.targeting.clustersOf(&b)) > 0 })
 	switch {
-	case len(p.targeted) == 0 && len(p.Repo.Spec.Targets) == 0:
+	case p.idleTarget == "":
+	case len(p.targeting.chosen) > 0 || anywhere:
+		p.warn("target %s matches no cluster", p.idleTarget)
+	case len(p.Repo.Spec.Targets) == 0:
 		p.fail("no cluster matches: the GitRepo has no targets, and the default %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
-	case len(p.targeted) == 0:
+	default:
 		p.fail("no cluster matches: target %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
-	case p.idleTarget != "":
-		p.out.Warnings = append(p.out.Warnings, fmt.Sprintf("target %s matches no cluster", p.idleTarget))
 	}
 }
 
@@ -114,22 +125,56 @@ func (p *planner) fail(format string, args ...any) {
 	p.out.Errors = append(p.out.Errors, fmt.Sprintf(format, args...))
 }
 
+func (p *planner) warn(format string, args ...any) {
+	p.out.Warnings = append(p.out.Warnings, fmt.Sprintf(format, args...))
+}
+
 // place plans a bundle on each cluster that is to have it.
 func (p *planner) place(b *bundle.Bundle) {
-	for name := range p.targeted {
-		cluster := p.clusters[name].Cluster
-		d := model.Desired{Action: model.Deploy, Dir: b.Dir, Endpoint: p.Endpoints[name]}
+	clusters := p.targeting.clustersOf(b)
+	if override := b.Config.OverrideTargets; len(override) > 0 {
+		if idle := p.targeting.idle(override); idle != "" {
+			p.warn("bundle %s: target %s of overrideTargets matches no cluster", b.Name, idle)
+		}
+		if len(p.targeting.among(p.targeting.all, override)) > len(clusters) {
+			p.warn("bundle %s: overrideTargets matches clusters that the GitRepo does not, which needs the worker's --allow-override-targets", b.Name)
+		}
+	}
+	for _, cluster := range clusters {
+		slot := model.Slot{Cluster: cluster.Name, Bundle: b.Name}
+		d := model.Desired{Action: model.Deploy, Dir: b.Dir, Endpoint: p.Endpoints[cluster.Name]}
 		if len(b.Errors) > 0 {
 			d.Digest = model.Hash("broken", b.Content, b.Errors)
 			d.Hold = &model.Condition{State: model.Failed, Message: model.Clip(b.Errors[0].Error())}
+		} else if r := Resolve(p.Repo.Spec, b, cluster.Cluster, p.targeting.Matcher); r.Deploy {
+			p.specify(&d, b, cluster.Cluster, r)
 		} else {
-			spec, paused := specFor(p.Repo.Spec, b, cluster)
-			d.Spec = store(&p.out, spec)
-			d.Digest = model.Hash(d.Spec, d.Context)
-			d.Hold = p.pause(cluster, paused)
+			p.excluded[slot] = true
+			continue
 		}
-		p.set(model.Slot{Cluster: name, Bundle: b.Name}, d)
+		p.set(slot, d)
 	}
+}
+
+// specify fills in what a sound bundle's deployment is made from.
+func (p *planner) specify(d *model.Desired, b *bundle.Bundle, cluster *v1alpha1.Cluster, r Resolved) {
+	spec := Spec{Dir: b.Dir, Content: b.Content, Options: r.Options, ForceSync: p.Repo.Spec.ForceSyncGeneration, AgentNamespace: cluster.Spec.AgentNamespace}
+	if ref, remote := b.Download(r.Options); remote {
+		chart, asked := p.Charts[ChartKey(b, ref)]
+		p.out.NeedsChart = p.out.NeedsChart || !asked
+		if spec.Chart = chart.Content; spec.Chart == "" {
+			d.Digest = model.Hash("no chart", spec)
+			if d.Hold = (&model.Condition{State: model.Pending, Message: "downloading its chart"}); chart.Error != "" {
+				d.Hold = &model.Condition{State: model.Failed, Message: chart.Error}
+			}
+			return
+		}
+	}
+	d.Spec = store(&p.out, spec)
+	if r.Options.UsesCluster() {
+		d.Context = store(&p.out, bundle.ContextOf(cluster))
+	}
+	d.Digest, d.Hold = model.Hash(d.Spec, d.Context), p.pause(cluster, r.Paused)
 }
 
 func (p *planner) pause(cluster *v1alpha1.Cluster, bundlePaused bool) *model.Condition {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -26,16 +27,16 @@ func (p *planner) retire() {
 			continue
 		}
 		old := p.Desired[slot]
-		switch doubt := p.doubt(slot); {
+		switch {
 		case p.clusters[slot.Cluster] == nil:
 			p.orphan(slot, "its Cluster is no longer configured")
 		case old.Approved || (old.Action != model.Deploy && old.Generation > 0 && p.Approved[slot] == old.Generation):
 			p.retired(slot, model.Desired{Action: model.Remove, Approved: true})
 		case p.Repo == nil:
 			p.orphan(slot, "its GitRepo is no longer configured")
-		case doubt != "":
+		case p.doubt(slot) != "":
 			p.retired(slot, model.Desired{Action: model.Keep, Hold: &model.Condition{
-				State: model.Waiting, Message: "no longer wanted, but not removed while " + doubt,
+				State: model.Waiting, Message: "no longer wanted, but not removed while " + p.doubt(slot),
 			}})
 		default:
 			removable = append(removable, slot)
@@ -57,22 +58,31 @@ func (p *planner) gone(slot model.Slot) bool {
 // doubt says why a deployment's being unwanted may be a mistake, or returns ""
 // if there is positive evidence that it should go.
 func (p *planner) doubt(slot model.Slot) string {
-	if p.Repo == nil {
-		return ""
-	}
-	_, listed := slices.BinarySearchFunc(p.Scan.Bundles, slot.Bundle, func(b bundle.Bundle, name string) int {
+	i, listed := slices.BinarySearchFunc(p.Scan.Bundles, slot.Bundle, func(b bundle.Bundle, name string) int {
 		return cmp.Compare(b.Name, name)
 	})
-	switch {
-	case !listed && len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0:
-		return ""
-	case !p.targeted[slot.Cluster] && p.idleTarget == "":
-		return ""
-	case !p.targeted[slot.Cluster]:
-		return "target " + p.idleTarget + " matches no cluster"
-	default:
-		return "the repository's bundles cannot all be read"
+	var override []v1alpha1.Target
+	if listed {
+		override = p.Scan.Bundles[i].Config.OverrideTargets
 	}
+	chosen := p.targeting.Any(p.targeting.targets, p.clusters[slot.Cluster].Cluster)
+	idle := p.idleTarget
+	switch {
+	case p.excluded[slot], !listed && len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0:
+		return ""
+	case listed && len(p.Scan.Bundles[i].Errors) > 0 && (chosen || p.WidenTargets):
+		return "the bundle cannot be read"
+	case !listed && (chosen || p.WidenTargets):
+		return "the repository's bundles cannot all be read"
+	case len(override) > 0 && !chosen && p.targeting.Any(override, p.clusters[slot.Cluster].Cluster):
+		return "its overrideTargets match the cluster, which the worker's --allow-override-targets would allow"
+	case len(override) > 0 && (chosen || p.WidenTargets):
+		idle = p.targeting.idle(override)
+	}
+	if idle != "" {
+		return "target " + idle + " matches no cluster"
+	}
+	return ""
 }
 
 // remove plans removals for which there is evidence, under the brakes of Safety.

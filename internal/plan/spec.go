@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -14,33 +16,75 @@ import (
 // the same options share one.
 type Spec struct {
 	Dir string `json:"dir"`
-	// Content is the hash of the bundle's files.
-	Content string         `json:"content"`
-	Options bundle.Options `json:"options,omitzero"`
-	// User is the service account to impersonate, as a user name.
-	User      string `json:"user,omitempty"`
-	ForceSync int64  `json:"forceSync,omitempty"`
+	// Content is the hash of the bundle's files, and Chart that of its downloaded chart.
+	Content   string         `json:"content"`
+	Chart     string         `json:"chart,omitempty"`
+	Options   bundle.Options `json:"options,omitzero"`
+	ForceSync int64          `json:"forceSync,omitempty"`
+	// AgentNamespace is the Cluster's.
+	AgentNamespace string `json:"agentNamespace,omitempty"`
 }
 
-// DefaultAgentNamespace holds the service accounts of a Cluster that names no other.
-const DefaultAgentNamespace = "cattle-fleet-system"
+// Resolved is how one cluster gets a bundle.
+type Resolved struct {
+	// Options never has Paused set, since pausing changes nothing that is deployed.
+	Options        bundle.Options
+	Deploy, Paused bool
+}
 
-// specFor lays the GitRepo's settings over a bundle's options. It returns
-// whether the bundle is paused apart, since pausing changes nothing that is deployed.
-func specFor(repo v1alpha1.GitRepoSpec, b *bundle.Bundle, cluster *v1alpha1.Cluster) (spec Spec, paused bool) {
-	o := b.Config.Options
-	o.Namespace = cmp.Or(repo.TargetNamespace, o.Namespace)
-	o.ServiceAccount = cmp.Or(repo.ServiceAccount, o.ServiceAccount)
-	o.KeepResources = o.KeepResources || repo.KeepResources
+// Resolve applies a bundle's customizations for a cluster, and the GitRepo's overrides.
+func Resolve(repo v1alpha1.GitRepoSpec, b *bundle.Bundle, cluster *v1alpha1.Cluster, m *Matcher) Resolved {
+	config := b.Config
+	config.ServiceAccount = cmp.Or(repo.ServiceAccount, config.ServiceAccount)
 	if repo.CorrectDrift != nil && repo.CorrectDrift.Enabled {
-		o.CorrectDrift = *repo.CorrectDrift
+		config.CorrectDrift = *repo.CorrectDrift
 	}
-	paused, o.Paused = o.Paused, false
-	spec = Spec{Dir: b.Dir, Content: b.Content, Options: o, ForceSync: repo.ForceSyncGeneration}
-	if o.ServiceAccount != "" {
-		spec.User = fmt.Sprintf("system:serviceaccount:%s:%s", cmp.Or(cluster.Spec.AgentNamespace, DefaultAgentNamespace), o.ServiceAccount)
+	o, deploy := config.For(func(t v1alpha1.Target) bool { return m.Matches(t, cluster) })
+	o.Namespace = cmp.Or(repo.TargetNamespace, o.Namespace)
+	o.KeepResources = o.KeepResources || repo.KeepResources
+	paused := o.Paused
+	o.Paused = false
+	return Resolved{Options: o, Deploy: deploy, Paused: paused}
+}
+
+// ChartKey names a bundle's download among a GitRepo's.
+func ChartKey(b *bundle.Bundle, ref bundle.ChartRef) string {
+	return b.Name + " " + model.Hash(ref)[:12]
+}
+
+// BundleOf returns the name of the bundle in a ChartKey.
+func BundleOf(chartKey string) string {
+	name, _, _ := strings.Cut(chartKey, " ")
+	return name
+}
+
+// Download is a chart that some cluster needs.
+type Download struct {
+	Bundle           *bundle.Bundle
+	Ref              bundle.ChartRef
+	SkipDependencies bool
+}
+
+// Downloads returns the charts that a GitRepo's clusters need, by ChartKey.
+func Downloads(repo *config.Repo, namespace *config.Namespace, bundles []bundle.Bundle, widen bool) map[string]Download {
+	t := newTargeting(repo, namespace, widen)
+	downloads := map[string]Download{}
+	for i := range bundles {
+		b := &bundles[i]
+		if len(b.Errors) > 0 {
+			continue
+		}
+		for _, cluster := range t.clustersOf(b) {
+			r := Resolve(repo.Spec, b, cluster.Cluster, t.Matcher)
+			if ref, remote := b.Download(r.Options); remote && r.Deploy {
+				downloads[ChartKey(b, ref)] = Download{Bundle: b, Ref: ref, SkipDependencies: r.Options.Helm.DisableDependencyUpdate}
+			}
+			if len(b.Config.Targets)+len(b.Config.TargetCustomizations) == 0 {
+				break // all clusters get the same
+			}
+		}
 	}
-	return spec, paused
+	return downloads
 }
 
 // store keeps a part of a digest for the output, and returns its hash.

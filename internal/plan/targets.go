@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
 )
 
@@ -71,11 +72,41 @@ func (m *Matcher) selects(selector *metav1.LabelSelector, set map[string]string)
 	return compiled.Matches(labels.Set(set))
 }
 
-// idle describes the first target that matches none of the clusters, or returns "".
-func (m *Matcher) idle(targets []v1alpha1.Target, clusters []*config.Cluster) string {
-	for _, t := range targets {
-		if !slices.ContainsFunc(clusters, func(c *config.Cluster) bool { return m.Matches(t, c.Cluster) }) {
-			return describe(t)
+// targeting knows which clusters a GitRepo's bundles go to.
+type targeting struct {
+	*Matcher
+	all, chosen []*config.Cluster
+	targets     []v1alpha1.Target
+	// widen lets overrideTargets reach clusters that the GitRepo does not.
+	widen bool
+}
+
+func newTargeting(repo *config.Repo, namespace *config.Namespace, widen bool) *targeting {
+	t := &targeting{Matcher: NewMatcher(namespace.Groups), all: namespace.Clusters, targets: targetsOf(repo, namespace), widen: widen}
+	t.chosen = t.among(t.all, t.targets)
+	return t
+}
+
+func (t *targeting) among(clusters []*config.Cluster, targets []v1alpha1.Target) []*config.Cluster {
+	return slices.DeleteFunc(slices.Clone(clusters), func(c *config.Cluster) bool { return !t.Any(targets, c.Cluster) })
+}
+
+func (t *targeting) clustersOf(b *bundle.Bundle) []*config.Cluster {
+	switch override := b.Config.OverrideTargets; {
+	case len(override) == 0:
+		return t.chosen
+	case t.widen:
+		return t.among(t.all, override)
+	default:
+		return t.among(t.chosen, override)
+	}
+}
+
+// idle describes the first of the targets that matches no cluster, or returns "".
+func (t *targeting) idle(targets []v1alpha1.Target) string {
+	for _, target := range targets {
+		if !slices.ContainsFunc(t.all, func(c *config.Cluster) bool { return t.Matches(target, c.Cluster) }) {
+			return describe(target)
 		}
 	}
 	return ""
@@ -98,16 +129,23 @@ func describe(t v1alpha1.Target) string {
 		criteria = append(criteria, "clusterName "+t.ClusterName)
 	}
 	if t.ClusterSelector != nil {
-		criteria = append(criteria, "clusterSelector "+metav1.FormatLabelSelector(t.ClusterSelector))
+		criteria = append(criteria, "clusterSelector "+formatSelector(t.ClusterSelector))
 	}
 	if t.ClusterGroup != "" {
 		criteria = append(criteria, "clusterGroup "+t.ClusterGroup)
 	}
 	if t.ClusterGroupSelector != nil {
-		criteria = append(criteria, "clusterGroupSelector "+metav1.FormatLabelSelector(t.ClusterGroupSelector))
+		criteria = append(criteria, "clusterGroupSelector "+formatSelector(t.ClusterGroupSelector))
 	}
 	if len(criteria) == 0 {
 		criteria = []string{"no criteria"}
 	}
 	return strings.TrimSpace(fmt.Sprintf("%s (%s)", t.Name, strings.Join(criteria, ", ")))
+}
+
+func formatSelector(s *metav1.LabelSelector) string {
+	if len(s.MatchLabels)+len(s.MatchExpressions) == 0 {
+		return "{}"
+	}
+	return metav1.FormatLabelSelector(s)
 }

@@ -77,7 +77,12 @@ type Scan struct {
 	// Spec is the SourceHash of the GitRepo that it was made for.
 	Spec string `json:"spec"`
 	bundle.Scan
+	// Charts holds the downloads that the GitRepo's clusters need, by plan.ChartKey.
+	Charts map[string]model.Chart `json:"charts,omitempty"`
 }
+
+// Hash is how a Source names the scan.
+func (s *Scan) Hash() string { return model.Hash(encode(s)) }
 
 // Fetched is what a GitRepo's fetch job has stored.
 type Fetched struct {

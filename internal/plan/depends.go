@@ -1,0 +1,208 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Peer is another GitRepo of the same namespace, whose bundles may be depended on.
+type Peer struct {
+	Name     model.Name
+	Labels   map[string]string
+	Commit   string
+	Bundles  []bundle.Bundle
+	Desired  map[model.Slot]model.Desired
+	Observed map[model.Slot]model.Observed
+	// Behind means that its plan is not for its newest commit, or, if it
+	// follows the same ref, not for this GitRepo's.
+	Behind bool
+}
+
+// node is a bundle in the graph of dependencies.
+type node struct {
+	*bundle.Bundle
+	repo   *Peer
+	labels map[string]string
+}
+
+// graph holds the bundles of a GitRepo, which come first, and of its peers.
+type graph struct {
+	nodes   []*node
+	byName  map[string][]*node
+	matcher *Matcher
+	found   map[*bundle.Dependency][]*node
+}
+
+func newGraph(repos []*Peer) *graph {
+	g := &graph{byName: map[string][]*node{}, matcher: NewMatcher(nil), found: map[*bundle.Dependency][]*node{}}
+	for _, repo := range repos {
+		for i := range repo.Bundles {
+			n := &node{Bundle: &repo.Bundles[i], repo: repo, labels: map[string]string{}}
+			maps.Copy(n.labels, repo.Labels)
+			maps.Copy(n.labels, n.Config.Labels)
+			maps.Copy(n.labels, map[string]string{
+				"fleet.cattle.io/repo-name": repo.Name.Name, "fleet.cattle.io/bundle-name": n.Name,
+				"fleet.cattle.io/bundle-namespace": repo.Name.Namespace, "fleet.cattle.io/commit": repo.Commit,
+			})
+			g.nodes, g.byName[n.Name] = append(g.nodes, n), append(g.byName[n.Name], n)
+		}
+	}
+	return g
+}
+
+// matches returns the bundles that one of n's dependencies names. A selector never selects n itself.
+func (g *graph) matches(n *node, d *bundle.Dependency) []*node {
+	found, ok := g.found[d]
+	if !ok {
+		candidates := g.nodes
+		if d.Name != "" {
+			candidates = g.byName[d.Name]
+		}
+		found = slices.DeleteFunc(slices.Clone(candidates), func(other *node) bool {
+			return (d.Name == "" && other == n) || (d.Selector != nil && !g.matcher.selects(d.Selector, other.labels))
+		})
+		g.found[d] = found
+	}
+	return found
+}
+
+// cycles returns, for each node that a search from the first GitRepo's finds on a cycle, that cycle's names.
+func (g *graph) cycles() map[*node][]string {
+	onCycle, done := map[*node][]string{}, map[*node]bool{}
+	var path []*node
+	var visit func(*node)
+	visit = func(n *node) {
+		if i := slices.Index(path, n); i >= 0 {
+			var names []string
+			for _, member := range append(path[i:len(path):len(path)], n) {
+				names = append(names, member.Name)
+			}
+			for _, member := range path[i:] {
+				onCycle[member] = names
+			}
+		} else if !done[n] {
+			done[n], path = true, append(path, n)
+			for i := range n.Config.DependsOn {
+				for _, next := range g.matches(n, &n.Config.DependsOn[i]) {
+					visit(next)
+				}
+			}
+			path = path[:len(path)-1]
+		}
+	}
+	for _, n := range g.nodes {
+		if n.repo == g.nodes[0].repo {
+			visit(n)
+		}
+	}
+	return onCycle
+}
+
+// Cycle returns the names along one cycle of dependencies among a repository's
+// bundles, with the first again at the end, or nil if there is none.
+func Cycle(repoName string, repoLabels map[string]string, bundles []bundle.Bundle) []string {
+	g := newGraph([]*Peer{{Name: model.Name{Name: repoName}, Labels: repoLabels, Bundles: bundles}})
+	cycles := g.cycles()
+	for _, n := range g.nodes {
+		if cycles[n] != nil {
+			return cycles[n]
+		}
+	}
+	return nil
+}
+
+// gateDependencies holds each change until the bundles that it depends on are
+// in an accepted state on its cluster, with their own newest change applied.
+func (p *planner) gateDependencies() {
+	if !slices.ContainsFunc(p.Scan.Bundles, func(b bundle.Bundle) bool { return len(b.Config.DependsOn) > 0 }) {
+		return
+	}
+	self := &Peer{Name: p.Repo.Key(), Labels: p.Repo.Labels, Commit: p.Commit, Bundles: p.Scan.Bundles, Desired: p.out.Desired, Observed: p.Observed}
+	g := newGraph(append([]*Peer{self}, p.Peers...))
+	cycles := g.cycles()
+	for _, n := range g.nodes[:len(self.Bundles)] {
+		cycle := ""
+		if cycles[n] != nil {
+			if cycle = "dependency cycle: " + strings.Join(cycles[n], " -> "); !slices.Contains(p.out.Errors, cycle) {
+				p.out.Errors = append(p.out.Errors, cycle)
+			}
+		}
+		if len(n.Config.DependsOn) == 0 {
+			continue
+		}
+		for cluster := range p.clusters {
+			slot := model.Slot{Cluster: cluster, Bundle: n.Name}
+			d, old := p.out.Desired[slot], p.Desired[slot]
+			released := old.Generation == d.Generation && old.Hold == nil
+			if d.Action != model.Deploy || d.Hold != nil || released || p.Observed[slot].Applied(d) {
+				continue
+			}
+			if cycle != "" {
+				d.Hold = &model.Condition{State: model.Failed, Message: cycle}
+			} else if reason := p.blocker(g, n, cluster); reason != "" {
+				d.Hold, d.Dependent = &model.Condition{State: model.Waiting, Message: reason}, true
+			}
+			p.out.Desired[slot] = d
+		}
+	}
+}
+
+// blocker says what n waits for on a cluster, or returns "".
+func (p *planner) blocker(g *graph, n *node, cluster string) string {
+	for i := range n.Config.DependsOn {
+		dependency := &n.Config.DependsOn[i]
+		matches, present := g.matches(n, dependency), 0
+		if dependency.Name == "" || len(matches) == 0 || matches[0].repo != n.repo {
+			p.out.UsesPeers = true
+			if p.UnknownPeer != "" {
+				return "waiting until the bundles of GitRepo " + p.UnknownPeer + " are known, as it may depend on one"
+			}
+		}
+		for _, other := range matches {
+			slot := model.Slot{Cluster: cluster, Bundle: other.Name}
+			d, o := other.repo.Desired[slot], other.repo.Observed[slot]
+			if other.repo.Behind {
+				p.out.Lagging = other.repo.Name
+				return fmt.Sprintf("waiting for bundle %s: its GitRepo %s has yet to plan the newest commit", other.Name, other.repo.Name.Name)
+			}
+			if d.Action != model.Deploy {
+				continue
+			}
+			present++
+			if state := model.Running(d, o).State; !accepts(dependency.AcceptedStates, state, o.Applied(d)) {
+				return fmt.Sprintf("waiting for bundle %s, which is %s", other.Name, state)
+			}
+		}
+		if present == 0 {
+			return "waiting for " + describeDependency(dependency) + ", which no GitRepo deploys to this cluster"
+		}
+	}
+	return ""
+}
+
+func describeDependency(d *bundle.Dependency) string {
+	if d.Selector == nil {
+		return "bundle " + d.Name
+	}
+	return strings.Join(strings.Fields("a bundle "+d.Name+" with labels "+formatSelector(d.Selector)), " ")
+}
+
+// accepts takes both Pushboat's names for states and Fleet's.
+func accepts(accepted []string, state model.State, applied bool) bool {
+	if len(accepted) == 0 {
+		return state == model.Ready
+	}
+	fleet := map[model.State]string{
+		model.Failed: "ErrApplied", model.Unreachable: "WaitApplied", model.Drifted: "Modified", model.Waiting: "ErrApplied",
+		model.Paused: "OutOfSync", model.Pending: "WaitApplied", model.Progressing: "NotReady",
+	}[state]
+	if state == model.Failed && applied {
+		fleet = "NotReady"
+	}
+	return slices.Contains(accepted, string(state)) || slices.Contains(accepted, fleet)
+}
