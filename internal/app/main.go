@@ -11,11 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/pushboat/pushboat/internal/sandbox"
 )
 
 // Main runs a program's root command, and exits. SIGTERM and SIGINT end the
 // command's context; a second signal ends the process.
 func Main(root *cobra.Command) {
+	sandbox.Serve()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop)
 	root.SilenceUsage, root.SilenceErrors = true, true

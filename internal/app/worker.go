@@ -10,10 +10,12 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/pipeline"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/state"
 )
@@ -25,6 +27,8 @@ type Worker struct {
 
 	settings    pipeline.Settings
 	clusters    kube.Options
+	rendering   sandbox.Options
+	renderMiB   int64
 	cacheDir    string
 	cacheMiB    int64
 	gitTimeout  time.Duration
@@ -39,7 +43,7 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	s := &w.settings
 	f.StringVar(&s.Installation, "installation", "pushboat", "this installation's name in the owner's mark; installations that share a cluster need different ones")
 	f.StringVar(&w.cacheDir, "cache-dir", "", "folder for downloads (default: under the user's cache folder)")
-	f.Int64Var(&w.cacheMiB, "cache-size", source.DefaultMaxBytes>>20, "limit of the git cache, in MiB")
+	f.Int64Var(&w.cacheMiB, "cache-size", source.DefaultMaxBytes>>20, "limit of the git cache, and of the chart cache, in MiB")
 	f.DurationVar(&w.lease, "lease", 15*time.Second, "how long a silent worker keeps its jobs")
 	f.DurationVar(&s.RetryMax, "retry-max", time.Minute, "longest delay between retries")
 	f.DurationVar(&s.DriftInterval, "drift-interval", 5*time.Minute, "time between checks of each cluster")
@@ -51,6 +55,10 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	f.DurationVar(&s.Safety.Delay, "removal-delay", 10*time.Second, "how long a removal waits when no commit asked for it")
 	f.IntVar(&s.Safety.MassCount, "mass-removal-count", 5, "removing more deployments than this, and more than --mass-removal-percent, needs approval")
 	f.IntVar(&s.Safety.MassPercent, "mass-removal-percent", 50, "share of a GitRepo's deployments that may be removed without approval")
+	f.DurationVar(&w.rendering.Timeout, "render-timeout", time.Minute, "how long one bundle may take to render")
+	f.Int64Var(&w.renderMiB, "render-memory", 1024, "how much memory rendering one bundle may take, in MiB")
+	f.BoolVar(&s.WidenTargets, "allow-override-targets", false, "let overrideTargets in fleet.yaml reach clusters that the GitRepo does not target")
+	f.BoolVar(&s.ChartDNS, "allow-chart-dns", false, "let charts look up host names")
 	f.StringSliceVar(&w.clusters.AllowedCommands, "allow-exec-command", nil, "an exec plugin that kubeconfig Secrets may run; repeatable")
 	f.BoolVar(&w.clusters.CrossNamespace, "allow-cross-namespace-kubeconfig", false, "let a Cluster use a kubeconfig Secret of another namespace")
 }
@@ -70,6 +78,7 @@ func (w *Worker) validate() error {
 	need(s.RetryMax >= 100*time.Millisecond, "--retry-max must be at least 100ms")
 	need(s.DriftInterval >= 100*time.Millisecond, "--drift-interval must be at least 100ms")
 	need(w.clusters.Timeout > 0, "--cluster-timeout must be positive")
+	need(w.rendering.Timeout > 0 && w.renderMiB > 0, "--render-timeout and --render-memory must be positive")
 	need(w.cacheMiB > 0, "--cache-size must be positive")
 	need(w.concurrency > 0 && w.perTarget > 0, "--concurrency and --target-concurrency must be positive")
 	need(w.gitTimeout >= 0 && w.grace >= 0 && s.Safety.Delay >= 0, "--git-timeout, --shutdown-grace and --removal-delay must not be negative")
@@ -86,11 +95,17 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--cache-dir: %w", err)
 	}
+	charts, err := chartrepo.New(chartrepo.Options{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git})
+	if err != nil {
+		return nil, fmt.Errorf("--cache-dir: %w", err)
+	}
+	w.rendering.MemoryBytes = w.renderMiB << 20
+	renderer := sandbox.New(w.rendering)
 	clusters := kube.NewPool(w.clusters)
 	sweeper := &resync.Sweeper{Config: p.config, Queue: p.queue, Store: p.store, Clusters: clusters, Log: p.Log}
 	jobs := &pipeline.Pipeline{
 		Settings: w.settings, Config: p.config, Queue: p.queue, Store: p.store, Sweeper: sweeper,
-		Git: git, Clusters: clusters, Secrets: p.Secrets, Log: p.Log,
+		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Secrets: p.Secrets, Log: p.Log,
 	}
 	host, _ := os.Hostname() // the name is only for people
 	runner := &queue.Runner{
@@ -104,7 +119,13 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	}
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error { sweeper.Run(ctx); return nil },
-		func(ctx context.Context) error { runner.Run(ctx); git.Close(); return nil },
+		func(ctx context.Context) error {
+			runner.Run(ctx)
+			charts.Close()
+			git.Close()
+			renderer.Close()
+			return nil
+		},
 	}
 	if w.Listen != "" {
 		port, err := listen("listen", w.Listen)

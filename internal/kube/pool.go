@@ -47,6 +47,7 @@ type Client struct {
 	breaker   *breaker
 	kinds     kindCache
 	served    servedCache
+	accounts  accountCache
 }
 
 // SystemNamespace holds the records of a Cluster whose kubeconfig names no namespace of its own.

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -72,6 +73,10 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	if err != nil {
 		return err
 	}
+	// Asked here so that deploy jobs seldom have to.
+	if _, err := client.DefaultUser(ctx, cmp.Or(t.config.Cluster(name).Spec.AgentNamespace, kube.DefaultAgentNamespace), t.DriftInterval/2); err != nil {
+		return err
+	}
 	hosted, records := map[model.Deployment]bool{}, map[model.Deployment]*apply.Record{}
 	for _, id := range ids {
 		hosted[id] = true
@@ -95,7 +100,7 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 		}
 		changed := s.Observed.Recorded && r == nil
 		if r != nil && s.Observed.Fingerprint != "" {
-			changed = s.Observed.Fingerprint != fingerprints[r.Owner]
+			changed = s.Observed.Fingerprint != t.fingerprint(id, s.Observed, fingerprints[r.Owner])
 		}
 		// A deployment that fails has its own retries, which only the cluster's return cuts short.
 		if failure := s.Observed.Failure; failure != nil {
@@ -120,8 +125,9 @@ func (t *task) fingerprints(ctx context.Context, name model.Name, client *kube.C
 			return nil, err
 		}
 	}
+	versions, err := inputVersions(ctx, client, records)
 	for _, r := range records {
-		fingerprints[r.Owner] = fingerprint(fingerprints[r.Owner], surroundings(r.Applied, served, nil))
+		fingerprints[r.Owner] += surroundings(r.Applied, served, versions)
 	}
-	return fingerprints, nil
+	return fingerprints, err
 }

@@ -33,12 +33,8 @@ type converging struct {
 // converge is safe to repeat: with nothing to change, it only reads.
 func (d *deploying) converge(ctx context.Context) error {
 	c := &converging{deploying: d}
-	var err error
-	if c.spec, err = d.spec(ctx); err != nil {
-		return err
-	}
-	ctx = kube.As(ctx, c.spec.User)
-	if err := c.gather(ctx); err != nil {
+	ctx, err := c.gather(ctx)
+	if err != nil {
 		return err
 	}
 	record := d.session.Record
@@ -48,6 +44,12 @@ func (d *deploying) converge(ctx context.Context) error {
 	c.unchanged = record.AppliedDigest == c.applied.AppliedDigest && (len(d.stored.Redos) == 0 || d.held())
 	for _, redo := range d.stored.Redos {
 		d.session.Remember(redo.Objects)
+	}
+
+	if o := c.spec.Options; !c.unchanged {
+		if err := d.session.LabelNamespace(ctx, c.input.Namespace, o.NamespaceLabels, o.NamespaceAnnotations); err != nil {
+			return err
+		}
 	}
 
 	var change *apply.Change
@@ -80,34 +82,72 @@ func (d *deploying) converge(ctx context.Context) error {
 	return err
 }
 
-// gather collects everything that the rendering depends on.
-func (c *converging) gather(ctx context.Context) error {
-	files, err := c.files(ctx, c.spec.Content)
+// letGo tells siblings which objects a change that waits for one of them will
+// drop. Otherwise that sibling could never adopt one, and neither would move.
+func (d *deploying) letGo(ctx context.Context) error {
+	c := &converging{deploying: d}
+	ctx, err := c.gather(ctx)
+	var out render.Output
+	if err == nil {
+		c.input.Upgrade = true
+		out, err = c.render(ctx, c.input)
+	}
 	if err != nil {
-		return err
+		return d.interrupted(ctx, err) // it may well need its dependency to render
 	}
+	return d.session.LetGo(ctx, slices.Concat(out.CRDs, c.set.Copies, out.Objects))
+}
+
+// gather collects everything that the rendering depends on, and returns the
+// context in which the bundle acts.
+func (c *converging) gather(ctx context.Context) (context.Context, error) {
+	if err := c.load(ctx); err != nil {
+		return ctx, err
+	}
+	user, err := c.user(ctx)
+	if err != nil {
+		return ctx, err
+	}
+	ctx = kube.As(ctx, user)
 	o := c.spec.Options
-	c.input = render.Input{
-		Name: c.id.Bundle, Dir: c.spec.Dir, Files: files, Options: o,
-		Namespace: cmp.Or(o.Namespace, o.DefaultNamespace, c.client.Namespace),
-	}
 	c.set = apply.Set{
 		Dir: c.spec.Dir, Force: o.Helm.Force || o.CorrectDrift.Force,
-		Policy: apply.Policy{User: c.spec.User, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
+		Policy: apply.Policy{User: user, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
 		Adoption: apply.Adoption{
 			Release:       apply.Release{Name: bundle.ReleaseName(c.id.Bundle, o), Namespace: c.input.Namespace},
-			TakeOwnership: o.Helm.TakeOwnership,
+			TakeOwnership: o.Helm.TakeOwnership, AgentNamespace: c.spec.AgentNamespace,
 			Orphaned: func(other model.Deployment) bool {
 				return c.config.Repo(other.Repo) == nil || c.config.Cluster(other.ClusterName()) == nil
 			},
 		},
 	}
 	c.applied = apply.Applied{Commit: c.desired.Commit, Digest: c.desired.Digest}
-	if err := c.askCluster(ctx); err != nil {
+	if err := c.provide(ctx); err != nil {
+		return ctx, err
+	}
+	err = c.askCluster(ctx)
+	c.applied.AppliedDigest = model.Hash(c.desired.Digest, c.input.Namespace, c.surroundings)
+	return ctx, err
+}
+
+// load reads from Redis what the plan refers to.
+func (c *converging) load(ctx context.Context) (err error) {
+	if c.spec, err = c.deploying.spec(ctx); err != nil {
 		return err
 	}
-	c.applied.AppliedDigest = model.Hash(c.desired.Digest, c.input.Namespace, c.surroundings)
-	return nil
+	o := c.spec.Options
+	c.input = render.Input{
+		Name: c.id.Bundle, Dir: c.spec.Dir, Options: o, EnableDNS: c.ChartDNS,
+		Namespace: cmp.Or(o.Namespace, o.DefaultNamespace, c.client.Namespace),
+	}
+	c.input.Files, err = c.files(ctx, c.spec.Content)
+	if err == nil && c.spec.Chart != "" {
+		c.input.Chart, err = c.files(ctx, c.spec.Chart)
+	}
+	if err == nil && c.desired.Context != "" {
+		c.input.Cluster, err = readPart[bundle.ClusterContext](ctx, c.deploying, c.desired.Context)
+	}
+	return err
 }
 
 func (c *converging) deployPlain(ctx context.Context) (*apply.Change, error) {

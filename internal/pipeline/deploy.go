@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
+	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
@@ -55,7 +57,7 @@ func (t *task) deploy(ctx context.Context, id model.Deployment) error {
 	stop := t.interrupted(ctx, err)
 	switch {
 	case stop != nil:
-	case errors.Is(err, errIncomplete):
+	case errors.Is(err, errIncomplete) || errors.Is(err, sandbox.ErrBusy):
 		t.tx.AddWithin(queue.Bulk, t.job.Key, time.Second)
 		stop = t.finish(ctx)
 	default:
@@ -92,6 +94,8 @@ func (d *deploying) run(ctx context.Context) (err error) {
 	switch {
 	case d.desired.Action == model.Remove:
 		return d.remove(ctx)
+	case d.desired.Dependent && d.session.Record.Exists() && d.session.Record.Digest != d.desired.Digest:
+		return cmp.Or(d.letGo(ctx), d.observe(ctx))
 	case d.desired.Action != model.Deploy || (d.held() && d.session.Record.Digest != d.desired.Digest):
 		return d.observe(ctx)
 	default:

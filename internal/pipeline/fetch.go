@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +24,9 @@ type fetching struct {
 	*task
 	repo     *config.Repo
 	stored   state.Fetched
-	contents []string // the hashes of the stored files
+	contents map[string]bool         // the hashes of the stored files
+	fresh    map[string]bundle.Files // the files that this job has read, by hash
+	waiting  bool                    // a chart is still being downloaded
 	next     model.Source
 	tip      source.Tip
 }
@@ -48,7 +52,10 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 		}
 	}
 
-	f := &fetching{task: t, repo: repo, stored: stored, contents: contents, next: stored.Source}
+	f := &fetching{task: t, repo: repo, stored: stored, contents: map[string]bool{}, fresh: map[string]bundle.Files{}, next: stored.Source}
+	for _, hash := range contents {
+		f.contents[hash] = true
+	}
 	err = t.guard(func() error { return f.look(ctx) })
 	if err := t.interrupted(ctx, err); err != nil {
 		return err
@@ -73,20 +80,37 @@ func (f *fetching) look(ctx context.Context) error {
 	}
 	f.next.Commit, f.next.Ref, f.next.ContactAt = f.tip.Commit, f.tip.Ref, time.Now()
 
-	// A scan with faults is made again, as some of them pass.
-	if s := f.stored.Scan; s != nil && s.Commit == f.tip.Commit && s.Spec == f.repo.SourceHash && faultOf(s) == nil {
-		return nil
-	}
-	scan := &state.Scan{Spec: f.repo.SourceHash}
-	err = f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
-		scan.Commit, scan.Scan = c.Commit, bundle.Discover(c.FS, specOf(f.repo))
-		return nil
-	})
+	scan, err := f.discover(ctx, remote)
 	if err != nil {
 		return fmt.Errorf("commit %s: %w", model.Short(f.tip.Commit), err)
 	}
+	if err := f.resolveCharts(ctx, scan); err != nil {
+		return err
+	}
 	f.store(scan)
 	return faultOf(scan)
+}
+
+// discover finds the tip's bundles, unless they are stored. A scan with faults
+// is made again, as some of them pass.
+func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.Scan, error) {
+	scan := &state.Scan{Spec: f.repo.SourceHash}
+	if s := f.stored.Scan; s != nil && s.Commit == f.tip.Commit && s.Spec == scan.Spec {
+		scan.Commit, scan.Scan = s.Commit, s.Scan
+		if faultOf(scan) == nil && !slices.ContainsFunc(s.Bundles, func(b bundle.Bundle) bool { return !f.contents[b.Content] }) {
+			return scan, nil
+		}
+	}
+	err := f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
+		scan.Commit, scan.Scan = c.Commit, bundle.Discover(c.FS, specOf(f.repo))
+		return nil
+	})
+	for _, b := range scan.Bundles {
+		if len(b.Errors) == 0 {
+			f.fresh[b.Content] = b.Files
+		}
+	}
+	return scan, err
 }
 
 func specOf(repo *config.Repo) bundle.Spec {
@@ -101,31 +125,50 @@ func specOf(repo *config.Repo) bundle.Spec {
 // neither it nor the scan before it uses.
 func (f *fetching) store(scan *state.Scan) {
 	name := f.repo.Key()
-	unused := map[string]bool{}
-	for _, hash := range f.contents {
-		unused[hash] = true
+	used := usedBy(scan)
+	for hash, files := range f.fresh {
+		if used[hash] && !f.contents[hash] {
+			state.PutContent(&f.tx, name, hash, files)
+		}
 	}
 	var warnings []string
 	for _, b := range scan.Bundles {
-		if _, stored := unused[b.Content]; !stored && len(b.Errors) == 0 {
-			state.PutContent(&f.tx, name, b.Content, b.Files)
-		}
-		unused[b.Content] = false
 		for _, w := range b.Warnings {
 			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", b.Name, w))
 		}
 	}
-	if f.stored.Scan != nil {
-		for _, b := range f.stored.Scan.Bundles {
-			unused[b.Content] = false
+	bundles, charts := chartsOf(scan)
+	for i, chart := range charts {
+		f.waiting = f.waiting || chart.Pending
+		for _, w := range chart.Warnings {
+			warnings = append(warnings, fmt.Sprintf("bundle %s: %s", bundles[i], w))
 		}
 	}
-	for hash, drop := range unused {
-		if drop {
+	f.next.Commit, f.next.Warnings = scan.Commit, f.warnings(warnings)
+	if f.stored.Scan != nil && scan.Hash() == f.stored.Source.Scan {
+		return
+	}
+	f.next.Scan = state.PutScan(&f.tx, name, scan)
+	if f.stored.Scan != nil {
+		maps.Copy(used, usedBy(f.stored.Scan))
+	}
+	for hash := range f.contents {
+		if !used[hash] {
 			state.DeleteContent(&f.tx, name, hash)
 		}
 	}
-	f.next.Commit, f.next.Scan, f.next.Warnings = scan.Commit, state.PutScan(&f.tx, name, scan), f.warnings(warnings)
+}
+
+// usedBy returns the hashes of the files that a scan refers to.
+func usedBy(scan *state.Scan) map[string]bool {
+	used := map[string]bool{}
+	for _, b := range scan.Bundles {
+		used[b.Content] = true
+	}
+	for _, chart := range scan.Charts {
+		used[chart.Content] = true
+	}
+	return used
 }
 
 // faultOf sums up what is wrong with a scan, or returns nil.
@@ -136,6 +179,12 @@ func faultOf(scan *state.Scan) error {
 		for _, problem := range b.Errors {
 			named[problem] = true
 			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %v", b.Name, model.Short(scan.Commit), problem))
+		}
+	}
+	bundles, charts := chartsOf(scan)
+	for i, chart := range charts {
+		if chart.Error != "" {
+			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %s", bundles[i], model.Short(scan.Commit), chart.Error))
 		}
 	}
 	for _, problem := range scan.Errors {
@@ -201,6 +250,9 @@ func (f *fetching) schedule(err error) {
 		if delay == 0 || d < delay {
 			delay = max(d, time.Millisecond)
 		}
+	}
+	if f.waiting {
+		sooner(time.Second)
 	}
 	if f.next.Awaited != "" {
 		sooner(resync.NextLook(time.Since(f.next.AwaitedAt)))

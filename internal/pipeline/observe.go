@@ -103,8 +103,12 @@ func (d *deploying) assess(live apply.Live, drift string, options bundle.Options
 	}
 	d.next.Digest, d.next.Commit, d.next.ReadAt = d.desired.Digest, d.desired.Commit, time.Now()
 	d.next.Health, d.next.Unready = c, unready
-	d.next.Fingerprint = fingerprint(record.Fingerprint(live), surroundings)
+	d.next.Fingerprint = d.fingerprint(d.id, d.next, record.Fingerprint(live)+surroundings)
 }
 
-// fingerprint joins what a check learns of a deployment's objects and of its surroundings.
-func fingerprint(objects, surroundings string) string { return model.Hash(objects, surroundings)[:16] }
+// fingerprint adds the sources of a deployment's copies to what its cluster
+// shows. That is never stored by itself, so it salts the hash of their values.
+func (t *task) fingerprint(id model.Deployment, o model.Observed, cluster string) string {
+	copies, err := copiesOf(t.config, id.Repo.Namespace, o.Copies)
+	return model.Hash(cluster, copies, err != nil)[:16]
+}

@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
@@ -17,6 +18,7 @@ import (
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
 	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/state"
 )
@@ -30,6 +32,10 @@ type Settings struct {
 	// DriftInterval is the time between checks of a cluster.
 	DriftInterval time.Duration
 	Safety        plan.Safety
+	// WidenTargets lets overrideTargets reach clusters that the GitRepo does not.
+	WidenTargets bool
+	// ChartDNS lets charts look up host names.
+	ChartDNS bool
 }
 
 // Pipeline runs jobs. It keeps nothing between them but caches.
@@ -40,9 +46,13 @@ type Pipeline struct {
 	Store    *state.Store
 	Sweeper  *resync.Sweeper
 	Git      *source.Git
+	Charts   *chartrepo.Downloader
+	Renderer *sandbox.Pool
 	Clusters *kube.Pool
 	Secrets  *redact.Redactor
 	Log      *slog.Logger
+
+	downloads downloads
 }
 
 // task is one job, with the configuration that it works from throughout.

@@ -43,7 +43,7 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	}
 	in := plan.Input{
 		Now: time.Now(), Repo: t.config.Repo(name), Namespace: t.config.Namespace(name.Namespace),
-		Endpoints: t.Clusters.Endpoints(t.config, name.Namespace), Safety: t.Safety,
+		Endpoints: t.Clusters.Endpoints(t.config, name.Namespace), Safety: t.Safety, WidenTargets: t.WidenTargets, UnknownPeer: "any",
 		Previous: stored.Plan, Desired: stored.Desired, Observed: stored.Observed, Approved: stored.Approved,
 	}
 	for _, cluster := range in.Namespace.Clusters {
@@ -62,13 +62,25 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 			t.tx.AddWithin(queue.Background, t.job.Key, replanBusy)
 			return t.finish(ctx)
 		}
-		in.Commit, in.Scan = stored.Scan.Commit, stored.Scan.Scan
+		in.Commit, in.Scan, in.Charts = stored.Scan.Commit, stored.Scan.Scan, stored.Scan.Charts
 		p.next.Commit, p.next.Scan, p.next.Config = in.Commit, stored.Source.Scan, in.Repo.PlanHash
 		p.next.Incomplete = faultOf(stored.Scan) != nil
 	}
 
 	var out plan.Output
-	if err := t.guard(func() error { out = plan.Make(in); return nil }); err != nil {
+	err = t.guard(func() error {
+		// Other GitRepos are read only if the plan turns out to need them.
+		if out = plan.Make(in); !out.UsesPeers {
+			return nil
+		}
+		err := t.readPeers(ctx, &in)
+		out = plan.Make(in)
+		return err
+	})
+	if stop := t.interrupted(ctx, err); stop != nil {
+		return stop
+	}
+	if err != nil {
 		p.next = stored.Plan
 		p.conclude(plan.Output{Errors: []string{err.Error()}})
 		return t.finish(ctx)
@@ -76,6 +88,7 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	p.storeSpecs(out.Specs)
 	p.storeDesired(out.Desired)
 	p.queueWork(out.Desired)
+	p.askAround(out)
 	if in.Repo == nil && len(out.Desired) == 0 {
 		state.DeletePlan(&t.tx, name)
 		return t.finish(ctx)
@@ -148,7 +161,7 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 		old, o := p.stored.Desired[slot], p.stored.Observed[slot]
 		switch {
 		case p.config.Cluster(p.deployment(slot).ClusterName()) == nil:
-		case d.Generation != old.Generation, d.Hold == nil && old.Hold != nil, d.Prune.Allowed && d.Prune != old.Prune:
+		case d.Generation != old.Generation, d.Hold == nil && old.Hold != nil, d.Dependent && !old.Dependent, d.Prune.Allowed && d.Prune != old.Prune:
 			fresh, delay = append(fresh, slot), min(delay, replanBusy)
 		case unfinished(d, o):
 			p.tx.Revive(queue.Bulk, state.DeployKey(p.deployment(slot)))
@@ -175,6 +188,30 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 	p.tx.AddWithin(queue.Background, p.job.Key, delay)
 	// A commit that changes nothing is ready as soon as it is planned.
 	p.stored.Desired = desired
+}
+
+// askAround asks for what the plan lacks from other jobs.
+func (p *planning) askAround(out plan.Output) {
+	if out.NeedsChart && p.stored.Source.Failure == nil {
+		p.tx.Add(queue.Changes, state.FetchKey(p.name))
+	}
+	if !out.UsesPeers {
+		return
+	}
+	// Other GitRepos' results do not wake this plan, so it looks: often at first.
+	var newest int64
+	for _, d := range out.Desired {
+		if d.Dependent {
+			newest = max(newest, d.Generation)
+		}
+	}
+	delay := min(200*time.Millisecond+time.Since(time.UnixMilli(newest))/10, 3*time.Second)
+	p.tx.AddWithin(queue.Background, p.job.Key, delay)
+	if out.Lagging != (model.Name{}) {
+		// Either may be the one that has missed a push.
+		p.tx.AddWithin(queue.Background, state.FetchKey(out.Lagging), 5*delay)
+		p.tx.AddWithin(queue.Background, state.FetchKey(p.name), 5*delay)
+	}
 }
 
 // unfinished reports whether a deployment should have a job or a due time.

@@ -1,13 +1,10 @@
 package pipeline
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
 	"slices"
-	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,53 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/pushboat/pushboat/internal/apply"
-	"github.com/pushboat/pushboat/internal/helm"
 	"github.com/pushboat/pushboat/internal/kube"
-	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/render"
 )
 
-// askCluster adds to the input what only the cluster knows.
-func (c *converging) askCluster(ctx context.Context) error {
-	_, isChart := render.Chart(c.input)
-	for name, data := range c.input.Files {
-		packed := strings.HasSuffix(name, ".tgz")
-		c.applied.Capabilities = c.applied.Capabilities || (isChart && packed) || bytes.Contains(data, []byte(".Capabilities"))
-	}
-	var served kube.Served
-	if isChart || c.applied.Capabilities {
-		// A chart that never asks needs only the version, for its kubeVersion constraint.
-		notBefore := time.Now().Add(-time.Minute)
-		if c.applied.Capabilities {
-			notBefore = c.job.QueuedAt
-		}
-		var err error
-		if served, err = c.client.Served(ctx, notBefore); err != nil {
-			return err
-		}
-		c.input.Capabilities = helm.Capabilities(served)
-	}
-	c.surroundings = surroundings(c.applied, served, nil)
-	return nil
-}
-
-// surroundings is a hash of what the cluster contributes to a deployment's rendering.
-func surroundings(applied apply.Applied, served kube.Served, versions map[model.Ref]string) string {
-	var parts []string
-	if applied.Capabilities {
-		parts = append(parts, model.Hash(served))
-	}
-	for _, ref := range applied.Inputs {
-		parts = append(parts, versions[ref])
-	}
-	return model.Hash(parts)
-}
-
 // render returns the bundle's objects, in their namespaces.
 func (c *converging) render(ctx context.Context, input render.Input) (render.Output, error) {
 	var lookupErr error
-	out, err := render.Render(ctx, input, func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	out, err := c.Renderer.Render(ctx, input, func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		found, err := c.lookup(ctx, apiVersion, kind, namespace, name)
 		if kube.Unreachable(err) != nil {
 			lookupErr = err // the template engine keeps only its text
@@ -100,23 +59,6 @@ func (c *converging) place(ctx context.Context, out render.Output) error {
 		return failure
 	}
 	return err
-}
-
-// placer gives namespaces to the objects of a stored revision.
-func (c *converging) placer(ctx context.Context) func([]manifest.Object) error {
-	return func(objects []manifest.Object) error {
-		for _, o := range objects {
-			if o.GetNamespace() != "" {
-				continue
-			}
-			if kind, err := c.client.AnyKind(ctx, apply.RefOf(o.Unstructured)); err != nil {
-				return err
-			} else if kind.Namespaced {
-				o.SetNamespace(c.input.Namespace)
-			}
-		}
-		return nil
-	}
 }
 
 // lookup serves a chart's lookup function, as the bundle's service account.

@@ -123,10 +123,11 @@ func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) 
 		return err
 	}
 	var tx queue.Tx
+	changed := snapshot.ChangedData(s.swept) // a bundle may copy any of it
 	for _, name := range snapshot.ClusterNames() {
 		check, checked := checks[name]
 		delete(checks, name)
-		if !checked || check.Endpoint != s.Clusters.Endpoint(snapshot, name) || (check.Failure != nil && s.secretsChanged(snapshot)) {
+		if !checked || changed[name.Namespace] || check.Endpoint != s.Clusters.Endpoint(snapshot, name) || (check.Failure != nil && s.secretsChanged(snapshot)) {
 			tx.Add(queue.Background, state.CheckKey(name))
 		} else {
 			tx.Revive(queue.Background, state.CheckKey(name))

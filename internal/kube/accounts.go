@@ -1,0 +1,59 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// DefaultAgentNamespace holds the service accounts of a Cluster that names no other.
+const DefaultAgentNamespace = "cattle-fleet-system"
+
+// defaultAccount, if it exists, is impersonated by the bundles that name no other, as in Fleet.
+const defaultAccount = "fleet-default"
+
+type accountCache struct {
+	mu     sync.Mutex
+	answer map[string]account // by namespace
+}
+
+type account struct {
+	user string
+	at   time.Time
+}
+
+func userName(namespace, name string) string {
+	return "system:serviceaccount:" + namespace + ":" + name
+}
+
+// User returns the user name of a service account, which must exist.
+func (c *Client) User(ctx context.Context, namespace, name string) (string, error) {
+	_, err := c.Core.ServiceAccounts(namespace).Get(As(ctx, ""), name, metav1.GetOptions{})
+	if err != nil && !apierrors.IsForbidden(err) { // one may be allowed to impersonate it, and not to read it
+		return "", fmt.Errorf("serviceAccount %s in namespace %s: %w", name, namespace, err)
+	}
+	return userName(namespace, name), nil
+}
+
+// DefaultUser returns the user name of the default service account, or "" if
+// there is none. The answer is no older than maxAge.
+func (c *Client) DefaultUser(ctx context.Context, namespace string, maxAge time.Duration) (string, error) {
+	c.accounts.mu.Lock()
+	defer c.accounts.mu.Unlock()
+	if known, ok := c.accounts.answer[namespace]; ok && time.Since(known.at) < maxAge {
+		return known.user, nil
+	}
+	found := account{at: time.Now()}
+	switch _, err := c.Core.ServiceAccounts(namespace).Get(As(ctx, ""), defaultAccount, metav1.GetOptions{}); {
+	case err == nil:
+		found.user = userName(namespace, defaultAccount)
+	case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
+		return "", fmt.Errorf("look for the service account %s: %w", defaultAccount, err)
+	}
+	c.accounts.answer = map[string]account{namespace: found}
+	return found.user, nil
+}

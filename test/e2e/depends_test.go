@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+// workload is a Deployment that becomes ready only under the stand-in kubelet.
+func workload(name, image string, replicas int) string {
+	return fmt.Sprintf(`---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: %[1]s}
+spec:
+  replicas: %[3]d
+  selector: {matchLabels: {app: %[1]s}}
+  template:
+    metadata: {labels: {app: %[1]s}}
+    spec:
+      containers: [{name: main, image: %[2]s}]
+`, name, image, replicas)
+}
+
+func merged(parts ...files) files {
+	all := files{}
+	for _, part := range parts {
+		maps.Copy(all, part)
+	}
+	return all
+}
+
+// awaitDeployment waits until one deployment, named "BUNDLE on CLUSTER", has a state, and returns it.
+func (e *env) awaitDeployment(repo, name, state string) deployment {
+	e.t.Helper()
+	var d deployment
+	e.Eventually(func() error {
+		if d = e.Deployments(repo)[name]; d.State != state {
+			return fmt.Errorf("want %s to be %s, have %+v", name, state, d)
+		}
+		return nil
+	})
+	return d
+}
+
+func TestDependentWaitsWithoutFailingForTheSameCommit(t *testing.T) {
+	e := newEnv(t)
+	local := e.AddCluster("local", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	commit := e.Repo.Commit(merged(app("web", "1"), files{
+		"apps/web/fleet.yaml": "dependsOn: [{name: shop-apps-db}]",
+		"apps/db/db.yaml":     workload("db", "db:1", 1),
+	}))
+	e.Start()
+
+	waits := func(was string) {
+		t.Helper()
+		e.awaitDeployment("shop", "shop-apps-db on local", "Progressing")
+		s := e.AwaitState("shop", "Waiting", commit)
+		if wantText(t, s.Message, "shop-apps-web", "shop-apps-db"); s.Failures != 0 {
+			t.Errorf("waiting counts as failing: %+v", s)
+		}
+		local.WantValue("web", was)
+		stop := local.Server.StandInKubelet(t, local.Namespace)
+		e.AwaitReady("shop", commit)
+		stop()
+	}
+	waits(absent)
+	local.WantValue("web", "1")
+
+	commit = e.Push(merged(app("web", "2"), files{"apps/db/db.yaml": workload("db", "db:2", 1)}))
+	waits("1")
+	local.WantValue("web", "2")
+}
+
+func TestDependentWaitsForAJobOfAnotherGitRepoToComplete(t *testing.T) {
+	e := newEnv(t)
+	local := e.AddCluster("local", nil)
+	local.Server.StandInKubelet(t, local.Namespace)
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	e.SetGitRepo("setup", "paths: [setup]")
+	job := func(annotations string) files {
+		return files{"setup/job.yaml": `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, annotations: {` + annotations + `}},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: migrate}]}}}}`}
+	}
+	commit := e.Repo.Commit(merged(app("web", "1"), job(testenv.KubeletAnnotation+": unready"), files{
+		"apps/web/fleet.yaml": "dependsOn: [{selector: {matchLabels: {step: migrate}}}]",
+		"setup/fleet.yaml":    "labels: {step: migrate}",
+	}))
+	e.Start()
+
+	wantText(t, e.AwaitState("setup", "Progressing", commit).Message, "Job", "0 of 1 completed")
+	e.AwaitStatus("shop", "a wait for the Job", func(s repoStatus) bool {
+		return s.State == "Waiting" && strings.Contains(s.Message, "setup-setup, which is Progressing")
+	})
+	local.WantValue("web", absent)
+
+	e.AwaitReady("shop", e.Push(job("")))
+	local.WantValue("web", "1")
+}
+
+func TestDependencyCycleIsListedUntilItIsBroken(t *testing.T) {
+	e, local := newShop(t)
+	e.Push(merged(app("web", "2"), app("other", "1"), files{
+		"apps/web/fleet.yaml": "dependsOn: [{name: shop-apps-db}]",
+		"apps/db/fleet.yaml":  "dependsOn: [{name: shop-apps-web}]",
+	}))
+	e.StaysFailed("shop", "cycle", "shop-apps-db -> shop-apps-web -> shop-apps-db")
+	local.AwaitValue("other", "1")
+	local.WantValue("web", "1")
+
+	e.AwaitReady("shop", e.Push(files{"apps/db/fleet.yaml": ""}))
+	local.WantValue("web", "2")
+}
+
+func TestObjectMovesFromADependentToItsDependency(t *testing.T) {
+	e, local := newShop(t)
+	e.AwaitReady("shop", e.Push(files{"apps/web/fleet.yaml": "dependsOn: [{name: shop-apps-db}]", "apps/web/shared.yaml": configMap("shared", "1")}))
+	uid := local.ConfigMap("shared").UID
+
+	commit := e.Repo.Move("apps/web/shared.yaml", "apps/db/shared.yaml")
+	e.Announce(commit)
+	e.AwaitReady("shop", commit)
+	if got := local.ConfigMap("shared").UID; got != uid {
+		t.Errorf("the ConfigMap was replaced: %s became %s", uid, got)
+	}
+}
