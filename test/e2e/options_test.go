@@ -18,7 +18,7 @@ func TestEachClusterGetsItsOwnCustomization(t *testing.T) {
 	dev, prod, off := e.AddCluster("dev", labels{"env": "dev"}), e.AddCluster("prod", labels{"env": "prod", "zone": "a"}), e.AddCluster("off", labels{"env": "dev"})
 	e.SetGitRepo("shop", "paths: [apps/*]", everyCluster)
 	options := `
-helm: {releaseName: greeter, valuesFiles: [common.yaml]}
+helm: {chart: ., releaseName: greeter, valuesFiles: [common.yaml]}
 targetCustomizations:
 - clusterSelector: {matchLabels: {env: prod}}
   helm: {values: {value: "${ .ClusterName } in ${ .ClusterLabels.zone }"}}
