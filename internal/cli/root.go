@@ -9,6 +9,6 @@ func Root() *cobra.Command {
 		Use:  "pushboat",
 		Long: "Pushboat deploys git repositories to Kubernetes clusters.\nEvery flag also reads PUSHBOAT_<FLAG_NAME> from the environment.",
 	}
-	root.AddCommand(serveCommand(), statusCommand(), renderCommand(), lintCommand(), importCommand())
+	root.AddCommand(serveCommand(), statusCommand(), approveCommand(), orphansCommand(), removeCommand(), renderCommand(), lintCommand(), importCommand())
 	return root
 }

@@ -82,11 +82,21 @@ type Observed struct {
 	// RemovalHeld means that the record says its removal awaits approval.
 	RemovalHeld bool     `json:"removalHeld,omitempty"`
 	Warnings    []string `json:"warnings,omitempty"`
+	// Leftover is set for a deployment that is no longer wanted.
+	Leftover *Leftover `json:"leftover,omitempty"`
 	// Copies are the objects that were copied from the configuration.
 	Copies []Ref `json:"copies,omitempty"`
 	// ReadAt is when all objects were last read. Fingerprint lets a cluster check tell whether any has changed since.
 	ReadAt      time.Time `json:"readAt,omitzero"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
+}
+
+// Leftover says what removing a deployment would touch.
+type Leftover struct {
+	Objects []string `json:"objects,omitempty"`
+	// More counts the objects that were left out.
+	More          int  `json:"more,omitempty"`
+	KeepResources bool `json:"keepResources,omitempty"`
 }
 
 // Applied reports whether the cluster has been seen to run d.

@@ -14,6 +14,8 @@ type Source struct {
 	// Scan is a hash of the stored bundle list, which a failure may leave at an older commit.
 	Scan      string    `json:"scan,omitempty"`
 	CheckedAt time.Time `json:"checkedAt"`
+	// SeenAt is when Commit was first heard of.
+	SeenAt time.Time `json:"seenAt,omitzero"`
 	// ContactAt is when the git server last answered.
 	ContactAt time.Time `json:"contactAt,omitzero"`
 	NextCheck time.Time `json:"nextCheck,omitzero"`
@@ -40,6 +42,8 @@ type Plan struct {
 	Entries int `json:"entries"`
 	// Incomplete means that some of the commit's bundles could not be read.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// Steps are those that the history already has for Commit.
+	Steps []Step `json:"steps,omitempty"`
 	// ReadyCommit is the newest commit that was ready everywhere.
 	ReadyCommit string   `json:"readyCommit,omitempty"`
 	Failure     *Failure `json:"failure,omitempty"`

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -113,6 +114,14 @@ func (d *deploying) noteRecord() {
 	r := d.session.Record
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
 	d.next.Dir, d.next.Dropped = r.Dir, r.Leftovers()
+	if d.next.Leftover = nil; d.desired.Action != model.Deploy {
+		const shown = 200
+		entries := slices.Concat(r.Objects, r.Dropped)
+		d.next.Leftover = &model.Leftover{More: max(len(entries)-shown, 0), KeepResources: r.KeepResources}
+		for _, e := range entries[:min(len(entries), shown)] {
+			d.next.Leftover.Objects = append(d.next.Leftover.Objects, e.String())
+		}
+	}
 	for _, note := range d.session.Kept {
 		d.Log.Warn("kept an object", "deployment", d.id.String(), "note", note)
 		state.NoteKept(&d.tx, d.id.Repo, fmt.Sprintf("bundle %s on cluster %s: %s", d.id.Bundle, d.id.Cluster, note))

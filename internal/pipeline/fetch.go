@@ -29,6 +29,7 @@ type fetching struct {
 	waiting  bool                    // a chart is still being downloaded
 	next     model.Source
 	tip      source.Tip
+	read     *source.Checkout // without its files; nil unless this job has read the commit
 }
 
 func (t *task) fetch(ctx context.Context, name model.Name) error {
@@ -60,7 +61,9 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 	if err := t.interrupted(ctx, err); err != nil {
 		return err
 	}
-	f.conclude(err)
+	announced := t.job.Hint != "" || stored.Source.Awaited != "" || stored.HookAt.After(stored.Source.ContactAt)
+	f.conclude(err, announced)
+	f.chronicle(announced)
 	f.schedule(err)
 	state.PutSource(&t.tx, name, f.next)
 	if f.next.Scan != stored.Source.Scan || stored.Scan == nil {
@@ -73,6 +76,9 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 func (f *fetching) look(ctx context.Context) error {
 	remote, err := remoteOf(f.config, f.repo)
 	if err != nil {
+		return err
+	}
+	if err := f.hosts.admit(source.Host(remote.URL)); err != nil {
 		return err
 	}
 	if f.tip, err = f.Git.Resolve(ctx, remote, f.job.QueuedAt); err != nil {
@@ -103,8 +109,12 @@ func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.S
 	}
 	err := f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
 		scan.Commit, scan.Scan = c.Commit, bundle.Discover(c.FS, specOf(f.repo))
+		c.FS, f.read = nil, &c
 		return nil
 	})
+	if err != nil {
+		f.read = nil
+	}
 	for _, b := range scan.Bundles {
 		if len(b.Errors) == 0 {
 			f.fresh[b.Content] = b.Files
@@ -203,15 +213,12 @@ func faultOf(scan *state.Scan) error {
 }
 
 // conclude records the outcome, and what it shows about webhooks.
-func (f *fetching) conclude(err error) {
+func (f *fetching) conclude(err error, announced bool) {
 	old, now := f.stored.Source, time.Now()
 	f.next.Spec, f.next.Schedule, f.next.CheckedAt = f.repo.SourceHash, f.repo.ScheduleHash, now
 
-	if f.next.Commit != old.Commit && old.Commit != "" && old.Spec == f.repo.SourceHash {
-		announced := f.job.Hint != "" || old.Awaited != "" || f.stored.HookAt.After(old.ContactAt)
-		if !announced {
-			f.next.MissedAt = f.job.QueuedAt
-		}
+	if !announced && f.next.Commit != old.Commit && old.Commit != "" && old.Spec == f.repo.SourceHash {
+		f.next.MissedAt = f.job.QueuedAt
 	}
 	if f.job.Hint != "" && f.job.Hint != old.Awaited {
 		f.next.Awaited, f.next.AwaitedAt = f.job.Hint, now
@@ -220,6 +227,13 @@ func (f *fetching) conclude(err error) {
 		f.next.Awaited, f.next.AwaitedAt = "", time.Time{}
 	}
 
+	host := source.Host(strings.TrimSpace(f.repo.Spec.Repo))
+	var unavailable *source.UnavailableError
+	if !errors.As(err, &unavailable) && f.tip.Commit != "" {
+		for _, waiting := range f.hosts.answered(host, f.repo.Key()) {
+			f.tx.Add(queue.Background, state.FetchKey(waiting))
+		}
+	}
 	if err == nil {
 		if f.next.Commit != old.Commit || old.Failure != nil {
 			f.Log.Info("fetched", "gitrepo", f.repo.Key().String(), "commit", f.next.Commit)
@@ -231,10 +245,11 @@ func (f *fetching) conclude(err error) {
 	if f.next.Commit != old.Commit || f.next.Spec != old.Spec {
 		old.Failure = old.Failure.Afresh()
 	}
-	var unavailable *source.UnavailableError
-	if errors.As(err, &unavailable) {
-		f.next.Failure = f.failure(old.Failure, model.Unreachable, fmt.Sprintf("%v (%s)", err, lastContact(old.ContactAt)))
-		f.next.Failure.Retry = later(f.next.Failure.Retry, now.Add(unavailable.RetryAfter))
+	if unavailable != nil {
+		f.next.Failure = f.failure(old.Failure, model.Unreachable, fmt.Sprintf("%v (%s)", err, lastContact(f.next.ContactAt)))
+		if f.hosts.failed(host, f.repo.Key(), unavailable) {
+			f.next.Failure.Retry = now.Add(resync.Spread(f.RetryMax)/2 + f.RetryMax/2)
+		}
 	} else {
 		f.next.Failure = f.failure(old.Failure, model.Failed, err.Error())
 	}

@@ -53,6 +53,7 @@ type Pipeline struct {
 	Log      *slog.Logger
 
 	downloads downloads
+	hosts     hosts
 }
 
 // task is one job, with the configuration that it works from throughout.

@@ -52,7 +52,11 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 		}
 	}
 	p := &planning{task: t, name: name, stored: stored}
-	p.next = model.Plan{Endpoints: model.Hash(in.Endpoints), ReadyCommit: readyCommit(stored.Plan, stored.Deployments)}
+	// The last results of the plan before may have come in just ahead of a new commit.
+	if stored.Scan != nil && stored.Scan.Commit != stored.Plan.Commit && in.Repo != nil && stored.Scan.Spec == in.Repo.SourceHash {
+		p.chronicle(&stored.Plan, stored.Deployments)
+	}
+	p.next = model.Plan{Endpoints: model.Hash(in.Endpoints), ReadyCommit: stored.Plan.ReadyCommit}
 	if in.Repo != nil {
 		// Bundles read for another branch or other paths must not meet the new targets.
 		if stored.Scan == nil || stored.Scan.Spec != in.Repo.SourceHash {
@@ -64,7 +68,9 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 		}
 		in.Commit, in.Scan, in.Charts = stored.Scan.Commit, stored.Scan.Scan, stored.Scan.Charts
 		p.next.Commit, p.next.Scan, p.next.Config = in.Commit, stored.Source.Scan, in.Repo.PlanHash
-		p.next.Incomplete = faultOf(stored.Scan) != nil
+		if p.next.Incomplete = faultOf(stored.Scan) != nil; in.Commit == stored.Plan.Commit {
+			p.next.Steps = stored.Plan.Steps
+		}
 	}
 
 	var out plan.Output
@@ -95,24 +101,6 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	}
 	p.conclude(out)
 	return t.finish(ctx)
-}
-
-// readyCommit returns the plan's commit if that is ready everywhere, and otherwise the last that was.
-func readyCommit(p model.Plan, all state.Deployments) string {
-	ready := 0
-	for slot, d := range all.Desired {
-		switch o := all.Observed[slot]; {
-		case d.Action == model.Orphan || model.Gone(d, o):
-		case model.ConditionOf(d, o).State == model.Ready:
-			ready++
-		default:
-			return p.ReadyCommit
-		}
-	}
-	if ready == 0 || p.Incomplete || p.Failure != nil || p.Entries != len(all.Desired) {
-		return p.ReadyCommit
-	}
-	return p.Commit
 }
 
 func (p *planning) deployment(slot model.Slot) model.Deployment {
@@ -235,6 +223,6 @@ func (p *planning) conclude(out plan.Output) {
 		}
 		p.tx.AddWithin(queue.Background, p.job.Key, time.Until(p.next.Failure.Retry))
 	}
-	p.next.ReadyCommit = readyCommit(p.next, p.stored.Deployments)
+	p.chronicle(&p.next, p.stored.Deployments)
 	state.PutPlan(&p.tx, p.name, p.next)
 }

@@ -40,6 +40,11 @@ func (a *API) Handler() http.Handler {
 	e.GET("/api/v1/repos", a.listRepos)
 	e.GET("/api/v1/repos/:namespace/:name", a.getRepo)
 	e.GET("/api/v1/repos/:namespace/:name/deployments", a.listDeployments)
+	e.GET("/api/v1/repos/:namespace/:name/history", a.listHistory)
+	e.GET("/api/v1/repos/:namespace/:name/removals", a.listRemovals)
+	e.POST("/api/v1/repos/:namespace/:name/removals", a.remove)
+	e.POST("/api/v1/repos/:namespace/:name/approve", a.approve)
+	e.GET("/api/v1/orphans", a.listOrphans)
 	e.GET("/api/v1/deliveries", a.listDeliveries)
 	return e
 }
@@ -111,6 +116,26 @@ func (a *API) listDeliveries(c echo.Context) error {
 	return c.JSON(http.StatusOK, page)
 }
 
+func (a *API) listHistory(c echo.Context) error {
+	name := repoName(c)
+	if a.Config.Current().Repo(name) == nil {
+		return noSuchRepo(name)
+	}
+	events, err := a.Store.Events(c.Request().Context(), name)
+	if err != nil {
+		return err
+	}
+	page, err := paginate(c, status.Timelines(events), func(t status.Timeline) string { return newestFirst(t.Seen) })
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, page)
+}
+
+func noSuchRepo(name model.Name) error {
+	return echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q", name.String()))
+}
+
 func repoName(c echo.Context) model.Name {
 	return model.Name{Namespace: c.Param("namespace"), Name: c.Param("name")}
 }
@@ -119,7 +144,7 @@ func repoName(c echo.Context) model.Name {
 func (a *API) view(c echo.Context, snapshot *config.Snapshot) (v status.View, err error) {
 	name := repoName(c)
 	if snapshot.Repo(name) == nil {
-		return v, echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q", name.String()))
+		return v, noSuchRepo(name)
 	}
 	return a.read(c.Request().Context(), name)
 }

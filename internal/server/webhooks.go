@@ -56,9 +56,10 @@ func webhookRepos(s *config.Snapshot) []webhook.Repo {
 func (w *Webhooks) Announce(ctx context.Context, announcements []webhook.Announcement) ([]bool, error) {
 	var tx queue.Tx
 	hints := make([]queue.Hint, len(announcements))
+	now := time.Now()
 	for i, a := range announcements {
 		name, _ := model.ParseName(a.Repo)
-		state.NoteHook(&tx, name, time.Now())
+		state.NoteHook(&tx, name, now)
 		hints[i] = queue.Hint{Key: state.FetchKey(name), Value: a.Commit}
 	}
 	var queued []bool
@@ -68,6 +69,15 @@ func (w *Webhooks) Announce(ctx context.Context, announcements []webhook.Announc
 	}
 	if err != nil {
 		return nil, errors.New(w.Secrets.Text(err.Error()))
+	}
+	var history queue.Tx
+	for i, a := range announcements {
+		if name, _ := model.ParseName(a.Repo); queued[i] && a.Commit != "" {
+			state.PutEvent(&history, name, model.Event{Time: now, Commit: a.Commit, Step: model.Hinted})
+		}
+	}
+	if err := w.Queue.Commit(ctx, &history); err != nil {
+		w.Log.Debug("an announcement is missing from the history", "error", err)
 	}
 	return queued, nil
 }

@@ -93,7 +93,7 @@ func PutPlan(tx *queue.Tx, repo model.Name, plan model.Plan) {
 // DeletePlan forgets a GitRepo that has vanished and left nothing behind.
 func DeletePlan(tx *queue.Tx, repo model.Name) {
 	tx.Do("HDEL", key(repoKind, repo), planField)
-	tx.Do("DEL", key(desiredKind, repo), key(specsKind, repo), key(approvedKind, repo), key(keptKind, repo))
+	tx.Do("DEL", key(desiredKind, repo), key(specsKind, repo), key(approvedKind, repo), key(keptKind, repo), key(historyKind, repo))
 	tx.Do("SREM", reposKey, repo.String())
 }
 

@@ -33,6 +33,7 @@ const (
 	specsKind    = "specs"    // hash: hash -> a part of a digest
 	contentsKind = "contents" // hash: hash -> encoded files
 	approvedKind = "approved" // hash: slot -> the generation that a person approved
+	historyKind  = "history"  // list: model.Event, newest first
 	keptKind     = "kept"     // list: what pruning left in place, newest first
 )
 

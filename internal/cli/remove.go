@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+func orphansCommand() *cobra.Command {
+	var api client
+	cmd := &cobra.Command{
+		Use:   "orphans",
+		Short: "List deployments whose GitRepo or Cluster is no longer configured",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			page, err := list[status.Removal](cmd.Context(), &api, "/orphans")
+			if err != nil {
+				return err
+			}
+			rows := [][]string{{"NAMESPACE", "GITREPO", "BUNDLE", "CLUSTER", "REASON"}}
+			for _, r := range page.Items {
+				if api.namespace == "" || r.Namespace == api.namespace {
+					rows = append(rows, []string{r.Namespace, r.Name, r.Bundle, r.Cluster, r.Reason})
+				}
+			}
+			return printTable(cmd.OutOrStdout(), rows)
+		},
+	}
+	api.flags(cmd)
+	return cmd
+}
+
+func approveCommand() *cobra.Command {
+	var api client
+	cmd := &cobra.Command{
+		Use:   "approve GITREPO",
+		Short: "Let a change go ahead that uninstalls most of a GitRepo's deployments",
+		Long:  "Approve lets a held removal go ahead. To see first what it deletes, use `pushboat remove`.",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var approved status.Page[status.Removal]
+			if err := api.call(cmd.Context(), http.MethodPost, repoPath(api.repoName(args[0]))+"/approve", nil, &approved); err != nil {
+				return err
+			}
+			printRemovals(cmd.OutOrStdout(), approved.Items)
+			fmt.Fprintf(cmd.OutOrStdout(), "Approved the removal of %d deployments.\n", len(approved.Items))
+			return nil
+		},
+	}
+	api.flags(cmd)
+	return cmd
+}
+
+func removeCommand() *cobra.Command {
+	var (
+		api             client
+		cluster, bundle string
+		yes             bool
+	)
+	cmd := &cobra.Command{
+		Use:   "remove GITREPO",
+		Short: "Uninstall deployments that are orphaned or otherwise no longer wanted",
+		Long: `Remove shows the objects of a GitRepo's deployments that are no longer wanted, asks,
+and has the workers uninstall them. It never touches a deployment that is still wanted.`,
+		Example: "  pushboat remove default/shop --cluster eu-1",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, out := api.repoName(args[0]), cmd.OutOrStdout()
+			path := repoPath(name) + "/removals"
+			page, err := list[status.Removal](cmd.Context(), &api, path)
+			if err != nil {
+				return err
+			}
+			chosen := slices.DeleteFunc(page.Items, func(r status.Removal) bool {
+				return (cluster != "" && r.Cluster != cluster) || (bundle != "" && r.Bundle != bundle)
+			})
+			if len(chosen) == 0 {
+				return fmt.Errorf("GitRepo %s has no such deployment left over; one that is still wanted must first leave git or the configuration", plain(name.String()))
+			}
+			printRemovals(out, chosen)
+			if i := slices.IndexFunc(chosen, func(r status.Removal) bool { return r.Unread && !r.ClusterGone }); i >= 0 {
+				return fmt.Errorf("cluster %s has not yet said what it holds, so nothing was removed; try again once it answers", chosen[i].Cluster)
+			}
+			if !yes && !confirmed(cmd, fmt.Sprintf("Remove these %d deployments?", len(chosen))) {
+				return errors.New("nothing was removed: answer yes, or give --yes")
+			}
+			var request status.RemovalRequest
+			for _, r := range chosen {
+				request.Items = append(request.Items, status.Removal{Bundle: r.Bundle, Cluster: r.Cluster, Generation: r.Generation})
+			}
+			if err := api.call(cmd.Context(), http.MethodPost, path, request, &page); err != nil {
+				return err
+			}
+			fmt.Fprintf(out, "Queued the removal of %d deployments.\n", len(chosen))
+			return nil
+		},
+	}
+	api.flags(cmd)
+	cmd.Flags().StringVar(&cluster, "cluster", "", "only on this Cluster")
+	cmd.Flags().StringVar(&bundle, "bundle", "", "only this bundle")
+	cmd.Flags().BoolVar(&yes, "yes", false, "do not ask")
+	return cmd
+}
+
+func confirmed(cmd *cobra.Command, question string) bool {
+	fmt.Fprintf(cmd.OutOrStdout(), "%s Type yes: ", question)
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // no answer is a no
+		answers <- answer
+	}()
+	defer fmt.Fprintln(cmd.OutOrStdout())
+	select {
+	case answer := <-answers:
+		return strings.EqualFold(strings.TrimSpace(answer), "yes")
+	case <-cmd.Context().Done():
+		return false
+	}
+}
+
+func printRemovals(out io.Writer, removals []status.Removal) {
+	for _, r := range removals {
+		fmt.Fprintf(out, "bundle %s on cluster %s\n", plain(r.Bundle), plain(r.Cluster))
+		switch {
+		case r.ClusterGone:
+			fmt.Fprintln(out, "  The Cluster is not configured, so this is only taken off the list. To uninstall it, add the Cluster again.")
+		case r.KeepResources:
+			fmt.Fprintln(out, "  keepResources is set, so these objects stay:")
+		}
+		for _, object := range r.Objects {
+			fmt.Fprintf(out, "  %s\n", plain(object))
+		}
+		if r.MoreObjects > 0 {
+			fmt.Fprintf(out, "  and %d more\n", r.MoreObjects)
+		}
+	}
+	fmt.Fprintln(out, "Namespaces, CRDs and PersistentVolumeClaims stay, unless their bundle opted in to deleting them.")
+}

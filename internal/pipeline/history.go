@@ -1,0 +1,94 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// chronicle adds to the history what a look at git has shown.
+func (f *fetching) chronicle(announced bool) {
+	old, name := f.stored.Source, f.repo.Key()
+	note := func(at time.Time, step model.Step, message string) {
+		state.PutEvent(&f.tx, name, model.Event{Time: at, Commit: f.next.Commit, Step: step, Message: message})
+	}
+	moved := f.next.Commit != old.Commit
+	switch {
+	case f.next.Commit == "":
+		return
+	case moved && announced && f.stored.HookAt.After(old.SeenAt) && f.stored.HookAt.Before(f.job.QueuedAt):
+		f.next.SeenAt = f.stored.HookAt
+		note(f.next.SeenAt, model.Announced, "")
+	case moved && announced:
+		f.next.SeenAt = f.job.QueuedAt
+		note(f.next.SeenAt, model.Announced, "")
+	case moved:
+		f.next.SeenAt = f.job.QueuedAt
+		note(f.next.SeenAt, model.Polled, "")
+	}
+	if f.read != nil && (moved || f.stored.Scan == nil || f.stored.Scan.Commit != f.next.Commit) {
+		note(time.Now(), model.Fetched, f.Secrets.Text(f.read.Subject[:min(len(f.read.Subject), 200)]))
+	}
+	// The plan reports on a commit that could be read.
+	if f.read == nil && f.next.Failure != nil && moved {
+		note(time.Now(), model.HasFailed, f.next.Failure.Message)
+	}
+}
+
+// maxSteps keeps a commit that fails and recovers again and again from filling the history.
+const maxSteps = 8
+
+// chronicle adds to the history how far a plan's commit has got, and notes that in the plan.
+func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
+	if plan.Commit == "" || plan.Entries != len(all.Desired) {
+		return
+	}
+	note := func(step model.Step, message string) {
+		if len(plan.Steps) < maxSteps && (len(plan.Steps) == 0 || plan.Steps[len(plan.Steps)-1] != step) {
+			plan.Steps = append(plan.Steps, step)
+			state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: plan.Commit, Step: step, Message: message})
+		}
+	}
+	applied, failure := !plan.Incomplete && len(all.Desired) > 0, ""
+	for _, slot := range slices.SortedFunc(maps.Keys(all.Desired), model.Slot.Compare) {
+		d, o := all.Desired[slot], all.Observed[slot]
+		applied = applied && (d.Action != model.Deploy || o.Applied(d))
+		// An error from an earlier generation is not this commit's.
+		if c := model.ConditionOf(d, o); failure == "" && c.State == model.Failed && (o.Generation == d.Generation || o.Failure == nil) {
+			failure = "bundle " + slot.Bundle + " on cluster " + slot.Cluster + ": " + c.Message
+		}
+	}
+	if source := p.stored.Source; plan.Incomplete && source.Failure != nil && source.Commit == plan.Commit {
+		failure = source.Failure.Message
+	} else if plan.Failure != nil {
+		failure = plan.Failure.Message
+	}
+	if applied && !slices.Contains(plan.Steps, model.Applied) {
+		note(model.Applied, "")
+	}
+	switch {
+	case failure != "":
+		note(model.HasFailed, p.Secrets.Text(failure))
+	case allReady(*plan, all):
+		plan.ReadyCommit = plan.Commit
+		note(model.BecameReady, "")
+	}
+}
+
+// allReady reports whether a plan's commit is ready everywhere.
+func allReady(p model.Plan, all state.Deployments) bool {
+	ready := 0
+	for slot, d := range all.Desired {
+		switch o := all.Observed[slot]; {
+		case d.Action == model.Orphan || model.Gone(d, o):
+		case model.ConditionOf(d, o).State == model.Ready:
+			ready++
+		default:
+			return false
+		}
+	}
+	return ready > 0 && !p.Incomplete && p.Failure == nil
+}

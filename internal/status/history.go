@@ -1,0 +1,71 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Timeline is what became of a commit, from when it was first heard of. A
+// commit that a force push brings back has a second one.
+type Timeline struct {
+	Commit string    `json:"commit"`
+	Seen   time.Time `json:"seen"`
+	// Outcome is the step of the last event.
+	Outcome model.Step    `json:"outcome"`
+	Events  []model.Event `json:"events"`
+}
+
+func (t *Timeline) add(e model.Event) {
+	e.Commit = ""
+	t.Events, t.Outcome = append(t.Events, e), e.Step
+}
+
+func (t *Timeline) has(step model.Step) bool {
+	return slices.ContainsFunc(t.Events, func(e model.Event) bool { return e.Step == step })
+}
+
+// Timelines groups a GitRepo's events, given oldest first, and returns the newest first.
+func Timelines(events []model.Event) []Timeline {
+	starts := func(e model.Event) bool { return e.Step == model.Announced || e.Step == model.Polled }
+	reached := map[string]bool{} // the commits that have been the tip
+	for _, e := range events {
+		reached[e.Commit] = reached[e.Commit] || e.Step != model.Hinted
+	}
+	var all []*Timeline
+	latest := map[string]*Timeline{}
+	for _, e := range events {
+		if e.Step == model.Hinted {
+			if reached[e.Commit] || latest[e.Commit] != nil {
+				continue
+			}
+			e.Step = model.Announced
+		}
+		if starts(e) {
+			latest[e.Commit] = &Timeline{Commit: e.Commit, Seen: e.Time}
+			all = append(all, latest[e.Commit])
+		}
+		// Without a timeline, its start has been trimmed away.
+		if t := latest[e.Commit]; t != nil {
+			t.add(e)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *Timeline) int { return a.Seen.Compare(b.Seen) })
+
+	timelines := make([]Timeline, 0, len(all))
+	var successor *Timeline
+	for _, t := range slices.Backward(all) {
+		if successor != nil && !t.has(model.BecameReady) {
+			at := successor.Seen
+			if last := t.Events[len(t.Events)-1].Time; last.After(at) {
+				at = last
+			}
+			t.add(model.Event{Time: at, Step: model.Superseded, Message: "by " + successor.Commit})
+		}
+		if timelines = append(timelines, *t); reached[t.Commit] {
+			successor = t
+		}
+	}
+	return timelines
+}

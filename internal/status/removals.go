@@ -1,0 +1,57 @@
+package status
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Removal is a deployment that is no longer wanted, and stays until a person says otherwise.
+type Removal struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Bundle    string `json:"bundle"`
+	Cluster   string `json:"cluster"`
+	// Action is orphan, keep, or remove for one that awaits approval.
+	Action model.Action `json:"action"`
+	Reason string       `json:"reason"`
+	// Generation ties a request for removal to what was shown.
+	Generation int64 `json:"generation"`
+	// Objects are those in its record, unless Unread is set. MoreObjects counts those left out.
+	Objects     []string `json:"objects"`
+	MoreObjects int      `json:"moreObjects,omitempty"`
+	// Unread means that its cluster has not been asked since, or cannot be.
+	Unread bool `json:"unread,omitempty"`
+	// ClusterGone means that it can only be taken off this list.
+	ClusterGone bool `json:"clusterGone,omitempty"`
+	// KeepResources means that removing it deletes no object.
+	KeepResources bool `json:"keepResources,omitempty"`
+}
+
+// RemovalRequest asks for deployments to be uninstalled. Of each item, only
+// Bundle, Cluster and Generation count.
+type RemovalRequest struct {
+	Items []Removal `json:"items"`
+}
+
+// Removals lists what a person may ask to have removed, by bundle and cluster.
+func (v View) Removals(configured func(cluster model.Name) bool) []Removal {
+	removals := []Removal{}
+	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
+		d, o := v.State.Desired[slot], v.State.Observed[slot]
+		if d.Action == model.Deploy || d.Hold == nil || model.Gone(d, o) {
+			continue
+		}
+		r := Removal{
+			Namespace: v.Name.Namespace, Name: v.Name.Name, Bundle: slot.Bundle, Cluster: slot.Cluster,
+			Action: d.Action, Reason: d.Hold.Message, Generation: d.Generation, Objects: []string{},
+			ClusterGone: !configured(model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}),
+		}
+		if r.Unread = o.Generation != d.Generation || o.Leftover == nil; !r.Unread {
+			r.Objects, r.MoreObjects, r.KeepResources = append(r.Objects, o.Leftover.Objects...), o.Leftover.More, o.Leftover.KeepResources
+		}
+		removals = append(removals, r)
+	}
+	return removals
+}
