@@ -2,8 +2,11 @@
 #   make test PKG=./internal/queue TESTFLAGS='-run Lease -v'
 PKG ?= ./...
 TESTFLAGS ?=
+SEED ?= 1
+FAULTS ?= 250
+COMMITS ?= 2000
 
-.PHONY: build demo test lint clean
+.PHONY: build demo chaos soak test lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -14,6 +17,16 @@ demo:
 	@echo "Compiling; the first time takes a few minutes."
 	@go build -o .tools/demo ./test/demo
 	@exec .tools/demo
+
+chaos:
+	@scripts/setup.sh test
+	@go build -o .tools/chaos ./test/chaos
+	@exec .tools/chaos -seed $(SEED) -faults $(FAULTS) -trace .tools/chaos-$(SEED).log
+
+soak:
+	@scripts/setup.sh test
+	@go build -o .tools/chaos ./test/chaos
+	@exec .tools/chaos -soak $(COMMITS)
 
 test:
 	@scripts/setup.sh test

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+// patience is long because it only matters when a test fails.
+const patience = 3 * time.Minute
+
+func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
+
+// The three clusters are namespaces of one API server here, which boots sooner.
+func TestClustersConvergeAfterRandomFaults(t *testing.T) {
+	server := testenv.SharedCluster(t)
+	c := campaign{seed: 1, faults: 30, perRound: 15, patience: patience, out: t.Output()}
+	c.run(t, []*testenv.KubeCluster{server, server, server})
+}
+
+func TestPlantedFaultsAreNoticed(t *testing.T) {
+	s := campaign{patience: patience}.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
+	must(t, s.settle())
+	// The status stays Ready, and nothing repairs what is planted.
+	for _, worker := range s.workers {
+		worker.process.Kill()
+	}
+	s.workers, s.patience = nil, 0
+
+	c, ctx := s.clusters[0], t.Context()
+	configMaps, secrets := c.server.Client.CoreV1().ConfigMaps(c.namespace), c.server.Client.CoreV1().Secrets(c.namespace)
+	noticed := func(err error, want string) {
+		t.Helper()
+		must(t, err)
+		if err := s.settle(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("want a failure with %q, got: %v", want, err)
+		}
+	}
+
+	_, err := configMaps.Patch(ctx, "item-0", types.MergePatchType, []byte(`{"data":{"value":"wrong"}}`), metav1.PatchOptions{})
+	noticed(err, `ConfigMap item-0 of bundle base holds "wrong", want "v0"`)
+
+	_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "stray"}}, metav1.CreateOptions{})
+	noticed(err, "ConfigMap stray is left over")
+
+	revisions, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: "status=deployed,name=" + fullName(hookedBundle)})
+	must(t, err)
+	_, err = secrets.Patch(ctx, revisions.Items[0].Name, types.MergePatchType, []byte(`{"metadata":{"labels":{"status":"pending-install"}}}`), metav1.PatchOptions{})
+	noticed(err, "release shop-apps-hooked is not deployed")
+
+	twin, err := configMaps.Get(ctx, "anchor-0", metav1.GetOptions{})
+	must(t, err)
+	noticed(configMaps.Delete(ctx, twin.Name, metav1.DeleteOptions{}), "ConfigMap anchor-0 of bundle base is missing")
+	twin.ResourceVersion, twin.UID = "", ""
+	_, err = configMaps.Create(ctx, twin, metav1.CreateOptions{})
+	noticed(err, "ConfigMap anchor-0 is in every commit of this round, but its UID went from")
+	testenv.Eventually(t, patience, func() error {
+		if err := s.settle(); !strings.Contains(err.Error(), "ConfigMap anchor-0 is in every commit, but was deleted") {
+			return err
+		}
+		return nil
+	})
+
+	s.commit(s.tip().tree, "a commit that no worker sees")
+	noticed(nil, "deployments Ready at "+s.tip().hash)
+}
+
+func TestEveryRandomTreeHoldsTheAnchorsInItsBundles(t *testing.T) {
+	random, tip := rand.New(rand.NewPCG(1, 0)), firstTree()
+	o := newOracle(nil, tip)
+	for range 2000 {
+		tip.mutate(random, "v")
+		o.sawTip(tip)
+		for r, object := range tip.objects {
+			if _, ok := tip.bundles[object.bundle]; !ok {
+				t.Fatalf("%s is in %s, which is gone", r, object.bundle)
+			}
+		}
+	}
+	if lasting := slices.DeleteFunc(slices.Collect(maps.Keys(o.lasting)), ref.isResident); len(lasting) != anchors {
+		t.Fatalf("want the %d anchors to last, got %v", anchors, lasting)
+	}
+}
+
+func TestSoakTellsGrowthFromNoise(t *testing.T) {
+	for name, c := range map[string]struct {
+		seen []float64
+		grew bool
+	}{
+		"steady leak":  {[]float64{100, 100, 100, 110, 120, 130, 140, 150, 160, 170, 180, 190}, true},
+		"slow warm-up": {[]float64{10, 50, 90, 100, 100, 100, 100, 100, 100, 100, 100, 100}, false},
+		"one spike":    {[]float64{100, 100, 100, 100, 104, 98, 100, 100, 100, 103, 300, 99}, false},
+	} {
+		if g := (gauge{seen: c.seen}); g.grew() != c.grew {
+			t.Errorf("%s: grew is %t", name, !c.grew)
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"path"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+// resources holds every kind that a bundle, a hook, a record or a release can be.
+var resources = map[string]schema.GroupVersionResource{
+	"ConfigMap":  {Version: "v1", Resource: "configmaps"},
+	"Secret":     {Version: "v1", Resource: "secrets"},
+	"Deployment": {Group: "apps", Version: "v1", Resource: "deployments"},
+	"Job":        {Group: "batch", Version: "v1", Resource: "jobs"},
+}
+
+// cluster is a namespace on an API server. Pushboat reaches it through proxy,
+// where faults are caused, and the checks reach it directly.
+type cluster struct {
+	name, namespace string
+	server          *testenv.KubeCluster
+	proxy           *testenv.Proxy
+	journal         *journal
+
+	writing            chan struct{} // told, if anyone listens, that a write has arrived
+	held               atomic.Int64  // writes that have been delayed, and have yet to land
+	writes, lateWrites atomic.Int64  // writes that the server accepted; those of them that nobody waited for
+
+	mu      sync.Mutex
+	deleted map[ref]time.Time // when each object was last seen to go
+}
+
+func newCluster(t testenv.TB, name string, server *testenv.KubeCluster, j *journal) *cluster {
+	c := &cluster{
+		name: name, namespace: server.Namespace(t), server: server, proxy: server.Proxy(t), journal: j,
+		writing: make(chan struct{}), deleted: map[ref]time.Time{},
+	}
+	server.StandInKubelet(t, c.namespace)
+	c.restore()
+	c.watch(t)
+	return c
+}
+
+// watch notes deletions until t ends.
+func (c *cluster) watch(t testenv.TB) {
+	factory := dynamicinformer.NewFilteredDynamicSharedInformerFactory(c.server.Dynamic, 0, c.namespace, nil)
+	for kind, resource := range resources {
+		gone := func(o any) {
+			name, _ := cache.DeletionHandlingObjectToName(o) // fails only for what is no object
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.deleted[ref{kind, name.Name}] = time.Now()
+		}
+		_, err := factory.ForResource(resource).Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+			DeleteFunc: gone,
+			// After a broken watch, a replacement looks like an update.
+			UpdateFunc: func(old, next any) {
+				if old.(*unstructured.Unstructured).GetUID() != next.(*unstructured.Unstructured).GetUID() {
+					gone(old)
+				}
+			},
+		})
+		must(t, err)
+	}
+	stop := make(chan struct{})
+	t.Cleanup(func() {
+		close(stop)
+		factory.Shutdown()
+	})
+	factory.Start(stop)
+	factory.WaitForCacheSync(stop)
+}
+
+func (c *cluster) deletions() map[ref]time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.deleted)
+}
+
+// restore ends an outage. Writes that are being held still land.
+func (c *cluster) restore() { c.proxy.Intercept(c.relay(0, true)) }
+
+// relay passes each write on after a delay, even if its sender has died or given
+// up by then, as a slow network or an overloaded server would.
+func (c *cluster) relay(delay time.Duration, answer bool) testenv.Interceptor {
+	isWrite := func(r *http.Request) bool { return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") }
+	return testenv.When(isWrite, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+		select {
+		case c.writing <- struct{}{}:
+		default:
+		}
+		if delay > 0 {
+			c.held.Add(1)
+			defer c.held.Add(-1)
+			time.Sleep(delay)
+		}
+		detached, result := r.Clone(context.WithoutCancel(r.Context())), httptest.NewRecorder()
+		detached.Body = io.NopCloser(bytes.NewReader(body))
+		detached.Header.Del("Accept-Encoding")
+		next.ServeHTTP(result, detached)
+
+		abandoned := r.Context().Err() != nil
+		if result.Code/100 == 2 {
+			if c.writes.Add(1); abandoned {
+				c.lateWrites.Add(1)
+			}
+		}
+		c.journal.detail("%s: %s %s/%s from %s: %d held=%s abandoned=%t %.900q", c.name, r.Method,
+			path.Base(path.Dir(r.URL.Path)), path.Base(r.URL.Path), r.RemoteAddr, result.Code, delay, abandoned || !answer, body)
+		if !answer {
+			panic(http.ErrAbortHandler)
+		}
+		maps.Copy(w.Header(), result.Header())
+		w.WriteHeader(result.Code)
+		_, _ = w.Write(result.Body.Bytes()) // the sender may be gone
+	})
+}

@@ -1,0 +1,49 @@
+// Command chaos runs Pushboat's programs under seeded random faults, and checks
+// the clusters against a model that shares no code with them. With -soak it
+// instead measures what a long run of commits leaves behind.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+func main() {
+	c := campaign{out: os.Stdout}
+	flag.Uint64Var(&c.seed, "seed", 1, "decides the commits and the faults, but not how they interleave with jobs")
+	flag.IntVar(&c.faults, "faults", 250, "how many faults to cause")
+	flag.IntVar(&c.perRound, "round", 25, "faults between checks of the clusters")
+	flag.DurationVar(&c.patience, "patience", 90*time.Second, "how long the clusters may take to settle after a round")
+	trace := flag.String("trace", "", "file for every fault, write to a cluster and log line, in order")
+	commits := flag.Int("soak", 0, "cause no faults, but push this many commits and watch the use of resources")
+	flag.Parse()
+
+	err := testenv.Run(func(t testenv.TB) {
+		if *commits > 0 {
+			soak(t, *commits, os.Stdout)
+			return
+		}
+		if *trace != "" {
+			file, err := os.Create(*trace)
+			must(t, err)
+			t.Cleanup(func() { _ = file.Close() })
+			c.trace = file
+		}
+		c.run(t, []*testenv.KubeCluster{testenv.Cluster(t), testenv.Cluster(t), testenv.Cluster(t)})
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		os.Exit(1)
+	}
+}
+
+func must(t testenv.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
