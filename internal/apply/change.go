@@ -131,7 +131,7 @@ func (c *Change) needs(o *object, mode Mode) bool {
 		return mode == Differing || o.shared // the bundle it was borrowed from has let go
 	}
 	if o.live.GetAnnotations()[hashKey] != o.hash {
-		return true
+		return mode == Differing || !setByKubectl(o.live, hashKey)
 	}
 	return mode == Differing && (o.live.GetDeletionTimestamp() != nil || heldByPredecessor(o.live) || !health.Contains(o.live.Object, o.want.Object))
 }

@@ -88,7 +88,7 @@ func (c *Change) compare(ctx context.Context, o *object, tolerance health.Tolera
 		case o.live == nil:
 			return " is missing", nil
 		}
-		fields := tolerance.Fields(o.ref, o.live, o.want, false)
+		fields := tolerance.Fields(o.ref, o.live, o.want, health.Declared)
 		if len(fields) == 0 {
 			return "", nil
 		}
@@ -99,13 +99,15 @@ func (c *Change) compare(ctx context.Context, o *object, tolerance health.Tolera
 		result, err := c.send(ctx, kind, o, []string{metav1.DryRunAll})
 		switch {
 		case err == nil:
-			fields = tolerance.Fields(o.ref, o.live, result, true)
+			fields = tolerance.Fields(o.ref, o.live, result, health.Whole)
 		case apierrors.IsConflict(err) && attempt < attempts:
 			if err := c.read(ctx, o); err != nil {
 				return "", err
 			}
 			continue
-		case !apierrors.IsInvalid(err): // it is invalid when an immutable field has drifted
+		case apierrors.IsInvalid(err): // an immutable field has drifted, though perhaps a tolerated one
+			fields = tolerance.Fields(o.ref, o.live, o.want, health.Lenient)
+		default:
 			return "", o.fail(err)
 		}
 		if len(fields) == 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -201,16 +202,27 @@ var autoscalerName = regexp.MustCompile(`(?i)autoscal|^keda|\bhpa\b`)
 
 // scaledBy reports whether another manager holds spec.replicas, and whether its name says that it is an autoscaler.
 func scaledBy(live *unstructured.Unstructured) (other, autoscaler bool) {
-	replicas := fieldpath.MakePathOrDie("spec", "replicas")
+	others := slices.DeleteFunc(holders(live, fieldpath.MakePathOrDie("spec", "replicas")), func(m string) bool { return m == fieldManager })
+	return len(others) > 0, slices.ContainsFunc(others, autoscalerName.MatchString)
+}
+
+// holders names the managers of a field.
+func holders(live *unstructured.Unstructured, path fieldpath.Path) []string {
+	var managers []string
 	for _, entry := range live.GetManagedFields() {
-		if entry.Manager == fieldManager || entry.FieldsV1 == nil {
+		if entry.FieldsV1 == nil {
 			continue
 		}
-		fields := &fieldpath.Set{}
-		if fields.FromJSON(entry.FieldsV1.GetRawReader()) == nil && fields.Has(replicas) {
-			other = true
-			autoscaler = autoscaler || autoscalerName.MatchString(entry.Manager)
+		if fields, err := fieldsOf(entry); err == nil && fields.Has(path) {
+			managers = append(managers, entry.Manager)
 		}
 	}
-	return other, autoscaler
+	return managers
+}
+
+// setByKubectl reports whether an annotation was last written with kubectl.
+// `kubectl rollout undo` brings back the annotations of an earlier apply.
+func setByKubectl(live *unstructured.Unstructured, annotation string) bool {
+	managers := holders(live, fieldpath.MakePathOrDie("metadata", "annotations", annotation))
+	return len(managers) > 0 && !slices.ContainsFunc(managers, func(m string) bool { return !strings.HasPrefix(m, "kubectl") })
 }

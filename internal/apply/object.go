@@ -85,18 +85,10 @@ func tidy(u *unstructured.Unstructured, ref model.Ref) {
 		}
 	}
 	mirrorServiceAccount(u, ref)
+	dropEmptyCAs(u, ref)
 	switch {
 	case ref.Is("", "Secret"):
 		foldStringData(u)
-	case ref.Group == "admissionregistration.k8s.io":
-		webhooks, _ := u.Object["webhooks"].([]any)
-		for _, webhook := range webhooks {
-			dropPlaceholderCA(webhook, "clientConfig")
-		}
-	case isCRD(ref):
-		dropPlaceholderCA(u.Object, "spec", "conversion", "webhook", "clientConfig")
-	case ref.Is("apiregistration.k8s.io", "APIService"):
-		dropPlaceholderCA(u.Object, "spec")
 	case ref.Is("rbac.authorization.k8s.io", "ClusterRole") && u.Object["aggregationRule"] != nil:
 		delete(u.Object, "rules")
 	}
@@ -142,18 +134,6 @@ func foldStringData(secret *unstructured.Unstructured) {
 	}
 	if plain != nil && len(plain) == 0 {
 		delete(secret.Object, "stringData")
-	}
-}
-
-// dropPlaceholderCA leaves an empty caBundle to the controller that injects the real one.
-func dropPlaceholderCA(root any, path ...string) {
-	for _, field := range path {
-		parent, _ := root.(map[string]any)
-		root = parent[field]
-	}
-	holder, _ := root.(map[string]any)
-	if value, _ := holder["caBundle"].(string); value == "" || value == "Cg==" {
-		delete(holder, "caBundle")
 	}
 }
 

@@ -64,7 +64,7 @@ type Pruning struct {
 	Contested bool
 	// KeepAll lets go of the objects without deleting any.
 	KeepAll bool
-	// OnlyForget deletes nothing, and only forgets objects that are gone or adopted.
+	// OnlyForget deletes nothing, and only forgets objects that are gone, or that a sibling has taken on.
 	OnlyForget bool
 }
 
@@ -125,8 +125,12 @@ func (p *pruner) pruneOnce(ctx context.Context, ref model.Ref) (done bool, err e
 		}
 		return true, nil
 	}
-	// A sibling that only borrows a CRD would never come to adopt it; inUse keeps it instead.
-	if p.OnlyForget || (!isNamespace(ref) && !isCRD(ref) && p.siblingWants(ref)) {
+	// A sibling shares a Namespace, and may only borrow a CRD, so it would never come to adopt one.
+	shareable, wanted := isNamespace(ref) || isCRD(ref), p.siblingWants(ref)
+	if p.OnlyForget && shareable && wanted {
+		return true, p.release(ctx, live)
+	}
+	if p.OnlyForget || (wanted && !shareable) {
 		p.spare(ref, "")
 		return false, nil
 	}

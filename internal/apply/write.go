@@ -94,6 +94,7 @@ func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []s
 	body.SetResourceVersion(absentVersion)
 	if o.live != nil {
 		body.SetResourceVersion(o.live.GetResourceVersion())
+		c.followInjector(o, body)
 		if err := c.followAutoscaler(ctx, o, body); err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -18,11 +19,24 @@ import (
 
 // Contains reports whether live has every value that want declares. It errs
 // towards false: the server may have spelt an equal value differently.
-func Contains(live, want any) bool { return len(differences("", live, want, false)) == 0 }
+func Contains(live, want any) bool { return len(differences("", live, want, Declared)) == 0 }
 
-// differences lists the paths at which live lacks what want has and, if both is
-// set, the reverse. It never quotes a value, as that may be a secret.
-func differences(path string, live, want any, both bool) []string {
+// Comparison says what counts as a difference.
+type Comparison int
+
+const (
+	// Declared counts each declared value that the live object does not have to the letter.
+	Declared Comparison = iota
+	// Lenient is Declared, less empty values and other spellings of a quantity.
+	// It is for when the server will not say what an apply would change.
+	Lenient
+	// Whole compares two complete objects, so what only the live one has counts too.
+	Whole
+)
+
+// differences lists the paths at which live differs from want. It never quotes
+// a value, as that may be a secret.
+func differences(path string, live, want any, how Comparison) []string {
 	var found []string
 	switch want := want.(type) {
 	case map[string]any:
@@ -31,12 +45,12 @@ func differences(path string, live, want any, both bool) []string {
 			return []string{path}
 		}
 		keys := slices.Collect(maps.Keys(want))
-		if both {
+		if how == Whole {
 			keys = slices.AppendSeq(keys, maps.Keys(fields))
 		}
 		slices.Sort(keys)
 		for _, key := range slices.Compact(keys) {
-			found = append(found, differences(strings.TrimPrefix(path+"."+key, "."), fields[key], want[key], both)...)
+			found = append(found, differences(strings.TrimPrefix(path+"."+key, "."), fields[key], want[key], how)...)
 		}
 	case []any:
 		items, ok := live.([]any)
@@ -44,14 +58,23 @@ func differences(path string, live, want any, both bool) []string {
 			return []string{path}
 		}
 		for i := range want {
-			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), items[i], want[i], both)...)
+			found = append(found, differences(fmt.Sprintf("%s[%d]", path, i), items[i], want[i], how)...)
 		}
 	default:
-		if !reflect.DeepEqual(live, want) {
+		if !reflect.DeepEqual(live, want) && (how != Lenient || !equivalent(live, want)) {
 			return []string{path}
 		}
 	}
 	return found
+}
+
+func equivalent(live, want any) bool {
+	if want == nil || (live == nil && reflect.ValueOf(want).IsZero()) {
+		return true
+	}
+	a, errA := resource.ParseQuantity(fmt.Sprint(live))
+	b, errB := resource.ParseQuantity(fmt.Sprint(want))
+	return errA == nil && errB == nil && a.Equal(b)
 }
 
 // Tolerance is the drift that a bundle asks not to hear of.
@@ -72,9 +95,8 @@ func (t Tolerance) MayBeAbsent(ref model.Ref) bool {
 	})
 }
 
-// Fields names the fields in which live differs from want. If whole is set,
-// want is a complete object, and what only live has counts too.
-func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, whole bool) []string {
+// Fields names the fields in which live differs from want.
+func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, how Comparison) []string {
 	pointers := []string{"/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation"}
 	for _, p := range t {
 		if appliesTo(p, ref) && (p.Name == "" || p.Name == ref.Name) {
@@ -89,19 +111,16 @@ func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, 
 	}
 	a, b := any(live.DeepCopy().Object), any(want.DeepCopy().Object)
 	for _, pointer := range pointers {
-		path := strings.Split(pointer, "/")[1:]
+		path := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
 		a, b = without(a, path), without(b, path)
 	}
-	return differences("", a, b, whole)
+	return differences("", a, b, how)
 }
 
 var unescape = strings.NewReplacer("~1", "/", "~0", "~")
 
 // without removes what a JSON pointer names, if it is there.
 func without(value any, path []string) any {
-	if len(path) == 0 {
-		return value
-	}
 	key := unescape.Replace(path[0])
 	switch node := value.(type) {
 	case map[string]any:

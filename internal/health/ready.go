@@ -3,9 +3,11 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,43 +18,57 @@ import (
 
 // Of returns Ready, Progressing or Failed, with what the object waits for. A
 // status condition that holds all the pairs of one of ignore is disregarded.
-func Of(live *unstructured.Unstructured, ignore []map[string]string) (c model.Condition) {
-	// kstatus panics on some custom resources whose status has an unusual shape.
-	defer func() {
-		if recover() != nil {
-			c = model.Condition{State: model.Ready}
-		}
-	}()
+func Of(live *unstructured.Unstructured, ignore []map[string]string) model.Condition {
 	live = withoutConditions(live, ignore)
 	if live.GetDeletionTimestamp() != nil {
 		return progressing("is being deleted")
 	}
-	gk := live.GroupVersionKind().GroupKind()
-	switch gk.String() {
+	switch kindOf(live) {
 	case "Job.batch":
 		return job(live)
 	case "Pod":
-		if phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); phase == "Failed" {
+		if text(live, "status", "phase") == "Failed" {
 			return model.Condition{State: model.Failed, Message: "has failed"}
 		}
 	case "HorizontalPodAutoscaler.autoscaling":
 		return model.Condition{State: model.Ready}
+	case "StatefulSet.apps", "DaemonSet.apps":
+		// Such pods are updated only when someone deletes them, so readiness is all there is to wait for.
+		if text(live, "spec", "updateStrategy", "type") == "OnDelete" {
+			if waiting := countPods(live); waiting != "" {
+				return progressing(waiting)
+			}
+			return model.Condition{State: model.Ready}
+		}
 	}
-	result, err := status.Compute(live)
-	if err != nil {
+	if status.GetLegacyConditionsFn(live) == nil {
 		return generic(live)
 	}
-	switch result.Status {
-	case status.FailedStatus:
-		return model.Condition{State: model.Failed, Message: result.Message}
-	case status.CurrentStatus:
-		if status.GetLegacyConditionsFn(live) == nil {
-			return generic(live)
-		}
-		return model.Condition{State: model.Ready}
-	default:
-		return progressing(explain(live, result.Message))
+	return builtIn(live)
+}
+
+// builtIn judges the kinds for which kstatus has rules.
+func builtIn(live *unstructured.Unstructured) model.Condition {
+	result, err := status.Compute(live)
+	if err != nil {
+		return progressing(err.Error())
 	}
+	switch result.Status {
+	case status.CurrentStatus:
+		return model.Condition{State: model.Ready}
+	case status.FailedStatus:
+		return model.Condition{State: model.Failed, Message: join(result.Message, countPods(live))}
+	}
+	for _, c := range conditions(live) {
+		if (c["type"] == "ReplicaFailure" && c["status"] == "True") || (c["type"] == "Ready" && c["status"] != "True") {
+			return progressing(describe(c))
+		}
+	}
+	return progressing(cmp.Or(countPods(live), result.Message))
+}
+
+func kindOf(live *unstructured.Unstructured) string {
+	return live.GroupVersionKind().GroupKind().String()
 }
 
 func progressing(message string) model.Condition {
@@ -76,45 +92,58 @@ func job(live *unstructured.Unstructured) model.Condition {
 	return progressing(fmt.Sprintf("%d of %d completed", count(live, 0, "status", "succeeded"), count(live, 1, "spec", "completions")))
 }
 
-// generic reads the conditions that custom resources commonly use.
+// generic reads the conditions that custom resources commonly use. What a
+// controller said of an earlier generation counts neither for nor against.
 func generic(live *unstructured.Unstructured) model.Condition {
+	generation := live.GetGeneration()
+	unseen := progressing(fmt.Sprintf("its controller has not seen generation %d", generation))
+	if count(live, generation, "status", "observedGeneration") < generation {
+		return unseen
+	}
 	worst := model.Condition{State: model.Ready}
 	for _, c := range conditions(live) {
-		switch kind := c["type"]; {
-		case (kind == "Failed" || kind == "Stalled") && c["status"] == "True":
+		seen, _ := strconv.ParseInt(c["observedGeneration"], 10, 64)
+		kind, holds, stale := c["type"], c["status"] == "True", seen > 0 && seen < generation
+		readiness := kind == "Ready" || kind == "Available"
+		switch {
+		case stale && readiness:
+			worst = worst.Or(unseen)
+		case stale:
+		case (kind == "Failed" || kind == "Stalled") && holds:
 			worst = worst.Or(model.Condition{State: model.Failed, Message: describe(c)})
-		case (kind == "Ready" || kind == "Available") && c["status"] != "True", c["reason"] == "Error":
+		case readiness && !holds, kind == "Reconciling" && holds, c["reason"] == "Error":
 			worst = worst.Or(progressing(describe(c)))
 		}
 	}
 	return worst
 }
 
-// explain counts a workload's pods, in the order in which a rollout gets on.
-func explain(live *unstructured.Unstructured, fallback string) string {
-	for _, c := range conditions(live) {
-		if (c["type"] == "ReplicaFailure" && c["status"] == "True") || (c["type"] == "Ready" && c["status"] != "True") {
-			return describe(c)
-		}
-	}
+// countPods says how far a workload's rollout has got, or returns "" if its pods are not what is missing.
+func countPods(live *unstructured.Unstructured) string {
 	want, updated, ready := count(live, 1, "spec", "replicas"), "updatedReplicas", "readyReplicas"
-	switch live.GroupVersionKind().GroupKind().String() {
+	switch kindOf(live) {
 	case "Deployment.apps", "StatefulSet.apps":
 	case "DaemonSet.apps":
 		want, updated, ready = count(live, 0, "status", "desiredNumberScheduled"), "updatedNumberScheduled", "numberReady"
 	default:
-		return fallback
+		return ""
 	}
 	if count(live, 0, "status", "observedGeneration") < live.GetGeneration() {
 		return fmt.Sprintf("0 of %d updated", want)
 	}
-	if n := count(live, 0, "status", updated); n < want {
-		return fmt.Sprintf("%d of %d updated", n, want)
+	toUpdate := want - count(live, 0, "spec", "updateStrategy", "rollingUpdate", "partition")
+	if n := count(live, 0, "status", updated); n < toUpdate && text(live, "spec", "updateStrategy", "type") != "OnDelete" {
+		return fmt.Sprintf("%d of %d updated", n, toUpdate)
 	}
 	if n := count(live, 0, "status", ready); n < want {
 		return fmt.Sprintf("%d of %d ready", n, want)
 	}
-	return fallback
+	return ""
+}
+
+func text(live *unstructured.Unstructured, path ...string) string {
+	value, _, _ := unstructured.NestedString(live.Object, path...)
+	return value
 }
 
 func count(live *unstructured.Unstructured, otherwise int64, path ...string) int64 {
@@ -125,11 +154,14 @@ func count(live *unstructured.Unstructured, otherwise int64, path ...string) int
 }
 
 func describe(c map[string]string) string {
-	parts := slices.DeleteFunc([]string{c["type"] + " is " + c["status"], c["reason"], c["message"]}, func(s string) bool { return s == "" })
-	return strings.Join(parts, ": ")
+	return join(c["type"]+" is "+c["status"], c["reason"], c["message"])
 }
 
-// conditions returns the string fields of each status condition.
+func join(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
+}
+
+// conditions returns the plain fields of each status condition, as text.
 func conditions(live *unstructured.Unstructured) []map[string]string {
 	field, _, _ := unstructured.NestedFieldNoCopy(live.Object, "status", "conditions")
 	list, _ := field.([]any)
@@ -138,12 +170,29 @@ func conditions(live *unstructured.Unstructured) []map[string]string {
 		all[i] = map[string]string{}
 		fields, _ := item.(map[string]any)
 		for key, value := range fields {
-			if text, ok := value.(string); ok {
-				all[i][key] = text
+			switch value := value.(type) {
+			case string:
+				all[i][key] = value
+			case int64:
+				all[i][key] = strconv.FormatInt(value, 10)
+			case bool:
+				all[i][key] = map[bool]string{true: "True", false: "False"}[value]
 			}
 		}
 	}
 	return all
+}
+
+// passing holds what stands in for an ignored condition, by kind and type,
+// where its absence would itself be waited on.
+var passing = map[string]map[string]any{
+	"Deployment.apps Available":   {"type": "Available", "status": "True"},
+	"Deployment.apps Progressing": {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+	"Pod Ready":                   {"type": "Ready", "status": "True"},
+	"Job.batch Failed":            {"type": "Complete", "status": "True"},
+	"Job.batch Complete":          {"type": "Complete", "status": "True"},
+
+	"CustomResourceDefinition.apiextensions.k8s.io Established": {"type": "Established", "status": "True"},
 }
 
 func withoutConditions(live *unstructured.Unstructured, ignore []map[string]string) *unstructured.Unstructured {
@@ -162,6 +211,8 @@ func withoutConditions(live *unstructured.Unstructured, ignore []map[string]stri
 		})
 		if !ignored {
 			kept = append(kept, list[i])
+		} else if standIn := passing[kindOf(live)+" "+c["type"]]; standIn != nil {
+			kept = append(kept, standIn)
 		}
 	}
 	_ = unstructured.SetNestedSlice(live.Object, kept, "status", "conditions") // the path was just read

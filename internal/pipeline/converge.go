@@ -155,7 +155,7 @@ func (c *converging) deployPlain(ctx context.Context) (*apply.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.set.Objects = out.Objects
+	c.set.Objects, c.set.Settled = out.Objects, c.session.Record.AppliedDigest == c.applied.AppliedDigest
 	first := !c.session.Record.Installed
 	change, err := c.session.Stage(ctx, c.set)
 	if err != nil {
@@ -222,7 +222,10 @@ func (c *converging) drift(ctx context.Context, change *apply.Change) (string, e
 		return drift.String(), nil
 	}
 	c.Log.Info("repairing drift", "deployment", c.id.String(), "drift", drift.String())
-	return "", change.Repair(ctx, drift)
+	if err := change.Repair(ctx, drift); err != nil {
+		return "", err
+	}
+	return "", c.session.Complete(ctx, c.applied) // replacing an object takes the digest off the record
 }
 
 // report shows a condition of a deployment that is applied, and is to be left as it is.

@@ -3,6 +3,8 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
@@ -94,6 +96,9 @@ func (d *deploying) assess(live apply.Live, drift string, options bundle.Options
 	record := d.session.Record
 	c, unready := record.Assess(live, options.Ignore.Conditions)
 	c = d.overdue(c, options)
+	if c.State != model.Failed && d.failedJobExpired(live) {
+		c, unready = d.next.Health, d.next.Unready
+	}
 	if drift != "" && c.State != model.Failed {
 		c, unready = model.Condition{State: model.Drifted, Message: drift}, nil
 	}
@@ -104,6 +109,15 @@ func (d *deploying) assess(live apply.Live, drift string, options bundle.Options
 	d.next.Digest, d.next.Commit, d.next.ReadAt = d.desired.Digest, d.desired.Commit, time.Now()
 	d.next.Health, d.next.Unready = c, unready
 	d.next.Fingerprint = d.fingerprint(d.id, d.next, record.Fingerprint(live)+surroundings)
+}
+
+// failedJobExpired reports whether the deployment failed by a Job that has
+// since deleted itself, which is no success.
+func (d *deploying) failedJobExpired(live apply.Live) bool {
+	was, job := d.next.Health, d.next.Unready
+	// A Job that was merely overdue has another message, and may have completed.
+	return job != nil && was.State == model.Failed && strings.HasPrefix(was.Message, job.String()) && live[job.ID()] == nil &&
+		slices.Contains(d.session.Record.Objects, apply.Entry{Ref: *job, Transient: true})
 }
 
 // fingerprint adds the sources of a deployment's copies to what its cluster

@@ -46,8 +46,8 @@ type Input struct {
 
 // Safety holds the brakes on removal.
 type Safety struct {
-	// Delay is how long a removal waits unless a commit asked for it, in case
-	// the configuration was only half-written.
+	// Delay is how long a removal or pruning waits unless a commit asked for it,
+	// in case the configuration was only half-written.
 	Delay time.Duration
 	// A removal of more than MassCount deployments that is also more than
 	// MassPercent of the GitRepo's needs approval.
@@ -202,7 +202,26 @@ func (p *planner) set(slot model.Slot, d model.Desired) {
 	case had && !p.Observed[slot].Settled(old):
 		d.Since = old.Since
 	}
+	if d.Action == model.Deploy {
+		d.RemoveAt = p.pruneAt(old, d)
+	}
 	p.out.Desired[slot] = d
+}
+
+// pruneAt delays the pruning that follows a change of configuration, as a file
+// that is cut short may lack a targetNamespace, a branch or a label.
+func (p *planner) pruneAt(old, d model.Desired) time.Time {
+	due := time.Time{}
+	if old.Action == model.Deploy {
+		due = old.RemoveAt
+	}
+	if old.Action != "" && old.Digest != d.Digest && p.Previous.Config != p.Repo.PlanHash {
+		due = p.Now.Add(p.Safety.Delay)
+	}
+	if !due.After(p.Now) {
+		return time.Time{}
+	}
+	return due
 }
 
 // gatePruning lets a bundle delete what it has dropped only when every sibling
@@ -226,7 +245,7 @@ func (p *planner) gatePruning() {
 		sibling, contested := newestUnapplied[slot.Cluster]
 		if contested && p.out.Desired[sibling].Generation >= d.Since {
 			d.Prune.After = sibling.Bundle
-		} else {
+		} else if d.RemoveAt.IsZero() {
 			d.Prune = model.Prune{Allowed: true, Contested: contested}
 		}
 		p.out.Desired[slot] = d

@@ -209,6 +209,34 @@ func TestACommitRemovesAtOnceAndConfigurationAfterADelay(t *testing.T) {
 	w.want("us/a", "remove")
 }
 
+func TestPruningAfterAChangeOfConfigurationIsDelayed(t *testing.T) {
+	w, s := newWorld(t, "a"), slot("eu/a")
+	dropOne := func() {
+		w.run(s)
+		o := w.Observed[s]
+		o.Dropped = 1
+		w.Observed[s] = o
+	}
+	wantAllowed := func(after time.Duration, want bool) {
+		t.Helper()
+		if w.wait(after); w.Desired[s].Prune.Allowed != want {
+			t.Errorf("pruning allowed: want %v, have %+v", want, w.Desired[s])
+		}
+	}
+	w.commit(func() { w.setBundle("a", "") })
+	dropOne()
+	wantAllowed(0, true)
+
+	w.setRepo("{targetNamespace: other, targets: [{clusterSelector: {matchLabels: {env: prod}}}]}")
+	w.plan()
+	dropOne()
+	wantAllowed(5*time.Second, false)
+	w.commit(func() { w.setBundle("a", "") })
+	dropOne()
+	wantAllowed(4*time.Second, false)
+	wantAllowed(time.Second, true)
+}
+
 func TestNothingIsRemovedWithoutEvidence(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*world)
@@ -217,12 +245,17 @@ func TestNothingIsRemovedWithoutEvidence(t *testing.T) {
 		"a path matches nothing": {func(w *world) { w.dropBundle("a"); w.Scan.Errors = []bundle.Problem{{Message: "typo"}} }, "keep Waiting"},
 		"the scan is empty":      {func(w *world) { w.Scan.Bundles = nil }, "keep Waiting"},
 		"the bundle is broken":   {func(w *world) { w.setBundle("a", "", bundle.Problem{Message: "bad"}) }, "deploy Failed"},
-		"a selector has a typo":  {func(w *world) { w.setRepo("targets: [{clusterSelector: {matchLabels: {env: prd}}}]") }, "keep Waiting"},
-		"one target of two has":  {func(w *world) { w.setRepo("targets: [{clusterName: us}, {clusterName: ue}]") }, "keep Waiting"},
-		"an override has":        {func(w *world) { w.setBundle("a", "overrideTargets: [{clusterName: ue}]") }, "keep Waiting"},
-		"the GitRepo vanishes":   {func(w *world) { w.objects.Repos, w.Scan = nil, bundle.Scan{} }, "orphan Waiting"},
-		"the Cluster vanishes":   {func(w *world) { w.dropCluster("eu") }, "orphan Waiting"},
-		"records are unread":     {func(w *world) { w.dropBundle("a"); w.Unchecked = "us" }, "keep Pending"},
+		"so it has lost its name": {func(w *world) {
+			w.dropBundle("a")
+			w.setBundle("unnamed", "", bundle.Problem{Message: "bad"})
+			w.Scan.Bundles[1].Dir = "a"
+		}, "keep Waiting"},
+		"a selector has a typo": {func(w *world) { w.setRepo("targets: [{clusterSelector: {matchLabels: {env: prd}}}]") }, "keep Waiting"},
+		"one target of two has": {func(w *world) { w.setRepo("targets: [{clusterName: us}, {clusterName: ue}]") }, "keep Waiting"},
+		"an override has":       {func(w *world) { w.setBundle("a", "overrideTargets: [{clusterName: ue}]") }, "keep Waiting"},
+		"the GitRepo vanishes":  {func(w *world) { w.objects.Repos, w.Scan = nil, bundle.Scan{} }, "orphan Waiting"},
+		"the Cluster vanishes":  {func(w *world) { w.dropCluster("eu") }, "orphan Waiting"},
+		"records are unread":    {func(w *world) { w.dropBundle("a"); w.Unchecked = "us" }, "keep Pending"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "a", "b")

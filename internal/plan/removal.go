@@ -67,7 +67,10 @@ func (p *planner) doubt(slot model.Slot) string {
 	}
 	chosen := p.targeting.Any(p.targeting.targets, p.clusters[slot.Cluster].Cluster)
 	idle := p.idleTarget
+	dir := cmp.Or(p.Desired[slot].Dir, p.Observed[slot].Dir)
 	switch {
+	case !listed && slices.ContainsFunc(p.Scan.Bundles, func(b bundle.Bundle) bool { return b.Dir == dir && len(b.Errors) > 0 }):
+		return "the bundle in its folder cannot be read" // nor, then, the name that its fleet.yaml gives it
 	case p.excluded[slot], !listed && len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0:
 		return ""
 	case listed && len(p.Scan.Bundles[i].Errors) > 0 && (chosen || p.WidenTargets):

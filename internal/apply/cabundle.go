@@ -1,0 +1,84 @@
+package apply
+
+import (
+	"bytes"
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+const caField = "caBundle"
+
+// caPlace is a place in an object where controllers inject a caBundle.
+type caPlace struct {
+	parent map[string]any
+	path   fieldpath.Path
+}
+
+func caPlaces(u *unstructured.Unstructured, ref model.Ref) []caPlace {
+	var places []caPlace
+	add := func(root any, prefix []any, fields ...string) {
+		for _, field := range fields {
+			parent, _ := root.(map[string]any)
+			root, prefix = parent[field], append(prefix, field)
+		}
+		if parent, ok := root.(map[string]any); ok {
+			places = append(places, caPlace{parent: parent, path: fieldpath.MakePathOrDie(append(prefix, caField)...)})
+		}
+	}
+	switch {
+	case ref.Group == "admissionregistration.k8s.io":
+		webhooks, _ := u.Object["webhooks"].([]any)
+		for _, webhook := range webhooks {
+			fields, _ := webhook.(map[string]any)
+			name, _ := fields["name"].(string)
+			add(webhook, []any{"webhooks", fieldpath.KeyByFields("name", name)}, "clientConfig")
+		}
+	case isCRD(ref):
+		add(u.Object, nil, "spec", "conversion", "webhook", "clientConfig")
+	case ref.Is("apiregistration.k8s.io", "APIService"):
+		add(u.Object, nil, "spec")
+	}
+	return places
+}
+
+// dropEmptyCAs leaves an empty caBundle to the controller that injects the real one.
+func dropEmptyCAs(u *unstructured.Unstructured, ref model.Ref) {
+	for _, place := range caPlaces(u, ref) {
+		if value, _ := place.parent[caField].(string); value == "" || value == "Cg==" {
+			delete(place.parent, caField)
+		}
+	}
+}
+
+// followInjector puts into body each caBundle that a controller has written over
+// the declared one. A real certificate in git wins when its object changes there.
+func (c *Change) followInjector(o *object, body *unstructured.Unstructured) {
+	_, hashKey := markKeys(c.session.Owner, o.ref)
+	changed := o.live.GetAnnotations()[hashKey] != o.hash
+	for _, want := range caPlaces(body, o.ref) {
+		declared, ok := want.parent[caField].(string)
+		if !ok || (changed && isCertificate(declared)) || !slices.ContainsFunc(holders(o.live, want.path), isInjector) {
+			continue
+		}
+		for _, live := range caPlaces(o.live, o.ref) {
+			if injected, ok := live.parent[caField].(string); ok && live.path.Equals(want.path) {
+				want.parent[caField] = injected
+			}
+		}
+	}
+}
+
+func isInjector(manager string) bool {
+	return manager != fieldManager && !strings.HasPrefix(manager, "kubectl") && !slices.Contains(predecessors, manager)
+}
+
+func isCertificate(encoded string) bool {
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	return err == nil && bytes.Contains(data, []byte("-----BEGIN CERTIFICATE-----"))
+}
