@@ -19,7 +19,7 @@ say() { echo "setup: $*" >&2; }
 programs_for() {
 	case $1 in
 	demo) echo git redis-server etcd kube-apiserver kubectl gitea ;;
-	test) echo "$(programs_for demo)" kube-controller-manager helm kustomize ;;
+	test) echo "$(programs_for demo)" kube-controller-manager helm kustomize promtool ;;
 	lint) echo golangci-lint ;;
 	*) say "unknown target '$1': want demo, test or lint" && return 2 ;;
 	esac
@@ -47,6 +47,7 @@ describe() {
 		min=5.4 below=6 version_arg=version conda=kustomize=5
 		go_package=sigs.k8s.io/kustomize/kustomize/v5@v5.8.1 advice="brew install kustomize"
 		;;
+	promtool) min=2.34 conda=prometheus advice="apt install prometheus, or brew install prometheus" ;;
 	golangci-lint)
 		min=2.9 below=3 conda=golangci-lint=2.12
 		go_package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 advice="brew install golangci-lint"

@@ -1,0 +1,88 @@
+{{- with .Values.networkPolicy }}
+{{- if .enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "pushboat.metadata" (list $ "receiver") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "pushboat.selector" (list $ "receiver") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: 8080}]
+      from: {{ toJson .webhookFrom }}
+    {{- with .apiFrom }}
+    - ports: [{port: 8081}]
+      from: {{ toJson . }}
+    {{- end }}
+  egress:
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    - to: {{ toJson .kubernetesTo }}
+      ports:
+        {{- range .kubernetesPorts }}
+        - port: {{ int . }}
+        {{- end }}
+    {{- if $.Values.externalRedis.addresses }}
+    - ports:
+        {{- range $.Values.externalRedis.addresses }}
+        - port: {{ splitList ":" . | last }}
+        {{- end }}
+        {{- if $.Values.externalRedis.sentinelMaster }}
+        - port: 6379
+        {{- end }}
+    {{- else }}
+    - ports: [{port: 6379}]
+      to:
+        - podSelector:
+            matchLabels:
+              {{- include "pushboat.selector" (list $ "redis") | nindent 14 }}
+    {{- end }}
+    {{- range .receiverEgress }}
+    - {{ toJson . }}
+    {{- end }}
+---
+# Egress is open: git servers, chart repositories and clusters may be anywhere.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "pushboat.metadata" (list $ "worker") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "pushboat.selector" (list $ "worker") | nindent 6 }}
+  policyTypes: [Ingress]
+  {{- with .apiFrom }}
+  ingress:
+    - ports: [{port: 8082}]
+      from: {{ toJson . }}
+  {{- end }}
+{{- if not $.Values.externalRedis.addresses }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "pushboat.metadata" (list $ "redis") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "pushboat.selector" (list $ "redis") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: 6379}]
+      from:
+        {{- range list "receiver" "worker" }}
+        - podSelector:
+            matchLabels:
+              {{- include "pushboat.selector" (list $ .) | nindent 14 }}
+        {{- end }}
+        {{- if $.Values.keda.enabled }}
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ quote $.Values.keda.namespace }}}
+        {{- end }}
+        {{- range .redisFrom }}
+        - {{ toJson . }}
+        {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,22 @@
+{{- $name := include "pushboat.name" . }}
+{{- if not .Values.existingSecret }}
+{{- $present := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "pushboat.labels" (list . "secrets") | nindent 4 }}
+data:
+  {{- range list "webhook-secret" "api-token" "api-read-token" "redis-password" }}
+  {{ . }}: {{ get $present . | default (randAlphaNum 40 | b64enc) | quote }}
+  {{- end }}
+{{- end }}
+---
+# The worker copies the GitRepos' webhook secrets here, so that the receiver
+# needs to read no other Secret. With no data of its own, an upgrade keeps them.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "pushboat.metadata" (list . "webhook-secrets") | nindent 2 }}

@@ -1,0 +1,176 @@
+# docs/install.md explains these values.
+
+# Starts the name of every object. Default: the release's name, followed by
+# "-pushboat" unless it has that word already.
+fullnameOverride: ""
+
+# No image is published: build one, and name it here.
+image:
+  repository: pushboat
+  tag: "" # default: the chart's appVersion
+  digest: "" # sha256:…, in place of the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+logLevel: info
+logFormat: json
+
+# A Secret of your own, in place of the generated one. Its keys: webhook-secret,
+# redis-password, and optionally api-token, api-read-token and
+# previous-webhook-secret. Needed wherever Helm cannot read the cluster, as under
+# `helm template`, since each rendering would make new values.
+existingSecret: ""
+
+localCluster:
+  # Binds the worker to cluster-admin, so that a Cluster named `local` can deploy anything here.
+  clusterAdmin: true
+  # Namespaces that may have such a Cluster. Default: the release's, default and fleet-local.
+  namespaces: []
+
+rbac:
+  # Adds reading GitRepos to Kubernetes' `view` role, and changing them to `edit` and `admin`.
+  aggregate: true
+
+# For the receiver and the worker.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+receiver:
+  replicas: 2
+  # The webhook port's Service. The API's is always a ClusterIP.
+  service:
+    type: ClusterIP
+    port: 80
+    annotations: {}
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  disruptionBudget: true
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+worker:
+  replicas: 2 # ignored when keda.enabled
+  # Part of the owner's mark on all that is deployed. Do not change it afterwards.
+  installation: pushboat
+  # Limit of the git cache, and of the chart cache.
+  cacheMiB: 1024
+  # How long running jobs may go on once a pod is told to stop.
+  shutdownGraceSeconds: 20
+  # Rendering one bundle may take up to 1 GiB (--render-memory), and several run at once.
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 4Gi}
+  disruptionBudget: true
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# The chart's own Redis, which is left out when externalRedis.addresses is set.
+redis:
+  image: redis:8.2-alpine
+  # Past this, writes fail and nothing is evicted. Keep it at half the memory
+  # limit: rewriting the append-only file can double the memory in use.
+  maxMemory: 512mb
+  persistence:
+    enabled: true
+    size: 2Gi
+    storageClass: "" # default: the cluster's
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  podSecurityContext:
+    runAsNonRoot: true
+    runAsUser: 999
+    runAsGroup: 1000
+    fsGroup: 1000
+    seccompProfile: {type: RuntimeDefault}
+  podAnnotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# Redis 7 or later, or Valkey, with maxmemory-policy noeviction.
+externalRedis:
+  addresses: [] # one host:port; with sentinelMaster, those of the Sentinels
+  sentinelMaster: ""
+  database: 0
+  username: ""
+  # A Secret with the keys below. Without one, no password is sent.
+  existingSecret: ""
+  passwordKey: password
+  sentinelPasswordKey: "" # its value becomes part of a URL: letters, digits and -._~ only
+  tls: false
+  caSecret: "" # a Secret whose ca.crt signs the server's certificate
+
+# Either of these exposes POST /webhook, and nothing else.
+ingress:
+  enabled: false
+  host: ""
+  className: ""
+  tlsSecret: ""
+  annotations: {}
+httpRoute:
+  enabled: false
+  host: ""
+  parentRefs: []
+  annotations: {}
+
+# Each list holds NetworkPolicy peers.
+networkPolicy:
+  enabled: true
+  # Who may send webhooks. Empty: anyone.
+  webhookFrom: []
+  # Who may reach the API and metrics. Empty: nobody, except through kubectl port-forward.
+  apiFrom:
+    - namespaceSelector: {}
+  # Who may reach the chart's Redis, besides the receiver, the worker and KEDA.
+  redisFrom: []
+  # Where the receiver finds the Kubernetes API. Empty: any address, on these ports.
+  kubernetesTo: []
+  kubernetesPorts: [443, 6443, 8443]
+  # Further egress rules for the receiver, such as for the servers behind Sentinels.
+  receiverEgress: []
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# Scales the workers on the lag of the streams. Needs KEDA 2.12 or later.
+keda:
+  enabled: false
+  namespace: keda # where its operator runs, for the NetworkPolicy
+  minReplicas: 2 # never 0: it is workers that turn due polls and retries into jobs
+  maxReplicas: 10
+  lagPerWorker: 50
