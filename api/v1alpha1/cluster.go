@@ -6,11 +6,20 @@ import (
 )
 
 // Cluster is a Kubernetes cluster that GitRepos of its namespace can deploy to.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type Cluster struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec ClusterSpec `json:"spec,omitempty"`
+	// +optional
+	Status Summary `json:"status,omitzero"`
 }
 
 // ClusterSpec says how a cluster is reached.
@@ -60,6 +69,9 @@ type AgentSettings struct {
 }
 
 // ClusterGroup names a set of the Clusters in its namespace.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
 type ClusterGroup struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

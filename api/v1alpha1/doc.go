@@ -1,7 +1,6 @@
 // Package v1alpha1 holds the objects that configure Pushboat. Their specs
 // accept every field of Rancher Fleet's objects of the same kinds.
 //
-// +kubebuilder:object:generate=true
 // +groupName=pushboat.dev
 package v1alpha1
 

@@ -3,16 +3,30 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // GitRepo is a repository, a ref, some paths, and the clusters they go to.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Repo,type=string,JSONPath=`.spec.repo`,priority=1
+// +kubebuilder:printcolumn:name=Commit,type=string,JSONPath=`.status.commit`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.ready`
+// +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.status.state`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
 type GitRepo struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec GitRepoSpec `json:"spec"`
+	// +kubebuilder:default={observedGeneration: 0}
+	// +optional
+	Status GitRepoStatus `json:"status,omitzero"`
 }
 
 // GitRepoSpec says what to deploy, and where.
 type GitRepoSpec struct {
 	// Repo is the repository's URL.
+	// +kubebuilder:validation:MinLength=1
 	Repo string `json:"repo"`
 	// Branch is the branch to follow. The default is the remote's default branch.
 	Branch string `json:"branch,omitempty"`
@@ -27,6 +41,7 @@ type GitRepoSpec struct {
 	Targets []Target `json:"targets,omitempty"`
 
 	// TargetNamespace forces every object of every bundle into one namespace.
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$`
 	TargetNamespace string `json:"targetNamespace,omitempty"`
 	// ServiceAccount is impersonated in the target clusters.
 	ServiceAccount string `json:"serviceAccount,omitempty"`
@@ -55,6 +70,8 @@ type GitRepoSpec struct {
 	InsecureSkipTLSVerify bool `json:"insecureSkipTLSVerify,omitempty"`
 
 	// PollingInterval fixes the time between polls, which otherwise adapts to webhooks.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$`
 	PollingInterval *metav1.Duration `json:"pollingInterval,omitempty"`
 	// DisablePolling leaves webhooks as the only news of a push.
 	DisablePolling bool `json:"disablePolling,omitempty"`

@@ -17,6 +17,7 @@ func main() {
 		RunE: func(cmd *cobra.Command, _ []string) error { return app.Run(cmd.Context(), common, receiver) },
 	}
 	common.Flags(root.Flags())
+	common.HomeFlags(root.Flags())
 	receiver.Flags(root.Flags())
 	app.Main(root)
 }

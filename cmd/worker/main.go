@@ -17,6 +17,7 @@ func main() {
 		RunE: func(cmd *cobra.Command, _ []string) error { return app.Run(cmd.Context(), common, worker) },
 	}
 	common.Flags(root.Flags())
+	common.HomeFlags(root.Flags())
 	worker.Flags(root.Flags())
 	root.Flags().StringVar(&worker.Listen, "listen", ":8082", "address for health and metrics")
 	app.Main(root)

@@ -10,14 +10,17 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/metrics"
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
 	"github.com/pushboat/pushboat/internal/redisconn"
@@ -33,11 +36,14 @@ type Common struct {
 	Redis     redisconn.Options
 	LogLevel  string
 	LogFormat string
+
+	kubeconfig string
+	gathered   model.Name
 }
 
 // Flags registers the settings.
 func (c *Common) Flags(f *pflag.FlagSet) {
-	f.StringVar(&c.ConfigDir, "config", "", "folder of *.yaml files with GitRepos, Clusters, ClusterGroups and Secrets")
+	f.StringVar(&c.ConfigDir, "config", "", "folder of *.yaml files with GitRepos, Clusters, ClusterGroups and Secrets (default: read them from Kubernetes)")
 	f.StringVar(&c.Redis.URL, "redis-url", "", "redis://[user:password@]host:port[/db]; rediss:// for TLS; add ?master_name=NAME for Sentinel")
 	f.StringVar(&c.Redis.Password, "redis-password", "", "Redis' password, if it is not in the URL")
 	f.StringVar(&c.Redis.CAFile, "redis-ca-file", "", "PEM certificates to trust for Redis")
@@ -60,6 +66,10 @@ type process struct {
 	queue   *queue.Queue
 	store   *state.Store
 	metrics *metrics.Metrics
+	// kubernetes and home are nil unless the configuration is kept in a cluster.
+	kubernetes *config.Kubernetes
+	home       *rest.Config
+	gathered   model.Name
 }
 
 // Run runs the services until ctx ends or one of them fails.
@@ -69,7 +79,8 @@ func Run(ctx context.Context, c Common, services ...Service) error {
 	if err != nil {
 		return err
 	}
-	live, watch, err := c.openConfig()
+	p := &process{metrics: metrics.New()}
+	watch, err := c.openConfig(p)
 	if err != nil {
 		return err
 	}
@@ -77,18 +88,30 @@ func Run(ctx context.Context, c Common, services ...Service) error {
 	for _, service := range services {
 		fixed = append(fixed, service.secrets()...)
 	}
-	live.OnChange(func(s *config.Snapshot) { secrets.Set(slices.Concat(fixed, s.SecretValues())) })
-	for _, warning := range live.Current().Warnings {
-		log.Warn(warning)
-	}
+	secrets.Set(fixed)
+	var warned []string
+	p.config.OnChange(func(s *config.Snapshot) {
+		secrets.Set(slices.Concat(fixed, s.SecretValues()))
+		for _, warning := range s.Warnings {
+			if !slices.Contains(warned, warning) {
+				log.Warn(warning)
+			}
+		}
+		warned = s.Warnings
+	})
 	rdb, err := c.openRedis()
 	if err != nil {
 		return err
 	}
 	defer rdb.Close()
 
-	p := &process{config: live, queue: queue.New(rdb), store: state.New(rdb), metrics: metrics.New()}
-	p.Base = server.Base{Ready: p.store.Ping, Secrets: secrets, Log: log}
+	p.queue, p.store = queue.New(rdb), state.New(rdb)
+	p.Base = server.Base{Secrets: secrets, Log: log, Ready: func(ctx context.Context) error {
+		if p.config.Current() == nil {
+			return p.kubernetes.Ready()
+		}
+		return p.store.Ping(ctx)
+	}}
 	var tasks []func(context.Context) error
 	for _, service := range services {
 		more, err := service.prepare(p)
@@ -136,20 +159,41 @@ func (c Common) logger(secrets *redact.Redactor) (*slog.Logger, error) {
 	return log, nil
 }
 
-func (c Common) openConfig() (*config.Live, func(context.Context, *slog.Logger), error) {
-	if c.Static != nil {
-		live := &config.Live{}
-		live.Set(c.Static)
-		return live, func(context.Context, *slog.Logger) {}, nil
+// openConfig sets the process's configuration, and returns what keeps it current.
+func (c Common) openConfig(p *process) (watch func(context.Context, *slog.Logger), err error) {
+	switch {
+	case c.Static != nil:
+		p.config = &config.Live{}
+		p.config.Set(c.Static)
+		return func(context.Context, *slog.Logger) {}, nil
+	case c.ConfigDir != "":
+		folder, err := config.OpenFolder(c.ConfigDir)
+		if err != nil {
+			return nil, err
+		}
+		p.config = &folder.Live
+		return folder.Watch, nil
 	}
-	if c.ConfigDir == "" {
-		return nil, nil, errors.New("--config is required: a folder of *.yaml files with GitRepos and Clusters")
+	if p.kubernetes, p.home, err = c.openKubernetes(); err != nil {
+		return nil, err
 	}
-	folder, err := config.OpenFolder(c.ConfigDir)
-	if err != nil {
-		return nil, nil, err
+	p.config, p.gathered = &p.kubernetes.Live, c.gathered
+	return p.kubernetes.Watch, nil
+}
+
+// onceConfigured delays a task until there is a configuration.
+func (p *process) onceConfigured(task func(context.Context)) func(context.Context) error {
+	configured := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(configured) })
+	p.config.OnChange(func(*config.Snapshot) { signal() })
+	return func(ctx context.Context) error {
+		select {
+		case <-configured:
+			task(ctx)
+		case <-ctx.Done():
+		}
+		return nil
 	}
-	return &folder.Live, folder.Watch, nil
 }
 
 func (c Common) openRedis() (redis.UniversalClient, error) {

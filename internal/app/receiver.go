@@ -16,10 +16,10 @@ const DefaultAPIAddress = "127.0.0.1:8081"
 
 // Receiver takes webhooks, and serves the status API on a second port.
 type Receiver struct {
-	Listen, APIListen     string
-	WebhookSecret         string
-	PreviousWebhookSecret string
-	APIToken              string
+	Listen, APIListen      string
+	WebhookSecret          string
+	PreviousWebhookSecret  string
+	APIToken, APIReadToken string
 }
 
 // Flags registers the settings. Listen's present value is its default.
@@ -28,15 +28,16 @@ func (r *Receiver) Flags(f *pflag.FlagSet) {
 	f.StringVar(&r.APIListen, "api-listen", DefaultAPIAddress, "address for the status API and metrics")
 	f.StringVar(&r.WebhookSecret, "webhook-secret", "", "secret for the GitRepos that name no webhookSecret")
 	f.StringVar(&r.PreviousWebhookSecret, "previous-webhook-secret", "", "a second such secret, valid during a rotation")
-	f.StringVar(&r.APIToken, "api-token", "", "bearer token for the API; required unless --api-listen is a loopback address")
+	f.StringVar(&r.APIToken, "api-token", "", "bearer token that may do everything in the API")
+	f.StringVar(&r.APIReadToken, "api-read-token", "", "bearer token that may only read")
 }
 
 func (r *Receiver) secrets() []string {
-	return []string{r.WebhookSecret, r.PreviousWebhookSecret, r.APIToken}
+	return []string{r.WebhookSecret, r.PreviousWebhookSecret, r.APIToken, r.APIReadToken}
 }
 
 func (r *Receiver) prepare(p *process) ([]func(context.Context) error, error) {
-	if r.APIToken == "" && !server.Loopback(r.APIListen) {
+	if r.APIToken == "" && r.APIReadToken == "" && p.home == nil && !server.Loopback(r.APIListen) {
 		return nil, fmt.Errorf("--api-listen %s is not a loopback address, so the API needs authentication: set --api-token", r.APIListen)
 	}
 	hookPort, err := listen("listen", r.Listen)
@@ -47,14 +48,23 @@ func (r *Receiver) prepare(p *process) ([]func(context.Context) error, error) {
 	if err != nil {
 		return nil, err
 	}
-	hooks := &server.Webhooks{Base: p.Base, Config: p.config, Queue: p.queue, Count: p.metrics.Delivery, Global: webhook.Secret{}}
+	hooks := &server.Webhooks{Base: p.Base, Config: p.config, Queue: p.queue, Gathered: p.gathered, Count: p.metrics.Delivery, Global: webhook.Secret{}}
 	for key, value := range map[string]string{"token": r.WebhookSecret, "previous-token": r.PreviousWebhookSecret} {
 		if value != "" {
 			hooks.Global[key] = []byte(value)
 		}
 	}
-	p.metrics.MustRegister(metrics.Installation{Config: p.config, Queue: p.queue, Store: p.store})
-	api := &server.API{Base: p.Base, Config: p.config, Queue: p.queue, Store: p.store, Metrics: p.metrics, Token: r.APIToken}
+	p.metrics.MustRegister(metrics.Installation{Config: p.config, Queue: p.queue, Store: p.store, Gathered: p.gathered})
+	api := &server.API{
+		Base: p.Base, Config: p.config, Queue: p.queue, Store: p.store, Metrics: p.metrics, Gathered: p.gathered,
+		Token: r.APIToken, ReadToken: r.APIReadToken, Loopback: server.Loopback(r.APIListen),
+	}
+	if p.home != nil {
+		p.kubernetes.OnlySecret = p.gathered
+		if api.Reviewer, err = server.NewReviewer(p.home); err != nil {
+			return nil, err
+		}
+	}
 	p.Log.Info("receiver started", "webhooks", "http://"+hookPort.Addr().String()+"/webhook", "api", "http://"+apiPort.Addr().String())
 	return []func(context.Context) error{
 		func(ctx context.Context) error { return p.Serve(ctx, hookPort, hooks.Handler()) },

@@ -4,16 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/netguard"
 	"github.com/pushboat/pushboat/internal/pipeline"
 	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/report"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/source"
@@ -25,17 +29,18 @@ type Worker struct {
 	// Listen is the address for health and metrics; empty for none.
 	Listen string
 
-	settings    pipeline.Settings
-	clusters    kube.Options
-	rendering   sandbox.Options
-	renderMiB   int64
-	cacheDir    string
-	cacheMiB    int64
-	gitTimeout  time.Duration
-	lease       time.Duration
-	grace       time.Duration
-	concurrency int
-	perTarget   int
+	settings        pipeline.Settings
+	clusters        kube.Options
+	rendering       sandbox.Options
+	renderMiB       int64
+	localNamespaces []string
+	cacheDir        string
+	cacheMiB        int64
+	gitTimeout      time.Duration
+	lease           time.Duration
+	grace           time.Duration
+	concurrency     int
+	perTarget       int
 }
 
 // Flags registers the settings, except for Listen.
@@ -58,6 +63,7 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	f.DurationVar(&w.rendering.Timeout, "render-timeout", time.Minute, "how long one bundle may take to render")
 	f.Int64Var(&w.renderMiB, "render-memory", 1024, "how much memory rendering one bundle may take, in MiB")
 	f.BoolVar(&s.WidenTargets, "allow-override-targets", false, "let overrideTargets in fleet.yaml reach clusters that the GitRepo does not target")
+	f.StringSliceVar(&w.localNamespaces, "local-namespaces", nil, "namespaces whose Cluster \"local\" is the one that Pushboat runs in (default: its own, default and fleet-local)")
 	f.BoolVar(&s.ChartDNS, "allow-chart-dns", false, "let charts look up host names")
 	f.StringSliceVar(&w.clusters.AllowedCommands, "allow-exec-command", nil, "an exec plugin that kubeconfig Secrets may run; repeatable")
 	f.BoolVar(&w.clusters.CrossNamespace, "allow-cross-namespace-kubeconfig", false, "let a Cluster use a kubeconfig Secret of another namespace")
@@ -91,11 +97,16 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	if err := w.validate(); err != nil {
 		return nil, err
 	}
-	git, err := source.NewGit(source.GitOptions{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout})
+	guard := netguard.Default()
+	proxy := guard.Proxy(http.ProxyFromEnvironment)
+	w.clusters.Dial = guard.Dial
+	git, err := source.NewGit(source.GitOptions{
+		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout, Dial: guard.Dial, Proxy: proxy,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("--cache-dir: %w", err)
 	}
-	charts, err := chartrepo.New(chartrepo.Options{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git})
+	charts, err := chartrepo.New(chartrepo.Options{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git, Dial: guard.Dial, Proxy: proxy})
 	if err != nil {
 		return nil, fmt.Errorf("--cache-dir: %w", err)
 	}
@@ -105,7 +116,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	sweeper := &resync.Sweeper{Config: p.config, Queue: p.queue, Store: p.store, Clusters: clusters, Log: p.Log}
 	jobs := &pipeline.Pipeline{
 		Settings: w.settings, Config: p.config, Queue: p.queue, Store: p.store, Sweeper: sweeper,
-		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Secrets: p.Secrets, Log: p.Log,
+		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log,
 	}
 	host, _ := os.Hostname() // the name is only for people
 	runner := &queue.Runner{
@@ -118,14 +129,18 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 		},
 	}
 	tasks := []func(context.Context) error{
-		func(ctx context.Context) error { sweeper.Run(ctx); return nil },
-		func(ctx context.Context) error {
-			runner.Run(ctx)
-			charts.Close()
-			git.Close()
-			renderer.Close()
-			return nil
-		},
+		p.onceConfigured(sweeper.Run),
+		p.onceConfigured(func(ctx context.Context) { runner.Run(ctx); charts.Close(); git.Close(); renderer.Close() }),
+	}
+	if p.home != nil {
+		if p.kubernetes.LocalNamespaces = w.localNamespaces; len(w.localNamespaces) == 0 {
+			p.kubernetes.LocalNamespaces = []string{p.gathered.Namespace, "default", "fleet-local"}
+		}
+		jobs.Reporter = &report.Reporter{Config: p.kubernetes, Queue: p.queue, Store: p.store, Gathered: p.gathered, Log: p.Log}
+		if jobs.Reporter.Core, err = typedcore.NewForConfig(p.home); err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, p.onceConfigured(jobs.Reporter.Run))
 	}
 	if w.Listen != "" {
 		port, err := listen("listen", w.Listen)
@@ -133,7 +148,12 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 			return nil, err
 		}
 		base := p.Base
-		base.Ready = func(ctx context.Context) error { return sweeper.Agree(ctx, p.config.Current()) }
+		base.Ready = func(ctx context.Context) error {
+			if p.config.Current() == nil {
+				return p.Ready(ctx)
+			}
+			return sweeper.Agree(ctx, p.config.Current())
+		}
 		tasks = append(tasks, func(ctx context.Context) error { return p.Serve(ctx, port, base.Monitor(p.metrics)) })
 	}
 	p.Log.Info("worker started", "name", runner.Name)

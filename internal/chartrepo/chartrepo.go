@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
@@ -37,6 +38,8 @@ type Options struct {
 	Git *source.Git
 	// Timeout bounds each download.
 	Timeout time.Duration
+	// Proxy is as in http.Transport. The default is http.ProxyFromEnvironment.
+	Proxy func(*http.Request) (*url.URL, error)
 	// Dial, if set, makes every connection but those of Git.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -79,6 +82,9 @@ func New(opts Options) (*Downloader, error) {
 		return nil, errors.New("the chart cache size and the chart timeout must not be negative")
 	}
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	if opts.Proxy == nil {
+		opts.Proxy = http.ProxyFromEnvironment
+	}
 	if opts.Dial == nil {
 		opts.Dial = (&net.Dialer{}).DialContext
 	}

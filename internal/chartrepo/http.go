@@ -45,7 +45,7 @@ func (d *Downloader) transport(a Access) (*http.Transport, error) {
 		d.dropTransports()
 	}
 	d.transports[trust] = &http.Transport{
-		Proxy: http.ProxyFromEnvironment,
+		Proxy: d.opts.Proxy,
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			ctx, cancel := context.WithTimeout(ctx, silenceTimeout)
 			defer cancel()

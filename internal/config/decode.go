@@ -44,6 +44,17 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 		group := &v1alpha1.ClusterGroup{}
 		o.Groups = append(o.Groups, group)
 		return decode(u, group, func() error { return validateSelector("spec.selector", group.Spec.Selector) })
+	case ours && kind == "Policy":
+		policy := &v1alpha1.Policy{}
+		o.Policies = append(o.Policies, policy)
+		return decode(u, policy, func() error { return validatePatterns("gitRepo.allowedRepoPatterns", policy.GitRepo) })
+	case ours && kind == "GitRepoRestriction":
+		restriction := &v1alpha1.GitRepoRestriction{}
+		o.Restrictions = append(o.Restrictions, restriction)
+		return decode(u, restriction, func() error {
+			return errors.Join(validatePatterns("allowedRepoPatterns", restriction.SourceRules),
+				validateSelector("allowedTargetNamespaceSelector", restriction.AllowedTargetNamespaceSelector))
+		})
 	case u.GetAPIVersion() == "v1" && kind == "Secret":
 		secret := &corev1.Secret{}
 		o.Secrets = append(o.Secrets, secret)
@@ -224,3 +235,14 @@ func validateSelector(field string, selector *metav1.LabelSelector) error {
 	}
 	return nil
 }
+
+func validatePatterns(field string, rules v1alpha1.SourceRules) error {
+	for _, pattern := range rules.AllowedRepoPatterns {
+		if _, err := regexp.Compile(pattern); err != nil {
+			return fmt.Errorf("%s: %w", field, err)
+		}
+	}
+	return nil
+}
+
+func validNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }

@@ -149,13 +149,7 @@ func (f *Folder) load(l listing) []error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		content := files[name]
-		all.Repos = append(all.Repos, content.Repos...)
-		all.Groups = append(all.Groups, content.Groups...)
-		all.Secrets = append(all.Secrets, content.Secrets...)
-		all.ConfigMaps = append(all.ConfigMaps, content.ConfigMaps...)
-		for _, cluster := range content.Clusters {
-			all.Clusters = append(all.Clusters, f.withKubeconfig(cluster))
-		}
+		all.merge(content.Objects, f.withKubeconfig)
 		warnings = append(warnings, content.warnings...)
 	}
 	f.publish(NewSnapshot(all, l.modified, warnings))

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -19,11 +20,26 @@ import (
 
 // Objects are what a Snapshot is made from.
 type Objects struct {
-	Repos      []*v1alpha1.GitRepo
-	Clusters   []*Cluster
-	Groups     []*v1alpha1.ClusterGroup
-	Secrets    []*corev1.Secret
-	ConfigMaps []*corev1.ConfigMap
+	Repos        []*v1alpha1.GitRepo
+	Clusters     []*Cluster
+	Groups       []*v1alpha1.ClusterGroup
+	Secrets      []*corev1.Secret
+	ConfigMaps   []*corev1.ConfigMap
+	Policies     []*v1alpha1.Policy
+	Restrictions []*v1alpha1.GitRepoRestriction
+	// Deleting are the GitRepos that only their finalizer keeps.
+	Deleting []*v1alpha1.GitRepo
+	// Invalid says what is wrong with those of Repos that are not valid.
+	Invalid map[model.Name]string
+}
+
+func (o *Objects) merge(more Objects, complete func(*Cluster) *Cluster) {
+	o.Repos, o.Groups = append(o.Repos, more.Repos...), append(o.Groups, more.Groups...)
+	o.Secrets, o.ConfigMaps = append(o.Secrets, more.Secrets...), append(o.ConfigMaps, more.ConfigMaps...)
+	o.Policies, o.Restrictions = append(o.Policies, more.Policies...), append(o.Restrictions, more.Restrictions...)
+	for _, cluster := range more.Clusters {
+		o.Clusters = append(o.Clusters, complete(cluster))
+	}
 }
 
 // Snapshot is the whole configuration at one moment. It never changes.
@@ -35,12 +51,14 @@ type Snapshot struct {
 	// Hash covers everything but Secrets and kubeconfigs.
 	Hash string
 
-	repos      map[model.Name]*Repo
-	names      []model.Name
-	clusters   map[model.Name]*Cluster
-	namespaces map[string]*Namespace
-	secrets    map[model.Name]*corev1.Secret
-	configMaps map[model.Name]*corev1.ConfigMap
+	repos          map[model.Name]*Repo
+	names          []model.Name
+	deleting       map[model.Name]*Repo
+	webhookSecrets sync.Map // by the Secret that they were gathered in
+	clusters       map[model.Name]*Cluster
+	namespaces     map[string]*Namespace
+	secrets        map[model.Name]*corev1.Secret
+	configMaps     map[model.Name]*corev1.ConfigMap
 }
 
 // Namespace holds what the GitRepos of one namespace can target, sorted by name.
@@ -57,6 +75,10 @@ type Repo struct {
 	// SourceHash covers what decides the bundles, ScheduleHash when git is
 	// polled, and PlanHash where the bundles go. None covers a secret.
 	SourceHash, ScheduleHash, PlanHash string
+	// Binding comes from its namespace's policies, whose defaults its Spec holds.
+	Binding Binding
+	// Refusal, if set, says why nothing may be fetched or changed for it.
+	Refusal string
 }
 
 // Key is the GitRepo's full name.
@@ -90,8 +112,17 @@ func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapsh
 	for name, namespace := range s.namespaces {
 		hashes[name] = namespace.hash
 	}
+	s.deleting = map[model.Name]*Repo{}
+	for _, object := range objects.Deleting {
+		repo := &Repo{GitRepo: object}
+		s.deleting[repo.Key()] = repo
+	}
+	policies := rulesOf(objects)
 	for _, object := range objects.Repos {
-		repo := newRepo(object, s.Namespace(object.Namespace))
+		repo := &Repo{}
+		repo.GitRepo, repo.Binding, repo.Refusal = policies[object.Namespace].bind(object)
+		repo.Refusal = cmp.Or(objects.Invalid[repo.Key()], repo.Refusal)
+		repo.hash(s.Namespace(object.Namespace))
 		s.repos[repo.Key()] = repo
 		hashes[repo.Key().String()] = repo.PlanHash
 	}
@@ -130,17 +161,20 @@ func (s *Snapshot) indexTargets(objects Objects) {
 	}
 }
 
-func newRepo(object *v1alpha1.GitRepo, targets *Namespace) *Repo {
-	spec := object.Spec
+func (r *Repo) hash(targets *Namespace) {
+	spec := r.Spec
 	spec.Repo = WithoutCredentials(spec.Repo)
-	return &Repo{
-		GitRepo: object,
-		SourceHash: model.Hash(spec.Repo, spec.Branch, spec.Revision, spec.Paths, spec.Bundles, spec.ForceSyncGeneration,
-			spec.ClientSecretName, spec.HelmSecretName, spec.HelmSecretNameForPaths, spec.HelmRepoURLRegex),
-		ScheduleHash: model.Hash(spec.PollingInterval, spec.DisablePolling),
-		PlanHash:     model.Hash(spec, object.Labels, targets.hash),
-	}
+	r.SourceHash = model.Hash(spec.Repo, spec.Branch, spec.Revision, spec.Paths, spec.Bundles, spec.ForceSyncGeneration,
+		spec.ClientSecretName, spec.HelmSecretName, spec.HelmSecretNameForPaths, spec.HelmRepoURLRegex, r.Refusal)
+	r.ScheduleHash = model.Hash(spec.PollingInterval, spec.DisablePolling)
+	r.PlanHash = model.Hash(spec, r.Labels, r.Binding, r.Refusal, targets.hash)
 }
+
+// Deleting returns a GitRepo that only its finalizer keeps, or nil. Repo does not return those.
+func (s *Snapshot) Deleting(name model.Name) *Repo { return s.deleting[name] }
+
+// DeletingNames lists the GitRepos that only their finalizer keeps.
+func (s *Snapshot) DeletingNames() []model.Name { return slices.Collect(maps.Keys(s.deleting)) }
 
 // Repo returns nil if there is no such GitRepo.
 func (s *Snapshot) Repo(name model.Name) *Repo { return s.repos[name] }

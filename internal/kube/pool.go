@@ -5,7 +5,9 @@ package kube
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -26,6 +28,8 @@ type Options struct {
 	Timeout time.Duration
 	// AllowedCommands are the exec plugins that kubeconfig Secrets may run.
 	AllowedCommands []string
+	// Dial, if set, makes every connection.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// CrossNamespace lets a Cluster use a kubeconfig Secret of another namespace.
 	CrossNamespace bool
 }
@@ -136,6 +140,7 @@ func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
 	}
 	// The number of jobs per cluster bounds the load, and the server's 429s slow it.
 	cfg.QPS = -1
+	cfg.Dial = p.options.Dial
 	cfg.UserAgent = "pushboat"
 	cfg.WarningHandler = rest.NoWarnings{}
 	c := &Client{Server: cfg.Host, Namespace: cmp.Or(namespace, "default"), breaker: &breaker{}}

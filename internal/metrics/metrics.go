@@ -23,6 +23,8 @@ type Metrics struct {
 	*prometheus.Registry
 	deliveries *prometheus.CounterVec
 	jobs       *prometheus.HistogramVec
+	failures   *prometheus.CounterVec
+	ready      prometheus.Histogram
 }
 
 // New returns the counters of this process, with those of the Go runtime.
@@ -30,8 +32,15 @@ func New() *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
-	return &Metrics{
+	m := &Metrics{
 		Registry: registry,
+		failures: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "pushboat_job_failures_total", Help: "Jobs that failed and will be retried, by kind.",
+		}, []string{"kind"}),
+		ready: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "pushboat_push_to_ready_seconds", Help: "Time from first hearing of a commit until it is ready everywhere.",
+			Buckets: prometheus.ExponentialBuckets(0.25, 2, 14),
+		}),
 		deliveries: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "pushboat_deliveries_total", Help: "Webhook deliveries, by provider and result.",
 		}, []string{"provider", "result"}),
@@ -40,7 +49,17 @@ func New() *Metrics {
 			Buckets: prometheus.ExponentialBuckets(0.005, 3, 11),
 		}, []string{"kind"}),
 	}
+	for _, kind := range []state.JobKind{state.FetchJob, state.PlanJob, state.DeployJob, state.CheckJob} {
+		m.failures.WithLabelValues(string(kind)) // a counter that starts at zero shows its first rise
+	}
+	return m
 }
+
+// Failure counts a job that will be retried.
+func (m *Metrics) Failure(kind state.JobKind) { m.failures.WithLabelValues(string(kind)).Inc() }
+
+// Ready records how long a commit took to be ready everywhere.
+func (m *Metrics) Ready(took time.Duration) { m.ready.Observe(took.Seconds()) }
 
 // Delivery counts a webhook delivery.
 func (m *Metrics) Delivery(d webhook.Delivery) {
@@ -58,11 +77,14 @@ type Installation struct {
 	Config *config.Live
 	Queue  *queue.Queue
 	Store  *state.Store
+	// Gathered is as for config.Snapshot.WebhookSecrets.
+	Gathered model.Name
 }
 
 var (
 	upDesc          = prometheus.NewDesc("pushboat_redis_up", "Whether Redis could be read for this scrape.", nil, nil)
 	waitingDesc     = prometheus.NewDesc("pushboat_queue_waiting", "Jobs waiting, by lane.", []string{"lane"}, nil)
+	oldestDesc      = prometheus.NewDesc("pushboat_queue_oldest_seconds", "Age of the oldest waiting job, by lane.", []string{"lane"}, nil)
 	runningDesc     = prometheus.NewDesc("pushboat_queue_running", "Jobs running, by lane.", []string{"lane"}, nil)
 	reposDesc       = prometheus.NewDesc("pushboat_gitrepos", "GitRepos, by state.", []string{"state"}, nil)
 	deploymentsDesc = prometheus.NewDesc("pushboat_deployments", "Desired deployments, by state.", []string{"state"}, nil)
@@ -72,7 +94,7 @@ var (
 
 // Describe implements prometheus.Collector.
 func (Installation) Describe(descs chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{upDesc, waitingDesc, runningDesc, reposDesc, deploymentsDesc, overdueDesc, missedDesc} {
+	for _, d := range []*prometheus.Desc{upDesc, waitingDesc, oldestDesc, runningDesc, reposDesc, deploymentsDesc, overdueDesc, missedDesc} {
 		descs <- d
 	}
 }
@@ -85,11 +107,14 @@ func (in Installation) Collect(metrics chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Second)
 	defer cancel()
 	snapshot := in.Config.Current()
+	if snapshot == nil {
+		return
+	}
 	repos, deployments, overdue, missed := map[model.State]int{}, map[model.State]int{}, 0, 0
 	depths, err := in.Queue.Depths(ctx)
 	if err == nil {
 		err = status.Each(ctx, in.Store, snapshot.RepoNames(), func(v status.View) {
-			r := v.Repo(snapshot.Repo(v.Name))
+			r := v.Repo(snapshot.Repo(v.Name), snapshot.WebhookSecrets(in.Gathered))
 			repos[r.State]++
 			for s, n := range r.Deployments.States {
 				deployments[s] += n
@@ -109,6 +134,7 @@ func (in Installation) Collect(metrics chan<- prometheus.Metric) {
 	gauge(upDesc, 1)
 	for _, d := range depths {
 		gauge(waitingDesc, int(d.Waiting), string(d.Lane))
+		metrics <- prometheus.MustNewConstMetric(oldestDesc, prometheus.GaugeValue, d.Oldest.Seconds(), string(d.Lane))
 		gauge(runningDesc, int(d.Running), string(d.Lane))
 	}
 	for _, s := range model.States() {

@@ -104,6 +104,9 @@ func (c *converging) gather(ctx context.Context) (context.Context, error) {
 	if err := c.load(ctx); err != nil {
 		return ctx, err
 	}
+	if err := c.admit(ctx); err != nil {
+		return ctx, err
+	}
 	user, err := c.user(ctx)
 	if err != nil {
 		return ctx, err

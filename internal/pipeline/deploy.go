@@ -107,7 +107,7 @@ func (d *deploying) run(ctx context.Context) (err error) {
 // held also asks the configuration, so that a pause works while no plan can be made.
 func (d *deploying) held() bool {
 	repo := d.config.Repo(d.id.Repo)
-	return d.desired.Hold != nil || (repo != nil && repo.Spec.Paused) || d.config.Cluster(d.id.ClusterName()).Spec.Paused
+	return d.desired.Hold != nil || (repo != nil && (repo.Spec.Paused || repo.Refusal != "")) || d.config.Cluster(d.id.ClusterName()).Spec.Paused
 }
 
 func (d *deploying) noteRecord() {

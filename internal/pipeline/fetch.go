@@ -74,6 +74,9 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 
 // look returns the error that the GitRepo is to show.
 func (f *fetching) look(ctx context.Context) error {
+	if f.repo.Refusal != "" {
+		return errors.New(f.repo.Refusal)
+	}
 	remote, err := remoteOf(f.config, f.repo)
 	if err != nil {
 		return err

@@ -73,6 +73,9 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 	case failure != "":
 		note(model.HasFailed, p.Secrets.Text(failure))
 	case allReady(*plan, all):
+		if source := p.stored.Source; plan.ReadyCommit != plan.Commit && source.Commit == plan.Commit && !source.SeenAt.IsZero() {
+			p.Metrics.Ready(time.Since(source.SeenAt))
+		}
 		plan.ReadyCommit = plan.Commit
 		note(model.BecameReady, "")
 	}

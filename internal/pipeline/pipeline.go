@@ -13,10 +13,12 @@ import (
 	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
+	"github.com/pushboat/pushboat/internal/report"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/source"
@@ -50,6 +52,9 @@ type Pipeline struct {
 	Renderer *sandbox.Pool
 	Clusters *kube.Pool
 	Secrets  *redact.Redactor
+	Metrics  *metrics.Metrics
+	// Reporter is nil unless the configuration is in Kubernetes.
+	Reporter *report.Reporter
 	Log      *slog.Logger
 
 	downloads downloads
@@ -79,6 +84,8 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 	}
 	name, ok := model.ParseName(subject)
 	switch {
+	case kind == state.ReportJob && p.Reporter != nil:
+		return p.Reporter.Handle(ctx, job)
 	case ok && kind == state.FetchJob:
 		return t.fetch(ctx, name)
 	case ok && kind == state.PlanJob:
@@ -90,12 +97,23 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 	return t.finish(ctx)
 }
 
-func (t *task) finish(ctx context.Context) error { return t.job.Finish(ctx, &t.tx) }
+// finish stores the job's result, and has it written to the subject's Kubernetes object.
+func (t *task) finish(ctx context.Context) error {
+	kind, subject := state.SplitKey(t.job.Key)
+	if name, ok := model.ParseName(subject); ok && t.Reporter != nil {
+		plural := "gitrepos"
+		if kind == state.CheckJob {
+			plural = "clusters"
+		}
+		t.tx.AddWithin(queue.Changes, state.ReportKey(plural, name), report.Pace)
+	}
+	return t.job.Finish(ctx, &t.tx)
+}
 
 // Resource names the git server or cluster that a job will be busy with.
 func (p *Pipeline) Resource(key string) string {
 	kind, subject := state.SplitKey(key)
-	if d, ok := model.ParseDeployment(subject); ok {
+	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
 		return "cluster " + d.ClusterName().String()
 	}
 	name, _ := model.ParseName(subject)
@@ -131,6 +149,8 @@ func (t *task) interrupted(ctx context.Context, err error) error {
 
 // failure returns what follows the previous failure, and logs it if it is news.
 func (t *task) failure(previous *model.Failure, s model.State, message string) *model.Failure {
+	kind, _ := state.SplitKey(t.job.Key)
+	t.Metrics.Failure(kind)
 	f := previous.Again(model.Condition{State: s, Message: t.Secrets.Text(message)}, time.Now(), t.RetryMax)
 	if previous == nil || previous.Message != f.Message {
 		t.Log.Error("job failed", "job", t.job.Key, "state", string(s), "error", f.Message, "failures", f.Count)

@@ -16,6 +16,7 @@ import (
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
@@ -39,7 +40,7 @@ func runWorker(t *testing.T, git *source.Git, url string, kubeconfig []byte) *st
 	p := &Pipeline{
 		Settings: Settings{Installation: "test", RetryMax: 100 * time.Millisecond, DriftInterval: time.Hour},
 		Config:   live, Queue: queue.New(rdb), Store: state.New(rdb), Git: git,
-		Clusters: kube.NewPool(kube.Options{}), Secrets: &redact.Redactor{}, Log: log,
+		Clusters: kube.NewPool(kube.Options{}), Secrets: &redact.Redactor{}, Metrics: metrics.New(), Log: log,
 	}
 	p.Sweeper = &resync.Sweeper{Config: live, Queue: p.Queue, Store: p.Store, Clusters: p.Clusters, Log: log}
 	runner := &queue.Runner{Queue: p.Queue, Handle: p.Handle, Name: "test", Lease: 15 * time.Second, Concurrency: 4, PerResource: 4, Log: log}

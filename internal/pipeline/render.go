@@ -39,7 +39,10 @@ func (c *converging) render(ctx context.Context, input render.Input) (render.Out
 	for _, o := range slices.Concat(out.Objects, out.Hooks) {
 		c.noteSecret(o.Unstructured)
 	}
-	return out, c.place(ctx, out)
+	if err := c.place(ctx, out); err != nil {
+		return out, err
+	}
+	return out, c.confine(out)
 }
 
 func (c *converging) place(ctx context.Context, out render.Output) error {
@@ -71,6 +74,12 @@ func (c *converging) lookup(ctx context.Context, apiVersion, kindName, namespace
 	if errors.Is(err, kube.ErrNotServed) {
 		return nil, nil
 	} else if err != nil {
+		return nil, err
+	}
+	if !kind.Namespaced {
+		namespace = ""
+	}
+	if err := c.mayReach(namespace); err != nil {
 		return nil, err
 	}
 	objects := c.client.Objects(kind, namespace)

@@ -159,6 +159,9 @@ func (p *planner) place(b *bundle.Bundle) {
 // specify fills in what a sound bundle's deployment is made from.
 func (p *planner) specify(d *model.Desired, b *bundle.Bundle, cluster *v1alpha1.Cluster, r Resolved) {
 	spec := Spec{Dir: b.Dir, Content: b.Content, Options: r.Options, ForceSync: p.Repo.Spec.ForceSyncGeneration, AgentNamespace: cluster.Spec.AgentNamespace}
+	if spec.Binding = p.Repo.Binding; spec.Binding.Account {
+		spec.Options.ServiceAccount = p.Repo.Spec.ServiceAccount
+	}
 	if ref, remote := b.Download(r.Options); remote {
 		chart, asked := p.Charts[ChartKey(b, ref)]
 		p.out.NeedsChart = p.out.NeedsChart || !asked

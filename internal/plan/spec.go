@@ -21,6 +21,8 @@ type Spec struct {
 	Chart     string         `json:"chart,omitempty"`
 	Options   bundle.Options `json:"options,omitzero"`
 	ForceSync int64          `json:"forceSync,omitempty"`
+	// Binding comes from the policy of the GitRepo's namespace.
+	Binding config.Binding `json:"binding,omitzero"`
 	// AgentNamespace is the Cluster's.
 	AgentNamespace string `json:"agentNamespace,omitempty"`
 }

@@ -87,6 +87,11 @@ func newTargeting(repo *config.Repo, namespace *config.Namespace, widen bool) *t
 	return t
 }
 
+// Targeted returns the Clusters that a GitRepo's targets choose.
+func Targeted(repo *config.Repo, namespace *config.Namespace) []*config.Cluster {
+	return newTargeting(repo, namespace, false).chosen
+}
+
 func (t *targeting) among(clusters []*config.Cluster, targets []v1alpha1.Target) []*config.Cluster {
 	return slices.DeleteFunc(slices.Clone(clusters), func(c *config.Cluster) bool { return !t.Any(targets, c.Cluster) })
 }

@@ -135,6 +135,8 @@ func (q *Queue) Revive(ctx context.Context, lane Lane, keys []string, delay func
 type Depth struct {
 	Lane             Lane
 	Waiting, Running int64
+	// Oldest is how long the first waiting job has waited.
+	Oldest time.Duration
 }
 
 // Depths reads each lane's lag and pending count from its consumer group.
@@ -158,10 +160,12 @@ func (q *Queue) depth(ctx context.Context, lane Lane) (Depth, error) {
 		return depth, err
 	}
 	groups, err := q.rdb.XInfoGroups(ctx, lane.Stream()).Result()
+	delivered := "0-0"
 	for _, g := range groups {
 		if g.Name != Group {
 			continue
 		}
+		delivered = g.LastDeliveredID
 		depth.Waiting, depth.Running = g.Lag, g.Pending
 		// Redis may not know the lag, and the embedded server gives the stream's length for it.
 		if g.Lag < 0 || g.Lag >= length {
@@ -169,6 +173,15 @@ func (q *Queue) depth(ctx context.Context, lane Lane) (Depth, error) {
 			entries, err = q.rdb.XRange(ctx, lane.Stream(), "("+g.LastDeliveredID, "+").Result()
 			depth.Waiting = int64(len(entries))
 		}
+	}
+	if err != nil || depth.Waiting == 0 {
+		return depth, err
+	}
+	first, err := q.rdb.XRangeN(ctx, lane.Stream(), "("+delivered, "+", 1).Result()
+	if len(first) > 0 {
+		var added int64 // an entry's id starts with its time
+		_, _ = fmt.Sscanf(first[0].ID, "%d-", &added)
+		depth.Oldest = max(time.Since(time.UnixMilli(added)), 0)
 	}
 	return depth, err
 }

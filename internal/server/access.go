@@ -1,8 +1,10 @@
 package server
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,41 +13,104 @@ import (
 	"github.com/labstack/echo/v4"
 )
 
-// authorize admits a request with the token or, where there is no token, one
-// that a web page from elsewhere cannot have made.
+// verb is what a caller wants to do to GitRepos, in Kubernetes' words.
+type verb string
+
+const (
+	read verb = "get"
+	act  verb = "update"
+)
+
+// rights tells whether a caller may do something in a namespace, or in all if that is empty.
+type rights func(ctx context.Context, v verb, namespace string) (bool, error)
+
+func everything(context.Context, verb, string) (bool, error)     { return true, nil }
+func readOnly(_ context.Context, v verb, _ string) (bool, error) { return v == read, nil }
+
+const rightsKey = "rights"
+
+// authorize finds out who calls, and checks the namespace of a route that names one.
 func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
-	origins := http.NewCrossOriginProtection()
 	return func(c echo.Context) error {
-		req := c.Request()
-		switch {
-		case c.Path() == "/healthz" || c.Path() == "/readyz" || c.Path() == "/metrics":
-		case a.Token != "":
-			scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
-			if !strings.EqualFold(scheme, "Bearer") || !sameToken(token, a.Token) {
-				c.Response().Header().Set("WWW-Authenticate", "Bearer")
-				return echo.NewHTTPError(http.StatusUnauthorized, "a valid bearer token is required")
+		if c.Path() == "/healthz" || c.Path() == "/readyz" || c.Path() == "/metrics" {
+			return next(c)
+		}
+		granted, err := a.authenticate(c)
+		if err != nil {
+			return err
+		}
+		c.Set(rightsKey, granted)
+		if namespace := c.Param("namespace"); namespace != "" {
+			v := act
+			if c.Request().Method == http.MethodGet {
+				v = read
 			}
-		case !loopbackHost(req.Host):
-			return echo.NewHTTPError(http.StatusForbidden, "without --api-token, the Host header must name the loopback address")
-		case origins.Check(req) != nil:
-			return echo.NewHTTPError(http.StatusForbidden, "cross-origin writes are refused")
+			if ok, err := granted(c.Request().Context(), v, namespace); err != nil {
+				return err
+			} else if !ok {
+				return echo.NewHTTPError(http.StatusForbidden, fmt.Sprintf("this token may not %s GitRepos in namespace %q", v, namespace))
+			}
+		}
+		if a.Config.Current() == nil {
+			return a.Ready(c.Request().Context())
 		}
 		return next(c)
 	}
 }
 
-func sameToken(a, b string) bool {
-	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
-	return subtle.ConstantTimeCompare(x[:], y[:]) == 1
+func (a *API) authenticate(c echo.Context) (rights, error) {
+	req := c.Request()
+	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		token = ""
+	}
+	// With no login, only a request that a web page from elsewhere cannot have made is admitted.
+	open := a.Loopback && a.Token == "" && a.ReadToken == "" && (token == "" || a.Reviewer == nil)
+	switch {
+	case open && !Loopback(req.Host):
+		return nil, echo.NewHTTPError(http.StatusForbidden, "without --api-token, the Host header must name the loopback address")
+	case open && http.NewCrossOriginProtection().Check(req) != nil:
+		return nil, echo.NewHTTPError(http.StatusForbidden, "cross-origin writes are refused")
+	case open || sameToken(token, a.Token):
+		return everything, nil
+	case sameToken(token, a.ReadToken):
+		return readOnly, nil
+	case token != "" && a.Reviewer != nil:
+		if granted, err := a.Reviewer.rights(req.Context(), token); granted != nil || err != nil {
+			return granted, err
+		}
+	}
+	c.Response().Header().Set("WWW-Authenticate", "Bearer")
+	return nil, echo.NewHTTPError(http.StatusUnauthorized, "a valid bearer token is required")
 }
 
-func loopbackHost(host string) bool {
+// visible keeps the items that the caller may read. One with no namespace is only for those who may read all.
+func visible[T any](c echo.Context, items []T, namespace func(T) string) ([]T, error) {
+	granted, ctx := c.Get(rightsKey).(rights), c.Request().Context()
+	if all, err := granted(ctx, read, ""); all || err != nil {
+		return items, err
+	}
+	var kept []T
+	for _, item := range items {
+		if ok, err := granted(ctx, read, namespace(item)); err != nil {
+			return nil, err
+		} else if ok {
+			kept = append(kept, item)
+		}
+	}
+	return kept, nil
+}
+
+func sameToken(given, want string) bool {
+	x, y := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(want))
+	return subtle.ConstantTimeCompare(x[:], y[:]) == 1 && want != ""
+}
+
+// Loopback reports whether a host, with or without a port, can be reached only from this machine.
+func Loopback(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
 	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
 	return strings.EqualFold(host, "localhost") || (err == nil && address.IsLoopback())
 }
-
-// Loopback reports whether a listen address can be reached only from this machine.
-func Loopback(address string) bool { return loopbackHost(address) }

@@ -29,8 +29,13 @@ type API struct {
 	Queue   *queue.Queue
 	Store   *state.Store
 	Metrics prometheus.Gatherer
-	// Token, if set, is required as a bearer token.
-	Token string
+	// Gathered is as for config.Snapshot.WebhookSecrets.
+	Gathered model.Name
+	// Token may do everything, and ReadToken may read everything. Reviewer, if
+	// set, admits Kubernetes' tokens. On Loopback, with neither token, no login is needed.
+	Token, ReadToken string
+	Reviewer         *Reviewer
+	Loopback         bool
 }
 
 // Handler returns the routes.
@@ -51,7 +56,15 @@ func (a *API) Handler() http.Handler {
 
 func (a *API) listRepos(c echo.Context) error {
 	snapshot := a.Config.Current()
-	names, err := paginate(c, snapshot.RepoNames(), func(n model.Name) string { return n.Namespace + " " + n.Name })
+	all, err := visible(c, snapshot.RepoNames(), func(n model.Name) string { return n.Namespace })
+	if err != nil {
+		return err
+	}
+	warnings, err := visible(c, snapshot.Warnings, func(string) string { return "" })
+	if err != nil {
+		return err
+	}
+	names, err := paginate(c, all, func(n model.Name) string { return n.Namespace + " " + n.Name })
 	if err != nil {
 		return err
 	}
@@ -62,24 +75,14 @@ func (a *API) listRepos(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, w := range snapshot.Warnings {
+	for _, w := range warnings {
 		page.Warnings = append(page.Warnings, a.Secrets.Text(w))
 	}
 	return c.JSON(http.StatusOK, page)
 }
 
 func (a *API) repo(snapshot *config.Snapshot, v status.View) status.Repo {
-	repo := snapshot.Repo(v.Name)
-	out := v.Repo(repo)
-	if name := repo.Spec.WebhookSecret; name != "" {
-		if _, err := snapshot.Secret(repo.Namespace, name); err != nil {
-			message := fmt.Sprintf("webhookSecret: %v, so its webhooks are refused", err)
-			if out.Warnings = append(out.Warnings, message); out.State != model.Failed {
-				out.State, out.Message = model.Failed, message
-			}
-		}
-	}
-	return out
+	return v.Repo(snapshot.Repo(v.Name), snapshot.WebhookSecrets(a.Gathered))
 }
 
 func (a *API) getRepo(c echo.Context) error {
@@ -105,6 +108,10 @@ func (a *API) listDeployments(c echo.Context) error {
 
 func (a *API) listDeliveries(c echo.Context) error {
 	deliveries, err := a.Store.Deliveries(c.Request().Context())
+	if err == nil {
+		// A delivery's reason may name the GitRepos of any namespace.
+		deliveries, err = visible(c, deliveries, func(webhook.Delivery) string { return "" })
+	}
 	if err != nil {
 		return err
 	}

@@ -31,6 +31,9 @@ func removalPage(c echo.Context, removals []status.Removal) error {
 
 func (a *API) listOrphans(c echo.Context) error {
 	names, err := a.Store.Known(c.Request().Context())
+	if err == nil {
+		names, err = visible(c, names, func(n model.Name) string { return n.Namespace })
+	}
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,8 @@ type Webhooks struct {
 	Queue  *queue.Queue
 	// Global verifies deliveries for the GitRepos that name no secret of their own.
 	Global webhook.Secret
+	// Gathered is as for config.Snapshot.WebhookSecrets.
+	Gathered model.Name
 	// Count is told of every delivery.
 	Count func(webhook.Delivery)
 }
@@ -28,7 +30,9 @@ type Webhooks struct {
 // Handler returns the routes.
 func (w *Webhooks) Handler() http.Handler {
 	var index atomic.Pointer[webhook.Index]
-	w.Config.OnChange(func(s *config.Snapshot) { index.Store(webhook.NewIndex(webhookRepos(s), w.Global)) })
+	w.Config.OnChange(func(s *config.Snapshot) {
+		index.Store(webhook.NewIndex(webhookRepos(s, s.WebhookSecrets(w.Gathered)), w.Global))
+	})
 	handler := webhook.NewHandler(webhook.Options{Index: index.Load, Sink: w, Log: w.Log})
 	e := w.echo()
 	e.POST("/webhook", handler.Handle)
@@ -36,7 +40,7 @@ func (w *Webhooks) Handler() http.Handler {
 	return e
 }
 
-func webhookRepos(s *config.Snapshot) []webhook.Repo {
+func webhookRepos(s *config.Snapshot, secrets config.WebhookSecrets) []webhook.Repo {
 	var repos []webhook.Repo
 	for _, name := range s.RepoNames() {
 		spec := s.Repo(name).Spec
@@ -44,9 +48,7 @@ func webhookRepos(s *config.Snapshot) []webhook.Repo {
 			Name: name.String(), URLs: append([]string{spec.Repo}, spec.WebhookAliases...),
 			Branch: spec.Branch, Revision: spec.Revision, OwnSecret: spec.WebhookSecret != "",
 		}
-		if secret, err := s.Secret(name.Namespace, spec.WebhookSecret); err == nil {
-			repo.Secret = secret.Data
-		}
+		repo.Secret, _ = secrets.Of(s.Repo(name)) // with none it is refused, and its status says why
 		repos = append(repos, repo)
 	}
 	return repos

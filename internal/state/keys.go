@@ -15,6 +15,7 @@ const (
 	PlanJob   JobKind = "plan"
 	DeployJob JobKind = "deploy"
 	CheckJob  JobKind = "check"
+	ReportJob JobKind = "report"
 )
 
 // FetchKey is the job that reads a GitRepo's ref and bundles.
@@ -28,6 +29,11 @@ func DeployKey(d model.Deployment) string { return string(DeployJob) + ":" + d.S
 
 // CheckKey is the job that looks for changes on a Cluster.
 func CheckKey(cluster model.Name) string { return string(CheckJob) + ":" + cluster.String() }
+
+// ReportKey is the job that writes to one Kubernetes object, such as one of "gitrepos".
+func ReportKey(plural string, name model.Name) string {
+	return string(ReportJob) + ":" + plural + "/" + name.String()
+}
 
 // SplitKey returns a job's kind and the name of its subject.
 func SplitKey(key string) (JobKind, string) {

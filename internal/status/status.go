@@ -126,7 +126,7 @@ const overdueAfter = 10 * time.Second
 const maxWarnings = 100
 
 // Repo sums the GitRepo up.
-func (v View) Repo(repo *config.Repo) Repo {
+func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	source, plan := v.State.Source, v.State.Plan
 	out := Repo{
 		Namespace: repo.Namespace, Name: repo.Name, URL: config.WithoutCredentials(repo.Spec.Repo), Ref: source.Ref,
@@ -170,6 +170,10 @@ func (v View) Repo(repo *config.Repo) Repo {
 	}
 	if n := out.Deployments.Orphaned; n > 0 {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("%d deployments are orphaned on Clusters that are no longer configured", n))
+	}
+	if _, err := secrets.Of(repo); err != nil {
+		out.Warnings = append(out.Warnings, err.Error())
+		consider(model.Condition{State: model.Failed, Message: err.Error()}, 0, time.Time{})
 	}
 	if out.Deployments.Desired == 0 {
 		consider(model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"}, 0, time.Time{})

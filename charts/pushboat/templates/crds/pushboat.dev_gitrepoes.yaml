@@ -1,0 +1,413 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: gitrepoes.pushboat.dev
+spec:
+  group: pushboat.dev
+  names:
+    kind: GitRepo
+    listKind: GitRepoList
+    plural: gitrepoes
+    singular: gitrepo
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.repo
+      name: Repo
+      priority: 1
+      type: string
+    - jsonPath: .status.commit
+      name: Commit
+      type: string
+    - jsonPath: .status.ready
+      name: Ready
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: GitRepo is a repository, a ref, some paths, and the clusters
+          they go to.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: GitRepoSpec says what to deploy, and where.
+            properties:
+              branch:
+                description: Branch is the branch to follow. The default is the remote's
+                  default branch.
+                type: string
+              bundles:
+                description: Bundles lists bundles one by one, and replaces Paths.
+                items:
+                  description: BundlePath names one bundle.
+                  properties:
+                    base:
+                      description: Base is the bundle's folder.
+                      type: string
+                    options:
+                      description: Options is a file in fleet.yaml's format, relative
+                        to Base.
+                      type: string
+                  type: object
+                type: array
+              caBundle:
+                description: CABundle holds PEM certificates to trust besides the
+                  system's.
+                format: byte
+                type: string
+              clientSecretName:
+                description: |-
+                  ClientSecretName names the git credentials. The default is the Secret
+                  "gitcredential", if there is one.
+                type: string
+              correctDrift:
+                description: CorrectDrift, when enabled, replaces the setting of each
+                  bundle.
+                properties:
+                  enabled:
+                    description: Enabled repairs drift, which is otherwise only reported.
+                    type: boolean
+                  force:
+                    description: Force replaces an object whose immutable fields differ.
+                    type: boolean
+                  keepFailHistory:
+                    description: KeepFailHistory is accepted from Fleet. A repair
+                      makes no Helm revision.
+                    type: boolean
+                type: object
+              deleteNamespace:
+                description: DeleteNamespace is accepted from Fleet, and has no effect.
+                type: boolean
+              disablePolling:
+                description: DisablePolling leaves webhooks as the only news of a
+                  push.
+                type: boolean
+              forceSyncGeneration:
+                description: ForceSyncGeneration rereads git and redeploys whenever
+                  it changes.
+                format: int64
+                type: integer
+              helmRepoURLRegex:
+                description: HelmRepoURLRegex must match the start of a chart's URL
+                  for credentials to be sent there.
+                type: string
+              helmSecretName:
+                description: HelmSecretName names the credentials for chart downloads.
+                type: string
+              helmSecretNameForPaths:
+                description: |-
+                  HelmSecretNameForPaths names chart credentials for each bundle folder,
+                  and wins over HelmSecretName.
+                type: string
+              imageScanCommit:
+                additionalProperties:
+                  type: string
+                description: ImageScanCommit is accepted from Fleet. Image scans are
+                  not supported.
+                type: object
+              imageScanInterval:
+                description: ImageScanInterval is accepted from Fleet. Image scans
+                  are not supported.
+                type: string
+              insecureSkipTLSVerify:
+                description: InsecureSkipTLSVerify turns certificate checks off for
+                  git and charts.
+                type: boolean
+              keepResources:
+                description: KeepResources leaves a bundle's objects in place when
+                  it is removed.
+                type: boolean
+              ociRegistrySecret:
+                description: OCIRegistrySecret is accepted from Fleet, and has no
+                  effect.
+                type: string
+              paths:
+                description: Paths are the folders to search for bundles, with globs.
+                  The default is the root.
+                items:
+                  type: string
+                type: array
+              paused:
+                description: Paused holds back installs, upgrades and drift repair.
+                type: boolean
+              pollingInterval:
+                description: PollingInterval fixes the time between polls, which otherwise
+                  adapts to webhooks.
+                pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)$
+                type: string
+              repo:
+                description: Repo is the repository's URL.
+                minLength: 1
+                type: string
+              revision:
+                description: Revision is a tag or commit to deploy instead of a branch.
+                type: string
+              serviceAccount:
+                description: ServiceAccount is impersonated in the target clusters.
+                type: string
+              targetNamespace:
+                description: TargetNamespace forces every object of every bundle into
+                  one namespace.
+                pattern: ^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$
+                type: string
+              targets:
+                description: |-
+                  Targets choose the clusters. The default is the ClusterGroup "default",
+                  or else the Cluster "local".
+                items:
+                  description: |-
+                    Target chooses the clusters that meet all of its criteria. One with no
+                    criteria chooses none; an empty selector chooses all.
+                  properties:
+                    clusterGroup:
+                      description: ClusterGroup is a ClusterGroup's name.
+                      type: string
+                    clusterGroupSelector:
+                      description: ClusterGroupSelector selects ClusterGroups by their
+                        labels.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    clusterName:
+                      description: ClusterName is a Cluster's name or display name.
+                      type: string
+                    clusterSelector:
+                      description: ClusterSelector selects Clusters by their labels.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    name:
+                      description: Name is only for display.
+                      type: string
+                  type: object
+                type: array
+              webhookAliases:
+                description: WebhookAliases are other URLs by which webhooks name
+                  this repository.
+                items:
+                  type: string
+                type: array
+              webhookSecret:
+                description: WebhookSecret names the Secret that verifies this GitRepo's
+                  webhooks.
+                type: string
+            required:
+            - repo
+            type: object
+          status:
+            default:
+              observedGeneration: 0
+            description: |-
+              GitRepoStatus sums a GitRepo up. Its size does not depend on the number of
+              clusters; the status API lists each deployment.
+            properties:
+              commit:
+                description: Commit is the newest commit seen. The conditions are
+                  about this commit.
+                type: string
+              conditions:
+                description: Conditions are Ready, Reconciling and Stalled, as kstatus
+                  reads them.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failures:
+                description: Failures counts consecutive failures.
+                type: integer
+              message:
+                description: Message gives the reason for State.
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is the generation that this status
+                  is about.
+                format: int64
+                type: integer
+              ready:
+                description: Ready is the number of ready deployments and of all,
+                  such as "9/10".
+                type: string
+              readyCommit:
+                description: ReadyCommit is the newest commit that was ready everywhere.
+                type: string
+              state:
+                description: State is the worst state of the object and of its deployments.
+                type: string
+              warnings:
+                description: Warnings are the first few of the GitRepo's warnings.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,281 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Resource returns one of Pushboat's resources, such as "gitrepos".
+func Resource(plural string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: v1alpha1.Group, Version: v1alpha1.Version, Resource: plural}
+}
+
+var (
+	ownKinds = []string{"gitrepos", "clusters", "clustergroups", "policies", "gitreporestrictions"}
+	// sharedNamespaces hold the fallbacks for known_hosts and private CAs that Fleet and Rancher leave.
+	sharedNamespaces = []string{"cattle-fleet-system", "cattle-system"}
+)
+
+// gatherFor lets a burst of changes, such as one `kubectl apply`, make one snapshot.
+const gatherFor = 100 * time.Millisecond
+
+// Kubernetes is a configuration kept in a cluster. It has no snapshot until all
+// of it has been read, and keeps the last one while the cluster does not answer.
+type Kubernetes struct {
+	Live
+	Client dynamic.Interface
+	// OnlySecret, if set, is the one Secret to read. Otherwise the Secrets and
+	// ConfigMaps of every namespace that has a GitRepo or Cluster are.
+	OnlySecret model.Name
+	// Local serves a Cluster named "local" with no kubeconfig, in LocalNamespaces.
+	Local           Kubeconfig
+	LocalNamespaces []string
+
+	mu       sync.Mutex
+	watches  map[watchKey]*watch
+	failure  error
+	changed  chan struct{}
+	lastGood map[string]Objects // by UID
+}
+
+type watchKey struct {
+	resource  schema.GroupVersionResource
+	namespace string
+}
+
+type watch struct {
+	cache.SharedIndexInformer
+	stop context.CancelFunc
+}
+
+// Ready says why there is no snapshot yet, or returns nil.
+func (k *Kubernetes) Ready() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	switch {
+	case k.Current() != nil:
+		return nil
+	case k.failure != nil:
+		return fmt.Errorf("cannot read the configuration from Kubernetes; are the CRDs installed? %w", k.failure)
+	}
+	return errors.New("the configuration has not yet been read from Kubernetes")
+}
+
+// Object returns one of Pushboat's objects as last seen, or nil. It must not be changed.
+func (k *Kubernetes) Object(plural string, name model.Name) *unstructured.Unstructured {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if w := k.watches[watchKey{resource: Resource(plural)}]; w != nil {
+		item, _, _ := w.GetStore().GetByKey(name.String())
+		object, _ := item.(*unstructured.Unstructured)
+		return object
+	}
+	return nil
+}
+
+// Watch follows the cluster until ctx ends.
+func (k *Kubernetes) Watch(ctx context.Context, log *slog.Logger) {
+	k.changed = make(chan struct{}, 1)
+	for ; ; k.wait(ctx) {
+		if ctx.Err() != nil {
+			return
+		}
+		objects, version, whole := k.read(ctx, log)
+		if !whole {
+			k.poke() // missing must never read as deleted
+			continue
+		}
+		first := k.Current() == nil
+		// Resource versions rise across a cluster, so they order the workers' snapshots.
+		k.Set(k.snapshot(objects, time.UnixMicro(version)))
+		if first {
+			log.Info("read the configuration", "gitrepos", len(k.Current().RepoNames()), "clusters", len(k.Current().clusters))
+		}
+	}
+}
+
+func (k *Kubernetes) poke() {
+	select {
+	case k.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (k *Kubernetes) wait(ctx context.Context) {
+	select {
+	case <-k.changed:
+		time.Sleep(gatherFor)
+		select {
+		case <-k.changed:
+		default:
+		}
+	case <-ctx.Done():
+	}
+}
+
+// read starts the watches that are needed, stops the others, and returns what they hold.
+func (k *Kubernetes) read(ctx context.Context, log *slog.Logger) (objects []*unstructured.Unstructured, version int64, whole bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	unused := maps.Clone(k.watches)
+	whole = true
+	from := func(key watchKey, filter func(*metav1.ListOptions)) {
+		delete(unused, key)
+		w := k.watch(ctx, log, key, filter)
+		whole = whole && w.HasSynced()
+		if key.namespace == "" {
+			seen, _ := strconv.ParseInt(w.LastSyncResourceVersion(), 10, 64)
+			version = max(version, seen)
+		}
+		for _, item := range w.GetStore().List() {
+			objects = append(objects, item.(*unstructured.Unstructured))
+		}
+	}
+	for _, plural := range ownKinds {
+		from(watchKey{resource: Resource(plural)}, nil)
+	}
+	core := func(plural, namespace string) watchKey {
+		return watchKey{schema.GroupVersionResource{Version: "v1", Resource: plural}, namespace}
+	}
+	if only := k.OnlySecret; only.Name != "" {
+		from(core("secrets", only.Namespace), func(o *metav1.ListOptions) { o.FieldSelector = "metadata.name=" + only.Name })
+		return objects, version, whole
+	}
+	for _, namespace := range namespacesOf(objects) {
+		from(core("secrets", namespace), func(o *metav1.ListOptions) {
+			o.FieldSelector = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token"
+		})
+		from(core("configmaps", namespace), func(o *metav1.ListOptions) { o.LabelSelector = "!pushboat.dev/record" })
+	}
+	for key, w := range unused {
+		w.stop()
+		delete(k.watches, key)
+	}
+	return objects, version, whole
+}
+
+func namespacesOf(objects []*unstructured.Unstructured) []string {
+	namespaces := slices.Clone(sharedNamespaces)
+	for _, o := range objects {
+		namespaces = append(namespaces, o.GetNamespace())
+		if other, _, _ := unstructured.NestedString(o.Object, "spec", "kubeConfigSecretNamespace"); validNamespace(other) {
+			namespaces = append(namespaces, other)
+		}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
+}
+
+func (k *Kubernetes) watch(ctx context.Context, log *slog.Logger, key watchKey, filter func(*metav1.ListOptions)) *watch {
+	if w := k.watches[key]; w != nil {
+		return w
+	}
+	ctx, stop := context.WithCancel(ctx)
+	w := &watch{dynamicinformer.NewFilteredDynamicInformer(k.Client, key.resource, key.namespace, 0, nil, filter).Informer(), stop}
+	// These fail only on an informer that has been started.
+	_ = w.SetTransform(func(item any) (any, error) {
+		if object, ok := item.(*unstructured.Unstructured); ok {
+			object.SetManagedFields(nil)
+		}
+		return item, nil
+	})
+	_ = w.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+		log.Error("cannot read the configuration; its last good version stays in force", "resource", key.resource.Resource, "error", err)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.failure = err
+	})
+	_, _ = w.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { k.poke() }, DeleteFunc: func(any) { k.poke() },
+		UpdateFunc: func(old, next any) {
+			if !reflect.DeepEqual(substance(old.(*unstructured.Unstructured)), substance(next.(*unstructured.Unstructured))) {
+				k.poke()
+			}
+		},
+	})
+	go w.RunWithContext(ctx)
+	if k.watches == nil {
+		k.watches = map[watchKey]*watch{}
+	}
+	k.watches[key] = w
+	return w
+}
+
+// substance is an object less what Pushboat itself writes to it. It shares its fields with the object.
+func substance(u *unstructured.Unstructured) map[string]any {
+	fields := maps.Clone(u.Object)
+	metadata, _ := fields["metadata"].(map[string]any)
+	metadata = maps.Clone(metadata)
+	delete(fields, "status")
+	delete(metadata, "resourceVersion")
+	delete(metadata, "finalizers")
+	if u.GetAPIVersion() == "v1" {
+		delete(metadata, "annotations") // leader elections rewrite them all the time
+	}
+	fields["metadata"] = metadata
+	return fields
+}
+
+func (k *Kubernetes) snapshot(items []*unstructured.Unstructured, modified time.Time) *Snapshot {
+	all := Objects{Invalid: map[model.Name]string{}}
+	var warnings []string
+	good := map[string]Objects{}
+	for _, item := range items {
+		var one Objects
+		err := one.add(&unstructured.Unstructured{Object: substance(item)})
+		switch {
+		case err == nil:
+		case item.GetKind() == "GitRepo":
+			all.Invalid[model.Name{Namespace: item.GetNamespace(), Name: item.GetName()}] = err.Error()
+			one.Repos[0].Namespace, one.Repos[0].Name, one.Repos[0].Generation = item.GetNamespace(), item.GetName(), item.GetGeneration()
+		default:
+			warnings = append(warnings, fmt.Sprintf("configuration: %s %s/%s: %v", item.GetKind(), item.GetNamespace(), item.GetName(), err))
+			// A faulty policy stays in force, since its bad pattern or selector allows nothing.
+			if len(one.Policies)+len(one.Restrictions) == 0 {
+				one = k.lastGood[string(item.GetUID())]
+			}
+		}
+		good[string(item.GetUID())] = one
+		if item.GetKind() == "GitRepo" && item.GetDeletionTimestamp() != nil {
+			all.Deleting = append(all.Deleting, one.Repos...)
+			continue
+		}
+		all.merge(one, k.withKubeconfig)
+	}
+	k.lastGood = good
+	slices.Sort(warnings)
+	return NewSnapshot(all, modified, warnings)
+}
+
+func (k *Kubernetes) withKubeconfig(c *Cluster) *Cluster {
+	var file Kubeconfig
+	switch {
+	case c.Spec.KubeConfigFile != "":
+		file.Err = errors.New("kubeConfigFile works only in a configuration folder: use kubeConfigSecret")
+	case c.Name != "local" || c.Spec.KubeConfigSecret != "":
+		return c
+	case slices.Contains(k.LocalNamespaces, c.Namespace):
+		file = k.Local
+	default:
+		file.Err = fmt.Errorf("it has no kubeConfigSecret, and namespace %s is not among the worker's --local-namespaces", c.Namespace)
+	}
+	return &Cluster{Cluster: c.Cluster, File: &file}
+}

@@ -1,0 +1,119 @@
+package report
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+func (r *Reporter) setFinalizer(ctx context.Context, repo *unstructured.Unstructured, want bool) (*unstructured.Unstructured, error) {
+	finalizers := repo.GetFinalizers()
+	if slices.Contains(finalizers, v1alpha1.Finalizer) == want {
+		return repo, nil
+	}
+	if finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return f == v1alpha1.Finalizer }); want {
+		finalizers = append(finalizers, v1alpha1.Finalizer)
+	}
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": repo.GetResourceVersion(), "finalizers": finalizers}})
+	if err != nil {
+		return nil, err
+	}
+	return r.Config.Client.Resource(config.Resource("gitrepos")).Namespace(repo.GetNamespace()).
+		Patch(ctx, repo.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+}
+
+// finalize uninstalls a deleted GitRepo. To the plan it has vanished, so its
+// deployments are orphans and stay; only this job can ask for their removal.
+func (r *Reporter) finalize(ctx context.Context, tx *queue.Tx, name model.Name, object *unstructured.Unstructured) error {
+	snapshot := r.Config.Current()
+	repo := snapshot.Deleting(name)
+	if repo == nil || !slices.Contains(object.GetFinalizers(), v1alpha1.Finalizer) {
+		return nil
+	}
+	meant, err := r.deletedOnPurpose(ctx, name.Namespace)
+	if err != nil {
+		return err
+	}
+	var v status.View
+	if err := status.Each(ctx, r.Store, []model.Name{name}, func(found status.View) { v = found }); err != nil {
+		return err
+	}
+	waiting := model.Condition{State: model.Ready}
+	if keep, _, _ := unstructured.NestedBool(object.Object, "spec", "keepResources"); meant && !keep {
+		waiting = uninstall(tx, snapshot, repo, v, strings.Fields(strings.ReplaceAll(object.GetAnnotations()[v1alpha1.AbandonAnnotation], ",", " ")))
+	}
+	if waiting.State == model.Ready {
+		_, err := r.setFinalizer(ctx, object, false)
+		return err
+	}
+	return r.write(ctx, "gitrepos", object, statusOf(object), object.GetGeneration(), waiting, 0)
+}
+
+// deletedOnPurpose is false when a GitRepo is only going down with its CRD or
+// its namespace, as when Pushboat itself is removed.
+func (r *Reporter) deletedOnPurpose(ctx context.Context, namespace string) (bool, error) {
+	crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	crd, err := r.Config.Client.Resource(crds).Get(ctx, "gitrepos."+v1alpha1.Group, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || (err == nil && crd.GetDeletionTimestamp() != nil) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	home, err := r.Core.Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	return err == nil && home.DeletionTimestamp == nil, err
+}
+
+// uninstall asks for the removal of what is left, and returns what it waits for: Ready if nothing.
+func uninstall(tx *queue.Tx, snapshot *config.Snapshot, repo *config.Repo, v status.View, abandoned []string) model.Condition {
+	waiting := model.Condition{State: model.Ready}
+	awaited := func(cluster string) bool {
+		return !slices.Contains(abandoned, cluster) && snapshot.Cluster(model.Name{Namespace: v.Name.Namespace, Name: cluster}) != nil
+	}
+	wait := func(cluster string, failure *model.Failure) {
+		c := model.Condition{State: model.Pending, Message: "uninstalling from cluster " + cluster}
+		if failure != nil {
+			c = model.Condition{State: failure.State, Message: fmt.Sprintf("cannot uninstall from cluster %s: %s. To give up on it, annotate this GitRepo with %s=%s",
+				cluster, failure.Message, v1alpha1.AbandonAnnotation, cluster)}
+		}
+		if c.State == waiting.State && c.Message < waiting.Message {
+			waiting = c // the same one each time
+		}
+		waiting = waiting.Or(c)
+	}
+	for slot, d := range v.State.Desired {
+		if o := v.State.Observed[slot]; awaited(slot.Cluster) && !model.Gone(d, o) {
+			if wait(slot.Cluster, o.Failure); d.Action == model.Orphan {
+				state.Approve(tx, model.Deployment{Repo: v.Name, Slot: slot}, d.Generation)
+				tx.Add(queue.Changes, state.PlanKey(v.Name))
+			}
+		}
+	}
+	for slot := range v.State.Observed {
+		if _, planned := v.State.Desired[slot]; !planned && awaited(slot.Cluster) {
+			wait(slot.Cluster, nil)
+		}
+	}
+	// Redis may have been lost, so a cluster's records count as unknown until they have been read.
+	for _, cluster := range plan.Targeted(repo, snapshot.Namespace(v.Name.Namespace)) {
+		if check := v.Checks[cluster.Key()]; awaited(cluster.Name) && check.ContactAt.IsZero() {
+			wait(cluster.Name, check.Failure)
+		}
+	}
+	return waiting
+}

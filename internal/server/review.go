@@ -1,0 +1,89 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	authentication "k8s.io/api/authentication/v1"
+	authorization "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+)
+
+const (
+	// reviewTTL is how long a revoked token or right may go on working.
+	reviewTTL     = 10 * time.Second
+	reviewTimeout = 10 * time.Second
+	maxReviews    = 10_000
+)
+
+// Reviewer asks Kubernetes who holds a token, and what they may do to GitRepos.
+type Reviewer struct {
+	tokens  authenticationclient.TokenReviewInterface
+	access  authorizationclient.SubjectAccessReviewInterface
+	answers *cache.LRUExpireCache
+}
+
+// NewReviewer returns a Reviewer that asks the given cluster.
+func NewReviewer(cluster *rest.Config) (*Reviewer, error) {
+	tokens, err := authenticationclient.NewForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	access, err := authorizationclient.NewForConfig(cluster)
+	if err != nil {
+		return nil, err
+	}
+	return &Reviewer{tokens: tokens.TokenReviews(), access: access.SubjectAccessReviews(), answers: cache.NewLRUExpireCache(maxReviews)}, nil
+}
+
+type question struct {
+	token     [sha256.Size]byte
+	verb      verb
+	namespace string
+}
+
+func remember[T any](ctx context.Context, r *Reviewer, q question, ask func(context.Context) (T, error)) (T, error) {
+	if answer, ok := r.answers.Get(q); ok {
+		return answer.(T), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+	defer cancel()
+	answer, err := ask(ctx)
+	if err != nil {
+		return answer, fmt.Errorf("cannot have the token checked by Kubernetes: %w", err)
+	}
+	r.answers.Add(q, answer, reviewTTL)
+	return answer, nil
+}
+
+// rights returns nil if Kubernetes does not know the token.
+func (r *Reviewer) rights(ctx context.Context, token string) (rights, error) {
+	hash := sha256.Sum256([]byte(token))
+	who, err := remember(ctx, r, question{token: hash}, func(ctx context.Context) (*authentication.TokenReview, error) {
+		return r.tokens.Create(ctx, &authentication.TokenReview{Spec: authentication.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
+	})
+	if err != nil || !who.Status.Authenticated {
+		return nil, err
+	}
+	user, extra := who.Status.User, map[string]authorization.ExtraValue{}
+	for key, values := range user.Extra {
+		extra[key] = authorization.ExtraValue(values)
+	}
+	return func(ctx context.Context, v verb, namespace string) (bool, error) {
+		review, err := remember(ctx, r, question{hash, v, namespace}, func(ctx context.Context) (*authorization.SubjectAccessReview, error) {
+			return r.access.Create(ctx, &authorization.SubjectAccessReview{Spec: authorization.SubjectAccessReviewSpec{
+				User: user.Username, UID: user.UID, Groups: user.Groups, Extra: extra,
+				ResourceAttributes: &authorization.ResourceAttributes{Group: v1alpha1.Group, Resource: "gitrepos", Verb: string(v), Namespace: namespace},
+			}}, metav1.CreateOptions{})
+		})
+		return err == nil && review.Status.Allowed, err
+	}, nil
+}
