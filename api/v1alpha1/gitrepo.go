@@ -7,6 +7,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:object:root=true
 // +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
 // +kubebuilder:subresource:status
+// +kubebuilder:resource:path=gitrepos
 // +kubebuilder:printcolumn:name=Repo,type=string,JSONPath=`.spec.repo`,priority=1
 // +kubebuilder:printcolumn:name=Commit,type=string,JSONPath=`.status.commit`
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.ready`

@@ -65,7 +65,7 @@ func (r *Receiver) prepare(p *process) ([]func(context.Context) error, error) {
 			return nil, err
 		}
 	}
-	p.Log.Info("receiver started", "webhooks", "http://"+hookPort.Addr().String()+"/webhook", "api", "http://"+apiPort.Addr().String())
+	p.Log.Info("receiver started", "version", Version(), "webhooks", "http://"+hookPort.Addr().String()+"/webhook", "api", "http://"+apiPort.Addr().String())
 	return []func(context.Context) error{
 		func(ctx context.Context) error { return p.Serve(ctx, hookPort, hooks.Handler()) },
 		func(ctx context.Context) error { return p.Serve(ctx, apiPort, api.Handler()) },

@@ -156,6 +156,6 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 		}
 		tasks = append(tasks, func(ctx context.Context) error { return p.Serve(ctx, port, base.Monitor(p.metrics)) })
 	}
-	p.Log.Info("worker started", "name", runner.Name)
+	p.Log.Info("worker started", "version", Version(), "name", runner.Name)
 	return tasks, nil
 }

@@ -1,7 +1,14 @@
 // Package cli holds the commands of the pushboat program.
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/app"
+)
 
 // Root returns the pushboat command.
 func Root() *cobra.Command {
@@ -9,6 +16,17 @@ func Root() *cobra.Command {
 		Use:  "pushboat",
 		Long: "Pushboat deploys git repositories to Kubernetes clusters.\nEvery flag also reads PUSHBOAT_<FLAG_NAME> from the environment.",
 	}
-	root.AddCommand(serveCommand(), statusCommand(), approveCommand(), orphansCommand(), removeCommand(), renderCommand(), lintCommand(), importCommand())
+	root.AddCommand(serveCommand(), statusCommand(), clusterCommand(), versionCommand(), approveCommand(), orphansCommand(), removeCommand(), renderCommand(), lintCommand(), importCommand())
 	return root
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "pushboat %s %s/%s\n", app.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	}
 }

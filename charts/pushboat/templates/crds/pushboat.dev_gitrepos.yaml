@@ -5,13 +5,13 @@ metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
-  name: gitrepoes.pushboat.dev
+  name: gitrepos.pushboat.dev
 spec:
   group: pushboat.dev
   names:
     kind: GitRepo
     listKind: GitRepoList
-    plural: gitrepoes
+    plural: gitrepos
     singular: gitrepo
   scope: Namespaced
   versions:

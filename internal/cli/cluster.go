@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/enrol"
+)
+
+// newCluster is the Cluster that `cluster add` stores, and where.
+type newCluster struct {
+	name, namespace               string
+	labels                        map[string]string
+	kubeconfig, homeContext, home string
+	replace                       bool
+}
+
+func clusterCommand() *cobra.Command {
+	var (
+		c       newCluster
+		options enrol.Options
+	)
+	add := &cobra.Command{
+		Use:   "add CONTEXT",
+		Short: "Give Pushboat access to the cluster of a kubeconfig context",
+		Long: `Add makes a service account in the cluster of CONTEXT, checks that it works, and stores its
+kubeconfig with a Cluster: in the cluster that Pushboat runs in, or with --config in a folder.`,
+		Example: "  pushboat cluster add eu-1 --label env=prod --home-context management",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c.name = cmp.Or(c.name, nameFromURL(args[0]))
+			target, err := c.connect(args[0])
+			if err != nil {
+				return err
+			}
+			// Whatever can be refused is, before the target gets an account.
+			store, err := c.destination(cmd.Context())
+			if err != nil {
+				return err
+			}
+			access, err := enrol.Cluster(cmd.Context(), target, options)
+			if err != nil {
+				return fmt.Errorf("%s: %w", target.Host, err)
+			}
+			if err := store(c.objects(access.Kubeconfig)); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Added Cluster %s/%s: %s, with the role %s.\n", c.namespace, c.name, cmp.Or(options.Server, target.Host), options.ClusterRole)
+			if !access.Expires.IsZero() {
+				fmt.Fprintf(cmd.OutOrStdout(), "Its token expires on %s; run this again with --replace before then.\n", access.Expires.Format(time.DateOnly))
+			}
+			return nil
+		},
+	}
+	f := add.Flags()
+	f.StringVar(&c.name, "name", "", "the Cluster's name (default: from CONTEXT)")
+	f.StringVarP(&c.namespace, "namespace", "n", "default", "its namespace")
+	f.StringToStringVar(&c.labels, "label", nil, "a label for it, as key=value; repeatable")
+	f.BoolVar(&c.replace, "replace", false, "replace a Cluster of that name, with its labels")
+	f.StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig with the contexts (default: as kubectl finds it)")
+	f.StringVar(&c.homeContext, "home-context", "", "the context of the cluster that Pushboat runs in (default: the current one)")
+	f.StringVar(&c.home, "config", "", "a configuration folder to store it in instead")
+	f.StringVar(&options.ClusterRole, "cluster-role", "cluster-admin", "the account's ClusterRole")
+	f.StringVar(&options.Server, "cluster-url", "", "where workers reach the cluster (default: as CONTEXT does)")
+	cmd := &cobra.Command{Use: "cluster", Short: "Manage the clusters that Pushboat deploys to"}
+	cmd.AddCommand(add)
+	return cmd
+}
+
+func (c newCluster) connect(context string) (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = c.kubeconfig, nil
+	all, err := rules.Load()
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	if context = cmp.Or(context, all.CurrentContext); all.Contexts[context] == nil {
+		return nil, fmt.Errorf("the kubeconfig has no context %q", context)
+	}
+	cluster, err := clientcmd.NewNonInteractiveClientConfig(*all, context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err == nil {
+		cluster.Timeout = requestTimeout
+	}
+	return cluster, err
+}
+
+// objects returns the Secret and the Cluster.
+func (c newCluster) objects(kubeconfig []byte) [2]*unstructured.Unstructured {
+	secret := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{"value": string(kubeconfig)}}}
+	secret.SetName(c.name + "-kubeconfig")
+	secret.SetNamespace(c.namespace)
+	cluster := &unstructured.Unstructured{Object: map[string]any{"apiVersion": v1alpha1.APIVersion, "kind": "Cluster", "spec": map[string]any{"kubeConfigSecret": secret.GetName()}}}
+	cluster.SetName(c.name)
+	cluster.SetNamespace(c.namespace)
+	cluster.SetLabels(c.labels)
+	return [2]*unstructured.Unstructured{secret, cluster}
+}
+
+// destination checks that the Cluster can be stored, and returns what stores it.
+func (c newCluster) destination(ctx context.Context) (func([2]*unstructured.Unstructured) error, error) {
+	if len(validation.IsDNS1123Label(c.name))+len(validation.IsDNS1123Label(c.namespace)) > 0 {
+		return nil, errors.New("--name and --namespace must be lower-case letters, digits and dashes")
+	}
+	if err := metavalidation.ValidateLabels(c.labels, field.NewPath("--label")).ToAggregate(); err != nil {
+		return nil, err
+	}
+	taken := fmt.Errorf("the Cluster %s/%s exists: choose another --name, or give --replace", c.namespace, c.name)
+	if c.home != "" {
+		path := filepath.Join(c.home, "cluster-"+c.namespace+"-"+c.name+".yaml")
+		if _, err := os.Stat(path); err == nil && !c.replace {
+			return nil, taken
+		}
+		_, err := os.ReadDir(c.home)
+		return func(objects [2]*unstructured.Unstructured) error { return writeObjects(path, objects[:]) }, err
+	}
+	home, err := c.connect(c.homeContext)
+	if err != nil {
+		return nil, err
+	}
+	client, err := dynamic.NewForConfig(home)
+	if err != nil {
+		return nil, err
+	}
+	clusters := client.Resource(config.Resource("clusters")).Namespace(c.namespace)
+	if _, err := clusters.Get(ctx, c.name, metav1.GetOptions{}); err == nil && !c.replace {
+		return nil, taken
+	} else if apierrors.IsUnexpectedServerError(err) || (err != nil && !apierrors.IsNotFound(err)) {
+		return nil, fmt.Errorf("is Pushboat installed in %s, and is --home-context right? %w", home.Host, err)
+	}
+	return func(objects [2]*unstructured.Unstructured) error {
+		secrets := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(c.namespace)
+		for i, resource := range []dynamic.ResourceInterface{secrets, clusters} {
+			if _, err := resource.Apply(ctx, objects[i].GetName(), objects[i], metav1.ApplyOptions{FieldManager: "pushboat-cluster-add", Force: c.replace}); err != nil {
+				return fmt.Errorf("store the %s: %w", objects[i].GetKind(), err)
+			}
+		}
+		return nil
+	}, nil
+}
+
+// writeObjects replaces a file in one step, as running processes watch its folder.
+func writeObjects(path string, objects []*unstructured.Unstructured) error {
+	var text []byte
+	for _, object := range objects {
+		data, err := yaml.Marshal(object.Object)
+		if err != nil {
+			return err
+		}
+		text = append(append(text, "---\n"...), data...)
+	}
+	if err := os.WriteFile(path+".new", text, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
