@@ -4,7 +4,7 @@
 #   scripts/setup.sh [demo|test|lint]...     (default: test)
 #
 # Each program comes from the first source that has it: PATH, when the version
-# suits; conda-forge, when micromamba is installed; Go or setup-envtest.
+# suits; conda-forge, when micromamba is installed; apt; Go or setup-envtest.
 # Written for bash 3.2, which is what macOS ships.
 set -euo pipefail
 
@@ -28,7 +28,7 @@ programs_for() {
 # describe PROGRAM sets the versions that suit (min <= version < below), the
 # argument that prints the version, the packages, and advice as a last resort.
 describe() {
-	below=9999 version_arg=--version conda='' go_package=''
+	below=9999 version_arg=--version conda='' debian='' go_package=''
 	case $1 in
 	git) min=2.32 conda=git advice="apt install git, or brew install git" ;;
 	redis-server) min=7.0 conda=redis-server advice="apt install redis-server, or brew install redis" ;;
@@ -47,7 +47,7 @@ describe() {
 		min=5.4 below=6 version_arg=version conda=kustomize=5
 		go_package=sigs.k8s.io/kustomize/kustomize/v5@v5.8.1 advice="brew install kustomize"
 		;;
-	promtool) min=2.34 conda=prometheus advice="apt install prometheus, or brew install prometheus" ;;
+	promtool) min=2.40 debian="promtool prometheus" advice="apt install prometheus, or brew install prometheus" ;;
 	golangci-lint)
 		min=2.9 below=3 conda=golangci-lint=2.12
 		go_package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 advice="brew install golangci-lint"
@@ -95,6 +95,24 @@ from_conda() {
 	link "$1" "$prefix/bin/$1"
 }
 
+# For what conda-forge lacks. It unpacks a package, with package lists of its
+# own, so it needs no root and starts no service. Releases differ in which
+# package holds a program.
+from_apt() {
+	[ -n "$debian" ] && command -v apt-get >/dev/null || return 1
+	local package prefix=$tools/apt/$1
+	local apt=(apt-get -qq -o "Dir::State::Lists=$prefix/work/lists" -o "Dir::Cache=$prefix/work/cache")
+	say "fetching $1 with apt"
+	rm -rf "$prefix"
+	mkdir -p "$prefix/work/lists/partial" "$prefix/work/cache"
+	"${apt[@]}" update >&2 || true # one broken source need not be the one with the package
+	for package in $debian; do
+		(cd "$prefix/work" && "${apt[@]}" download "$package" 2>/dev/null && dpkg-deb -x "$package"_*.deb "$prefix") && break
+	done
+	rm -rf "$prefix/work"
+	suits "$prefix/usr/bin/$1" && link "$1" "$prefix/usr/bin/$1"
+}
+
 from_go() {
 	local assets
 	case $1 in
@@ -128,7 +146,7 @@ for program in $programs; do
 	[ ! -x "$bin/$program" ] || continue
 	rm -f "$bin/$program" # a link whose target is gone
 	describe "$program"
-	from_path "$program" || from_conda "$program" || from_go "$program" ||
+	from_path "$program" || from_conda "$program" || from_apt "$program" || from_go "$program" ||
 		missing="$missing"$'\n'"  $program $min or later: $advice"
 done
 
