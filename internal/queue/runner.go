@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,10 +34,10 @@ type Runner struct {
 	Grace time.Duration
 	Log   *slog.Logger
 
-	gates     gates
-	mu        sync.Mutex
-	running   map[*Job]context.CancelCauseFunc
-	redisDown atomic.Bool
+	gates    gates
+	mu       sync.Mutex
+	running  map[*Job]context.CancelCauseFunc
+	failedAt time.Time // of the last failure of Redis; zero once it works again
 }
 
 const (
@@ -210,12 +209,18 @@ func (r *Runner) failed(ctx context.Context, err error) bool {
 		return false
 	}
 	down := err != nil && !errors.Is(err, redis.Nil)
-	if r.redisDown.Swap(down) != down {
-		if down {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case down:
+		if r.failedAt.IsZero() {
 			r.Log.Error("cannot use the queue; retrying", "error", err)
-		} else {
-			r.Log.Info("the queue works again")
 		}
+		r.failedAt = time.Now()
+	// A Redis that is full still answers reads, so one answer does not end a failure.
+	case !r.failedAt.IsZero() && time.Since(r.failedAt) > 4*errorPause:
+		r.Log.Info("the queue works again")
+		r.failedAt = time.Time{}
 	}
 	return down
 }

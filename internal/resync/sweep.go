@@ -22,13 +22,7 @@ const (
 	sweepEvery = 10 * time.Second
 	// spacing is the mean gap between jobs that are revived together.
 	spacing = 10 * time.Millisecond
-	// staleFor is how long a worker remembers that others held a newer
-	// configuration, once Redis no longer says so.
-	staleFor = 10 * time.Second
 )
-
-// ErrStale is why a worker with an outdated configuration takes no jobs.
-var ErrStale = errors.New("another worker holds a newer configuration, so this one takes no jobs until it has the same")
 
 // Sweeper queues whatever the configuration asks for and the stored state does
 // not reflect, and whatever has no job and no due time. Every worker runs one.
@@ -39,43 +33,9 @@ type Sweeper struct {
 	Clusters *kube.Pool
 	Log      *slog.Logger
 
-	stale atomic.Pointer[staleness]
+	stale staleness
 	lost  atomic.Bool
 	swept *config.Snapshot
-}
-
-type staleness struct {
-	hash string
-	at   time.Time
-}
-
-// Stale reports whether this worker's configuration is known to be outdated.
-func (s *Sweeper) Stale() bool { return s.outdated(s.Config.Current()) }
-
-func (s *Sweeper) outdated(snapshot *config.Snapshot) bool {
-	stale := s.stale.Load()
-	return stale != nil && stale.hash == snapshot.Hash && time.Since(stale.at) < staleFor
-}
-
-// Agree returns ErrStale if working from snapshot could undo another worker's work.
-func (s *Sweeper) Agree(ctx context.Context, snapshot *config.Snapshot) error {
-	agreement, err := s.Store.Agree(ctx, snapshot.Hash, snapshot.Modified)
-	if err != nil {
-		return err
-	}
-	if agreement == state.First {
-		s.lost.Store(true)
-	}
-	if agreement == state.Stale {
-		if !s.outdated(snapshot) && snapshot == s.Config.Current() {
-			s.Log.Warn(ErrStale.Error())
-		}
-		s.stale.Store(&staleness{hash: snapshot.Hash, at: time.Now()})
-	}
-	if s.outdated(snapshot) {
-		return ErrStale
-	}
-	return nil
 }
 
 // Run sweeps at once, on every change of the configuration, and periodically, until ctx ends.
@@ -90,6 +50,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	var last time.Time
+	failing := false
 	for {
 		select {
 		case <-ctx.Done():
@@ -104,10 +65,13 @@ func (s *Sweeper) Run(ctx context.Context) {
 		if s.lost.Swap(false) || snapshot != s.swept || time.Since(last) >= sweepEvery {
 			if err := s.sweep(ctx, snapshot); err != nil {
 				s.lost.Store(true)
-				s.Log.Debug("sweep failed", "error", err)
+				if !failing && ctx.Err() == nil {
+					s.Log.Warn("cannot sweep for forgotten work; retrying", "error", err)
+				}
+				failing = true
 				continue
 			}
-			s.swept, last = snapshot, time.Now()
+			s.swept, last, failing = snapshot, time.Now(), false
 		}
 	}
 }

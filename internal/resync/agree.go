@@ -1,0 +1,69 @@
+package resync
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// staleFor is how long a worker remembers that others held a newer
+// configuration, once Redis no longer says so. It gives them time to say it again.
+const staleFor = 10 * time.Second
+
+// ErrStale is why a worker with an outdated configuration takes no jobs.
+var ErrStale = errors.New("another worker holds a newer configuration, so this one takes no jobs until it has the same")
+
+// Stale reports whether this worker's configuration is known to be outdated.
+func (s *Sweeper) Stale() bool { return s.stale.holds(s.Config.Current().Hash, time.Now()) }
+
+// Agree returns ErrStale if working from snapshot could undo another worker's work.
+func (s *Sweeper) Agree(ctx context.Context, snapshot *config.Snapshot) error {
+	agreement, err := s.Store.Agree(ctx, snapshot.Hash, snapshot.Modified)
+	if err != nil {
+		return err
+	}
+	if agreement == state.First {
+		s.lost.Store(true)
+	}
+	if snapshot == s.Config.Current() && s.stale.note(snapshot.Hash, agreement, time.Now()) {
+		s.Log.Warn(ErrStale.Error())
+	}
+	if agreement == state.Stale || s.stale.holds(snapshot.Hash, time.Now()) {
+		return ErrStale
+	}
+	return nil
+}
+
+// staleness remembers the configuration that Redis last called outdated. Time
+// without an answer does not wear it off: after an outage that cost Redis its
+// data, the worker that is behind may well be the first to ask.
+type staleness struct {
+	mu      sync.Mutex
+	hash    string
+	cleared time.Time // when Redis first stopped saying so
+}
+
+// note takes in an answer of Redis, and reports whether it is news that hash is outdated.
+func (s *staleness) note(hash string, agreement state.Agreement, now time.Time) bool {
+	known := s.holds(hash, now)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case agreement == state.Stale:
+		s.hash, s.cleared = hash, time.Time{}
+		return !known
+	case s.cleared.IsZero():
+		s.cleared = now
+	}
+	return false
+}
+
+func (s *staleness) holds(hash string, now time.Time) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.hash != "" && s.hash == hash && (s.cleared.IsZero() || now.Sub(s.cleared) < staleFor)
+}
