@@ -39,7 +39,8 @@ type Desired struct {
 	Hold *Condition `json:"hold,omitempty"`
 	// Dependent means that Hold is a wait for another bundle.
 	Dependent bool `json:"dependent,omitempty"`
-	// RemoveAt is when a Keep turns into a Remove, if the reason lasts until then.
+	// RemoveAt is when a Keep turns into a Remove, if the reason lasts until then,
+	// or when a Deploy that the configuration changed may prune.
 	RemoveAt time.Time `json:"removeAt,omitzero"`
 	// Approved means that a person asked for this removal.
 	Approved bool `json:"approved,omitempty"`

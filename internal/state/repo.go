@@ -18,19 +18,19 @@ type Head struct {
 	Plan   model.Plan
 	// HookAt is when a verified webhook last announced its ref.
 	HookAt time.Time
-	// HasScan and Entries show the loss of the larger parts.
-	HasScan bool
-	Entries int
+	// HasScan, Entries and Observations show the loss of the larger parts.
+	HasScan               bool
+	Entries, Observations int
 }
 
 // readHead queues the reads of a Head, and returns what decodes their replies.
 func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Head {
 	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField)
 	hasScan := p.HExists(ctx, key(repoKind, repo), scanField)
-	entries := p.HLen(ctx, key(desiredKind, repo))
+	entries, observations := p.HLen(ctx, key(desiredKind, repo)), p.HLen(ctx, key(observedKind, repo))
 	return func() Head {
 		text := func(i int) string { s, _ := fields.Val()[i].(string); return s }
-		h := Head{HasScan: hasScan.Val(), Entries: int(entries.Val())}
+		h := Head{HasScan: hasScan.Val(), Entries: int(entries.Val()), Observations: int(observations.Val())}
 		h.Source, _ = decode[model.Source](text(0))
 		h.Plan, _ = decode[model.Plan](text(1))
 		h.HookAt, _ = decode[time.Time](text(2))
