@@ -1,0 +1,406 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+// awaitLarge is Eventually for a check that is costly, of work that is long.
+func (e *env) awaitLarge(check func() error) {
+	e.t.Helper()
+	testenv.Eventually(e.t, 5*patience, func() error {
+		err := check()
+		if err != nil {
+			time.Sleep(300 * time.Millisecond)
+		}
+		return err
+	})
+}
+
+// everyItem reads all pages of a list.
+func everyItem[T any](e *env, path string) (items []T, err error) {
+	for next := ""; ; {
+		list, err := api[page[T]](e.Receiver, path+"?next="+url.QueryEscape(next))
+		if items, next = append(items, list.Items...), list.Next; err != nil || next == "" {
+			return items, err
+		}
+	}
+}
+
+// awaitEvery waits until a list has n items that are all accepted, and returns them.
+func awaitEvery[T any](e *env, path string, n int, want string, accept func(T) bool) (items []T) {
+	e.t.Helper()
+	e.awaitLarge(func() (err error) {
+		if items, err = everyItem[T](e, path); err != nil {
+			return err
+		}
+		if left := slices.DeleteFunc(slices.Clone(items), accept); len(left) > 0 {
+			return fmt.Errorf("%d are not %s, such as %+v", len(left), want, left[0])
+		}
+		if len(items) != n {
+			return fmt.Errorf("%s lists %d, want %d", path, len(items), n)
+		}
+		return nil
+	})
+	return items
+}
+
+type pollStatus struct {
+	repoStatus
+	PollOverdue bool
+}
+
+func (e *env) awaitOverdueMetric(value string) {
+	e.t.Helper()
+	want := regexp.MustCompile(`(?m)^pushboat_polls_overdue ` + value + `$`)
+	e.awaitLarge(func() error {
+		_, body, err := get(e.Receiver.APIURL + "/metrics")
+		if err == nil && !want.MatchString(body) {
+			err = fmt.Errorf("no metric matches %s", want)
+		}
+		return err
+	})
+}
+
+func TestS2NoGitRepoDropsOutOfPolling(t *testing.T) {
+	const count, interval = 300, 8 * time.Second
+	e := newEnv(t)
+	e.AddCluster("local", nil)
+	repos := map[string]*testenv.Repo{"fine": e.Repo, "fails": e.Git.Repo(t, "team/fails"), "hangs": e.Git.Repo(t, "team/hangs")}
+	tips := map[string]string{}
+	commitToAll := func(value string) {
+		for kind, repo := range repos {
+			tips[kind] = repo.Commit(app("web", value))
+		}
+	}
+	commitToAll("1")
+	var config strings.Builder
+	for i := range count {
+		kind := "fine"
+		if i%15 < 2 {
+			kind = []string{"fails", "hangs"}[i%15]
+		}
+		// Paused, since polling is all that is looked at.
+		config.WriteString(e.GitRepo(fmt.Sprintf("%s-%d", kind, i), "repo: "+repos[kind].URL, "pollingInterval: "+interval.String(), "paused: true"))
+	}
+	e.WriteConfig("gitrepos.yaml", config.String())
+	flags := []string{"--git-timeout", "2s", "--retry-max", "4s", "--lease", "5s"}
+	e.Start(flags...)
+
+	kindOf := func(s pollStatus) string { kind, _, _ := strings.Cut(s.Name, "-"); return kind }
+	atTip := func(s pollStatus) bool { return s.Commit == tips[kindOf(s)] && s.Failures == 0 }
+	awaitPolls := func() []pollStatus {
+		t.Helper()
+		since := time.Now()
+		return awaitEvery(e, "/repos", count, "polled again", func(s pollStatus) bool {
+			if !s.LastChecked.After(since) || s.PollOverdue {
+				return false
+			}
+			if wait := s.NextCheck.Sub(s.LastChecked); wait <= 0 || wait > interval*11/10+time.Second {
+				t.Fatalf("the next poll is %s after the last: %+v", wait, s)
+			}
+			return (kindOf(s) == "fine" && atTip(s)) || (kindOf(s) != "fine" && s.State == "Unreachable")
+		})
+	}
+	awaitEvery(e, "/repos", count, "at the tip", atTip)
+
+	e.Git.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch {
+		case strings.Contains(r.URL.Path, "/fails"):
+			testenv.Refuse(http.StatusServiceUnavailable)(w, r, next)
+		case strings.Contains(r.URL.Path, "/hangs"):
+			testenv.Hang()(w, r, next)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+	commitToAll("2")
+	awaitPolls()
+
+	e.Worker.Kill()
+	e.awaitOverdueMetric(`[1-9]\d*`)
+	all, err := everyItem[pollStatus](e, "/repos")
+	if must(t, err); !slices.ContainsFunc(all, func(s pollStatus) bool { return s.PollOverdue }) {
+		t.Error("no status says that its poll is overdue")
+	}
+	e.StartWorker(flags...)
+	awaitPolls()
+	e.awaitOverdueMetric("0")
+
+	must(t, e.Redis.Client().FlushAll(t.Context()).Err())
+	perSecond := map[int64]int{}
+	for _, s := range awaitPolls() {
+		if perSecond[s.NextCheck.Unix()]++; perSecond[s.NextCheck.Unix()] > count/2 {
+			t.Fatalf("most polls are due in the same second: %v", perSecond)
+		}
+	}
+
+	e.Git.Intercept(nil)
+	awaitEvery(e, "/repos", count, "at the tip", atTip)
+}
+
+func TestS4OneChangeAmongManyBundlesCostsOnlyItsOwnRequests(t *testing.T) {
+	const healthy, failing = 1260, 50
+	e := newEnv(t)
+	local := e.AddCluster("local", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	for i := range healthy {
+		e.Repo.Write(app(fmt.Sprintf("fine-%04d", i), "1"))
+	}
+	for i := range failing {
+		name := fmt.Sprintf("broken-%d", i)
+		e.Repo.Write(files{"apps/" + name + "/o.yaml": configMap(name, "1") + "misspelt: true\n"})
+	}
+	commit := e.Repo.Commit(nil)
+	e.Start("--drift-interval", "1h", "--retry-max", "5s", "--lease", "1m", "--cluster-timeout", "1m")
+	settled := func() {
+		t.Helper()
+		e.awaitLarge(func() error {
+			if s := e.Status("shop"); s.Commit != commit || s.Deployments.Ready != healthy {
+				return fmt.Errorf("not all healthy bundles are ready: %+v", s)
+			}
+			return nil
+		})
+		awaitEvery(e, repoPath("shop")+"/deployments", healthy+failing, "settled", func(d deployment) bool {
+			if strings.Contains(d.Bundle, "broken") {
+				return d.State == "Failed"
+			}
+			return d.State == "Ready" && d.Commit == commit
+		})
+	}
+	settled()
+	e.awaitNoJobs()
+
+	local.Proxy.Reset()
+	commit = e.Push(app("fine-0630", "2"))
+	local.AwaitValue("fine-0630", "2")
+	settled()
+	requests := slices.DeleteFunc(local.Proxy.Requests(), func(r testenv.Request) bool { return strings.Contains(r.Path, "broken-") })
+	if len(requests) > 4 || slices.ContainsFunc(requests, func(r testenv.Request) bool { return !strings.Contains(r.Path, "fine-0630") }) {
+		t.Errorf("want at most 4 requests, all for the changed bundle; have %d: %v", len(requests), requests[:min(len(requests), 20)])
+	}
+}
+
+func TestS5RolloutFinishesAroundMissingSecretsKillsAndLostKeys(t *testing.T) {
+	const bundles = 50
+	e := newEnv(t)
+	var clusters []*cluster
+	for _, name := range []string{"a", "b", "no-kubeconfig", "no-values"} {
+		clusters = append(clusters, e.AddCluster(name, nil))
+	}
+	noKubeconfig, noValues := clusters[2], clusters[3]
+	values := map[string]string{"values.yaml": "value: from-secret"}
+	for _, c := range clusters[:3] {
+		c.applySecret("extra", values)
+	}
+	e.RemoveConfig("secret-kubeconfig-no-kubeconfig.yaml")
+	e.SetGitRepo("shop", "paths: [apps/*]", "targets: [{clusterSelector: {}}]")
+	for i := range bundles - 1 {
+		e.Repo.Write(app(fmt.Sprintf("plain-%02d", i), "1"))
+	}
+	commit := e.Repo.Commit(merged(chart("apps/chart"), files{
+		"apps/chart/fleet.yaml": "helm: {releaseName: greeter, valuesFrom: [{secretKeyRef: {name: extra}}]}",
+	}))
+
+	flags := []string{"--lease", "4s", "--retry-max", "3s"}
+	rdb := e.Redis.Client()
+	e.StartReceiver()
+	for i, lost := range [][]string{{"queue:bulk", "observed:default/shop"}, {"queue:jobs", "queue:due", "contents:default/shop"}} {
+		midway := newGate(clusters[i].Proxy, writeOf(fmt.Sprintf("/configmaps/plain-%d5", 1+2*i)))
+		if i == 0 {
+			// Held from the start, so that the first worker cannot get past the second's turn.
+			newGate(clusters[1].Proxy, writeOf("/configmaps/plain-35"))
+		}
+		e.StartWorker(flags...)
+		e.Await(midway.Reached, "the rollout to be under way")
+		e.Worker.Kill()
+		midway.Open()
+		for _, key := range lost {
+			must(t, rdb.Del(t.Context(), storedPrefix+key).Err())
+		}
+	}
+	e.StartWorker(flags...)
+	e.StartWorker(flags...)
+
+	awaitEvery(e, repoPath("shop")+"/deployments", bundles*len(clusters), "ready, or naming what is missing", func(d deployment) bool {
+		switch {
+		case d.Cluster == noKubeconfig.Name:
+			return d.State == "Failed" && strings.Contains(d.Message, "kubeconfig-no-kubeconfig")
+		case d.Cluster == noValues.Name && strings.HasSuffix(d.Bundle, "chart"):
+			return d.State == "Failed" && strings.Contains(d.Message, "Secret "+noValues.Namespace+"/extra")
+		}
+		return d.State == "Ready"
+	})
+
+	noValues.applySecret("extra", values)
+	e.SetSecret("kubeconfig-no-kubeconfig", map[string]string{"value": string(noKubeconfig.Proxy.Kubeconfig(noKubeconfig.Namespace))})
+	e.AwaitReady("shop", commit)
+	for _, c := range clusters {
+		c.WantValue("greeter", "from-secret")
+		for i := range bundles - 1 {
+			c.WantValue(fmt.Sprintf("plain-%02d", i), "1")
+		}
+	}
+}
+
+// outages are the ways in which a server is down, with the commits that land meanwhile.
+var outages = []struct {
+	name    string
+	fault   testenv.Interceptor
+	commits int
+}{
+	{"hangs", testenv.Hang(), 40},
+	{"disconnects", testenv.Disconnect(), 3},
+	{"refuses", testenv.Refuse(http.StatusServiceUnavailable), 3},
+	{"throttles", testenv.Refuse(http.StatusTooManyRequests), 3},
+	{"rejects the credentials", testenv.Refuse(http.StatusUnauthorized), 3},
+}
+
+// takeDown returns what ends the outage, and checks that requests during it were few: those
+// that were under way at first, and then two a second at most, however much work waited.
+func (e *env) takeDown(server interface{ Intercept(testenv.Interceptor) }, fault testenv.Interceptor) (restore func()) {
+	var requests atomic.Int64
+	since := time.Now()
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		requests.Add(1)
+		fault(w, r, next)
+	})
+	return func() {
+		e.t.Helper()
+		server.Intercept(nil)
+		if down := time.Since(since); requests.Load() > 10+int64(2*down.Seconds()) {
+			e.t.Errorf("%d requests in the %s that it was down", requests.Load(), down)
+		}
+	}
+}
+
+var namesLastContact = regexp.MustCompile(`last contact \d{4}-\d\d-\d\dT`)
+
+func (e *env) awaitUnreachable(repo string) {
+	e.t.Helper()
+	e.AwaitStatus(repo, "Unreachable with the last contact", func(s repoStatus) bool {
+		return s.State == "Unreachable" && s.Failures > 0 && namesLastContact.MatchString(s.Message)
+	})
+}
+
+func manyApps(n int, value string) files {
+	all := files{}
+	for i := range n {
+		all = merged(all, app(fmt.Sprintf("app-%d", i), value))
+	}
+	return all
+}
+
+// newTwoClusterShop has committed manyApps for the Clusters "down" and "up", and started nothing.
+func newTwoClusterShop(t *testing.T, bundles int) (e *env, down, up *cluster) {
+	t.Helper()
+	e = newEnv(t)
+	down, up = e.AddCluster("down", nil), e.AddCluster("up", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]", "targets: [{clusterSelector: {}}]")
+	e.Repo.Commit(manyApps(bundles, "1"))
+	return e, down, up
+}
+
+func (c *cluster) awaitManyApps(n int, value string) {
+	c.e.t.Helper()
+	for i := range n {
+		c.AwaitValue(fmt.Sprintf("app-%d", i), value)
+	}
+}
+
+func TestClusterThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
+	const bundles = 3
+	e, down, up := newTwoClusterShop(t, bundles)
+	e.Start("--cluster-timeout", "2s", "--drift-interval", "1s")
+	e.AwaitReady("shop", e.Repo.Head())
+
+	restore := e.takeDown(down.Proxy, testenv.Hang())
+	e.awaitUnreachable("shop") // with nothing to deploy
+	restore()
+	e.AwaitReady("shop", e.Repo.Head())
+
+	for _, outage := range outages {
+		t.Log("the cluster", outage.name)
+		down.Proxy.Reset()
+		restore := e.takeDown(down.Proxy, outage.fault)
+		var commit, value string
+		for i := range outage.commits {
+			value = fmt.Sprint(outage.name, i)
+			commit = e.Push(manyApps(bundles, value))
+		}
+		up.awaitManyApps(bundles, value)
+		e.awaitUnreachable("shop")
+		restore()
+		e.AwaitReady("shop", commit)
+		for i := range bundles {
+			name := fmt.Sprintf("app-%d", i)
+			down.WantValue(name, value)
+			wantSame(t, "writes of "+name, down.writesTo("/configmaps/"+name), 1)
+		}
+	}
+}
+
+func TestHangingClusterCannotTakeAllOfAWorkersSlots(t *testing.T) {
+	// Nothing times out, and the bundles outnumber all the slots that slow jobs may hold.
+	const bundles = 36
+	e, down, up := newTwoClusterShop(t, bundles)
+	held := newGate(down.Proxy, anyRequest)
+	e.Start("--cluster-timeout", "1h", "--concurrency", "2", "--target-concurrency", "2")
+	up.awaitManyApps(bundles, "1")
+	held.Open()
+	down.awaitManyApps(bundles, "1")
+	e.AwaitReady("shop", e.Repo.Head())
+}
+
+func TestGitServerThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
+	e := newEnv(t)
+	local := e.AddCluster("local", nil)
+	other := testenv.GitServer(t).Repo(t, "team/other")
+	other.Commit(app("other", "1"))
+	e.SetGitRepo("other", "paths: [apps/*]", "repo: "+other.URL)
+	e.SetGitRepo("shop", "paths: [apps/*]", "pollingInterval: 1s")
+	commit := e.Repo.Commit(app("web", "1"))
+	e.Start("--git-timeout", "3s")
+	e.AwaitReady("shop", commit)
+
+	restore := e.takeDown(e.Git, testenv.Disconnect())
+	e.awaitUnreachable("shop") // with no push
+	restore()
+	e.AwaitReady("shop", commit)
+
+	for _, outage := range outages {
+		t.Log("the git server", outage.name)
+		e.awaitNoJobs()
+		local.Proxy.Reset()
+		restore := e.takeDown(e.Git, outage.fault)
+		downloads := e.Git.Downloads(e.Repo.Name)
+		wantState := func() { e.awaitUnreachable("shop") }
+		if strings.Contains(outage.name, "credentials") {
+			wantState = func() { e.AwaitFailed("shop", "credentials") }
+		}
+		wantState()
+		var value string
+		for i := range outage.commits {
+			value = fmt.Sprint(outage.name, i)
+			commit = e.Push(app("web", value))
+		}
+		tip := other.Commit(app("other", value))
+		e.WantQueued(e.Deliver(pushHook(other.URL, mainRef, tip)), "other")
+		e.AwaitReady("other", tip)
+		wantState()
+		restore()
+		e.AwaitReady("shop", commit)
+		local.WantValue("web", value)
+		wantSame(t, "writes", local.writesTo("/configmaps/web"), 1)
+		wantSame(t, "downloads", e.Git.Downloads(e.Repo.Name)-downloads, 1)
+	}
+}
