@@ -100,6 +100,9 @@ func (c *converging) keepRevision(ctx context.Context, release *helm.Release, de
 	if err == nil {
 		err = release.Adopt(ctx, deployed, as)
 	}
+	if err == nil && !c.held() {
+		err = release.Conclude(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
