@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/health"
@@ -41,7 +42,7 @@ type Change struct {
 }
 
 // Stage widens the record to hold the set, reads its objects, and checks that
-// the bundle may write all of them. It changes none.
+// the bundle may write all of them. It changes the content of none.
 //
 // The record comes first: it tells siblings which objects this bundle has let
 // go of, so that two bundles can swap objects in one commit.
@@ -64,6 +65,10 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 		o.shared, o.copied = shared, !shared && i < len(set.CRDs)+len(set.Copies)
 		c.objects, entries = append(c.objects, o), append(entries, o.entry())
 	}
+	wasDropped := map[model.Ref]bool{}
+	for _, e := range s.Record.Dropped {
+		wasDropped[e.ID()] = true
+	}
 	s.Record.want(entries, release)
 	s.Record.Dir, s.Record.Policy, s.Record.Removing, s.Record.Held = set.Dir, set.Policy, false, false
 	if err := s.Save(ctx); err != nil {
@@ -73,8 +78,32 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 		if _, err := s.Client.Kind(ctx, o.ref); err != nil && (!errors.Is(err, kube.ErrNotServed) || !c.defines(o.ref)) {
 			return o.fail(err)
 		}
-		return c.read(ctx, o)
+		if err := c.read(ctx, o); err != nil || !wasDropped[o.ref.ID()] {
+			return err
+		}
+		return c.reclaim(ctx, o)
 	})
+}
+
+// reclaim touches an object that was dropped and is wanted again. A deletion or
+// a sibling's adoption may still be on its way, and now fails its precondition.
+func (c *Change) reclaim(ctx context.Context, o *object) error {
+	for attempt := 1; marked(c.session.Owner, o.live); attempt++ {
+		kind, err := c.session.Client.Kind(ctx, o.ref)
+		if err == nil {
+			err = c.patch(ctx, kind, o, map[string]any{"annotations": map[string]string{reclaimedAnnotation: o.live.GetResourceVersion()}}, nil)
+		}
+		if err == nil {
+			return nil
+		}
+		if attempt == attempts || (!apierrors.IsConflict(err) && !apierrors.IsNotFound(err)) {
+			return o.fail(err)
+		}
+		if err := c.read(ctx, o); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Refresh reads the objects again, after something else may have changed them.
@@ -128,7 +157,9 @@ func (c *Change) needs(o *object, mode Mode) bool {
 	}
 	_, hashKey := markKeys(c.session.Owner, o.ref)
 	if !marked(c.session.Owner, o.live) {
-		return mode == Differing || o.shared // the bundle it was borrowed from has let go
+		// Another bundle's mark got past the ownership check only if that bundle has let go.
+		_, yielded := model.ParseOwner(o.live.GetAnnotations()[OwnerAnnotation])
+		return mode == Differing || o.shared || yielded
 	}
 	if o.live.GetAnnotations()[hashKey] != o.hash {
 		return mode == Differing || !setByKubectl(o.live, hashKey)

@@ -20,6 +20,8 @@ const (
 	released = "none"
 	// hashAnnotation holds a hash of the object as it was rendered.
 	hashAnnotation = "pushboat.dev/hash"
+	// reclaimedAnnotation is written only to give an object a new resourceVersion.
+	reclaimedAnnotation = "pushboat.dev/reclaimed"
 	// sharerPrefix starts the annotation that each bundle declaring a Namespace leaves on it.
 	sharerPrefix = "pushboat.dev/user-"
 
