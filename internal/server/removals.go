@@ -36,7 +36,10 @@ func (a *API) listOrphans(c echo.Context) error {
 	}
 	var orphans []status.Removal
 	err = status.Each(c.Request().Context(), a.Store, names, func(v status.View) {
-		orphans = append(orphans, slices.DeleteFunc(v.Removals(a.configured), func(r status.Removal) bool { return r.Action != model.Orphan })...)
+		orphans = append(orphans, slices.DeleteFunc(v.Removals(a.configured), func(r status.Removal) bool {
+			// The removal of a vanished GitRepo has no other place to show that it fails.
+			return r.Action != model.Orphan && a.Config.Current().Repo(v.Name) != nil
+		})...)
 	})
 	if err != nil {
 		return err
@@ -93,7 +96,7 @@ func (a *API) approve(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	removals = slices.DeleteFunc(removals, func(r status.Removal) bool { return r.Action != model.Remove })
+	removals = slices.DeleteFunc(removals, func(r status.Removal) bool { return r.Action != model.Remove || r.Approved })
 	if len(removals) == 0 {
 		return echo.NewHTTPError(http.StatusConflict, fmt.Sprintf("nothing of GitRepo %s awaits approval", repoName(c)))
 	}

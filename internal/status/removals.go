@@ -16,6 +16,8 @@ type Removal struct {
 	// Action is orphan, keep, or remove for one that awaits approval.
 	Action model.Action `json:"action"`
 	Reason string       `json:"reason"`
+	// Approved means that its removal has been asked for. Reason then says how that is going.
+	Approved bool `json:"approved,omitempty"`
 	// Generation ties a request for removal to what was shown.
 	Generation int64 `json:"generation"`
 	// Objects are those in its record, unless Unread is set. MoreObjects counts those left out.
@@ -35,18 +37,22 @@ type RemovalRequest struct {
 	Items []Removal `json:"items"`
 }
 
-// Removals lists what a person may ask to have removed, by bundle and cluster.
+// Removals lists what a person may ask to have removed, by bundle and cluster,
+// and what they have asked for until it is gone.
 func (v View) Removals(configured func(cluster model.Name) bool) []Removal {
 	removals := []Removal{}
 	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
 		d, o := v.State.Desired[slot], v.State.Observed[slot]
-		if d.Action == model.Deploy || d.Hold == nil || model.Gone(d, o) {
+		if d.Action == model.Deploy || (d.Hold == nil && !d.Approved) || model.Gone(d, o) {
 			continue
 		}
 		r := Removal{
 			Namespace: v.Name.Namespace, Name: v.Name.Name, Bundle: slot.Bundle, Cluster: slot.Cluster,
-			Action: d.Action, Reason: d.Hold.Message, Generation: d.Generation, Objects: []string{},
+			Action: d.Action, Reason: model.ConditionOf(d, o).Message, Approved: d.Approved, Generation: d.Generation, Objects: []string{},
 			ClusterGone: !configured(model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}),
+		}
+		if d.Action == model.Orphan {
+			r.Reason = d.Hold.Message
 		}
 		if r.Unread = o.Generation != d.Generation || o.Leftover == nil; !r.Unread {
 			r.Objects, r.MoreObjects, r.KeepResources = append(r.Objects, o.Leftover.Objects...), o.Leftover.More, o.Leftover.KeepResources
