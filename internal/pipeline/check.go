@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/helm"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -125,9 +126,17 @@ func (t *task) fingerprints(ctx context.Context, name model.Name, client *kube.C
 			return nil, err
 		}
 	}
+	// A revision that a dead worker's last request left pending changes no object and no record.
+	pending, err := helm.Pending(ctx, client, records)
+	if err != nil {
+		return nil, err
+	}
 	versions, err := inputVersions(ctx, client, records)
 	for _, r := range records {
 		fingerprints[r.Owner] += surroundings(r.Applied, served, versions)
+		if pending[r.Owner] {
+			fingerprints[r.Owner] += "pending"
+		}
 	}
 	return fingerprints, err
 }

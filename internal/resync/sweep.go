@@ -169,7 +169,7 @@ func mustPlan(repo *config.Repo, h state.Head, endpoints string) bool {
 		return h.Plan.Config != "" || h.Plan.Endpoints != endpoints
 	}
 	return h.HasScan && (h.Plan.Config != repo.PlanHash || h.Plan.Endpoints != endpoints ||
-		h.Plan.Scan != h.Source.Scan || h.Plan.Entries != h.Entries)
+		h.Plan.Scan != h.Source.Scan || h.Plan.Entries != h.Entries || h.Observations < h.Entries)
 }
 
 // revive spreads the forgotten jobs out, so that a restart or the loss of Redis is no storm.
