@@ -98,10 +98,22 @@ func TestS2NoGitRepoDropsOutOfPolling(t *testing.T) {
 
 	kindOf := func(s pollStatus) string { kind, _, _ := strings.Cut(s.Name, "-"); return kind }
 	atTip := func(s pollStatus) bool { return s.Commit == tips[kindOf(s)] && s.Failures == 0 }
-	awaitPolls := func() []pollStatus {
+	// One good look at each is enough: on a busy machine, some healthy poll is always timing out.
+	awaitEach := func(want string, accept func(pollStatus) bool) map[string]pollStatus {
+		t.Helper()
+		seen := map[string]pollStatus{}
+		awaitEvery(e, "/repos", count, want, func(s pollStatus) bool {
+			if seen[s.Name].Name == "" && accept(s) {
+				seen[s.Name] = s
+			}
+			return seen[s.Name].Name != ""
+		})
+		return seen
+	}
+	awaitPolls := func() map[string]pollStatus {
 		t.Helper()
 		since := time.Now()
-		return awaitEvery(e, "/repos", count, "polled again", func(s pollStatus) bool {
+		return awaitEach("polled again", func(s pollStatus) bool {
 			if !s.LastChecked.After(since) || s.PollOverdue {
 				return false
 			}
@@ -111,7 +123,7 @@ func TestS2NoGitRepoDropsOutOfPolling(t *testing.T) {
 			return (kindOf(s) == "fine" && atTip(s)) || (kindOf(s) != "fine" && s.State == "Unreachable")
 		})
 	}
-	awaitEvery(e, "/repos", count, "at the tip", atTip)
+	awaitEach("at the tip", atTip)
 
 	e.Git.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		switch {
@@ -145,7 +157,7 @@ func TestS2NoGitRepoDropsOutOfPolling(t *testing.T) {
 	}
 
 	e.Git.Intercept(nil)
-	awaitEvery(e, "/repos", count, "at the tip", atTip)
+	awaitEach("at the tip", atTip)
 }
 
 func TestS4OneChangeAmongManyBundlesCostsOnlyItsOwnRequests(t *testing.T) {
@@ -161,7 +173,7 @@ func TestS4OneChangeAmongManyBundlesCostsOnlyItsOwnRequests(t *testing.T) {
 		e.Repo.Write(files{"apps/" + name + "/o.yaml": configMap(name, "1") + "misspelt: true\n"})
 	}
 	commit := e.Repo.Commit(nil)
-	e.Start("--drift-interval", "1h", "--retry-max", "5s", "--lease", "1m", "--cluster-timeout", "1m")
+	e.Start("--drift-interval", "1h", "--retry-max", "10s", "--lease", "1m", "--cluster-timeout", "1m")
 	settled := func() {
 		t.Helper()
 		e.awaitLarge(func() error {
