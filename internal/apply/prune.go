@@ -72,8 +72,8 @@ type Pruning struct {
 // that a sibling is about to adopt stay on it.
 func (s *Session) Prune(ctx context.Context, p Pruning) error {
 	pruner := pruner{Session: s, Pruning: p, done: map[model.Ref]bool{}}
-	holdsOthers := func(e Entry) bool { return isNamespace(e.Ref) || isCRD(e.Ref) }
-	if len(s.Record.Dropped) > 0 && (p.Contested || slices.ContainsFunc(s.Record.Dropped, holdsOthers)) {
+	// Even a sibling that has applied may want one: a late write can have taken it from that sibling since.
+	if len(s.Record.Dropped) > 0 {
 		var err error
 		if pruner.neighbours, err = Records(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName()); err != nil {
 			return err
@@ -96,7 +96,7 @@ func (s *Session) Prune(ctx context.Context, p Pruning) error {
 type pruner struct {
 	*Session
 	Pruning
-	neighbours []*Record // all records on the cluster, if they matter
+	neighbours []*Record // all records on the cluster
 	done       map[model.Ref]bool
 	spared     []model.Ref // kept, or left for a sibling
 }
