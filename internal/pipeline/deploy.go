@@ -239,7 +239,8 @@ func (d *deploying) siblingBusy(ctx context.Context, owner model.Owner) (bool, e
 		return false, err
 	}
 	s := all[0]
-	return !s.Planned || s.Observed.Generation != s.Desired.Generation || !s.Desired.RemoveAt.IsZero() || s.Observed.At.After(d.started), nil
+	leaving := s.Desired.Action != model.Deploy && !s.Desired.RemoveAt.IsZero()
+	return !s.Planned || s.Observed.Generation != s.Desired.Generation || leaving || s.Observed.At.After(d.started), nil
 }
 
 // superseded returns errSuperseded once the plan has moved on, which cuts a wait short.
