@@ -131,7 +131,10 @@ func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) err
 		}
 		if s.mustFetch(snapshot, name, h) {
 			tx.Add(queue.Changes, state.FetchKey(name))
-		} else if repo != nil && (!repo.Spec.DisablePolling || h.Source.Spec == "" || h.Source.Failure != nil) {
+		} else if repo != nil && h.Source.Spec == "" {
+			// Its next poll may have outlived its state, and be hours away.
+			tx.AddWithin(queue.Background, state.FetchKey(name), stagger(len(names)))
+		} else if repo != nil && (!repo.Spec.DisablePolling || h.Source.Failure != nil) {
 			polls = append(polls, state.FetchKey(name))
 		}
 		if mustPlan(repo, h, endpoints[name.Namespace]) {
@@ -172,9 +175,12 @@ func mustPlan(repo *config.Repo, h state.Head, endpoints string) bool {
 		h.Plan.Scan != h.Source.Scan || h.Plan.Entries != h.Entries || h.Observations < h.Entries)
 }
 
-// revive spreads the forgotten jobs out, so that a restart or the loss of Redis is no storm.
 func (s *Sweeper) revive(ctx context.Context, keys []string) error {
-	window := min(time.Duration(max(len(keys)-10, 0))*spacing, withoutWebhooks/2)
-	_, err := s.Queue.Revive(ctx, queue.Background, keys, func() time.Duration { return rand.N(window + 1) })
+	_, err := s.Queue.Revive(ctx, queue.Background, keys, func() time.Duration { return stagger(len(keys)) })
 	return err
+}
+
+// stagger picks the delay of one among n forgotten jobs, so that a restart or the loss of Redis is no storm.
+func stagger(n int) time.Duration {
+	return rand.N(min(time.Duration(max(n-10, 0))*spacing, withoutWebhooks/2) + 1)
 }
