@@ -60,8 +60,6 @@ func (s *Session) Remember(refs []model.Ref) {
 
 // Pruning says what Prune may do.
 type Pruning struct {
-	// Contested means that a sibling which has not applied may want a dropped object.
-	Contested bool
 	// KeepAll lets go of the objects without deleting any.
 	KeepAll bool
 	// OnlyForget deletes nothing, and only forgets objects that are gone, or that a sibling has taken on.

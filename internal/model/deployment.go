@@ -51,8 +51,6 @@ type Desired struct {
 // Prune says whether objects that a bundle has dropped may be deleted.
 type Prune struct {
 	Allowed bool `json:"allowed,omitempty"`
-	// Contested means that some sibling is unapplied, and may want one of them.
-	Contested bool `json:"contested,omitempty"`
 	// After names a sibling that must apply first.
 	After string `json:"after,omitempty"`
 }

@@ -72,7 +72,7 @@ func (d *deploying) converge(ctx context.Context) error {
 		return err
 	}
 	if d.desired.Prune.Allowed && !d.held() {
-		_, err = d.prune(ctx, apply.Pruning{Contested: d.desired.Prune.Contested}, false)
+		_, err = d.prune(ctx, apply.Pruning{}, false)
 	}
 	d.assess(change.Live(), drift, c.spec.Options, c.surroundings)
 	for i, w := range c.warned {

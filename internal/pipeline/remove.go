@@ -26,8 +26,8 @@ func (d *deploying) remove(ctx context.Context) error {
 		}
 		repo := d.config.Repo(d.id.Repo)
 		done, err := d.prune(ctx, apply.Pruning{
-			Contested: d.desired.Prune.Contested, OnlyForget: held,
-			KeepAll: record.KeepResources || (repo != nil && repo.Spec.KeepResources),
+			OnlyForget: held,
+			KeepAll:    record.KeepResources || (repo != nil && repo.Spec.KeepResources),
 		}, true)
 		if !done || err != nil {
 			return err

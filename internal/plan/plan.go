@@ -197,9 +197,11 @@ func (p *planner) set(slot model.Slot, d model.Desired) {
 	old, had := p.Desired[slot]
 	d.Generation, d.Commit, d.Since = p.generation, p.Commit, p.generation
 	switch {
-	case had && old.Action == d.Action && old.Digest == d.Digest && old.Endpoint == d.Endpoint:
+	case !had:
+		d.Since = 0 // its record may be older than every entry here, so any sibling may be about to adopt from it
+	case old.Action == d.Action && old.Digest == d.Digest && old.Endpoint == d.Endpoint:
 		d.Generation, d.Commit, d.Since = old.Generation, old.Commit, old.Since
-	case had && !p.Observed[slot].Settled(old):
+	case !p.Observed[slot].Settled(old):
 		d.Since = old.Since
 	}
 	if d.Action == model.Deploy {
@@ -246,7 +248,7 @@ func (p *planner) gatePruning() {
 		if contested && p.out.Desired[sibling].Generation >= d.Since {
 			d.Prune.After = sibling.Bundle
 		} else if d.RemoveAt.IsZero() {
-			d.Prune = model.Prune{Allowed: true, Contested: contested}
+			d.Prune.Allowed = true
 		}
 		p.out.Desired[slot] = d
 	}

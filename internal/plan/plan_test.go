@@ -342,7 +342,7 @@ func TestPruningWaitsForSiblingsThatChangedWithIt(t *testing.T) {
 	wantPrune(model.Prune{After: "b"})
 	w.run(slot("eu/b"))
 	w.plan()
-	wantPrune(model.Prune{Allowed: true, Contested: true})
+	wantPrune(model.Prune{Allowed: true})
 }
 
 func TestDependentsWaitForThisCommitOnTheirCluster(t *testing.T) {
