@@ -18,6 +18,7 @@ type campaign struct {
 	seed             uint64
 	faults, perRound int
 	patience         time.Duration
+	programs         string
 	out, trace       io.Writer
 }
 
@@ -51,7 +52,7 @@ type storm struct {
 
 func (c campaign) begin(t testenv.TB, servers []*testenv.KubeCluster) *storm {
 	s := &storm{campaign: c, random: rand.New(rand.NewPCG(c.seed, 0)), counts: map[string]int{}}
-	s.rig = newRig(t, layout{servers: servers, receivers: 2, workers: 3, polling: 2 * time.Second, workerFlags: hurried, trace: c.trace})
+	s.rig = newRig(t, layout{programs: c.programs, servers: servers, receivers: 2, workers: 3, polling: 2 * time.Second, workerFlags: hurried, trace: c.trace})
 	first := firstTree()
 	s.oracle = newOracle(s.clusters, first)
 	s.commit(first, "the first commit")
@@ -133,6 +134,15 @@ func (s *storm) commit(t tree, what string) string {
 	s.history = append(s.history, commit{s.push(t), t})
 	s.journal.note("push %.7s: %s", s.tip().hash, what)
 	return s.tip().hash
+}
+
+// returnTo force-pushes an earlier tip, and returns its commit.
+func (s *storm) returnTo(c commit) string {
+	s.oracle.sawTip(c.tree)
+	s.forcePush(c.hash, c.tree)
+	s.history = append(s.history, c)
+	s.journal.note("push %.7s again", c.hash)
+	return c.hash
 }
 
 // deliver sends a webhook to either receiver, in whatever state that is. Like

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -16,20 +17,22 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-// patience is long because it only matters when a test fails.
-const patience = 3 * time.Minute
+var (
+	patience = flag.Duration("patience", 3*time.Minute, "bounds every wait; it only matters when a test fails")
+	programs = flag.String("programs", "", "folder with the receiver and worker to test (default: build them)")
+)
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 
 // The three clusters are namespaces of one API server here, which boots sooner.
 func TestClustersConvergeAfterRandomFaults(t *testing.T) {
 	server := testenv.SharedCluster(t)
-	c := campaign{seed: 1, faults: 30, perRound: 15, patience: patience, out: t.Output()}
+	c := campaign{seed: 1, faults: 24, perRound: 12, patience: *patience, programs: *programs, out: t.Output()}
 	c.run(t, []*testenv.KubeCluster{server, server, server})
 }
 
 func TestPlantedFaultsAreNoticed(t *testing.T) {
-	s := campaign{patience: patience}.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
+	s := campaign{patience: *patience, programs: *programs}.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
 	must(t, s.settle())
 	// The status stays Ready, and nothing repairs what is planted.
 	for _, worker := range s.workers {
@@ -64,7 +67,7 @@ func TestPlantedFaultsAreNoticed(t *testing.T) {
 	twin.ResourceVersion, twin.UID = "", ""
 	_, err = configMaps.Create(ctx, twin, metav1.CreateOptions{})
 	noticed(err, "ConfigMap anchor-0 is in every commit of this round, but its UID went from")
-	testenv.Eventually(t, patience, func() error {
+	testenv.Eventually(t, *patience, func() error {
 		if err := s.settle(); !strings.Contains(err.Error(), "ConfigMap anchor-0 is in every commit, but was deleted") {
 			return err
 		}

@@ -128,8 +128,12 @@ func (c *cluster) relay(delay time.Duration, answer bool) testenv.Interceptor {
 		if !answer {
 			panic(http.ErrAbortHandler)
 		}
-		maps.Copy(w.Header(), result.Header())
-		w.WriteHeader(result.Code)
-		_, _ = w.Write(result.Body.Bytes()) // the sender may be gone
+		replay(w, result)
 	})
+}
+
+func replay(w http.ResponseWriter, result *httptest.ResponseRecorder) {
+	maps.Copy(w.Header(), result.Header())
+	w.WriteHeader(result.Code)
+	_, _ = w.Write(result.Body.Bytes()) // the sender may be gone
 }

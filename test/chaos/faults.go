@@ -111,9 +111,7 @@ func (s *storm) rewind() string {
 	if to.hash == s.tip().hash {
 		return ""
 	}
-	s.oracle.sawTip(to.tree)
-	s.forcePush(to.hash, to.tree)
-	if s.history = append(s.history, to); s.random.IntN(2) == 0 {
+	if s.returnTo(to); s.random.IntN(2) == 0 {
 		s.change()
 	}
 	s.deliver(s.tip().hash)

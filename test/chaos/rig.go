@@ -37,6 +37,7 @@ type rig struct {
 
 // layout says what a rig runs.
 type layout struct {
+	programs           string // a folder with receiver and worker; if empty, they are built
 	servers            []*testenv.KubeCluster
 	receivers, workers int
 	polling            time.Duration
@@ -56,7 +57,12 @@ type member struct {
 
 // newRig starts everything but Pushboat's own processes.
 func newRig(t testenv.TB, l layout) *rig {
-	bin, config := testenv.Binaries(t), t.TempDir()
+	if l.programs == "" {
+		l.programs = testenv.Binaries(t).Dir
+	}
+	programs, err := filepath.Abs(l.programs)
+	must(t, err)
+	config := t.TempDir()
 	r := &rig{t: t, journal: &journal{trace: l.trace}, redis: testenv.Redis(t), git: testenv.GitServer(t)}
 	r.keys, r.repo = r.redis.Client(), r.git.Repo(t, "team/"+repoName)
 	objects := fmt.Sprintf(`apiVersion: pushboat.dev/v1alpha1
@@ -77,16 +83,16 @@ spec: {repo: %q, branch: main, paths: [apps/*], pollingInterval: %s, webhookSecr
 	newMember := func(name, program string, flags ...string) *member {
 		home := t.TempDir()
 		return &member{name: name, command: testenv.Command{
-			Path: program, Args: append([]string{"--config", config, "--redis-url", r.redis.URL}, flags...),
+			Path: filepath.Join(programs, program), Args: append([]string{"--config", config, "--redis-url", r.redis.URL}, flags...),
 			Dir: home, Env: []string{"HOME=" + home}, Output: r.journal.output(name),
 		}}
 	}
 	for i := range l.receivers {
-		r.receivers = append(r.receivers, newMember(fmt.Sprint("receiver-", i+1), bin.Receiver))
+		r.receivers = append(r.receivers, newMember(fmt.Sprint("receiver-", i+1), "receiver"))
 	}
 	for i := range l.workers {
 		cache := t.TempDir()
-		w := newMember(fmt.Sprint("worker-", i+1), bin.Worker, append([]string{"--cache-dir", cache}, l.workerFlags...)...)
+		w := newMember(fmt.Sprint("worker-", i+1), "worker", append([]string{"--cache-dir", cache}, l.workerFlags...)...)
 		w.cacheDir = cache
 		r.workers = append(r.workers, w)
 	}

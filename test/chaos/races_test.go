@@ -1,0 +1,218 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+// These tests force orders of events that random faults meet only now and then.
+
+// calm is an installation with one cluster, settled at the first commit.
+func calm(t *testing.T) *storm {
+	t.Helper()
+	t.Parallel()
+	s := campaign{patience: *patience, programs: *programs}.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
+	s.mustSettle()
+	return s
+}
+
+func (s *storm) mustSettle() {
+	s.t.Helper()
+	if err := s.settle(); err != nil {
+		s.t.Fatalf("%v", s.explain(err))
+	}
+}
+
+func (s *storm) edit(change func(*tree)) {
+	t := s.tip().tree.clone()
+	change(&t)
+	s.deliver(s.commit(t, "an edit"))
+}
+
+// stalled is one request that is held on its way to the cluster.
+type stalled struct {
+	s               *storm
+	arrived, landed atomic.Bool
+	answer          int // set before landed
+	release         func()
+}
+
+// stall holds the next request with this method whose path and body hold every text.
+func (s *storm) stall(method string, texts ...string) *stalled {
+	released := make(chan struct{})
+	h := &stalled{s: s, release: sync.OnceFunc(func() { close(released) })}
+	s.t.Cleanup(h.release)
+	s.clusters[0].proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		body, _ := io.ReadAll(r.Body) // the server refuses a part of one
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		matches := r.Method == method
+		for _, text := range texts {
+			matches = matches && strings.Contains(r.URL.Path+string(body), text)
+		}
+		if !matches || h.arrived.Swap(true) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		<-released
+		result := httptest.NewRecorder()
+		next.ServeHTTP(result, r.WithContext(context.WithoutCancel(r.Context())))
+		h.answer = result.Code
+		h.landed.Store(true)
+		replay(w, result)
+	})
+	return h
+}
+
+func (s *storm) await(what string, done func() bool) {
+	s.t.Helper()
+	testenv.Eventually(s.t, *patience, func() error {
+		if !done() {
+			return errors.New("still waiting for " + what)
+		}
+		return nil
+	})
+}
+
+// abandon waits for the request, and then replaces whichever worker sent it.
+// The new workers find the branch at tip, and no earlier plan in Redis.
+func (h *stalled) abandon(tip commit) {
+	h.s.await("the request to be sent", h.arrived.Load)
+	for _, worker := range h.s.workers {
+		worker.process.Kill()
+	}
+	h.s.returnTo(tip)
+	h.s.flushRedis()
+	for _, worker := range h.s.workers {
+		h.s.start(worker)
+	}
+}
+
+func (h *stalled) land() {
+	h.release()
+	h.s.await("the request to land", h.landed.Load)
+	h.s.t.Logf("the stalled request was answered %d", h.answer)
+}
+
+func TestWorkerKilledBeforeItSupersedesARevisionLeavesOneDeployed(t *testing.T) {
+	s := calm(t)
+	supersede := s.stall(http.MethodPut, "sh.helm.release.v1.shop-apps-extra-a.v1")
+	s.edit(func(t *tree) { t.addBundle("extra-a", chart, "v1") })
+	supersede.abandon(s.tip())
+	s.mustSettle()
+}
+
+func TestLateRevisionDoesNotLeaveAReleasePending(t *testing.T) {
+	s := calm(t)
+	first, create := s.tip(), s.stall(http.MethodPost, "sh.helm.release.v1.shop-apps-extra-a.v2")
+	s.edit(func(t *tree) { t.addBundle("extra-a", chart, "v1") })
+	create.abandon(first)
+	s.mustSettle()
+	create.land()
+	s.mustSettle()
+}
+
+func TestLateDeletionOfAnObjectThatIsWantedAgainIsMended(t *testing.T) {
+	s := calm(t)
+	first, remove := s.tip(), s.stall(http.MethodDelete, "/item-0")
+	s.edit(func(t *tree) { delete(t.objects, item(0)) })
+	remove.abandon(first)
+	s.mustSettle()
+	remove.land()
+	s.mustSettle()
+}
+
+func TestLateUpdateFromAnUndoneCommitIsMended(t *testing.T) {
+	s := calm(t)
+	first, update := s.tip(), s.stall(http.MethodPatch, "/item-0")
+	s.edit(func(t *tree) { t.objects[item(0)] = object{baseBundle, "v1"} })
+	update.abandon(first)
+	s.mustSettle()
+	update.land()
+	s.mustSettle()
+}
+
+func TestObjectThatMovesAndMovesBackDuringItsAdoptionSurvives(t *testing.T) {
+	s := calm(t)
+	first, adopt := s.tip(), s.stall(http.MethodPatch, "/anchor-0")
+	s.edit(func(t *tree) { t.objects[anchor(0)] = object{layeredBundle, "v0"} })
+	s.await("the adoption to be sent", adopt.arrived.Load)
+	s.deliver(s.returnTo(first))
+	s.awaitReady(baseBundle, first)
+	adopt.land()
+	s.mustSettle()
+}
+
+func TestLateAdoptionAfterAnInterruptedMoveBackDeletesNothing(t *testing.T) {
+	s := calm(t)
+	first, adopt := s.tip(), s.stall(http.MethodPatch, "/anchor-0")
+	s.edit(func(t *tree) { t.objects[anchor(0)] = object{layeredBundle, "v0"} })
+	s.await("the adoption to be sent", adopt.arrived.Load)
+	// The first owner's record takes the object back, and its job fails right after.
+	var failed atomic.Bool
+	s.clusters[0].proxy.Intercept(testenv.When(func(r *http.Request) bool {
+		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, fullName(baseBundle)) && !failed.Swap(true)
+	}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		w.WriteHeader(http.StatusInternalServerError)
+	}))
+	s.deliver(s.returnTo(first))
+	s.awaitReady(baseBundle, first)
+	adopt.land()
+	s.mustSettle()
+}
+
+func TestRemovedBundleFoundAfterRedisIsLostWaitsForItsHeir(t *testing.T) {
+	s := calm(t)
+	c := s.clusters[0]
+	c.proxy.Intercept(testenv.Disconnect())
+	s.edit(func(t *tree) {
+		delete(t.bundles, "extra-a")
+		maps.DeleteFunc(t.objects, func(_ ref, o object) bool { return o.bundle == "extra-a" })
+		t.objects[anchor(2)], t.broken = object{layeredBundle, "v0"}, layeredBundle
+		t.flaw = 1 // it fails to render; an unreadable fleet.yaml would stop every removal
+	})
+	s.flushRedis()
+	// The plan is made without the removed bundle, of which only its record knows.
+	s.await("a plan", func() bool { return s.deployment(layeredBundle).Bundle != "" })
+	c.restore()
+	s.await("the removal to wait for the broken bundle, or to go ahead", func() bool {
+		_, deleted := c.deletions()[anchor(2)]
+		return deleted || strings.Contains(s.deployment("extra-a").Message, fullName(layeredBundle))
+	})
+	s.edit(func(t *tree) { t.broken = "" })
+	s.mustSettle()
+}
+
+type deployment struct{ Bundle, State, Commit, Message string }
+
+// deployment returns a bundle's status, or nothing while that cannot be read.
+func (s *storm) deployment(bundle string) deployment {
+	var page struct{ Items []deployment }
+	if body, err := get(s.receivers[0], statusPath+"/deployments"); err == nil {
+		must(s.t, json.Unmarshal([]byte(body), &page))
+	}
+	if i := slices.IndexFunc(page.Items, func(d deployment) bool { return d.Bundle == fullName(bundle) }); i >= 0 {
+		return page.Items[i]
+	}
+	return deployment{}
+}
+
+func (s *storm) awaitReady(bundle string, at commit) {
+	s.await(bundle+" to be ready", func() bool {
+		d := s.deployment(bundle)
+		return d.State == "Ready" && d.Commit == at.hash
+	})
+}
