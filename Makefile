@@ -6,10 +6,17 @@ SEED ?= 1
 FAULTS ?= 250
 COMMITS ?= 2000
 
-.PHONY: build demo chaos soak test lint clean
+.PHONY: build dist generate demo chaos soak test lint clean
 
 build:
 	go build -o bin/ ./cmd/...
+
+dist:
+	@scripts/setup.sh test
+	scripts/dist.sh
+
+generate:
+	scripts/generate.sh
 
 # Built, then run, because `go run` does not pass SIGTERM on.
 demo:

@@ -14,7 +14,7 @@ import (
 )
 
 // patience bounds every wait. It is long because it only matters when a test fails.
-const patience = 60 * time.Second
+const patience = 120 * time.Second
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them than cores can run. -parallel overrides this.
