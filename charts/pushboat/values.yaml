@@ -29,7 +29,7 @@ localCluster:
 
 rbac:
   # Adds reading GitRepos to Kubernetes' `view` role, and changing them to `edit` and `admin`.
-  aggregate: true
+  aggregate: false
 
 # For the receiver and the worker.
 podSecurityContext:
