@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -51,6 +52,8 @@ type marks map[model.Ref]mark
 type mark struct {
 	owners []string
 	stamp  string
+	// recordable is false for what no record would list: hooks, controllers' objects, and what is on its way out.
+	recordable bool
 }
 
 func (m marks) add(object *unstructured.Unstructured) {
@@ -64,7 +67,11 @@ func (m marks) add(object *unstructured.Unstructured) {
 	if isNamespace(RefOf(object)) {
 		owners = slices.Collect(maps.Values(annotations))
 	}
-	m[RefOf(object).ID()] = mark{owners: owners, stamp: string(object.GetUID()) + version}
+	m[RefOf(object).ID()] = mark{
+		owners: owners, stamp: string(object.GetUID()) + version,
+		recordable: annotations[helmHookAnnotation] == "" && len(object.GetOwnerReferences()) == 0 &&
+			object.GetDeletionTimestamp() == nil && !isNamespace(RefOf(object)),
+	}
 }
 
 func (m marks) fingerprint(r *Record) string {
@@ -79,8 +86,30 @@ func (m marks) fingerprint(r *Record) string {
 	return model.Hash(stamps)[:16]
 }
 
-// Survey returns the fingerprint of each record, by owner, from one list for each kind.
-func Survey(ctx context.Context, client *kube.Client, installation string, cluster model.Name, records []*Record) (map[string]string, error) {
+// strays returns the objects that carry an owner's mark and are in no record.
+func (m marks) strays(records []*Record) []model.Stray {
+	listed := map[model.Ref]bool{}
+	for _, r := range records {
+		for _, e := range slices.Concat(r.Objects, r.Dropped) {
+			listed[e.ID()] = true
+		}
+	}
+	var strays []model.Stray
+	for ref, found := range m {
+		if !found.recordable || listed[ref] {
+			continue
+		}
+		if owner, ok := model.ParseOwner(found.owners[0]); ok {
+			strays = append(strays, model.Stray{Object: ref.String(), Repo: owner.Repo.String(), Bundle: owner.Bundle})
+		}
+	}
+	slices.SortFunc(strays, func(a, b model.Stray) int { return strings.Compare(a.Object, b.Object) })
+	return strays
+}
+
+// Survey returns the fingerprint of each record, by owner, and the objects of
+// the same kinds that no record lists, from one list for each kind.
+func Survey(ctx context.Context, client *kube.Client, installation string, cluster model.Name, records []*Record) (map[string]string, []model.Stray, error) {
 	namespaces := map[model.Ref][]string{} // by kind
 	for _, r := range records {
 		for _, e := range r.Objects {
@@ -110,7 +139,7 @@ func Survey(ctx context.Context, client *kube.Client, installation string, clust
 	for _, r := range records {
 		fingerprints[r.Owner] = found.fingerprint(r)
 	}
-	return fingerprints, err
+	return fingerprints, found.strays(records), err
 }
 
 // listIn lists a kind across the cluster, or namespace by namespace where that is forbidden.

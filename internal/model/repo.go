@@ -57,6 +57,18 @@ type Check struct {
 	Endpoint  string    `json:"endpoint,omitempty"`
 	ContactAt time.Time `json:"contactAt,omitzero"`
 	Failure   *Failure  `json:"failure,omitempty"`
+	Strays    []Stray   `json:"strays,omitempty"`
+}
+
+// Stray is an object that carries a bundle's mark and is in no record, as when
+// a request to create it lands after it was pruned. It is reported and never
+// deleted: someone may have restored it on purpose.
+type Stray struct {
+	Object string `json:"object"`
+	Repo   string `json:"repo"`
+	Bundle string `json:"bundle"`
+	// Confirmed means that two checks in a row found it. One alone may have raced with a deploy.
+	Confirmed bool `json:"confirmed,omitempty"`
 }
 
 // Chart is the outcome of downloading a bundle's chart.

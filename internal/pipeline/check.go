@@ -35,7 +35,7 @@ func (t *task) check(ctx context.Context, name model.Name) error {
 	next := model.Check{Endpoint: t.Clusters.Endpoint(t.config, name), ContactAt: old.ContactAt}
 	client, err := t.Clusters.Get(t.config, name)
 	if err == nil {
-		err = t.guard(func() error { return t.survey(ctx, name, client, old.Failure != nil) })
+		err = t.guard(func() error { return t.survey(ctx, name, client, old, &next) })
 		next.ContactAt = later(old.ContactAt, client.LastContact())
 	}
 	if err := t.interrupted(ctx, err); err != nil {
@@ -60,7 +60,7 @@ func (t *task) check(ctx context.Context, name model.Name) error {
 	return t.finish(ctx)
 }
 
-func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client, wasFailing bool) error {
+func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client, old model.Check, next *model.Check) error {
 	// Read first: what is observed after the records were listed is newer than they are.
 	ids, err := t.Store.Hosted(ctx, name)
 	if err != nil {
@@ -70,10 +70,14 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	if err != nil {
 		return err
 	}
-	fingerprints, err := t.fingerprints(ctx, name, client, list)
+	fingerprints, strays, err := apply.Survey(ctx, client, t.Installation, name, list)
+	if err == nil {
+		err = t.addSurroundings(ctx, client, list, fingerprints)
+	}
 	if err != nil {
 		return err
 	}
+	next.Strays = confirm(strays, old.Strays)
 	// Asked here so that deploy jobs seldom have to.
 	if _, err := client.DefaultUser(ctx, cmp.Or(t.config.Cluster(name).Spec.AgentNamespace, kube.DefaultAgentNamespace), t.DriftInterval/2); err != nil {
 		return err
@@ -105,7 +109,7 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 		}
 		// A deployment that fails has its own retries, which only the cluster's return cuts short.
 		if failure := s.Observed.Failure; failure != nil {
-			changed = wasFailing || failure.State == model.Unreachable
+			changed = old.Failure != nil || failure.State == model.Unreachable
 		}
 		if changed && s.Planned {
 			t.tx.Add(queue.Bulk, state.DeployKey(id))
@@ -114,22 +118,28 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	return nil
 }
 
-// fingerprints returns what each record's deploy job would now find, by owner.
-func (t *task) fingerprints(ctx context.Context, name model.Name, client *kube.Client, records []*apply.Record) (map[string]string, error) {
-	fingerprints, err := apply.Survey(ctx, client, t.Installation, name, records)
-	if err != nil {
-		return nil, err
+const maxStrays = 20
+
+func confirm(strays, earlier []model.Stray) []model.Stray {
+	strays = strays[:min(len(strays), maxStrays)]
+	for i, stray := range strays {
+		strays[i].Confirmed = slices.ContainsFunc(earlier, func(e model.Stray) bool { return e.Object == stray.Object })
 	}
+	return strays
+}
+
+// addSurroundings completes the records' fingerprints, to what each one's deploy job would now find.
+func (t *task) addSurroundings(ctx context.Context, client *kube.Client, records []*apply.Record, fingerprints map[string]string) (err error) {
 	var served kube.Served
 	if slices.ContainsFunc(records, func(r *apply.Record) bool { return r.Capabilities }) {
 		if served, err = client.Served(ctx, t.job.QueuedAt); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	// A revision that a dead worker's last request left pending changes no object and no record.
 	pending, err := helm.Pending(ctx, client, records)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	versions, err := inputVersions(ctx, client, records)
 	for _, r := range records {
@@ -138,5 +148,5 @@ func (t *task) fingerprints(ctx context.Context, name model.Name, client *kube.C
 			fingerprints[r.Owner] += "pending"
 		}
 	}
-	return fingerprints, err
+	return err
 }

@@ -220,7 +220,16 @@ func (v View) warnings(r Repo) []string {
 		warnings = append(warnings, "webhooks have stopped arriving: a poll found a commit that none announced. The last came at "+
 			r.LastWebhook.UTC().Format(time.RFC3339))
 	}
-	return warnings
+	var strays []string
+	for cluster, check := range v.Checks {
+		for _, s := range check.Strays {
+			if s.Confirmed && s.Repo == v.Name.String() && cluster.Namespace == v.Name.Namespace {
+				strays = append(strays, fmt.Sprintf("%s on cluster %s carries the mark of bundle %s but is in no record, so it is left alone", s.Object, cluster.Name, s.Bundle))
+			}
+		}
+	}
+	slices.Sort(strays)
+	return append(warnings, strays[:min(len(strays), maxWarnings)]...)
 }
 
 // Each reads the View of each GitRepo in turn.

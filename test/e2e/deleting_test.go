@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // answering runs the CLI against e.Receiver, with input as what the person types.
@@ -247,4 +249,24 @@ func TestOrphansAreListedAndRemovedOnlyOnceConfirmed(t *testing.T) {
 			return nil
 		})
 	}
+}
+
+func TestMarkedObjectThatNoRecordListsIsReportedAndLeftAlone(t *testing.T) {
+	e, local := newShop(t, "--drift-interval", "300ms")
+	late := local.ConfigMap("db")
+	commit := e.Repo.Remove("apps/db")
+	e.Announce(commit)
+	e.AwaitReady("shop", commit)
+
+	late.ResourceVersion, late.UID = "", ""
+	_, err := local.Server.Client.CoreV1().ConfigMaps(local.Namespace).Create(t.Context(), late, metav1.CreateOptions{})
+	must(t, err)
+	e.Eventually(func() error {
+		s, err := api[struct{ Warnings []string }](e.Receiver, repoPath("shop"))
+		if err == nil && (len(s.Warnings) != 1 || !strings.Contains(s.Warnings[0], "ConfigMap "+local.Namespace+"/db")) {
+			err = fmt.Errorf("warnings: %q", s.Warnings)
+		}
+		return err
+	})
+	local.WantValue("db", "1")
 }
