@@ -50,7 +50,7 @@ type Kubernetes struct {
 	LocalNamespaces []string
 
 	mu       sync.Mutex
-	watches  map[watchKey]*watch
+	watches  map[watchKey]*informer
 	failure  error
 	changed  chan struct{}
 	lastGood map[string]Objects // by UID
@@ -61,7 +61,7 @@ type watchKey struct {
 	namespace string
 }
 
-type watch struct {
+type informer struct {
 	cache.SharedIndexInformer
 	stop context.CancelFunc
 }
@@ -184,12 +184,12 @@ func namespacesOf(objects []*unstructured.Unstructured) []string {
 	return slices.Compact(namespaces)
 }
 
-func (k *Kubernetes) watch(ctx context.Context, log *slog.Logger, key watchKey, filter func(*metav1.ListOptions)) *watch {
+func (k *Kubernetes) watch(ctx context.Context, log *slog.Logger, key watchKey, filter func(*metav1.ListOptions)) *informer {
 	if w := k.watches[key]; w != nil {
 		return w
 	}
 	ctx, stop := context.WithCancel(ctx)
-	w := &watch{dynamicinformer.NewFilteredDynamicInformer(k.Client, key.resource, key.namespace, 0, nil, filter).Informer(), stop}
+	w := &informer{dynamicinformer.NewFilteredDynamicInformer(k.Client, key.resource, key.namespace, 0, nil, filter).Informer(), stop}
 	// These fail only on an informer that has been started.
 	_ = w.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(*unstructured.Unstructured); ok {
@@ -213,7 +213,7 @@ func (k *Kubernetes) watch(ctx context.Context, log *slog.Logger, key watchKey, 
 	})
 	go w.RunWithContext(ctx)
 	if k.watches == nil {
-		k.watches = map[watchKey]*watch{}
+		k.watches = map[watchKey]*informer{}
 	}
 	k.watches[key] = w
 	return w

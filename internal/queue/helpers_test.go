@@ -136,7 +136,13 @@ func (q rig) expectDepth(lane Lane, waiting, running int64) {
 	q.t.Helper()
 	depths, err := q.Depths(q.t.Context())
 	must(q.t, err)
-	if want := (Depth{lane, waiting, running}); !slices.Contains(depths, want) {
+	for i, d := range depths {
+		if d.Oldest > 0 && d.Waiting == 0 {
+			q.t.Fatalf("nothing waits, yet something is old: %+v", d)
+		}
+		depths[i].Oldest = 0
+	}
+	if want := (Depth{Lane: lane, Waiting: waiting, Running: running}); !slices.Contains(depths, want) {
 		q.t.Fatalf("depths are %v, want %v among them", depths, want)
 	}
 }

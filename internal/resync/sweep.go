@@ -129,12 +129,13 @@ func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) err
 		if _, ok := endpoints[name.Namespace]; !ok {
 			endpoints[name.Namespace] = model.Hash(s.Clusters.Endpoints(snapshot, name.Namespace))
 		}
-		if s.mustFetch(snapshot, name, h) {
+		switch {
+		case s.mustFetch(snapshot, name, h):
 			tx.Add(queue.Changes, state.FetchKey(name))
-		} else if repo != nil && h.Source.Spec == "" {
+		case repo != nil && h.Source.Spec == "":
 			// Its next poll may have outlived its state, and be hours away.
 			tx.AddWithin(queue.Background, state.FetchKey(name), stagger(len(names)))
-		} else if repo != nil && (!repo.Spec.DisablePolling || h.Source.Failure != nil) {
+		case repo != nil && (!repo.Spec.DisablePolling || h.Source.Failure != nil):
 			polls = append(polls, state.FetchKey(name))
 		}
 		if mustPlan(repo, h, endpoints[name.Namespace]) {

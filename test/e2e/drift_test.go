@@ -235,8 +235,8 @@ func TestQuietCheckReadsOnceAKindAndAWipedClusterIsDeployedAgain(t *testing.T) {
 
 	// The first checks may still meet the status changes of the rollout.
 	e.Eventually(func() error {
-		// The records, two kinds, and the default service account.
-		const checks, most = 3, 4
+		// The records, two kinds, pending Helm revisions, and the default service account.
+		const checks, most = 3, 5
 		requests := local.nextChecks(checks)
 		if len(requests) > checks*most || slices.ContainsFunc(requests, func(r testenv.Request) bool { return r.Method != http.MethodGet }) {
 			return fmt.Errorf("%d checks made these requests: %v", checks, requests)

@@ -34,7 +34,7 @@ func (c *cluster) awaitVerdict(bundle, state, ending string) deployment {
 				return nil
 			}
 		}
-		return fmt.Errorf("want %s to be %s with %q, have %+v (%v)", bundle, state, ending, list.Items, err)
+		return fmt.Errorf("want %s to be %s with %q, have %+v (%w)", bundle, state, ending, list.Items, err)
 	})
 	return d
 }
