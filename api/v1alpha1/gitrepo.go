@@ -52,6 +52,10 @@ type GitRepoSpec struct {
 	KeepResources bool `json:"keepResources,omitempty"`
 	// CorrectDrift, when enabled, replaces the setting of each bundle.
 	CorrectDrift *CorrectDrift `json:"correctDrift,omitempty"`
+	// RolloutStrategy serves the bundles whose fleet.yaml has none.
+	RolloutStrategy *RolloutStrategy `json:"rolloutStrategy,omitempty"`
+	// Pin holds the GitRepo at one commit, whatever is pushed. `pushboat rollback` sets it.
+	Pin *Pin `json:"pin,omitempty"`
 	// ForceSyncGeneration rereads git and redeploys whenever it changes.
 	ForceSyncGeneration int64 `json:"forceSyncGeneration,omitempty"`
 
@@ -89,6 +93,12 @@ type GitRepoSpec struct {
 	ImageScanInterval *metav1.Duration `json:"imageScanInterval,omitempty"`
 	// ImageScanCommit is accepted from Fleet. Image scans are not supported.
 	ImageScanCommit map[string]string `json:"imageScanCommit,omitempty"`
+}
+
+// Pin is a commit to deploy in place of the ref's tip.
+type Pin struct {
+	// Commit is the full hash.
+	Commit string `json:"commit"`
 }
 
 // BundlePath names one bundle.

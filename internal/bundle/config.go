@@ -5,7 +5,6 @@ import (
 	"iter"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 )
@@ -19,11 +18,11 @@ type Config struct {
 	Targets              []TargetCustomization `json:"targets,omitempty"`
 	TargetCustomizations []TargetCustomization `json:"targetCustomizations,omitempty"`
 	// TargetCustomizationMode is FirstMatch (the default) or AllMatches.
-	TargetCustomizationMode string            `json:"targetCustomizationMode,omitempty"`
-	OverrideTargets         []v1alpha1.Target `json:"overrideTargets,omitempty"`
-	DependsOn               []Dependency      `json:"dependsOn,omitempty"`
-	RolloutStrategy         RolloutStrategy   `json:"rolloutStrategy,omitzero"`
-	ImageScans              []ImageScan       `json:"imageScans,omitempty"`
+	TargetCustomizationMode string                   `json:"targetCustomizationMode,omitempty"`
+	OverrideTargets         []v1alpha1.Target        `json:"overrideTargets,omitempty"`
+	DependsOn               []Dependency             `json:"dependsOn,omitempty"`
+	RolloutStrategy         v1alpha1.RolloutStrategy `json:"rolloutStrategy,omitzero"`
+	ImageScans              []ImageScan              `json:"imageScans,omitempty"`
 }
 
 // customizations yields each entry, in order, with its key in the file.
@@ -176,22 +175,6 @@ type Dependency struct {
 	Name           string                `json:"name,omitempty"`
 	Selector       *metav1.LabelSelector `json:"selector,omitempty"`
 	AcceptedStates []string              `json:"acceptedStates,omitempty"`
-}
-
-// RolloutStrategy paces a change across clusters. Nil means the default.
-type RolloutStrategy struct {
-	MaxUnavailable           *intstr.IntOrString `json:"maxUnavailable,omitempty"`
-	MaxUnavailablePartitions *intstr.IntOrString `json:"maxUnavailablePartitions,omitempty"`
-	AutoPartitionSize        *intstr.IntOrString `json:"autoPartitionSize,omitempty"`
-	AutoPartitionThreshold   *int                `json:"autoPartitionThreshold,omitempty"`
-	MaxNew                   *int                `json:"maxNew,omitempty"`
-	Partitions               []Partition         `json:"partitions,omitempty"`
-}
-
-// Partition is one stage of a rollout.
-type Partition struct {
-	v1alpha1.Target
-	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 }
 
 // ImageScan asks for new image tags to be written back to git.

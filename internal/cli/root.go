@@ -16,7 +16,11 @@ func Root() *cobra.Command {
 		Use:  "pushboat",
 		Long: "Pushboat deploys git repositories to Kubernetes clusters.\nEvery flag also reads PUSHBOAT_<FLAG_NAME> from the environment.",
 	}
-	root.AddCommand(serveCommand(), statusCommand(), clusterCommand(), versionCommand(), approveCommand(), orphansCommand(), removeCommand(), renderCommand(), lintCommand(), importCommand())
+	root.AddCommand(serveCommand(), clusterCommand(), importCommand(), versionCommand())
+	root.AddCommand(statusCommand(), orphansCommand())
+	root.AddCommand(approveCommand(), removeCommand())
+	root.AddCommand(controlCommands()...)
+	root.AddCommand(renderCommand(), lintCommand(), diffCommand())
 	return root
 }
 

@@ -108,6 +108,12 @@ var descriptions = map[string]string{
 	"RolloutStrategy.autoPartitionThreshold":   "The number of clusters from which automatic partitions are made.",
 	"RolloutStrategy.maxNew":                   "How many first installs begin at once.",
 	"RolloutStrategy.partitions":               "The stages of a rollout, in order.",
+	"RolloutStrategy.soak":                     "How long each partition must stay ready before the next starts, such as 10m.",
+	"RolloutStrategy.progressDeadline":         "How long a cluster may take to become ready before it counts as failed.",
+	"RolloutStrategy.autoRollback":             "Returns a partition that fails to the last commit that was rolled out in full.",
+	"RolloutStrategy.skipUnreachable":          "Lets a rollout go on past clusters that do not answer.",
+	"Partition.soak":                           "How long this partition must stay ready before the next starts.",
+	"Partition.requireApproval":                "Makes the partition wait for pushboat approve.",
 	"Partition.maxUnavailable":                 "How many of the partition's clusters, or what percentage, may be unready at once.",
 
 	"ImageScan.image":                notSupported,

@@ -46,7 +46,12 @@ type Desired struct {
 	Approved bool `json:"approved,omitempty"`
 	// Prune answers an Observed that has dropped objects.
 	Prune Prune `json:"prune,omitzero"`
+	// Staging is set for a bundle that has a rollout strategy.
+	Staging *Staging `json:"staging,omitempty"`
 }
+
+// Behind reports whether a rollout keeps the newest change from the deployment.
+func (d Desired) Behind() bool { return d.Staging != nil && d.Staging.Next != "" }
 
 // Prune says whether objects that a bundle has dropped may be deleted.
 type Prune struct {
@@ -102,6 +107,9 @@ type Leftover struct {
 func (o Observed) Applied(d Desired) bool {
 	return d.Action == Deploy && o.Generation == d.Generation && o.Digest == d.Digest
 }
+
+// Current reports whether the cluster has been seen to run the newest change.
+func (o Observed) Current(d Desired) bool { return o.Applied(d) && !d.Behind() }
 
 // Settled reports whether nothing of d remains to be applied or pruned.
 func (o Observed) Settled(d Desired) bool { return o.Applied(d) && o.Dropped == 0 }

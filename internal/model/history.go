@@ -20,10 +20,24 @@ const (
 	Hinted Step = "hinted"
 )
 
+// The steps of a staged rollout, and of what people ask for.
+const (
+	HasHalted Step = "halted"
+	// Reverted means that a failed stage was returned to an earlier commit.
+	Reverted    Step = "reverted"
+	WasApproved Step = "approved"
+	WasSynced   Step = "synced"
+	WasPaused   Step = "paused"
+	WasResumed  Step = "resumed"
+	WasPinned   Step = "pinned"
+)
+
 // Event is one entry of a GitRepo's history.
 type Event struct {
 	Time    time.Time `json:"time"`
 	Commit  string    `json:"commit,omitempty"`
 	Step    Step      `json:"step"`
 	Message string    `json:"message,omitempty"`
+	// By names who asked for it, if a person did.
+	By string `json:"by,omitempty"`
 }

@@ -44,6 +44,10 @@ type Plan struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Steps are those that the history already has for Commit.
 	Steps []Step `json:"steps,omitempty"`
+	// Rollouts are the first few of those under way, halted ones first.
+	Rollouts []Rollout `json:"rollouts,omitempty"`
+	// Retained are the files of earlier commits that a rollout may still need.
+	Retained []string `json:"retained,omitempty"`
 	// ReadyCommit is the newest commit that was ready everywhere.
 	ReadyCommit string   `json:"readyCommit,omitempty"`
 	Failure     *Failure `json:"failure,omitempty"`

@@ -83,7 +83,12 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 		return t.deploy(ctx, d)
 	}
 	name, ok := model.ParseName(subject)
+	errand, asked := state.ParseErrand(job.Key)
 	switch {
+	case asked && kind == state.ControlJob:
+		return t.control(ctx, errand)
+	case asked && kind == state.PreviewJob:
+		return t.preview(ctx, errand)
 	case kind == state.ReportJob && p.Reporter != nil:
 		return p.Reporter.Handle(ctx, job)
 	case ok && kind == state.FetchJob:
@@ -100,7 +105,7 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 // finish stores the job's result, and has it written to the subject's Kubernetes object.
 func (t *task) finish(ctx context.Context) error {
 	kind, subject := state.SplitKey(t.job.Key)
-	if name, ok := model.ParseName(subject); ok && t.Reporter != nil {
+	if name, ok := model.ParseName(subject); ok && t.Reporter != nil && kind != state.ControlJob && kind != state.PreviewJob {
 		plural := "gitrepos"
 		if kind == state.CheckJob {
 			plural = "clusters"

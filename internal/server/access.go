@@ -27,7 +27,16 @@ type rights func(ctx context.Context, v verb, namespace string) (bool, error)
 func everything(context.Context, verb, string) (bool, error)     { return true, nil }
 func readOnly(_ context.Context, v verb, _ string) (bool, error) { return v == read, nil }
 
-const rightsKey = "rights"
+// caller is who makes a request.
+type caller struct {
+	// name is what the history calls them.
+	name string
+	may  rights
+}
+
+const callerKey = "caller"
+
+func callerOf(c echo.Context) *caller { return c.Get(callerKey).(*caller) }
 
 // authorize finds out who calls, and checks the namespace of a route that names one.
 func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
@@ -35,17 +44,17 @@ func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
 		if c.Path() == "/healthz" || c.Path() == "/readyz" || c.Path() == "/metrics" {
 			return next(c)
 		}
-		granted, err := a.authenticate(c)
+		who, err := a.authenticate(c)
 		if err != nil {
 			return err
 		}
-		c.Set(rightsKey, granted)
+		c.Set(callerKey, who)
 		if namespace := c.Param("namespace"); namespace != "" {
 			v := act
 			if c.Request().Method == http.MethodGet {
 				v = read
 			}
-			if ok, err := granted(c.Request().Context(), v, namespace); err != nil {
+			if ok, err := who.may(c.Request().Context(), v, namespace); err != nil {
 				return err
 			} else if !ok {
 				return echo.NewHTTPError(http.StatusForbidden, fmt.Sprintf("this token may not %s GitRepos in namespace %q", v, namespace))
@@ -58,7 +67,7 @@ func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-func (a *API) authenticate(c echo.Context) (rights, error) {
+func (a *API) authenticate(c echo.Context) (*caller, error) {
 	req := c.Request()
 	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -71,13 +80,15 @@ func (a *API) authenticate(c echo.Context) (rights, error) {
 		return nil, echo.NewHTTPError(http.StatusForbidden, "without --api-token, the Host header must name the loopback address")
 	case open && http.NewCrossOriginProtection().Check(req) != nil:
 		return nil, echo.NewHTTPError(http.StatusForbidden, "cross-origin writes are refused")
-	case open || sameToken(token, a.Token):
-		return everything, nil
+	case open:
+		return &caller{"local user", everything}, nil
+	case sameToken(token, a.Token):
+		return &caller{"API token", everything}, nil
 	case sameToken(token, a.ReadToken):
-		return readOnly, nil
+		return &caller{"read-only token", readOnly}, nil
 	case token != "" && a.Reviewer != nil:
-		if granted, err := a.Reviewer.rights(req.Context(), token); granted != nil || err != nil {
-			return granted, err
+		if who, err := a.Reviewer.identify(req.Context(), token); who != nil || err != nil {
+			return who, err
 		}
 	}
 	c.Response().Header().Set("WWW-Authenticate", "Bearer")
@@ -86,7 +97,7 @@ func (a *API) authenticate(c echo.Context) (rights, error) {
 
 // visible keeps the items that the caller may read. One with no namespace is only for those who may read all.
 func visible[T any](c echo.Context, items []T, namespace func(T) string) ([]T, error) {
-	granted, ctx := c.Get(rightsKey).(rights), c.Request().Context()
+	granted, ctx := callerOf(c).may, c.Request().Context()
 	if all, err := granted(ctx, read, ""); all || err != nil {
 		return items, err
 	}

@@ -51,6 +51,8 @@ func (a *API) Handler() http.Handler {
 	e.POST("/api/v1/repos/:namespace/:name/approve", a.approve)
 	e.GET("/api/v1/orphans", a.listOrphans)
 	e.GET("/api/v1/deliveries", a.listDeliveries)
+	a.controlRoutes(e)
+	a.previewRoutes(e)
 	return e
 }
 

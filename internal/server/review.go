@@ -64,8 +64,8 @@ func remember[T any](ctx context.Context, r *Reviewer, q question, ask func(cont
 	return answer, nil
 }
 
-// rights returns nil if Kubernetes does not know the token.
-func (r *Reviewer) rights(ctx context.Context, token string) (rights, error) {
+// identify returns nil if Kubernetes does not know the token.
+func (r *Reviewer) identify(ctx context.Context, token string) (*caller, error) {
 	hash := sha256.Sum256([]byte(token))
 	who, err := remember(ctx, r, question{token: hash}, func(ctx context.Context) (*authentication.TokenReview, error) {
 		return r.tokens.Create(ctx, &authentication.TokenReview{Spec: authentication.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
@@ -77,7 +77,7 @@ func (r *Reviewer) rights(ctx context.Context, token string) (rights, error) {
 	for key, values := range user.Extra {
 		extra[key] = authorization.ExtraValue(values)
 	}
-	return func(ctx context.Context, v verb, namespace string) (bool, error) {
+	return &caller{name: user.Username, may: func(ctx context.Context, v verb, namespace string) (bool, error) {
 		review, err := remember(ctx, r, question{hash, v, namespace}, func(ctx context.Context) (*authorization.SubjectAccessReview, error) {
 			return r.access.Create(ctx, &authorization.SubjectAccessReview{Spec: authorization.SubjectAccessReviewSpec{
 				User: user.Username, UID: user.UID, Groups: user.Groups, Extra: extra,
@@ -85,5 +85,5 @@ func (r *Reviewer) rights(ctx context.Context, token string) (rights, error) {
 			}}, metav1.CreateOptions{})
 		})
 		return err == nil && review.Status.Allowed, err
-	}, nil
+	}}, nil
 }

@@ -16,6 +16,9 @@ const (
 	DeployJob JobKind = "deploy"
 	CheckJob  JobKind = "check"
 	ReportJob JobKind = "report"
+	// ControlJob and PreviewJob are errands.
+	ControlJob JobKind = "control"
+	PreviewJob JobKind = "preview"
 )
 
 // FetchKey is the job that reads a GitRepo's ref and bundles.

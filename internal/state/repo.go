@@ -18,6 +18,8 @@ type Head struct {
 	Plan   model.Plan
 	// HookAt is when a verified webhook last announced its ref.
 	HookAt time.Time
+	// SyncAt is when a person last asked for everything to be tried again.
+	SyncAt time.Time
 	// HasScan, Entries and Observations show the loss of the larger parts.
 	HasScan               bool
 	Entries, Observations int
@@ -25,7 +27,7 @@ type Head struct {
 
 // readHead queues the reads of a Head, and returns what decodes their replies.
 func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Head {
-	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField)
+	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField, syncField)
 	hasScan := p.HExists(ctx, key(repoKind, repo), scanField)
 	entries, observations := p.HLen(ctx, key(desiredKind, repo)), p.HLen(ctx, key(observedKind, repo))
 	return func() Head {
@@ -34,6 +36,7 @@ func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() He
 		h.Source, _ = decode[model.Source](text(0))
 		h.Plan, _ = decode[model.Plan](text(1))
 		h.HookAt, _ = decode[time.Time](text(2))
+		h.SyncAt, _ = decode[time.Time](text(3))
 		return h
 	}
 }
@@ -143,7 +146,7 @@ func DeleteScan(tx *queue.Tx, repo model.Name) { tx.Do("HDEL", key(repoKind, rep
 
 // DeleteFetched forgets all that a GitRepo's fetch job has stored.
 func DeleteFetched(tx *queue.Tx, repo model.Name) {
-	tx.Do("HDEL", key(repoKind, repo), sourceField, scanField, hookField)
+	tx.Do("HDEL", key(repoKind, repo), sourceField, scanField, hookField, syncField)
 	tx.Do("DEL", key(contentsKind, repo))
 }
 
@@ -165,4 +168,9 @@ func (s *Store) Content(ctx context.Context, repo model.Name, hash string) (bund
 // NoteHook records that a verified webhook has announced a GitRepo's ref.
 func NoteHook(tx *queue.Tx, repo model.Name, at time.Time) {
 	tx.Do("HSET", key(repoKind, repo), hookField, encode(at))
+}
+
+// NoteSync records that a person has asked for everything to be tried again.
+func NoteSync(tx *queue.Tx, repo model.Name, at time.Time) {
+	tx.Do("HSET", key(repoKind, repo), syncField, encode(at))
 }

@@ -46,6 +46,7 @@ const (
 	scanField   = "scan"
 	planField   = "plan"
 	hookField   = "hookAt"
+	syncField   = "syncAt"
 )
 
 func key(kind string, name model.Name) string { return queue.Prefix + kind + ":" + name.String() }

@@ -44,6 +44,11 @@ type Repo struct {
 	WebhooksMissed bool     `json:"webhooksMissed"`
 	Deployments    Counts   `json:"deployments"`
 	Warnings       []string `json:"warnings,omitempty"`
+	// Paused and Pinned repeat the configuration. Pinned is a commit.
+	Paused bool   `json:"paused,omitempty"`
+	Pinned string `json:"pinned,omitempty"`
+	// Rollouts are the first few staged rollouts under way, halted ones first.
+	Rollouts []model.Rollout `json:"rollouts,omitempty"`
 	// Kept says which objects have left git and were not deleted, newest first.
 	Kept []string `json:"kept,omitempty"`
 }
@@ -69,6 +74,7 @@ type Deployment struct {
 	Message   string       `json:"message"`
 	Action    model.Action `json:"action"`
 	Path      string       `json:"path,omitempty"`
+	Stage     string       `json:"stage,omitempty"`
 	Failures  int          `json:"failures"`
 	NextRetry time.Time    `json:"nextRetry,omitzero"`
 	AppliedAt time.Time    `json:"appliedAt,omitzero"`
@@ -108,7 +114,10 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 		Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message,
 		Commit: o.Commit, Action: d.Action, Path: d.Dir, AppliedAt: o.AppliedAt, Warnings: o.Warnings,
 	}
-	if o.Applied(d) {
+	if d.Staging != nil {
+		out.Stage = d.Staging.Stage
+	}
+	if o.Current(d) {
 		out.Commit = v.State.Plan.Commit
 	}
 	if failure != nil {
@@ -135,6 +144,9 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 		PollOverdue:    !source.NextCheck.IsZero() && v.Now.Sub(source.NextCheck) > overdueAfter,
 		WebhooksMissed: resync.WebhooksMissed(v.State.Head),
 		Deployments:    Counts{States: map[model.State]int{}},
+	}
+	if out.Paused, out.Rollouts = repo.Spec.Paused, plan.Rollouts; repo.Spec.Pin != nil {
+		out.Pinned = repo.Spec.Pin.Commit
 	}
 	out.Warnings = slices.Concat(v.warnings(out), source.Warnings, plan.Warnings)
 
