@@ -22,6 +22,9 @@ func (d *deploying) spec(ctx context.Context) (plan.Spec, error) {
 }
 
 func readPart[T any](ctx context.Context, d *deploying, hash string) (T, error) {
+	if d.unstored != nil {
+		return unstoredPart[T](d.unstored, hash)
+	}
 	part, ok, err := state.Spec[T](ctx, d.Store, d.id.Repo, hash)
 	if err == nil && !ok {
 		state.DeleteSpec(&d.tx, d.id.Repo, hash)
@@ -33,6 +36,9 @@ func readPart[T any](ctx context.Context, d *deploying, hash string) (T, error) 
 
 // files reads stored files, and asks for them to be fetched again if they are lost.
 func (d *deploying) files(ctx context.Context, hash string) (bundle.Files, error) {
+	if d.unstored != nil {
+		return d.unstored.content(hash)
+	}
 	files, err := d.Store.Content(ctx, d.id.Repo, hash)
 	if err == nil && files == nil {
 		state.DeleteContent(&d.tx, d.id.Repo, hash)

@@ -67,6 +67,8 @@ type task struct {
 	job    *queue.Job
 	config *config.Snapshot
 	tx     queue.Tx // the job's result
+	// unstored is set for a preview, whose specs and files are not in Redis.
+	unstored *unstored
 }
 
 // Handle runs one job. A fault of the job's subject is stored as its result;
