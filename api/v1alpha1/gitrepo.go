@@ -98,7 +98,22 @@ type GitRepoSpec struct {
 // Pin is a commit to deploy in place of the ref's tip.
 type Pin struct {
 	// Commit is the full hash.
+	// +kubebuilder:validation:Pattern=`^[0-9a-f]{40}$`
 	Commit string `json:"commit"`
+	// Charts fix the charts and dependencies that the commit does not fix itself.
+	Charts []PinnedChart `json:"charts,omitempty"`
+}
+
+// PinnedChart says what one of a bundle's references to a chart stands for.
+type PinnedChart struct {
+	// Bundle is the bundle's name.
+	Bundle string `json:"bundle"`
+	// Chart is the chart's address, without credentials.
+	Chart string `json:"chart"`
+	// Range is the version range, tag or branch that the repository asks for, if any.
+	Range string `json:"range,omitempty"`
+	// Version is a version; or the commit of a chart in git; or the hash of an archive or OCI manifest.
+	Version string `json:"version"`
 }
 
 // BundlePath names one bundle.

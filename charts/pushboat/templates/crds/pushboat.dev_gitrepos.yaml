@@ -159,6 +159,44 @@ spec:
               paused:
                 description: Paused holds back installs, upgrades and drift repair.
                 type: boolean
+              pin:
+                description: Pin holds the GitRepo at one commit, whatever is pushed.
+                  `pushboat rollback` sets it.
+                properties:
+                  charts:
+                    description: Charts fix the charts and dependencies that the commit
+                      does not fix itself.
+                    items:
+                      description: PinnedChart says what one of a bundle's references
+                        to a chart stands for.
+                      properties:
+                        bundle:
+                          description: Bundle is the bundle's name.
+                          type: string
+                        chart:
+                          description: Chart is the chart's address, without credentials.
+                          type: string
+                        range:
+                          description: Range is the version range, tag or branch that
+                            the repository asks for, if any.
+                          type: string
+                        version:
+                          description: Version is a version; or the commit of a chart
+                            in git; or the hash of an archive or OCI manifest.
+                          type: string
+                      required:
+                      - bundle
+                      - chart
+                      - version
+                      type: object
+                    type: array
+                  commit:
+                    description: Commit is the full hash.
+                    pattern: ^[0-9a-f]{40}$
+                    type: string
+                required:
+                - commit
+                type: object
               pollingInterval:
                 description: PollingInterval fixes the time between polls, which otherwise
                   adapts to webhooks.
@@ -171,6 +209,182 @@ spec:
               revision:
                 description: Revision is a tag or commit to deploy instead of a branch.
                 type: string
+              rolloutStrategy:
+                description: RolloutStrategy serves the bundles whose fleet.yaml has
+                  none.
+                properties:
+                  autoPartitionSize:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: AutoPartitionSize is the size of automatic partitions,
+                      as a number or a percentage.
+                    x-kubernetes-int-or-string: true
+                  autoPartitionThreshold:
+                    description: AutoPartitionThreshold is the number of clusters
+                      from which automatic partitions are made.
+                    type: integer
+                  autoRollback:
+                    description: AutoRollback returns a partition that fails to the
+                      last commit that was rolled out in full.
+                    type: boolean
+                  maxNew:
+                    description: MaxNew is how many first installs begin at once.
+                    type: integer
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many clusters, or what percentage, may be unready at once.
+                      With 0, they change one at a time, and a partition must be wholly ready before the next.
+                    x-kubernetes-int-or-string: true
+                  maxUnavailablePartitions:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: MaxUnavailablePartitions is how many partitions may
+                      be blocked before later ones wait.
+                    x-kubernetes-int-or-string: true
+                  partitions:
+                    description: Partitions are the stages, in order. Clusters in
+                      none go last.
+                    items:
+                      description: Partition is one stage of a rollout. A cluster
+                        is in the first that matches it.
+                      properties:
+                        clusterGroup:
+                          description: ClusterGroup is a ClusterGroup's name.
+                          type: string
+                        clusterGroupSelector:
+                          description: ClusterGroupSelector selects ClusterGroups
+                            by their labels.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        clusterName:
+                          description: ClusterName is a Cluster's name or display
+                            name.
+                          type: string
+                        clusterSelector:
+                          description: ClusterSelector selects Clusters by their labels.
+                          properties:
+                            matchExpressions:
+                              description: matchExpressions is a list of label selector
+                                requirements. The requirements are ANDed.
+                              items:
+                                description: |-
+                                  A label selector requirement is a selector that contains values, a key, and an operator that
+                                  relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector
+                                      applies to.
+                                    type: string
+                                  operator:
+                                    description: |-
+                                      operator represents a key's relationship to a set of values.
+                                      Valid operators are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: |-
+                                      values is an array of string values. If the operator is In or NotIn,
+                                      the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                      the values array must be empty. This array is replaced during a strategic
+                                      merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: |-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                                map is equivalent to an element of matchExpressions, whose key field is "key", the
+                                operator is "In", and the values array contains only "value". The requirements are ANDed.
+                              type: object
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        maxUnavailable:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: MaxUnavailable replaces the strategy's, for
+                            this partition.
+                          x-kubernetes-int-or-string: true
+                        name:
+                          description: Name is only for display.
+                          type: string
+                        requireApproval:
+                          description: RequireApproval makes the partition wait for
+                            `pushboat approve`.
+                          type: boolean
+                        soak:
+                          description: Soak replaces the strategy's, for this partition.
+                          type: string
+                      type: object
+                    type: array
+                  progressDeadline:
+                    description: ProgressDeadline is how long a cluster may take to
+                      become ready before it counts as failed.
+                    type: string
+                  skipUnreachable:
+                    description: SkipUnreachable lets a rollout go on past clusters
+                      that do not answer.
+                    type: boolean
+                  soak:
+                    description: Soak is how long each partition must stay ready before
+                      the next starts, such as 10m.
+                    type: string
+                type: object
               serviceAccount:
                 description: ServiceAccount is impersonated in the target clusters.
                 type: string
