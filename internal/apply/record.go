@@ -50,6 +50,8 @@ type Record struct {
 	OldReleases []Release `json:"oldReleases,omitempty"`
 	// Labelled is the namespace to which the bundle gave labels or annotations.
 	Labelled string `json:"labelled,omitempty"`
+	// Tried is the change of a staged rollout that has failed here, until another succeeds.
+	Tried model.Trial `json:"tried,omitzero"`
 	// Removing means that the bundle is being uninstalled, and Held that this awaits approval.
 	Removing bool `json:"removing,omitempty"`
 	Held     bool `json:"held,omitempty"`

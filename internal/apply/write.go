@@ -68,13 +68,19 @@ func (c *Change) writeOnce(ctx context.Context, o *object) error {
 	case o.live == nil || !isImmutable(err):
 		return err
 	case !c.set.Force:
-		return fmt.Errorf("%s. To replace the object, delete it, or set helm.force in fleet.yaml", refusedFields(err))
+		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", immutableError{err})
 	}
 	if refusal := c.clear(ctx, kind, o); refusal != nil {
-		return fmt.Errorf("%s. It cannot be replaced: %w", refusedFields(err), refusal)
+		return fmt.Errorf("%w. It cannot be replaced: %w", immutableError{err}, refusal)
 	}
 	return send()
 }
+
+// immutableError is the API server's refusal, cut down to the fields at fault.
+type immutableError struct{ error }
+
+func (e immutableError) Error() string { return refusedFields(e.error) }
+func (e immutableError) Unwrap() error { return e.error }
 
 // kind waits for discovery to list a kind that this very change defines.
 func (c *Change) kind(ctx context.Context, o *object) (kind kube.Kind, err error) {

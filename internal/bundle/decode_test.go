@@ -36,8 +36,8 @@ func TestKeysAreReadAsTheirAuthorMeantThem(t *testing.T) {
 	if r := c.RolloutStrategy; r.MaxUnavailable.String() != "0" || r.AutoPartitionSize.String() != "10%" || r.Partitions[0].ClusterGroup != "a" {
 		t.Errorf("got %+v", r)
 	}
-	if len(o.errors) != 0 || len(o.warnings) != 1 {
-		t.Errorf("got errors %v and warnings %v, want one warning, for rolloutStrategy", o.errors, o.warnings)
+	if len(o.errors) != 0 || len(o.warnings) != 0 {
+		t.Errorf("got errors %v and warnings %v", o.errors, o.warnings)
 	}
 }
 
@@ -53,7 +53,12 @@ func TestProblemsInFleetYAMLGiveTheirLine(t *testing.T) {
 		{"namespace: a\nNamespace: b", ":2: namespace replaces the same key on line 1", false},
 		{"name: a\n---\nname: b", ":3: only the first", false},
 		{"name: a\nimageScans: [{image: a}]", ":2: imageScans is not supported", false},
-		{"name: a\nrolloutStrategy: {maxUnavailable: 0}", ":2: rolloutStrategy is not honoured", false},
+		{"rolloutStrategy:\n  maxUnavailable: -1", ":2: rolloutStrategy.maxUnavailable must not be negative", true},
+		{"rolloutStrategy:\n  autoPartitionSize: half", `:2: rolloutStrategy.autoPartitionSize "half" must be a whole number`, true},
+		{"rolloutStrategy:\n  maxUnavailablePartitions: 150%", ":2: rolloutStrategy.maxUnavailablePartitions", true},
+		{"rolloutStrategy:\n  maxNew: 0", ":2: rolloutStrategy.maxNew must be at least 1", true},
+		{"rolloutStrategy:\n  partitions:\n  - clusterName: a\n    soak: 10", `:4: rolloutStrategy.partitions[0].soak "10" must be a duration`, true},
+		{"rolloutStrategy:\n  partitions:\n  - name: canary", ":3: rolloutStrategy.partitions[0] has no criteria", false},
 		{"namespaceLabels:\n  pod-security.kubernetes.io/enforce: privileged", ":2: namespaceLabels.pod-security.kubernetes.io/enforce is ignored", false},
 		{"targets:\n- clusterName: a\n  helm:\n    maxHistory: 3", ":4: targets[0].helm.maxHistory is ignored", false},
 		{"targetCustomizations:\n- name: a", ":2: targetCustomizations[0] has no criteria", false},

@@ -65,9 +65,9 @@ func (o *optionsFile) validate() {
 	if len(c.ImageScans) > 0 {
 		o.warn("imageScans", "is not supported: no image tags are written to git")
 	}
-	if r := c.RolloutStrategy; len(r.Partitions) > 0 || r.MaxUnavailable != nil || r.MaxUnavailablePartitions != nil ||
-		r.AutoPartitionSize != nil || r.AutoPartitionThreshold != nil || r.MaxNew != nil {
-		o.warn("rolloutStrategy", "is not honoured: all clusters are updated at once")
+	c.RolloutStrategy.Check(func(key, problem string) { o.check("rolloutStrategy."+key, false, "%s", problem) })
+	for i, partition := range c.RolloutStrategy.Partitions {
+		o.validateTarget(fmt.Sprintf("rolloutStrategy.partitions[%d]", i), partition.Target)
 	}
 }
 

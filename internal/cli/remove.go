@@ -38,27 +38,6 @@ func orphansCommand() *cobra.Command {
 	return cmd
 }
 
-func approveCommand() *cobra.Command {
-	var api client
-	cmd := &cobra.Command{
-		Use:   "approve GITREPO",
-		Short: "Let a change go ahead that uninstalls most of a GitRepo's deployments",
-		Long:  "Approve lets a held removal go ahead. To see first what it deletes, use `pushboat remove`.",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			var approved status.Page[status.Removal]
-			if err := api.call(cmd.Context(), http.MethodPost, repoPath(api.repoName(args[0]))+"/approve", nil, &approved); err != nil {
-				return err
-			}
-			printRemovals(cmd.OutOrStdout(), approved.Items)
-			fmt.Fprintf(cmd.OutOrStdout(), "Approved the removal of %d deployments.\n", len(approved.Items))
-			return nil
-		},
-	}
-	api.flags(cmd)
-	return cmd
-}
-
 func removeCommand() *cobra.Command {
 	var (
 		api             client

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -208,15 +209,22 @@ func ValidateRepo(repo *v1alpha1.GitRepo) error {
 	if problems := validation.IsDNS1123Label(spec.TargetNamespace); spec.TargetNamespace != "" && len(problems) > 0 {
 		return fmt.Errorf("spec.targetNamespace: %s", problems[0])
 	}
-	for i, target := range spec.Targets {
-		if err := errors.Join(
-			validateSelector(fmt.Sprintf("spec.targets[%d].clusterSelector", i), target.ClusterSelector),
-			validateSelector(fmt.Sprintf("spec.targets[%d].clusterGroupSelector", i), target.ClusterGroupSelector),
-		); err != nil {
-			return err
+	var faults []error
+	target := func(field string, t v1alpha1.Target) {
+		faults = append(faults, validateSelector(field+".clusterSelector", t.ClusterSelector), validateSelector(field+".clusterGroupSelector", t.ClusterGroupSelector))
+	}
+	for i, t := range spec.Targets {
+		target(fmt.Sprintf("spec.targets[%d]", i), t)
+	}
+	if strategy := spec.RolloutStrategy; strategy != nil {
+		strategy.Check(func(key, problem string) {
+			faults = append(faults, fieldErrorf("spec.rolloutStrategy."+key, " %s", problem))
+		})
+		for i, p := range strategy.Partitions {
+			target(fmt.Sprintf("spec.rolloutStrategy.partitions[%d]", i), p.Target)
 		}
 	}
-	return nil
+	return cmp.Or(faults...)
 }
 
 func validateCluster(cluster *v1alpha1.Cluster) error {

@@ -53,6 +53,9 @@ type Desired struct {
 // Behind reports whether a rollout keeps the newest change from the deployment.
 func (d Desired) Behind() bool { return d.Staging != nil && d.Staging.Next != "" }
 
+// Returned reports whether a rollout has put the deployment back on an earlier version.
+func (d Desired) Returned() bool { return d.Staging != nil && d.Staging.Returned }
+
 // Prune says whether objects that a bundle has dropped may be deleted.
 type Prune struct {
 	Allowed bool `json:"allowed,omitempty"`
@@ -76,6 +79,8 @@ type Observed struct {
 	Failure *Failure  `json:"failure,omitempty"`
 	// HealthSince is when Health took its state, or the generation began.
 	HealthSince time.Time `json:"healthSince,omitzero"`
+	// Unfinished means that drift hides a wait for readiness.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Unready is an object that Health waits for.
 	Unready *Ref `json:"unready,omitempty"`
 	// Dropped counts the objects that await pruning.
@@ -86,6 +91,8 @@ type Observed struct {
 	// RemovalHeld means that the record says its removal awaits approval.
 	RemovalHeld bool     `json:"removalHeld,omitempty"`
 	Warnings    []string `json:"warnings,omitempty"`
+	// Tried is the record's.
+	Tried Trial `json:"tried,omitzero"`
 	// Leftover is set for a deployment that is no longer wanted.
 	Leftover *Leftover `json:"leftover,omitempty"`
 	// Copies are the objects that were copied from the configuration.
@@ -111,6 +118,11 @@ func (o Observed) Applied(d Desired) bool {
 // Current reports whether the cluster has been seen to run the newest change.
 func (o Observed) Current(d Desired) bool { return o.Applied(d) && !d.Behind() }
 
+// Available reports whether the cluster runs d and is healthy. Drift does not count.
+func (o Observed) Available(d Desired) bool {
+	return o.Applied(d) && o.Failure == nil && (o.Health.State == Ready || (o.Health.State == Drifted && !o.Unfinished))
+}
+
 // Settled reports whether nothing of d remains to be applied or pruned.
 func (o Observed) Settled(d Desired) bool { return o.Applied(d) && o.Dropped == 0 }
 
@@ -119,6 +131,15 @@ func Gone(d Desired, o Observed) bool { return o.Removed && o.Generation == d.Ge
 
 // Running is the condition of what the cluster runs, whatever remains to be pruned.
 func Running(d Desired, o Observed) Condition {
+	c := o.Condition(d)
+	if d.Staging != nil && d.Staging.Note.State != "" {
+		return d.Staging.Note.Or(c)
+	}
+	return c
+}
+
+// Condition is how d has fared, apart from any rollout.
+func (o Observed) Condition(d Desired) Condition {
 	c := Condition{State: Pending, Message: "queued"}
 	switch {
 	case o.Applied(d) && o.Health.State != "":

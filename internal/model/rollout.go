@@ -2,6 +2,9 @@ package model
 
 import "time"
 
+// Unchanged is the step of a commit that asks nothing new of any cluster.
+const Unchanged Step = "unchanged"
+
 // Version is one way that a bundle has been specified for a cluster. Its fields are as in Desired.
 type Version struct {
 	Dir     string `json:"dir,omitempty"`
@@ -14,24 +17,23 @@ type Version struct {
 // Staging is a deployment's part in a staged rollout.
 type Staging struct {
 	Stage string `json:"stage,omitempty"`
-	// Next is the digest that waits for its turn, since NextGeneration. The rest of
-	// Desired is then the version released before or, if there is none, held.
+	// Next is the digest that waits for its turn. The rest of Desired is then the
+	// version released before or, if there is none, held. NextGeneration and
+	// NextSince are for Next what Generation and Since are for Desired.
 	Next           string `json:"next,omitempty"`
 	NextGeneration int64  `json:"nextGeneration,omitempty"`
+	NextSince      int64  `json:"nextSince,omitempty"`
 	// Note is what the rollout has to say of the deployment, if anything.
 	Note Condition `json:"note,omitzero"`
 	// Asks means that Next waits for a person, and Approved that it has their word.
 	Asks     bool `json:"asks,omitempty"`
 	Approved bool `json:"approved,omitempty"`
-	// StartedAt is when the cluster was given this version. It is cleared once that is ready.
+	// StartedAt is when the progress deadline began to run.
 	StartedAt time.Time `json:"startedAt,omitzero"`
-	// Urgent means that the cluster was unready when Next appeared, so it need not wait for room.
-	Urgent bool `json:"urgent,omitempty"`
-	// Soak is how long the deployment is watched after it becomes ready.
-	Soak time.Duration `json:"soak,omitempty"`
 	// Good is the version of the last rollout that finished.
 	Good Version `json:"good,omitzero"`
-	// Rejected is set while the cluster is back on Good, because Next failed.
+	// Returned means that the cluster is back on Good, and Rejected that Next failed on this very cluster.
+	Returned bool  `json:"returned,omitempty"`
 	Rejected Trial `json:"rejected,omitzero"`
 }
 

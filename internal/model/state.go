@@ -46,9 +46,20 @@ func (c Condition) Or(o Condition) Condition {
 	return c
 }
 
+// Cause is a kind of failure.
+type Cause string
+
+// The causes: the bundle's files make no objects, or the API server answered with an error.
+const (
+	CauseRender  Cause = "render"
+	CauseRefused Cause = "refused"
+)
+
 // Failure is an error that stays until a success replaces it.
 type Failure struct {
 	Condition
+	// Cause is set for the kinds of failure that are told apart.
+	Cause Cause `json:"cause,omitempty"`
 	// Count is the number of consecutive failures, and Tries those of them that met the same input.
 	Tries int       `json:"tries"`
 	Count int       `json:"count"`

@@ -46,6 +46,9 @@ func (d *deploying) converge(ctx context.Context) error {
 		d.session.Remember(redo.Objects)
 	}
 
+	if rejected := rejection(d.desired); rejected.Digest != "" && !d.held() {
+		record.Tried = rejected // saved with the first write
+	}
 	if o := c.spec.Options; !c.unchanged {
 		if err := d.session.LabelNamespace(ctx, c.input.Namespace, o.NamespaceLabels, o.NamespaceAnnotations); err != nil {
 			return err
@@ -60,6 +63,9 @@ func (d *deploying) converge(ctx context.Context) error {
 	}
 	if change == nil || err != nil {
 		return err
+	}
+	if !d.held() {
+		record.Tried = rejection(d.desired)
 	}
 	if err := d.session.Complete(ctx, c.applied); err != nil {
 		return err

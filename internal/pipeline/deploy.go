@@ -10,8 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
@@ -100,7 +103,9 @@ func (d *deploying) run(ctx context.Context) (err error) {
 	case d.desired.Action != model.Deploy || (d.held() && d.session.Record.Digest != d.desired.Digest):
 		return d.observe(ctx)
 	default:
-		return d.converge(ctx)
+		err = d.converge(ctx)
+		d.noteTrial(ctx, err)
+		return err
 	}
 }
 
@@ -113,7 +118,7 @@ func (d *deploying) held() bool {
 func (d *deploying) noteRecord() {
 	r := d.session.Record
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
-	d.next.Dir, d.next.Dropped = r.Dir, r.Leftovers()
+	d.next.Dir, d.next.Dropped, d.next.Tried = r.Dir, r.Leftovers(), r.Tried
 	if d.next.Leftover = nil; d.desired.Action != model.Deploy {
 		const shown = 200
 		entries := slices.Concat(r.Objects, r.Dropped)
@@ -181,12 +186,13 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		d.fail(model.Unreachable, fmt.Sprintf("%v (%s)", unreachable, lastContact(later(check.ContactAt, d.client.LastContact()))))
 	case err != nil:
 		d.fail(model.Failed, err.Error())
+		d.next.Failure.Cause = causeOf(err)
 	default:
 		d.succeed()
 	}
 
 	state.PutObserved(&d.tx, d.id, d.next)
-	if concernsPlan(old, d.next) {
+	if concernsPlan(old, d.next) || (d.desired.Staging != nil && concernsRollout(old, d.next)) {
 		// Results of a rollout are planned for in batches.
 		if d.job.Lane == queue.Changes {
 			d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
@@ -197,13 +203,23 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 	return nil
 }
 
+func causeOf(err error) model.Cause {
+	switch {
+	case errors.As(err, new(*apierrors.StatusError)):
+		return model.CauseRefused
+	case errors.As(err, new(manifest.Problem)):
+		return model.CauseRender
+	}
+	return ""
+}
+
 func (d *deploying) succeed() {
 	if d.next.Health.State == model.Failed {
 		d.fail(model.Failed, d.next.Health.Message)
 		return
 	}
 	d.next.Failure = nil
-	if d.next.Health.State == model.Progressing {
+	if d.next.Health.State == model.Progressing || (d.next.Unfinished && d.desired.Staging != nil) {
 		d.lookAgain()
 	}
 }
@@ -239,7 +255,7 @@ func (d *deploying) siblingBusy(ctx context.Context, owner model.Owner) (bool, e
 		return false, err
 	}
 	s := all[0]
-	leaving := s.Desired.Action != model.Deploy && !s.Desired.RemoveAt.IsZero()
+	leaving := (s.Desired.Action != model.Deploy && !s.Desired.RemoveAt.IsZero()) || s.Desired.Behind()
 	return !s.Planned || s.Observed.Generation != s.Desired.Generation || leaving || s.Observed.At.After(d.started), nil
 }
 

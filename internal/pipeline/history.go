@@ -39,7 +39,7 @@ func (f *fetching) chronicle(announced bool) {
 }
 
 // maxSteps keeps a commit that fails and recovers again and again from filling the history.
-const maxSteps = 8
+const maxSteps = 12
 
 // chronicle adds to the history how far a plan's commit has got, and notes that in the plan.
 func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
@@ -55,9 +55,9 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 	applied, failure := !plan.Incomplete && len(all.Desired) > 0, ""
 	for _, slot := range slices.SortedFunc(maps.Keys(all.Desired), model.Slot.Compare) {
 		d, o := all.Desired[slot], all.Observed[slot]
-		applied = applied && (d.Action != model.Deploy || o.Applied(d))
+		applied = applied && (d.Action != model.Deploy || o.Current(d))
 		// An error from an earlier generation is not this commit's.
-		if c := model.ConditionOf(d, o); failure == "" && c.State == model.Failed && (o.Generation == d.Generation || o.Failure == nil) {
+		if c := model.ConditionOf(d, o); failure == "" && c.State == model.Failed && (o.Generation == d.Generation || o.Failure == nil) && !d.Behind() {
 			failure = "bundle " + slot.Bundle + " on cluster " + slot.Cluster + ": " + c.Message
 		}
 	}
@@ -69,7 +69,14 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 	if applied && !slices.Contains(plan.Steps, model.Applied) {
 		note(model.Applied, "")
 	}
+	stopped := stopOf(plan.Rollouts)
 	switch {
+	case stopped.Step != "" && slices.Contains(plan.Steps, stopped.Step):
+	case stopped.Step != "":
+		if failure != "" {
+			note(model.HasFailed, p.Secrets.Text(failure))
+		}
+		note(stopped.Step, stopped.Message)
 	case failure != "":
 		note(model.HasFailed, p.Secrets.Text(failure))
 	case allReady(*plan, all):
@@ -79,6 +86,34 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 		plan.ReadyCommit = plan.Commit
 		note(model.BecameReady, "")
 	}
+}
+
+// stopOf returns the step and message of a rollout that has stopped, if one has.
+func stopOf(rollouts []model.Rollout) (stop model.Event) {
+	for _, r := range slices.Backward(rollouts) {
+		if slices.ContainsFunc(r.Stages, func(s model.Stage) bool { return s.Phase == model.RolledBack }) {
+			return model.Event{Step: model.Reverted, Message: "bundle " + r.Bundle + ": " + r.Message}
+		} else if r.Halted {
+			stop = model.Event{Step: model.HasHalted, Message: "bundle " + r.Bundle + ": " + r.Message}
+		}
+	}
+	return stop
+}
+
+// noteUnchanged adds to the history that a new commit asks for nothing new.
+func (p *planning) noteUnchanged(desired map[model.Slot]model.Desired) {
+	old := p.stored.Plan
+	if old.Commit == "" || old.Commit == p.next.Commit || p.next.Commit == "" || p.next.Incomplete || len(desired) == 0 {
+		return
+	}
+	for slot, d := range desired {
+		was := p.stored.Desired[slot]
+		if d.Generation != was.Generation || d.Behind() != was.Behind() || (d.Behind() && d.Staging.Next != was.Staging.Next) {
+			return
+		}
+	}
+	p.next.Steps = append(p.next.Steps, model.Unchanged)
+	state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: p.next.Commit, Step: model.Unchanged})
 }
 
 // allReady reports whether a plan's commit is ready everywhere.

@@ -105,7 +105,7 @@ func (d *deploying) assess(live apply.Live, drift string, options bundle.Options
 	if c.State != model.Failed && d.failedJobExpired(live) {
 		c, unready = d.next.Health, d.next.Unready
 	}
-	if drift != "" && c.State != model.Failed {
+	if d.next.Unfinished = drift != "" && c.State == model.Progressing; drift != "" && c.State != model.Failed {
 		c, unready = model.Condition{State: model.Drifted, Message: drift}, nil
 	}
 	if d.next.Digest != d.desired.Digest {

@@ -44,7 +44,7 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	in := plan.Input{
 		Now: time.Now(), Repo: t.config.Repo(name), Namespace: t.config.Namespace(name.Namespace),
 		Endpoints: t.Clusters.Endpoints(t.config, name.Namespace), Safety: t.Safety, WidenTargets: t.WidenTargets, UnknownPeer: "any",
-		Previous: stored.Plan, Desired: stored.Desired, Observed: stored.Observed, Approved: stored.Approved,
+		Previous: stored.Plan, Desired: stored.Desired, Observed: stored.Observed, Approved: stored.Approved, SyncAt: stored.SyncAt,
 	}
 	for _, cluster := range in.Namespace.Clusters {
 		if check, ok := checks[cluster.Key()]; !ok || check.Endpoint != in.Endpoints[cluster.Name] {
@@ -74,13 +74,8 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	}
 
 	var out plan.Output
-	err = t.guard(func() error {
-		// Other GitRepos are read only if the plan turns out to need them.
-		if out = plan.Make(in); !out.UsesPeers {
-			return nil
-		}
-		err := t.readPeers(ctx, &in)
-		out = plan.Make(in)
+	err = t.guard(func() (err error) {
+		out, err = p.make(ctx, in)
 		return err
 	})
 	if stop := t.interrupted(ctx, err); stop != nil {
@@ -91,9 +86,11 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 		p.conclude(plan.Output{Errors: []string{err.Error()}})
 		return t.finish(ctx)
 	}
-	p.storeSpecs(out.Specs)
+	p.noteUnchanged(out.Desired)
+	p.storeSpecs(out)
 	p.storeDesired(out.Desired)
 	p.queueWork(out.Desired)
+	p.followRollouts(out)
 	p.askAround(out)
 	if in.Repo == nil && len(out.Desired) == 0 {
 		state.DeletePlan(&t.tx, name)
@@ -103,14 +100,29 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	return t.finish(ctx)
 }
 
+// make reads other GitRepos, and earlier commits, only if the plan turns out to need them.
+func (p *planning) make(ctx context.Context, in plan.Input) (out plan.Output, err error) {
+	if out = plan.Make(in); out.UsesPeers {
+		if err := p.readPeers(ctx, &in); err != nil {
+			return out, err
+		}
+		out = plan.Make(in)
+	}
+	if in.Lost, err = p.retain(ctx, out); len(in.Lost) > 0 && err == nil {
+		out = plan.Make(in)
+	}
+	return out, err
+}
+
 func (p *planning) deployment(slot model.Slot) model.Deployment {
 	return model.Deployment{Repo: p.name, Slot: slot}
 }
 
-func (p *planning) storeSpecs(specs map[string][]byte) {
-	missing := maps.Clone(specs)
+func (p *planning) storeSpecs(out plan.Output) {
+	missing, earlier := maps.Clone(out.Specs), earlierParts(out)
 	for _, hash := range p.stored.Specs {
-		if delete(missing, hash); specs[hash] == nil {
+		_, retained := slices.BinarySearch(earlier, hash)
+		if delete(missing, hash); out.Specs[hash] == nil && !retained {
 			state.DeleteSpec(&p.tx, p.name, hash)
 		}
 	}
@@ -149,7 +161,8 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 		old, o := p.stored.Desired[slot], p.stored.Observed[slot]
 		switch {
 		case p.config.Cluster(p.deployment(slot).ClusterName()) == nil:
-		case d.Generation != old.Generation, d.Hold == nil && old.Hold != nil, d.Dependent && !old.Dependent, d.Prune.Allowed && d.Prune != old.Prune:
+		case d.Generation != old.Generation, d.Hold == nil && old.Hold != nil, d.Dependent && !old.Dependent, d.Prune.Allowed && d.Prune != old.Prune,
+			rejection(d).Digest != rejection(old).Digest:
 			fresh, delay = append(fresh, slot), min(delay, replanBusy)
 		case unfinished(d, o):
 			p.tx.Revive(queue.Bulk, state.DeployKey(p.deployment(slot)))

@@ -139,7 +139,7 @@ func (p *planner) gateDependencies() {
 			slot := model.Slot{Cluster: cluster, Bundle: n.Name}
 			d, old := p.out.Desired[slot], p.Desired[slot]
 			released := old.Generation == d.Generation && old.Hold == nil
-			if d.Action != model.Deploy || d.Hold != nil || released || p.Observed[slot].Applied(d) {
+			if d.Action != model.Deploy || d.Hold != nil || d.Behind() || released || p.Observed[slot].Applied(d) {
 				continue
 			}
 			if cycle != "" {
@@ -174,7 +174,7 @@ func (p *planner) blocker(g *graph, n *node, cluster string) string {
 				continue
 			}
 			present++
-			if state := model.Running(d, o).State; !accepts(dependency.AcceptedStates, state, o.Applied(d)) {
+			if state := model.Running(d, o).State; !accepts(dependency.AcceptedStates, state, o.Current(d)) {
 				return fmt.Sprintf("waiting for bundle %s, which is %s", other.Name, state)
 			}
 		}

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -36,8 +37,12 @@ type Input struct {
 	Previous model.Plan
 	Desired  map[model.Slot]model.Desired
 	Observed map[model.Slot]model.Observed
-	// Approved holds the generation of each removal that a person has asked for.
+	// Approved holds the generation of each removal, or change in a stage, that a person has asked for.
 	Approved map[model.Slot]int64
+	// SyncAt is when a person last asked for everything to be tried again.
+	SyncAt time.Time
+	// Lost holds the parts of earlier digests that can no longer be deployed.
+	Lost map[string]bool
 
 	Safety Safety
 	// WidenTargets lets overrideTargets reach clusters that the GitRepo does not.
@@ -58,8 +63,13 @@ type Safety struct {
 type Output struct {
 	// Desired replaces the old entries. A deployment that it lacks is forgotten.
 	Desired map[model.Slot]model.Desired
-	// Specs holds the JSON of each Spec that Desired names, by hash.
+	// Specs holds the JSON of each Spec of this commit, by hash. A rollout's entries also name earlier ones.
 	Specs map[string][]byte
+	// Rollouts are those under way, by bundle.
+	Rollouts []model.Rollout
+	// Looks says when deployments that soak are to be looked at, and Wake when a progress deadline next passes.
+	Looks map[model.Slot]time.Time
+	Wake  time.Time
 	// Errors are faults of the GitRepo as a whole.
 	Errors, Warnings []string
 	// NeedsChart means that a chart is needed that has not been asked for.
@@ -84,7 +94,7 @@ type planner struct {
 func Make(in Input) Output {
 	p := &planner{
 		Input:      in,
-		out:        Output{Desired: map[model.Slot]model.Desired{}, Specs: map[string][]byte{}},
+		out:        Output{Desired: map[model.Slot]model.Desired{}, Specs: map[string][]byte{}, Looks: map[model.Slot]time.Time{}},
 		generation: in.Now.UnixMilli(), // so that it does not start again when state is lost
 		clusters:   map[string]*config.Cluster{}, excluded: map[model.Slot]bool{},
 	}
@@ -140,6 +150,12 @@ func (p *planner) place(b *bundle.Bundle) {
 			p.warn("bundle %s: overrideTargets matches clusters that the GitRepo does not, which needs the worker's --allow-override-targets", b.Name)
 		}
 	}
+	strategy := &b.Config.RolloutStrategy
+	if strategy.Empty() {
+		strategy = p.Repo.Spec.RolloutStrategy
+	}
+	staged := !strategy.Empty() && len(b.Errors) == 0 && p.Repo.Refusal == ""
+	var members []*member
 	for _, cluster := range clusters {
 		slot := model.Slot{Cluster: cluster.Name, Bundle: b.Name}
 		d := model.Desired{Action: model.Deploy, Dir: b.Dir, Endpoint: p.Endpoints[cluster.Name]}
@@ -152,7 +168,18 @@ func (p *planner) place(b *bundle.Bundle) {
 			p.excluded[slot] = true
 			continue
 		}
+		old := p.Desired[slot]
+		if staged {
+			members = append(members, &member{slot: slot, want: d, old: old, seen: p.Observed[slot]})
+			continue
+		}
+		if len(b.Errors) > 0 && old.Staging != nil {
+			d.Staging = &model.Staging{Stage: old.Staging.Stage, Good: old.Staging.Good}
+		}
 		p.set(slot, d)
+	}
+	if len(members) > 0 {
+		p.newRollout(b.Name, strategy, members).run()
 	}
 }
 
@@ -198,7 +225,7 @@ func (p *planner) pause(cluster *v1alpha1.Cluster, bundlePaused bool) *model.Con
 // set adds an entry, giving it a new generation if it asks for something new.
 func (p *planner) set(slot model.Slot, d model.Desired) {
 	old, had := p.Desired[slot]
-	d.Generation, d.Commit, d.Since = p.generation, p.Commit, p.generation
+	d.Generation, d.Commit, d.Since = p.generation, cmp.Or(d.Commit, p.Commit), p.generation
 	switch {
 	case !had:
 		d.Since = 0 // its record may be older than every entry here, so any sibling may be about to adopt from it
@@ -206,6 +233,8 @@ func (p *planner) set(slot model.Slot, d model.Desired) {
 		d.Generation, d.Commit, d.Since = old.Generation, old.Commit, old.Since
 	case !p.Observed[slot].Settled(old):
 		d.Since = old.Since
+	case old.Behind():
+		d.Since = old.Staging.NextSince // the siblings that changed with it did so before its turn came
 	}
 	if d.Action == model.Deploy {
 		d.RemoveAt = p.pruneAt(old, d)
@@ -220,7 +249,7 @@ func (p *planner) pruneAt(old, d model.Desired) time.Time {
 	if old.Action == model.Deploy {
 		due = old.RemoveAt
 	}
-	if old.Action != "" && old.Digest != d.Digest && p.Previous.Config != p.Repo.PlanHash {
+	if old.Action != "" && (old.Digest != d.Digest || d.Behind()) && p.Previous.Config != p.Repo.PlanHash {
 		due = p.Now.Add(p.Safety.Delay)
 	}
 	if !due.After(p.Now) {
@@ -232,14 +261,19 @@ func (p *planner) pruneAt(old, d model.Desired) time.Time {
 // gatePruning lets a bundle delete what it has dropped only when every sibling
 // that changed along with it has applied, since one of them may adopt the objects.
 func (p *planner) gatePruning() {
-	newestUnapplied := map[string]model.Slot{} // by cluster
+	type change struct {
+		bundle     string
+		generation int64
+	}
+	newestUnapplied := map[string]change{} // by cluster
 	for slot, d := range p.out.Desired {
-		if d.Action != model.Deploy || p.Observed[slot].Applied(d) {
+		if d.Action != model.Deploy || p.Observed[slot].Current(d) {
 			continue
 		}
+		this := change{slot.Bundle, max(d.Generation, stagingOf(d).NextGeneration)}
 		other, ok := newestUnapplied[slot.Cluster]
-		if g := p.out.Desired[other].Generation; !ok || d.Generation > g || (d.Generation == g && slot.Compare(other) < 0) {
-			newestUnapplied[slot.Cluster] = slot
+		if !ok || this.generation > other.generation || (this.generation == other.generation && this.bundle < other.bundle) {
+			newestUnapplied[slot.Cluster] = this
 		}
 	}
 	for slot, d := range p.out.Desired {
@@ -247,9 +281,13 @@ func (p *planner) gatePruning() {
 		if o.Dropped == 0 || o.Generation != d.Generation || (d.Action != model.Remove && !o.Applied(d)) {
 			continue
 		}
+		// What the failed change brought may have come from a sibling, and what a waiting one wants may be among the dropped.
+		if d.Behind() {
+			continue
+		}
 		sibling, contested := newestUnapplied[slot.Cluster]
-		if contested && p.out.Desired[sibling].Generation >= d.Since {
-			d.Prune.After = sibling.Bundle
+		if contested && sibling.generation >= d.Since {
+			d.Prune.After = sibling.bundle
 		} else if d.RemoveAt.IsZero() {
 			d.Prune.Allowed = true
 		}

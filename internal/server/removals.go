@@ -10,8 +10,6 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/queue"
-	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
 
@@ -50,22 +48,22 @@ func (a *API) listOrphans(c echo.Context) error {
 	return removalPage(c, orphans)
 }
 
-// removals reads those of the GitRepo that the path names, which may have vanished.
-func (a *API) removals(c echo.Context) ([]status.Removal, error) {
+// remains reads the state of the GitRepo that the path names, which may have vanished.
+func (a *API) remains(c echo.Context) (status.View, error) {
 	name := repoName(c)
 	v, err := a.read(c.Request().Context(), name)
 	if err == nil && len(v.State.Desired) == 0 && a.Config.Current().Repo(name) == nil {
 		err = echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q, and no orphan of one", name.String()))
 	}
-	return v.Removals(a.configured), err
+	return v, err
 }
 
 func (a *API) listRemovals(c echo.Context) error {
-	removals, err := a.removals(c)
+	v, err := a.remains(c)
 	if err != nil {
 		return err
 	}
-	return removalPage(c, removals)
+	return removalPage(c, v.Removals(a.configured))
 }
 
 // remove accepts all of the request or none of it.
@@ -74,12 +72,12 @@ func (a *API) remove(c echo.Context) error {
 	if err := json.NewDecoder(http.MaxBytesReader(c.Response(), c.Request().Body, maxRequestBody)).Decode(&request); err != nil || len(request.Items) == 0 {
 		return echo.NewHTTPError(http.StatusBadRequest, `the body must be at most 16 MiB of {"items": [{"bundle", "cluster", "generation"}]}, with at least one item`)
 	}
-	removals, err := a.removals(c)
+	v, err := a.remains(c)
 	if err != nil {
 		return err
 	}
 	offered := map[model.Slot]status.Removal{}
-	for _, r := range removals {
+	for _, r := range v.Removals(a.configured) {
 		offered[model.Slot{Cluster: r.Cluster, Bundle: r.Bundle}] = r
 	}
 	for i, item := range request.Items {
@@ -90,32 +88,8 @@ func (a *API) remove(c echo.Context) error {
 		}
 		request.Items[i] = r
 	}
-	return a.release(c, request.Items)
-}
-
-// approve lets a mass removal go ahead.
-func (a *API) approve(c echo.Context) error {
-	removals, err := a.removals(c)
-	if err != nil {
+	if err := a.release(c, v.State.Plan.Commit, request.Items); err != nil {
 		return err
 	}
-	removals = slices.DeleteFunc(removals, func(r status.Removal) bool { return r.Action != model.Remove || r.Approved })
-	if len(removals) == 0 {
-		return echo.NewHTTPError(http.StatusConflict, fmt.Sprintf("nothing of GitRepo %s awaits approval", repoName(c)))
-	}
-	return a.release(c, removals)
-}
-
-func (a *API) release(c echo.Context, removals []status.Removal) error {
-	name := repoName(c)
-	var tx queue.Tx
-	for _, r := range removals {
-		state.Approve(&tx, model.Deployment{Repo: name, Slot: model.Slot{Cluster: r.Cluster, Bundle: r.Bundle}}, r.Generation)
-	}
-	tx.Add(queue.Changes, state.PlanKey(name))
-	if err := a.Queue.Commit(c.Request().Context(), &tx); err != nil {
-		return err
-	}
-	a.Log.Info("removal approved", "gitrepo", name.String(), "deployments", len(removals), "from", c.Request().RemoteAddr)
-	return c.JSON(http.StatusAccepted, status.Page[status.Removal]{Items: removals})
+	return c.JSON(http.StatusAccepted, status.Page[status.Removal]{Items: request.Items})
 }

@@ -64,7 +64,7 @@ type Planning struct {
 	Deployments
 	// Specs are the hashes of the stored specs.
 	Specs []string
-	// Approved holds the generation of each removal that a person has approved.
+	// Approved holds the generation of each removal, or change in a stage, that a person has approved.
 	Approved map[model.Slot]int64
 }
 
@@ -145,7 +145,27 @@ func Spec[T any](ctx context.Context, s *Store, repo model.Name, hash string) (s
 	return spec, model.Hash(json.RawMessage(text)) == hash, nil
 }
 
-// Approve lets one generation of a deployment be removed.
+// Specs is Spec for several parts, and leaves out those that are lost. It also returns the hashes of the stored contents.
+func Specs[T any](ctx context.Context, s *Store, repo model.Name, hashes []string) (specs map[string]T, contents map[string]bool, err error) {
+	var texts *redis.SliceCmd
+	var stored *redis.StringSliceCmd
+	err = s.together(ctx, func(p redis.Pipeliner) {
+		texts, stored = p.HMGet(ctx, key(specsKind, repo), hashes...), p.HKeys(ctx, key(contentsKind, repo))
+	})
+	specs, contents = map[string]T{}, map[string]bool{}
+	for i, value := range texts.Val() {
+		text, _ := value.(string)
+		if spec, ok := decode[T](text); ok && model.Hash(json.RawMessage(text)) == hashes[i] {
+			specs[hashes[i]] = spec
+		}
+	}
+	for _, hash := range stored.Val() {
+		contents[hash] = true
+	}
+	return specs, contents, err
+}
+
+// Approve lets one generation of a deployment be removed, or enter its stage.
 func Approve(tx *queue.Tx, d model.Deployment, generation int64) {
 	tx.Do("HSET", key(approvedKind, d.Repo), d.Slot.String(), strconv.FormatInt(generation, 10))
 }

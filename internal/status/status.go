@@ -123,10 +123,24 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	if failure != nil {
 		out.Failures, out.NextRetry = failure.Count, failure.Retry
 	}
+	commit := v.State.Plan.Commit
+	if d.Behind() && c != d.Staging.Note {
+		commit = d.Commit
+	} else if r := v.rollout(slot.Bundle); d.Behind() && c.State == model.Waiting && !d.Staging.Asks && r.Message != "" {
+		out.Message += ": " + r.Message
+	}
 	if c.State == model.Failed || c.State == model.Unreachable {
-		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(v.State.Plan.Commit), c.Message)
+		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), c.Message)
 	}
 	return out
+}
+
+// rollout is zero unless one of the bundle is under way.
+func (v View) rollout(bundle string) model.Rollout {
+	if i := slices.IndexFunc(v.State.Plan.Rollouts, func(r model.Rollout) bool { return r.Bundle == bundle }); i >= 0 {
+		return v.State.Plan.Rollouts[i]
+	}
+	return model.Rollout{}
 }
 
 // overdueAfter is how late a poll must be to be reported.
@@ -172,6 +186,8 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 		}
 		if d.State != model.Failed && d.State != model.Unreachable {
 			d.Message = fmt.Sprintf("bundle %s on cluster %s: %s", d.Bundle, d.Cluster, d.Message)
+		} else if r := v.rollout(d.Bundle); r.Halted {
+			d.Message += " (" + r.Message + ")"
 		}
 		consider(model.Condition{State: d.State, Message: d.Message}, d.Failures, d.NextRetry)
 		for _, w := range d.Warnings {

@@ -1,0 +1,175 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+func count(members []*member, is func(*member) bool) int {
+	n := 0
+	for _, m := range members {
+		if is(m) {
+			n++
+		}
+	}
+	return n
+}
+
+func (p *planner) wake(at time.Time) {
+	if p.out.Wake.IsZero() || at.Before(p.out.Wake) {
+		p.out.Wake = at
+	}
+}
+
+// room is what a pass over the stages has left to give.
+type room struct {
+	// unavailable and installing count over all stages.
+	unavailable, installing int
+	// unread means that some record has yet to be read, so that unavailable may be too low.
+	unread bool
+}
+
+// run gives the wanted version to the clusters whose turn it is.
+func (r *rollout) run() {
+	var all []*member
+	for _, st := range r.stages {
+		for _, m := range st.members {
+			r.examine(m, st)
+		}
+		all = append(all, st.members...)
+	}
+	returning := map[*member]bool{}
+	for _, st := range r.stages {
+		r.rollBack(st, returning)
+	}
+	for _, m := range all {
+		// A broken cluster need not wait for the version that was good everywhere.
+		if m.waiting() && m.broken() && m.want.Digest == m.staging.Good.Digest {
+			r.start(m)
+		}
+	}
+	left := room{
+		unavailable: count(all, (*member).unavailable),
+		installing:  count(all, func(m *member) bool { return m.started && m.fresh() && !m.old.Dependent }),
+		unread:      r.pace < r.size && slices.ContainsFunc(r.stages, (*stage).unread),
+	}
+
+	progress := model.Rollout{Bundle: r.bundle}
+	blocked, open := 0, true
+	for i, st := range r.stages {
+		rejected := slices.ContainsFunc(st.members, (*member).rejected)
+		asks := open && !rejected && r.advance(st, &left)
+		lagging := r.lagging(st, r.stages[i+1:])
+		if len(lagging) > st.tolerance {
+			blocked++
+		}
+		r.annotate(st, open)
+		r.report(&progress, st, standing{open: open, rejected: rejected, asks: asks, lagging: lagging, all: all})
+		open = open && !rejected && !asks && !st.unread() && blocked <= r.maxBlocked
+	}
+
+	finished := progress.Message == ""
+	if !finished && slices.ContainsFunc(all, func(m *member) bool { return m.want.Hold == nil }) {
+		r.out.Rollouts = append(r.out.Rollouts, progress)
+	}
+	for _, m := range all {
+		if finished && m.ready {
+			m.staging.Good = versionOf(m.old)
+		}
+		r.enter(m, returning[m])
+	}
+}
+
+// rollBack takes the wanted version away from a stage in which enough clusters
+// have failed to stop it. Those clusters then keep the stage halted.
+func (r *rollout) rollBack(st *stage, returning map[*member]bool) {
+	failed := func(m *member) bool { return m.failure != "" && m.returnable() }
+	if !r.autoRollback || count(st.members, failed) < min(st.tolerance+1, st.pace, r.pace) {
+		return
+	}
+	for _, m := range st.members {
+		if failed(m) {
+			m.staging.Rejected = model.Trial{Digest: m.want.Digest, Reason: m.failure, At: r.Now}
+		}
+		if m.started && m.returnable() {
+			m.started, m.ready, m.failure, returning[m] = false, false, "", true
+		}
+	}
+}
+
+// advance starts as many members of an open stage as the limits allow, and
+// reports whether any waits for approval.
+func (r *rollout) advance(st *stage, left *room) (asks bool) {
+	unread := st.unread()
+	if unread && r.autoRollback {
+		return false // a record may say that the stage was rolled back
+	}
+	due := only(st.members, func(m *member) bool {
+		if !m.waiting() || m.unread {
+			return false
+		}
+		m.staging.Asks = st.approval && !m.staging.Approved
+		asks = asks || m.staging.Asks
+		return !m.staging.Asks
+	})
+	unavailable := count(st.members, (*member).unavailable)
+	start := func(m *member) {
+		if r.start(m); m.unavailable() {
+			unavailable++
+			left.unavailable++
+		}
+	}
+	// Those that are down already, or have nothing to lose, need no room.
+	for _, m := range due {
+		if m.broken() || m.skipped {
+			start(m)
+		} else if m.fresh() && left.installing < r.maxNew {
+			left.installing++
+			start(m)
+		}
+	}
+	if left.unread || (unread && st.pace < len(st.members)) {
+		return asks
+	}
+	for _, m := range due {
+		if !m.started && !m.fresh() && unavailable < st.pace && left.unavailable < r.pace {
+			start(m)
+		}
+	}
+	return asks
+}
+
+// lagging returns the members that keep a stage from being done.
+func (r *rollout) lagging(st *stage, later []*stage) []*member {
+	soak := st.soak
+	awaited := slices.ContainsFunc(later, func(s *stage) bool { return slices.ContainsFunc(s.members, (*member).waiting) })
+	if !awaited && (!r.autoRollback || !slices.ContainsFunc(st.members, (*member).returnable)) {
+		soak = 0 // nothing depends on how it ends
+	}
+	return slices.DeleteFunc(slices.Clone(st.members), func(m *member) bool { return m.skipped || (m.ready && r.soaked(m, soak)) })
+}
+
+// annotate says why each member waits. What changes with every result stays
+// out of these notes, or each would rewrite all the entries.
+func (r *rollout) annotate(st *stage, open bool) {
+	for _, m := range st.members {
+		if !m.waiting() {
+			continue
+		}
+		note := model.Condition{State: model.Waiting, Message: "waiting for its turn in stage " + st.name}
+		switch {
+		case m.rejected():
+			note = model.Condition{State: model.Failed, Message: model.Clip("rolled back, as the change failed: " + m.staging.Rejected.Reason)}
+		case m.unread:
+			note = model.Condition{State: model.Pending, Message: "reading what the cluster runs"}
+		case m.staging.Asks:
+			note.Message = fmt.Sprintf("stage %s waits for approval: run `pushboat approve %s`", st.name, r.Repo.Key())
+		case !open:
+			note.Message = "stage " + st.name + " has not started"
+		}
+		m.staging.Note = note
+	}
+}

@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+)
+
+// Fleet's defaults.
+const (
+	defaultThreshold = 200
+	defaultMaxNew    = 50
+)
+
+var defaultPartitionSize = intstr.FromString("25%")
+
+// stage is a partition, with its limits as numbers.
+type stage struct {
+	name    string
+	members []*member
+	// A healthy member starts only while fewer than pace are unavailable. The
+	// stage is blocked while more than tolerance are outdated or unready.
+	pace, tolerance int
+	soak            time.Duration
+	approval        bool
+}
+
+func (s *stage) unread() bool {
+	return slices.ContainsFunc(s.members, func(m *member) bool { return m.unread })
+}
+
+// rollout is a strategy, applied to the clusters that are to have one bundle.
+type rollout struct {
+	*planner
+	bundle string
+	stages []*stage
+	size   int
+	// pace is as a stage's, for all stages together.
+	pace, maxBlocked, maxNew      int
+	deadline                      time.Duration
+	autoRollback, skipUnreachable bool
+}
+
+// scale takes a value that has passed RolloutStrategy.Check.
+func scale(value *intstr.IntOrString, total, unset int) int {
+	if value == nil {
+		return unset
+	}
+	n, _ := v1alpha1.Scale(*value, total)
+	return n
+}
+
+func duration(text string) time.Duration {
+	d, _ := time.ParseDuration(text) // it has been checked, and may be empty
+	return d
+}
+
+func orDefault(value *int, unset int) int { return *cmp.Or(value, &unset) }
+
+// newRollout divides members, which are sorted by name, into stages.
+func (p *planner) newRollout(bundle string, s *v1alpha1.RolloutStrategy, members []*member) *rollout {
+	// Whoever pins a commit is in a hurry, and has chosen a version to return to.
+	pinned := p.Repo.Spec.Pin != nil
+	r := &rollout{
+		planner: p, bundle: bundle, size: len(members),
+		pace: max(scale(s.MaxUnavailable, len(members), len(members)), 1), maxNew: orDefault(s.MaxNew, defaultMaxNew),
+		deadline: duration(s.ProgressDeadline), autoRollback: s.AutoRollback && !pinned, skipUnreachable: s.SkipUnreachable || pinned,
+	}
+	// Fleet's limits let a stage pass with no cluster ready, which would make a soak or a deadline pointless.
+	strict := s.Soak != "" || s.ProgressDeadline != "" || s.AutoRollback ||
+		slices.ContainsFunc(s.Partitions, func(p v1alpha1.Partition) bool { return p.Soak != "" || p.RequireApproval })
+	add := func(partition v1alpha1.Partition, members []*member) {
+		limit, n := cmp.Or(partition.MaxUnavailable, s.MaxUnavailable), len(members)
+		st := &stage{name: partition.Name, members: members, tolerance: scale(limit, n, n)}
+		st.pace = max(st.tolerance, 1)
+		if strict {
+			st.tolerance = min(scale(limit, n, 0), n-1)
+		}
+		if !pinned {
+			st.soak, st.approval = duration(cmp.Or(partition.Soak, s.Soak)), partition.RequireApproval
+		}
+		r.stages = append(r.stages, st)
+	}
+	if len(s.Partitions) > 0 {
+		r.divide(s.Partitions, members, add)
+	} else {
+		chunk(s, members, add)
+	}
+	r.maxBlocked = scale(s.MaxUnavailablePartitions, len(r.stages), 0)
+	if first := r.stages[0]; len(s.Partitions) > 0 && len(r.stages) > 1 && first.tolerance >= len(first.members) && r.pace > len(first.members) {
+		p.warn("bundle %s: partition %s holds back no later one, as all its clusters may be unavailable: give it maxUnavailable: 0", bundle, first.name)
+	}
+	return r
+}
+
+func named(name string) v1alpha1.Partition {
+	return v1alpha1.Partition{Target: v1alpha1.Target{Name: name}}
+}
+
+func (r *rollout) divide(partitions []v1alpha1.Partition, rest []*member, add func(v1alpha1.Partition, []*member)) {
+	for i, partition := range partitions {
+		partition.Name = cmp.Or(partition.Name, fmt.Sprint("partition-", i+1))
+		var in, out []*member
+		for _, m := range rest {
+			if r.targeting.Matches(partition.Target, r.clusters[m.slot.Cluster].Cluster) {
+				in = append(in, m)
+			} else {
+				out = append(out, m)
+			}
+		}
+		if rest = out; len(in) > 0 {
+			add(partition, in)
+		} else {
+			r.warn("bundle %s: partition %s has no cluster", r.bundle, describe(partition.Target))
+		}
+	}
+	if len(rest) > 0 {
+		add(named("unpartitioned"), rest)
+	}
+}
+
+func chunk(s *v1alpha1.RolloutStrategy, members []*member, add func(v1alpha1.Partition, []*member)) {
+	threshold, size := orDefault(s.AutoPartitionThreshold, defaultThreshold), scale(cmp.Or(s.AutoPartitionSize, &defaultPartitionSize), len(members), 0)
+	if threshold <= 0 || size <= 0 || len(members) < threshold {
+		add(named("all"), members)
+		return
+	}
+	for i, part := range slices.Collect(slices.Chunk(members, size)) {
+		add(named(fmt.Sprint("auto-", i+1)), part)
+	}
+}
