@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/source"
 )
 
@@ -55,6 +56,8 @@ type Request struct {
 	// version range, a branch, a URL's content) is looked up once per Epoch.
 	// If it is empty, the server is always asked.
 	Epoch string
+	// Editions fix what can move, whatever the Epoch.
+	Editions []model.Edition
 }
 
 // Chart is a whole chart.
@@ -64,6 +67,8 @@ type Chart struct {
 	Files         bundle.Files
 	Name, Version string
 	Warnings      []string
+	// Editions make another Request yield the same chart.
+	Editions []model.Edition
 }
 
 // Downloader gets charts. It is safe for concurrent use.
@@ -110,7 +115,7 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 	if err != nil {
 		return Chart{}, err
 	}
-	c := &call{Downloader: d, grant: grant, epoch: req.Epoch}
+	c := &call{Downloader: d, grant: grant, epoch: req.Epoch, given: req.Editions}
 	chart := folder{tree: req.Files, dir: req.Ref.Chart}
 	if !req.Ref.Local {
 		chart, err = c.download(ctx, req.Ref)
@@ -129,7 +134,8 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 		return Chart{}, err
 	}
 	slices.Sort(c.warnings)
-	return Chart{Files: out.files, Name: meta.Name, Version: meta.Version, Warnings: slices.Compact(c.warnings)}, nil
+	slices.SortFunc(c.used, compareEditions)
+	return Chart{Files: out.files, Name: meta.Name, Version: meta.Version, Warnings: slices.Compact(c.warnings), Editions: slices.Compact(c.used)}, nil
 }
 
 // Pinned reports whether ref has an exact version, a digest or a checksum, and
@@ -152,4 +158,6 @@ type call struct {
 	grant    grant
 	epoch    string
 	warnings []string
+	// given are the request's editions, and used the chart's.
+	given, used []model.Edition
 }

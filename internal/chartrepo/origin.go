@@ -86,6 +86,12 @@ func (c *call) obtain(ctx context.Context, o origin) ([]byte, error) {
 	if about.pin != "" {
 		return c.edition(ctx, o, about.pin)
 	}
+	if id, err := c.fixed(o); err != nil {
+		return nil, err
+	} else if id != "" {
+		c.used = append(c.used, editionOf(o, id))
+		return c.edition(ctx, o, id)
+	}
 	key := digest("answer", about.key, about.wants, c.epoch)
 	settled, ok := c.cache.get(key)
 	if !ok {
@@ -105,6 +111,7 @@ func (c *call) obtain(ctx context.Context, o origin) ([]byte, error) {
 		}
 		if string(settled) == string(encoded) {
 			c.warn(found.Warning)
+			c.used = append(c.used, editionOf(o, found.ID))
 			return data, nil
 		}
 	}
@@ -113,6 +120,7 @@ func (c *call) obtain(ctx context.Context, o origin) ([]byte, error) {
 		return nil, fmt.Errorf("read the chart cache: %w", err)
 	}
 	c.warn(found.Warning)
+	c.used = append(c.used, editionOf(o, found.ID))
 	return c.edition(ctx, o, found.ID)
 }
 

@@ -1,5 +1,133 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
 
-func controlCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/server"
+)
+
+const inAFolder = `
+
+With a configuration folder nothing is written: the command prints the edit to
+make, and exits with status 1.`
+
+func controlCommands() []*cobra.Command {
+	return []*cobra.Command{
+		controlCommand(model.Sync, "Look at git now, and retry now", `Sync queues a look at a GitRepo's ref, a check of its clusters, and a retry of all
+that fails, a stage that was rolled back included. For a Cluster it queues the
+check, and the retries there. It redeploys nothing that is unchanged.`),
+		controlCommand(model.Pause, "Hold back all changes of a GitRepo, or on a Cluster",
+			"Pause sets spec.paused, which holds back installs, upgrades and drift repair."+inAFolder),
+		controlCommand(model.Resume, "Undo a pause and a rollback",
+			"Resume removes spec.paused and spec.pin, so that the newest commit is deployed."+inAFolder),
+		rollbackCommand(),
+	}
+}
+
+// control is a command that asks for an action.
+type control struct {
+	api    client
+	action model.Action
+	output string
+}
+
+func (c *control) flags(cmd *cobra.Command) {
+	c.api.flags(cmd)
+	cmd.Flags().StringVarP(&c.output, "output", "o", "text", "text or json")
+}
+
+func controlCommand(action model.Action, short, long string) *cobra.Command {
+	c := control{action: action}
+	var cluster string
+	cmd := &cobra.Command{
+		Use: string(action) + " (GITREPO | --cluster CLUSTER)", Short: short, Long: long,
+		Example: fmt.Sprintf("  pushboat %s shop\n  pushboat %[1]s --cluster prod/eu-1", action),
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case (len(args) == 1) == (cluster != ""):
+				return errors.New("give either a GitRepo or --cluster CLUSTER")
+			case cluster != "":
+				name := c.api.repoName(cluster)
+				return c.run(cmd, "/clusters/"+url.PathEscape(name.Namespace)+"/"+url.PathEscape(name.Name), nil)
+			default:
+				return c.run(cmd, repoPath(c.api.repoName(args[0])), nil)
+			}
+		},
+	}
+	c.flags(cmd)
+	cmd.Flags().StringVar(&cluster, "cluster", "", "act on this Cluster, for all GitRepos")
+	return cmd
+}
+
+func rollbackCommand() *cobra.Command {
+	c := control{action: model.Rollback}
+	var request server.RollbackRequest
+	cmd := &cobra.Command{
+		Use:   "rollback GITREPO",
+		Short: "Return to the last commit that was ready everywhere, and stay there",
+		Long: `Rollback pins a GitRepo to the last commit before the present one that was ready
+everywhere, with the chart versions that it used. A second rollback goes one
+further back. Pushes are held until ` + "`pushboat resume`." + inAFolder,
+		Example: "  pushboat rollback shop\n  pushboat rollback shop --to 3f2a9c1",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("to") && request.To == "" {
+				return errors.New("--to is empty: give a commit, or leave it out")
+			}
+			return c.run(cmd, repoPath(c.api.repoName(args[0])), request)
+		},
+	}
+	c.flags(cmd)
+	cmd.Flags().StringVar(&request.To, "to", "", "this commit: all 40 digits, or the first few of one in the history")
+	return cmd
+}
+
+func (c *control) run(cmd *cobra.Command, path string, body any) error {
+	if c.output != "text" && c.output != "json" {
+		return fmt.Errorf("--output %q is not text or json", c.output)
+	}
+	var reply model.ControlReply
+	err := c.api.call(cmd.Context(), http.MethodPost, path+"/"+string(c.action), body, &reply)
+	if reply.Result == "" {
+		return cmp.Or(err, errors.New("the reply has no result; is --server right?"))
+	}
+	out := cmd.OutOrStdout()
+	if err != nil {
+		err = errors.New(plain(reply.Message))
+	}
+	if c.output == "json" {
+		return errors.Join(err, printJSON(out, reply))
+	}
+	if reply.Edit != nil {
+		printEdit(out, reply.Edit)
+	} else if err == nil {
+		fmt.Fprintln(out, plain(reply.Message))
+	}
+	for _, warning := range reply.Warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", plain(warning))
+	}
+	return err
+}
+
+func printEdit(out io.Writer, edit *model.Edit) {
+	fmt.Fprintf(out, "Edit the object that starts at %s:%d.\n", plain(edit.File), edit.Line)
+	for _, key := range edit.Remove {
+		fmt.Fprintf(out, "Remove spec.%s.\n", plain(key))
+	}
+	if edit.Add != "" {
+		fmt.Fprintln(out, "Set this under spec:")
+		for line := range strings.Lines(edit.Add) {
+			fmt.Fprintf(out, "  %s\n", plain(strings.TrimSuffix(line, "\n")))
+		}
+	}
+}

@@ -143,6 +143,7 @@ func (f *Folder) load(l listing) []error {
 	f.files, f.loaded = files, l
 
 	var all Objects
+	places := map[string]string{}
 	var warnings []string
 	for _, err := range faults {
 		warnings = append(warnings, "configuration: "+err.Error())
@@ -151,8 +152,11 @@ func (f *Folder) load(l listing) []error {
 		content := files[name]
 		all.merge(content.Objects, f.withKubeconfig)
 		warnings = append(warnings, content.warnings...)
+		maps.Copy(places, content.places)
 	}
-	f.publish(NewSnapshot(all, l.modified, warnings))
+	snapshot := NewSnapshot(all, l.modified, warnings)
+	snapshot.places = places
+	f.publish(snapshot)
 	return faults
 }
 

@@ -59,6 +59,7 @@ type Snapshot struct {
 	namespaces     map[string]*Namespace
 	secrets        map[model.Name]*corev1.Secret
 	configMaps     map[model.Name]*corev1.ConfigMap
+	places         map[string]string // as in file; nil unless it comes from a folder
 }
 
 // Namespace holds what the GitRepos of one namespace can target, sorted by name.
@@ -166,6 +167,9 @@ func (r *Repo) hash(targets *Namespace) {
 	spec.Repo = WithoutCredentials(spec.Repo)
 	r.SourceHash = model.Hash(spec.Repo, spec.Branch, spec.Revision, spec.Paths, spec.Bundles, spec.ForceSyncGeneration,
 		spec.ClientSecretName, spec.HelmSecretName, spec.HelmSecretNameForPaths, spec.HelmRepoURLRegex, r.Refusal)
+	if spec.Pin != nil {
+		r.SourceHash = model.Hash(r.SourceHash, spec.Pin)
+	}
 	r.ScheduleHash = model.Hash(spec.PollingInterval, spec.DisablePolling)
 	r.PlanHash = model.Hash(spec, r.Labels, r.Binding, r.Refusal, targets.hash)
 }

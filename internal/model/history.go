@@ -30,7 +30,15 @@ const (
 	WasPaused   Step = "paused"
 	WasResumed  Step = "resumed"
 	WasPinned   Step = "pinned"
+	// Restored means that a pin has brought the commit back, and WasHeld that a pin keeps it from being deployed.
+	Restored Step = "restored"
+	WasHeld  Step = "held"
 )
+
+// IsControl reports whether the step happens to a GitRepo or a Cluster, rather than to a commit.
+func (s Step) IsControl() bool {
+	return s == WasSynced || s == WasPaused || s == WasResumed || s == WasPinned
+}
 
 // Event is one entry of a GitRepo's history.
 type Event struct {
@@ -40,4 +48,15 @@ type Event struct {
 	Message string    `json:"message,omitempty"`
 	// By names who asked for it, if a person did.
 	By string `json:"by,omitempty"`
+	// Cluster is set if a control was for that Cluster, and not for the GitRepo.
+	Cluster string `json:"cluster,omitempty"`
+}
+
+// Edition is what a reference to a chart, of a kind that can move, stood for.
+type Edition struct {
+	// Chart is an address without credentials, and Range the version range, tag or branch, if any.
+	Chart string `json:"chart"`
+	Range string `json:"range,omitempty"`
+	// Version is a version, a commit or a hash.
+	Version string `json:"version"`
 }

@@ -38,6 +38,7 @@ type download struct {
 	asked time.Time
 
 	chart model.Chart
+	editions []model.Edition
 	files bundle.Files // until a job has stored them
 	err   error
 }
@@ -89,12 +90,18 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 		*download
 	}
 	waiting, charts := map[string]started{}, map[string]model.Chart{}
+	scan.Editions = map[string][]model.Edition{}
 	unpacking := semaphore.NewWeighted(16)
 	for name, want := range plan.Downloads(f.repo, f.config.Namespace(f.repo.Namespace), scan.Bundles, f.WidenTargets) {
 		old := earlier.Charts[name]
 		if !f.has(old.Content) || (want.Ref.Local && old.From != want.Bundle.Content) {
 			old.Content = ""
 		}
+		// The chart of a commit that was rolled back must not stand in for the pinned one.
+		if f.repo.Spec.Pin != nil && (earlier.Commit != scan.Commit || earlier.Spec != scan.Spec) {
+			old = model.Chart{}
+		}
+		scan.Editions[name] = earlier.Editions[name]
 		// A version is resolved when git is read, not when charts are published.
 		if earlier.Commit == scan.Commit && earlier.Spec == scan.Spec && old.Content != "" && !old.Pending {
 			charts[name] = old
@@ -132,11 +139,15 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 		case <-s.done:
 			if files, usable := f.downloads.take(s.key, s.download, f.has); usable {
 				charts[name] = f.outcome(charts[name], s.download, files)
+				if s.err == nil {
+					scan.Editions[name] = s.editions
+				}
 			}
 		default:
 		}
 	}
 	scan.Charts = charts
+	maps.DeleteFunc(scan.Editions, func(name string, e []model.Edition) bool { return len(e) == 0 || charts[name].Content == "" })
 	return nil
 }
 
@@ -146,7 +157,7 @@ func (f *fetching) request(ctx context.Context, scan *state.Scan, want plan.Down
 	access, err := chartrepo.AccessFor(f.config, f.repo, want.Bundle.Dir)
 	request := chartrepo.Request{
 		Ref: want.Ref, Files: want.Bundle.Files, SkipDependencies: want.SkipDependencies, Access: access,
-		Epoch: fmt.Sprintf("%s-%d", scan.Commit, f.repo.Spec.ForceSyncGeneration),
+		Epoch: fmt.Sprintf("%s-%d", scan.Commit, f.repo.Spec.ForceSyncGeneration), Editions: f.pinnedEditions(want.Bundle.Name),
 	}
 	if err == nil && want.Ref.Local && request.Files == nil {
 		request.Files, err = f.Store.Content(ctx, f.repo.Key(), want.Bundle.Content)
@@ -172,7 +183,7 @@ func (f *fetching) downloadKey(name string, want plan.Download, request chartrep
 func (d *download) get(ctx context.Context, charts *chartrepo.Downloader, request chartrepo.Request, from string) error {
 	chart, err := charts.Get(ctx, request)
 	if err == nil {
-		d.files = chart.Files
+		d.files, d.editions = chart.Files, chart.Editions
 		d.chart = model.Chart{Content: chart.Files.Hash(), Version: chart.Version, From: from, Warnings: chart.Warnings}
 	}
 	return err

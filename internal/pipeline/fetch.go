@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,8 @@ type fetching struct {
 	fresh    map[string]bundle.Files // the files that this job has read, by hash
 	waiting  bool                    // a chart is still being downloaded
 	next     model.Source
-	tip      source.Tip
+	head     source.Tip // where the ref points; zero unless the server has said
+	tip      source.Tip // what is to be deployed: head, or the pin
 	read     *source.Checkout // without its files; nil unless this job has read the commit
 }
 
@@ -63,7 +65,14 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 	}
 	announced := t.job.Hint != "" || stored.Source.Awaited != "" || stored.HookAt.After(stored.Source.ContactAt)
 	f.conclude(err, announced)
-	f.chronicle(announced)
+	if repo.Spec.Pin == nil {
+		f.chronicle(announced)
+	} else if f.tip.Commit != "" {
+		f.chroniclePin(announced)
+	}
+	if held := f.held(); held != stored.Held {
+		state.PutHeld(&t.tx, name, held)
+	}
 	f.schedule(err)
 	state.PutSource(&t.tx, name, f.next)
 	if f.next.Scan != stored.Source.Scan || stored.Scan == nil {
@@ -81,13 +90,24 @@ func (f *fetching) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := f.hosts.admit(source.Host(remote.URL)); err != nil {
-		return err
+	unlisted := f.hosts.admit(source.Host(remote.URL))
+	if unlisted == nil {
+		if f.head, unlisted = f.Git.Resolve(ctx, remote, f.job.QueuedAt); unlisted == nil {
+			f.next.Ref, f.next.ContactAt = f.head.Ref, time.Now()
+		}
 	}
-	if f.tip, err = f.Git.Resolve(ctx, remote, f.job.QueuedAt); err != nil {
-		return err
+	// A pin needs no ref, and once its commit is cached no server.
+	switch pin := f.repo.Spec.Pin; {
+	case pin != nil && !fullCommit.MatchString(pin.Commit):
+		return fmt.Errorf("spec.pin.commit %.60q is not a commit's 40 hexadecimal digits, in lower case", pin.Commit)
+	case pin != nil && (!errors.As(unlisted, new(*source.UnavailableError)) || f.Git.Cached(remote, pin.Commit)):
+		f.tip = source.Tip{Ref: pin.Commit, Commit: pin.Commit}
+	case unlisted != nil:
+		return unlisted
+	default:
+		f.tip = f.head
 	}
-	f.next.Commit, f.next.Ref, f.next.ContactAt = f.tip.Commit, f.tip.Ref, time.Now()
+	f.next.Commit = f.tip.Commit
 
 	scan, err := f.discover(ctx, remote)
 	if err != nil {
@@ -97,7 +117,7 @@ func (f *fetching) look(ctx context.Context) error {
 		return err
 	}
 	f.store(scan)
-	return faultOf(scan)
+	return cmp.Or(faultOf(scan), unlisted)
 }
 
 // discover finds the tip's bundles, unless they are stored. A scan with faults
@@ -135,7 +155,7 @@ func specOf(repo *config.Repo) bundle.Spec {
 }
 
 // store writes a scan with the files that are new, and drops the files that
-// neither it nor the scan before it uses.
+// neither it, the scan before it nor a rollout uses.
 func (f *fetching) store(scan *state.Scan) {
 	name := f.repo.Key()
 	used := usedBy(scan)
@@ -144,7 +164,7 @@ func (f *fetching) store(scan *state.Scan) {
 			state.PutContent(&f.tx, name, hash, files)
 		}
 	}
-	var warnings []string
+	warnings := f.pinWarnings(scan)
 	for _, b := range scan.Bundles {
 		for _, w := range b.Warnings {
 			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", b.Name, w))
@@ -162,11 +182,12 @@ func (f *fetching) store(scan *state.Scan) {
 		return
 	}
 	f.next.Scan = state.PutScan(&f.tx, name, scan)
+	f.noteVersions(scan)
 	if f.stored.Scan != nil {
 		maps.Copy(used, usedBy(f.stored.Scan))
 	}
 	for hash := range f.contents {
-		if !used[hash] {
+		if !used[hash] && !slices.Contains(f.stored.Plan.Retained, hash) {
 			state.DeleteContent(&f.tx, name, hash)
 		}
 	}
@@ -226,13 +247,13 @@ func (f *fetching) conclude(err error, announced bool) {
 	if f.job.Hint != "" && f.job.Hint != old.Awaited {
 		f.next.Awaited, f.next.AwaitedAt = f.job.Hint, now
 	}
-	if a := f.next.Awaited; a == f.tip.Commit || a == f.tip.Object || resync.NextLook(now.Sub(f.next.AwaitedAt)) == 0 {
+	if a := f.next.Awaited; a == f.head.Commit || a == f.head.Object || resync.NextLook(now.Sub(f.next.AwaitedAt)) == 0 {
 		f.next.Awaited, f.next.AwaitedAt = "", time.Time{}
 	}
 
 	host := source.Host(strings.TrimSpace(f.repo.Spec.Repo))
 	var unavailable *source.UnavailableError
-	if !errors.As(err, &unavailable) && f.tip.Commit != "" {
+	if !errors.As(err, &unavailable) && f.head.Commit != "" {
 		for _, waiting := range f.hosts.answered(host, f.repo.Key()) {
 			f.tx.Add(queue.Background, state.FetchKey(waiting))
 		}
@@ -242,7 +263,7 @@ func (f *fetching) conclude(err error, announced bool) {
 			f.Log.Info("fetched", "gitrepo", f.repo.Key().String(), "commit", f.next.Commit)
 		}
 		f.next.Failure = nil
-		f.tx.Settle(f.job.Key, f.next.Commit)
+		f.tx.Settle(f.job.Key, cmp.Or(f.held(), f.next.Commit))
 		return
 	}
 	if f.next.Commit != old.Commit || f.next.Spec != old.Spec {

@@ -78,7 +78,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 
 func (s *Sweeper) sweep(ctx context.Context, snapshot *config.Snapshot) error {
 	s.Clusters.Trim(snapshot)
-	return errors.Join(s.sweepClusters(ctx, snapshot), s.sweepRepos(ctx, snapshot))
+	return errors.Join(s.sweepClusters(ctx, snapshot), s.sweepRepos(ctx, snapshot), s.sweepControls(ctx, snapshot))
 }
 
 func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) error {

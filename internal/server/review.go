@@ -24,7 +24,10 @@ const (
 	maxReviews    = 10_000
 )
 
-// Reviewer asks Kubernetes who holds a token, and what they may do to GitRepos.
+// actOnClusters is a right of its own, because a Cluster serves every GitRepo of its namespace.
+const actOnClusters verb = "update clusters"
+
+// Reviewer asks Kubernetes who holds a token, and what they may do to GitRepos and Clusters.
 type Reviewer struct {
 	tokens  authenticationclient.TokenReviewInterface
 	access  authorizationclient.SubjectAccessReviewInterface
@@ -78,10 +81,13 @@ func (r *Reviewer) identify(ctx context.Context, token string) (*caller, error) 
 		extra[key] = authorization.ExtraValue(values)
 	}
 	return &caller{name: user.Username, may: func(ctx context.Context, v verb, namespace string) (bool, error) {
+		asked := &authorization.ResourceAttributes{Group: v1alpha1.Group, Resource: "gitrepos", Verb: string(v), Namespace: namespace}
+		if v == actOnClusters {
+			asked.Resource, asked.Verb = "clusters", string(act)
+		}
 		review, err := remember(ctx, r, question{hash, v, namespace}, func(ctx context.Context) (*authorization.SubjectAccessReview, error) {
 			return r.access.Create(ctx, &authorization.SubjectAccessReview{Spec: authorization.SubjectAccessReviewSpec{
-				User: user.Username, UID: user.UID, Groups: user.Groups, Extra: extra,
-				ResourceAttributes: &authorization.ResourceAttributes{Group: v1alpha1.Group, Resource: "gitrepos", Verb: string(v), Namespace: namespace},
+				User: user.Username, UID: user.UID, Groups: user.Groups, Extra: extra, ResourceAttributes: asked,
 			}}, metav1.CreateOptions{})
 		})
 		return err == nil && review.Status.Allowed, err

@@ -80,6 +80,7 @@ type transfer struct {
 	listing *listing
 	tip     Tip
 	id      snapshotID
+	probe   bool // it only finds out whether the server gives the commit, and keeps nothing
 }
 
 // ask requests the difference from a cached commit, and everything if there is
@@ -115,7 +116,7 @@ func (t transfer) run(ctx context.Context, previous *snapshot) error {
 		return err
 	}
 	defer b.close()
-	if err := t.receive(ctx, req, b); err != nil {
+	if err := t.receive(ctx, req, b); err != nil || t.probe {
 		return err
 	}
 	return b.publish(ctx, t.id, t.tip.Ref)

@@ -112,5 +112,8 @@ func (t transfer) search(ctx context.Context, from []plumbing.Hash, depth int) e
 	if _, ok := history.find(t.id.commit); !ok {
 		return errNoSuchCommit
 	}
+	if t.probe {
+		return nil
+	}
 	return history.publishAlone(ctx, t.id, t.tip.Ref)
 }

@@ -20,14 +20,19 @@ type Head struct {
 	HookAt time.Time
 	// SyncAt is when a person last asked for everything to be tried again.
 	SyncAt time.Time
+	// Held is the ref's tip, while a pin keeps it from being deployed.
+	Held string
 	// HasScan, Entries and Observations show the loss of the larger parts.
 	HasScan               bool
 	Entries, Observations int
 }
 
+// heldField is a field of a repoKind key.
+const heldField = "held"
+
 // readHead queues the reads of a Head, and returns what decodes their replies.
 func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Head {
-	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField, syncField)
+	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField, syncField, heldField)
 	hasScan := p.HExists(ctx, key(repoKind, repo), scanField)
 	entries, observations := p.HLen(ctx, key(desiredKind, repo)), p.HLen(ctx, key(observedKind, repo))
 	return func() Head {
@@ -37,6 +42,7 @@ func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() He
 		h.Plan, _ = decode[model.Plan](text(1))
 		h.HookAt, _ = decode[time.Time](text(2))
 		h.SyncAt, _ = decode[time.Time](text(3))
+		h.Held = text(4)
 		return h
 	}
 }
@@ -82,6 +88,8 @@ type Scan struct {
 	bundle.Scan
 	// Charts holds the downloads that the GitRepo's clusters need, by plan.ChartKey.
 	Charts map[string]model.Chart `json:"charts,omitempty"`
+	// Editions says, by the same keys, what their ranges were resolved to.
+	Editions map[string][]model.Edition `json:"editions,omitempty"`
 }
 
 // Hash is how a Source names the scan.
@@ -146,8 +154,13 @@ func DeleteScan(tx *queue.Tx, repo model.Name) { tx.Do("HDEL", key(repoKind, rep
 
 // DeleteFetched forgets all that a GitRepo's fetch job has stored.
 func DeleteFetched(tx *queue.Tx, repo model.Name) {
-	tx.Do("HDEL", key(repoKind, repo), sourceField, scanField, hookField, syncField)
-	tx.Do("DEL", key(contentsKind, repo))
+	tx.Do("HDEL", key(repoKind, repo), sourceField, scanField, hookField, syncField, heldField)
+	tx.Do("DEL", key(contentsKind, repo), key(actionsKind, repo), key(versionsKind, repo))
+}
+
+// PutHeld stores Head.Held.
+func PutHeld(tx *queue.Tx, repo model.Name, commit string) {
+	tx.Do("HSET", key(repoKind, repo), heldField, commit)
 }
 
 // Content returns nil if the files are missing or damaged.

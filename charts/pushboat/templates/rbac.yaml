@@ -20,7 +20,8 @@ metadata:
     {{- include "pushboat.labels" (list . "worker") | nindent 4 }}
 rules:
   - {apiGroups: [pushboat.dev], resources: {{ $kinds }}, verbs: [get, list, watch]}
-  - {apiGroups: [pushboat.dev], resources: [gitrepos, gitrepos/status, clusters/status], verbs: [patch]}
+  # Workers write finalizers, pauses, pins and status.
+  - {apiGroups: [pushboat.dev], resources: [gitrepos, clusters, gitrepos/status, clusters/status], verbs: [patch]}
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # A GitRepo that goes because its namespace or its CRD does must leave its workloads.

@@ -1,0 +1,59 @@
+package chartrepo
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+func compareEditions(a, b model.Edition) int {
+	return cmp.Or(cmp.Compare(a.Chart, b.Chart), cmp.Compare(a.Range, b.Range), cmp.Compare(a.Version, b.Version))
+}
+
+// editionOf describes one of an origin's ids.
+func editionOf(o origin, id string) model.Edition {
+	about := o.describe()
+	e := model.Edition{Chart: about.name, Range: about.wants, Version: id}
+	switch o := o.(type) {
+	case *indexChart:
+		e.Chart = strings.TrimRight(display(o.named), "/") + "/" + o.name
+	case *ociChart:
+		e.Chart = display(o.named)
+	case *gitChart:
+		e.Version, _, _ = strings.Cut(id, " ")
+	}
+	return e
+}
+
+var (
+	contentHash = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	versionLike = regexp.MustCompile(`^[\w][\w.+-]*$`)
+)
+
+// fixed returns the id that the request's Editions give to an origin, or "".
+func (c *call) fixed(o origin) (string, error) {
+	want := editionOf(o, "")
+	i := slices.IndexFunc(c.given, func(e model.Edition) bool { return e.Chart == want.Chart && e.Range == want.Range })
+	if i < 0 {
+		return "", nil
+	}
+	id := c.given[i].Version
+	valid := versionLike.MatchString(id)
+	switch o.(type) {
+	case *ociChart:
+		valid = valid || contentHash.MatchString(id)
+	case *archiveChart:
+		valid = contentHash.MatchString(id)
+	case *gitChart:
+		// With the commit for its ref too, no other commit can stand in for it.
+		valid, id = fullCommit.MatchString(id), strings.Join([]string{id, id, id}, " ")
+	}
+	if !valid {
+		return "", fmt.Errorf("chart %s is pinned to %.80q, which cannot name a version of it", want.Chart, c.given[i].Version)
+	}
+	return id, nil
+}

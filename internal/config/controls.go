@@ -1,0 +1,110 @@
+package config
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Controls are the fields of a spec that pause, resume and rollback write.
+type Controls struct {
+	Paused bool          `json:"paused,omitempty"`
+	Pin    *v1alpha1.Pin `json:"pin,omitempty"`
+}
+
+// Pinned returns the pin's commit, or "".
+func (c Controls) Pinned() string {
+	if c.Pin == nil {
+		return ""
+	}
+	return c.Pin.Commit
+}
+
+// Controls returns those of a GitRepo or Cluster, and whether it exists.
+func (s *Snapshot) Controls(subject model.Subject) (Controls, bool) {
+	if repo := s.Repo(subject.Name); repo != nil && subject.Kind == model.GitRepoKind {
+		return Controls{Paused: repo.Spec.Paused, Pin: repo.Spec.Pin}, true
+	}
+	if cluster := s.Cluster(subject.Name); cluster != nil && subject.Kind == model.ClusterKind {
+		return Controls{Paused: cluster.Spec.Paused}, true
+	}
+	return Controls{}, false
+}
+
+// InFolder reports whether a GitRepo or Cluster comes from a file.
+func (s *Snapshot) InFolder(subject model.Subject) bool { return s.places[subject.String()] != "" }
+
+// Edit says how to give new controls to an object that is InFolder.
+func (s *Snapshot) Edit(subject model.Subject, next Controls) (*model.Edit, error) {
+	place := s.places[subject.String()]
+	colon := strings.LastIndexByte(place, ':')
+	line, err := strconv.Atoi(place[colon+1:])
+	if err != nil {
+		return nil, err
+	}
+	edit := &model.Edit{File: place[:colon], Line: line}
+	old, _ := s.Controls(subject)
+	added := Controls{Paused: next.Paused && !old.Paused}
+	if old.Paused && !next.Paused {
+		edit.Remove = append(edit.Remove, "paused")
+	}
+	if !reflect.DeepEqual(old.Pin, next.Pin) {
+		if added.Pin = next.Pin; old.Pin != nil {
+			edit.Remove = append(edit.Remove, "pin")
+		}
+	}
+	if added == (Controls{}) {
+		return edit, nil
+	}
+	text, err := yaml.Marshal(added)
+	edit.Add = string(text)
+	return edit, err
+}
+
+func pluralOf(kind model.Kind) string { return strings.ToLower(string(kind)) + "s" }
+
+// ReadControls asks Kubernetes, as the snapshot may lack a change made a moment ago.
+func (k *Kubernetes) ReadControls(ctx context.Context, subject model.Subject) (Controls, error) {
+	object, err := k.Client.Resource(Resource(pluralOf(subject.Kind))).Namespace(subject.Name.Namespace).Get(ctx, subject.Name.Name, metav1.GetOptions{})
+	if err != nil {
+		return Controls{}, err
+	}
+	var c Controls
+	data, err := json.Marshal(object.Object["spec"])
+	if err == nil {
+		err = json.Unmarshal(data, &c)
+	}
+	return c, err
+}
+
+// WriteControls patches the fields in which next differs from old, and no others.
+func (k *Kubernetes) WriteControls(ctx context.Context, subject model.Subject, old, next Controls) error {
+	spec := map[string]any{}
+	if next.Paused != old.Paused {
+		if spec["paused"] = nil; next.Paused {
+			spec["paused"] = true
+		}
+	}
+	if !reflect.DeepEqual(old.Pin, next.Pin) {
+		if spec["pin"] = nil; next.Pin != nil {
+			spec["pin"] = map[string]any{"commit": next.Pin.Commit, "charts": next.Pin.Charts} // null drops those of an earlier pin
+		}
+	}
+	patch, err := json.Marshal(map[string]any{"spec": spec})
+	if err != nil {
+		return err
+	}
+	// Unless strict, an outdated CRD would drop the pin without a word.
+	_, err = k.Client.Resource(Resource(pluralOf(subject.Kind))).Namespace(subject.Name.Namespace).
+		Patch(ctx, subject.Name.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict})
+	return err
+}

@@ -1,0 +1,76 @@
+package model
+
+// Action is something that a person asks of a GitRepo or a Cluster.
+type Action string
+
+// The actions. Rollback is only for a GitRepo.
+const (
+	Sync     Action = "sync"
+	Pause    Action = "pause"
+	Resume   Action = "resume"
+	Rollback Action = "rollback"
+)
+
+// Kind is a kind of object that an Action applies to.
+type Kind string
+
+// The kinds.
+const (
+	GitRepoKind Kind = "GitRepo"
+	ClusterKind Kind = "Cluster"
+)
+
+// Subject is a GitRepo or a Cluster.
+type Subject struct {
+	Kind Kind
+	Name Name
+}
+
+func (s Subject) String() string { return string(s.Kind) + " " + s.Name.String() }
+
+// ControlRequest asks for an Action.
+type ControlRequest struct {
+	Action Action `json:"action"`
+	Kind   Kind   `json:"kind"`
+	// To is the commit of a Rollback, or its first digits. Empty means the last that was ready.
+	To string `json:"to,omitempty"`
+	By string `json:"by"`
+}
+
+// ControlResult is what has come of an Action.
+type ControlResult string
+
+// The results.
+const (
+	// ControlDone means that the configuration was changed, or the work was queued.
+	ControlDone ControlResult = "done"
+	// ControlUnchanged means that all was already as asked.
+	ControlUnchanged ControlResult = "unchanged"
+	// ControlNeedsEdit means that nothing has changed, as a person must edit a file.
+	ControlNeedsEdit ControlResult = "edit-needed"
+	// ControlRefused means that nothing has changed, for the reason in the message.
+	ControlRefused ControlResult = "refused"
+	// ControlFailed means that Kubernetes did not confirm the change.
+	ControlFailed ControlResult = "failed"
+)
+
+// ControlReply is the outcome of an Action.
+type ControlReply struct {
+	Result  ControlResult `json:"result"`
+	Message string        `json:"message"`
+	// Commit is the one that a Rollback chose.
+	Commit   string   `json:"commit,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Edit is set if the result is ControlNeedsEdit.
+	Edit *Edit `json:"edit,omitempty"`
+}
+
+// Edit is a change to the spec of an object in a configuration folder.
+type Edit struct {
+	// File is the path that the worker reads, and Line is where the object starts.
+	File string `json:"file"`
+	Line int    `json:"line"`
+	// Remove names the keys of spec to delete, and Add is the YAML to put under spec afterwards.
+	Remove []string `json:"remove,omitempty"`
+	Add    string   `json:"add,omitempty"`
+}

@@ -1,0 +1,80 @@
+package state
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+)
+
+// controlsKey is a hash: GitRepo or Cluster -> Noted, for those that are paused or pinned.
+const controlsKey = queue.Prefix + "controls"
+
+// Noted is a pause and a pin as the history knows them. The configuration alone decides them.
+type Noted struct {
+	Paused bool   `json:"paused,omitempty"`
+	Pinned string `json:"pinned,omitempty"`
+}
+
+// NotedControls reads the pauses and pins that the history has been told of.
+func (s *Store) NotedControls(ctx context.Context) (map[model.Subject]Noted, error) {
+	fields, err := s.rdb.HGetAll(ctx, controlsKey).Result()
+	all := make(map[model.Subject]Noted, len(fields))
+	for field, text := range fields {
+		kind, rest, _ := strings.Cut(field, " ")
+		if name, ok := model.ParseName(rest); ok {
+			all[model.Subject{Kind: model.Kind(kind), Name: name}], _ = decode[Noted](text)
+		}
+	}
+	return all, failure(err)
+}
+
+var swapNoted = redis.NewScript(`
+if redis.call('HGET', KEYS[2], 'hash') ~= ARGV[1] then return false end
+local old = redis.call('HGET', KEYS[1], ARGV[2]) or '{}'
+if old == ARGV[3] then return false end
+if ARGV[3] == '{}' then redis.call('HDEL', KEYS[1], ARGV[2]) else redis.call('HSET', KEYS[1], ARGV[2], ARGV[3]) end
+return old`)
+
+// SwapNoted stores next, and returns what it replaces. Of the workers that see a
+// change, it reports true to one, and never to one whose configuration is outdated.
+func (s *Store) SwapNoted(ctx context.Context, configHash string, subject model.Subject, next Noted) (Noted, bool, error) {
+	text, err := swapNoted.Run(ctx, s.rdb, []string{controlsKey, configKey}, configHash, subject.String(), encode(next)).Text()
+	old, _ := decode[Noted](text)
+	return old, err == nil, failure(err)
+}
+
+// An Intent says who has asked for a change that the configuration does not show yet.
+type Intent struct {
+	Noted
+	By string `json:"by"`
+}
+
+func intentKey(subject model.Subject) string {
+	return key("intent:"+string(subject.Kind), subject.Name)
+}
+
+// PutIntent replaces the subject's Intent.
+func PutIntent(tx *queue.Tx, subject model.Subject, intent Intent, ttl time.Duration) {
+	putExpiring(tx, intentKey(subject), encode(intent), ttl)
+}
+
+// DeleteIntent forgets the subject's Intent.
+func DeleteIntent(tx *queue.Tx, subject model.Subject) { tx.Do("DEL", intentKey(subject)) }
+
+// Intent reads the subject's Intent, and reports whether there is one.
+func (s *Store) Intent(ctx context.Context, subject model.Subject) (Intent, bool, error) {
+	return get[Intent](ctx, s, intentKey(subject))
+}
+
+// Claim takes an errand's request away, and reports whether it was there. A
+// worker claims it before it changes anything, and a receiver when it gives
+// up, so that only one of the two happens.
+func (s *Store) Claim(ctx context.Context, e Errand) (bool, error) {
+	n, err := s.rdb.Del(ctx, e.requestKey()).Result()
+	return n == 1, failure(err)
+}
