@@ -36,7 +36,7 @@ check, and the retries there. It redeploys nothing that is unchanged.`),
 // control is a command that asks for an action.
 type control struct {
 	api    client
-	action model.Action
+	action model.Control
 	output string
 }
 
@@ -45,7 +45,7 @@ func (c *control) flags(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&c.output, "output", "o", "text", "text or json")
 }
 
-func controlCommand(action model.Action, short, long string) *cobra.Command {
+func controlCommand(action model.Control, short, long string) *cobra.Command {
 	c := control{action: action}
 	var cluster string
 	cmd := &cobra.Command{

@@ -59,6 +59,7 @@ type Snapshot struct {
 	namespaces     map[string]*Namespace
 	secrets        map[model.Name]*corev1.Secret
 	configMaps     map[model.Name]*corev1.ConfigMap
+	policies       map[string]*rules // by namespace
 	places         map[string]string // as in file; nil unless it comes from a folder
 }
 
@@ -118,10 +119,10 @@ func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapsh
 		repo := &Repo{GitRepo: object}
 		s.deleting[repo.Key()] = repo
 	}
-	policies := rulesOf(objects)
+	s.policies = rulesOf(objects)
 	for _, object := range objects.Repos {
 		repo := &Repo{}
-		repo.GitRepo, repo.Binding, repo.Refusal = policies[object.Namespace].bind(object)
+		repo.GitRepo, repo.Binding, repo.Refusal = s.policies[object.Namespace].bind(object)
 		repo.Refusal = cmp.Or(objects.Invalid[repo.Key()], repo.Refusal)
 		repo.hash(s.Namespace(object.Namespace))
 		s.repos[repo.Key()] = repo

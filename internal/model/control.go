@@ -1,17 +1,17 @@
 package model
 
-// Action is something that a person asks of a GitRepo or a Cluster.
-type Action string
+// Control is something that a person asks of a GitRepo or a Cluster.
+type Control string
 
-// The actions. Rollback is only for a GitRepo.
+// The controls. Rollback is only for a GitRepo.
 const (
-	Sync     Action = "sync"
-	Pause    Action = "pause"
-	Resume   Action = "resume"
-	Rollback Action = "rollback"
+	Sync     Control = "sync"
+	Pause    Control = "pause"
+	Resume   Control = "resume"
+	Rollback Control = "rollback"
 )
 
-// Kind is a kind of object that an Action applies to.
+// Kind is a kind of object that a Control applies to.
 type Kind string
 
 // The kinds.
@@ -28,16 +28,16 @@ type Subject struct {
 
 func (s Subject) String() string { return string(s.Kind) + " " + s.Name.String() }
 
-// ControlRequest asks for an Action.
+// ControlRequest asks for a Control.
 type ControlRequest struct {
-	Action Action `json:"action"`
-	Kind   Kind   `json:"kind"`
+	Action Control `json:"action"`
+	Kind   Kind    `json:"kind"`
 	// To is the commit of a Rollback, or its first digits. Empty means the last that was ready.
 	To string `json:"to,omitempty"`
 	By string `json:"by"`
 }
 
-// ControlResult is what has come of an Action.
+// ControlResult is what has come of a Control.
 type ControlResult string
 
 // The results.
@@ -54,7 +54,7 @@ const (
 	ControlFailed ControlResult = "failed"
 )
 
-// ControlReply is the outcome of an Action.
+// ControlReply is the outcome of a Control.
 type ControlReply struct {
 	Result  ControlResult `json:"result"`
 	Message string        `json:"message"`

@@ -37,10 +37,10 @@ type download struct {
 	done  chan struct{}
 	asked time.Time
 
-	chart model.Chart
+	chart    model.Chart
 	editions []model.Edition
-	files bundle.Files // until a job has stored them
-	err   error
+	files    bundle.Files // until a job has stored them
+	err      error
 }
 
 // start returns the download with this key, and begins it with get if there is none.

@@ -29,8 +29,8 @@ type fetching struct {
 	fresh    map[string]bundle.Files // the files that this job has read, by hash
 	waiting  bool                    // a chart is still being downloaded
 	next     model.Source
-	head     source.Tip // where the ref points; zero unless the server has said
-	tip      source.Tip // what is to be deployed: head, or the pin
+	head     source.Tip       // where the ref points; zero unless the server has said
+	tip      source.Tip       // what is to be deployed: head, or the pin
 	read     *source.Checkout // without its files; nil unless this job has read the commit
 }
 
@@ -183,6 +183,9 @@ func (f *fetching) store(scan *state.Scan) {
 	}
 	f.next.Scan = state.PutScan(&f.tx, name, scan)
 	f.noteVersions(scan)
+	if f.stored.Plan.Scan != f.stored.Source.Scan {
+		return // the plan is behind, and has yet to say what it retains
+	}
 	if f.stored.Scan != nil {
 		maps.Copy(used, usedBy(f.stored.Scan))
 	}

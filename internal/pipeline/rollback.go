@@ -44,7 +44,8 @@ func (c *controlling) choosePin(ctx context.Context, old config.Controls) (*v1al
 	if err != nil {
 		return nil, err
 	}
-	commit, err := rollbackTarget(events, heads[0].Source.Commit, old.Pinned(), c.To)
+	// Just after a resume, the held commit is the one on its way.
+	commit, err := rollbackTarget(events, cmp.Or(heads[0].Held, heads[0].Source.Commit), old.Pinned(), c.To)
 	if err != nil {
 		return nil, err
 	}

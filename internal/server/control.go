@@ -41,14 +41,14 @@ type ControlResponse struct {
 }
 
 func (a *API) controlRoutes(e *echo.Echo) {
-	for _, action := range []model.Action{model.Sync, model.Pause, model.Resume} {
+	for _, action := range []model.Control{model.Sync, model.Pause, model.Resume} {
 		e.POST("/api/v1/repos/:namespace/:name/"+string(action), a.serveControl(model.GitRepoKind, action))
 		e.POST("/api/v1/clusters/:namespace/:name/"+string(action), a.serveControl(model.ClusterKind, action))
 	}
 	e.POST("/api/v1/repos/:namespace/:name/rollback", a.serveControl(model.GitRepoKind, model.Rollback))
 }
 
-func (a *API) serveControl(kind model.Kind, action model.Action) echo.HandlerFunc {
+func (a *API) serveControl(kind model.Kind, action model.Control) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		var request RollbackRequest
 		if action == model.Rollback {
@@ -78,7 +78,7 @@ var commitPrefix = regexp.MustCompile(`^[0-9a-f]{4,40}$`)
 
 // control checks the caller's rights, and carries an action out. Only a rollback
 // takes a commit. A refusal that a worker gives is a reply, and not an error.
-func (a *API) control(ctx context.Context, who *caller, subject model.Subject, action model.Action, to string) (reply model.ControlReply, err error) {
+func (a *API) control(ctx context.Context, who *caller, subject model.Subject, action model.Control, to string) (reply model.ControlReply, err error) {
 	v := act
 	if subject.Kind == model.ClusterKind {
 		v = actOnClusters

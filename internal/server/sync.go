@@ -23,9 +23,6 @@ func addJobs(tx *queue.Tx, keys map[string]bool) {
 	}
 }
 
-// troubled reports whether a deployment is waiting for a retry.
-func troubled(o model.Observed) bool { return o.Failure != nil }
-
 // syncRepo brings forward a GitRepo's poll, its retries, and the checks of its clusters.
 func (a *API) syncRepo(ctx context.Context, name model.Name, by string) (model.ControlReply, error) {
 	stored, err := a.Store.Repo(ctx, name)
@@ -36,7 +33,7 @@ func (a *API) syncRepo(ctx context.Context, name model.Name, by string) (model.C
 	for slot := range stored.Desired {
 		d := model.Deployment{Repo: name, Slot: slot}
 		if a.configured(d.ClusterName()) {
-			if checks[state.CheckKey(d.ClusterName())] = true; troubled(stored.Observed[slot]) {
+			if checks[state.CheckKey(d.ClusterName())] = true; stored.Observed[slot].Failure != nil {
 				retries[state.DeployKey(d)] = true
 			}
 		}
@@ -75,7 +72,7 @@ func (a *API) syncCluster(ctx context.Context, name model.Name, by string) (mode
 	var tx queue.Tx
 	snapshot, told, retries := a.Config.Current(), map[model.Name]bool{}, map[string]bool{}
 	for i, d := range hosted {
-		if stored[i].Planned && troubled(stored[i].Observed) {
+		if stored[i].Planned && stored[i].Observed.Failure != nil {
 			retries[state.DeployKey(d)] = true
 		}
 		if !told[d.Repo] && snapshot.Repo(d.Repo) != nil {

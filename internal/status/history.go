@@ -29,14 +29,16 @@ func Actions(events []model.Event) []model.Event {
 type Timeline struct {
 	Commit string    `json:"commit"`
 	Seen   time.Time `json:"seen"`
-	// Outcome is the step of the last event.
+	// Outcome is the step of the last event, approvals aside.
 	Outcome model.Step    `json:"outcome"`
 	Events  []model.Event `json:"events"`
 }
 
 func (t *Timeline) add(e model.Event) {
 	e.Commit = ""
-	t.Events, t.Outcome = append(t.Events, e), e.Step
+	if t.Events = append(t.Events, e); e.Step != model.WasApproved {
+		t.Outcome = e.Step
+	}
 }
 
 func (t *Timeline) has(step model.Step) bool {
