@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/release"
@@ -121,8 +122,14 @@ func (d *Deployed) FollowCRDPolicy(rendered []manifest.Object) {
 // that nobody finished, rather than what a person did with Helm.
 func (r *Release) Touched() bool {
 	last := r.latest()
-	return last != nil && (last.Info.Status.IsPending() || (r.ours(last) && last.Info.Status != release.StatusUninstalled))
+	if last == nil || r.ours(last) {
+		return last != nil && last.Info.Status != release.StatusUninstalled
+	}
+	// A person's rollback is pending for a moment, and must not be fought.
+	return last.Info.Status.IsPending() && (last.Info.Status != release.StatusPendingRollback || time.Since(last.Info.LastDeployed.Time) > rollbackTime)
 }
+
+const rollbackTime = time.Minute
 
 func withoutFleetMarks(o manifest.Object) {
 	metadata, _ := o.Object["metadata"].(map[string]any)

@@ -66,6 +66,7 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	if err != nil {
 		return err
 	}
+	began := time.Now()
 	list, err := apply.Records(ctx, client, t.Installation, name)
 	if err != nil {
 		return err
@@ -107,6 +108,8 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 		if r != nil && s.Observed.Fingerprint != "" {
 			changed = s.Observed.Fingerprint != t.fingerprint(id, s.Observed, fingerprints[r.Owner])
 		}
+		// Its own job has looked more recently. The next check compares with that.
+		changed = changed && !s.Observed.ReadAt.After(began)
 		// A deployment that fails has its own retries, which only the cluster's return cuts short.
 		if failure := s.Observed.Failure; failure != nil {
 			changed = old.Failure != nil || failure.State == model.Unreachable

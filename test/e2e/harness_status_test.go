@@ -17,6 +17,7 @@ type repoStatus struct {
 	Namespace, Name, State, Message string
 	Commit, ReadyCommit             string
 	Failures                        int
+	Paused                          bool
 	LastChecked, NextCheck          time.Time
 	Deployments                     struct{ Desired, Ready int }
 }
