@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,6 +41,8 @@ type cluster struct {
 	writing            chan struct{} // told, if anyone listens, that a write has arrived
 	held               atomic.Int64  // writes that have been delayed, and have yet to land
 	writes, lateWrites atomic.Int64  // writes that the server accepted; those of them that nobody waited for
+
+	leaks atomic.Int64 // writes of a staged bundle's flaw, which must not get past the canary
 
 	mu      sync.Mutex
 	deleted map[ref]time.Time // when each object was last seen to go
@@ -102,6 +106,9 @@ func (c *cluster) relay(delay time.Duration, answer bool) testenv.Interceptor {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			panic(http.ErrAbortHandler)
+		}
+		if bundle, ok := strings.CutPrefix(path.Base(r.URL.Path), flawPrefix); ok && c.name != canary && slices.Contains(stagedBundles, bundle) {
+			c.leaks.Add(1)
 		}
 		select {
 		case c.writing <- struct{}{}:

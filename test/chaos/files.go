@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +19,9 @@ var flaws = []struct{ what, file, content string }{
 	{"a syntax error", "flaw.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: [\n"},
 	{"an object that the server refuses", "flaw.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: flaw}\ndata: {'not a key': x}\n"},
 }
+
+// flawPrefix starts the name of an object that the server refuses, and its bundle's name ends it.
+const flawPrefix = "flaw-"
 
 const hookJob = `apiVersion: batch/v1
 kind: Job
@@ -69,6 +73,9 @@ func (t tree) bundleFiles(name string) map[string]string {
 	if name == dependentBundle {
 		files["fleet.yaml"] = "dependsOn: [{name: " + fullName(baseBundle) + "}]\n"
 	}
+	if slices.Contains(stagedBundles, name) {
+		files["fleet.yaml"] = "rolloutStrategy: {maxUnavailable: 0, partitions: [{clusterName: " + canary + "}]}\n"
+	}
 	var resources []string
 	add := func(file, content string) { manifests[file], resources = content, append(resources, file) }
 	for _, r := range t.refs() {
@@ -82,7 +89,7 @@ func (t tree) bundleFiles(name string) map[string]string {
 	if flaw := flaws[t.flaw]; t.broken == name && flaw.file == "fleet.yaml" {
 		files[flaw.file] = flaw.content
 	} else if t.broken == name {
-		add(flaw.file, flaw.content)
+		add(flaw.file, strings.Replace(flaw.content, "name: flaw", "name: "+flawPrefix+name, 1))
 	}
 
 	dir := ""

@@ -35,6 +35,9 @@ type tree struct {
 	flaw   int
 }
 
+// canary is the cluster that staged bundles reach first.
+const canary = "cluster-1"
+
 // The bundles that every commit has.
 const (
 	baseBundle      = "base"
@@ -45,7 +48,9 @@ const (
 
 var (
 	extraBundles = []string{"extra-a", "extra-b", "extra-c"}
-	objectKinds  = []string{"ConfigMap", "Secret", "ConfigMap", "Deployment"}
+	// stagedBundles go to the canary first, and then to one cluster at a time.
+	stagedBundles = []string{baseBundle, hookedBundle, extraBundles[1]}
+	objectKinds   = []string{"ConfigMap", "Secret", "ConfigMap", "Deployment"}
 )
 
 const (

@@ -144,7 +144,7 @@ func (o *oracle) sawTip(t tree) {
 
 // verdict is what one look at the clusters found.
 type verdict struct {
-	// differences may yet be mended. Losses are wrong deletions, which nothing mends.
+	// differences may yet be mended. Losses are wrong deletions and skipped stages, which nothing mends.
 	differences, losses []string
 	contents            []contents
 }
@@ -159,6 +159,9 @@ func (o *oracle) judge(tip tree) verdict {
 		}
 		for _, d := range found.differences(tip) {
 			v.differences = append(v.differences, c.name+": "+d)
+		}
+		if n := c.leaks.Load(); n > 0 {
+			v.losses = append(v.losses, fmt.Sprintf("%s: a change that the canary refuses got here %d times", c.name, n))
 		}
 		deletions := c.deletions()
 		for r := range o.lasting {
