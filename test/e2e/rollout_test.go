@@ -32,8 +32,6 @@ func newStagedShop(t *testing.T, others ...string) (*env, []*cluster) {
 	return e, all
 }
 
-const everyCluster = "targets: [{clusterSelector: {}}]"
-
 func (e *env) awaitMessage(state, commit string, parts ...string) repoStatus {
 	e.t.Helper()
 	return e.AwaitStatus("shop", fmt.Sprintf("%s at %s with %q", state, commit, parts), func(s repoStatus) bool {
@@ -110,7 +108,7 @@ func TestClusterThatReturnsCatchesUpToTheNewestReleasedCommit(t *testing.T) {
 	e.AwaitReady("shop", first)
 	edge, prod := all[1], all[2]
 
-	edge.Proxy.Intercept(testenv.Hang)
+	edge.Proxy.Intercept(testenv.Hang())
 	edge.Proxy.Reset()
 	for i := 1; i <= 40; i++ {
 		e.Push(app("web", fmt.Sprint(i)))
