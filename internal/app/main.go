@@ -15,6 +15,13 @@ import (
 	"github.com/pushboat/pushboat/internal/sandbox"
 )
 
+// Compares is the annotation of a command that exits as diff does: with 1 when
+// it returns ErrDiffers, and with 2 for any other error, a bad flag included.
+const Compares = "compares"
+
+// ErrDiffers is an exit code, and is not printed.
+var ErrDiffers = errors.New("there are differences")
+
 // Main runs a program's root command, and exits. SIGTERM and SIGINT end the
 // command's context; a second signal ends the process.
 func Main(root *cobra.Command) {
@@ -26,10 +33,22 @@ func Main(root *cobra.Command) {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return
+	case errors.Is(err, ErrDiffers):
 		os.Exit(1)
 	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", root.Name(), err)
+	if _, compares := cmd.Annotations[Compares]; compares {
+		os.Exit(2)
+	}
+	// Not unwrapped: the exit code of a program that the command ran is not its own.
+	if coded, ok := err.(interface{ ExitCode() int }); ok { //nolint:errorlint // see above
+		os.Exit(coded.ExitCode())
+	}
+	os.Exit(1)
 }
 
 // fromEnvironment gives each flag that was not set the value of PUSHBOAT_<FLAG_NAME>.

@@ -84,7 +84,9 @@ func (c *converging) readValues(ctx context.Context, kind string, from bundle.Ke
 	var meta metav1.ObjectMeta
 	data := map[string][]byte{}
 	var err error
-	if kind == "Secret" {
+	if planned, ok := c.plannedValues(ref); ok {
+		data = planned
+	} else if kind == "Secret" {
 		var secret *corev1.Secret
 		if secret, err = c.client.Core.Secrets(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{}); err == nil {
 			meta, data = secret.ObjectMeta, secret.Data

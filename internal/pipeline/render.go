@@ -19,6 +19,11 @@ import (
 
 // render returns the bundle's objects, in their namespaces.
 func (c *converging) render(ctx context.Context, input render.Input) (render.Output, error) {
+	release, err := c.renderTurn(ctx, input)
+	if err != nil {
+		return render.Output{}, err
+	}
+	defer release()
 	var lookupErr error
 	out, err := c.Renderer.Render(ctx, input, func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		found, err := c.lookup(ctx, apiVersion, kind, namespace, name)

@@ -1,0 +1,286 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/diff"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+var dryRun = []string{metav1.DryRunAll}
+
+// Effects says what applying the draft would do, and leaves out the objects that would not be written.
+func (d *Draft) Effects(ctx context.Context) ([]Effect, error) {
+	var effects []Effect
+	s := d.change.session
+	err := each(d.change.objects, func(o *object) error {
+		// A copy, as other objects' dry runs look at the draft while this one is read again.
+		own := *o
+		effect, err := d.effect(ctx, &own)
+		if err != nil && (kube.Unreachable(err) != nil || ctx.Err() != nil) {
+			return err
+		}
+		if err != nil {
+			effect = Effect{Err: err, Before: own.live}
+		}
+		if effect.Ref = o.ref; effect.Action != "" || err != nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			effects = append(effects, effect)
+		}
+		return nil
+	})
+	return effects, err
+}
+
+func (d *Draft) effect(ctx context.Context, o *object) (Effect, error) {
+	c := d.change
+	for attempt := 1; ; attempt++ {
+		if borrowed, err := d.claim(ctx, o); borrowed || err != nil || !c.needs(o, Differing) {
+			return Effect{}, err
+		}
+		effect, err := d.try(ctx, o)
+		if err == nil {
+			return d.adopted(o, effect), nil
+		}
+		if !apierrors.IsConflict(err) || attempt == attempts {
+			return Effect{}, o.fail(err)
+		}
+		if o.live, err = Get(ctx, c.session.Client, o.ref); err != nil {
+			return Effect{}, err
+		}
+	}
+}
+
+// adopted says so of an object that exists, and is not yet the bundle's.
+func (d *Draft) adopted(o *object, e Effect) Effect {
+	if e.Action != diff.Update || isNamespace(o.ref) {
+		return e
+	}
+	var notes []string
+	if !marked(d.change.session.Owner, o.live) {
+		e.Action, notes = diff.Adopt, []string{"it exists, and no bundle owns it"}
+		if owner, ok := model.ParseOwner(o.live.GetAnnotations()[OwnerAnnotation]); ok {
+			notes[0] = "from bundle " + owner.Bundle
+		}
+	}
+	if heldByPredecessor(o.live) {
+		notes = append(notes, "fields that only Helm or Fleet set would go too, which a dry run cannot show")
+	}
+	e.Note = strings.TrimSuffix(strings.Join(append(notes, e.Note), "; "), "; ")
+	return e
+}
+
+// try follows writeOnce. A new object is shown as it is declared, without the server's defaults.
+func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
+	c := d.change
+	estimate := Effect{Object: diff.Object{Action: diff.Create}, After: o.want}
+	if o.live != nil {
+		if o.live.GetDeletionTimestamp() != nil {
+			return Effect{}, errors.New("an earlier object of this name is still being deleted")
+		}
+		after, _ := overlay(o.live.DeepCopy().Object, o.want.DeepCopy().Object).(map[string]any)
+		estimate = Effect{Object: diff.Object{Action: diff.Update}, Before: o.live, After: &unstructured.Unstructured{Object: after}}
+	}
+	kind, err := c.session.Client.Kind(ctx, o.ref)
+	var result *unstructured.Unstructured
+	if err == nil {
+		result, err = c.send(ctx, kind, o, dryRun)
+	}
+	switch {
+	case err == nil && o.live == nil:
+		return estimate, nil
+	case err == nil:
+		return Effect{Object: estimate.Object, Before: o.live, After: result}, nil
+	case kube.Unreachable(err) != nil || apierrors.IsConflict(err):
+		return Effect{}, err
+	case o.live != nil && isImmutable(err):
+		estimate.Action, estimate.Note = diff.Replace, "deleted and created anew, as a field that cannot change would"
+		return estimate, d.mayReplace(ctx, kind, o, err)
+	case o.live != nil && apierrors.IsInvalid(err) && dropRollingUpdate(o, estimate.After, err):
+		estimate.Note = "not checked by the server, as its strategy changes first"
+	case o.live == nil && lacksNamespace(err, o.ref.Namespace) && d.createsNamespace(o.ref.Namespace):
+		estimate.Note = "not fully checked by the server, as its namespace does not exist yet"
+		return estimate, d.validateElsewhere(ctx, kind, o)
+	case d.forecast.writes(func(crd *object) bool { return definesKind(crd, o.ref) }):
+		estimate.Note = "not checked by the server, as its CRD is created or changed first"
+	case d.forecast.writes(func(needed *object) bool { return awaits(err, needed.ref) }):
+		estimate.Note = "not checked by the server, as it needs an object that is created first"
+	default:
+		return Effect{}, err
+	}
+	return estimate, nil
+}
+
+// overlay lays want over live, in place, where no dry run can say what an apply would make.
+func overlay(live, want any) any {
+	switch want := want.(type) {
+	case map[string]any:
+		if merged, ok := live.(map[string]any); ok {
+			for key, value := range want {
+				merged[key] = overlay(merged[key], value)
+			}
+			return merged
+		}
+	case []any:
+		items, _ := live.([]any)
+		for i := range min(len(items), len(want)) {
+			want[i] = overlay(items[i], want[i])
+		}
+	}
+	return want
+}
+
+// mayReplace follows clear.
+func (d *Draft) mayReplace(ctx context.Context, kind kube.Kind, o *object, refusal error) error {
+	s, set := d.change.session, d.change.set
+	reason := keepReason(set.Policy, o.live)
+	switch {
+	case !set.Force:
+		return fmt.Errorf("%s. To replace the object, delete it, or set helm.force in fleet.yaml", refusedFields(refusal))
+	case isCRD(o.ref):
+		reason = "that would delete every object of its kind"
+	case o.live.GetAnnotations()[OwnerAnnotation] == "" && !s.inherited(set.Adoption, o.live):
+		reason = "this bundle did not create it"
+	case reason == "":
+		err := d.tryCreate(ctx, kind, o.want)
+		if err == nil || apierrors.IsAlreadyExists(err) || strings.Contains(err.Error(), "already allocated") {
+			return nil
+		}
+		return fmt.Errorf("%s. It cannot be replaced: %w", refusedFields(refusal), err)
+	}
+	return fmt.Errorf("%s. It cannot be replaced: %s", refusedFields(refusal), reason)
+}
+
+func (d *Draft) tryCreate(ctx context.Context, kind kube.Kind, u *unstructured.Unstructured) error {
+	_, err := d.change.session.Client.Objects(kind, u.GetNamespace()).Create(ctx, u, metav1.CreateOptions{
+		DryRun: dryRun, FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict,
+	})
+	return err
+}
+
+// dropRollingUpdate does to after what leaveRollingUpdate would, and reports whether that answers the refusal.
+func dropRollingUpdate(o *object, after *unstructured.Unstructured, refusal error) bool {
+	for _, field := range []string{"strategy", "updateStrategy"} {
+		wanted, _, _ := unstructured.NestedString(o.want.Object, "spec", field, "type")
+		actual, _, _ := unstructured.NestedString(o.live.Object, "spec", field, "type")
+		if o.ref.Group == "apps" && wanted != "" && wanted != actual && actual == "RollingUpdate" {
+			unstructured.RemoveNestedField(after.Object, "spec", field, "rollingUpdate")
+			return !slices.ContainsFunc(causesOf(refusal), func(c metav1.StatusCause) bool { return !strings.HasSuffix(c.Field, ".rollingUpdate") })
+		}
+	}
+	return false
+}
+
+func detailsOf(err error) metav1.StatusDetails {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) && status.ErrStatus.Details != nil {
+		return *status.ErrStatus.Details
+	}
+	return metav1.StatusDetails{}
+}
+
+func causesOf(err error) []metav1.StatusCause { return detailsOf(err).Causes }
+
+func lacksNamespace(err error, namespace string) bool {
+	details := detailsOf(err)
+	return apierrors.IsNotFound(err) && details.Kind == "namespaces" && details.Name == namespace
+}
+
+func namespaceRef(name string) model.Ref {
+	return model.Ref{Version: "v1", Kind: "Namespace", Name: name}
+}
+
+// createsNamespace reports whether a missing namespace would be there in time: some bundle declares it, or is installed in it.
+func (d *Draft) createsNamespace(name string) bool {
+	return d.forecast.wanting(namespaceRef(name)) != nil ||
+		slices.ContainsFunc(d.forecast.drafts, func(other *Draft) bool { return other.change.set.Adoption.Release.Namespace == name })
+}
+
+// validateElsewhere returns only faults of the object's own fields, as the spare namespace may have other rules.
+func (d *Draft) validateElsewhere(ctx context.Context, kind kube.Kind, o *object) error {
+	if d.forecast.Spare == "" {
+		return nil
+	}
+	moved := o.want.DeepCopy()
+	moved.SetNamespace(d.forecast.Spare)
+	err := d.tryCreate(ctx, kind, moved)
+	if apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), func(c metav1.StatusCause) bool { return c.Field != "" }) &&
+		!d.forecast.writes(func(crd *object) bool { return definesKind(crd, o.ref) }) {
+		return err
+	}
+	return nil
+}
+
+func definesKind(crd *object, ref model.Ref) bool {
+	return (&Change{objects: []*object{crd}}).defines(ref)
+}
+
+// awaits reports whether admission refused something for want of the object.
+func awaits(refusal error, ref model.Ref) bool {
+	if !slices.Contains([]string{"ServiceAccount", "PriorityClass", "RuntimeClass", "Role", "ClusterRole"}, ref.Kind) {
+		return false
+	}
+	message := refusal.Error()
+	return (apierrors.IsForbidden(refusal) || apierrors.IsNotFound(refusal)) &&
+		(strings.Contains(message, fmt.Sprintf("%q not found", ref.Name)) || strings.Contains(message, "with name "+ref.Name+" was found"))
+}
+
+// NamespaceEffects says what would become of the bundle's own namespace: it
+// may be created, and LabelNamespace may change it, and the one labelled before.
+func (d *Draft) NamespaceEffects(ctx context.Context, labels, annotations map[string]string) ([]Effect, error) {
+	s, set := d.change.session, d.change.set
+	name := set.Adoption.Release.Namespace
+	labels = maps.Clone(labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool {
+		return strings.HasPrefix(key, "pod-security.kubernetes.io/") || key == "kubernetes.io/metadata.name"
+	})
+	labelled := len(labels)+len(annotations) > 0
+	fills := !s.Record.Installed && set.Helm ||
+		slices.ContainsFunc(d.change.objects, func(o *object) bool { return o.live == nil && o.ref.Namespace == name })
+
+	var effects []Effect
+	for _, namespace := range slices.Compact([]string{name, s.Record.Labelled}) {
+		relabel := namespace == s.Record.Labelled || labelled
+		if namespace == "" || (!relabel && (!fills || d.wanted[namespaceRef(name).ID()])) {
+			continue
+		}
+		want := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
+		if want.SetName(namespace); namespace == name {
+			want.SetLabels(labels)
+			want.SetAnnotations(annotations)
+		}
+		e := Effect{Object: diff.Object{Ref: namespaceRef(namespace), Action: diff.Update}}
+		var err error
+		switch e.Before, err = Get(ctx, s.Client, e.Ref); {
+		case apierrors.IsForbidden(err) && !relabel: // a bundle need not be allowed to read its namespace
+			continue
+		case err != nil:
+			return effects, err
+		case e.Before == nil && namespace == name && (labelled || fills):
+			e.Action, e.After = diff.Create, want
+		case e.Before == nil || !relabel:
+			continue
+		}
+		after, err := s.Client.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Apply(ctx, namespace, want,
+			metav1.ApplyOptions{FieldManager: fieldManager + "-labels-" + ownerHash(s.Owner), Force: true, DryRun: dryRun})
+		if err != nil {
+			return effects, fmt.Errorf("%s: %w", e.Ref, err)
+		}
+		e.After = cmp.Or(e.After, after)
+		effects = append(effects, e)
+	}
+	return effects, nil
+}

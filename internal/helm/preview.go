@@ -1,0 +1,57 @@
+package helm
+
+import (
+	"slices"
+
+	"helm.sh/helm/v3/pkg/release"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// HookRun is a hook, and the event at which it would run.
+type HookRun struct {
+	model.Ref
+	Event string
+}
+
+func runsOf(r *release.Release, events ...release.HookEvent) []HookRun {
+	var runs []HookRun
+	for _, event := range events {
+		for _, hook := range hooksFor(r, event) {
+			ref := model.Ref{Kind: hook.Kind, Name: hook.Name}
+			if objects, err := manifest.ParseGenerated(hook.Path, []byte(hook.Manifest)); err == nil && len(objects) == 1 {
+				ref = refsOf(objects)[0]
+			}
+			runs = append(runs, HookRun{Ref: ref, Event: event.String()})
+		}
+	}
+	return runs
+}
+
+// HookRuns lists the hooks that deploying the revision would run.
+func (r Revision) HookRuns() ([]HookRun, error) {
+	hooks, err := hooksOf(r.Hooks)
+	if r.Upgrade {
+		return runsOf(&release.Release{Hooks: hooks}, release.HookPreUpgrade, release.HookPostUpgrade), err
+	}
+	return runsOf(&release.Release{Hooks: hooks}, release.HookPreInstall, release.HookPostInstall), err
+}
+
+// DeleteHookRuns lists the hooks that uninstalling the release for good would run.
+func (r *Release) DeleteHookRuns() []HookRun {
+	if !r.Owned() || r.running() == nil {
+		return nil
+	}
+	return runsOf(r.running(), release.HookPreDelete, release.HookPostDelete)
+}
+
+// StoredValues returns the values of the revisions that the cluster's objects
+// may have been made from: the running one, and those tried since.
+func (r *Release) StoredValues() []map[string]any {
+	var values []map[string]any
+	for _, revision := range r.revisions[max(slices.Index(r.revisions, r.running()), 0):] {
+		values = append(values, revision.Config)
+	}
+	return values
+}

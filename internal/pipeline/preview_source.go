@@ -1,0 +1,130 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/chartrepo"
+	"github.com/pushboat/pushboat/internal/diff"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/source"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+const previewDownloads = 4
+
+// scan finds the bundles of the checkout or ref that was asked for.
+func (p *previewing) scan(ctx context.Context) (*state.Scan, error) {
+	scan := &state.Scan{Spec: p.repo.SourceHash, Charts: map[string]model.Chart{}}
+	if len(p.request.Checkout) > 0 {
+		files, err := diff.Unpack(p.request.Checkout)
+		if err != nil {
+			return nil, err
+		}
+		// Like a new commit, it has the versions of its charts resolved afresh.
+		scan.Commit, scan.Scan = p.errand.ID, bundle.Discover(files, specOf(p.repo))
+	} else if err := p.read(ctx, scan); err != nil {
+		return nil, err
+	}
+	for _, b := range scan.Bundles {
+		p.unstored.files[b.Content] = b.Files
+		for _, w := range b.Warnings {
+			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("bundle %s: %v", b.Name, w))
+		}
+		for _, problem := range b.Errors {
+			p.result.Errors = append(p.result.Errors, fmt.Sprintf("bundle %s: %v", b.Name, problem))
+		}
+	}
+	for _, problem := range scan.Errors {
+		if !slices.ContainsFunc(scan.Bundles, func(b bundle.Bundle) bool { return slices.Contains(b.Errors, problem) }) {
+			p.result.Errors = append(p.result.Errors, problem.Error())
+		}
+	}
+	return scan, nil
+}
+
+func (p *previewing) read(ctx context.Context, scan *state.Scan) error {
+	remote, err := remoteOf(p.config, p.repo)
+	if err != nil {
+		return err
+	}
+	if p.request.Ref != "" {
+		remote.Branch, remote.Revision = "", p.request.Ref
+	}
+	p.result.Ref = cmp.Or(remote.Revision, remote.Branch, "HEAD")
+	if err := p.hosts.admit(source.Host(remote.URL)); err != nil {
+		return err
+	}
+	tip, err := p.Git.Resolve(ctx, remote, p.job.QueuedAt)
+	if err != nil {
+		return err
+	}
+	return p.Git.Read(ctx, remote, tip, func(c source.Checkout) error {
+		p.result.Commit, scan.Commit, scan.Scan = c.Commit, c.Commit, bundle.Discover(c.FS, specOf(p.repo))
+		return nil
+	})
+}
+
+// download fills in scan.Charts. It keeps clear of the fetch jobs' downloads,
+// whose files go to the first that asks.
+func (p *previewing) download(ctx context.Context, scan *state.Scan) error {
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(previewDownloads)
+	for name, want := range plan.Downloads(p.repo, p.config.Namespace(p.repo.Namespace), scan.Bundles, p.WidenTargets) {
+		group.Go(func() error {
+			d := &download{}
+			err := p.guard(func() error { return p.chart(ctx, scan, name, want, d) })
+			if errors.As(err, new(*state.Error)) {
+				return err
+			}
+			if err != nil {
+				d.chart = model.Chart{Error: timedOut(ctx, err).Error()}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			scan.Charts[name], p.unstored.files[d.chart.Content] = d.chart, d.files
+			for _, w := range d.chart.Warnings {
+				p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("bundle %s: %s", want.Bundle.Name, w))
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// chart keeps the stored chart where a fetch job would: for the same commit, and while its registry is down.
+func (p *previewing) chart(ctx context.Context, scan *state.Scan, name string, want plan.Download, d *download) error {
+	earlier := cmp.Or(p.stored.Scan, &state.Scan{})
+	useEarlier := func() (found bool, err error) {
+		if old := earlier.Charts[name]; old.Content != "" && (!want.Ref.Local || old.From == want.Bundle.Content) {
+			d.chart = old
+			d.files, err = p.Store.Content(ctx, p.repo.Key(), old.Content)
+		}
+		return d.files != nil, err
+	}
+	if earlier.Commit == scan.Commit && earlier.Spec == scan.Spec && !earlier.Charts[name].Pending {
+		if found, err := useEarlier(); found || err != nil {
+			return err
+		}
+	}
+	request, err := (&fetching{task: p.task, repo: p.repo}).request(ctx, scan, want)
+	if err == nil {
+		err = d.get(ctx, p.Charts, request, want.Bundle.Content)
+	}
+	if errors.As(err, new(*chartrepo.UnavailableError)) {
+		if found, readErr := useEarlier(); found || readErr != nil {
+			d.chart.Warnings = []string{fmt.Sprintf("chart version %s stays in use: %v", d.chart.Version, err)}
+			return readErr
+		}
+	}
+	return err
+}
