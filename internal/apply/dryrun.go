@@ -107,7 +107,7 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 	case kube.Unreachable(err) != nil || apierrors.IsConflict(err):
 		return Effect{}, err
 	case o.live != nil && isImmutable(err):
-		estimate.Action, estimate.Note = diff.Replace, "deleted and created anew, as a field that cannot change would"
+		estimate.Action, estimate.Note = diff.Replace, "deleted and created anew, as an immutable field changes"
 		return estimate, d.mayReplace(ctx, kind, o, err)
 	case o.live != nil && apierrors.IsInvalid(err) && dropRollingUpdate(o, estimate.After, err):
 		estimate.Note = "not checked by the server, as its strategy changes first"
