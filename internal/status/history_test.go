@@ -35,6 +35,18 @@ func TestTimelines(t *testing.T) {
 			"A:polled A:ready B:polled A:hinted A:announced A:fetched",
 			[]string{"A announced fetched", "B polled superseded", "A polled ready"},
 		},
+		"controls are no part of a commit": {
+			"A:polled :paused A:halted A:approved :resumed A:ready :synced A:pinned",
+			[]string{"A polled halted approved ready"},
+		},
+		"a pin starts anew, and what it holds supersedes nothing": {
+			"A:polled A:ready B:polled B:failed A:pinned A:restored C:hinted C:held D:held D:hinted",
+			[]string{"D held", "C announced held", "A restored", "B polled failed superseded", "A polled ready"},
+		},
+		"a resume lets the newest held commit go": {
+			"A:restored A:ready C:held D:held :resumed D:polled D:ready",
+			[]string{"D polled ready", "D held", "C held superseded", "A restored ready"},
+		},
 		"a trimmed start drops the rest": {"A:applied A:ready B:polled", []string{"B polled"}},
 	} {
 		t.Run(name, func(t *testing.T) {
