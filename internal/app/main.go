@@ -45,7 +45,7 @@ func Main(root *cobra.Command) {
 		os.Exit(2)
 	}
 	// Not unwrapped: the exit code of a program that the command ran is not its own.
-	if coded, ok := err.(interface{ ExitCode() int }); ok { //nolint:errorlint // see above
+	if coded, ok := err.(interface{ ExitCode() int }); ok {
 		os.Exit(coded.ExitCode())
 	}
 	os.Exit(1)

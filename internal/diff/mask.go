@@ -94,10 +94,10 @@ func (m *Masker) object(fields, old map[string]any, secret bool) map[string]any 
 	}
 	masked := map[string]any{}
 	for key, value := range fields {
-		switch {
-		case key == "apiVersion" || key == "kind":
+		switch key {
+		case "apiVersion", "kind":
 			masked[key] = value
-		case key == "metadata":
+		case "metadata":
 			metadata, _ := value.(map[string]any)
 			was, _ := old[key].(map[string]any)
 			out := map[string]any{}

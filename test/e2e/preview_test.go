@@ -51,7 +51,7 @@ func previewRun(e *env, code int, args ...string) string {
 func previewJSON(e *env, code int, args ...string) (result previewResult, raw string) {
 	e.t.Helper()
 	raw = previewRun(e, code, append(args, "--output", "json")...)
-	must(e.t, json.NewDecoder(strings.NewReader(raw[strings.Index(raw, "{"):])).Decode(&result))
+	must(e.t, json.NewDecoder(strings.NewReader(raw[max(strings.Index(raw, "{"), 0):])).Decode(&result))
 	return result, raw
 }
 
