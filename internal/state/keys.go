@@ -16,6 +16,7 @@ const (
 	DeployJob JobKind = "deploy"
 	CheckJob  JobKind = "check"
 	ReportJob JobKind = "report"
+	NotifyJob JobKind = "notify"
 	// ControlJob and PreviewJob are errands.
 	ControlJob JobKind = "control"
 	PreviewJob JobKind = "preview"
@@ -37,6 +38,9 @@ func CheckKey(cluster model.Name) string { return string(CheckJob) + ":" + clust
 func ReportKey(plural string, name model.Name) string {
 	return string(ReportJob) + ":" + plural + "/" + name.String()
 }
+
+// NotifyKey is the job that sends a GitRepo's commit statuses and alerts.
+func NotifyKey(repo model.Name) string { return string(NotifyJob) + ":" + repo.String() }
 
 // SplitKey returns a job's kind and the name of its subject.
 func SplitKey(key string) (JobKind, string) {
