@@ -3,6 +3,7 @@ package webhook
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -40,6 +41,9 @@ type Delivery struct {
 	Reason   string    `json:"reason"`
 	Repos    []string  `json:"repos,omitempty"`
 	Verified bool      `json:"verified"`
+	// Pushes are the refs that moved. Matches are the first 200 GitRepos that use the repository and whose secret verified it.
+	Pushes  []Push  `json:"pushes,omitempty"`
+	Matches []Match `json:"matches,omitempty"`
 }
 
 // with completes d and applies the bounds.
@@ -51,6 +55,15 @@ func (d Delivery) with(out outcome) Delivery {
 	d.Reason = clip(d.Reason, maxReason)
 	d.ID, d.Event, d.URL = clip(d.ID, maxName), clip(d.Event, maxName), clip(d.URL, maxName)
 	d.Refs, d.Repos = clipAll(d.Refs, maxListed), clipAll(out.Repos, maxListed)
+	for i, m := range d.Matches {
+		switch {
+		case m.Result == ResultIgnored:
+		case out.Result == ResultQueued && !slices.Contains(out.Repos, m.Repo):
+			d.Matches[i].Result = ResultDuplicate
+		default:
+			d.Matches[i].Result = out.Result
+		}
+	}
 	return d
 }
 

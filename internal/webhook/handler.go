@@ -124,7 +124,7 @@ func (h *Handler) inspect(w http.ResponseWriter, r *http.Request, d *Delivery) (
 	if !ok {
 		return nil, out
 	}
-	d.Verified = true
+	d.Verified, d.Matches = true, matchesOf(repos, push{}, nil)
 
 	switch {
 	case m.kind == pingEvent && len(repos) == 0 && len(m.urls) > 0:
@@ -142,7 +142,8 @@ func (h *Handler) inspect(w http.ResponseWriter, r *http.Request, d *Delivery) (
 	if len(repos) == 0 {
 		return nil, ignored(noMatch(m))
 	}
-	if announcements := pushed.announcements(repos); len(announcements) > 0 {
+	announcements := pushed.announcements(repos)
+	if d.Pushes, d.Matches = pushesOf(pushed, m.payload), matchesOf(repos, pushed, announcements); len(announcements) > 0 {
 		return announcements, outcome{}
 	}
 	return nil, ignored(untracked(pushed, repos))
@@ -167,11 +168,19 @@ func (h *Handler) announce(ctx context.Context, announcements []Announcement) ou
 		}
 	}
 	if len(fresh) == 0 {
-		return outcome{status: http.StatusOK, Result: ResultDuplicate, Reason: "this commit is already waiting, running or at the tip", Repos: repeated}
+		return repeatedOnly(repeated)
 	}
+	return queuedSome(fresh, len(repeated))
+}
+
+func repeatedOnly(repos []string) outcome {
+	return outcome{status: http.StatusOK, Result: ResultDuplicate, Reason: "this commit is already waiting, running or at the tip", Repos: repos}
+}
+
+func queuedSome(fresh []string, repeated int) outcome {
 	reason := "queued " + countRepos(len(fresh))
-	if len(repeated) > 0 {
-		reason += fmt.Sprintf("; %d more already had this commit", len(repeated))
+	if repeated > 0 {
+		reason += fmt.Sprintf("; %d more already had this commit", repeated)
 	}
 	return outcome{status: http.StatusAccepted, Result: ResultQueued, Reason: reason, Repos: fresh}
 }

@@ -1,0 +1,158 @@
+package status
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+// Outcome says how things stand for a commit.
+type Outcome string
+
+// The outcomes. None is final: a failure is retried, and a force push may bring a commit back.
+const (
+	Pending   Outcome = "pending"
+	Succeeded Outcome = "succeeded"
+	Failed    Outcome = "failed"
+	// Skipped means that the commit will not be deployed, though nothing went wrong with it.
+	Skipped Outcome = "skipped"
+)
+
+// Outcomes lists every outcome, worst first.
+func Outcomes() []Outcome { return []Outcome{Failed, Pending, Succeeded, Skipped} }
+
+// Reason says why a commit has its outcome. The values are part of the API.
+type Reason string
+
+// The reasons.
+const (
+	NotSeen Reason = "not-seen"
+	// Untracked means that it was pushed to a ref that the GitRepo does not follow.
+	Untracked Reason = "untracked"
+	// Superseded means that another commit took its place before it was live, and Replaced that one did afterwards.
+	Superseded Reason = "superseded"
+	Replaced   Reason = "replaced"
+	Pinned     Reason = "pinned"
+	// Unreadable means that git, a bundle or a chart could not be read, or that a bundle could not be rendered.
+	Unreadable Reason = "unreadable"
+	NoCluster  Reason = "no-cluster"
+	// Refused means by a cluster's API server.
+	Refused Reason = "refused"
+	// Unhealthy means that it was applied, and an object has failed.
+	Unhealthy Reason = "unhealthy"
+	// DeployFailed is any other failure, such as a hook's or a missing kubeconfig.
+	DeployFailed Reason = "deploy-failed"
+	// Halted means that a staged rollout has given up on it.
+	Halted             Reason = "halted"
+	GitUnreachable     Reason = "git-unreachable"
+	ClusterUnreachable Reason = "cluster-unreachable"
+	Drifted            Reason = "drifted"
+	AwaitsApproval     Reason = "awaits-approval"
+	Paused             Reason = "paused"
+	// Progressing means that it was applied, and an object is not healthy yet.
+	Progressing      Reason = "progressing"
+	Deploying        Reason = "deploying"
+	AwaitsDependency Reason = "awaits-dependency"
+	AwaitsStage      Reason = "awaits-stage"
+	// Unchanged means that it changed nothing, and all is ready. If not all is, the reason says why.
+	Unchanged Reason = "unchanged"
+	Live      Reason = "live"
+)
+
+// Reasons lists every reason. Where deployments have several, the earliest explains the others.
+func Reasons() []Reason {
+	return []Reason{
+		NotSeen, Untracked, Superseded, Replaced, Pinned, Unreadable, NoCluster, Refused, Unhealthy, DeployFailed, Halted,
+		GitUnreachable, ClusterUnreachable, Drifted, AwaitsApproval, Paused, Progressing, Deploying, AwaitsDependency, AwaitsStage,
+		Unchanged, Live,
+	}
+}
+
+// Verdict is where one commit is, for one GitRepo, and why.
+type Verdict struct {
+	// Namespace and Name are the GitRepo's.
+	Namespace string  `json:"namespace"`
+	Name      string  `json:"name"`
+	Commit    string  `json:"commit"`
+	Subject   string  `json:"subject,omitempty"`
+	Outcome   Outcome `json:"outcome"`
+	Reason    Reason  `json:"reason"`
+	// Message is one sentence, which may quote other people's text.
+	Message string `json:"message"`
+	// Clusters is zero unless the commit is the one being deployed.
+	Clusters Progress `json:"clusters"`
+	// Culprits are the first few deployments that are not ready, worst first. MoreCulprits counts the rest.
+	Culprits     []Culprit `json:"culprits,omitempty"`
+	MoreCulprits int       `json:"moreCulprits,omitempty"`
+	// SupersededBy is the commit that took its place.
+	SupersededBy string `json:"supersededBy,omitempty"`
+	// ChangedNothing means that whatever is not ready was so before this commit.
+	ChangedNothing bool `json:"changedNothing,omitempty"`
+}
+
+// Progress counts clusters. One is ready when all of the GitRepo's bundles on it are.
+type Progress struct {
+	Ready int `json:"ready"`
+	Total int `json:"total"`
+}
+
+func (p Progress) String() string {
+	return fmt.Sprintf("%d of %s ready", p.Ready, count(p.Total, "cluster"))
+}
+
+// Culprit is a deployment that keeps a commit from being live.
+type Culprit struct {
+	Bundle  string      `json:"bundle"`
+	Cluster string      `json:"cluster"`
+	State   model.State `json:"state"`
+	Reason  Reason      `json:"reason"`
+	Message string      `json:"message"`
+	// Since is when the cluster stopped answering, if that is the reason.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// Verdict answers for a commit, given in full. events is the GitRepo's history, oldest first.
+// deliveries may be nil: they matter only for a commit that was never the tip.
+func (v View) Verdict(repo *config.Repo, commit string, events []model.Event, deliveries []webhook.Delivery) Verdict {
+	out := Verdict{Namespace: v.Name.Namespace, Name: v.Name.Name, Commit: commit}
+	past := careerOf(commit, events)
+	out.Subject = past.subject
+	pin := ""
+	if repo.Spec.Pin != nil && repo.Spec.Pin.Commit != commit {
+		pin = repo.Spec.Pin.Commit
+	}
+	switch tip := commit != "" && commit == v.State.Source.Commit; {
+	case pin != "" && (tip || past.heldBy(pin)):
+		out.pinned(pin, past)
+	case tip:
+		v.judgeTip(&out, repo, past)
+	case past.wasTip:
+		v.judgeFormerTip(&out, past)
+	default:
+		v.judgeStranger(&out, pin, past, deliveries)
+	}
+	return out
+}
+
+func (out *Verdict) say(outcome Outcome, reason Reason, format string, args ...any) {
+	out.Outcome, out.Reason, out.Message = outcome, reason, strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
+}
+
+func (out *Verdict) pinned(pin string, past career) {
+	if past.last.Step == model.HasFailed {
+		out.say(Failed, Pinned, "Failed, and the GitRepo is now pinned to %s: %s", model.Short(pin), past.last.Message)
+	} else {
+		out.say(Pending, Pinned, "Held back: the GitRepo is pinned to %s until it is resumed", model.Short(pin))
+	}
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}

@@ -1,0 +1,153 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+// career is what the history holds of a commit's latest turn as the tip.
+type career struct {
+	wasTip, unchanged bool
+	subject           string
+	// hinted is when a webhook last announced it, if it has not been the tip since.
+	hinted time.Time
+	// last is the latest event that found it ready or failed.
+	last model.Event
+	// successor is the next commit to be the tip, and returned means that it had been so before.
+	successor string
+	returned  bool
+}
+
+func careerOf(commit string, events []model.Event) career {
+	var c career
+	tips, hints := map[string]bool{}, map[string]time.Time{}
+	for _, e := range events {
+		starts := e.Step == model.Announced || e.Step == model.Polled
+		switch {
+		case e.Commit != commit && e.Step == model.Hinted:
+			hints[e.Commit] = e.Time
+		case e.Commit != commit:
+			// A look at git that began before the webhook came may be recorded after it.
+			later := c.wasTip || (!c.hinted.IsZero() && (e.Time.After(c.hinted) || hints[e.Commit].After(c.hinted)))
+			if starts && later && c.successor == "" {
+				c.successor, c.returned = e.Commit, tips[e.Commit]
+			}
+			tips[e.Commit] = tips[e.Commit] || starts
+		case starts:
+			c = career{wasTip: true, subject: c.subject}
+		case e.Step == model.Hinted:
+			if !c.wasTip {
+				c.successor = ""
+			}
+			if !c.wasTip || c.successor != "" {
+				c.hinted = e.Time
+			}
+		case e.Step == model.Fetched:
+			c.wasTip, c.subject = true, e.Message
+		case e.Step == model.BecameReady || e.Step == model.HasFailed:
+			c.wasTip, c.last = true, e
+		case e.Step == model.Reverted:
+			c.last = model.Event{Time: e.Time, Step: model.HasFailed, Message: e.Message}
+		case e.Step == "unchanged":
+			c.unchanged = true
+		}
+	}
+	return c
+}
+
+// heldBy reports whether only a pin keeps the commit from being the tip.
+func (c career) heldBy(pin string) bool {
+	return (!c.hinted.IsZero() && c.successor == "") || (c.successor == pin && c.returned)
+}
+
+// judgeFormerTip answers for a commit whose turn is over.
+func (v View) judgeFormerTip(out *Verdict, past career) {
+	source := v.State.Source
+	if source.Commit == "" || (past.successor == "" && past.last.Step == "") || past.hinted.After(source.CheckedAt) {
+		// The history is read after the rest, and may be ahead of it.
+		out.say(Pending, Deploying, "Seen, and waiting for a worker to read the repository")
+		return
+	}
+	out.SupersededBy = cmp.Or(past.successor, source.Commit)
+	by := model.Short(out.SupersededBy)
+	switch out.ChangedNothing = past.unchanged; {
+	case past.last.Step == model.HasFailed:
+		out.say(Failed, Superseded, "Failed, and was then superseded by %s: %s", by, past.last.Message)
+	case past.last.Step != model.BecameReady:
+		out.say(Skipped, Superseded, "Superseded by %s before it was ready everywhere", by)
+	case past.unchanged:
+		out.say(Succeeded, Replaced, "Changed nothing, and was live on every cluster until %s replaced it", by)
+	default:
+		out.say(Succeeded, Replaced, "Was live on every cluster, until %s replaced it", by)
+	}
+}
+
+// judgeStranger answers for a commit that the history does not show as a tip.
+func (v View) judgeStranger(out *Verdict, pin string, past career, deliveries []webhook.Delivery) {
+	source := v.State.Source
+	if !past.hinted.IsZero() {
+		v.judgeAnnounced(out, past)
+		return
+	}
+	tracked, other, follows := v.pushesOf(out.Commit, deliveries)
+	switch {
+	case tracked.Commit != "" && tracked.Commit != out.Commit:
+		out.SupersededBy = tracked.Commit
+		out.say(Skipped, Superseded, "Superseded by %s: they were pushed together, and only the last commit of a push is deployed", model.Short(tracked.Commit))
+	case pin != "":
+		out.say(Pending, NotSeen, "Not seen yet, and the GitRepo is pinned to %s until it is resumed", model.Short(pin))
+	case tracked.Commit == "" && other.Ref != "":
+		out.say(Skipped, Untracked, "Pushed to %s, which this GitRepo does not track: it follows %s", other.Ref, follows)
+	case source.Failure != nil && (source.Commit == "" || source.Failure.State == model.Unreachable || (v.State.Plan.Commit == source.Commit && !v.State.Plan.Incomplete)):
+		out.say(Pending, NotSeen, "Not seen yet, and the last look at git failed: %s", source.Failure.Message)
+	case source.Commit == "":
+		out.say(Pending, NotSeen, "Not seen yet: no worker has read the repository")
+	default:
+		out.say(Pending, NotSeen, "Not seen yet: the tip was %s at %s. An earlier commit is not listed if it was never the tip, or has left the history",
+			model.Short(source.Commit), source.ContactAt.UTC().Format(time.RFC3339))
+	}
+}
+
+// judgeAnnounced answers for a commit known only by a webhook's word.
+func (v View) judgeAnnounced(out *Verdict, past career) {
+	source := v.State.Source
+	looked := source.CheckedAt.After(past.hinted)
+	switch unanswered := looked && source.Failure != nil && source.ContactAt.Before(past.hinted); {
+	case past.successor != "" && source.Awaited != out.Commit:
+		out.SupersededBy = past.successor
+		out.say(Skipped, Superseded, "Superseded by %s before it was read", model.Short(past.successor))
+	case unanswered && source.Failure.State == model.Unreachable:
+		out.say(Pending, GitUnreachable, "Announced, but the git server does not answer: %s", source.Failure.Message)
+	// A look that was under way when the webhook came may have failed on the commit before.
+	case unanswered && (source.Awaited == out.Commit || source.Failure.Tries > 1 && source.CheckedAt.Sub(past.hinted) > time.Minute):
+		out.say(Failed, Unreadable, "Announced, but the repository cannot be read: %s", source.Failure.Message)
+	case looked && source.ContactAt.After(past.hinted):
+		out.say(Pending, NotSeen, "Announced by a webhook, but the git server still shows %s as the tip", model.Short(source.Commit))
+	default:
+		out.say(Pending, NotSeen, "Announced by a webhook, and waiting for a worker to read the repository")
+	}
+}
+
+// pushesOf finds a push of the commit to the ref that the GitRepo follows, and one to another.
+func (v View) pushesOf(commit string, deliveries []webhook.Delivery) (tracked, other webhook.Push, follows string) {
+	for _, d := range deliveries {
+		match, ok := d.Match(v.Name.String())
+		if !ok {
+			continue
+		}
+		for _, push := range d.Pushes {
+			switch {
+			case push.Commit != commit && !slices.Contains(push.Earlier, commit):
+			case match.Follows(push.Ref):
+				tracked = push
+			default:
+				other, follows = push, match.Tracks
+			}
+		}
+	}
+	return tracked, other, follows
+}

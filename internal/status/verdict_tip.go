@@ -1,0 +1,186 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+const maxCulprits = 5
+
+// judgeTip answers for the commit that is being deployed.
+func (v View) judgeTip(out *Verdict, repo *config.Repo, past career) {
+	source, plan := v.State.Source, v.State.Plan
+	behind := v.behind(repo)
+	if behind == "" {
+		v.findCulprits(out)
+		out.ChangedNothing = past.unchanged
+	}
+	// A poll that fails after the commit was read in full says nothing about it.
+	unread := source.Failure != nil && source.Spec == repo.SourceHash && (behind != "" || plan.Incomplete)
+	switch {
+	case unread && source.Failure.State == model.Unreachable && (behind != "" || !plan.Incomplete):
+		out.say(Pending, GitUnreachable, "The git server does not answer: %s", source.Failure.Message)
+	case unread && source.Failure.State == model.Unreachable && past.last.Step == model.HasFailed:
+		out.say(Failed, Unreadable, "Failed to read or render: %s", past.last.Message)
+	case unread:
+		out.say(Failed, Unreadable, "Failed to read or render: %s", source.Failure.Message)
+	case behind != "":
+		out.say(Pending, Deploying, "Seen, and %s", behind)
+	case plan.Failure != nil && strings.HasPrefix(plan.Failure.Message, "no cluster matches"):
+		out.say(Failed, NoCluster, "N%s", plan.Failure.Message[1:])
+	case plan.Failure != nil:
+		out.say(Failed, DeployFailed, "Cannot be planned: %s", plan.Failure.Message)
+	case len(out.Culprits) > 0:
+		out.blame()
+	case out.Clusters.Total == 0:
+		out.say(Skipped, NoCluster, "No cluster matches: none is to have any bundle of this commit")
+	case out.ChangedNothing:
+		out.say(Succeeded, Unchanged, "Changed nothing: %s", out.Clusters)
+	default:
+		out.say(Succeeded, Live, "Live on %d of %s", out.Clusters.Ready, count(out.Clusters.Total, "cluster"))
+	}
+	if out.ChangedNothing && out.Outcome != Succeeded {
+		out.Message = "Changed nothing, and the GitRepo is still not ready. " + out.Message
+	}
+}
+
+// findCulprits counts the clusters, and keeps the worst of the deployments that are not ready.
+func (v View) findCulprits(out *Verdict) {
+	rank := map[Reason]int{}
+	for i, reason := range Reasons() {
+		rank[reason] = i
+	}
+	ready := map[string]bool{}
+	for _, d := range v.Deployments() {
+		if d.Action == model.Orphan {
+			continue
+		}
+		fine := d.State == model.Ready && d.Commit == out.Commit
+		if was, known := ready[d.Cluster]; was || !known {
+			ready[d.Cluster] = fine
+		}
+		if fine {
+			continue
+		}
+		c := v.culprit(model.Slot{Cluster: d.Cluster, Bundle: d.Bundle})
+		at, _ := slices.BinarySearchFunc(out.Culprits, rank[c.Reason]+1, func(c Culprit, after int) int { return rank[c.Reason] - after })
+		if out.Culprits = slices.Insert(out.Culprits, at, c); len(out.Culprits) > maxCulprits {
+			out.Culprits, out.MoreCulprits = out.Culprits[:maxCulprits], out.MoreCulprits+1
+		}
+	}
+	for _, fine := range ready {
+		if out.Clusters.Total++; fine {
+			out.Clusters.Ready++
+		}
+	}
+}
+
+// culprit says why a deployment is not ready on the newest commit. An error that
+// an earlier version met stays on show elsewhere, but is not this commit's.
+func (v View) culprit(slot model.Slot) Culprit {
+	d, o := v.State.Desired[slot], v.State.Observed[slot]
+	if f := o.Failure; f != nil && f.State == model.Failed && (o.Generation != d.Generation || f.Tries == 0 || d.Behind()) {
+		o.Failure = nil
+	}
+	if d.Behind() {
+		o.Health = model.Condition{}
+	}
+	c, failure := model.ConditionOf(d, o), o.Failure
+	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
+	checked := check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State)
+	if checked {
+		c, failure = check.Failure.Condition, check.Failure
+	}
+	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
+	switch s := d.Staging; {
+	case s != nil && s.Rejected.Reason != "" && d.Behind():
+		out.State, out.Reason, out.Message = model.Failed, Halted, "returned to an earlier commit: "+s.Rejected.Reason
+	case c.State == model.Failed && checked:
+		out.Reason = DeployFailed
+	case c.State == model.Failed:
+		out.Reason = whyFailed(d, o)
+	case d.Behind() && c.State != model.Paused:
+		out.State, out.Reason, out.Message = model.Waiting, AwaitsStage, s.Note.Message
+		if s.Asks && !s.Approved {
+			out.Reason = AwaitsApproval
+		}
+		if out.Message == "" {
+			out.Message = "stage " + s.Stage + " has not had its turn"
+		}
+	case c.State == model.Unreachable:
+		out.Reason = ClusterUnreachable
+		if failure != nil {
+			out.Since = slices.MaxFunc([]time.Time{failure.Since, check.ContactAt}, time.Time.Compare)
+		}
+	default:
+		out.Reason = whyPending(d, c.State)
+	}
+	return out
+}
+
+func whyFailed(d model.Desired, o model.Observed) Reason {
+	switch {
+	case d.Hold != nil && d.Hold.State == model.Failed:
+		return Unreadable
+	case o.Applied(d) && o.Health.State == model.Failed:
+		return Unhealthy
+	case o.Failure == nil && d.Staging != nil:
+		return Halted
+	}
+	return DeployFailed
+}
+
+func whyPending(d model.Desired, state model.State) Reason {
+	switch {
+	case state == model.Drifted:
+		return Drifted
+	case state == model.Paused:
+		return Paused
+	case state == model.Progressing:
+		return Progressing
+	case state != model.Waiting:
+		return Deploying
+	case d.Action != model.Deploy && d.Hold != nil && d.RemoveAt.IsZero():
+		return AwaitsApproval
+	case d.Action != model.Deploy && d.Hold != nil:
+		return Deploying
+	case !d.Dependent && d.Staging != nil && d.Staging.Note.State == model.Waiting:
+		return AwaitsStage
+	}
+	return AwaitsDependency
+}
+
+var headlines = map[Reason]string{
+	Unreadable:       "Failed to read or render",
+	Refused:          "Refused by the API server",
+	Unhealthy:        "Applied, but unhealthy",
+	DeployFailed:     "Failed to deploy",
+	Halted:           "The rollout has halted",
+	Drifted:          "Applied, but changed in the cluster since",
+	AwaitsApproval:   "Waiting for approval",
+	Paused:           "Paused",
+	Progressing:      "Applied, but not healthy yet",
+	Deploying:        "Deploying",
+	AwaitsDependency: "Waiting for a dependency",
+	AwaitsStage:      "Waiting for a stage",
+}
+
+// blame speaks for the worst culprit.
+func (out *Verdict) blame() {
+	c, outcome := out.Culprits[0], Pending
+	if c.State == model.Failed {
+		outcome = Failed
+	}
+	what := fmt.Sprintf("%s: bundle %s on cluster %s", headlines[c.Reason], c.Bundle, c.Cluster)
+	if c.Reason == ClusterUnreachable {
+		if what = "Cluster " + c.Cluster + " is unreachable"; !c.Since.IsZero() {
+			what += " since " + c.Since.UTC().Format(time.RFC3339)
+		}
+	}
+	out.say(outcome, c.Reason, "%s: %s", what, c.Message)
+}

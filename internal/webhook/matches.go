@@ -1,0 +1,129 @@
+package webhook
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+const (
+	maxMatches = 200
+	maxEarlier = 30
+)
+
+// Push is a ref that a delivery says has moved.
+type Push struct {
+	Ref string `json:"ref"`
+	// Commit is its new tip; empty if it was deleted.
+	Commit string `json:"commit,omitempty"`
+	// Earlier are up to 30 other commits of the push, if the provider lists them.
+	Earlier []string `json:"earlier,omitempty"`
+}
+
+// Match is what a delivery meant for one GitRepo.
+type Match struct {
+	// Repo is "namespace/name".
+	Repo string `json:"repo"`
+	// Tracks is the ref that it follows. A * stands for a default branch that the delivery does not name.
+	Tracks string `json:"tracks"`
+	Result string `json:"result"`
+}
+
+// Follows reports whether a push to ref concerns the GitRepo.
+func (m Match) Follows(ref string) bool {
+	return m.Tracks == ref || (m.Tracks == anyBranch && strings.HasPrefix(ref, branchPrefix))
+}
+
+// Match finds what the delivery meant for a GitRepo.
+func (d Delivery) Match(repo string) (Match, bool) {
+	if i := slices.IndexFunc(d.Matches, func(m Match) bool { return m.Repo == repo }); i >= 0 {
+		return d.Matches[i], true
+	}
+	return Match{}, false
+}
+
+// Only returns the delivery as if no GitRepos but those of matches were configured.
+func (d Delivery) Only(matches []Match) Delivery {
+	d.Matches, d.Repos = matches, nil
+	for _, result := range []string{ResultQueued, ResultDuplicate} {
+		for _, m := range matches {
+			if m.Result == result {
+				d.Repos = append(d.Repos, m.Repo)
+			}
+		}
+		if len(d.Repos) > 0 {
+			out := repeatedOnly(d.Repos)
+			if result == ResultQueued {
+				out = queuedSome(d.Repos, 0)
+			}
+			d.Status, d.Result, d.Reason, d.Repos = out.status, out.Result, out.Reason, clipAll(d.Repos, maxListed)
+			return d
+		}
+	}
+	// Only the answer to a push names GitRepos.
+	if len(d.Pushes) > 0 {
+		tracked := make([]string, len(matches))
+		for i, m := range matches {
+			tracked[i] = m.Repo + " tracks " + m.Tracks
+		}
+		out := ignored("no GitRepo tracks " + summarize(d.Refs) + ": " + summarize(tracked))
+		d.Status, d.Result, d.Reason = out.status, out.Result, out.Reason
+	}
+	return d
+}
+
+// matchesOf leaves the result of each announced GitRepo empty, for Delivery.with.
+func matchesOf(repos []*Repo, p push, announcements []Announcement) []Match {
+	var matches []Match
+	for _, repo := range repos[:min(len(repos), maxMatches)] {
+		m := Match{Repo: repo.Name, Tracks: clip(trackedRef(repo, p.defaultBranch), maxName)}
+		if commitID(repo.Revision) != "" {
+			m.Tracks = repo.Revision
+		}
+		if !slices.ContainsFunc(announcements, func(a Announcement) bool { return a.Repo == repo.Name }) {
+			m.Result = ResultIgnored
+		}
+		matches = append(matches, m)
+	}
+	return matches
+}
+
+func pushesOf(p push, payload []byte) []Push {
+	var pushes []Push
+	for _, u := range p.updates[:min(len(p.updates), maxListed)] {
+		pushes = append(pushes, Push{Ref: clip(u.ref, maxName), Commit: u.commit})
+	}
+	// With several refs, the payloads do not say alike which commit is whose.
+	if len(p.updates) == 1 && pushes[0].Commit != "" {
+		pushes[0].Earlier = slices.DeleteFunc(listedCommits(payload), func(commit string) bool { return commit == pushes[0].Commit })
+	}
+	return pushes
+}
+
+// listedCommits reads the commits of a push from any provider's payload. Its arrays bound the memory that takes.
+func listedCommits(payload []byte) []string {
+	type list [maxEarlier]struct {
+		ID       string `json:"id"`
+		Hash     string `json:"hash"`
+		CommitID string `json:"commitId"`
+	}
+	type holder struct {
+		Commits list `json:"commits"`
+	}
+	var p struct {
+		Commits  list   `json:"commits"`
+		Resource holder `json:"resource"`
+		Push     struct {
+			Changes [1]holder `json:"changes"`
+		} `json:"push"`
+	}
+	_ = json.Unmarshal(payload, &p) // a list of another shape costs the push nothing
+	var commits []string
+	for _, c := range slices.Concat(p.Commits[:], p.Resource.Commits[:], p.Push.Changes[0].Commits[:]) {
+		if id := commitID(cmp.Or(c.ID, c.Hash, c.CommitID)); id != "" && len(commits) < maxEarlier {
+			commits = append(commits, id)
+		}
+	}
+	return commits
+}
