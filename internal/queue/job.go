@@ -21,8 +21,9 @@ type Job struct {
 	// QueuedAt is, on this machine's clock, no earlier than the last request for this run.
 	QueuedAt time.Time
 
-	queue *Queue
-	token string
+	queue   *Queue
+	token   string
+	started time.Time
 
 	mu       sync.Mutex
 	deadline time.Time // never later than the deadline in Redis
@@ -123,7 +124,7 @@ func (q *Queue) claim(ctx context.Context, lane Lane, consumer string, count int
 			Key: reply[i], Lane: lane, Hint: reply[i+2],
 			// Redis rounds both times down, so the age may be a millisecond too high.
 			QueuedAt: now.Add(-time.Duration(max(age-1, 0)) * time.Millisecond),
-			queue:    q, token: token, deadline: sent.Add(lease - time.Millisecond),
+			queue:    q, token: token, started: now, deadline: sent.Add(lease - time.Millisecond),
 		})
 	}
 	return jobs, reply[0], nil

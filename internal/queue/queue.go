@@ -169,9 +169,7 @@ func (q *Queue) depth(ctx context.Context, lane Lane) (Depth, error) {
 		depth.Waiting, depth.Running = g.Lag, g.Pending
 		// Redis may not know the lag, and the embedded server gives the stream's length for it.
 		if g.Lag < 0 || g.Lag >= length {
-			var entries []redis.XMessage
-			entries, err = q.rdb.XRange(ctx, lane.Stream(), "("+g.LastDeliveredID, "+").Result()
-			depth.Waiting = int64(len(entries))
+			depth.Waiting, err = q.undelivered(ctx, lane, delivered)
 		}
 	}
 	if err != nil || depth.Waiting == 0 {
@@ -184,6 +182,14 @@ func (q *Queue) depth(ctx context.Context, lane Lane) (Depth, error) {
 		depth.Oldest = max(time.Since(time.UnixMilli(added)), 0)
 	}
 	return depth, err
+}
+
+// undelivered counts the entries that have been delivered, since trimming keeps those few.
+func (q *Queue) undelivered(ctx context.Context, lane Lane, lastDelivered string) (int64, error) {
+	p := q.rdb.TxPipeline()
+	length, delivered := p.XLen(ctx, lane.Stream()), p.XRange(ctx, lane.Stream(), "-", lastDelivered)
+	_, err := p.Exec(ctx)
+	return length.Val() - int64(len(delivered.Val())), err
 }
 
 func millis(d time.Duration) string { return fmt.Sprint(d.Milliseconds()) }

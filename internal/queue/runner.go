@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -35,6 +36,7 @@ type Runner struct {
 	Log   *slog.Logger
 
 	gates    gates
+	ended    atomic.Int64 // the jobs that have run since the last report
 	mu       sync.Mutex
 	running  map[*Job]context.CancelCauseFunc
 	failedAt time.Time // of the last failure of Redis; zero once it works again
@@ -68,6 +70,7 @@ func (r *Runner) Run(ctx context.Context) {
 	}
 	loops.Go(func() { r.promoteDue(ctx) })
 	heartbeat.Go(func() { r.renewLeases(work) })
+	heartbeat.Go(func() { r.report(work) })
 
 	loops.Wait()
 	grace := time.AfterFunc(r.Grace, func() { stopWork(errShutdown) })
@@ -157,6 +160,7 @@ func (r *Runner) handle(ctx context.Context, job *Job) (err error) {
 			defer release()
 		}
 	}
+	defer r.ended.Add(1)
 	return r.Handle(ctx, job)
 }
 
@@ -193,6 +197,7 @@ func (r *Runner) promoteDue(ctx context.Context) {
 		if err == nil && time.Since(tidied) > tidyEvery {
 			tidied = time.Now()
 			_, err = r.Queue.call(ctx, "tidy", millis(10*tidyEvery))
+			_, _ = r.Queue.Workers(ctx) // to forget the dead ones
 		}
 		if r.failed(ctx, err) {
 			next = errorPause

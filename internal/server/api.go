@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"slices"
 	"sort"
 	"strconv"
 	"time"
@@ -19,7 +18,6 @@ import (
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
-	"github.com/pushboat/pushboat/internal/webhook"
 )
 
 // API is the port that serves status.
@@ -50,7 +48,14 @@ func (a *API) Handler() http.Handler {
 	e.POST("/api/v1/repos/:namespace/:name/removals", a.remove)
 	e.POST("/api/v1/repos/:namespace/:name/approve", a.approve)
 	e.GET("/api/v1/orphans", a.listOrphans)
-	e.GET("/api/v1/deliveries", a.listDeliveries)
+	e.GET("/api/v1/repos/:namespace/:name/commits/:hash", answer(func(c echo.Context) (status.Commit, error) {
+		return a.repoCommit(c.Request().Context(), repoName(c), c.Param("hash"))
+	}))
+	e.GET("/api/v1/commits/:hash", answer(func(c echo.Context) (status.Whereabouts, error) { return a.whereabouts(c, c.Param("hash")) }))
+	e.GET("/api/v1/clusters", answer(a.clusterPage))
+	e.GET("/api/v1/deliveries", answer(a.deliveryPage))
+	e.GET("/api/v1/queue", answer(a.queueStatus))
+	e.POST("/api/v1/queue/retry", a.postRetry)
 	a.controlRoutes(e)
 	a.previewRoutes(e)
 	return e
@@ -58,7 +63,7 @@ func (a *API) Handler() http.Handler {
 
 func (a *API) listRepos(c echo.Context) error {
 	snapshot := a.Config.Current()
-	all, err := visible(c, snapshot.RepoNames(), func(n model.Name) string { return n.Namespace })
+	all, err := visible(c, snapshot.RepoNames(), namespaceOf)
 	if err != nil {
 		return err
 	}
@@ -66,7 +71,7 @@ func (a *API) listRepos(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	names, err := paginate(c, all, func(n model.Name) string { return n.Namespace + " " + n.Name })
+	names, err := paginate(c, all, nameKey)
 	if err != nil {
 		return err
 	}
@@ -101,28 +106,26 @@ func (a *API) listDeployments(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	page, err := paginate(c, v.Deployments(), func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
+	deployments, err := filterDeployments(c, v.Deployments())
+	if err != nil {
+		return err
+	}
+	page, err := paginate(c, deployments, func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
 	if err != nil {
 		return err
 	}
 	return c.JSON(http.StatusOK, page)
 }
 
-func (a *API) listDeliveries(c echo.Context) error {
-	deliveries, err := a.Store.Deliveries(c.Request().Context())
-	if err == nil {
-		// A delivery's reason may name the GitRepos of any namespace.
-		deliveries, err = visible(c, deliveries, func(webhook.Delivery) string { return "" })
+// answer makes a handler of a method that returns the body of a reply.
+func answer[T any](body func(echo.Context) (T, error)) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		value, err := body(c)
+		if err != nil {
+			return err
+		}
+		return c.JSON(http.StatusOK, value)
 	}
-	if err != nil {
-		return err
-	}
-	slices.SortStableFunc(deliveries, func(a, b webhook.Delivery) int { return b.Time.Compare(a.Time) })
-	page, err := paginate(c, deliveries, func(d webhook.Delivery) string { return newestFirst(d.Time) })
-	if err != nil {
-		return err
-	}
-	return c.JSON(http.StatusOK, page)
 }
 
 func (a *API) listHistory(c echo.Context) error {

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"strconv"
+	"strings"
 
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/webhook"
@@ -41,4 +42,19 @@ func (s *Store) Deliveries(ctx context.Context) ([]webhook.Delivery, error) {
 		}
 	}
 	return deliveries, nil
+}
+
+// DeliveriesOf reads the verified deliveries that may name a commit starting with prefix, newest first.
+func (s *Store) DeliveriesOf(ctx context.Context, prefix string) ([]webhook.Delivery, error) {
+	entries, err := s.rdb.LRange(ctx, verifiedKey, 0, -1).Result()
+	var deliveries []webhook.Delivery
+	for _, text := range entries {
+		if !strings.Contains(text, `"`+prefix) {
+			continue
+		}
+		if d, ok := decode[webhook.Delivery](text); ok {
+			deliveries = append(deliveries, d)
+		}
+	}
+	return deliveries, failure(err)
 }

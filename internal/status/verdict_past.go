@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -67,12 +66,12 @@ func (c career) heldBy(pin string) bool {
 // judgeFormerTip answers for a commit whose turn is over.
 func (v View) judgeFormerTip(out *Verdict, past career) {
 	source := v.State.Source
-	if source.Commit == "" || (past.successor == "" && past.last.Step == "") || past.hinted.After(source.CheckedAt) {
-		// The history is read after the rest, and may be ahead of it.
+	if past.successor == "" || past.hinted.After(source.CheckedAt) {
+		// The history is read after the rest, and may be ahead of it. Or a force push has brought it back.
 		out.say(Pending, Deploying, "Seen, and waiting for a worker to read the repository")
 		return
 	}
-	out.SupersededBy = cmp.Or(past.successor, source.Commit)
+	out.SupersededBy = past.successor
 	by := model.Short(out.SupersededBy)
 	switch out.ChangedNothing = past.unchanged; {
 	case past.last.Step == model.HasFailed:

@@ -145,7 +145,7 @@ func whyPending(d model.Desired, state model.State) Reason {
 		return Progressing
 	case state != model.Waiting:
 		return Deploying
-	case d.Action != model.Deploy && d.Hold != nil && d.RemoveAt.IsZero():
+	case d.Action == model.Remove && d.Hold != nil:
 		return AwaitsApproval
 	case d.Action != model.Deploy && d.Hold != nil:
 		return Deploying

@@ -127,3 +127,12 @@ func listedCommits(payload []byte) []string {
 	}
 	return commits
 }
+
+// Commits lists the delivery's commits that start with prefix.
+func (d Delivery) Commits(prefix string) []string {
+	var commits []string
+	for _, p := range d.Pushes {
+		commits = append(append(commits, p.Commit), p.Earlier...)
+	}
+	return slices.DeleteFunc(commits, func(commit string) bool { return !strings.HasPrefix(commit, prefix) })
+}

@@ -1,0 +1,116 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+// sighting is what some GitRepos know of a hash.
+type sighting struct {
+	// commit is in full if any of them knows it.
+	commit     string
+	repos      map[model.Name]bool
+	deliveries []webhook.Delivery
+}
+
+// findCommit looks for a hash, which may be short, in the histories and deliveries of the GitRepos.
+func (a *API) findCommit(ctx context.Context, names []model.Name, hash string) (sighting, error) {
+	prefix, err := status.ParseHash(hash)
+	if err != nil {
+		return sighting{}, echo.NewHTTPError(http.StatusBadRequest, err.Error())
+	}
+	s := sighting{commit: prefix, repos: map[model.Name]bool{}}
+	found, err := a.Store.FindCommits(ctx, names, prefix)
+	if err == nil {
+		s.deliveries, err = a.Store.DeliveriesOf(ctx, prefix)
+	}
+	if err != nil {
+		return s, err
+	}
+	for _, d := range s.deliveries {
+		commits := d.Commits(prefix)
+		for _, m := range d.Matches {
+			name, _ := model.ParseName(m.Repo)
+			if _, asked := slices.BinarySearchFunc(names, name, model.Name.Compare); asked && len(commits) > 0 {
+				found[name] = append(found[name], commits...)
+			}
+		}
+	}
+	candidates := map[string]bool{}
+	for name, commits := range found {
+		for _, commit := range commits {
+			s.commit, s.repos[name], candidates[commit] = commit, true, true
+		}
+	}
+	if n := len(candidates); n > 1 {
+		shown := slices.Sorted(maps.Keys(candidates))[:min(n, 5)]
+		return s, echo.NewHTTPError(http.StatusConflict, fmt.Sprintf("%s is ambiguous: %d commits start with it, such as %s", prefix, n, strings.Join(shown, ", ")))
+	}
+	return s, nil
+}
+
+// repoCommit answers for a commit of one GitRepo. It does not check the caller's rights.
+func (a *API) repoCommit(ctx context.Context, name model.Name, hash string) (status.Commit, error) {
+	repo := a.Config.Current().Repo(name)
+	if repo == nil {
+		return status.Commit{}, noSuchRepo(name)
+	}
+	s, err := a.findCommit(ctx, []model.Name{name}, hash)
+	if err != nil {
+		return status.Commit{}, err
+	}
+	return a.judge(ctx, repo, s)
+}
+
+func (a *API) judge(ctx context.Context, repo *config.Repo, s sighting) (status.Commit, error) {
+	v, err := a.read(ctx, repo.Key())
+	if err != nil {
+		return status.Commit{}, err
+	}
+	events, err := a.Store.Events(ctx, repo.Key())
+	return v.Commit(repo, s.commit, events, s.deliveries), err
+}
+
+// whereabouts answers for a commit in every GitRepo that the caller may read and that it concerns.
+func (a *API) whereabouts(c echo.Context, hash string) (status.Whereabouts, error) {
+	ctx, snapshot := c.Request().Context(), a.Config.Current()
+	names, err := visible(c, snapshot.RepoNames(), namespaceOf)
+	if err != nil {
+		return status.Whereabouts{}, err
+	}
+	s, err := a.findCommit(ctx, names, hash)
+	if err != nil {
+		return status.Whereabouts{}, err
+	}
+	// A GitRepo that follows the same ref as one that has seen the commit is about to see it too.
+	refOf := func(name model.Name) [3]string {
+		spec := snapshot.Repo(name).Spec
+		return [3]string{spec.Repo, spec.Branch, spec.Revision}
+	}
+	refs := map[[3]string]bool{}
+	for name := range s.repos {
+		refs[refOf(name)] = true
+	}
+	page, err := paginate(c, slices.DeleteFunc(slices.Clone(names), func(n model.Name) bool { return !refs[refOf(n)] }), nameKey)
+	if err != nil {
+		return status.Whereabouts{}, err
+	}
+	items := make([]status.Commit, len(page.Items))
+	for i, name := range page.Items {
+		if items[i], err = a.judge(ctx, snapshot.Repo(name), s); err != nil {
+			return status.Whereabouts{}, err
+		}
+	}
+	return status.Locate(s.commit, items, page.Next), nil
+}

@@ -1,0 +1,206 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+const (
+	maxJobs    = 100
+	maxWorkers = 500
+)
+
+// queueStatus describes the work under way, with the jobs that the caller may see.
+func (a *API) queueStatus(c echo.Context) (out status.Queue, err error) {
+	ctx := c.Request().Context()
+	depths, err := a.Queue.Depths(ctx)
+	if err != nil {
+		return out, err
+	}
+	for _, d := range depths {
+		out.Lanes = append(out.Lanes, status.Lane{Name: d.Lane, Waiting: d.Waiting, Running: d.Running, OldestSeconds: seconds(d.Oldest)})
+	}
+	out.IntervalSeconds = int(queue.Interval.Seconds())
+	if out.Throughput, err = a.Queue.Throughput(ctx); err != nil {
+		return out, err
+	}
+	if err := a.addWorkers(c, &out); err != nil {
+		return out, err
+	}
+	return out, a.addRetrying(c, &out)
+}
+
+func seconds(d time.Duration) float64 { return float64(max(d, 0).Milliseconds()) / 1000 }
+
+func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
+	workers, err := a.Queue.Workers(c.Request().Context())
+	if err != nil {
+		return err
+	}
+	var running []status.RunningJob
+	now, unlisted := time.Now(), 0
+	out.Workers = []status.Worker{}
+	for _, w := range workers[:min(len(workers), maxWorkers)] {
+		if w.Silent(now) {
+			w.Running, w.Jobs = 0, nil
+		}
+		out.Workers = append(out.Workers, status.Worker{Name: w.Name, Started: w.Started, LastSeen: w.Seen, Running: w.Running, Silent: w.Silent(now)})
+		unlisted += w.Running - len(w.Jobs)
+		for _, run := range w.Jobs {
+			key, _, _ := strings.Cut(run.Key, "#") // an errand's ID is the key to its answer
+			running = append(running, status.RunningJob{
+				Job: key, Namespace: jobNamespace(key), Lane: run.Lane, Worker: w.Name, Started: run.Started, AgeSeconds: seconds(now.Sub(run.Started)),
+			})
+		}
+	}
+	if running, err = visible(c, running, func(j status.RunningJob) string { return j.Namespace }); err != nil {
+		return err
+	}
+	slices.SortStableFunc(running, func(a, b status.RunningJob) int { return a.Started.Compare(b.Started) })
+	out.Running = append([]status.RunningJob{}, running[:min(len(running), maxJobs)]...)
+	out.MoreRunning = len(running) - len(out.Running)
+	all, err := callerOf(c).may(c.Request().Context(), read, "")
+	if all {
+		out.MoreRunning += unlisted
+	}
+	return err
+}
+
+// jobNamespace returns "" for a key that names none.
+func jobNamespace(key string) string {
+	kind, subject := state.SplitKey(key)
+	if kind == state.ReportJob {
+		_, subject, _ = strings.Cut(subject, "/")
+	}
+	if namespace, _, ok := strings.Cut(subject, "/"); ok {
+		return namespace
+	}
+	return ""
+}
+
+// addRetrying puts the jobs of GitRepos and Clusters first, as they often explain those of deployments.
+func (a *API) addRetrying(c echo.Context, out *status.Queue) error {
+	ctx, snapshot := c.Request().Context(), a.Config.Current()
+	out.Retrying = []status.RetryingJob{}
+	add := func(key string, f *model.Failure) {
+		if f != nil && len(out.Retrying) == maxJobs {
+			out.MoreRetrying++
+		} else if f != nil {
+			out.Retrying = append(out.Retrying, retrying(key, f))
+		}
+	}
+	repos, err := visible(c, snapshot.RepoNames(), namespaceOf)
+	if err != nil {
+		return err
+	}
+	heads, err := a.Store.Heads(ctx, repos)
+	if err != nil {
+		return err
+	}
+	for i, head := range heads {
+		add(state.FetchKey(repos[i]), head.Source.Failure)
+		add(state.PlanKey(repos[i]), head.Plan.Failure)
+	}
+	clusters, err := visible(c, snapshot.ClusterNames(), namespaceOf)
+	if err != nil {
+		return err
+	}
+	checks, err := a.Store.Checks(ctx)
+	if err != nil {
+		return err
+	}
+	var namespaces []string
+	for _, name := range clusters {
+		add(state.CheckKey(name), checks[name].Failure)
+		namespaces = append(namespaces, name.Namespace)
+	}
+	ids, total, err := a.Store.Failing(ctx, slices.Compact(namespaces), maxJobs)
+	if err != nil {
+		return err
+	}
+	out.MoreRetrying += total - len(ids)
+	stored, err := a.Store.Deployments(ctx, ids...)
+	for i, d := range stored {
+		if snapshot.Cluster(ids[i].ClusterName()) != nil {
+			add(state.DeployKey(ids[i]), d.Observed.Failure)
+		}
+	}
+	return err
+}
+
+func retrying(key string, f *model.Failure) status.RetryingJob {
+	return status.RetryingJob{Job: key, Namespace: jobNamespace(key), State: f.State, Error: f.Message, Failures: f.Count, Since: f.Since, NextRetry: f.Retry}
+}
+
+func (a *API) postRetry(c echo.Context) error {
+	var request status.RetryRequest
+	if err := json.NewDecoder(http.MaxBytesReader(c.Response(), c.Request().Body, 4<<10)).Decode(&request); err != nil {
+		return echo.NewHTTPError(http.StatusBadRequest, `the body must be {"job": "KEY"}`)
+	}
+	job, err := a.retryJob(c, request.Job)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusAccepted, job)
+}
+
+// retryJob runs a failing job now, if the caller may act in its namespace.
+func (a *API) retryJob(c echo.Context, key string) (job status.RetryingJob, err error) {
+	ctx, namespace := c.Request().Context(), jobNamespace(key)
+	if namespace == "" {
+		return job, echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("%q is not a job's key, such as fetch:NAMESPACE/NAME", key))
+	}
+	if ok, err := callerOf(c).may(ctx, act, namespace); err != nil {
+		return job, err
+	} else if !ok {
+		return job, echo.NewHTTPError(http.StatusForbidden, fmt.Sprintf("this token may not %s GitRepos in namespace %q", act, namespace))
+	}
+	failure, err := a.failureOf(ctx, key)
+	if err != nil {
+		return job, err
+	}
+	if failure == nil {
+		return job, echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("no job %q is waiting to be retried", key))
+	}
+	if err := a.Queue.Add(ctx, queue.Changes, key); err != nil {
+		return job, err
+	}
+	a.Log.Info("retry requested", "job", key, "by", callerOf(c).name)
+	job = retrying(key, failure)
+	job.NextRetry = time.Now()
+	return job, nil
+}
+
+// failureOf returns nil unless the job's last run failed.
+func (a *API) failureOf(ctx context.Context, key string) (*model.Failure, error) {
+	kind, subject := state.SplitKey(key)
+	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
+		stored, err := a.Store.Deployments(ctx, d)
+		if err != nil {
+			return nil, err
+		}
+		return stored[0].Observed.Failure, nil
+	}
+	name, _ := model.ParseName(subject)
+	if kind == state.CheckJob {
+		check, err := a.Store.Check(ctx, name)
+		return check.Failure, err
+	}
+	heads, err := a.Store.Heads(ctx, []model.Name{name})
+	if err != nil {
+		return nil, err
+	}
+	return map[state.JobKind]*model.Failure{state.FetchJob: heads[0].Source.Failure, state.PlanJob: heads[0].Plan.Failure}[kind], nil
+}

@@ -1,0 +1,50 @@
+package state
+
+import (
+	"context"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// findCommits searches in Redis, so that a thousand histories need not be sent and decoded.
+// KEYS are pairs of a history and a GitRepo's hash. It returns pairs of a history's key and a commit.
+var findCommits = redis.NewScript(`
+local needle, reply = '"commit":"' .. ARGV[1], {}
+for i = 1, #KEYS, 2 do
+  local texts, found = redis.call('LRANGE', KEYS[i], 0, -1), {}
+  texts[#texts + 1] = redis.call('HGET', KEYS[i + 1], ARGV[2]) or ''
+  for _, text in ipairs(texts) do
+    local at = string.find(text, needle, 1, true)
+    local commit = at and string.match(string.sub(text, at + 10, at + 74), '^%x+')
+    if commit and not found[commit] then
+      found[commit] = true
+      reply[#reply + 1] = KEYS[i]
+      reply[#reply + 1] = commit
+    end
+  end
+end
+return reply`)
+
+// FindCommits returns, for each of the GitRepos that has any, the commits of its history or tip that start with prefix.
+func (s *Store) FindCommits(ctx context.Context, repos []model.Name, prefix string) (map[model.Name][]string, error) {
+	found := map[model.Name][]string{}
+	// A batch is small enough not to hold up Redis.
+	for batch := range slices.Chunk(repos, 20) {
+		var keys []string
+		owners := map[string]model.Name{}
+		for _, repo := range batch {
+			keys, owners[key(historyKind, repo)] = append(keys, key(historyKind, repo), key(repoKind, repo)), repo
+		}
+		reply, err := findCommits.Run(ctx, s.rdb, keys, prefix, sourceField).StringSlice()
+		if err := failure(err); err != nil {
+			return nil, err
+		}
+		for pair := range slices.Chunk(reply, 2) {
+			found[owners[pair[0]]] = append(found[owners[pair[0]]], pair[1])
+		}
+	}
+	return found, nil
+}
