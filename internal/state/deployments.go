@@ -41,6 +41,8 @@ type Repo struct {
 	Deployments
 	// Kept says what pruning has lately left in place.
 	Kept []string
+	// Undelivered says why notifications are not getting through.
+	Undelivered []string
 }
 
 // Repo reads the state of one GitRepo.
@@ -48,14 +50,15 @@ func (s *Store) Repo(ctx context.Context, repo model.Name) (Repo, error) {
 	var head func() Head
 	var deployments func() Deployments
 	var kept *redis.StringSliceCmd
+	var undelivered func() []string
 	err := s.together(ctx, func(p redis.Pipeliner) {
 		head, deployments = readHead(ctx, p, repo), readDeployments(ctx, p, repo)
-		kept = p.LRange(ctx, key(keptKind, repo), 0, -1)
+		kept, undelivered = p.LRange(ctx, key(keptKind, repo), 0, -1), readUndelivered(ctx, p, repo)
 	})
 	if err != nil {
 		return Repo{}, err
 	}
-	return Repo{Head: head(), Deployments: deployments(), Kept: kept.Val()}, nil
+	return Repo{Head: head(), Deployments: deployments(), Kept: kept.Val(), Undelivered: undelivered()}, nil
 }
 
 // Planning is all that the plan job reads, at one moment.
@@ -110,6 +113,7 @@ func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
 	tx.Do("HDEL", key(desiredKind, d.Repo), d.Slot.String())
 	tx.Do("HDEL", key(observedKind, d.Repo), d.Slot.String())
 	tx.Do("DEL", redoKey(d))
+	noteFailing(tx, d, false)
 	tx.Do("SREM", key(hostedKind, d.ClusterName()), d.String())
 }
 
@@ -117,6 +121,7 @@ func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
 func PutObserved(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 	tx.Do("HSET", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
 	tx.Do("SADD", key(hostedKind, d.ClusterName()), d.String())
+	noteFailing(tx, d, observed.Failure != nil)
 }
 
 // PutFound stores what a record says, unless the deployment has been observed.

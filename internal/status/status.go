@@ -162,7 +162,7 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	if out.Paused, out.Rollouts = repo.Spec.Paused, plan.Rollouts; repo.Spec.Pin != nil {
 		out.Pinned = repo.Spec.Pin.Commit
 	}
-	out.Warnings = slices.Concat(v.warnings(out), source.Warnings, plan.Warnings)
+	out.Warnings = slices.Concat(v.warnings(out), v.State.Undelivered, source.Warnings, plan.Warnings)
 
 	worst := model.Condition{State: model.Ready}
 	consider := func(c model.Condition, failures int, retry time.Time) {
