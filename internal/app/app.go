@@ -39,6 +39,7 @@ type Common struct {
 
 	kubeconfig string
 	gathered   model.Name
+	profiler   profiler
 }
 
 // Flags registers the settings.
@@ -49,6 +50,7 @@ func (c *Common) Flags(f *pflag.FlagSet) {
 	f.StringVar(&c.Redis.CAFile, "redis-ca-file", "", "PEM certificates to trust for Redis")
 	f.StringVar(&c.LogLevel, "log-level", "info", "debug, info, warn or error")
 	f.StringVar(&c.LogFormat, "log-format", "text", "text or json")
+	f.StringVar(&c.profiler.listen, "pprof-listen", "", "loopback address for Go's profiles, under /debug/pprof/ (default: off)")
 }
 
 // Service is a part of a process.
@@ -113,7 +115,7 @@ func Run(ctx context.Context, c Common, services ...Service) error {
 		return p.store.Ping(ctx)
 	}}
 	var tasks []func(context.Context) error
-	for _, service := range services {
+	for _, service := range append([]Service{c.profiler}, services...) {
 		more, err := service.prepare(p)
 		if err != nil {
 			return err
