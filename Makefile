@@ -5,8 +5,12 @@ TESTFLAGS ?=
 SEED ?= 1
 FAULTS ?= 250
 COMMITS ?= 2000
+# CASES narrows bench, and BENCHFLAGS goes to it (-help lists them):
+#   make bench CASES=A,B BENCHFLAGS='-rounds 10 -profile .tools/profiles'
+CASES ?= all
+BENCHFLAGS ?=
 
-.PHONY: build dist generate demo chaos soak test lint clean
+.PHONY: build dist generate demo chaos soak bench test lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -34,6 +38,11 @@ soak:
 	@scripts/setup.sh test
 	@go build -o .tools/chaos ./test/chaos
 	@exec .tools/chaos -soak $(COMMITS)
+
+bench:
+	@scripts/setup.sh test
+	@go build -ldflags=-w -o .tools/bench ./test/bench
+	@exec .tools/bench -cases $(CASES) $(BENCHFLAGS)
 
 test:
 	@scripts/setup.sh test

@@ -21,7 +21,8 @@ import (
 // [KubeCluster.ControllerManager] and [KubeCluster.StandInKubelet].
 type KubeCluster struct {
 	Access
-	cert *Cert
+	cert    *Cert
+	process *Process
 }
 
 // Cluster starts an API server, with extra arguments for kube-apiserver. That
@@ -47,13 +48,16 @@ func Cluster(t TB, extraArgs ...string) *KubeCluster {
 		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
 	}, extraArgs...)
 
-	Serve(t, func() Command {
+	c.process = Serve(t, func() Command {
 		addr := FreeAddr(t)
 		c.Access = newAccess(t, "https://"+addr, token, c.cert.CAPEM)
 		return Command{Path: Program(t, "kube-apiserver"), Args: append([]string{"--secure-port=" + portOf(addr)}, args...)}
 	}, c.ready)
 	return c
 }
+
+// Process returns kube-apiserver's process, which SIGSTOP makes hang.
+func (c *KubeCluster) Process() *Process { return c.process }
 
 // serviceAccountKey is made once because RSA keys are slow to generate.
 var serviceAccountKey = sync.OnceValues(func() ([]byte, error) {

@@ -9,10 +9,18 @@ import (
 // etcd is the one server behind all of this process's API servers, each of
 // which has a key prefix of its own. It runs while any of them does.
 var etcd struct {
-	mu    sync.Mutex
-	users int
-	url   string
-	owner scope
+	mu      sync.Mutex
+	users   int
+	url     string
+	process *Process
+	owner   scope
+}
+
+// EtcdProcess returns the etcd behind the API servers, or nil while none runs.
+func EtcdProcess() *Process {
+	etcd.mu.Lock()
+	defer etcd.mu.Unlock()
+	return etcd.process
 }
 
 func useEtcd(t TB) (url string) {
@@ -25,18 +33,18 @@ func useEtcd(t TB) (url string) {
 		defer etcd.mu.Unlock()
 		if etcd.users--; etcd.users == 0 {
 			etcd.owner.close()
-			etcd.url = ""
+			etcd.url, etcd.process = "", nil
 		}
 	})
 	if etcd.url == "" {
-		etcd.url = startEtcd(borrowed{t, &etcd.owner})
+		etcd.url, etcd.process = startEtcd(borrowed{t, &etcd.owner})
 	}
 	return etcd.url
 }
 
-func startEtcd(t TB) (url string) {
+func startEtcd(t TB) (url string, process *Process) {
 	t.Helper()
-	serve(t, Start, func() Command {
+	process = serve(t, Start, func() Command {
 		url = "http://" + FreeAddr(t)
 		peer := "http://" + FreeAddr(t)
 		return Command{Path: Program(t, "etcd"), Args: []string{
@@ -51,5 +59,5 @@ func startEtcd(t TB) (url string) {
 		}
 		return nil
 	})
-	return url
+	return url, process
 }

@@ -1,0 +1,162 @@
+// Command bench measures the real programs against what the servers beneath them
+// can do, in the same run. Run it with `make bench`, on an idle Linux machine.
+//
+// It exits with 1 if a case could not be run or left a wrong result in a
+// cluster. A missed goal is only reported.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+// allCases are A to I, and W for the run with three workers.
+var allCases = strings.Split("ABCDEFGHIW", "")
+
+// options are the flags.
+type options struct {
+	cases                          []string
+	rounds, runs                   int
+	bundles, manyBundles           int
+	clusters, fleetBundles         int
+	servers, releases              int
+	hookRepos, deliveries          int
+	polledRepos                    int
+	hang, idle, patience           time.Duration
+	workerFlags                    []string
+	programs, profile, json, again string
+}
+
+func parseOptions(args []string) (options, error) {
+	var o options
+	f := flag.NewFlagSet("bench", flag.ExitOnError)
+	cases := f.String("cases", "all", "cases to run, such as A,B; W is the run with three workers. B and F bring A with them")
+	f.IntVar(&o.rounds, "rounds", 30, "rounds of A, B and F; a third as many for B's larger size and for I")
+	f.IntVar(&o.runs, "runs", 3, "runs of C and E; three times as many bursts of G")
+	f.IntVar(&o.bundles, "bundles", 1260, "bundles of B and C")
+	f.IntVar(&o.manyBundles, "many-bundles", 12600, "bundles of B's larger size; 0 leaves it out")
+	f.IntVar(&o.clusters, "clusters", 500, "Clusters of D, F, H, I and W; D is compared with a tenth as many")
+	f.IntVar(&o.fleetBundles, "fleet-bundles", 50, "bundles on each of those Clusters")
+	f.IntVar(&o.servers, "servers", 3, "API servers behind those Clusters")
+	f.IntVar(&o.releases, "releases", 200, "Helm releases of E")
+	f.IntVar(&o.hookRepos, "hook-repos", 10000, "GitRepos of G's larger receiver")
+	f.IntVar(&o.deliveries, "deliveries", 2000, "webhooks in each burst of G")
+	f.IntVar(&o.polledRepos, "polled-repos", 300, "GitRepos that are polled in H")
+	f.DurationVar(&o.hang, "hang", 25*time.Second, "the time over which F's rounds are spread")
+	f.DurationVar(&o.idle, "idle", time.Minute, "H's least window; with 5m30s or more nothing is scaled")
+	f.DurationVar(&o.patience, "patience", 10*time.Minute, "how long any one wait may take")
+	workerFlags := f.String("worker-flags", "", "further flags of the workers, separated by spaces")
+	f.StringVar(&o.programs, "programs", "", "folder with a receiver and a worker to use (default: build them)")
+	f.StringVar(&o.profile, "profile", "", "folder for CPU and heap profiles of each timed part; also prints the servers' CPU and the requests by kind")
+	f.StringVar(&o.json, "json", "", "file for the results; a chart (.svg) and a table (.md) are written beside it")
+	f.StringVar(&o.again, "from", "", "run nothing, and write the chart and the table of this file of results again")
+	if err := f.Parse(args); err != nil {
+		return o, err
+	}
+	o.workerFlags = strings.Fields(*workerFlags)
+	if o.cases = strings.Split(strings.ToUpper(*cases), ","); *cases == "all" {
+		o.cases = slices.Clone(allCases)
+	}
+	for _, name := range o.cases {
+		if !slices.Contains(allCases, name) {
+			return o, fmt.Errorf("-cases: %q is not one of %s", name, strings.Join(allCases, ","))
+		}
+	}
+	if o.wants("B", "F") && !o.wants("A") {
+		o.cases = append(o.cases, "A")
+	}
+	switch {
+	case f.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q", f.Arg(0))
+	case min(o.rounds, o.runs, o.bundles, o.fleetBundles, o.releases, o.deliveries, o.polledRepos) < 1:
+		return o, errors.New("rounds, runs and sizes must be positive")
+	case o.manyBundles != 0 && o.manyBundles <= o.bundles:
+		return o, errors.New("-many-bundles must be 0, or more than -bundles")
+	case o.clusters < 10 || o.servers < 2:
+		return o, errors.New("-clusters must be at least 10 and -servers at least 2, so that a tenth can hang")
+	case o.hookRepos <= fewHookRepos:
+		return o, fmt.Errorf("-hook-repos must be more than %d", fewHookRepos)
+	}
+	return o, nil
+}
+
+// wants reports whether any of the cases is to run.
+func (o options) wants(cases ...string) bool {
+	return slices.ContainsFunc(cases, func(name string) bool { return slices.Contains(o.cases, name) })
+}
+
+func main() {
+	if len(os.Args) == 4 && os.Args[1] == bareCommand {
+		exit(serveBare(os.Args[2], os.Args[3]))
+	}
+	o, err := parseOptions(os.Args[1:])
+	if err != nil {
+		exit(err)
+	}
+	if o.again != "" {
+		exit(redraw(o.again))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err = testenv.Run(func(t testenv.TB) { must(t, run(ctx, t, o)) })
+	stop()
+	exit(err)
+}
+
+func exit(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func run(ctx context.Context, t testenv.TB, o options) (err error) {
+	b := &bench{options: o, ctx: ctx, report: newReport(t)}
+	if b.driftInterval, err = driftInterval(o.workerFlags); err != nil {
+		return fmt.Errorf("-worker-flags: %w", err)
+	}
+	for _, dir := range []string{o.profile, filepath.Dir(o.json)} {
+		if dir != "" {
+			must(t, os.MkdirAll(dir, 0o750))
+		}
+	}
+	if b.programs == "" {
+		b.programs = testenv.Binaries(t).Dir
+	}
+	if b.programs, err = filepath.Abs(b.programs); err != nil {
+		return err
+	}
+	fmt.Printf("%s\n%s\n", b.report.Machine, method)
+
+	start := time.Now()
+	b.stage(1, oneBundle, "A")
+	b.stage(1, manyBundles, "C", "B")
+	b.stage(1, helmReleases, "E")
+	b.stage(0, webhooks, "G")
+	b.stage(o.servers, fleetCases, "D", "I", "F", "W", "H")
+	b.report.Seconds = time.Since(start).Seconds()
+
+	slices.SortStableFunc(b.report.Results, func(x, y *result) int { return strings.Compare(x.Case, y.Case) })
+	b.report.printSummary(os.Stdout)
+	if o.json != "" {
+		err = b.report.save(o.json)
+	}
+	return errors.Join(err, b.report.failure())
+}
+
+func must(t testenv.TB, err error) {
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
