@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -33,7 +34,7 @@ func (c *client) flags(cmd *cobra.Command) {
 
 const requestTimeout = 30 * time.Second
 
-// call sends body, unless it is nil, and decodes the reply into reply.
+// call sends body, unless it is nil, and decodes the reply into reply, also if it is an error.
 func (c *client) call(ctx context.Context, method, path string, body, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -57,28 +58,51 @@ func (c *client) call(ctx context.Context, method, path string, body, reply any)
 	}
 	resp, err := http.DefaultClient.Do(req)
 	if err != nil {
-		return fmt.Errorf("cannot reach Pushboat's API; is it running, and is --server right? %w", err)
+		return outage{fmt.Errorf("cannot reach Pushboat's API; is it running, and is --server right? %w", err)}
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		var problem struct {
 			Error string `json:"error"`
 		}
-		_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<20)).Decode(&problem) // a proxy may answer otherwise
-		return fmt.Errorf("%s answered %d: %s", server, resp.StatusCode, plain(cmp.Or(problem.Error, http.StatusText(resp.StatusCode))))
+		text, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+		_, _ = json.Unmarshal(text, &problem), json.Unmarshal(text, reply) // a proxy may answer otherwise
+		err := fmt.Errorf("%s answered %d: %s", server, resp.StatusCode, plain(cmp.Or(problem.Error, http.StatusText(resp.StatusCode))))
+		// A proxy with no backend may answer 404.
+		if code := resp.StatusCode; code >= 500 || code == http.StatusTooManyRequests || (code == http.StatusNotFound && problem.Error == "") {
+			return outage{err}
+		}
+		return err
 	}
-	if err := json.NewDecoder(resp.Body).Decode(reply); err != nil {
+	text, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return outage{fmt.Errorf("the answer of %s was cut short: %w", server, err)}
+	}
+	if err := json.Unmarshal(text, reply); err != nil {
 		return fmt.Errorf("%s did not answer as Pushboat's API does: %w", server, err)
 	}
 	return nil
 }
 
+// outage is an error that the same request may not meet a moment later.
+type outage struct{ error }
+
+func (o outage) Unwrap() error { return o.error }
+
+func passing(err error) bool { return errors.As(err, new(outage)) }
+
+func read[T any](ctx context.Context, c *client, path string) (reply T, err error) {
+	err = c.call(ctx, http.MethodGet, path, nil, &reply)
+	return reply, err
+}
+
 // list reads all pages of a list.
 func list[T any](ctx context.Context, c *client, path string) (status.Page[T], error) {
 	all := status.Page[T]{Items: []T{}}
+	path, query, _ := strings.Cut(path, "?")
 	for next := ""; ; {
-		var page status.Page[T]
-		if err := c.call(ctx, http.MethodGet, path+"?next="+url.QueryEscape(next), nil, &page); err != nil {
+		page, err := read[status.Page[T]](ctx, c, path+"?next="+url.QueryEscape(next)+"&"+query)
+		if err != nil {
 			return all, err
 		}
 		all.Items, all.Warnings = append(all.Items, page.Items...), page.Warnings
@@ -95,6 +119,11 @@ func (c *client) repoName(arg string) model.Name {
 	}
 	return model.Name{Namespace: cmp.Or(c.namespace, "default"), Name: arg}
 }
+
+// outside reports whether --namespace leaves a namespace out.
+func (c *client) outside(namespace string) bool { return c.namespace != "" && c.namespace != namespace }
+
+func (c *client) namespaceQuery() string { return "?namespace=" + url.QueryEscape(c.namespace) }
 
 func repoPath(name model.Name) string {
 	return "/repos/" + url.PathEscape(name.Namespace) + "/" + url.PathEscape(name.Name)

@@ -15,22 +15,44 @@ func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:  "pushboat",
 		Long: "Pushboat deploys git repositories to Kubernetes clusters.\nEvery flag also reads PUSHBOAT_<FLAG_NAME> from the environment.",
+		Example: `  pushboat status
+  pushboat why 3f2a9c1
+  pushboat wait shop --commit $(git rev-parse HEAD)
+  source <(pushboat completion bash)`,
 	}
-	root.AddCommand(serveCommand(), clusterCommand(), importCommand(), versionCommand())
-	root.AddCommand(statusCommand(), orphansCommand())
-	root.AddCommand(approveCommand(), removeCommand())
-	root.AddCommand(controlCommands()...)
-	root.AddCommand(renderCommand(), lintCommand(), diffCommand())
+	cobra.EnableCommandSorting = false
+	group := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+		}
+		root.AddCommand(commands...)
+	}
+	cluster := clusterCommand()
+	cluster.AddCommand(clusterListCommand())
+	group("see", "See what is deployed:", statusCommand(), whyCommand(), waitCommand(), historyCommand(), deliveriesCommand(), queueCommand(), orphansCommand())
+	group("steer", "Steer deployments:", append(controlCommands(), approveCommand(), removeCommand())...)
+	group("check", "Check a change before you push:", lintCommand(), renderCommand(), diffCommand())
+	group("run", "Set up and run:", serveCommand(), cluster, importCommand())
+	root.AddCommand(versionCommand())
+	addCompletions(root)
 	return root
 }
 
 func versionCommand() *cobra.Command {
-	return &cobra.Command{
+	var format output
+	cmd := &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "pushboat %s %s/%s\n", app.Version(), runtime.GOOS, runtime.GOARCH)
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if format.json() {
+				return printJSON(cmd.OutOrStdout(), map[string]string{"version": app.Version(), "os": runtime.GOOS, "arch": runtime.GOARCH})
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "pushboat %s %s/%s\n", app.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
 		},
 	}
+	format.flag(cmd)
+	return cmd
 }

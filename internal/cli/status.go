@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
-	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,82 +17,128 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	var (
-		api    client
-		output string
-	)
+	var r report
+	var states, bundles, clusters []string
 	cmd := &cobra.Command{
 		Use:     "status [GITREPO]",
-		Short:   "Show every GitRepo, or the deployments of one",
-		Example: "  pushboat status\n  pushboat status default/shop",
+		Short:   "Show every GitRepo, or the stages and deployments of one",
+		Example: "  pushboat status\n  pushboat status shop --watch\n  pushboat status prod/shop --state failed,unreachable",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if output != "table" && output != "json" {
-				return fmt.Errorf("--output %q is not table or json", output)
+			filter := url.Values{"state": states, "bundle": bundles, "cluster": clusters}.Encode()
+			switch {
+			case len(args) == 1:
+				return show(cmd, &r, func(ctx context.Context) (repoDetail, error) {
+					return readRepo(ctx, &r.api, r.api.repoName(args[0]), filter)
+				}, printRepo)
+			case filter != "":
+				return errors.New("--state, --bundle and --cluster choose among the deployments of one GitRepo, so name it")
 			}
-			if len(args) == 1 {
-				return showRepo(cmd, &api, api.repoName(args[0]), output == "json")
-			}
-			page, err := list[status.Repo](cmd.Context(), &api, "/repos")
-			if err != nil {
-				return err
-			}
-			page.Items = slices.DeleteFunc(page.Items, func(r status.Repo) bool { return api.namespace != "" && r.Namespace != api.namespace })
-			if output == "json" {
-				return printJSON(cmd.OutOrStdout(), page)
-			}
-			return printRepos(cmd.OutOrStdout(), page.Items, page.Warnings)
+			return show(cmd, &r, func(ctx context.Context) (status.Page[status.Repo], error) {
+				page, err := list[status.Repo](ctx, &r.api, "/repos")
+				page.Items = slices.DeleteFunc(page.Items, func(repo status.Repo) bool { return r.api.outside(repo.Namespace) })
+				return page, err
+			}, func(out io.Writer, page status.Page[status.Repo]) error {
+				return printRepos(out, page.Items, page.Warnings)
+			})
 		},
 	}
-	api.flags(cmd)
-	cmd.Flags().StringVarP(&output, "output", "o", "table", "table or json")
+	r.flags(cmd)
+	r.watchFlag(cmd)
+	cmd.Flags().StringSliceVar(&states, "state", nil, "list only the deployments in these states")
+	cmd.Flags().StringSliceVar(&bundles, "bundle", nil, "list only the deployments of these bundles")
+	cmd.Flags().StringSliceVar(&clusters, "cluster", nil, "list only the deployments on these Clusters")
 	return cmd
 }
 
 func printRepos(out io.Writer, repos []status.Repo, warnings []string) error {
 	rows := [][]string{{"NAMESPACE", "NAME", "STATE", "COMMIT", "READY", "FAILURES", "CHECKED", "MESSAGE"}}
+	var notes []string
 	for _, r := range repos {
 		rows = append(rows, []string{
 			r.Namespace, r.Name, string(r.State), model.Short(r.Commit), fmt.Sprintf("%d/%d", r.Deployments.Ready, r.Deployments.Desired),
 			strconv.Itoa(r.Failures), ago(r.LastChecked), r.Message,
 		})
+		name := r.Namespace + "/" + r.Name
 		for _, w := range r.Warnings {
-			warnings = append(warnings, r.Namespace+"/"+r.Name+": "+w)
+			warnings = append(warnings, name+": "+w)
+		}
+		if r.Paused {
+			notes = append(notes, name+" is paused")
+		}
+		if r.Pinned != "" {
+			notes = append(notes, name+" is pinned to "+model.Short(r.Pinned))
 		}
 	}
 	err := printTable(out, rows)
-	for _, w := range warnings {
-		fmt.Fprintln(out, "warning:", plain(w))
-	}
+	printLabelled(out, "warning:", warnings)
+	printLabelled(out, "note:", notes)
 	return err
 }
 
-func showRepo(cmd *cobra.Command, api *client, name model.Name, asJSON bool) error {
-	var repo status.Repo
-	if err := api.call(cmd.Context(), http.MethodGet, repoPath(name), nil, &repo); err != nil {
-		return err
+func printLabelled(out io.Writer, label string, lines []string) {
+	for _, line := range lines {
+		fmt.Fprintln(out, label, plain(line))
 	}
-	deployments, err := list[status.Deployment](cmd.Context(), api, repoPath(name)+"/deployments")
+}
+
+// repoDetail is a GitRepo with its deployments.
+type repoDetail struct {
+	status.Repo
+	Items []status.Deployment `json:"items"`
+}
+
+func readRepo(ctx context.Context, api *client, name model.Name, filter string) (repoDetail, error) {
+	repo, err := read[status.Repo](ctx, api, repoPath(name))
 	if err != nil {
+		return repoDetail{}, err
+	}
+	deployments, err := list[status.Deployment](ctx, api, repoPath(name)+"/deployments?"+filter)
+	return repoDetail{repo, deployments.Items}, err
+}
+
+func printRepo(out io.Writer, repo repoDetail) error {
+	if err := printRepos(out, []status.Repo{repo.Repo}, nil); err != nil {
 		return err
 	}
-	out := cmd.OutOrStdout()
-	if asJSON {
-		return printJSON(out, struct {
-			status.Repo
-			Items []status.Deployment `json:"items"`
-		}{repo, deployments.Items})
-	}
-	if err := printRepos(out, []status.Repo{repo}, nil); err != nil {
+	printLabelled(out, "note:", repo.Kept)
+	if err := printRollouts(out, repo.Rollouts); err != nil {
 		return err
 	}
-	for _, note := range repo.Kept {
-		fmt.Fprintln(out, "note:", plain(note))
+	rows := [][]string{{"BUNDLE", "CLUSTER", "STAGE", "STATE", "COMMIT", "FAILURES", "MESSAGE"}}
+	for _, d := range repo.Items {
+		rows = append(rows, []string{d.Bundle, d.Cluster, d.Stage, string(d.State), model.Short(d.Commit), strconv.Itoa(d.Failures), d.Message})
 	}
-	rows := [][]string{{"BUNDLE", "CLUSTER", "STATE", "COMMIT", "FAILURES", "MESSAGE"}}
-	for _, d := range deployments.Items {
-		rows = append(rows, []string{d.Bundle, d.Cluster, string(d.State), model.Short(d.Commit), strconv.Itoa(d.Failures), d.Message})
+	if !slices.ContainsFunc(repo.Items, func(d status.Deployment) bool { return d.Stage != "" }) {
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], 2, 3)
+		}
 	}
 	fmt.Fprintln(out)
 	return printTable(out, rows)
+}
+
+func printRollouts(out io.Writer, rollouts []model.Rollout) error {
+	for _, r := range rollouts {
+		fmt.Fprintf(out, "\nRollout of %s: %s\n", plain(r.Bundle), plain(r.Message))
+		rows := [][]string{{"STAGE", "PHASE", "STARTED", "READY", "WAITS FOR"}}
+		for _, s := range r.Stages {
+			waits := strings.Join(s.Blockers, ", ")
+			if s.MoreBlockers > 0 {
+				waits += fmt.Sprintf(" and %d more", s.MoreBlockers)
+			}
+			if s.Phase == model.Soaking && !s.Until.IsZero() {
+				waits = "the soak, which ends " + due(s.Until)
+			}
+			phase := string(s.Phase)
+			if s.Phase == model.Queued {
+				phase = "not started"
+			}
+			rows = append(rows, []string{s.Name, phase, fmt.Sprintf("%d/%d", s.Started, s.Clusters), fmt.Sprintf("%d/%d", s.Ready, s.Clusters), waits})
+		}
+		if err := printTable(out, rows); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -16,10 +16,20 @@ import (
 func namespaceOf(n model.Name) string { return n.Namespace }
 func nameKey(n model.Name) string     { return n.Namespace + " " + n.Name }
 
+// chosen is visible, and also leaves out what the query parameter namespace does not name.
+func chosen(c echo.Context, names []model.Name) ([]model.Name, error) {
+	return visible(c, slices.DeleteFunc(slices.Clone(names), func(n model.Name) bool { return unasked(c, n.Namespace) }), namespaceOf)
+}
+
+func unasked(c echo.Context, namespace string) bool {
+	asked := c.QueryParam("namespace")
+	return asked != "" && asked != namespace
+}
+
 // clusterStatuses lists by name the Clusters that the caller may read.
 func (a *API) clusterStatuses(c echo.Context) ([]status.Cluster, error) {
 	ctx, snapshot := c.Request().Context(), a.Config.Current()
-	names, err := visible(c, snapshot.ClusterNames(), namespaceOf)
+	names, err := chosen(c, snapshot.ClusterNames())
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +66,7 @@ func (a *API) visibleDeliveries(c echo.Context) ([]webhook.Delivery, error) {
 	}
 	var own []webhook.Delivery
 	for _, d := range deliveries {
-		matches, err := visible(c, d.Matches, func(m webhook.Match) string { name, _ := model.ParseName(m.Repo); return name.Namespace })
+		matches, err := visible(c, d.Matches, matchNamespace)
 		if err != nil {
 			return nil, err
 		}
@@ -67,13 +77,19 @@ func (a *API) visibleDeliveries(c echo.Context) ([]webhook.Delivery, error) {
 	return own, nil
 }
 
+func matchNamespace(m webhook.Match) string {
+	name, _ := model.ParseName(m.Repo)
+	return name.Namespace
+}
+
 func (a *API) deliveryPage(c echo.Context) (status.Page[webhook.Delivery], error) {
 	deliveries, err := a.visibleDeliveries(c)
 	if err != nil {
 		return status.Page[webhook.Delivery]{}, err
 	}
-	if repo := c.QueryParam("repo"); repo != "" {
-		deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { _, ok := d.Match(repo); return !ok })
+	if repo := c.QueryParam("repo"); repo != "" || c.QueryParam("namespace") != "" {
+		asked := func(m webhook.Match) bool { return (repo == "" || m.Repo == repo) && !unasked(c, matchNamespace(m)) }
+		deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { return !slices.ContainsFunc(d.Matches, asked) })
 	}
 	return paginate(c, deliveries, func(d webhook.Delivery) string { return newestFirst(d.Time) })
 }

@@ -65,6 +65,7 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 			})
 		}
 	}
+	running = slices.DeleteFunc(running, func(j status.RunningJob) bool { return unasked(c, j.Namespace) })
 	if running, err = visible(c, running, func(j status.RunningJob) string { return j.Namespace }); err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 	out.Running = append([]status.RunningJob{}, running[:min(len(running), maxJobs)]...)
 	out.MoreRunning = len(running) - len(out.Running)
 	all, err := callerOf(c).may(c.Request().Context(), read, "")
-	if all {
+	if all && c.QueryParam("namespace") == "" {
 		out.MoreRunning += unlisted
 	}
 	return err
@@ -101,7 +102,7 @@ func (a *API) addRetrying(c echo.Context, out *status.Queue) error {
 			out.Retrying = append(out.Retrying, retrying(key, f))
 		}
 	}
-	repos, err := visible(c, snapshot.RepoNames(), namespaceOf)
+	repos, err := chosen(c, snapshot.RepoNames())
 	if err != nil {
 		return err
 	}
@@ -113,7 +114,7 @@ func (a *API) addRetrying(c echo.Context, out *status.Queue) error {
 		add(state.FetchKey(repos[i]), head.Source.Failure)
 		add(state.PlanKey(repos[i]), head.Plan.Failure)
 	}
-	clusters, err := visible(c, snapshot.ClusterNames(), namespaceOf)
+	clusters, err := chosen(c, snapshot.ClusterNames())
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+	"github.com/pushboat/pushboat/internal/webhook"
+)
+
+func historyCommand() *cobra.Command {
+	var r report
+	var limit int
+	cmd := &cobra.Command{
+		Use:     "history GITREPO",
+		Short:   "List a GitRepo's commits, and what people have asked for",
+		Example: "  pushboat history shop\n  pushboat history prod/shop --limit 100 --output json",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return show(cmd, &r, func(ctx context.Context) (status.History, error) {
+				h, err := read[status.History](ctx, &r.api, repoPath(r.api.repoName(args[0]))+"/history?limit="+strconv.Itoa(limit))
+				h.Actions = h.Actions[:min(len(h.Actions), max(limit, 0))]
+				return h, err
+			}, printHistory)
+		},
+	}
+	r.flags(cmd)
+	cmd.Flags().IntVar(&limit, "limit", 20, "how many of the newest to list")
+	return cmd
+}
+
+func printHistory(out io.Writer, h status.History) error {
+	rows := [][]string{{"COMMIT", "SEEN", "OUTCOME", "TOOK", "SUBJECT", "MESSAGE"}}
+	for _, t := range h.Items {
+		var subject, took, message string
+		for _, e := range t.Events {
+			switch {
+			case e.Step == model.Fetched:
+				subject = e.Message
+			case e.Step == model.BecameReady && took == "":
+				took, message = span(e.Time.Sub(t.Seen)), ""
+			case e.Step == model.Superseded && message != "":
+				message = e.Message + ", after: " + message
+			default:
+				message = e.Message
+			}
+		}
+		if took != "" && message == "" && slices.ContainsFunc(t.Events, func(e model.Event) bool { return e.Step == model.Unchanged }) {
+			message = "changed nothing"
+		}
+		rows = append(rows, []string{model.Short(t.Commit), ago(t.Seen), string(t.Outcome), took, shorten(subject, 50), message})
+	}
+	if err := printTable(out, rows); err != nil || len(h.Actions) == 0 {
+		return err
+	}
+	rows = [][]string{{"ACTION", "WHEN", "BY", "COMMIT", "MESSAGE"}}
+	for _, e := range h.Actions {
+		rows = append(rows, []string{string(e.Step), ago(e.Time), e.By, model.Short(e.Commit), e.Message})
+	}
+	fmt.Fprintln(out)
+	return printTable(out, rows)
+}
+
+// shorten keeps one long cell from pushing the later columns off the screen.
+func shorten(text string, length int) string {
+	if runes := []rune(text); len(runes) > length {
+		return string(runes[:length-1]) + "…"
+	}
+	return text
+}
+
+func deliveriesCommand() *cobra.Command {
+	var r report
+	var limit int
+	cmd := &cobra.Command{
+		Use:     "deliveries [GITREPO]",
+		Short:   "List recent webhooks, and why each matched or did not",
+		Example: "  pushboat deliveries\n  pushboat deliveries shop --limit 5",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			query := url.Values{"limit": {strconv.Itoa(limit)}}
+			if len(args) == 1 {
+				query.Set("repo", r.api.repoName(args[0]).String())
+			} else if r.api.namespace != "" {
+				query.Set("namespace", r.api.namespace)
+			}
+			return show(cmd, &r, func(ctx context.Context) (status.Page[webhook.Delivery], error) {
+				return read[status.Page[webhook.Delivery]](ctx, &r.api, "/deliveries?"+query.Encode())
+			}, printDeliveries)
+		},
+	}
+	r.flags(cmd)
+	r.watchFlag(cmd)
+	cmd.Flags().IntVar(&limit, "limit", 20, "how many of the newest to list")
+	return cmd
+}
+
+func printDeliveries(out io.Writer, page status.Page[webhook.Delivery]) error {
+	rows := [][]string{{"RECEIVED", "PROVIDER", "RESULT", "REF", "COMMIT", "GITREPOS", "REASON"}}
+	for _, d := range page.Items {
+		commit := ""
+		if len(d.Pushes) > 0 {
+			commit = model.Short(d.Pushes[0].Commit)
+		}
+		rows = append(rows, []string{
+			ago(d.Time), d.Provider, d.Result, shorten(strings.Join(d.Refs, ","), 40), commit, shorten(strings.Join(d.Repos, ","), 40), d.Reason,
+		})
+	}
+	return printTable(out, rows)
+}

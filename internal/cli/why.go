@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+func whyCommand() *cobra.Command {
+	var r report
+	cmd := &cobra.Command{
+		Use:   "why COMMIT [GITREPO]",
+		Short: "Say where a commit is, and why it stopped",
+		Long: `Why answers for each GitRepo that the commit concerns, or for the one named.
+Four digits of the hash will do. The exit status is 0 whatever the answer; to act on it, use wait.`,
+		Example: "  pushboat why 3f2a9c1\n  pushboat why $(git rev-parse HEAD) prod/shop --output json",
+		Args:    cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			hash, err := status.ParseHash(args[0])
+			if err != nil {
+				return fmt.Errorf("%.70q: %w", args[0], err)
+			}
+			return show(cmd, &r, func(ctx context.Context) (status.Whereabouts, error) {
+				if len(args) == 1 {
+					return locate(ctx, &r.api, hash)
+				}
+				c, err := read[status.Commit](ctx, &r.api, commitPath(r.api.repoName(args[1]), hash))
+				return status.Locate(c.Commit, []status.Commit{c}, ""), err
+			}, printWhereabouts)
+		},
+	}
+	r.flags(cmd)
+	r.watchFlag(cmd)
+	return cmd
+}
+
+func commitPath(repo model.Name, hash string) string { return repoPath(repo) + "/commits/" + url.PathEscape(hash) }
+
+// locate reads all pages of a commit's whereabouts.
+func locate(ctx context.Context, api *client, hash string) (status.Whereabouts, error) {
+	page, err := list[status.Commit](ctx, api, "/commits/"+hash)
+	items := slices.DeleteFunc(page.Items, func(c status.Commit) bool { return api.outside(c.Namespace) })
+	if len(items) > 0 {
+		hash = items[0].Commit
+	}
+	return status.Locate(hash, items, ""), err
+}
+
+func printWhereabouts(out io.Writer, w status.Whereabouts) error {
+	ink, title := inkFor(out), "Commit "+model.Short(w.Commit)
+	if i := slices.IndexFunc(w.Items, func(c status.Commit) bool { return c.Subject != "" }); i >= 0 {
+		title += ": " + w.Items[i].Subject
+	}
+	fmt.Fprintln(out, ink.bold(plain(title)))
+	if len(w.Items) == 0 {
+		fmt.Fprintln(out, plain(w.Message))
+	}
+	for _, c := range w.Items {
+		fmt.Fprintf(out, "\n%s  %s\n%s\n", ink.bold(plain(c.Namespace+"/"+c.Name)), standing(ink, c.Verdict), plain(c.Message))
+		if err := cmp.Or(printCulprits(out, c.Verdict), printRollouts(out, c.Rollouts), printEvents(out, c.Events)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// standing is a verdict in a few words.
+func standing(ink ink, v status.Verdict) string {
+	text := fmt.Sprintf("%s (%s)", ink.state(plain(string(v.Outcome))), plain(string(v.Reason)))
+	if v.Clusters.Total > 0 {
+		text += ", " + v.Clusters.String()
+	}
+	return text
+}
+
+// printCulprits says nothing of a single one, as the verdict's message does.
+func printCulprits(out io.Writer, v status.Verdict) error {
+	if len(v.Culprits) < 2 {
+		return nil
+	}
+	rows := [][]string{{"BUNDLE", "CLUSTER", "STATE", "MESSAGE"}}
+	for _, c := range v.Culprits {
+		rows = append(rows, []string{c.Bundle, c.Cluster, string(c.State), c.Message})
+	}
+	fmt.Fprintln(out)
+	defer printMore(out, v.MoreCulprits)
+	return printTable(out, rows)
+}
+
+func printEvents(out io.Writer, events []model.Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	rows := [][]string{{"TIME", "AFTER", "STEP", "MESSAGE"}}
+	for _, e := range events {
+		if e.By != "" {
+			e.Message += " (by " + e.By + ")"
+		}
+		rows = append(rows, []string{e.Time.Local().Format(time.DateTime), span(e.Time.Sub(events[0].Time)), string(e.Step), e.Message})
+	}
+	fmt.Fprintln(out)
+	return printTable(out, rows)
+}
