@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -19,6 +20,20 @@ const (
 	exitTimeout = 2
 	exitSkipped = 3
 )
+
+type exitError struct {
+	code int
+	error
+}
+
+// exit ends the process for an exitError, and returns any other.
+func exit(cmd *cobra.Command, err error) error {
+	if e, ok := errors.AsType[exitError](err); ok {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %v\n", cmd.Root().Name(), e)
+		os.Exit(e.code)
+	}
+	return err
+}
 
 const (
 	waitEvery = 500 * time.Millisecond
@@ -60,7 +75,7 @@ Exit status:
 			if w.timeout < 0 || w.grace < 0 {
 				return errors.New("--timeout and --untracked-grace must not be negative")
 			}
-			return w.run(cmd, w.api.repoName(args[0]))
+			return exit(cmd, w.run(cmd, w.api.repoName(args[0])))
 		},
 	}
 	w.flags(cmd)

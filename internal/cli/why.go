@@ -43,7 +43,9 @@ Four digits of the hash will do. The exit status is 0 whatever the answer; to ac
 	return cmd
 }
 
-func commitPath(repo model.Name, hash string) string { return repoPath(repo) + "/commits/" + url.PathEscape(hash) }
+func commitPath(repo model.Name, hash string) string {
+	return repoPath(repo) + "/commits/" + url.PathEscape(hash)
+}
 
 // locate reads all pages of a commit's whereabouts.
 func locate(ctx context.Context, api *client, hash string) (status.Whereabouts, error) {

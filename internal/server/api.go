@@ -56,6 +56,7 @@ func (a *API) Handler() http.Handler {
 	e.GET("/api/v1/deliveries", answer(a.deliveryPage))
 	e.GET("/api/v1/queue", answer(a.queueStatus))
 	e.POST("/api/v1/queue/retry", a.postRetry)
+	e.GET("/api/v1/openapi.json", getOpenAPI)
 	a.controlRoutes(e)
 	a.previewRoutes(e)
 	return e
@@ -141,7 +142,11 @@ func (a *API) listHistory(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.JSON(http.StatusOK, page)
+	history := status.History{Page: page}
+	if c.QueryParam("next") == "" {
+		history.Actions = status.Actions(events)
+	}
+	return c.JSON(http.StatusOK, history)
 }
 
 func noSuchRepo(name model.Name) error {

@@ -125,11 +125,15 @@ func (v View) Verdict(repo *config.Repo, commit string, events []model.Event, de
 	if repo.Spec.Pin != nil && repo.Spec.Pin.Commit != commit {
 		pin = repo.Spec.Pin.Commit
 	}
-	switch tip := commit != "" && commit == v.State.Source.Commit; {
-	case pin != "" && (tip || past.heldBy(pin)):
+	switch tip := commit == v.State.Source.Commit; {
+	case commit == "":
+		v.judgeStranger(&out, pin, career{}, nil)
+	case pin != "" && (tip || commit == v.State.Held):
 		out.pinned(pin, past)
 	case tip:
 		v.judgeTip(&out, repo, past)
+	case pin == "" && repo.Spec.Pin != nil:
+		out.say(Pending, Deploying, "Pinned to this commit, and waiting for a worker to read it")
 	case past.wasTip:
 		v.judgeFormerTip(&out, past)
 	default:
@@ -143,9 +147,12 @@ func (out *Verdict) say(outcome Outcome, reason Reason, format string, args ...a
 }
 
 func (out *Verdict) pinned(pin string, past career) {
-	if past.last.Step == model.HasFailed {
+	switch past.last.Step {
+	case model.HasFailed:
 		out.say(Failed, Pinned, "Failed, and the GitRepo is now pinned to %s: %s", model.Short(pin), past.last.Message)
-	} else {
+	case model.BecameReady:
+		out.say(Pending, Pinned, "Was live, and then rolled back: the GitRepo is pinned to %s until it is resumed", model.Short(pin))
+	default:
 		out.say(Pending, Pinned, "Held back: the GitRepo is pinned to %s until it is resumed", model.Short(pin))
 	}
 }

@@ -16,33 +16,36 @@ type career struct {
 	hinted time.Time
 	// last is the latest event that found it ready or failed.
 	last model.Event
-	// successor is the next commit to be the tip, and returned means that it had been so before.
-	successor string
-	returned  bool
+	// held means that it was pushed while the GitRepo was pinned, and has never been deployed.
+	held bool
+	// successor is the commit that took its place, and rolledBack means that a pin put it there.
+	successor  string
+	rolledBack bool
 }
 
 func careerOf(commit string, events []model.Event) career {
 	var c career
-	tips, hints := map[string]bool{}, map[string]time.Time{}
+	hints := map[string]time.Time{}
 	for _, e := range events {
-		starts := e.Step == model.Announced || e.Step == model.Polled
+		starts := e.Step == model.Announced || e.Step == model.Polled || e.Step == model.Restored
 		switch {
 		case e.Commit != commit && e.Step == model.Hinted:
 			hints[e.Commit] = e.Time
 		case e.Commit != commit:
 			// A look at git that began before the webhook came may be recorded after it.
-			later := c.wasTip || (!c.hinted.IsZero() && (e.Time.After(c.hinted) || hints[e.Commit].After(c.hinted)))
-			if starts && later && c.successor == "" {
-				c.successor, c.returned = e.Commit, tips[e.Commit]
+			later := c.wasTip || c.held || (!c.hinted.IsZero() && (e.Time.After(c.hinted) || hints[e.Commit].After(c.hinted)))
+			// Of a commit that never ran, only a later push takes the place.
+			follows := (starts && (c.wasTip || e.Step != model.Restored)) || (e.Step == model.WasHeld && !c.wasTip)
+			if follows && later && c.successor == "" {
+				c.successor, c.rolledBack = e.Commit, e.Step == model.Restored
 			}
-			tips[e.Commit] = tips[e.Commit] || starts
 		case starts:
 			c = career{wasTip: true, subject: c.subject}
-		case e.Step == model.Hinted:
+		case e.Step == model.Hinted || e.Step == model.WasHeld:
 			if !c.wasTip {
-				c.successor = ""
+				c.successor, c.held = "", c.held || e.Step == model.WasHeld
 			}
-			if !c.wasTip || c.successor != "" {
+			if e.Step == model.Hinted && (!c.wasTip || c.successor != "") {
 				c.hinted = e.Time
 			}
 		case e.Step == model.Fetched:
@@ -51,22 +54,18 @@ func careerOf(commit string, events []model.Event) career {
 			c.wasTip, c.last = true, e
 		case e.Step == model.Reverted:
 			c.last = model.Event{Time: e.Time, Step: model.HasFailed, Message: e.Message}
-		case e.Step == "unchanged":
+		case e.Step == model.Unchanged:
 			c.unchanged = true
 		}
 	}
 	return c
 }
 
-// heldBy reports whether only a pin keeps the commit from being the tip.
-func (c career) heldBy(pin string) bool {
-	return (!c.hinted.IsZero() && c.successor == "") || (c.successor == pin && c.returned)
-}
-
 // judgeFormerTip answers for a commit whose turn is over.
 func (v View) judgeFormerTip(out *Verdict, past career) {
 	source := v.State.Source
-	if past.successor == "" || past.hinted.After(source.CheckedAt) {
+	resumed := v.State.Held == out.Commit
+	if resumed || past.successor == "" || past.hinted.After(source.CheckedAt) {
 		// The history is read after the rest, and may be ahead of it. Or a force push has brought it back.
 		out.say(Pending, Deploying, "Seen, and waiting for a worker to read the repository")
 		return
@@ -74,6 +73,10 @@ func (v View) judgeFormerTip(out *Verdict, past career) {
 	out.SupersededBy = past.successor
 	by := model.Short(out.SupersededBy)
 	switch out.ChangedNothing = past.unchanged; {
+	case past.rolledBack && past.last.Step == model.HasFailed:
+		out.say(Failed, Superseded, "Failed, and was then rolled back to %s: %s", by, past.last.Message)
+	case past.rolledBack && past.last.Step == model.BecameReady:
+		out.say(Skipped, Superseded, "Was live on every cluster, and then rolled back to %s", by)
 	case past.last.Step == model.HasFailed:
 		out.say(Failed, Superseded, "Failed, and was then superseded by %s: %s", by, past.last.Message)
 	case past.last.Step != model.BecameReady:
@@ -88,7 +91,7 @@ func (v View) judgeFormerTip(out *Verdict, past career) {
 // judgeStranger answers for a commit that the history does not show as a tip.
 func (v View) judgeStranger(out *Verdict, pin string, past career, deliveries []webhook.Delivery) {
 	source := v.State.Source
-	if !past.hinted.IsZero() {
+	if !past.hinted.IsZero() || past.held {
 		v.judgeAnnounced(out, past)
 		return
 	}
@@ -111,11 +114,13 @@ func (v View) judgeStranger(out *Verdict, pin string, past career, deliveries []
 	}
 }
 
-// judgeAnnounced answers for a commit known only by a webhook's word.
+// judgeAnnounced answers for a commit that has been heard of, and never read.
 func (v View) judgeAnnounced(out *Verdict, past career) {
 	source := v.State.Source
 	looked := source.CheckedAt.After(past.hinted)
 	switch unanswered := looked && source.Failure != nil && source.ContactAt.Before(past.hinted); {
+	case past.held && past.successor == "":
+		out.say(Pending, Deploying, "No longer held by a pin, and waiting for a worker to read the repository")
 	case past.successor != "" && source.Awaited != out.Commit:
 		out.SupersededBy = past.successor
 		out.say(Skipped, Superseded, "Superseded by %s before it was read", model.Short(past.successor))

@@ -39,6 +39,9 @@ func (v View) judgeTip(out *Verdict, repo *config.Repo, past career) {
 		out.blame()
 	case out.Clusters.Total == 0:
 		out.say(Skipped, NoCluster, "No cluster matches: none is to have any bundle of this commit")
+	// A last stage that soaks may yet be rolled back.
+	case len(plan.Rollouts) > 0:
+		out.say(Pending, AwaitsStage, "%s: bundle %s: %s", headlines[AwaitsStage], plan.Rollouts[0].Bundle, plan.Rollouts[0].Message)
 	case out.ChangedNothing:
 		out.say(Succeeded, Unchanged, "Changed nothing: %s", out.Clusters)
 	default:
@@ -87,8 +90,8 @@ func (v View) culprit(slot model.Slot) Culprit {
 	if f := o.Failure; f != nil && f.State == model.Failed && (o.Generation != d.Generation || f.Tries == 0 || d.Behind()) {
 		o.Failure = nil
 	}
-	if d.Behind() {
-		o.Health = model.Condition{}
+	if d.Behind() && d.Hold == nil {
+		o.Health = model.Condition{State: model.Ready}
 	}
 	c, failure := model.ConditionOf(d, o), o.Failure
 	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
@@ -98,19 +101,17 @@ func (v View) culprit(slot model.Slot) Culprit {
 	}
 	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
 	switch s := d.Staging; {
-	case s != nil && s.Rejected.Reason != "" && d.Behind():
-		out.State, out.Reason, out.Message = model.Failed, Halted, "returned to an earlier commit: "+s.Rejected.Reason
+	case c.State == model.Failed && s != nil && c == s.Note:
+		out.Reason = Halted
 	case c.State == model.Failed && checked:
 		out.Reason = DeployFailed
 	case c.State == model.Failed:
 		out.Reason = whyFailed(d, o)
-	case d.Behind() && c.State != model.Paused:
-		out.State, out.Reason, out.Message = model.Waiting, AwaitsStage, s.Note.Message
-		if s.Asks && !s.Approved {
-			out.Reason = AwaitsApproval
-		}
-		if out.Message == "" {
-			out.Message = "stage " + s.Stage + " has not had its turn"
+	case d.Behind() && c.State == model.Waiting && s.Asks:
+		out.Reason = AwaitsApproval
+	case d.Behind() && c.State == model.Waiting && c == s.Note:
+		if out.Reason = AwaitsStage; v.rollout(slot.Bundle).Message != "" {
+			out.Message += ": " + v.rollout(slot.Bundle).Message
 		}
 	case c.State == model.Unreachable:
 		out.Reason = ClusterUnreachable
@@ -129,8 +130,10 @@ func whyFailed(d model.Desired, o model.Observed) Reason {
 		return Unreadable
 	case o.Applied(d) && o.Health.State == model.Failed:
 		return Unhealthy
-	case o.Failure == nil && d.Staging != nil:
-		return Halted
+	case o.Failure != nil && o.Failure.Cause == model.CauseRender:
+		return Unreadable
+	case o.Failure != nil && o.Failure.Cause == model.CauseRefused:
+		return Refused
 	}
 	return DeployFailed
 }
@@ -149,8 +152,6 @@ func whyPending(d model.Desired, state model.State) Reason {
 		return AwaitsApproval
 	case d.Action != model.Deploy && d.Hold != nil:
 		return Deploying
-	case !d.Dependent && d.Staging != nil && d.Staging.Note.State == model.Waiting:
-		return AwaitsStage
 	}
 	return AwaitsDependency
 }

@@ -67,11 +67,16 @@ func (d Delivery) with(out outcome) Delivery {
 	return d
 }
 
-// outcome is the answer to a delivery. Its exported fields are the reply's body.
-type outcome struct {
+// Reply is the body of the answer to a delivery.
+type Reply struct {
 	Result string   `json:"result"`
 	Reason string   `json:"reason"`
 	Repos  []string `json:"repos"`
+}
+
+// outcome is the answer to a delivery.
+type outcome struct {
+	Reply
 
 	status int
 	// private is for the delivery log alone: it would tell a stranger which
@@ -81,15 +86,15 @@ type outcome struct {
 }
 
 func ignored(reason string) outcome {
-	return outcome{status: http.StatusOK, Result: ResultIgnored, Reason: clip(reason, maxReason)}
+	return outcome{status: http.StatusOK, Reply: Reply{Result: ResultIgnored, Reason: clip(reason, maxReason)}}
 }
 
 func refused(status int, reason string) outcome {
-	return outcome{status: status, Result: ResultRefused, Reason: clip(reason, maxReason)}
+	return outcome{status: status, Reply: Reply{Result: ResultRefused, Reason: clip(reason, maxReason)}}
 }
 
 func unavailable(reason string) outcome {
-	return outcome{status: http.StatusServiceUnavailable, Result: ResultFailed, Reason: clip(reason, maxReason)}
+	return outcome{status: http.StatusServiceUnavailable, Reply: Reply{Result: ResultFailed, Reason: clip(reason, maxReason)}}
 }
 
 func malformed(p *provider, err error) outcome {

@@ -174,7 +174,7 @@ func (h *Handler) announce(ctx context.Context, announcements []Announcement) ou
 }
 
 func repeatedOnly(repos []string) outcome {
-	return outcome{status: http.StatusOK, Result: ResultDuplicate, Reason: "this commit is already waiting, running or at the tip", Repos: repos}
+	return outcome{status: http.StatusOK, Reply: Reply{Result: ResultDuplicate, Reason: "this commit is already waiting, running or at the tip", Repos: repos}}
 }
 
 func queuedSome(fresh []string, repeated int) outcome {
@@ -182,7 +182,7 @@ func queuedSome(fresh []string, repeated int) outcome {
 	if repeated > 0 {
 		reason += fmt.Sprintf("; %d more already had this commit", repeated)
 	}
-	return outcome{status: http.StatusAccepted, Result: ResultQueued, Reason: reason, Repos: fresh}
+	return outcome{status: http.StatusAccepted, Reply: Reply{Result: ResultQueued, Reason: reason, Repos: fresh}}
 }
 
 func (h *Handler) record(ctx context.Context, d Delivery) {
