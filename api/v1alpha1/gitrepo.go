@@ -85,6 +85,9 @@ type GitRepoSpec struct {
 	// WebhookAliases are other URLs by which webhooks name this repository.
 	WebhookAliases []string `json:"webhookAliases,omitempty"`
 
+	// Notifications post commit statuses, and tell of failure and recovery.
+	Notifications *Notifications `json:"notifications,omitempty"`
+
 	// DeleteNamespace is accepted from Fleet, and has no effect.
 	DeleteNamespace bool `json:"deleteNamespace,omitempty"`
 	// OCIRegistrySecret is accepted from Fleet, and has no effect.

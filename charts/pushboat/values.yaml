@@ -12,6 +12,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Where people reach the dashboard, for the links in commit statuses and alerts.
+dashboardURL: ""
+
 logLevel: info
 logFormat: json
 

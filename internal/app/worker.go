@@ -15,6 +15,7 @@ import (
 	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/netguard"
+	"github.com/pushboat/pushboat/internal/notify"
 	"github.com/pushboat/pushboat/internal/pipeline"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/report"
@@ -34,6 +35,7 @@ type Worker struct {
 	rendering       sandbox.Options
 	renderMiB       int64
 	localNamespaces []string
+	dashboardURL    string
 	cacheDir        string
 	cacheMiB        int64
 	gitTimeout      time.Duration
@@ -47,6 +49,7 @@ type Worker struct {
 func (w *Worker) Flags(f *pflag.FlagSet) {
 	s := &w.settings
 	f.StringVar(&s.Installation, "installation", "pushboat", "this installation's name in the owner's mark; installations that share a cluster need different ones")
+	f.StringVar(&w.dashboardURL, "dashboard-url", "", "where people reach the dashboard, for the links in commit statuses and alerts")
 	f.StringVar(&w.cacheDir, "cache-dir", "", "folder for downloads (default: under the user's cache folder)")
 	f.Int64Var(&w.cacheMiB, "cache-size", source.DefaultMaxBytes>>20, "limit of the git cache, and of the chart cache, in MiB")
 	f.DurationVar(&w.lease, "lease", 15*time.Second, "how long a silent worker keeps its jobs")
@@ -90,6 +93,13 @@ func (w *Worker) validate() error {
 	need(w.gitTimeout >= 0 && w.grace >= 0 && s.Safety.Delay >= 0, "--git-timeout, --shutdown-grace and --removal-delay must not be negative")
 	need(s.Safety.MassCount >= 0, "--mass-removal-count must not be negative")
 	need(s.Safety.MassPercent >= 0 && s.Safety.MassPercent <= 100, "--mass-removal-percent must be from 0 to 100")
+	if w.dashboardURL != "" {
+		if base, err := notify.ParseBase(w.dashboardURL); err != nil {
+			problems = append(problems, fmt.Errorf("--dashboard-url %w", err))
+		} else {
+			w.dashboardURL = base.String()
+		}
+	}
 	return errors.Join(problems...)
 }
 
@@ -118,6 +128,10 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 		Settings: w.settings, Config: p.config, Queue: p.queue, Store: p.store, Sweeper: sweeper,
 		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log,
 	}
+	jobs.Notifier = &notify.Notifier{
+		Installation: w.settings.Installation, DashboardURL: w.dashboardURL, RetryMax: w.settings.RetryMax,
+		Config: p.config, Queue: p.queue, Store: p.store, Guard: guard, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log,
+	}
 	host, _ := os.Hostname() // the name is only for people
 	runner := &queue.Runner{
 		Queue: p.queue, Resource: jobs.Resource, Paused: sweeper.Stale, Name: fmt.Sprintf("%s-%d", host, os.Getpid()),
@@ -130,6 +144,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	}
 	tasks := []func(context.Context) error{
 		p.onceConfigured(sweeper.Run),
+		p.onceConfigured(jobs.Notifier.Run),
 		p.onceConfigured(func(ctx context.Context) { runner.Run(ctx); charts.Close(); git.Close(); renderer.Close() }),
 	}
 	if p.home != nil {

@@ -24,6 +24,7 @@ type Metrics struct {
 	deliveries *prometheus.CounterVec
 	jobs       *prometheus.HistogramVec
 	failures   *prometheus.CounterVec
+	notices    *prometheus.CounterVec
 	ready      prometheus.Histogram
 }
 
@@ -37,6 +38,9 @@ func New() *Metrics {
 		failures: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "pushboat_job_failures_total", Help: "Jobs that failed and will be retried, by kind.",
 		}, []string{"kind"}),
+		notices: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "pushboat_notifications_total", Help: "Requests for commit statuses and alerts, by channel and result.",
+		}, []string{"channel", "result"}),
 		ready: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "pushboat_push_to_ready_seconds", Help: "Time from first hearing of a commit until it is ready everywhere.",
 			Buckets: prometheus.ExponentialBuckets(0.25, 2, 14),
@@ -57,6 +61,15 @@ func New() *Metrics {
 
 // Failure counts a job that will be retried.
 func (m *Metrics) Failure(kind state.JobKind) { m.failures.WithLabelValues(string(kind)).Inc() }
+
+// Notification counts a request for a commit status or an alert.
+func (m *Metrics) Notification(channel string, sent bool) {
+	result := "failed"
+	if sent {
+		result = "sent"
+	}
+	m.notices.WithLabelValues(channel, result).Inc()
+}
 
 // Ready records how long a commit took to be ready everywhere.
 func (m *Metrics) Ready(took time.Duration) { m.ready.Observe(took.Seconds()) }

@@ -15,6 +15,7 @@ import (
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/notify"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
@@ -53,6 +54,7 @@ type Pipeline struct {
 	Clusters *kube.Pool
 	Secrets  *redact.Redactor
 	Metrics  *metrics.Metrics
+	Notifier *notify.Notifier
 	// Reporter is nil unless the configuration is in Kubernetes.
 	Reporter *report.Reporter
 	Log      *slog.Logger
@@ -99,12 +101,23 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 		return t.plan(ctx, name)
 	case ok && kind == state.CheckJob:
 		return t.check(ctx, name)
+	case ok && kind == state.NotifyJob:
+		return t.notify(ctx, name)
 	}
 	p.Log.Warn("dropped a job of an unknown kind", "job", job.Key)
 	return t.finish(ctx)
 }
 
-// finish stores the job's result, and has it written to the subject's Kubernetes object.
+func (t *task) notify(ctx context.Context, name model.Name) error {
+	if repo := t.config.Repo(name); notify.Wanted(repo) {
+		return t.Notifier.Handle(ctx, t.job, t.config, repo, caBundleOf(t.config, repo))
+	}
+	state.DeleteLedger(&t.tx, name)
+	return t.finish(ctx)
+}
+
+// finish stores the job's result, and has it written to the subject's Kubernetes
+// object and told to whoever the GitRepo names.
 func (t *task) finish(ctx context.Context) error {
 	kind, subject := state.SplitKey(t.job.Key)
 	if name, ok := model.ParseName(subject); ok && t.Reporter != nil && kind != state.ControlJob && kind != state.PreviewJob {
@@ -113,6 +126,13 @@ func (t *task) finish(ctx context.Context) error {
 			plural = "clusters"
 		}
 		t.tx.AddWithin(queue.Changes, state.ReportKey(plural, name), report.Pace)
+	}
+	repo, _ := model.ParseName(subject)
+	if d, ok := model.ParseDeployment(subject); ok {
+		repo = d.Repo
+	}
+	if (kind == state.FetchJob || kind == state.PlanJob || kind == state.DeployJob) && notify.Wanted(t.config.Repo(repo)) {
+		t.tx.AddWithin(queue.Background, state.NotifyKey(repo), notify.Pace)
 	}
 	return t.job.Finish(ctx, &t.tx)
 }
@@ -126,6 +146,8 @@ func (p *Pipeline) Resource(key string) string {
 	name, _ := model.ParseName(subject)
 	if repo := p.Config.Current().Repo(name); repo != nil && kind == state.FetchJob {
 		return "git " + source.Host(repo.Spec.Repo)
+	} else if repo != nil && kind == state.NotifyJob {
+		return "notify " + source.Host(repo.Spec.Repo)
 	}
 	return ""
 }

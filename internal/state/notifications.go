@@ -31,15 +31,6 @@ func readUndelivered(ctx context.Context, p redis.Pipeliner, repo model.Name) fu
 	}
 }
 
-// Undelivered reads why a GitRepo's notifications are not getting through, if they are not.
-func (s *Store) Undelivered(ctx context.Context, repo model.Name) ([]string, error) {
-	var warnings func() []string
-	if err := s.together(ctx, func(p redis.Pipeliner) { warnings = readUndelivered(ctx, p, repo) }); err != nil {
-		return nil, err
-	}
-	return warnings(), nil
-}
-
 // Ledgers reads what has been sent, and is still owed, for those of the GitRepos that have a ledger.
 func Ledgers[T any](ctx context.Context, s *Store, repos ...model.Name) (map[model.Name]T, error) {
 	ledgers := map[model.Name]T{}
@@ -62,9 +53,14 @@ func Ledgers[T any](ctx context.Context, s *Store, repos ...model.Name) (map[mod
 	return ledgers, nil
 }
 
-// PutLedger stores a GitRepo's ledger, with the warnings that its status is to show.
-func PutLedger[T any](tx *queue.Tx, repo model.Name, ledger T, undelivered []string) {
-	tx.Do("HSET", key(notifiedKind, repo), ledgerField, encode(ledger), undeliveredField, encode(undelivered))
+// PutUndelivered stores, beside its ledger, the warnings that a GitRepo's status is to show.
+func PutUndelivered(tx *queue.Tx, repo model.Name, warnings []string) {
+	tx.Do("HSET", key(notifiedKind, repo), undeliveredField, encode(warnings))
+}
+
+// PutLedger stores a GitRepo's ledger.
+func PutLedger[T any](tx *queue.Tx, repo model.Name, ledger T) {
+	tx.Do("HSET", key(notifiedKind, repo), ledgerField, encode(ledger))
 	tx.Do("PEXPIRE", key(notifiedKind, repo), strconv.FormatInt(notifiedTTL.Milliseconds(), 10))
 }
 

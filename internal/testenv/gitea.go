@@ -204,6 +204,16 @@ func (g *GiteaServer) AddWebhook(repo *Repo, url, secret string) {
 	}), "add a webhook")
 }
 
+// Token returns a new access token of the administrator, with scopes such as "write:repository".
+func (g *GiteaServer) Token(scopes ...string) string {
+	g.t.Helper()
+	out, err := output(g.command("admin", "user", "generate-access-token", "--raw",
+		"--username", g.Username, "--token-name", rand.Text(), "--scopes", strings.Join(scopes, ",")))
+	must(g.t, err, "create a token")
+	out = strings.TrimSpace(out)
+	return out[strings.LastIndex(out, "\n")+1:] // warnings may come first
+}
+
 // Post sends JSON to a path under /api/v1 as the administrator, and fails unless
 // Gitea accepts it.
 func (g *GiteaServer) Post(path string, body map[string]any) {

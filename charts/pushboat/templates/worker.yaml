@@ -32,6 +32,9 @@ spec:
             - --cache-dir=/var/cache/pushboat
             - --cache-size={{ int $values.cacheMiB }}
             - --shutdown-grace={{ int $values.shutdownGraceSeconds }}s
+            {{- with .Values.dashboardURL }}
+            - {{ printf "--dashboard-url=%s" . | quote }}
+            {{- end }}
             {{- with .Values.localCluster.namespaces }}
             - --local-namespaces={{ join "," . }}
             {{- end }}

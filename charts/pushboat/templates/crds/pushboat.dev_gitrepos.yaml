@@ -146,6 +146,60 @@ spec:
                 description: KeepResources leaves a bundle's objects in place when
                   it is removed.
                 type: boolean
+              notifications:
+                description: Notifications post commit statuses, and tell of failure
+                  and recovery.
+                properties:
+                  commitStatus:
+                    description: CommitStatus posts one status for all clusters on
+                      each commit.
+                    properties:
+                      apiURL:
+                        description: |-
+                          APIURL is the API's root, such as https://git.example.com/api/v4. It is
+                          needed where the repository's URL does not show it, as with SSH.
+                        type: string
+                      provider:
+                        description: Provider is needed unless the repository is on
+                          a well-known host. Forgejo counts as gitea.
+                        enum:
+                        - github
+                        - gitlab
+                        - bitbucket-cloud
+                        - bitbucket-datacenter
+                        - gitea
+                        type: string
+                      secretName:
+                        description: SecretName names a Secret with the key token,
+                          and optionally username and apiURL.
+                        minLength: 1
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                  slack:
+                    description: Slack is sent a message on failure and recovery.
+                      Its Secret has the key url.
+                    properties:
+                      secretName:
+                        description: SecretName names the Secret that holds the address.
+                        minLength: 1
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                  webhook:
+                    description: Webhook is sent signed JSON on failure and recovery.
+                      Its Secret has the keys url and signingKey.
+                    properties:
+                      secretName:
+                        description: SecretName names the Secret that holds the address.
+                        minLength: 1
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                type: object
               ociRegistrySecret:
                 description: OCIRegistrySecret is accepted from Fleet, and has no
                   effect.

@@ -1,0 +1,175 @@
+package notify
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+// run is one look at a GitRepo. It makes at most one request for each channel.
+type run struct {
+	*Notifier
+	config   *config.Snapshot
+	repo     *config.Repo
+	caBundle []byte
+	view     status.View
+	ledger   ledger
+	now      time.Time
+
+	// again is the delay until the next look.
+	again    time.Duration
+	warnings []string
+}
+
+// post is a request that is owed, with what to note of it in the ledger.
+type post struct {
+	request
+	channel, what string
+	budget        state.Budget
+	limits        []state.Window
+	// needed means that it is more than a rewording.
+	needed bool
+	// failure is that of the attempts before.
+	failure *model.Failure
+	// begin, if set, is called before the ledger is stored and the request made. end gets a nil failure on success.
+	begin func()
+	end   func(f *model.Failure, refused bool)
+
+	id  string
+	err error
+}
+
+// look decides what is owed, and sends what the limits allow. save stores the
+// ledger first, so that a worker which dies meanwhile leaves no commit unknown.
+func (r *run) look(ctx context.Context, save func() error) error {
+	owed, err := r.alert(ctx)
+	if err != nil {
+		return err
+	}
+	if p, err := r.status(ctx); err != nil {
+		return err
+	} else if p != nil {
+		owed = append(owed, p)
+	}
+	posts, err := r.admit(ctx, owed)
+	if err == nil && len(posts) > 0 {
+		err = r.deliver(ctx, posts, save)
+	}
+	r.warnOfStatuses()
+	if f := r.ledger.Alerts.Webhook.Failure; f != nil {
+		r.warn(webhook.name, f.Message)
+	}
+	if f := r.ledger.Alerts.Slack.Failure; f != nil {
+		r.warn(slack.name, f.Message)
+	}
+	return err
+}
+
+// admit returns those of the posts for which their budgets have room.
+func (r *run) admit(ctx context.Context, owed []*post) (posts []*post, err error) {
+	for _, p := range owed {
+		p.id = rand.Text()
+		wait, err := r.Store.Spend(ctx, p.budget, p.id, p.limits)
+		if err != nil {
+			return nil, err
+		}
+		if wait == 0 {
+			posts = append(posts, p)
+			continue
+		}
+		r.again = min(r.again, wait+Pace)
+		if p.needed && p.failure == nil && wait > requestTimeout {
+			r.warn(p.channel, p.what+" waits for the rate limit")
+		}
+	}
+	return posts, nil
+}
+
+func (r *run) deliver(ctx context.Context, posts []*post, save func() error) error {
+	for _, p := range posts {
+		if p.begin != nil {
+			p.begin()
+		}
+	}
+	if err := save(); err != nil {
+		return err
+	}
+	var sending sync.WaitGroup
+	for _, p := range posts {
+		sending.Go(func() { p.err = r.send(ctx, p.request) })
+	}
+	sending.Wait()
+	r.again = min(r.again, Pace) // more may be owed
+	var errs []error
+	for _, p := range posts {
+		errs = append(errs, r.conclude(ctx, p))
+	}
+	return errors.Join(errs...)
+}
+
+// conclude notes the outcome of a request, and when to try again.
+func (r *run) conclude(ctx context.Context, p *post) error {
+	if r.Metrics.Notification(p.channel, p.err == nil); p.err == nil {
+		p.end(nil, false)
+		return nil
+	}
+	var answer *answerError
+	refused, limit := errors.As(p.err, &answer) && answer.refused(), r.RetryMax
+	if refused {
+		limit *= 10 // a change of the settings or the Secret cuts it short
+	}
+	f := p.failure.Again(model.Condition{State: model.Failed, Message: fmt.Sprintf("cannot send %s, and will retry: %v", p.what, p.err)}, r.now, limit)
+	if p.failure == nil || p.failure.Message != f.Message {
+		r.Log.Warn("cannot send a notification; retrying", "gitrepo", r.view.Name.String(), "channel", p.channel, "error", p.err)
+	}
+	p.end(f, refused)
+	switch {
+	case answer != nil && answer.wait > 0:
+		return r.Store.Hold(ctx, p.budget, answer.wait)
+	case answer == nil || answer.code >= http.StatusInternalServerError:
+		// An outage must not use up what is needed after it.
+		return r.Store.Refund(ctx, p.budget, p.id)
+	}
+	return nil
+}
+
+// due reports whether a time has come, and otherwise has the next look be no later.
+func (r *run) due(at time.Time) bool {
+	wait := at.Sub(r.now)
+	if wait > 0 {
+		r.again = min(r.again, wait)
+	}
+	return wait <= 0
+}
+
+func retryAt(f *model.Failure) time.Time {
+	if f == nil {
+		return time.Time{}
+	}
+	return f.Retry
+}
+
+func (r *run) warn(channel, text string) {
+	r.warnings = append(r.warnings, "notifications."+channel+": "+clip(r.Secrets.Text(text), maxText))
+}
+
+// link is the commit's page in the dashboard, or the GitRepo's if there is no commit.
+func (r *run) link(commit string) string {
+	if r.DashboardURL == "" {
+		return ""
+	}
+	page := r.DashboardURL + "/repos/" + r.view.Name.String()
+	if commit != "" {
+		page += "/commits/" + commit
+	}
+	return page
+}

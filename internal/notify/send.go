@@ -1,0 +1,209 @@
+package notify
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/netguard"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	maxRetryAfter  = 24 * time.Hour
+	maxClients     = 64
+)
+
+// request is a POST of JSON.
+type request struct {
+	url    string
+	header http.Header
+	body   []byte
+	// repeated, in a 400, means that the server has this already.
+	repeated string
+	// private means that the URL is a secret, and that what is there is not for the GitRepo's readers to see.
+	private bool
+	trust   trust
+}
+
+// trust says which certificates a request accepts.
+type trust struct {
+	CABundle []byte
+	Insecure bool
+}
+
+// answerError is an answer other than success.
+type answerError struct {
+	code   int
+	detail string
+	// wait is how long the server wants no more requests.
+	wait time.Duration
+}
+
+func (e *answerError) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", e.code, e.detail), ": ")
+}
+
+// refused means that the same request will fail again until a person changes something.
+func (e *answerError) refused() bool {
+	return e.wait == 0 && e.code < http.StatusInternalServerError && e.code != http.StatusConflict && e.code != http.StatusRequestTimeout
+}
+
+// sender keeps a client, and so its connections, for each trust.
+type sender struct {
+	mu      sync.Mutex
+	clients map[string]*http.Client
+}
+
+func (s *sender) client(guard netguard.Guard, t trust) (*http.Client, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := model.Hash(t)
+	if client := s.clients[key]; client != nil {
+		return client, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: t.Insecure} //nolint:gosec // The GitRepo asked for it.
+	if len(t.CABundle) > 0 {
+		if config.RootCAs, _ = x509.SystemCertPool(); config.RootCAs == nil {
+			config.RootCAs = x509.NewCertPool()
+		}
+		if !config.RootCAs.AppendCertsFromPEM(t.CABundle) {
+			return nil, errors.New("the CA bundle holds no PEM certificate")
+		}
+	}
+	if s.clients == nil || len(s.clients) >= maxClients {
+		s.clients = map[string]*http.Client{} // their idle connections time out
+	}
+	s.clients[key] = &http.Client{CheckRedirect: checkRedirect, Timeout: requestTimeout, Transport: &http.Transport{
+		Proxy: guard.Proxy(http.ProxyFromEnvironment), DialContext: guard.Dial, TLSClientConfig: config, IdleConnTimeout: 30 * time.Second,
+	}}
+	return s.clients[key], nil
+}
+
+// checkRedirect follows one only on the same server, and only if it stays a
+// POST: the GET that follows a 301 or 302 would succeed, and store nothing.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	if from := via[0].URL; len(via) > 3 || req.Method != http.MethodPost || req.URL.Scheme != from.Scheme || req.URL.Host != from.Host {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// send returns an error that holds no secret.
+func (n *Notifier) send(ctx context.Context, r request) error {
+	client, err := n.sender.client(n.Guard, r.trust)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url, bytes.NewReader(r.body))
+	if err != nil {
+		return errors.New("the URL is malformed")
+	}
+	if r.header != nil {
+		req.Header = r.header
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", "pushboat")
+	response, err := client.Do(req)
+	if err != nil {
+		return errors.New(clip(n.Secrets.Text(unanswered(err, r.private)), 300))
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is enough to go by
+	code := response.StatusCode
+	if code/100 == 2 || (code == http.StatusBadRequest && r.repeated != "" && bytes.Contains(body, []byte(r.repeated))) {
+		return nil
+	}
+	return &answerError{code: code, detail: clip(n.Secrets.Text(explain(code, body, r.private)), 300), wait: waitAfter(response, body, time.Now())}
+}
+
+// unanswered words the failure of a connection. For a private URL it names not even the host.
+func unanswered(err error, private bool) string {
+	var inURL *url.Error
+	if errors.As(err, &inURL) {
+		err = inURL.Err
+	}
+	var certificate *tls.CertificateVerificationError
+	var dns *net.DNSError
+	var network *net.OpError
+	switch {
+	case inURL != nil && inURL.Timeout():
+		return "no answer within " + requestTimeout.String()
+	case errors.As(err, &certificate):
+		return "its TLS certificate is not trusted, or is for another host; if a private CA signed it, set caBundle"
+	case !private:
+		return err.Error()
+	case errors.As(err, &dns):
+		return "cannot look up its host: " + dns.Err
+	case errors.As(err, &network):
+		return network.Err.Error()
+	}
+	// Others may quote the answer, or where it redirects to.
+	return "no valid HTTP answer"
+}
+
+// errorCode is all that Slack answers, such as channel_not_found.
+var errorCode = regexp.MustCompile(`^[a-z]+(_[a-z]+){1,6}$`)
+
+// explain quotes only what an API gives as its message, and no other page.
+func explain(code int, body []byte, private bool) string {
+	switch {
+	case code/100 == 3:
+		return "a redirect, which is not followed: use the new address"
+	case private:
+		return string(errorCode.Find(body))
+	}
+	type message struct{ Message string }
+	var answer struct {
+		message
+		Error  message
+		Errors []message
+	}
+	_ = json.Unmarshal(body, &answer) // the fields that do fit are filled
+	said := cmp.Or(answer.Message, answer.Error.Message)
+	if len(answer.Errors) > 0 {
+		said = strings.TrimSpace(said + " " + answer.Errors[0].Message)
+	}
+	if code == http.StatusUnauthorized || code == http.StatusForbidden || code == http.StatusNotFound {
+		said = strings.TrimSpace(said + " (is the token current, and may it write to the repository?)")
+	}
+	return said
+}
+
+// waitAfter is how long an answer asks to be left alone; zero if it does not.
+func waitAfter(response *http.Response, body []byte, now time.Time) time.Duration {
+	header, code := response.Header, response.StatusCode
+	limited := code == http.StatusTooManyRequests || code == http.StatusForbidden
+	seconds, notSeconds := strconv.ParseUint(header.Get("Retry-After"), 10, 64)
+	date, notDate := http.ParseTime(header.Get("Retry-After"))
+	reset, noReset := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64)
+	var wait time.Duration
+	switch {
+	case notSeconds == nil:
+		wait = time.Duration(min(seconds, uint64(maxRetryAfter/time.Second))) * time.Second
+	case notDate == nil:
+		wait = date.Sub(now)
+	case limited && noReset == nil && header.Get("X-RateLimit-Remaining") == "0":
+		wait = time.Unix(reset, 0).Sub(now)
+	case code == http.StatusTooManyRequests || (limited && bytes.Contains(bytes.ToLower(body), []byte("rate limit"))):
+		wait = time.Minute
+	default:
+		return 0
+	}
+	return min(max(wait, time.Second), maxRetryAfter)
+}
