@@ -184,11 +184,12 @@ func (f *fleet) shareAndKill(r *result) {
 	m := f.meter(r, "three workers")
 	defer m.close()
 	commit := f.push()
-	var start time.Time
+	var took time.Duration
+	var held int64
 	var shares counts
 	victim := f.workers[workers-1]
 	m.during(func() {
-		start = f.announce(commit)
+		start := f.announce(commit)
 		f.await(func() error {
 			if f.plan().Commit != commit {
 				return errors.New("the commit is not planned")
@@ -203,14 +204,10 @@ func (f *fleet) shareAndKill(r *result) {
 			}
 			return nil
 		})
-		// It is frozen first, so that its CPU and memory can still be read.
-		victim.Signal(syscall.SIGSTOP)
+		m.kill(victim)
+		held = f.heldBy(victim)
+		took = f.awaitReady(commit, f.deployments()).Sub(start)
 	})
-	victim.Kill()
-	f.workers = f.workers[:workers-1]
-	held := f.heldBy(victim)
-	var took time.Duration
-	m.during(func() { took = f.awaitReady(commit, f.deployments()).Sub(start) })
 	f.finish()
 	if held == 0 || shares.total() == 0 {
 		f.t.Fatalf("the killed worker held no job, or none had run: the rollout is too small to show anything")

@@ -55,7 +55,7 @@ func parseOptions(args []string) (options, error) {
 	f.IntVar(&o.polledRepos, "polled-repos", 300, "GitRepos that are polled in H")
 	f.DurationVar(&o.hang, "hang", 25*time.Second, "the time over which F's rounds are spread")
 	f.DurationVar(&o.idle, "idle", time.Minute, "H's least window; with 5m30s or more nothing is scaled")
-	f.DurationVar(&o.patience, "patience", 10*time.Minute, "how long any one wait may take")
+	f.DurationVar(&o.patience, "patience", 20*time.Minute, "how long any one wait may take")
 	workerFlags := f.String("worker-flags", "", "further flags of the workers, separated by spaces")
 	f.StringVar(&o.programs, "programs", "", "folder with a receiver and a worker to use (default: build them)")
 	f.StringVar(&o.profile, "profile", "", "folder for CPU and heap profiles of each timed part; also prints the servers' CPU and the requests by kind")

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,8 @@ type meter struct {
 	*installation
 	*usage
 	profiles []func()
+	// killed is the last reading of the worker that the present part has killed.
+	killed processTable
 }
 
 // meter adds a usage to r. With -profile, it profiles until close; name is part of the files' names.
@@ -64,7 +67,14 @@ func (m *meter) during(part func()) counts {
 	m.Seconds += time.Since(start).Seconds()
 	m.Parts++
 
-	after := m.processes()
+	after, self := m.processes(), os.Getpid()
+	for pid, stat := range m.killed {
+		// Its CPU now counts among this program's ended children, but was not git's.
+		if after[pid] = stat; stat.parent == self {
+			m.ServerCPU["git"] -= stat.own + stat.reaped
+		}
+	}
+	m.killed = nil
 	spent := func(pid int) float64 { return after.cpu(pid) - before.cpu(pid) }
 	for name, pid := range own {
 		m.CPU[name] += spent(pid)
@@ -77,7 +87,6 @@ func (m *meter) during(part func()) counts {
 		m.ServerCPU["etcd"] += spent(etcd.PID())
 	}
 	// The git server is `git http-backend`, run by this program for each request.
-	self := os.Getpid()
 	m.ServerCPU["git"] += after[self].reaped - before[self].reaped
 	m.ServerCPU["this program"] += after[self].own - before[self].own
 
@@ -86,6 +95,17 @@ func (m *meter) during(part func()) counts {
 		m.Requests[name] += n
 	}
 	return requests
+}
+
+// kill ends a worker in the middle of a part, and keeps what it has cost.
+func (m *meter) kill(worker *member) {
+	table := m.processes()
+	m.Peak[worker.name], m.killed = table.peak(worker.PID()), processTable{}
+	worker.Kill()
+	for _, pid := range table.family(worker.PID()) {
+		m.killed[pid] = table[pid]
+	}
+	m.workers = slices.DeleteFunc(m.workers, func(w *member) bool { return w == worker })
 }
 
 func (m *meter) processes() processTable {

@@ -189,6 +189,15 @@ func TestS4OneChangeAmongManyBundlesCostsOnlyItsOwnRequests(t *testing.T) {
 			return d.State == "Ready" && d.Commit == commit
 		})
 	}
+	// Each look at the status reads every deployment, so none is taken until all have been tried.
+	rdb := e.Redis.Client()
+	e.awaitLarge(func() error {
+		tried, err := rdb.HLen(t.Context(), storedPrefix+"observed:"+configNamespace+"/shop").Result()
+		if err == nil && tried < healthy+failing {
+			err = fmt.Errorf("%d deployments have been tried", tried)
+		}
+		return err
+	})
 	settled()
 	e.awaitNoJobs()
 
