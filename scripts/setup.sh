@@ -5,6 +5,7 @@
 #
 # Each program comes from the first source that has it: PATH, when the version
 # suits; conda-forge, when micromamba is installed; apt; Go or setup-envtest.
+# Only Chromium is installed outside .tools, and only by root or passwordless sudo.
 # Written for bash 3.2, which is what macOS ships.
 set -euo pipefail
 
@@ -19,7 +20,7 @@ say() { echo "setup: $*" >&2; }
 programs_for() {
 	case $1 in
 	demo) echo git redis-server etcd kube-apiserver kubectl gitea ;;
-	test) echo "$(programs_for demo)" kube-controller-manager helm kustomize promtool ;;
+	test) echo "$(programs_for demo)" kube-controller-manager helm kustomize promtool chromium chromedriver ;;
 	lint) echo golangci-lint ;;
 	*) say "unknown target '$1': want demo, test or lint" && return 2 ;;
 	esac
@@ -28,7 +29,7 @@ programs_for() {
 # describe PROGRAM sets the versions that suit (min <= version < below), the
 # argument that prints the version, the packages, and advice as a last resort.
 describe() {
-	below=9999 version_arg=--version conda='' debian='' go_package=''
+	below=9999 version_arg=--version conda='' debian='' system='' go_package=''
 	case $1 in
 	git) min=2.32 conda=git advice="apt install git, or brew install git" ;;
 	redis-server) min=7.0 conda=redis-server advice="apt install redis-server, or brew install redis" ;;
@@ -48,6 +49,8 @@ describe() {
 		go_package=sigs.k8s.io/kustomize/kustomize/v5@v5.8.1 advice="brew install kustomize"
 		;;
 	promtool) min=2.40 debian="promtool prometheus" advice="apt install prometheus, or brew install prometheus" ;;
+	chromium) min=123 system="chromium chromium-driver" advice="apt install chromium, or link Chrome to $bin/chromium" ;;
+	chromedriver) min=123 system="chromium chromium-driver" advice="apt install chromium-driver, or brew install chromedriver; its version must be the browser's" ;;
 	golangci-lint)
 		min=2.9 below=3 conda=golangci-lint=2.12
 		go_package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 advice="brew install golangci-lint"
@@ -113,6 +116,21 @@ from_apt() {
 	suits "$prefix/usr/bin/$1" && link "$1" "$prefix/usr/bin/$1"
 }
 
+# A browser needs too many libraries to be unpacked, so it is installed for the
+# whole machine, if that takes no password.
+from_system() {
+	[ -n "$system" ] && command -v apt-get >/dev/null || return 1
+	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+	if [ "$(id -u)" != 0 ]; then
+		sudo -n true 2>/dev/null || return 1
+		apt=(sudo -n "${apt[@]}")
+	fi
+	say "installing $system with apt"
+	"${apt[@]}" update >&2 || true # as above
+	# shellcheck disable=SC2086 # a list of packages
+	"${apt[@]}" install --yes --no-install-recommends $system >/dev/null && from_path "$1"
+}
+
 from_go() {
 	local assets
 	case $1 in
@@ -146,7 +164,7 @@ for program in $programs; do
 	[ ! -x "$bin/$program" ] || continue
 	rm -f "$bin/$program" # a link whose target is gone
 	describe "$program"
-	from_path "$program" || from_conda "$program" || from_apt "$program" || from_go "$program" ||
+	from_path "$program" || from_conda "$program" || from_apt "$program" || from_system "$program" || from_go "$program" ||
 		missing="$missing"$'\n'"  $program $min or later: $advice"
 done
 

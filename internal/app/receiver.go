@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/pushboat/pushboat/internal/dashboard"
 	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/server"
 	"github.com/pushboat/pushboat/internal/webhook"
@@ -14,7 +15,7 @@ import (
 // DefaultAPIAddress is where the status API listens unless told otherwise.
 const DefaultAPIAddress = "127.0.0.1:8081"
 
-// Receiver takes webhooks, and serves the status API on a second port.
+// Receiver takes webhooks, and serves the dashboard and the status API on a second port.
 type Receiver struct {
 	Listen, APIListen      string
 	WebhookSecret          string
@@ -25,7 +26,7 @@ type Receiver struct {
 // Flags registers the settings. Listen's present value is its default.
 func (r *Receiver) Flags(f *pflag.FlagSet) {
 	f.StringVar(&r.Listen, "listen", r.Listen, "address for webhooks")
-	f.StringVar(&r.APIListen, "api-listen", DefaultAPIAddress, "address for the status API and metrics")
+	f.StringVar(&r.APIListen, "api-listen", DefaultAPIAddress, "address for the dashboard, the status API and metrics")
 	f.StringVar(&r.WebhookSecret, "webhook-secret", "", "secret for the GitRepos that name no webhookSecret")
 	f.StringVar(&r.PreviousWebhookSecret, "previous-webhook-secret", "", "a second such secret, valid during a rotation")
 	f.StringVar(&r.APIToken, "api-token", "", "bearer token that may do everything in the API")
@@ -65,9 +66,10 @@ func (r *Receiver) prepare(p *process) ([]func(context.Context) error, error) {
 			return nil, err
 		}
 	}
-	p.Log.Info("receiver started", "version", Version(), "webhooks", "http://"+hookPort.Addr().String()+"/webhook", "api", "http://"+apiPort.Addr().String())
+	p.Log.Info("receiver started", "version", Version(), "webhooks", "http://"+hookPort.Addr().String()+"/webhook", "api", "http://"+apiPort.Addr().String(),
+		"dashboard", "http://"+apiPort.Addr().String()+"/")
 	return []func(context.Context) error{
 		func(ctx context.Context) error { return p.Serve(ctx, hookPort, hooks.Handler()) },
-		func(ctx context.Context) error { return p.Serve(ctx, apiPort, api.Handler()) },
+		func(ctx context.Context) error { return p.Serve(ctx, apiPort, dashboard.Handler(ctx, api)) },
 	}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -68,13 +69,28 @@ func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
 }
 
 func (a *API) authenticate(c echo.Context) (*caller, error) {
-	req := c.Request()
+	who, err := a.identify(c.Request(), BearerToken(c.Request()))
+	if errors.Is(err, ErrNoLogin) {
+		c.Response().Header().Set("WWW-Authenticate", "Bearer")
+	}
+	return who, err
+}
+
+// BearerToken returns the token in a request's Authorization header, if any.
+func BearerToken(req *http.Request) string {
 	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		token = ""
+		return ""
 	}
+	return token
+}
+
+// ErrNoLogin means that a token is missing, wrong, expired or revoked.
+var ErrNoLogin = echo.NewHTTPError(http.StatusUnauthorized, "a valid bearer token is required")
+
+func (a *API) identify(req *http.Request, token string) (*caller, error) {
 	// With no login, only a request that a web page from elsewhere cannot have made is admitted.
-	open := a.Loopback && a.Token == "" && a.ReadToken == "" && (token == "" || a.Reviewer == nil)
+	open := a.needsNoLogin(token)
 	switch {
 	case open && !Loopback(req.Host):
 		return nil, echo.NewHTTPError(http.StatusForbidden, "without --api-token, the Host header must name the loopback address")
@@ -91,8 +107,12 @@ func (a *API) authenticate(c echo.Context) (*caller, error) {
 			return who, err
 		}
 	}
-	c.Response().Header().Set("WWW-Authenticate", "Bearer")
-	return nil, echo.NewHTTPError(http.StatusUnauthorized, "a valid bearer token is required")
+	return nil, ErrNoLogin
+}
+
+// needsNoLogin reports whether a request with this token, or with none, is admitted as the local user.
+func (a *API) needsNoLogin(token string) bool {
+	return a.Loopback && a.Token == "" && a.ReadToken == "" && (token == "" || a.Reviewer == nil)
 }
 
 // visible keeps the items that the caller may read. One with no namespace is only for those who may read all.

@@ -1,0 +1,144 @@
+package dashboard
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+// answer is a verdict, with how it is shown.
+type answer struct {
+	status.Commit
+	Hash, Path, Headline string
+	State                model.State
+}
+
+var reasonLooks = map[status.Reason]struct {
+	headline string
+	state    model.State
+}{
+	status.NotSeen:            {"Not seen yet", model.Pending},
+	status.Untracked:          {"Not on a tracked branch", model.Pending},
+	status.Superseded:         {"Superseded", model.Pending},
+	status.Replaced:           {"Was live", model.Ready},
+	status.Pinned:             {"Held by a pin", model.Paused},
+	status.Unreadable:         {"Cannot be read or rendered", model.Failed},
+	status.NoCluster:          {"No cluster matches", model.Pending},
+	status.Refused:            {"Refused by a cluster", model.Failed},
+	status.Unhealthy:          {"Applied, but unhealthy", model.Failed},
+	status.DeployFailed:       {"Failed to deploy", model.Failed},
+	status.Halted:             {"Rollout halted", model.Failed},
+	status.GitUnreachable:     {"Git is unreachable", model.Unreachable},
+	status.ClusterUnreachable: {"A cluster is unreachable", model.Unreachable},
+	status.Drifted:            {"Drifted", model.Drifted},
+	status.AwaitsApproval:     {"Waiting for approval", model.Waiting},
+	status.Paused:             {"Paused", model.Paused},
+	status.Progressing:        {"Applied, and not yet healthy", model.Progressing},
+	status.Deploying:          {"On its way", model.Progressing},
+	status.AwaitsDependency:   {"Waiting for a dependency", model.Waiting},
+	status.AwaitsStage:        {"Waiting for an earlier stage", model.Waiting},
+	status.Unchanged:          {"Live, with nothing to change", model.Ready},
+	status.Live:               {"Live", model.Ready},
+}
+
+func answerOf(c status.Commit) answer {
+	a := answer{Commit: c, Hash: c.Verdict.Commit, Path: repoPath(c.Namespace, c.Name), Headline: sentence(string(c.Reason)), State: model.Pending}
+	if look, ok := reasonLooks[c.Reason]; ok {
+		a.Headline, a.State = look.headline, look.state
+	}
+	if c.Outcome == status.Failed {
+		a.State = model.Failed
+	}
+	return a
+}
+
+type commitPage struct {
+	answer
+	Turn     turn
+	Progress tally
+	Operator bool
+	// Slowest is the step that took longest, if the commit was ready.
+	Slowest step
+}
+
+func hashOf(v *visit) (string, error) {
+	hash, err := status.ParseHash(v.request.PathValue("hash"))
+	if err != nil {
+		return "", refuse(http.StatusBadRequest, err.Error())
+	}
+	return hash, nil
+}
+
+func (d *dashboard) commit(v *visit) (page, error) {
+	repo, err := v.gitRepo()
+	if err != nil {
+		return page{}, err
+	}
+	hash, err := hashOf(v)
+	if err != nil {
+		return page{}, err
+	}
+	c, err := call[status.Commit](d, v, http.MethodGet, repoPath(repo.Namespace, repo.Name)+"/commits/"+hash, nil)
+	if err != nil {
+		return page{}, err
+	}
+	p := commitPage{answer: answerOf(c), Progress: tally{model.Ready: c.Clusters.Ready}}
+	if p.State != model.Ready {
+		p.Progress[p.State] = c.Clusters.Total - c.Clusters.Ready
+	}
+	if len(c.Events) > 0 {
+		p.Turn = newTurn(status.Timeline{Seen: c.Events[0].Time, Events: c.Events})
+		p.Slowest = slices.MaxFunc(p.Turn.Steps, func(a, b step) int { return int((a.Took - b.Took).Milliseconds()) })
+	}
+	p.Operator, err = v.MayAct(v.ctx, repo.Namespace)
+	return page{Title: short(p.Hash) + ": " + p.Headline, Section: "/", template: "commit", Data: p}, err
+}
+
+type whereaboutsPage struct {
+	Hash, Message string
+	Answers       []answer
+	More          bool
+}
+
+func (d *dashboard) locate(v *visit, hash string) (status.Whereabouts, error) {
+	return call[status.Whereabouts](d, v, http.MethodGet, "/commits/"+hash+"?limit="+number(listRows), nil)
+}
+
+// whereabouts answers for a commit in every GitRepo that it concerns.
+func (d *dashboard) whereabouts(v *visit) (page, error) {
+	hash, err := hashOf(v)
+	if err != nil {
+		return page{}, err
+	}
+	found, err := d.locate(v, hash)
+	p := whereaboutsPage{Hash: found.Commit, Message: found.Message, More: found.Next != ""}
+	for _, c := range found.Items {
+		p.Answers = append(p.Answers, answerOf(c))
+	}
+	slices.SortStableFunc(p.Answers, func(a, b answer) int { return worstFirst(a.State, b.State) })
+	return page{Title: "Commit " + short(hash), Section: "/", template: "whereabouts", Data: p}, err
+}
+
+// search leads to a commit's answer, or else to the GitRepos that match.
+func (d *dashboard) search(v *visit) (page, error) {
+	text := v.Param("q")
+	byName := page{redirect: "/?q=" + url.QueryEscape(text)}
+	hash, err := status.ParseHash(text)
+	if err != nil {
+		return byName, nil
+	}
+	// A name such as "cafe" reads as a hash too.
+	names, err := v.readable(v.config.RepoNames())
+	if err != nil || slices.ContainsFunc(names, func(n model.Name) bool { return strings.Contains(n.String(), hash) }) {
+		return byName, err
+	}
+	found, err := d.locate(v, hash)
+	if len(found.Items) == 1 {
+		return page{redirect: answerOf(found.Items[0]).Path + "/commits/" + found.Commit}, err
+	}
+	return page{redirect: "/commits/" + hash}, err
+}

@@ -1,0 +1,144 @@
+// Package dashboard serves Pushboat's pages for the browser.
+//
+// A builder turns a request into a page. The page's address answers with HTML,
+// or with a stream of the same page for as long as the browser shows it.
+package dashboard
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pushboat/pushboat/internal/server"
+)
+
+// policy admits this server's own script, style sheet and icon, and nothing inline.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+type dashboard struct {
+	*server.API
+	// routes are the API's own.
+	routes  http.Handler
+	streams streams
+}
+
+// Handler serves the dashboard, and passes the rest to the API. Live updates end with ctx.
+func Handler(ctx context.Context, api *server.API) http.Handler {
+	d := &dashboard{API: api, routes: api.Handler(), streams: newStreams(ctx.Done())}
+	mux := http.NewServeMux()
+	for pattern, build := range map[string]builder{
+		"/{$}":                                     d.overview,
+		"/repos/{namespace}/{name}":                d.repo,
+		"/repos/{namespace}/{name}/deployments":    d.deployments,
+		"/repos/{namespace}/{name}/commits/{hash}": d.commit,
+		"/commits/{hash}":                          d.whereabouts,
+		"/clusters":                                d.clusters,
+		"/deliveries":                              d.deliveries,
+		"/queue":                                   d.queue,
+	} {
+		mux.Handle("GET "+pattern, d.live(build))
+	}
+	mux.Handle("GET /search", d.still(d.search))
+	mux.Handle("GET /repos/{namespace}/{name}/actions/{action}", d.still(d.confirm))
+	mux.Handle("POST /repos/{namespace}/{name}/actions/{action}", d.still(d.act))
+	mux.Handle("GET /queue/retry", d.still(d.confirmRetry))
+	mux.Handle("POST /queue/retry", d.still(d.retry))
+	mux.HandleFunc("GET /login", d.loginForm)
+	mux.HandleFunc("POST /login", d.login)
+	mux.HandleFunc("POST /logout", d.logout)
+	mux.HandleFunc("GET /session", d.session)
+	mux.HandleFunc("GET /assets/{file}", serveAsset)
+	missing := d.still(func(*visit) (page, error) { return page{}, refuse(http.StatusNotFound, "there is no such page") })
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, pattern := mux.Handler(r)
+		if forAPI(r.URL.Path) || (pattern == "" && !strings.Contains(r.Header.Get("Accept"), "text/html")) {
+			d.routes.ServeHTTP(w, r)
+			return
+		}
+		h := w.Header()
+		h.Set("Content-Security-Policy", policy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		if pattern == "" {
+			missing.ServeHTTP(w, r)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func forAPI(path string) bool {
+	return strings.HasPrefix(path, "/api/") || path == "/healthz" || path == "/readyz" || path == "/metrics"
+}
+
+type builder func(*visit) (page, error)
+
+// still serves a page that does not update itself.
+func (d *dashboard) still(build builder) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.serve(w, r, build, false) })
+}
+
+// live serves a page that does.
+func (d *dashboard) live(build builder) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Accept") == "text/event-stream" {
+			d.stream(w, r, build)
+			return
+		}
+		d.serve(w, r, build, true)
+	})
+}
+
+func (d *dashboard) serve(w http.ResponseWriter, r *http.Request, build builder, live bool) {
+	v, p, err := d.build(r, build)
+	switch {
+	case errors.Is(err, server.ErrNoLogin):
+		d.askForLogin(w, r)
+		return
+	case err != nil:
+		p = d.problem(err)
+	case p.redirect != "":
+		http.Redirect(w, r, p.redirect, http.StatusSeeOther)
+		return
+	}
+	d.write(w, frame{page: p, Visit: v, Live: live && v != nil})
+}
+
+// build checks who asks, and builds their page. The visit is nil unless they were admitted.
+func (d *dashboard) build(r *http.Request, build builder) (*visit, page, error) {
+	v, err := d.admit(r)
+	if err != nil {
+		return nil, page{}, err
+	}
+	if v.config = d.Config.Current(); v.config == nil {
+		return v, page{}, errors.Join(errors.New("the configuration has not been read yet"), d.Ready(v.ctx))
+	}
+	p, err := build(v)
+	return v, p, err
+}
+
+func refuse(code int, message string) error { return echo.NewHTTPError(code, message) }
+
+// problem is the page for an error. One with no status of its own comes from Redis or Kubernetes.
+func (d *dashboard) problem(err error) page {
+	code, message := http.StatusServiceUnavailable, err.Error()
+	if known, ok := errors.AsType[*echo.HTTPError](err); ok {
+		code = known.Code
+		message, _ = known.Message.(string)
+	}
+	title := map[int]string{
+		http.StatusBadRequest: "That cannot be done", http.StatusForbidden: "Not allowed",
+		http.StatusNotFound: "Not found", http.StatusConflict: "That cannot be done",
+	}[code]
+	if title == "" {
+		title = "Pushboat cannot answer just now"
+	}
+	return page{Title: title, template: "problem", code: code, Data: d.Secrets.Text(message)}
+}

@@ -1,0 +1,164 @@
+package dashboard
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+const (
+	gridRows    = 25
+	gridColumns = 30
+	// Up to fewColumns clusters, there is room for a word in each cell.
+	fewColumns = 4
+)
+
+// grid is a window on bundles by clusters, with the worst of both first.
+type grid struct {
+	Columns               []line
+	Rows                  []gridRow
+	RowPager, ColumnPager pager
+	Few                   bool
+}
+
+// line is a bundle or a cluster, summed up over the whole grid and not just the window.
+type line struct {
+	Name  string
+	Tally tally
+}
+
+type gridRow struct {
+	line
+	// Cells has a nil where the cluster is not to have the bundle.
+	Cells []*status.Deployment
+}
+
+// Note is the reason of the row's worst cell.
+func (r gridRow) Note() string {
+	for _, d := range r.Cells {
+		if d != nil && d.State == r.Tally.Worst() {
+			return fmt.Sprintf("%.200s", reason(*d))
+		}
+	}
+	return ""
+}
+
+// newGrid keeps the bundles and clusters that have a deployment which the filters let through.
+func newGrid(v *visit, all []status.Deployment) grid {
+	matches, state := v.matcher(), model.State(v.Param("state"))
+	bundles, clusters := map[string]tally{}, map[string]tally{}
+	add := func(lines map[string]tally, name string, s model.State) {
+		if lines[name] == nil {
+			lines[name] = tally{}
+		}
+		lines[name][s]++
+	}
+	for i := range all {
+		if d := &all[i]; matches(d.Bundle, d.Cluster) {
+			add(bundles, d.Bundle, d.State)
+			add(clusters, d.Cluster, d.State)
+		}
+	}
+	var g grid
+	var rows []line
+	rows, g.RowPager = paged(v, "page", "Bundles", ranked(bundles, state), gridRows)
+	g.Columns, g.ColumnPager = paged(v, "columns", "Clusters", ranked(clusters, state), gridColumns)
+	g.Few = g.ColumnPager.Total <= fewColumns
+
+	column, cells := map[string]int{}, map[string][]*status.Deployment{}
+	for i, c := range g.Columns {
+		column[c.Name] = i
+	}
+	for _, r := range rows {
+		cells[r.Name] = make([]*status.Deployment, len(g.Columns))
+		g.Rows = append(g.Rows, gridRow{r, cells[r.Name]})
+	}
+	for i := range all {
+		if at, ok := column[all[i].Cluster]; ok && cells[all[i].Bundle] != nil {
+			cells[all[i].Bundle][at] = &all[i]
+		}
+	}
+	return g
+}
+
+// ranked sorts lines worst first. With a state, it keeps only those that have it.
+func ranked(tallies map[string]tally, state model.State) []line {
+	var lines []line
+	for name, t := range tallies {
+		if state == "" || t[state] > 0 {
+			lines = append(lines, line{name, t})
+		}
+	}
+	slices.SortFunc(lines, func(a, b line) int { return cmp.Or(a.Tally.compare(b.Tally), cmp.Compare(a.Name, b.Name)) })
+	return lines
+}
+
+// cause is the deployments that share a state and its reason.
+type cause struct {
+	model.Condition
+	// ID stays the same while the cause does, so that the browser can keep it open.
+	ID                string
+	Count, Failures   int
+	NextRetry         time.Time
+	Bundles, Clusters names
+}
+
+// names is the start of a sorted list.
+type names struct {
+	Noun        string
+	First       []string
+	More, Total int
+}
+
+const maxNames = 40
+
+func namesOf(noun string, set map[string]bool) names {
+	n := names{Noun: noun, Total: len(set)}
+	n.First, n.More = first(slices.Sorted(maps.Keys(set)), maxNames)
+	return n
+}
+
+// reason is a deployment's message, without the words that say which deployment it is.
+func reason(d status.Deployment) string {
+	if rest, ok := strings.CutPrefix(d.Message, fmt.Sprintf("bundle %s on cluster %s at commit ", d.Bundle, d.Cluster)); ok {
+		if _, why, ok := strings.Cut(rest, ": "); ok {
+			return why
+		}
+	}
+	return d.Message
+}
+
+// causes groups the deployments that are not ready or merely queued, worst and then largest first.
+// It names the bundles and clusters of the first few, and counts the other causes.
+func causes(all []status.Deployment, limit int) (shown []*cause, more int) {
+	members := map[model.Condition][]*status.Deployment{}
+	for i := range all {
+		if d := &all[i]; d.State != model.Ready && d.State != model.Pending {
+			c := model.Condition{State: d.State, Message: reason(*d)}
+			members[c] = append(members[c], d)
+		}
+	}
+	conditions, more := first(slices.SortedFunc(maps.Keys(members), func(a, b model.Condition) int {
+		return cmp.Or(worstFirst(a.State, b.State), len(members[b])-len(members[a]), cmp.Compare(a.Message, b.Message))
+	}), limit)
+	for _, condition := range conditions {
+		c := &cause{Condition: condition, ID: model.Short(model.Hash(condition)), Count: len(members[condition])}
+		bundles, clusters := map[string]bool{}, map[string]bool{}
+		for _, d := range members[condition] {
+			bundles[d.Bundle], clusters[d.Cluster] = true, true
+			c.Failures = max(c.Failures, d.Failures)
+			if !d.NextRetry.IsZero() && (c.NextRetry.IsZero() || d.NextRetry.Before(c.NextRetry)) {
+				c.NextRetry = d.NextRetry
+			}
+		}
+		c.Bundles, c.Clusters = namesOf("bundle", bundles), namesOf("cluster", clusters)
+		shown = append(shown, c)
+	}
+	return shown, more
+}

@@ -1,0 +1,142 @@
+package dashboard
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+const (
+	maxCauses   = 6
+	historyRows = 10
+)
+
+type repoPage struct {
+	status.Repo
+	Path, Subject string
+	// Done confirms an action.
+	Done     string
+	Operator bool
+	// Own means that Message is about the GitRepo, and is not among the Causes.
+	Own        bool
+	Causes     []*cause
+	MoreCauses int
+	// Removals counts the deployments whose removal awaits approval.
+	Removals     int
+	Hint         string
+	Chips        []chip
+	Grid         grid
+	History      []turn
+	HistoryPager pager
+	// Actions are the last few things that people asked for.
+	Actions []model.Event
+}
+
+// view reads the GitRepo that the path names.
+func (d *dashboard) view(v *visit) (repo *config.Repo, view status.View, err error) {
+	if repo, err = v.gitRepo(); err == nil {
+		err = status.Each(v.ctx, d.Store, []model.Name{repo.Key()}, func(found status.View) { view = found })
+	}
+	return repo, view, err
+}
+
+func (d *dashboard) repo(v *visit) (page, error) {
+	repo, view, err := d.view(v)
+	if err != nil {
+		return page{}, err
+	}
+	events, err := d.Store.Events(v.ctx, repo.Key())
+	if err != nil {
+		return page{}, err
+	}
+	p := repoPage{Repo: d.summary(v, view), Path: repoPath(repo.Namespace, repo.Name), Done: actions[v.Param("done")].done, Hint: "Filter bundles and clusters"}
+	if p.Operator, err = v.MayAct(v.ctx, repo.Namespace); err != nil {
+		return page{}, err
+	}
+	p.Warnings = d.warnings(p.Warnings)
+
+	all := view.Deployments()
+	p.Causes, p.MoreCauses = causes(all, maxCauses)
+	p.Own = p.State != model.Ready && !slices.ContainsFunc(p.Causes, func(c *cause) bool {
+		return c.State == p.State && strings.HasSuffix(p.Message, c.Message)
+	})
+	if p.Deployments.Removing > 0 {
+		p.Removals = len(heldRemovals(v, view))
+	}
+	matches, found := v.matcher(), tally{}
+	for i := range all {
+		if matches(all[i].Bundle, all[i].Cluster) {
+			found[all[i].State]++
+		}
+	}
+	p.Chips, p.Grid = chips(v, found), newGrid(v, all)
+
+	p.Actions, _ = first(status.Actions(events), historyRows)
+	history := turns(events)
+	if i := slices.IndexFunc(history, func(t turn) bool { return t.Commit == p.Commit }); i >= 0 {
+		p.Subject = history[i].Subject
+	}
+	p.History, p.HistoryPager = paged(v, "history", "Commits", history, historyRows)
+	return page{Title: p.Name + ": " + string(p.State), Section: "/", template: "repo", Data: p}, nil
+}
+
+// heldRemovals lists the removals that await approval.
+func heldRemovals(v *visit, view status.View) []status.Removal {
+	all := view.Removals(func(cluster model.Name) bool { return v.config.Cluster(cluster) != nil })
+	return slices.DeleteFunc(all, func(r status.Removal) bool { return r.Action != model.Remove || r.Approved })
+}
+
+// phaseState is the state whose icon and colour a stage takes.
+func phaseState(phase model.Phase) model.State {
+	switch phase {
+	case model.Done:
+		return model.Ready
+	case model.Halted, model.RolledBack:
+		return model.Failed
+	case model.AwaitingApproval:
+		return model.Waiting
+	case model.Updating, model.Soaking:
+		return model.Progressing
+	}
+	return model.Pending
+}
+
+func stageTally(s model.Stage) tally {
+	t := tally{model.Ready: s.Ready, model.Pending: max(s.Clusters-max(s.Started, s.Ready), 0)}
+	underWay := model.Progressing
+	if phaseState(s.Phase) == model.Failed {
+		underWay = model.Failed
+	}
+	t[underWay] = max(s.Started-s.Ready, 0)
+	return t
+}
+
+type deploymentsPage struct {
+	list[status.Deployment]
+	Repo            model.Name
+	Bundle, Cluster string
+}
+
+// deployments lists what is behind a cell, a row or a column of the grid.
+func (d *dashboard) deployments(v *visit) (page, error) {
+	repo, view, err := d.view(v)
+	if err != nil {
+		return page{}, err
+	}
+	p := deploymentsPage{Repo: repo.Key(), Bundle: v.Param("bundle"), Cluster: v.Param("cluster")}
+	matches, found := v.matcher(), tally{}
+	for _, item := range view.Deployments() {
+		if (p.Bundle == "" || p.Bundle == item.Bundle) && (p.Cluster == "" || p.Cluster == item.Cluster) && matches(item.Bundle, item.Cluster, item.Message) {
+			if found[item.State]++; v.shows(item.State) {
+				p.Items = append(p.Items, item)
+			}
+		}
+	}
+	slices.SortStableFunc(p.Items, func(a, b status.Deployment) int { return worstFirst(a.State, b.State) })
+	p.Items, p.Pager = paged(v, "page", "Deployments", p.Items, listRows)
+	p.Hint, p.Chips = "Filter by name or error", chips(v, found)
+	return page{Title: "Deployments of " + repo.Name, Section: "/", template: "deployments", Data: p}, nil
+}

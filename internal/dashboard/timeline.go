@@ -1,0 +1,116 @@
+package dashboard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+// stepLook is how a step is shown.
+type stepLook struct {
+	Label string
+	State model.State
+	// Spent says what the time before the step went on.
+	Spent string
+	// outcome is set for a step that says how the commit stands.
+	outcome string
+}
+
+var stepLooks = map[model.Step]stepLook{
+	model.Announced:   {"Announced by a webhook", model.Progressing, "", "Announced"},
+	model.Polled:      {"Found by a poll", model.Progressing, "", "Found"},
+	model.Restored:    {"Restored by a rollback", model.Progressing, "", "Restored"},
+	model.WasHeld:     {"Held by a pin", model.Paused, "", "Held"},
+	model.Unchanged:   {"Changed nothing", model.Pending, "planning", ""},
+	model.Fetched:     {"Read from git", model.Progressing, "queueing and fetching", "Deploying"},
+	model.Applied:     {"Applied on every cluster", model.Progressing, "rendering and applying", "Applied"},
+	model.BecameReady: {"Ready on every cluster", model.Ready, "waiting for health", "Ready"},
+	model.HasFailed:   {"Failed", model.Failed, "", "Failed"},
+	model.Superseded:  {"Superseded", model.Pending, "", "Superseded"},
+	model.HasHalted:   {"Rollout halted", model.Failed, "", "Halted"},
+	model.Reverted:    {"Stage rolled back", model.Failed, "", "Rolled back"},
+	model.WasApproved: {"Approved", model.Waiting, "earlier stages and waiting for approval", ""},
+	model.WasSynced:   {"Sync requested", model.Progressing, "", ""},
+	model.WasPaused:   {"Paused", model.Paused, "", ""},
+	model.WasResumed:  {"Resumed", model.Progressing, "", ""},
+	model.WasPinned:   {"Pinned", model.Paused, "", ""},
+}
+
+func lookOf(step model.Step) stepLook {
+	return cmp.Or(stepLooks[step], stepLook{Label: sentence(string(step)), State: model.Pending})
+}
+
+// turn is a commit's time as the tip.
+type turn struct {
+	Commit, Subject, Outcome string
+	State                    model.State
+	Seen                     time.Time
+	// Took is how long it took to be ready everywhere, if it WasReady.
+	Took     time.Duration
+	WasReady bool
+	// Failure is its last error, unless it was ready afterwards.
+	Failure string
+	Steps   []step
+}
+
+// step is an event, with the time since the one before as a part of a bar.
+type step struct {
+	model.Event
+	stepLook
+	Took time.Duration
+	Span segment
+	// Timed is false for the first, and for what happened once the commit's way had ended.
+	Timed bool
+}
+
+// turns lists the history, newest first.
+func turns(events []model.Event) []turn {
+	var all []turn
+	for _, timeline := range status.Timelines(events) {
+		all = append(all, newTurn(timeline))
+	}
+	return all
+}
+
+func newTurn(timeline status.Timeline) turn {
+	t := turn{Commit: timeline.Commit, Seen: timeline.Seen, State: model.Pending}
+	// The bars end where it first was ready: a pause a week later would dwarf the rest.
+	timed := timeline.Events
+	if i := slices.IndexFunc(timed, func(e model.Event) bool { return e.Step == model.BecameReady }); i >= 0 {
+		timed, t.Took, t.WasReady = timed[:i+1], timed[i].Time.Sub(t.Seen), true
+	} else if last := len(timed) - 1; last > 0 && timed[last].Step == model.Superseded {
+		timed = timed[:last]
+	}
+	whole := time.Duration(1)
+	for _, e := range timed {
+		whole = max(whole, e.Time.Sub(t.Seen))
+	}
+	var elapsed time.Duration
+	for i, e := range timeline.Events {
+		s := step{Event: e, stepLook: lookOf(e.Step)}
+		if s.Timed = i > 0 && i < len(timed); s.Timed {
+			const least = 0.6
+			s.Took = max(e.Time.Sub(t.Seen)-elapsed, 0) // the clocks of two workers may differ
+			share := func(d time.Duration) float64 { return (100 - least) * float64(d) / float64(whole) }
+			s.Span = segment{s.State, share(elapsed), least + share(s.Took)}
+			elapsed += s.Took
+		}
+		switch {
+		case e.Step == model.Fetched:
+			t.Subject, s.Message = e.Message, ""
+		case s.State == model.Failed:
+			t.Failure = e.Message
+		case e.Step == model.BecameReady:
+			t.Failure = ""
+		}
+		// A commit that failed is remembered for that, and not for being superseded.
+		if s.outcome != "" && (e.Step != model.Superseded || t.State != model.Failed) {
+			t.Outcome, t.State = s.outcome, s.State
+		}
+		t.Steps = append(t.Steps, s)
+	}
+	return t
+}
