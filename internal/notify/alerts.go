@@ -165,12 +165,12 @@ func (r *run) nextAlert(ctx context.Context, c *channel, secretName string, box 
 	req := c.request(secret, box.Messages[0], time.Now())
 	req.url, req.private, req.trust = secret["url"], true, trust{CABundle: r.caBundle}
 	return &post{
-		request: req, channel: c.name, what: "the " + string(box.Messages[0].Event) + " message", budget: budget, limits: c.limits, needed: true,
+		request: req, channel: c.name, what: "the " + string(box.Messages[0].Event) + " message", budget: budget, limits: c.limits,
+		needed: true, since: box.Messages[0].Time, failure: box.Failure,
 		end: func(f *model.Failure, _ bool) {
 			if box.Failure = f; f == nil {
 				box.Messages = box.Messages[1:]
 			}
 		},
-		failure: box.Failure,
 	}, nil
 }

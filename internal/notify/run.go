@@ -11,6 +11,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -36,8 +37,9 @@ type post struct {
 	channel, what string
 	budget        state.Budget
 	limits        []state.Window
-	// needed means that it is more than a rewording.
+	// needed means that it is more than a rewording, and has been owed from since on.
 	needed bool
+	since  time.Time
 	// failure is that of the attempts before.
 	failure *model.Failure
 	// begin, if set, is called before the ledger is stored and the request made. end gets a nil failure on success.
@@ -86,8 +88,10 @@ func (r *run) admit(ctx context.Context, owed []*post) (posts []*post, err error
 			posts = append(posts, p)
 			continue
 		}
-		r.again = min(r.again, wait+Pace)
-		if p.needed && p.failure == nil && wait > requestTimeout {
+		// The longer a backlog lasts, the less often its GitRepos ask for a turn.
+		waited := max(r.now.Sub(p.since), 0)
+		r.again = min(r.again, wait+resync.Jitter(Pace+waited/4))
+		if p.needed && p.failure == nil && waited+wait > requestTimeout {
 			r.warn(p.channel, p.what+" waits for the rate limit")
 		}
 	}

@@ -106,7 +106,7 @@ func (r *run) statusPost(t target, e *entry, trusted trust) *post {
 			outcome: e.Want.Outcome, text: e.Want.Text, link: r.link(e.Commit),
 		}),
 		channel: statusChannel, what: "the status of commit " + model.Short(e.Commit),
-		budget: t.budget(), limits: t.limits, needed: e.owed(), failure: e.Failure,
+		budget: t.budget(), limits: t.limits, needed: e.owed(), since: e.Since, failure: e.Failure,
 		begin: func() { e.Unsure = e.owed() },
 		end: func(f *model.Failure, refused bool) {
 			e.Doomed = f != nil && c.PostedAt.After(f.Since)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
 	"github.com/pushboat/pushboat/internal/testenv"
@@ -140,6 +141,28 @@ func TestLostHistoryLeavesNoCommitPending(t *testing.T) {
 	s.looks(4, settleFor)
 	server.want(live, "success")
 	server.want(stranded, "pending", "error")
+}
+
+func TestCommitHeldByAPinIsPendingUntilItsTurn(t *testing.T) {
+	server := newStandIn(t, "github")
+	s := shopOn(t, newNotifier(testenv.Redis(t)), "shop", server)
+	pinned := s.push()
+	s.set(model.Ready, "")
+	atPin := s.source
+	s.held = fmt.Sprintf("%040d", 1)
+	s.objects.Repos[0].Spec.Pin, s.source.Commit = &v1alpha1.Pin{Commit: pinned}, s.held
+	s.note(model.Hinted)
+	s.source = atPin
+	s.looks(4, time.Minute)
+	server.want(pinned, "success")
+	server.want(s.held, "pending")
+	wantText(t, server.last(s.held)["description"], "pinned to "+model.Short(pinned))
+
+	s.objects.Repos[0].Spec.Pin, s.source.Commit, s.source.SeenAt, s.held = nil, s.held, s.now, ""
+	s.note(model.Announced)
+	s.set(model.Ready, "")
+	s.looks(2, time.Minute)
+	server.want(s.source.Commit, "pending", "success")
 }
 
 func TestWorkersAndGitReposShareATokensLimit(t *testing.T) {

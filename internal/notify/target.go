@@ -30,7 +30,7 @@ func (t target) budget() state.Budget {
 	return budgetOf(strings.ToLower(host), t.token)
 }
 
-// budgetOf keeps too little of a hash to confirm a guess at the secret in it.
+// budgetOf keeps 32 bits of a hash of the secret: enough to tell tokens apart, and too few to recover one.
 func budgetOf(host, secret string) state.Budget {
 	return state.Budget(model.Hash(host)[:12] + model.Hash(host, secret)[:8])
 }
