@@ -46,6 +46,8 @@ type Bundle struct {
 	// Errors make the bundle broken: it must be neither deployed nor removed.
 	Errors   []Problem `json:"errors,omitempty"`
 	Warnings []Problem `json:"warnings,omitempty"`
+	// Text, unless it is empty, is the bundle as JSON, by which later steps know one that has not changed.
+	Text string `json:"-"`
 }
 
 // Problem is an error or a warning, with its file and line where known.

@@ -45,6 +45,11 @@ func (b *Bundle) Download(o Options) (ChartRef, bool) {
 	return ChartRef{Chart: dir, Local: true}, true
 }
 
+// MayDownload reports whether Download can be true for some cluster.
+func (b *Bundle) MayDownload() bool {
+	return len(b.Unvendored) > 0 || b.Config.Helm.Remote() || len(b.Config.Targets)+len(b.Config.TargetCustomizations) > 0
+}
+
 // Chart returns the chart in the folder or archive at dir, by paths from its
 // root, with the file:// dependencies that it lacks added under charts/. The
 // contents are shared with f, and the error is a Problem.

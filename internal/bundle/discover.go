@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -15,6 +16,26 @@ import (
 // the bundle's name, as an unreadable fleet.yaml does.
 func Discover(fsys fs.FS, spec Spec) Scan {
 	s := scanner{tree: tree{fsys}, repoName: spec.RepoName, yields: map[Entry]bool{}}
+	return s.run(spec)
+}
+
+// Rediscover is Discover for a file system whose files are Identified. A bundle
+// that is as last remembers it, and whose content is stored, comes without its Files.
+func Rediscover(fsys fs.FS, spec Spec, last Memory, stored func(content string) bool) (Scan, Memory) {
+	if last.repoName != spec.RepoName {
+		last = Memory{}
+	}
+	n := len(last.bundles)
+	s := scanner{
+		tree: tree{fsys}, repoName: spec.RepoName, scan: Scan{Bundles: make([]Bundle, 0, n)}, yields: make(map[Entry]bool, n),
+		last: last, stored: stored, ids: make(map[string][20]byte, n),
+		next: &Memory{repoName: spec.RepoName, searches: make(map[string]searched, n), bundles: make(map[Entry]*remembered, n)},
+	}
+	s.id(".")
+	return s.run(spec), *s.next
+}
+
+func (s *scanner) run(spec Spec) Scan {
 	switch {
 	case len(spec.Bundles) > 0:
 		for _, e := range spec.Bundles {
@@ -27,8 +48,10 @@ func Discover(fsys fs.FS, spec Spec) Scan {
 	default:
 		s.scanPath(".")
 	}
-	slices.SortStableFunc(s.scan.Bundles, func(a, b Bundle) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Dir, b.Dir))
+	// A Bundle is too large to be passed to each comparison.
+	bundles := s.scan.Bundles
+	sort.SliceStable(bundles, func(i, j int) bool {
+		return bundles[i].Name < bundles[j].Name || (bundles[i].Name == bundles[j].Name && bundles[i].Dir < bundles[j].Dir)
 	})
 	markCollisions(s.scan.Bundles)
 	return s.scan
@@ -40,6 +63,13 @@ type scanner struct {
 	scan     Scan
 	// yields says, for each entry read so far, whether it made a bundle.
 	yields map[Entry]bool
+
+	// next is nil unless the scan is to be remembered.
+	last   Memory
+	next   *Memory
+	stored func(content string) bool
+	// ids holds those of the folders met so far to which no link leads.
+	ids map[string][20]byte
 }
 
 func (s *scanner) fail(file, format string, args ...any) {
@@ -73,14 +103,16 @@ func (s *scanner) scanPath(pattern string) {
 	}
 	found := false
 	for _, dir := range dirs {
-		target, _, err := s.resolve(dir)
-		if err != nil {
-			s.fail(dir, "%v", err)
-			continue
+		target := dir
+		if _, direct := s.ids[dir]; !direct {
+			if target, _, err = s.resolve(dir); err != nil {
+				s.fail(dir, "%v", err)
+				continue
+			}
 		}
 		bundles, looseYAML := s.search(dir, target)
 		if looseYAML {
-			bundles = append(bundles, dir)
+			bundles = append(slices.Clip(bundles), dir)
 		}
 		for _, base := range bundles {
 			found = s.add(Entry{Base: base}) || found
@@ -127,8 +159,10 @@ func (s *scanner) subfolders(dir, pattern string) (matches []string) {
 		if ok, _ := path.Match(pattern, e.Name()); !ok || e.Name() == ".git" || e.Type().IsRegular() {
 			continue
 		}
-		name := path.Join(dir, e.Name())
-		if isDir, err := s.isDir(name); err != nil {
+		name := s.identify(dir, e)
+		if _, direct := s.ids[name]; direct {
+			matches = append(matches, name)
+		} else if isDir, err := s.isDir(name); err != nil {
 			s.fail(name, "%v", err)
 		} else if isDir {
 			matches = append(matches, name)
@@ -149,6 +183,21 @@ func (t tree) readDir(dir string) ([]fs.DirEntry, error) {
 // search returns the folders from dir down that have a fleet.yaml, and whether
 // any YAML file lies outside them. target is dir with links followed.
 func (s *scanner) search(dir, target string) (bundles []string, looseYAML bool) {
+	id, direct := s.ids[dir]
+	found, known := s.last.searches[dir]
+	errorsBefore := len(s.scan.Errors)
+	if !direct || !known || found.id != id {
+		found.id = id
+		found.bundles, found.looseYAML = s.descend(dir, target)
+	}
+	if direct && len(s.scan.Errors) == errorsBefore {
+		s.next.searches[dir] = found
+		s.next.Size += 150
+	}
+	return found.bundles, found.looseYAML
+}
+
+func (s *scanner) descend(dir, target string) (bundles []string, looseYAML bool) {
 	entries, err := fs.ReadDir(s.fsys, target)
 	if err != nil {
 		s.fail(dir, "cannot read the folder: %v", cause(err))
@@ -157,7 +206,7 @@ func (s *scanner) search(dir, target string) (bundles []string, looseYAML bool) 
 		switch ext := path.Ext(e.Name()); {
 		case e.Name() == ".git":
 		case e.IsDir():
-			nested, loose := s.search(path.Join(dir, e.Name()), path.Join(target, e.Name()))
+			nested, loose := s.search(s.identify(dir, e), path.Join(target, e.Name()))
 			bundles, looseYAML = append(bundles, nested...), looseYAML || loose
 		case ext == ".yaml" || ext == ".yml":
 			looseYAML = true
@@ -174,7 +223,16 @@ func (s *scanner) add(e Entry) bool {
 	if yields, done := s.yields[e]; done {
 		return yields
 	}
-	b, nameKnown, remote := s.read(e)
+	if b := s.recall(e); b != nil {
+		s.scan.Bundles, s.yields[e] = append(s.scan.Bundles, *b), true
+		return true
+	}
+	w := &watched{FS: s.fsys, dir: e.Base}
+	reader := scanner{tree: s.tree, repoName: s.repoName}
+	if s.next != nil {
+		reader.fsys = w
+	}
+	b, nameKnown, remote := reader.read(e)
 	if !nameKnown {
 		first := b.Errors[0]
 		first.Message += " (the bundle's name is unknown until this is fixed)"
@@ -182,6 +240,7 @@ func (s *scanner) add(e Entry) bool {
 	}
 	s.yields[e] = len(b.Files) > 0 || len(b.Errors) > 0 || remote
 	if s.yields[e] {
+		s.remember(e, &b, w)
 		s.scan.Bundles = append(s.scan.Bundles, b)
 	}
 	return s.yields[e]
@@ -241,6 +300,7 @@ func markCollisions(bundles []Bundle) {
 	for i := range bundles {
 		for _, j := range []int{i - 1, i + 1} {
 			if b := &bundles[i]; j >= 0 && j < len(bundles) && bundles[j].Name == b.Name {
+				b.Text = ""
 				b.Errors = append(b.Errors, Problem{File: b.Dir, Message: fmt.Sprintf(
 					"the bundle in %s is also named %q; give one of them another name in its fleet.yaml", bundles[j].Dir, b.Name)})
 				break

@@ -38,7 +38,10 @@ func (s Slot) String() string { return s.Cluster + "/" + s.Bundle }
 
 // Compare orders slots by bundle, then cluster.
 func (s Slot) Compare(o Slot) int {
-	return cmp.Or(cmp.Compare(s.Bundle, o.Bundle), cmp.Compare(s.Cluster, o.Cluster))
+	if c := strings.Compare(s.Bundle, o.Bundle); c != 0 {
+		return c
+	}
+	return strings.Compare(s.Cluster, o.Cluster)
 }
 
 // ParseSlot reads "cluster/bundle".

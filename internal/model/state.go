@@ -29,7 +29,7 @@ func States() []State { return slices.Clone(worstFirst) }
 
 // Worse reports whether s is worse than o.
 func (s State) Worse(o State) bool {
-	return slices.Index(worstFirst, s) < slices.Index(worstFirst, o)
+	return s != o && slices.Index(worstFirst, s) < slices.Index(worstFirst, o)
 }
 
 // Condition is a state with its reason.

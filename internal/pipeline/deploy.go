@@ -41,11 +41,10 @@ type deploying struct {
 var errIncomplete = errors.New("waiting for lost state to be rebuilt")
 
 func (t *task) deploy(ctx context.Context, id model.Deployment) error {
-	all, err := t.Store.Deployments(ctx, id)
+	stored, err := t.Store.Deployment(ctx, id)
 	if err != nil {
 		return err
 	}
-	stored := all[0]
 	if !stored.Planned || t.config.Cluster(id.ClusterName()) == nil ||
 		(t.config.Repo(id.Repo) == nil && stored.Desired.Action != model.Orphan && !stored.Desired.Approved) {
 		t.tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second) // the plan is behind the configuration
@@ -197,10 +196,15 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		if d.job.Lane == queue.Changes {
 			d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		} else {
-			d.tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), 250*time.Millisecond)
+			d.tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planPause(d.stored.Entries))
 		}
 	}
 	return nil
+}
+
+// planPause grows with a plan's cost, so that planning takes a small share of a rollout's time.
+func planPause(entries int) time.Duration {
+	return min(max(time.Duration(entries)*100*time.Microsecond, 250*time.Millisecond), 3*time.Second)
 }
 
 func causeOf(err error) model.Cause {
@@ -250,19 +254,18 @@ func (d *deploying) siblingBusy(ctx context.Context, owner model.Owner) (bool, e
 	if owner.Installation != d.Installation || owner.Repo != d.id.Repo || owner.Cluster != d.id.Cluster {
 		return false, nil
 	}
-	all, err := d.Store.Deployments(ctx, owner.Deployment)
+	s, err := d.Store.Deployment(ctx, owner.Deployment)
 	if err != nil {
 		return false, err
 	}
-	s := all[0]
 	leaving := (s.Desired.Action != model.Deploy && !s.Desired.RemoveAt.IsZero()) || s.Desired.Behind()
 	return !s.Planned || s.Observed.Generation != s.Desired.Generation || leaving || s.Observed.At.After(d.started), nil
 }
 
 // superseded returns errSuperseded once the plan has moved on, which cuts a wait short.
 func (d *deploying) superseded(ctx context.Context) error {
-	all, err := d.Store.Deployments(ctx, d.id)
-	if err == nil && all[0].Planned && all[0].Desired.Digest != d.desired.Digest && all[0].Desired.Hold == nil {
+	s, err := d.Store.Deployment(ctx, d.id)
+	if err == nil && s.Planned && s.Desired.Digest != d.desired.Digest && s.Desired.Hold == nil {
 		return errSuperseded
 	}
 	return err

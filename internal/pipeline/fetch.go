@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -55,7 +54,7 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 		}
 	}
 
-	f := &fetching{task: t, repo: repo, stored: stored, contents: map[string]bool{}, fresh: map[string]bundle.Files{}, next: stored.Source}
+	f := &fetching{task: t, repo: repo, stored: stored, contents: make(map[string]bool, len(contents)), fresh: map[string]bundle.Files{}, next: stored.Source}
 	for _, hash := range contents {
 		f.contents[hash] = true
 	}
@@ -130,20 +129,25 @@ func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.S
 			return scan, nil
 		}
 	}
+	last, _ := f.Memory.scans.Get(f.repo.Key())
+	var memory bundle.Memory
 	err := f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
-		scan.Commit, scan.Scan = c.Commit, bundle.Discover(c.FS, specOf(f.repo))
+		scan.Commit = c.Commit
+		scan.Scan, memory = bundle.Rediscover(c.FS, specOf(f.repo), last, f.has)
 		c.FS, f.read = nil, &c
 		return nil
 	})
 	if err != nil {
 		f.read = nil
+		return scan, err
 	}
-	for _, b := range scan.Bundles {
-		if len(b.Errors) == 0 {
+	f.Memory.scans.Put(f.repo.Key(), memory, memory.Size)
+	for i := range scan.Bundles {
+		if b := &scan.Bundles[i]; len(b.Errors) == 0 && b.Files != nil {
 			f.fresh[b.Content] = b.Files
 		}
 	}
-	return scan, err
+	return scan, nil
 }
 
 func specOf(repo *config.Repo) bundle.Spec {
@@ -158,16 +162,17 @@ func specOf(repo *config.Repo) bundle.Spec {
 // neither it, the scan before it nor a rollout uses.
 func (f *fetching) store(scan *state.Scan) {
 	name := f.repo.Key()
-	used := usedBy(scan)
+	used := make(map[string]bool, len(f.contents))
+	noteUses(used, scan)
 	for hash, files := range f.fresh {
 		if used[hash] && !f.contents[hash] {
 			state.PutContent(&f.tx, name, hash, files)
 		}
 	}
 	warnings := f.pinWarnings(scan)
-	for _, b := range scan.Bundles {
-		for _, w := range b.Warnings {
-			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", b.Name, w))
+	for i := range scan.Bundles {
+		for _, w := range scan.Bundles[i].Warnings {
+			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", scan.Bundles[i].Name, w))
 		}
 	}
 	bundles, charts := chartsOf(scan)
@@ -178,16 +183,19 @@ func (f *fetching) store(scan *state.Scan) {
 		}
 	}
 	f.next.Commit, f.next.Warnings = scan.Commit, f.warnings(warnings)
-	if f.stored.Scan != nil && scan.Hash() == f.stored.Source.Scan {
+	stored := ""
+	if f.stored.Scan != nil {
+		stored = f.stored.Source.Scan
+	}
+	if f.next.Scan = f.Store.PutScan(&f.tx, name, scan, stored); f.next.Scan == stored {
 		return
 	}
-	f.next.Scan = state.PutScan(&f.tx, name, scan)
 	f.noteVersions(scan)
 	if f.stored.Plan.Scan != f.stored.Source.Scan {
 		return // the plan is behind, and has yet to say what it retains
 	}
 	if f.stored.Scan != nil {
-		maps.Copy(used, usedBy(f.stored.Scan))
+		noteUses(used, f.stored.Scan)
 	}
 	for hash := range f.contents {
 		if !used[hash] && !slices.Contains(f.stored.Plan.Retained, hash) {
@@ -196,26 +204,24 @@ func (f *fetching) store(scan *state.Scan) {
 	}
 }
 
-// usedBy returns the hashes of the files that a scan refers to.
-func usedBy(scan *state.Scan) map[string]bool {
-	used := map[string]bool{}
-	for _, b := range scan.Bundles {
-		used[b.Content] = true
+// noteUses adds the hashes of the files that a scan refers to.
+func noteUses(used map[string]bool, scan *state.Scan) {
+	for i := range scan.Bundles {
+		used[scan.Bundles[i].Content] = true
 	}
 	for _, chart := range scan.Charts {
 		used[chart.Content] = true
 	}
-	return used
 }
 
 // faultOf sums up what is wrong with a scan, or returns nil.
 func faultOf(scan *state.Scan) error {
 	var faults []string
 	named := map[bundle.Problem]bool{}
-	for _, b := range scan.Bundles {
-		for _, problem := range b.Errors {
+	for i := range scan.Bundles {
+		for _, problem := range scan.Bundles[i].Errors {
 			named[problem] = true
-			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %v", b.Name, model.Short(scan.Commit), problem))
+			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %v", scan.Bundles[i].Name, model.Short(scan.Commit), problem))
 		}
 	}
 	bundles, charts := chartsOf(scan)

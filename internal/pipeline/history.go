@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -52,15 +51,8 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 			state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: plan.Commit, Step: step, Message: message})
 		}
 	}
-	applied, failure := !plan.Incomplete && len(all.Desired) > 0, ""
-	for _, slot := range slices.SortedFunc(maps.Keys(all.Desired), model.Slot.Compare) {
-		d, o := all.Desired[slot], all.Observed[slot]
-		applied = applied && (d.Action != model.Deploy || o.Current(d))
-		// An error from an earlier generation is not this commit's.
-		if c := model.ConditionOf(d, o); failure == "" && c.State == model.Failed && (o.Generation == d.Generation || o.Failure == nil) && !d.Behind() {
-			failure = "bundle " + slot.Bundle + " on cluster " + slot.Cluster + ": " + c.Message
-		}
-	}
+	applied, ready, failure := progressOf(all)
+	applied, ready = applied && !plan.Incomplete, ready && !plan.Incomplete && plan.Failure == nil
 	if source := p.stored.Source; plan.Incomplete && source.Failure != nil && source.Commit == plan.Commit {
 		failure = source.Failure.Message
 	} else if plan.Failure != nil {
@@ -79,7 +71,7 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 		note(stopped.Step, stopped.Message)
 	case failure != "":
 		note(model.HasFailed, p.Secrets.Text(failure))
-	case allReady(*plan, all):
+	case ready:
 		if source := p.stored.Source; plan.ReadyCommit != plan.Commit && source.Commit == plan.Commit && !source.SeenAt.IsZero() {
 			p.Metrics.Ready(time.Since(source.SeenAt))
 		}
@@ -116,17 +108,27 @@ func (p *planning) noteUnchanged(desired map[model.Slot]model.Desired) {
 	state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: p.next.Commit, Step: model.Unchanged})
 }
 
-// allReady reports whether a plan's commit is ready everywhere.
-func allReady(p model.Plan, all state.Deployments) bool {
-	ready := 0
+// progressOf says whether the planned commit is applied everywhere, and ready, and what its first failure is.
+func progressOf(all state.Deployments) (applied, ready bool, failure string) {
+	var failed model.Slot
+	unapplied, unready, live := 0, 0, 0
 	for slot, d := range all.Desired {
-		switch o := all.Observed[slot]; {
+		o := all.Observed[slot]
+		if d.Action == model.Deploy && !o.Current(d) {
+			unapplied++
+		}
+		c := model.ConditionOf(d, o)
+		switch {
 		case d.Action == model.Orphan || model.Gone(d, o):
-		case model.ConditionOf(d, o).State == model.Ready:
-			ready++
+		case c.State == model.Ready:
+			live++
 		default:
-			return false
+			unready++
+		}
+		// An error from an earlier generation is not this commit's.
+		if c.State == model.Failed && (o.Generation == d.Generation || o.Failure == nil) && !d.Behind() && (failure == "" || slot.Compare(failed) < 0) {
+			failed, failure = slot, "bundle "+slot.Bundle+" on cluster "+slot.Cluster+": "+c.Message
 		}
 	}
-	return ready > 0 && !p.Incomplete && p.Failure == nil
+	return unapplied == 0 && len(all.Desired) > 0, unready == 0 && live > 0, failure
 }

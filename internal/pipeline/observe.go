@@ -11,43 +11,8 @@ import (
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
-	"github.com/pushboat/pushboat/internal/state"
 )
-
-// spec reads the deployment's Spec, and asks for it to be rebuilt if it is lost.
-func (d *deploying) spec(ctx context.Context) (plan.Spec, error) {
-	return readPart[plan.Spec](ctx, d, d.desired.Spec)
-}
-
-func readPart[T any](ctx context.Context, d *deploying, hash string) (T, error) {
-	if d.unstored != nil {
-		return unstoredPart[T](d.unstored, hash)
-	}
-	part, ok, err := state.Spec[T](ctx, d.Store, d.id.Repo, hash)
-	if err == nil && !ok {
-		state.DeleteSpec(&d.tx, d.id.Repo, hash)
-		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
-		err = errIncomplete
-	}
-	return part, err
-}
-
-// files reads stored files, and asks for them to be fetched again if they are lost.
-func (d *deploying) files(ctx context.Context, hash string) (bundle.Files, error) {
-	if d.unstored != nil {
-		return d.unstored.content(hash)
-	}
-	files, err := d.Store.Content(ctx, d.id.Repo, hash)
-	if err == nil && files == nil {
-		state.DeleteContent(&d.tx, d.id.Repo, hash)
-		state.DeleteScan(&d.tx, d.id.Repo)
-		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
-		err = errIncomplete
-	}
-	return files, err
-}
 
 // stillUnready makes one request to see whether the object that an applied
 // deployment waits for is as it was. If so, there is nothing else to do.

@@ -55,6 +55,7 @@ type Pipeline struct {
 	Secrets  *redact.Redactor
 	Metrics  *metrics.Metrics
 	Notifier *notify.Notifier
+	Memory   *Memory
 	// Reporter is nil unless the configuration is in Kubernetes.
 	Reporter *report.Reporter
 	Log      *slog.Logger

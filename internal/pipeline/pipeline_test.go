@@ -38,6 +38,7 @@ func runWorker(t *testing.T, git *source.Git, url string, kubeconfig []byte) *st
 		}},
 	}, time.Now(), nil))
 	p := &Pipeline{
+		Memory:   NewMemory(),
 		Settings: Settings{Installation: "test", RetryMax: 100 * time.Millisecond, DriftInterval: time.Hour},
 		Config:   live, Queue: queue.New(rdb), Store: state.New(rdb), Git: git,
 		Clusters: kube.NewPool(kube.Options{}), Secrets: &redact.Redactor{}, Metrics: metrics.New(), Log: log,

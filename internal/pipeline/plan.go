@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -53,7 +54,7 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	}
 	p := &planning{task: t, name: name, stored: stored}
 	// The last results of the plan before may have come in just ahead of a new commit.
-	if stored.Scan != nil && stored.Scan.Commit != stored.Plan.Commit && in.Repo != nil && stored.Scan.Spec == in.Repo.SourceHash {
+	if stored.Scan != nil && stored.Scan.Commit != stored.Plan.Commit && stored.Plan.ReadyCommit != stored.Plan.Commit && in.Repo != nil && stored.Scan.Spec == in.Repo.SourceHash {
 		p.chronicle(&stored.Plan, stored.Deployments)
 	}
 	p.next = model.Plan{Endpoints: model.Hash(in.Endpoints), ReadyCommit: stored.Plan.ReadyCommit}
@@ -102,7 +103,10 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 
 // make reads other GitRepos, and earlier commits, only if the plan turns out to need them.
 func (p *planning) make(ctx context.Context, in plan.Input) (out plan.Output, err error) {
-	if out = plan.Make(in); out.UsesPeers {
+	in.Memory, _ = p.Memory.plans.Get(p.name)
+	out = plan.Make(in)
+	p.Memory.plans.Put(p.name, out.Memory, out.Memory.Size)
+	if in.Memory = out.Memory; out.UsesPeers {
 		if err := p.readPeers(ctx, &in); err != nil {
 			return out, err
 		}
@@ -137,13 +141,15 @@ func (p *planning) storeDesired(desired map[model.Slot]model.Desired) {
 		state.ResetDesired(&p.tx, p.name)
 	}
 	for slot, d := range desired {
-		if damaged || !reflect.DeepEqual(d, p.stored.Desired[slot]) {
+		if old := p.stored.Desired[slot]; damaged || (d != old && !reflect.DeepEqual(d, old)) {
 			state.PutDesired(&p.tx, p.deployment(slot), d)
 		}
 	}
-	for _, slot := range slices.Concat(slices.Collect(maps.Keys(p.stored.Desired)), slices.Collect(maps.Keys(p.stored.Observed))) {
-		if _, kept := desired[slot]; !kept {
-			state.DeleteDeployment(&p.tx, p.deployment(slot))
+	for _, slots := range []iter.Seq[model.Slot]{maps.Keys(p.stored.Desired), maps.Keys(p.stored.Observed)} {
+		for slot := range slots {
+			if _, kept := desired[slot]; !kept {
+				state.DeleteDeployment(&p.tx, p.deployment(slot))
+			}
 		}
 	}
 	for slot := range p.stored.Approved {
@@ -168,9 +174,12 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 			p.tx.Revive(queue.Bulk, state.DeployKey(p.deployment(slot)))
 			delay = min(delay, replanBusy)
 		}
+		if d.RemoveAt.IsZero() {
+			continue
+		}
 		if wait := time.Until(d.RemoveAt); wait > 0 {
 			delay = min(delay, wait)
-		} else if !d.RemoveAt.IsZero() {
+		} else {
 			delay = min(delay, time.Second)
 		}
 	}

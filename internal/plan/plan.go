@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
@@ -45,6 +44,8 @@ type Input struct {
 	Lost map[string]bool
 
 	Safety Safety
+	// Memory is that of any earlier Output, or zero.
+	Memory Memory
 	// WidenTargets lets overrideTargets reach clusters that the GitRepo does not.
 	WidenTargets bool
 }
@@ -77,6 +78,7 @@ type Output struct {
 	// UsesPeers means that a change depends on other GitRepos, and Lagging names one that is behind.
 	UsesPeers bool
 	Lagging   model.Name
+	Memory    Memory
 }
 
 type planner struct {
@@ -93,8 +95,11 @@ type planner struct {
 // Make plans one GitRepo.
 func Make(in Input) Output {
 	p := &planner{
-		Input:      in,
-		out:        Output{Desired: map[model.Slot]model.Desired{}, Specs: map[string][]byte{}, Looks: map[model.Slot]time.Time{}},
+		Input: in,
+		out: Output{
+			Desired: make(map[model.Slot]model.Desired, len(in.Desired)), Specs: make(map[string][]byte, len(in.Scan.Bundles)),
+			Looks: map[model.Slot]time.Time{},
+		},
 		generation: in.Now.UnixMilli(), // so that it does not start again when state is lost
 		clusters:   map[string]*config.Cluster{}, excluded: map[model.Slot]bool{},
 	}
@@ -106,6 +111,7 @@ func Make(in Input) Output {
 	}
 	if in.Repo != nil {
 		p.chooseClusters()
+		p.startMemory()
 		for i := range in.Scan.Bundles {
 			p.place(&in.Scan.Bundles[i])
 		}
@@ -119,10 +125,10 @@ func Make(in Input) Output {
 func (p *planner) chooseClusters() {
 	p.targeting = newTargeting(p.Repo, p.Namespace, p.WidenTargets)
 	p.idleTarget = p.targeting.idle(p.targeting.targets)
-	anywhere := slices.ContainsFunc(p.Scan.Bundles, func(b bundle.Bundle) bool { return len(p.targeting.clustersOf(&b)) > 0 })
+	anywhere := func(b bundle.Bundle) bool { return len(p.targeting.clustersOf(&b)) > 0 }
 	switch {
 	case p.idleTarget == "":
-	case len(p.targeting.chosen) > 0 || anywhere:
+	case len(p.targeting.chosen) > 0 || slices.ContainsFunc(p.Scan.Bundles, anywhere):
 		p.warn("target %s matches no cluster", p.idleTarget)
 	case len(p.Repo.Spec.Targets) == 0:
 		p.fail("no cluster matches: the GitRepo has no targets, and the default %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
@@ -141,85 +147,27 @@ func (p *planner) warn(format string, args ...any) {
 
 // place plans a bundle on each cluster that is to have it.
 func (p *planner) place(b *bundle.Bundle) {
-	clusters := p.targeting.clustersOf(b)
-	if override := b.Config.OverrideTargets; len(override) > 0 {
-		if idle := p.targeting.idle(override); idle != "" {
-			p.warn("bundle %s: target %s of overrideTargets matches no cluster", b.Name, idle)
-		}
-		if len(p.targeting.among(p.targeting.all, override)) > len(clusters) {
-			p.warn("bundle %s: overrideTargets matches clusters that the GitRepo does not, which needs the worker's --allow-override-targets", b.Name)
-		}
-	}
 	strategy := &b.Config.RolloutStrategy
 	if strategy.Empty() {
 		strategy = p.Repo.Spec.RolloutStrategy
 	}
 	staged := !strategy.Empty() && len(b.Errors) == 0 && p.Repo.Refusal == ""
 	var members []*member
-	for _, cluster := range clusters {
-		slot := model.Slot{Cluster: cluster.Name, Bundle: b.Name}
-		d := model.Desired{Action: model.Deploy, Dir: b.Dir, Endpoint: p.Endpoints[cluster.Name]}
-		if len(b.Errors) > 0 {
-			d.Digest = model.Hash("broken", b.Content, b.Errors)
-			d.Hold = &model.Condition{State: model.Failed, Message: model.Clip(b.Errors[0].Error())}
-		} else if r := Resolve(p.Repo.Spec, b, cluster.Cluster, p.targeting.Matcher); r.Deploy {
-			p.specify(&d, b, cluster.Cluster, r)
-		} else {
-			p.excluded[slot] = true
-			continue
-		}
-		old := p.Desired[slot]
+	for _, w := range p.wishesOf(b).entries {
+		slot, d := model.Slot{Cluster: w.cluster, Bundle: b.Name}, w.desired
 		if staged {
-			members = append(members, &member{slot: slot, want: d, old: old, seen: p.Observed[slot]})
+			members = append(members, &member{slot: slot, want: d, old: p.Desired[slot], seen: p.Observed[slot]})
 			continue
 		}
-		if len(b.Errors) > 0 && old.Staging != nil {
-			d.Staging = &model.Staging{Stage: old.Staging.Stage, Good: old.Staging.Good}
+		if len(b.Errors) > 0 && p.Desired[slot].Staging != nil {
+			old := p.Desired[slot].Staging
+			d.Staging = &model.Staging{Stage: old.Stage, Good: old.Good}
 		}
 		p.set(slot, d)
 	}
 	if len(members) > 0 {
 		p.newRollout(b.Name, strategy, members).run()
 	}
-}
-
-// specify fills in what a sound bundle's deployment is made from.
-func (p *planner) specify(d *model.Desired, b *bundle.Bundle, cluster *v1alpha1.Cluster, r Resolved) {
-	spec := Spec{Dir: b.Dir, Content: b.Content, Options: r.Options, ForceSync: p.Repo.Spec.ForceSyncGeneration, AgentNamespace: cluster.Spec.AgentNamespace}
-	if spec.Binding = p.Repo.Binding; spec.Binding.Account {
-		spec.Options.ServiceAccount = p.Repo.Spec.ServiceAccount
-	}
-	if ref, remote := b.Download(r.Options); remote {
-		chart, asked := p.Charts[ChartKey(b, ref)]
-		p.out.NeedsChart = p.out.NeedsChart || !asked
-		if spec.Chart = chart.Content; spec.Chart == "" {
-			d.Digest = model.Hash("no chart", spec)
-			if d.Hold = (&model.Condition{State: model.Pending, Message: "downloading its chart"}); chart.Error != "" {
-				d.Hold = &model.Condition{State: model.Failed, Message: chart.Error}
-			}
-			return
-		}
-	}
-	d.Spec = store(&p.out, spec)
-	if r.Options.UsesCluster() {
-		d.Context = store(&p.out, bundle.ContextOf(cluster))
-	}
-	d.Digest, d.Hold = model.Hash(d.Spec, d.Context), p.pause(cluster, r.Paused)
-}
-
-func (p *planner) pause(cluster *v1alpha1.Cluster, bundlePaused bool) *model.Condition {
-	var what string
-	switch {
-	case p.Repo.Spec.Paused:
-		what = "the GitRepo"
-	case cluster.Spec.Paused:
-		what = "the Cluster"
-	case bundlePaused:
-		what = "the bundle"
-	default:
-		return nil
-	}
-	return &model.Condition{State: model.Paused, Message: "a change is held, as " + what + " is paused"}
 }
 
 // set adds an entry, giving it a new generation if it asks for something new.
@@ -261,6 +209,15 @@ func (p *planner) pruneAt(old, d model.Desired) time.Time {
 // gatePruning lets a bundle delete what it has dropped only when every sibling
 // that changed along with it has applied, since one of them may adopt the objects.
 func (p *planner) gatePruning() {
+	var pruning []model.Slot
+	for slot, o := range p.Observed {
+		if o.Dropped > 0 {
+			pruning = append(pruning, slot)
+		}
+	}
+	if len(pruning) == 0 {
+		return
+	}
 	type change struct {
 		bundle     string
 		generation int64
@@ -276,9 +233,9 @@ func (p *planner) gatePruning() {
 			newestUnapplied[slot.Cluster] = this
 		}
 	}
-	for slot, d := range p.out.Desired {
-		o := p.Observed[slot]
-		if o.Dropped == 0 || o.Generation != d.Generation || (d.Action != model.Remove && !o.Applied(d)) {
+	for _, slot := range pruning {
+		d, planned := p.out.Desired[slot]
+		if o := p.Observed[slot]; !planned || o.Generation != d.Generation || (d.Action != model.Remove && !o.Applied(d)) {
 			continue
 		}
 		// What the failed change brought may have come from a sibling, and what a waiting one wants may be among the dropped.

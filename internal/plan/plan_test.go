@@ -76,6 +76,7 @@ func (w *world) setBundle(name, fleetYAML string, errors ...bundle.Problem) {
 	w.dropBundle(name)
 	w.Scan.Bundles = append(w.Scan.Bundles, bundle.Bundle{
 		Name: name, Dir: name, Content: name + w.Commit, Config: parse[bundle.Config](w.t, fleetYAML), Errors: errors,
+		Text: fmt.Sprint(name, w.Commit, fleetYAML, errors),
 	})
 	slices.SortFunc(w.Scan.Bundles, func(a, b bundle.Bundle) int { return strings.Compare(a.Name, b.Name) })
 }
@@ -91,6 +92,7 @@ func (w *world) plan() {
 	s := config.NewSnapshot(w.objects, w.Now, nil)
 	w.Repo, w.Namespace = s.Repo(model.Name{Namespace: "ns", Name: "shop"}), s.Namespace("ns")
 	w.out = Make(w.Input)
+	w.Memory = w.out.Memory
 	w.Desired, w.Approved, w.Previous = w.out.Desired, nil, model.Plan{Commit: w.Commit}
 	if w.Repo != nil {
 		w.Previous.Config = w.Repo.PlanHash

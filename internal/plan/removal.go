@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -14,18 +15,16 @@ import (
 
 // retire plans the deployments that exist, or may, and are no longer wanted.
 func (p *planner) retire() {
-	existing := map[model.Slot]bool{}
-	for slot := range p.Desired {
-		existing[slot] = true
-	}
-	for slot := range p.Observed {
-		existing[slot] = true
+	unwanted := map[model.Slot]bool{}
+	for _, slots := range []iter.Seq[model.Slot]{maps.Keys(p.Desired), maps.Keys(p.Observed)} {
+		for slot := range slots {
+			if _, wanted := p.out.Desired[slot]; !wanted && !p.gone(slot) {
+				unwanted[slot] = true
+			}
+		}
 	}
 	var removable []model.Slot
-	for _, slot := range slices.SortedFunc(maps.Keys(existing), model.Slot.Compare) {
-		if _, wanted := p.out.Desired[slot]; wanted || p.gone(slot) {
-			continue
-		}
+	for _, slot := range slices.SortedFunc(maps.Keys(unwanted), model.Slot.Compare) {
 		old := p.Desired[slot]
 		switch {
 		case p.clusters[slot.Cluster] == nil:
@@ -90,6 +89,9 @@ func (p *planner) doubt(slot model.Slot) string {
 
 // remove plans removals for which there is evidence, under the brakes of Safety.
 func (p *planner) remove(slots []model.Slot) {
+	if len(slots) == 0 {
+		return
+	}
 	installed, going := 0, 0
 	for _, o := range p.Observed {
 		if o.Recorded {

@@ -73,7 +73,7 @@ func Downloads(repo *config.Repo, namespace *config.Namespace, bundles []bundle.
 	downloads := map[string]Download{}
 	for i := range bundles {
 		b := &bundles[i]
-		if len(b.Errors) > 0 {
+		if len(b.Errors) > 0 || !b.MayDownload() {
 			continue
 		}
 		for _, cluster := range t.clustersOf(b) {
@@ -89,13 +89,13 @@ func Downloads(repo *config.Repo, namespace *config.Namespace, bundles []bundle.
 	return downloads
 }
 
-// store keeps a part of a digest for the output, and returns its hash.
-func store[T any](out *Output, part T) string {
+// store adds a part of a digest to parts, and returns its hash.
+func store[T any](parts map[string][]byte, part T) string {
 	data, err := json.Marshal(part)
 	if err != nil {
 		panic(fmt.Sprintf("a spec is plain data: %v", err))
 	}
 	hash := model.Hash(json.RawMessage(data))
-	out.Specs[hash] = data
+	parts[hash] = data
 	return hash
 }

@@ -9,6 +9,19 @@ import (
 // empty and ready for use.
 type Tx struct {
 	steps []string // each step is its length, then its words
+	met   map[string]bool
+}
+
+// First reports whether this is the first time that it is asked about name, for a write that is needed only once.
+func (tx *Tx) First(name string) bool {
+	if tx.met[name] {
+		return false
+	}
+	if tx.met == nil {
+		tx.met = map[string]bool{}
+	}
+	tx.met[name] = true
+	return true
 }
 
 func (tx *Tx) step(op string, words ...string) {

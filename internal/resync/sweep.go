@@ -90,15 +90,16 @@ func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) 
 	changed := snapshot.ChangedData(s.swept) // a bundle may copy any of it
 	for _, name := range snapshot.ClusterNames() {
 		check, checked := checks[name]
-		delete(checks, name)
 		if !checked || changed[name.Namespace] || check.Endpoint != s.Clusters.Endpoint(snapshot, name) || (check.Failure != nil && s.secretsChanged(snapshot)) {
 			tx.Add(queue.Background, state.CheckKey(name))
 		} else {
 			tx.Revive(queue.Background, state.CheckKey(name))
 		}
 	}
-	for vanished := range checks {
-		tx.Add(queue.Background, state.CheckKey(vanished))
+	for name := range checks {
+		if snapshot.Cluster(name) == nil {
+			tx.Add(queue.Background, state.CheckKey(name))
+		}
 	}
 	return s.Queue.Commit(ctx, &tx)
 }

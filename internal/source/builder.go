@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/pushboat/pushboat/internal/lru"
 )
 
 // Below this size, deflating an object costs more time than the space is worth.
@@ -23,7 +25,7 @@ const deflateFrom = 2 << 10
 // previous snapshot. Nothing of it is visible before publish succeeds.
 type builder struct {
 	cache    *diskCache
-	trees    *lru[plumbing.Hash, *tree]
+	trees    *lru.Cache[plumbing.Hash, *tree]
 	previous *snapshot // may be nil
 
 	file      *os.File
@@ -35,7 +37,7 @@ type builder struct {
 	deflated  bytes.Buffer
 }
 
-func newBuilder(cache *diskCache, trees *lru[plumbing.Hash, *tree], previous *snapshot) (*builder, error) {
+func newBuilder(cache *diskCache, trees *lru.Cache[plumbing.Hash, *tree], previous *snapshot) (*builder, error) {
 	deflater, err := flate.NewWriter(nil, flate.BestSpeed)
 	if err != nil {
 		return nil, err

@@ -180,14 +180,3 @@ func TestTwoClientsShareOneDirectory(t *testing.T) {
 		both.Wait()
 	}
 }
-
-func TestMemoryCacheDropsTheLeastRecentlyUsed(t *testing.T) {
-	c := newLRU[string, int](10)
-	c.put("a", 1, 4)
-	c.put("b", 2, 4)
-	c.get("a")
-	c.put("c", 3, 4)
-	if kept := slices.Sorted(maps.Keys(c.items)); !slices.Equal(kept, []string{"a", "c"}) {
-		t.Errorf("kept %q", kept)
-	}
-}

@@ -30,7 +30,7 @@ func (g *Git) joinDownload(repo *repository, tip Tip, id snapshotID) (*flight[st
 	if f, ok := g.downloads[id]; ok {
 		return f, nil
 	}
-	if refusal, ok := g.refusals.get(id); ok {
+	if refusal, ok := g.refusals.Get(id); ok {
 		return nil, refusal
 	}
 	f, err := launch(g, repo, g.opts.FetchTimeout, func(ctx context.Context) (struct{}, error) {
@@ -42,7 +42,7 @@ func (g *Git) joinDownload(repo *repository, tip Tip, id snapshotID) (*flight[st
 		delete(g.downloads, id)
 		var limit *limitError
 		if errors.As(f.err, &limit) {
-			g.refusals.put(id, f.err, 1)
+			g.refusals.Put(id, f.err, 1)
 		}
 	})
 	if err == nil {

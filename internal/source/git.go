@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/pushboat/pushboat/internal/lru"
 )
 
 // Defaults for the zero values of GitOptions.
@@ -86,12 +88,12 @@ type Checkout struct {
 type Git struct {
 	opts  GitOptions
 	cache *diskCache
-	trees *lru[plumbing.Hash, *tree]
+	trees *lru.Cache[plumbing.Hash, *tree]
 
-	clients  *lru[string, *http.Client]
-	apps     *lru[string, *appTokens]
-	listings *lru[string, *flight[*listing]]
-	refusals *lru[snapshotID, error] // commits known to be over a limit, or absent from a history
+	clients  *lru.Cache[string, *http.Client]
+	apps     *lru.Cache[string, *appTokens]
+	listings *lru.Cache[string, *flight[*listing]]
+	refusals *lru.Cache[snapshotID, error] // commits known to be over a limit, or absent from a history
 
 	mu        sync.Mutex // guards downloads, and the start of every flight
 	downloads map[snapshotID]*flight[struct{}]
@@ -122,11 +124,11 @@ func NewGit(opts GitOptions) (*Git, error) {
 	return &Git{
 		opts:      opts,
 		cache:     cache,
-		trees:     newLRU[plumbing.Hash, *tree](treeMemory),
-		clients:   newLRU[string, *http.Client](maxClients),
-		apps:      newLRU[string, *appTokens](maxApps),
-		listings:  newLRU[string, *flight[*listing]](listingMemory),
-		refusals:  newLRU[snapshotID, error](maxRefusals),
+		trees:     lru.New[plumbing.Hash, *tree](treeMemory),
+		clients:   lru.New[string, *http.Client](maxClients),
+		apps:      lru.New[string, *appTokens](maxApps),
+		listings:  lru.New[string, *flight[*listing]](listingMemory),
+		refusals:  lru.New[snapshotID, error](maxRefusals),
 		downloads: map[snapshotID]*flight[struct{}]{},
 		lifetime:  lifetime,
 		stop:      stop,

@@ -47,7 +47,7 @@ func (g *Git) appTokens(repo *repository, trust string) (*appTokens, error) {
 	key := digest(api, fmt.Sprint(app.ID, app.InstallationID), string(app.PrivateKey), trust)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if tokens, ok := g.apps.get(key); ok && !tokens.revoked.Load() {
+	if tokens, ok := g.apps.Get(key); ok && !tokens.revoked.Load() {
 		return tokens, nil
 	}
 	minter, err := ghinstallation.New(repo.client.Transport, app.ID, app.InstallationID, app.PrivateKey)
@@ -56,7 +56,7 @@ func (g *Git) appTokens(repo *repository, trust string) (*appTokens, error) {
 	}
 	minter.BaseURL = api
 	tokens := &appTokens{key: key, minter: minter, turn: make(chan struct{}, 1)}
-	g.apps.put(key, tokens, 1)
+	g.apps.Put(key, tokens, 1)
 	return tokens, nil
 }
 

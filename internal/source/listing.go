@@ -59,7 +59,7 @@ func (g *Git) list(ctx context.Context, repo *repository, notBefore time.Time) (
 func (g *Git) joinListing(repo *repository, notBefore time.Time) (*flight[*listing], error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if f, ok := g.listings.get(repo.key); ok && !f.began.Before(notBefore) {
+	if f, ok := g.listings.Get(repo.key); ok && !f.began.Before(notBefore) {
 		return f, nil
 	}
 	f, err := launch(g, repo, g.opts.ListTimeout, func(ctx context.Context) (*listing, error) {
@@ -69,12 +69,12 @@ func (g *Git) joinListing(repo *repository, notBefore time.Time) (*flight[*listi
 		}
 		return newListing(refs, base), nil
 	}, func(f *flight[*listing]) {
-		if latest, _ := g.listings.get(repo.key); latest == f && f.err == nil {
-			g.listings.put(repo.key, f, listingCost+refCost*len(f.value.refs))
+		if latest, _ := g.listings.Get(repo.key); latest == f && f.err == nil {
+			g.listings.Put(repo.key, f, listingCost+refCost*len(f.value.refs))
 		}
 	})
 	if err == nil {
-		g.listings.put(repo.key, f, listingCost)
+		g.listings.Put(repo.key, f, listingCost)
 	}
 	return f, err
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/pushboat/pushboat/internal/lru"
 )
 
 var emptyTree = plumbing.ComputeHash(plumbing.TreeObject, nil)
@@ -44,8 +46,8 @@ type tree struct {
 }
 
 // readTree may answer from trees, so the caller must know that from holds id.
-func readTree(from objectReader, trees *lru[plumbing.Hash, *tree], id plumbing.Hash) (*tree, error) {
-	if t, ok := trees.get(id); ok {
+func readTree(from objectReader, trees *lru.Cache[plumbing.Hash, *tree], id plumbing.Hash) (*tree, error) {
+	if t, ok := trees.Get(id); ok {
 		return t, nil
 	}
 	var decoded object.Tree
@@ -64,7 +66,7 @@ func readTree(from objectReader, trees *lru[plumbing.Hash, *tree], id plumbing.H
 			t.invalid = fmt.Errorf("the folder holds two entries named %q", entry.Name)
 		}
 	}
-	trees.put(id, t, cost)
+	trees.Put(id, t, cost)
 	return t, nil
 }
 

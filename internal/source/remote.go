@@ -90,11 +90,11 @@ func (g *Git) prepareHTTP(repo *repository) (err error) {
 
 	trust := digest(string(access.CABundle), fmt.Sprint(access.InsecureSkipTLSVerify))
 	var ok bool
-	if repo.client, ok = g.clients.get(trust); !ok {
+	if repo.client, ok = g.clients.Get(trust); !ok {
 		if repo.client, err = g.newHTTPClient(*access); err != nil {
 			return err
 		}
-		g.clients.put(trust, repo.client, 1)
+		g.clients.Put(trust, repo.client, 1)
 	}
 	username, password := access.Username, access.Password
 	if !access.App.isZero() {

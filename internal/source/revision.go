@@ -71,7 +71,7 @@ func (t transfer) afterRefusal(ctx context.Context, refusal error) (err error) {
 	}
 	// A search is costly, and ends the same way until a ref moves.
 	searched := snapshotID{repo: digest(t.repo.key, fmt.Sprint(all)), commit: t.id.commit}
-	if outcome, ok := t.git.refusals.get(searched); ok {
+	if outcome, ok := t.git.refusals.Get(searched); ok {
 		return outcome
 	}
 	err = errNoSuchCommit
@@ -87,7 +87,7 @@ func (t transfer) afterRefusal(ctx context.Context, refusal error) (err error) {
 		err = fmt.Errorf("the server does not send commits by id, and in its history %s: tag the commit, or set uploadpack.allowReachableSHA1InWant on the server", limit.Error())
 	}
 	if limit != nil || errors.Is(err, errNoSuchCommit) {
-		t.git.refusals.put(searched, err, 1)
+		t.git.refusals.Put(searched, err, 1)
 	}
 	return err
 }

@@ -239,7 +239,7 @@ func (t *treeFS) info(entry node) (fs.FileInfo, error) {
 	mode := fs.FileMode(0o644)
 	switch entry.Mode {
 	case filemode.Dir, filemode.Submodule:
-		return fileInfo{name: entry.Name, mode: fs.ModeDir | 0o755}, nil
+		return &fileInfo{name: entry.Name, mode: fs.ModeDir | 0o755, id: entry.Hash}, nil
 	case filemode.Symlink:
 		mode = fs.ModeSymlink | 0o777
 	case filemode.Executable:
@@ -247,7 +247,7 @@ func (t *treeFS) info(entry node) (fs.FileInfo, error) {
 	default:
 	}
 	r, err := entry.in.snap.record(entry.Hash)
-	return fileInfo{name: entry.Name, mode: mode, size: int64(r.size)}, err
+	return &fileInfo{name: entry.Name, mode: mode, size: int64(r.size), id: entry.Hash}, err
 }
 
 // fileInfo has no time, so that a file looks the same in every commit.
@@ -255,14 +255,18 @@ type fileInfo struct {
 	name string
 	mode fs.FileMode
 	size int64
+	id   [20]byte
 }
 
-func (i fileInfo) Name() string       { return i.name }
-func (i fileInfo) Size() int64        { return i.size }
-func (i fileInfo) Mode() fs.FileMode  { return i.mode }
-func (i fileInfo) ModTime() time.Time { return time.Time{} }
-func (i fileInfo) IsDir() bool        { return i.mode.IsDir() }
-func (i fileInfo) Sys() any           { return nil }
+func (i *fileInfo) Name() string       { return i.name }
+func (i *fileInfo) Size() int64        { return i.size }
+func (i *fileInfo) Mode() fs.FileMode  { return i.mode }
+func (i *fileInfo) ModTime() time.Time { return time.Time{} }
+func (i *fileInfo) IsDir() bool        { return i.mode.IsDir() }
+func (i *fileInfo) Sys() any           { return i }
+
+// ContentID is git's id of the file or folder.
+func (i *fileInfo) ContentID() [20]byte { return i.id }
 
 type openFile struct {
 	*bytes.Reader

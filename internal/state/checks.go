@@ -3,21 +3,28 @@ package state
 import (
 	"context"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 )
 
-// Checks reads the last check of every Cluster that has had one.
+// Checks reads the last check of every Cluster that has had one. Readers share the map, and must not change it.
 func (s *Store) Checks(ctx context.Context) (map[model.Name]model.Check, error) {
-	fields, err := s.rdb.HGetAll(ctx, checksKey).Result()
-	checks := make(map[model.Name]model.Check, len(fields))
-	for field, text := range fields {
-		name, named := model.ParseName(field)
-		if check, ok := decode[model.Check](text); ok && named {
-			checks[name] = check
-		}
+	m := s.checks.Load()
+	var current func() bool
+	if err := s.together(ctx, func(p redis.Pipeliner) { current = m.probe(ctx, p, checksKey, forPlanning.maxAge) }); err != nil {
+		return nil, err
 	}
-	return checks, failure(err)
+	if !current() {
+		var next func() *mirror[model.Name, model.Check]
+		if err := s.together(ctx, func(p redis.Pipeliner) { next = m.reread(ctx, p, checksKey, model.ParseName) }); err != nil {
+			return nil, err
+		}
+		m = next()
+		s.checks.Store(m)
+	}
+	return m.values, nil
 }
 
 // Check reads one Cluster's last check, which is zero if it has had none.
@@ -30,10 +37,14 @@ func (s *Store) Check(ctx context.Context, cluster model.Name) (model.Check, err
 // PutCheck stores the result of a Cluster's check.
 func PutCheck(tx *queue.Tx, cluster model.Name, check model.Check) {
 	tx.Do("HSET", checksKey, cluster.String(), encode(check))
+	stamp(tx, checksKey)
 }
 
 // DeleteCheck forgets a Cluster that has vanished.
-func DeleteCheck(tx *queue.Tx, cluster model.Name) { tx.Do("HDEL", checksKey, cluster.String()) }
+func DeleteCheck(tx *queue.Tx, cluster model.Name) {
+	tx.Do("HDEL", checksKey, cluster.String())
+	stamp(tx, checksKey)
+}
 
 // Hosted lists the deployments that have been observed on a Cluster.
 func (s *Store) Hosted(ctx context.Context, cluster model.Name) ([]model.Deployment, error) {

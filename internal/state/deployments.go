@@ -11,19 +11,6 @@ import (
 	"github.com/pushboat/pushboat/internal/queue"
 )
 
-// Deployments are the plans and observations of one GitRepo.
-type Deployments struct {
-	Desired  map[model.Slot]model.Desired
-	Observed map[model.Slot]model.Observed
-}
-
-func readDeployments(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Deployments {
-	desired, observed := p.HGetAll(ctx, key(desiredKind, repo)), p.HGetAll(ctx, key(observedKind, repo))
-	return func() Deployments {
-		return Deployments{Desired: bySlot[model.Desired](desired.Val()), Observed: bySlot[model.Observed](observed.Val())}
-	}
-}
-
 func bySlot[T any](fields map[string]string) map[model.Slot]T {
 	values := make(map[model.Slot]T, len(fields))
 	for field, text := range fields {
@@ -48,17 +35,16 @@ type Repo struct {
 // Repo reads the state of one GitRepo.
 func (s *Store) Repo(ctx context.Context, repo model.Name) (Repo, error) {
 	var head func() Head
-	var deployments func() Deployments
 	var kept *redis.StringSliceCmd
 	var undelivered func() []string
-	err := s.together(ctx, func(p redis.Pipeliner) {
-		head, deployments = readHead(ctx, p, repo), readDeployments(ctx, p, repo)
+	deployments, err := s.deployments(ctx, repo, forShowing, func(p redis.Pipeliner) {
+		head = readHead(ctx, p, repo)
 		kept, undelivered = p.LRange(ctx, key(keptKind, repo), 0, -1), readUndelivered(ctx, p, repo)
 	})
 	if err != nil {
 		return Repo{}, err
 	}
-	return Repo{Head: head(), Deployments: deployments(), Kept: kept.Val(), Undelivered: undelivered()}, nil
+	return Repo{Head: head(), Deployments: deployments, Kept: kept.Val(), Undelivered: undelivered()}, nil
 }
 
 // Planning is all that the plan job reads, at one moment.
@@ -74,17 +60,16 @@ type Planning struct {
 // Planning reads the input of a GitRepo's plan job.
 func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error) {
 	var fetched func() Fetched
-	var deployments func() Deployments
 	var specs *redis.StringSliceCmd
 	var approved *redis.MapStringStringCmd
-	err := s.together(ctx, func(p redis.Pipeliner) {
-		fetched, deployments = readFetched(ctx, p, repo), readDeployments(ctx, p, repo)
+	deployments, err := s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
+		fetched = s.readFetched(ctx, p, repo)
 		specs, approved = p.HKeys(ctx, key(specsKind, repo)), p.HGetAll(ctx, key(approvedKind, repo))
 	})
 	if err != nil {
 		return Planning{}, err
 	}
-	return Planning{Fetched: fetched(), Deployments: deployments(), Specs: specs.Val(), Approved: bySlot[int64](approved.Val())}, nil
+	return Planning{Fetched: fetched(), Deployments: deployments, Specs: specs.Val(), Approved: bySlot[int64](approved.Val())}, nil
 }
 
 // PutPlan stores the summary of a planning.
@@ -98,20 +83,27 @@ func DeletePlan(tx *queue.Tx, repo model.Name) {
 	tx.Do("HDEL", key(repoKind, repo), planField)
 	tx.Do("DEL", key(desiredKind, repo), key(specsKind, repo), key(approvedKind, repo), key(keptKind, repo), key(historyKind, repo))
 	tx.Do("SREM", reposKey, repo.String())
+	tx.Do("HDEL", stampsKey, key(desiredKind, repo), key(observedKind, repo))
 }
 
 // ResetDesired drops every plan of a GitRepo, so that damaged ones go too.
-func ResetDesired(tx *queue.Tx, repo model.Name) { tx.Do("DEL", key(desiredKind, repo)) }
+func ResetDesired(tx *queue.Tx, repo model.Name) {
+	tx.Do("DEL", key(desiredKind, repo))
+	stamp(tx, key(desiredKind, repo))
+}
 
 // PutDesired stores the plan for one deployment.
 func PutDesired(tx *queue.Tx, d model.Deployment, desired model.Desired) {
 	tx.Do("HSET", key(desiredKind, d.Repo), d.Slot.String(), encode(desired))
+	stamp(tx, key(desiredKind, d.Repo))
 }
 
 // DeleteDeployment forgets a deployment of which its cluster has no trace.
 func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
 	tx.Do("HDEL", key(desiredKind, d.Repo), d.Slot.String())
 	tx.Do("HDEL", key(observedKind, d.Repo), d.Slot.String())
+	stamp(tx, key(desiredKind, d.Repo))
+	stamp(tx, key(observedKind, d.Repo))
 	tx.Do("DEL", redoKey(d))
 	noteFailing(tx, d, false)
 	tx.Do("SREM", key(hostedKind, d.ClusterName()), d.String())
@@ -120,6 +112,7 @@ func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
 // PutObserved stores what a deploy job saw.
 func PutObserved(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 	tx.Do("HSET", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
+	stamp(tx, key(observedKind, d.Repo))
 	tx.Do("SADD", key(hostedKind, d.ClusterName()), d.String())
 	noteFailing(tx, d, observed.Failure != nil)
 }
@@ -127,6 +120,7 @@ func PutObserved(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 // PutFound stores what a record says, unless the deployment has been observed.
 func PutFound(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 	tx.Do("HSETNX", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
+	stamp(tx, key(observedKind, d.Repo))
 	tx.Do("SADD", key(hostedKind, d.ClusterName()), d.String())
 	tx.Do("SADD", reposKey, d.Repo.String())
 }
@@ -195,6 +189,8 @@ type Deployment struct {
 	// Planned and Seen say whether Desired and Observed are stored.
 	Planned, Seen bool
 	Redos         []Redo
+	// Entries is the number of its GitRepo's deployments. Only Store.Deployment sets it.
+	Entries int
 }
 
 // Redo asks for a full re-apply, after a worker lost its lease while writing.
@@ -215,12 +211,28 @@ func DeleteRedo(tx *queue.Tx, d model.Deployment, redo Redo) { tx.Do("SREM", red
 
 // Deployments reads the state of each deployment.
 func (s *Store) Deployments(ctx context.Context, ids ...model.Deployment) ([]Deployment, error) {
+	return s.each(ctx, ids, func(redis.Pipeliner) {})
+}
+
+// Deployment reads the state of one.
+func (s *Store) Deployment(ctx context.Context, id model.Deployment) (Deployment, error) {
+	var entries *redis.IntCmd
+	all, err := s.each(ctx, []model.Deployment{id}, func(p redis.Pipeliner) { entries = p.HLen(ctx, key(desiredKind, id.Repo)) })
+	if err != nil {
+		return Deployment{}, err
+	}
+	all[0].Entries = int(entries.Val())
+	return all[0], nil
+}
+
+func (s *Store) each(ctx context.Context, ids []model.Deployment, rest func(redis.Pipeliner)) ([]Deployment, error) {
 	type reply struct {
 		desired, observed *redis.StringCmd
 		redos             *redis.StringSliceCmd
 	}
 	replies := make([]reply, len(ids))
 	err := s.together(ctx, func(p redis.Pipeliner) {
+		rest(p)
 		for i, d := range ids {
 			replies[i] = reply{
 				desired:  p.HGet(ctx, key(desiredKind, d.Repo), d.Slot.String()),

@@ -80,21 +80,6 @@ func (s *Store) Known(ctx context.Context) ([]model.Name, error) {
 	return names, failure(err)
 }
 
-// Scan is a GitRepo's bundles at one commit.
-type Scan struct {
-	Commit string `json:"commit"`
-	// Spec is the SourceHash of the GitRepo that it was made for.
-	Spec string `json:"spec"`
-	bundle.Scan
-	// Charts holds the downloads that the GitRepo's clusters need, by plan.ChartKey.
-	Charts map[string]model.Chart `json:"charts,omitempty"`
-	// Editions says, by the same keys, what their ranges were resolved to.
-	Editions map[string][]model.Edition `json:"editions,omitempty"`
-}
-
-// Hash is how a Source names the scan.
-func (s *Scan) Hash() string { return model.Hash(encode(s)) }
-
 // Fetched is what a GitRepo's fetch job has stored.
 type Fetched struct {
 	Head
@@ -102,13 +87,11 @@ type Fetched struct {
 	Scan *Scan
 }
 
-func readFetched(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Fetched {
+func (s *Store) readFetched(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Fetched {
 	head, text := readHead(ctx, p, repo), p.HGet(ctx, key(repoKind, repo), scanField)
 	return func() Fetched {
 		f := Fetched{Head: head()}
-		if scan, ok := decode[Scan](text.Val()); ok && model.Hash(text.Val()) == f.Source.Scan {
-			f.Scan = &scan
-		}
+		f.Scan = s.decodeScan(repo, text.Val(), f.Source.Scan)
 		return f
 	}
 }
@@ -118,7 +101,7 @@ func (s *Store) Fetched(ctx context.Context, repo model.Name) (f Fetched, conten
 	var fetched func() Fetched
 	var hashes *redis.StringSliceCmd
 	err = s.together(ctx, func(p redis.Pipeliner) {
-		fetched, hashes = readFetched(ctx, p, repo), p.HKeys(ctx, key(contentsKind, repo))
+		fetched, hashes = s.readFetched(ctx, p, repo), p.HKeys(ctx, key(contentsKind, repo))
 	})
 	if err != nil {
 		return Fetched{}, nil, err
@@ -132,13 +115,6 @@ func PutSource(tx *queue.Tx, repo model.Name, source model.Source) {
 	tx.Do("SADD", reposKey, repo.String())
 }
 
-// PutScan stores a scan, and returns the hash by which its Source must name it.
-func PutScan(tx *queue.Tx, repo model.Name, scan *Scan) string {
-	text := encode(scan)
-	tx.Do("HSET", key(repoKind, repo), scanField, text)
-	return model.Hash(text)
-}
-
 // PutContent stores files under their hash.
 func PutContent(tx *queue.Tx, repo model.Name, hash string, files bundle.Files) {
 	tx.Do("HSET", key(contentsKind, repo), hash, string(files.Encode()))
@@ -148,9 +124,6 @@ func PutContent(tx *queue.Tx, repo model.Name, hash string, files bundle.Files) 
 func DeleteContent(tx *queue.Tx, repo model.Name, hash string) {
 	tx.Do("HDEL", key(contentsKind, repo), hash)
 }
-
-// DeleteScan makes the next fetch read the repository again.
-func DeleteScan(tx *queue.Tx, repo model.Name) { tx.Do("HDEL", key(repoKind, repo), scanField) }
 
 // DeleteFetched forgets all that a GitRepo's fetch job has stored.
 func DeleteFetched(tx *queue.Tx, repo model.Name) {

@@ -10,10 +10,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/pushboat/pushboat/internal/lru"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 )
@@ -54,10 +56,23 @@ func key(kind string, name model.Name) string { return queue.Prefix + kind + ":"
 // Store reads the state.
 type Store struct {
 	rdb redis.UniversalClient
+
+	// What was last read, to spare decoding it again. Each read checks it against Redis.
+	mirrors *lru.Cache[model.Name, mirrored]
+	scans   *lru.Cache[model.Name, scanned]
+	checks  atomic.Pointer[mirror[model.Name, model.Check]]
 }
 
+// The limits, in bytes, of what a Store keeps. Each always keeps the last GitRepo.
+const (
+	mirrorMemory = 96 << 20
+	scanMemory   = 48 << 20
+)
+
 // New returns the Store kept in rdb.
-func New(rdb redis.UniversalClient) *Store { return &Store{rdb: rdb} }
+func New(rdb redis.UniversalClient) *Store {
+	return &Store{rdb: rdb, mirrors: lru.New[model.Name, mirrored](mirrorMemory), scans: lru.New[model.Name, scanned](scanMemory)}
+}
 
 // Ping checks that Redis answers.
 func (s *Store) Ping(ctx context.Context) error { return failure(s.rdb.Ping(ctx).Err()) }

@@ -90,15 +90,7 @@ type View struct {
 }
 
 // Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
-func (v View) Deployments() []Deployment {
-	all := make([]Deployment, 0, len(v.State.Desired))
-	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
-		if d, o := v.State.Desired[slot], v.State.Observed[slot]; !model.Gone(d, o) {
-			all = append(all, v.deployment(slot, d, o))
-		}
-	}
-	return all
-}
+func (v View) Deployments() []Deployment { return slices.Clone(v.tally().list) }
 
 func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {
 	c, failure := model.ConditionOf(d, o), o.Failure
@@ -157,7 +149,6 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 		LastChecked: source.CheckedAt, NextCheck: source.NextCheck, LastWebhook: v.State.HookAt,
 		PollOverdue:    !source.NextCheck.IsZero() && v.Now.Sub(source.NextCheck) > overdueAfter,
 		WebhooksMissed: resync.WebhooksMissed(v.State.Head),
-		Deployments:    Counts{States: map[model.State]int{}},
 	}
 	if out.Paused, out.Rollouts = repo.Spec.Paused, plan.Rollouts; repo.Spec.Pin != nil {
 		out.Pinned = repo.Spec.Pin.Commit
@@ -179,23 +170,10 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	if reason := v.behind(repo); reason != "" {
 		consider(model.Condition{State: model.Pending, Message: reason}, 0, time.Time{})
 	}
-	warned := map[string]bool{}
-	for _, d := range v.Deployments() {
-		if out.Deployments.add(d); d.Action == model.Orphan {
-			continue
-		}
-		if d.State != model.Failed && d.State != model.Unreachable {
-			d.Message = fmt.Sprintf("bundle %s on cluster %s: %s", d.Bundle, d.Cluster, d.Message)
-		} else if r := v.rollout(d.Bundle); r.Halted {
-			d.Message += " (" + r.Message + ")"
-		}
-		consider(model.Condition{State: d.State, Message: d.Message}, d.Failures, d.NextRetry)
-		for _, w := range d.Warnings {
-			if w = "bundle " + d.Bundle + ": " + w; !warned[w] && len(out.Warnings) < maxWarnings {
-				warned[w], out.Warnings = true, append(out.Warnings, w)
-			}
-		}
-	}
+	t := v.tally()
+	consider(t.worst, t.failures, t.retry)
+	out.Deployments, out.Warnings = t.counts, append(out.Warnings, t.warnings...)
+	out.Deployments.States = maps.Clone(t.counts.States)
 	if n := out.Deployments.Orphaned; n > 0 {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("%d deployments are orphaned on Clusters that are no longer configured", n))
 	}
@@ -210,19 +188,6 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 		out.ReadyCommit = out.Commit
 	}
 	return out
-}
-
-func (c *Counts) add(d Deployment) {
-	switch d.Action {
-	case model.Deploy:
-		c.Desired++
-		c.States[d.State]++
-		c.Ready = c.States[model.Ready]
-	case model.Orphan:
-		c.Orphaned++
-	default:
-		c.Removing++
-	}
 }
 
 // behind says why the deployments do not yet reflect the newest commit and configuration, or returns "".

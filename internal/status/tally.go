@@ -1,0 +1,84 @@
+package status
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// tally is what a GitRepo's deployments add up to. Readers share it.
+type tally struct {
+	list     []Deployment
+	counts   Counts
+	worst    model.Condition
+	retry    time.Time // of the worst
+	failures int
+	warnings []string
+}
+
+// tally is worked out once for each state, so that looking at an idle GitRepo costs the same whatever its size.
+func (v View) tally() *tally {
+	failing := map[string]model.Check{}
+	for name, check := range v.Checks {
+		if check.Failure != nil && name.Namespace == v.Name.Namespace {
+			failing[name.Name] = check
+		}
+	}
+	basis := model.Hash(v.State.Plan.Commit, v.State.Plan.Rollouts, v.State.Source.Failure, failing)
+	return state.Derive(v.State.Deployments, basis, v.count)
+}
+
+func (v View) count() *tally {
+	t := &tally{
+		list: make([]Deployment, 0, len(v.State.Desired)), counts: Counts{States: map[model.State]int{}}, worst: model.Condition{State: model.Ready},
+	}
+	warned := map[string]bool{}
+	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
+		desired, observed := v.State.Desired[slot], v.State.Observed[slot]
+		if model.Gone(desired, observed) {
+			continue
+		}
+		d := v.deployment(slot, desired, observed)
+		t.list = append(t.list, d)
+		if t.counts.add(d); d.Action == model.Orphan {
+			continue
+		}
+		if t.failures = max(t.failures, d.Failures); d.State.Worse(t.worst.State) {
+			t.worst, t.retry = model.Condition{State: d.State, Message: v.speakForAll(d)}, d.NextRetry
+		}
+		for _, w := range d.Warnings {
+			if w = "bundle " + d.Bundle + ": " + w; !warned[w] && len(t.warnings) < maxWarnings {
+				warned[w], t.warnings = true, append(t.warnings, w)
+			}
+		}
+	}
+	return t
+}
+
+// speakForAll words a deployment's message as its GitRepo's.
+func (v View) speakForAll(d Deployment) string {
+	if d.State != model.Failed && d.State != model.Unreachable {
+		return fmt.Sprintf("bundle %s on cluster %s: %s", d.Bundle, d.Cluster, d.Message)
+	}
+	if r := v.rollout(d.Bundle); r.Halted {
+		return d.Message + " (" + r.Message + ")"
+	}
+	return d.Message
+}
+
+func (c *Counts) add(d Deployment) {
+	switch d.Action {
+	case model.Deploy:
+		c.Desired++
+		c.States[d.State]++
+		c.Ready = c.States[model.Ready]
+	case model.Orphan:
+		c.Orphaned++
+	default:
+		c.Removing++
+	}
+}
