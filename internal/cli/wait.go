@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -26,14 +25,8 @@ type exitError struct {
 	error
 }
 
-// exit ends the process for an exitError, and returns any other.
-func exit(cmd *cobra.Command, err error) error {
-	if e, ok := errors.AsType[exitError](err); ok {
-		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %v\n", cmd.Root().Name(), e)
-		os.Exit(e.code)
-	}
-	return err
-}
+// ExitCode is for app.Main.
+func (e exitError) ExitCode() int { return e.code }
 
 const (
 	waitEvery = 500 * time.Millisecond
@@ -75,7 +68,7 @@ Exit status:
 			if w.timeout < 0 || w.grace < 0 {
 				return errors.New("--timeout and --untracked-grace must not be negative")
 			}
-			return exit(cmd, w.run(cmd, w.api.repoName(args[0])))
+			return w.run(cmd, w.api.repoName(args[0]))
 		},
 	}
 	w.flags(cmd)
