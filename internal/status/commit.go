@@ -26,7 +26,7 @@ func (v View) Commit(repo *config.Repo, commit string, events []model.Event, del
 	if i := slices.IndexFunc(timelines, func(t Timeline) bool { return t.Commit == commit }); i >= 0 {
 		out.Events = timelines[i].Events
 	}
-	if commit == v.State.Source.Commit && commit == v.State.Plan.Commit {
+	if out.Clusters.Total > 0 {
 		out.Rollouts = v.State.Plan.Rollouts
 	}
 	return out

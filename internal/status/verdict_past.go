@@ -27,19 +27,14 @@ func careerOf(commit string, events []model.Event) career {
 	var c career
 	hints := map[string]time.Time{}
 	for _, e := range events {
-		starts := e.Step == model.Announced || e.Step == model.Polled || e.Step == model.Restored
 		switch {
 		case e.Commit != commit && e.Step == model.Hinted:
 			hints[e.Commit] = e.Time
 		case e.Commit != commit:
-			// A look at git that began before the webhook came may be recorded after it.
-			later := c.wasTip || c.held || (!c.hinted.IsZero() && (e.Time.After(c.hinted) || hints[e.Commit].After(c.hinted)))
-			// Of a commit that never ran, only a later push takes the place.
-			follows := (starts && (c.wasTip || e.Step != model.Restored)) || (e.Step == model.WasHeld && !c.wasTip)
-			if follows && later && c.successor == "" {
+			if c.successor == "" && c.endedBy(e, hints[e.Commit]) {
 				c.successor, c.rolledBack = e.Commit, e.Step == model.Restored
 			}
-		case starts:
+		case e.Step == model.Announced || e.Step == model.Polled || e.Step == model.Restored:
 			c = career{wasTip: true, subject: c.subject}
 		case e.Step == model.Hinted || e.Step == model.WasHeld:
 			if !c.wasTip {
@@ -59,6 +54,17 @@ func careerOf(commit string, events []model.Event) career {
 		}
 	}
 	return c
+}
+
+// endedBy reports whether an event of another commit, which a webhook announced at hinted, puts that in this one's place.
+func (c career) endedBy(e model.Event, hinted time.Time) bool {
+	pushed := e.Step == model.Announced || e.Step == model.Polled
+	if c.wasTip {
+		return pushed || e.Step == model.Restored
+	}
+	// A look at git that began before the webhook came may be recorded after it.
+	later := c.held || (!c.hinted.IsZero() && (e.Time.After(c.hinted) || hinted.After(c.hinted)))
+	return later && (pushed || e.Step == model.WasHeld)
 }
 
 // judgeFormerTip answers for a commit whose turn is over.

@@ -83,16 +83,21 @@ func (v View) findCulprits(out *Verdict) {
 	}
 }
 
-// culprit says why a deployment is not ready on the newest commit. An error that
-// an earlier version met stays on show elsewhere, but is not this commit's.
-func (v View) culprit(slot model.Slot) Culprit {
-	d, o := v.State.Desired[slot], v.State.Observed[slot]
+// ownResults leaves out how an earlier version has fared. Its error stays on show elsewhere, but is not the newest commit's.
+func ownResults(d model.Desired, o model.Observed) model.Observed {
 	if f := o.Failure; f != nil && f.State == model.Failed && (o.Generation != d.Generation || f.Tries == 0 || d.Behind()) {
 		o.Failure = nil
 	}
 	if d.Behind() && d.Hold == nil {
 		o.Health = model.Condition{State: model.Ready}
 	}
+	return o
+}
+
+// culprit says why a deployment is not ready on the newest commit.
+func (v View) culprit(slot model.Slot) Culprit {
+	d := v.State.Desired[slot]
+	o := ownResults(d, v.State.Observed[slot])
 	c, failure := model.ConditionOf(d, o), o.Failure
 	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
 	checked := check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State)
