@@ -38,7 +38,9 @@ func serveCommand() *cobra.Command {
 		Short: "Run a receiver and a worker in one process",
 		Long: `Serve runs a receiver and a worker in one process. With --repo it deploys that
 repository to the current kubeconfig context. Without --redis-url it embeds a
-stand-in for Redis, and only history is lost when it stops.`,
+stand-in for Redis, and only history is lost when it stops.
+
+The dashboard is at http://` + app.DefaultAPIAddress + `/, or the address in --api-listen.`,
 		Example: "  pushboat serve --repo https://git.example.com/team/shop.git --path 'apps/*'",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {

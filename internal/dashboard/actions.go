@@ -88,17 +88,22 @@ func (d *dashboard) offerCommits(v *visit, view status.View, q *question) error 
 	if err != nil {
 		return err
 	}
-	offered := map[string]bool{view.State.Source.Commit: true}
-	for _, t := range turns(events) {
-		if t.WasReady && !offered[t.Commit] {
-			offered[t.Commit], q.Choices = true, append(q.Choices, t)
-		}
-	}
-	q.Chosen, q.Dangerous = v.Param("to"), true
-	if len(q.Choices) == 0 || (q.Chosen != "" && !offered[q.Chosen]) {
+	q.Choices, q.Chosen, q.Dangerous = rollbackTargets(turns(events), view.State.Source.Commit), v.Param("to"), true
+	if !slices.ContainsFunc(q.Choices, func(t turn) bool { return q.Chosen == "" || t.Commit == q.Chosen }) {
 		return refuse(http.StatusConflict, "the history has no such earlier commit that was ready everywhere; `pushboat rollback --to COMMIT` takes any other")
 	}
 	return nil
+}
+
+// rollbackTargets lists once each commit that was ready everywhere, but for the current one.
+func rollbackTargets(history []turn, current string) (targets []turn) {
+	listed := map[string]bool{current: true}
+	for _, t := range history {
+		if t.WasReady && !listed[t.Commit] {
+			listed[t.Commit], targets = true, append(targets, t)
+		}
+	}
+	return targets
 }
 
 func describeStage(v *visit, view status.View, q *question) error {

@@ -88,7 +88,7 @@ func (d *dashboard) still(build builder) http.Handler {
 // live serves a page that does.
 func (d *dashboard) live(build builder) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Accept") == "text/event-stream" {
+		if r.Method == http.MethodGet && r.Header.Get("Accept") == "text/event-stream" {
 			d.stream(w, r, build)
 			return
 		}

@@ -27,7 +27,7 @@ func (d *dashboard) deliveries(v *visit) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	p := list[deliveryRow]{Hint: "Filter by repository, ref or commit"}
+	p := list[deliveryRow]{Hint: "Filter by URL, ref or commit"}
 	matches, chosen, found, total := v.matcher(), v.Param("state"), map[string]int{}, 0
 	for _, delivery := range deliveries {
 		texts := slices.Concat([]string{delivery.URL, delivery.Provider, delivery.ID, delivery.Reason}, delivery.Refs, delivery.Commits(""))

@@ -15,8 +15,9 @@ import (
 const (
 	gridRows    = 25
 	gridColumns = 30
-	// Up to fewColumns clusters, there is room for a word in each cell.
-	fewColumns = 4
+	// Up to fewColumns clusters, there is room for a word in each cell, and up to someColumns for level names.
+	fewColumns  = 4
+	someColumns = 10
 )
 
 // grid is a window on bundles by clusters, with the worst of both first.
@@ -24,7 +25,7 @@ type grid struct {
 	Columns               []line
 	Rows                  []gridRow
 	RowPager, ColumnPager pager
-	Few                   bool
+	Few, Some             bool
 }
 
 // line is a bundle or a cluster, summed up over the whole grid and not just the window.
@@ -69,7 +70,7 @@ func newGrid(v *visit, all []status.Deployment) grid {
 	var rows []line
 	rows, g.RowPager = paged(v, "page", "Bundles", ranked(bundles, state), gridRows)
 	g.Columns, g.ColumnPager = paged(v, "columns", "Clusters", ranked(clusters, state), gridColumns)
-	g.Few = g.ColumnPager.Total <= fewColumns
+	g.Few, g.Some = g.ColumnPager.Total <= fewColumns, g.ColumnPager.Total <= someColumns
 
 	column, cells := map[string]int{}, map[string][]*status.Deployment{}
 	for i, c := range g.Columns {

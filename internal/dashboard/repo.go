@@ -18,8 +18,8 @@ type repoPage struct {
 	status.Repo
 	Path, Subject string
 	// Done confirms an action.
-	Done     string
-	Operator bool
+	Done                  string
+	Operator, CanRollBack bool
 	// Own means that Message is about the GitRepo, and is not among the Causes.
 	Own        bool
 	Causes     []*cause
@@ -79,6 +79,7 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	if i := slices.IndexFunc(history, func(t turn) bool { return t.Commit == p.Commit }); i >= 0 {
 		p.Subject = history[i].Subject
 	}
+	p.CanRollBack = len(rollbackTargets(history, p.Commit)) > 0
 	p.History, p.HistoryPager = paged(v, "history", "Commits", history, historyRows)
 	return page{Title: p.Name + ": " + string(p.State), Section: "/", template: "repo", Data: p}, nil
 }

@@ -56,6 +56,9 @@ type turn struct {
 	Steps   []step
 }
 
+// Last is when its last step happened.
+func (t turn) Last() time.Time { return t.Steps[len(t.Steps)-1].Time }
+
 // step is an event, with the time since the one before as a part of a bar.
 type step struct {
 	model.Event

@@ -110,7 +110,8 @@ func (d *demo) startPushboat() {
 		return []string{"--api-listen", addr}
 	})
 	d.gitea.AddWebhook(d.repo, hooks+"/webhook", secret)
-	d.say("   Receiver       %s/webhook, with the status API at %s", hooks, d.api)
+	d.say("   Receiver       %s/webhook", hooks)
+	d.say("   Dashboard      %s/, with the status API under /api/v1", d.api)
 	d.worker, probes = d.serve(d.programs.Worker, func() []string {
 		return []string{"--cache-dir", filepath.Join(d.dir, "cache")}
 	})

@@ -70,7 +70,9 @@ func (d *demo) pushChange() {
 
 func (d *demo) stayUp() {
 	d.say(`
-It is all still running. In another terminal:
+It is all still running. Watch it in the dashboard, at %[7]s/
+
+In another terminal:
 
   Push      cd %[1]s
             $EDITOR %[2]s && git commit -am 'Try it' && git push origin main

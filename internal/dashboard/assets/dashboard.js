@@ -67,6 +67,8 @@ function morph(have, want) {
   for (const node of [...have.childNodes]) if (!kept.has(node)) node.remove();
   let cursor = have.firstChild;
   for (const node of next) {
+    // Moving the text around an element is harmless, and moving the element is not.
+    while (node.nodeType === Node.ELEMENT_NODE && node.parentNode === have && cursor.nodeType === Node.TEXT_NODE) cursor = cursor.nextSibling;
     if (node === cursor) cursor = cursor.nextSibling;
     else have.insertBefore(node, cursor);
   }
@@ -127,6 +129,7 @@ function connect() {
     clearTimeout(timer);
     timer = setTimeout(lost, silenceLimit);
     failures = 0;
+    $("main").removeAttribute("aria-busy");
     clockError = update.now - Date.now();
     if (update.problem) return signal("stale", `Pushboat cannot read its state: ${update.problem}.`);
     updatedAt = new Date(update.now);
@@ -144,7 +147,32 @@ async function lost() {
   if (reply?.status === 401) location.reload();
 }
 
-// Filtering as you type. The address follows, so that it can be shared.
+// Filtering and paging keep the place in the page. The address follows, so that it can be shared.
+
+function follow(event) {
+  const link = event.target.closest(".chips a[href], .pager a[href]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey || root.dataset.connection !== "live") return;
+  event.preventDefault();
+  history.pushState(null, "", link.href);
+  $("main").setAttribute("aria-busy", "true");
+  connect();
+  const card = link.closest(".card");
+  if (card?.getBoundingClientRect().top < 0) card.scrollIntoView();
+}
+
+function goBack() {
+  if ($("#q")) $("#q").value = new URLSearchParams(location.search).get("q") ?? "";
+  connect();
+}
+
+// That an action is done is news for a few seconds, and no part of a link.
+function dismiss() {
+  const address = new URL(location);
+  if (!address.searchParams.has("done")) return;
+  address.searchParams.delete("done");
+  history.replaceState(null, "", address);
+  connect();
+}
 
 let typing;
 function filter(form) {
@@ -199,10 +227,13 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("input", (event) => event.target.form?.matches(".filter") && filter(event.target.form));
 document.addEventListener("click", (event) => event.target.closest("#theme") && switchTheme());
+document.addEventListener("click", follow);
 document.addEventListener("visibilitychange", connect);
+window.addEventListener("popstate", goBack);
 document.addEventListener("DOMContentLoaded", () => {
   showTimes(document);
   setInterval(() => document.hidden || showTimes(document), 1000);
+  setTimeout(dismiss, 15000);
   if (!isSecureContext) $("#insecure")?.removeAttribute("hidden");
   connect();
 });
