@@ -50,6 +50,7 @@ func answerOf(c status.Commit) answer {
 	if look, ok := reasonLooks[c.Reason]; ok {
 		a.Headline, a.State = look.headline, look.state
 	}
+	a.Message = strings.TrimPrefix(a.Message, a.Headline+": ")
 	if c.Outcome == status.Failed {
 		a.State = model.Failed
 	}
@@ -115,7 +116,7 @@ func (d *dashboard) whereabouts(v *visit) (page, error) {
 		return page{}, err
 	}
 	found, err := d.locate(v, hash)
-	p := whereaboutsPage{Hash: found.Commit, Message: found.Message, More: found.Next != ""}
+	p := whereaboutsPage{Hash: found.Commit, Message: sentence(strings.TrimPrefix(found.Message, "Not seen yet: ")), More: found.Next != ""}
 	for _, c := range found.Items {
 		p.Answers = append(p.Answers, answerOf(c))
 	}
