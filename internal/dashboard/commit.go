@@ -46,7 +46,7 @@ var reasonLooks = map[status.Reason]struct {
 }
 
 func answerOf(c status.Commit) answer {
-	a := answer{Commit: c, Hash: c.Verdict.Commit, Path: repoPath(c.Namespace, c.Name), Headline: sentence(string(c.Reason)), State: model.Pending}
+	a := answer{Commit: c, Hash: c.Commit, Path: repoPath(c.Namespace, c.Name), Headline: sentence(string(c.Reason)), State: model.Pending}
 	if look, ok := reasonLooks[c.Reason]; ok {
 		a.Headline, a.State = look.headline, look.state
 	}

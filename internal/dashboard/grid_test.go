@@ -67,8 +67,8 @@ func TestIdenticalErrorsAreOneCause(t *testing.T) {
 
 func TestTimelineDividesTheTimeUntilReady(t *testing.T) {
 	start := time.Now()
-	at := func(seconds time.Duration, step model.Step) model.Event {
-		return model.Event{Time: start.Add(seconds * time.Second), Step: step}
+	at := func(seconds int, step model.Step) model.Event {
+		return model.Event{Time: start.Add(time.Duration(seconds) * time.Second), Step: step}
 	}
 	// The third event comes from a worker whose clock is behind.
 	turn := newTurn(status.Timeline{Seen: start, Events: []model.Event{
