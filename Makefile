@@ -10,6 +10,10 @@ COMMITS ?= 2000
 CASES ?= all
 BENCHFLAGS ?=
 
+# As releases are built. Static programs also link much faster, and all targets share one build cache.
+export CGO_ENABLED = 0
+export GOFLAGS += -trimpath
+
 .PHONY: build dist generate demo chaos soak bench test lint clean
 
 build:

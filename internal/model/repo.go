@@ -44,6 +44,8 @@ type Plan struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Steps are those that the history already has for Commit.
 	Steps []Step `json:"steps,omitempty"`
+	// RevivedAt is when a large backlog was last searched for lost jobs.
+	RevivedAt time.Time `json:"revivedAt,omitzero"`
 	// Rollouts are the first few of those under way, halted ones first.
 	Rollouts []Rollout `json:"rollouts,omitempty"`
 	// Retained are the files of earlier commits that a rollout may still need.

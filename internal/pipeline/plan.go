@@ -18,7 +18,8 @@ import (
 
 const (
 	// A plan that starts more jobs than bulkOver is a rollout, and must not delay small changes.
-	bulkOver = 20
+	bulkOver   = 20
+	reviveOver = 200
 	// A plan is made again now and then, which revives any of its jobs that Redis has lost.
 	replanBusy = 15 * time.Second
 	replanIdle = 5 * time.Minute
@@ -161,7 +162,7 @@ func (p *planning) storeDesired(desired map[model.Slot]model.Desired) {
 // queueWork starts the deployments that have something new to do, and makes
 // sure that those with something left to do are not forgotten.
 func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
-	var fresh []model.Slot
+	var fresh, open []model.Slot
 	delay := replanIdle
 	for slot, d := range desired {
 		old, o := p.stored.Desired[slot], p.stored.Observed[slot]
@@ -171,8 +172,7 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 			rejection(d).Digest != rejection(old).Digest:
 			fresh, delay = append(fresh, slot), min(delay, replanBusy)
 		case unfinished(d, o):
-			p.tx.Revive(queue.Bulk, state.DeployKey(p.deployment(slot)))
-			delay = min(delay, replanBusy)
+			open, delay = append(open, slot), min(delay, replanBusy)
 		}
 		if d.RemoveAt.IsZero() {
 			continue
@@ -182,6 +182,9 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 		} else {
 			delay = min(delay, time.Second)
 		}
+	}
+	if p.revive(open); len(fresh) > reviveOver {
+		p.next.RevivedAt = time.Now()
 	}
 	lane := queue.Changes
 	if len(fresh) > bulkOver {
@@ -198,6 +201,20 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 	p.tx.AddWithin(queue.Background, p.job.Key, delay)
 	// A commit that changes nothing is ready as soon as it is planned.
 	p.stored.Desired = desired
+}
+
+// revive queues those of the deployments that have lost their job. A large
+// rollout is planned for many times, and its backlog is gone through only now and then.
+func (p *planning) revive(open []model.Slot) {
+	if p.next.RevivedAt = p.stored.Plan.RevivedAt; len(open) > reviveOver {
+		if time.Since(p.next.RevivedAt).Abs() < replanBusy*2/3 {
+			return
+		}
+		p.next.RevivedAt = time.Now()
+	}
+	for _, slot := range open {
+		p.tx.Revive(queue.Bulk, state.DeployKey(p.deployment(slot)))
+	}
 }
 
 // askAround asks for what the plan lacks from other jobs.

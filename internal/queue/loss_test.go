@@ -128,7 +128,7 @@ func TestFullRedisRefusesWholeRequestsAndRecovers(t *testing.T) {
 
 	var tx Tx
 	tx.Do("SET", Prefix+"result", "x")
-	_, announced := q.Announce(t.Context(), []Hint{{"repo", "A"}})
+	_, announced := q.Announce(t.Context(), []Hint{{Key: "repo", Value: "A"}})
 	for _, err := range []error{announced, q.Add(t.Context(), Bulk, "new"), running.Finish(t.Context(), &tx)} {
 		if err == nil || !strings.Contains(err.Error(), "OOM") {
 			t.Errorf("got %v, want Redis's OOM error", err)

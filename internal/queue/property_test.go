@@ -112,7 +112,7 @@ func TestNoKeyIsLostOrRunTwiceAtOnce(t *testing.T) {
 				l.request(key)
 				switch n := rng.IntN(100); {
 				case n < 20:
-					_, err := q.Announce(t.Context(), []Hint{{key, strconv.Itoa(step % 3)}})
+					_, err := q.Announce(t.Context(), []Hint{{Key: key, Value: strconv.Itoa(step % 3)}})
 					must(t, err)
 				case n < 40:
 					q.commit(func(tx *Tx) { tx.AddWithin(lane, key, time.Duration(n)*time.Millisecond) })

@@ -10,6 +10,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -47,6 +48,8 @@ var script = redis.NewScript(scriptText)
 // Queue is safe for concurrent use, also by several processes.
 type Queue struct {
 	rdb redis.UniversalClient
+
+	announcements, commits sharer
 }
 
 // New returns the queue kept in rdb.
@@ -88,6 +91,8 @@ func (q *Queue) Commit(ctx context.Context, tx *Tx) error {
 // only that something changed.
 type Hint struct {
 	Key, Value string
+	// Always is applied with the hint, and IfNews only if that is no repeat.
+	Always, IfNews Tx
 }
 
 // Announce queues the keys in the Changes lane, and reports for each whether
@@ -95,11 +100,12 @@ type Hint struct {
 // running, or the value that the last run settled on. Only an idle key drops a
 // repeat: one that runs may have looked too early, so it always runs again.
 func (q *Queue) Announce(ctx context.Context, hints []Hint) ([]bool, error) {
-	args := make([]string, 0, 2*len(hints))
+	var args []string
 	for _, h := range hints {
-		args = append(args, h.Key, h.Value)
+		args = append(args, h.Key, h.Value, strconv.Itoa(len(h.Always.steps)), strconv.Itoa(len(h.IfNews.steps)))
+		args = append(append(args, h.Always.steps...), h.IfNews.steps...)
 	}
-	reply, err := q.call(ctx, "announce", args...)
+	reply, err := q.share(ctx, &q.announcements, "announce", args, len(hints))
 	if err != nil {
 		return nil, err
 	}
@@ -192,4 +198,4 @@ func (q *Queue) undelivered(ctx context.Context, lane Lane, lastDelivered string
 	return length.Val() - int64(len(delivered.Val())), err
 }
 
-func millis(d time.Duration) string { return fmt.Sprint(d.Milliseconds()) }
+func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

@@ -114,8 +114,8 @@ function step.settle(key, value)
   if value == '' then redis.call('HDEL', SETTLED, key) else redis.call('HSET', SETTLED, key, value) end
 end
 
-local function steps(i)
-  while i <= #ARGV do
+local function steps(i, till)
+  while i <= (till or #ARGV) do
     local last = i + tonumber(ARGV[i])
     step[ARGV[i + 1]](unpack(ARGV, i + 2, last))
     i = last + 1
@@ -130,16 +130,19 @@ function op.commit()
   return {}
 end
 
--- announce (key value)... -> ("queued" | "duplicate")...
+-- announce (key value #always #ifNews always... ifNews...)... -> ("queued" | "duplicate")...
 function op.announce()
-  local reply = {}
-  for i = 2, #ARGV, 2 do
-    local key, value = ARGV[i], ARGV[i + 1]
+  local reply, i = {}, 2
+  while i <= #ARGV do
+    local key, value, ifNews = ARGV[i], ARGV[i + 1], i + 4 + ARGV[i + 2]
+    steps(i + 4, ifNews - 1)
+    i = ifNews + ARGV[i + 3]
     local busy = load(key) ~= nil
     local repeated = value ~= '' and (value == redis.call('HGET', SETTLED, key)
       or (busy and value == redis.call('HGET', HINTS, key)))
     if busy or not repeated then add('changes', key) end
     if not repeated and value ~= '' then redis.call('HSET', HINTS, key, value) end
+    if not repeated then steps(ifNews, i - 1) end
     reply[#reply + 1] = repeated and 'duplicate' or 'queued'
   end
   return reply

@@ -152,7 +152,7 @@ func TestFinishEndsTheLease(t *testing.T) {
 
 func (q rig) announce(value string, wantNews bool) {
 	q.t.Helper()
-	news, err := q.Announce(q.t.Context(), []Hint{{"repo", value}})
+	news, err := q.Announce(q.t.Context(), []Hint{{Key: "repo", Value: value}})
 	must(q.t, err)
 	if news[0] != wantNews {
 		q.t.Fatalf("announcing %q: news is %v", value, news[0])

@@ -100,8 +100,8 @@ type gate struct {
 	users int
 }
 
-// gateWait is how long a job waits for its resource before it steps aside.
-const gateWait = 250 * time.Millisecond
+// gateWait is how long a resource may stand still before the jobs that wait for it step aside.
+const gateWait = 400 * time.Millisecond
 
 // enter takes a slot of the named resource, or returns nil if none frees up soon.
 func (g *gates) enter(ctx context.Context, name string) (release func()) {
@@ -122,12 +122,17 @@ func (g *gates) enter(ctx context.Context, name string) (release func()) {
 	}
 
 	// A waiting job holds a slot of its lane, so none waits for a resource that has stopped moving.
-	ctx, cancel := context.WithTimeout(ctx, min(gateWait, 2*gateWait-entry.still()))
-	defer cancel()
-	for !entry.full() && entry.wait(ctx) > 0 {
+	for start := time.Now(); !entry.full() && ctx.Err() == nil && time.Since(start) < slowAfter; {
 		if free := entry.take(); free != nil {
 			return func() { free(); leave() }
 		}
+		patience := gateWait - entry.still()
+		if patience <= 0 {
+			break
+		}
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		entry.wait(waiting)
+		cancel()
 	}
 	leave()
 	return nil

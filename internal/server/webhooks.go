@@ -56,30 +56,18 @@ func webhookRepos(s *config.Snapshot, secrets config.WebhookSecrets) []webhook.R
 
 // Announce queues a fetch for each GitRepo.
 func (w *Webhooks) Announce(ctx context.Context, announcements []webhook.Announcement) ([]bool, error) {
-	var tx queue.Tx
 	hints := make([]queue.Hint, len(announcements))
 	now := time.Now()
 	for i, a := range announcements {
 		name, _ := model.ParseName(a.Repo)
-		state.NoteHook(&tx, name, now)
 		hints[i] = queue.Hint{Key: state.FetchKey(name), Value: a.Commit}
-	}
-	var queued []bool
-	err := w.Queue.Commit(ctx, &tx)
-	if err == nil {
-		queued, err = w.Queue.Announce(ctx, hints)
-	}
-	if err != nil {
-		return nil, errors.New(w.Secrets.Text(err.Error()))
-	}
-	var history queue.Tx
-	for i, a := range announcements {
-		if name, _ := model.ParseName(a.Repo); queued[i] && a.Commit != "" {
-			state.PutEvent(&history, name, model.Event{Time: now, Commit: a.Commit, Step: model.Hinted})
+		if state.NoteHook(&hints[i].Always, name, now); a.Commit != "" {
+			state.PutEvent(&hints[i].IfNews, name, model.Event{Time: now, Commit: a.Commit, Step: model.Hinted})
 		}
 	}
-	if err := w.Queue.Commit(ctx, &history); err != nil {
-		w.Log.Debug("an announcement is missing from the history", "error", err)
+	queued, err := w.Queue.Announce(ctx, hints)
+	if err != nil {
+		return nil, errors.New(w.Secrets.Text(err.Error()))
 	}
 	return queued, nil
 }
@@ -92,7 +80,7 @@ func (w *Webhooks) Record(ctx context.Context, d webhook.Delivery) {
 	}
 	var tx queue.Tx
 	state.PutDelivery(&tx, d)
-	if err := w.Queue.Commit(ctx, &tx); err != nil {
+	if err := w.Queue.CommitShared(ctx, &tx); err != nil {
 		w.Log.Debug("a delivery is missing from the log", "error", err)
 	}
 }
