@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -76,6 +77,10 @@ type process struct {
 
 // Run runs the services until ctx ends or one of them fails.
 func Run(ctx context.Context, c Common, services ...Service) error {
+	// The heap is small and most of it short-lived, so Go's default would collect many times a second.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
 	secrets := &redact.Redactor{}
 	log, err := c.logger(secrets)
 	if err != nil {

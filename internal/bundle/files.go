@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Limits on one bundle, with whatever it uses from outside its folder.
@@ -50,11 +51,16 @@ func (f Files) Hash() string {
 	return hex.EncodeToString(h.Sum(nil))
 }
 
+// compressors are reused, as making one takes far longer than compressing a small bundle.
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
 // Encode returns a version byte and the compressed files. Equal files give
 // equal bytes.
 func (f Files) Encode() []byte {
 	buf := bytes.NewBuffer([]byte{encodingVersion})
-	zw := gzip.NewWriter(buf)
+	zw := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(zw)
+	zw.Reset(buf)
 	f.write(zw)
 	_ = zw.Close()
 	return buf.Bytes()

@@ -12,6 +12,7 @@ import (
 
 func approveCommand() *cobra.Command {
 	var api client
+	var format output
 	var request status.ApprovalRequest
 	cmd := &cobra.Command{
 		Use:   "approve GITREPO",
@@ -26,6 +27,9 @@ func approveCommand() *cobra.Command {
 				return err
 			}
 			out := cmd.OutOrStdout()
+			if format.json() {
+				return printJSON(out, approved)
+			}
 			for _, s := range approved.Stages {
 				fmt.Fprintf(out, "Approved commit %s for stage %s of bundle %s (%d clusters).\n", plain(model.Short(approved.Commit)), plain(s.Stage), plain(s.Bundle), s.Clusters)
 			}
@@ -37,6 +41,7 @@ func approveCommand() *cobra.Command {
 		},
 	}
 	api.flags(cmd)
+	format.flag(cmd)
 	f := cmd.Flags()
 	f.StringVar(&request.Stage, "stage", "", "approve only this stage")
 	f.StringVar(&request.Bundle, "bundle", "", "approve only this bundle's stage")

@@ -16,6 +16,7 @@ import (
 
 func orphansCommand() *cobra.Command {
 	var api client
+	var out output
 	cmd := &cobra.Command{
 		Use:   "orphans",
 		Short: "List deployments whose GitRepo or Cluster is no longer configured",
@@ -25,16 +26,19 @@ func orphansCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			page.Items = slices.DeleteFunc(page.Items, func(r status.Removal) bool { return api.namespace != "" && r.Namespace != api.namespace })
+			if out.json() {
+				return printJSON(cmd.OutOrStdout(), page)
+			}
 			rows := [][]string{{"NAMESPACE", "GITREPO", "BUNDLE", "CLUSTER", "REASON"}}
 			for _, r := range page.Items {
-				if api.namespace == "" || r.Namespace == api.namespace {
-					rows = append(rows, []string{r.Namespace, r.Name, r.Bundle, r.Cluster, r.Reason})
-				}
+				rows = append(rows, []string{r.Namespace, r.Name, r.Bundle, r.Cluster, r.Reason})
 			}
 			return printTable(cmd.OutOrStdout(), rows)
 		},
 	}
 	api.flags(cmd)
+	out.flag(cmd)
 	return cmd
 }
 

@@ -117,7 +117,7 @@ func (p *previewing) chart(ctx context.Context, scan *state.Scan, name string, w
 		}
 	}
 	request, err := (&fetching{task: p.task, repo: p.repo}).request(ctx, scan, want)
-	if err == nil {
+	if request.Editions = nil; err == nil { // a pin's versions are for the pinned commit alone
 		err = d.get(ctx, p.Charts, request, want.Bundle.Content)
 	}
 	if errors.As(err, new(*chartrepo.UnavailableError)) {

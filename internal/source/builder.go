@@ -202,8 +202,11 @@ func (b *builder) overBase(needed []record) (own []record, ok bool) {
 
 // reachable lists the commit and the objects of its tree, each once.
 func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash) ([]record, error) {
-	var found []record
-	seen := map[plumbing.Hash]plumbing.ObjectType{}
+	expected := len(b.records)
+	if b.previous != nil {
+		expected += len(b.previous.layers[len(b.previous.layers)-1].index) / recordBytes
+	}
+	found, seen := make([]record, 0, expected), make(map[plumbing.Hash]plumbing.ObjectType, expected)
 	need := func(id plumbing.Hash, kind plumbing.ObjectType) error {
 		if seen[id] == kind {
 			return nil
