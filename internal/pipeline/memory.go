@@ -28,13 +28,20 @@ type stored struct {
 	hash string
 }
 
+// Specs and files are shared by the clusters of a rollout, which goes bundle by bundle, so a few hundred will do.
+const (
+	specMemory = 8 << 20
+	fileMemory = 64 << 20
+	maxShared  = 256
+)
+
 // NewMemory returns an empty Memory, which grows to about 150 MiB.
 func NewMemory() *Memory {
 	return &Memory{
 		scans: lru.New[model.Name, bundle.Memory](48 << 20),
 		plans: lru.New[model.Name, plan.Memory](32 << 20),
-		specs: lru.New[stored, plan.Spec](8 << 20),
-		files: lru.New[stored, bundle.Files](64 << 20),
+		specs: lru.New[stored, plan.Spec](specMemory),
+		files: lru.New[stored, bundle.Files](fileMemory),
 	}
 }
 
@@ -47,7 +54,7 @@ func (d *deploying) spec(ctx context.Context) (plan.Spec, error) {
 	}
 	spec, err := readPart[plan.Spec](ctx, d, d.desired.Spec)
 	if text, _ := json.Marshal(spec); err == nil && d.unstored == nil { // it has just been JSON
-		d.Memory.specs.Put(key, spec, 1000+4*len(text))
+		d.Memory.specs.Put(key, spec, max(4*len(text), specMemory/maxShared))
 	}
 	return spec, err
 }
@@ -84,7 +91,7 @@ func (d *deploying) files(ctx context.Context, hash string) (bundle.Files, error
 		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		return nil, errIncomplete
 	}
-	size := 1000
+	size := fileMemory / maxShared
 	for name, data := range files {
 		size += 100 + len(name) + len(data)
 	}
