@@ -20,7 +20,6 @@ type Chromium struct {
 const (
 	KeyEnter = "\ue007"
 	KeyRight = "\ue014"
-	KeyDown  = "\ue015"
 )
 
 // message is a JSON object of the protocol.
@@ -132,24 +131,16 @@ func (b *Chromium) Press(keys string) {
 	b.do("/actions", message{"actions": []message{{"type": "key", "id": "keyboard", "actions": strokes}}}, nil)
 }
 
-func (b *Chromium) devtools(command string, params message, result any) {
+func (b *Chromium) devtools(command string, params message) {
 	b.t.Helper()
-	b.do("/goog/cdp/execute", message{"cmd": command, "params": params}, result)
+	b.do("/goog/cdp/execute", message{"cmd": command, "params": params}, nil)
 }
 
 // Emulate sets the size of the window, and the system's colour scheme to "light" or "dark".
 func (b *Chromium) Emulate(width, height int, scheme string) {
 	b.t.Helper()
-	b.devtools("Emulation.setDeviceMetricsOverride", message{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
-	b.devtools("Emulation.setEmulatedMedia", message{"features": []message{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
-}
-
-// Screenshot returns the window as a PNG.
-func (b *Chromium) Screenshot() []byte {
-	b.t.Helper()
-	var shot struct{ Data []byte }
-	b.devtools("Page.captureScreenshot", message{}, &shot)
-	return shot.Data
+	b.devtools("Emulation.setDeviceMetricsOverride", message{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
+	b.devtools("Emulation.setEmulatedMedia", message{"features": []message{{"name": "prefers-color-scheme", "value": scheme}}})
 }
 
 // Errors returns the scripts' errors and the breaches of security policies since the last call.
