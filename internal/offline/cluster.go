@@ -41,23 +41,10 @@ func (r *Repository) Targeted() (clusters []*Cluster) {
 	if !r.configured {
 		return nil
 	}
-	for _, configured := range r.config.Namespace(r.Repo.Namespace).Clusters {
-		if c := r.clusterOf(configured); r.targets(c) {
-			clusters = append(clusters, c)
-		}
+	for _, configured := range plan.Targeted(r.Repo, r.config.Namespace(r.Repo.Namespace)) {
+		clusters = append(clusters, r.clusterOf(configured))
 	}
 	return clusters
-}
-
-func (r *Repository) targets(c *Cluster) bool {
-	switch {
-	case len(r.Repo.Spec.Targets) > 0:
-		return slices.ContainsFunc(r.Repo.Spec.Targets, c.Matches)
-	case slices.ContainsFunc(c.Groups, func(g *v1alpha1.ClusterGroup) bool { return g.Name == "default" }):
-		return c.Matches(v1alpha1.Target{ClusterGroup: "default"})
-	default:
-		return c.Matches(v1alpha1.Target{ClusterName: "local"})
-	}
 }
 
 func (r *Repository) clusterOf(configured *config.Cluster) *Cluster {

@@ -131,7 +131,7 @@ func (r *Repository) configure(o Options, repoName string) error {
 			o.ConfigDir, repoName, list(r.config.RepoNames())))
 	default:
 		r.Repo, r.configured = r.config.Repo(repos[0]), true
-		if r.Cluster != nil && !r.targets(r.Cluster) {
+		if r.Cluster != nil && !slices.ContainsFunc(r.Targeted(), func(c *Cluster) bool { return c.Cluster == r.Cluster.Cluster }) {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the GitRepo %s does not target the Cluster %s", repos[0], clusters[0]))
 		}
 	}
