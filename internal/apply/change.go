@@ -32,6 +32,8 @@ type Set struct {
 	// Settled means that these very objects have been deployed before, so a Job
 	// that has deleted itself since is not started again.
 	Settled bool
+	// Returning means that this is an earlier version, which leaves alone what a sibling has adopted since.
+	Returning bool
 }
 
 // Change is a Set that has been checked against the cluster.
@@ -119,6 +121,9 @@ func (c *Change) read(ctx context.Context, o *object) (err error) {
 	err = c.session.mayWrite(ctx, c.set.Adoption, o)
 	var owned *OwnedError
 	o.borrowed = o.shared && o.live != nil && (errors.As(err, &owned) || c.session.heldElsewhere(c.set.Adoption, o.live))
+	if me := c.session.Owner; c.set.Returning && errors.As(err, &owned) {
+		o.borrowed = o.borrowed || (owned.Owner.Installation == me.Installation && owned.Owner.Repo == me.Repo && owned.Owner.Cluster == me.Cluster)
+	}
 	if o.borrowed {
 		return nil
 	}

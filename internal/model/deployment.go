@@ -91,8 +91,9 @@ type Observed struct {
 	// RemovalHeld means that the record says its removal awaits approval.
 	RemovalHeld bool     `json:"removalHeld,omitempty"`
 	Warnings    []string `json:"warnings,omitempty"`
-	// Tried is the record's.
-	Tried Trial `json:"tried,omitzero"`
+	// RecordRead means that some job has read the record, and Tried is what that says.
+	RecordRead bool  `json:"recordRead,omitempty"`
+	Tried      Trial `json:"tried,omitzero"`
 	// Leftover is set for a deployment that is no longer wanted.
 	Leftover *Leftover `json:"leftover,omitempty"`
 	// Copies are the objects that were copied from the configuration.

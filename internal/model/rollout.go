@@ -30,6 +30,10 @@ type Staging struct {
 	Approved bool `json:"approved,omitempty"`
 	// StartedAt is when the progress deadline began to run.
 	StartedAt time.Time `json:"startedAt,omitzero"`
+	// NotBefore keeps Next waiting for a moment after a change of the configuration, which may be half-written.
+	NotBefore time.Time `json:"notBefore,omitzero"`
+	// Given is the version that the cluster was last given, where the entry itself may not say so.
+	Given Version `json:"given,omitzero"`
 	// Good is the version of the last rollout that finished.
 	Good Version `json:"good,omitzero"`
 	// Returned means that the cluster is back on Good, and Rejected that Next failed on this very cluster.

@@ -120,7 +120,7 @@ func (c *converging) gather(ctx context.Context) (context.Context, error) {
 	ctx = kube.As(ctx, user)
 	o := c.spec.Options
 	c.set = apply.Set{
-		Dir: c.spec.Dir, Force: o.Helm.Force || o.CorrectDrift.Force,
+		Dir: c.spec.Dir, Force: o.Helm.Force || o.CorrectDrift.Force, Returning: c.desired.Returned(),
 		Policy: apply.Policy{User: user, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
 		Adoption: apply.Adoption{
 			Release:       apply.Release{Name: bundle.ReleaseName(c.id.Bundle, o), Namespace: c.input.Namespace},

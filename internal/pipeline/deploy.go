@@ -117,7 +117,7 @@ func (d *deploying) held() bool {
 func (d *deploying) noteRecord() {
 	r := d.session.Record
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
-	d.next.Dir, d.next.Dropped, d.next.Tried = r.Dir, r.Leftovers(), r.Tried
+	d.next.Dir, d.next.Dropped, d.next.RecordRead, d.next.Tried = r.Dir, r.Leftovers(), true, r.Tried
 	if d.next.Leftover = nil; d.desired.Action != model.Deploy {
 		const shown = 200
 		entries := slices.Concat(r.Objects, r.Dropped)
@@ -229,6 +229,9 @@ func (d *deploying) succeed() {
 }
 
 func (d *deploying) fail(s model.State, message string) {
+	if f := d.next.Failure; f != nil && f.State == model.Unreachable && s != f.State {
+		d.next.Failure = f.Afresh() // the tries so far said nothing about the change
+	}
 	d.next.Failure = d.failure(d.next.Failure, s, d.redact(message))
 	d.tx.AddWithin(queue.Bulk, d.job.Key, time.Until(d.next.Failure.Retry))
 }

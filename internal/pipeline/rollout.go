@@ -21,7 +21,7 @@ func earlierParts(out plan.Output) []string {
 		if d.Staging == nil {
 			continue
 		}
-		for _, hash := range []string{d.Spec, d.Context, d.Staging.Good.Spec, d.Staging.Good.Context} {
+		for _, hash := range []string{d.Spec, d.Context, d.Staging.Given.Spec, d.Staging.Given.Context, d.Staging.Good.Spec, d.Staging.Good.Context} {
 			if hash != "" && out.Specs[hash] == nil {
 				parts[hash] = true
 			}

@@ -22,9 +22,9 @@ type member struct {
 	started, ready bool
 	// unread means that only its record can tell what it has been given.
 	unread bool
-	// lost means that Redis no longer has the version that it was last given.
-	lost bool
-	// skipped means that it is unreachable, and the strategy lets that pass.
+	// given is the version that it was last given, and keeps while want waits. It is zero if that is not known.
+	given model.Version
+	// skipped means that it cannot be changed, and the strategy lets that pass.
 	skipped bool
 	// failure says why want counts as failed there.
 	failure string
@@ -41,10 +41,16 @@ func stagingOf(d model.Desired) model.Staging {
 	return *d.Staging
 }
 
-// released reports whether the cluster has been given some version, which it can keep while want waits.
-func (m *member) released() bool {
-	return m.old.Action == model.Deploy && m.old.Hold == nil && m.old.Endpoint == m.want.Endpoint && !m.lost
+// givenTo returns the version that an entry was last released with.
+func givenTo(d model.Desired) model.Version {
+	if d.Action == model.Deploy && d.Hold == nil {
+		return versionOf(d)
+	}
+	return stagingOf(d).Given
 }
+
+// released reports whether the cluster's entry is in force, so that its health is known.
+func (m *member) released() bool { return m.old.Hold == nil && m.given.Digest != "" }
 
 func (m *member) same() bool {
 	return m.old.Action == model.Deploy && m.old.Digest == m.want.Digest && m.old.Endpoint == m.want.Endpoint
@@ -68,40 +74,85 @@ func (m *member) returnable() bool {
 	return m.staging.Good.Digest != "" && m.staging.Good.Digest != m.want.Digest && m.want.Hold == nil
 }
 
+// usable returns a version unless it was for another endpoint, or Redis has lost it.
+func (r *rollout) usable(m *member, v model.Version) model.Version {
+	if m.old.Endpoint != m.want.Endpoint || r.Lost[v.Spec] || r.Lost[v.Context] {
+		return model.Version{}
+	}
+	return v
+}
+
 // examine works out where a member stands.
 func (r *rollout) examine(m *member, st *stage) {
 	before := stagingOf(m.old)
-	m.staging = model.Staging{Stage: st.name}
-	m.lost = r.Lost[m.old.Spec] || r.Lost[m.old.Context]
-	if m.old.Endpoint == m.want.Endpoint && !r.Lost[before.Good.Spec] && !r.Lost[before.Good.Context] {
-		m.staging.Good = before.Good
-	}
+	m.given, m.staging = r.usable(m, givenTo(m.old)), model.Staging{Stage: st.name, Good: r.usable(m, before.Good)}
 	if m.old.Staging == nil && m.released() && m.seen.Available(m.old) {
-		m.staging.Good = versionOf(m.old)
+		m.staging.Good = m.given
 	}
 
-	// A held entry has been compared with the record once its job has run.
-	read := m.same() && m.old.Hold != nil && m.seen.Generation == m.old.Generation
 	trial := before.Rejected
-	if read && trial.Digest == "" {
+	if m.old.Hold != nil && trial.Digest == "" {
 		trial = m.seen.Tried
 	}
 	tried := trial.Digest == m.want.Digest
 	if tried && trial.Reason != "" && trial.At.After(r.SyncAt) && r.autoRollback {
 		m.staging.Rejected = trial
 	}
-	m.started = m.same() && !m.rejected() &&
-		(m.old.Hold == nil || m.old.Dependent || m.seen.Applied(m.old) || (tried && trial.Reason == ""))
-	m.unread = m.waiting() && !read && (!m.released() || m.seen.Generation == 0)
-	m.ready = m.started && m.seen.Available(m.old)
-	m.skipped = r.skipUnreachable && m.seen.Failure != nil && m.seen.Failure.State == model.Unreachable
+	m.started = !m.rejected() && (m.given.Digest == m.want.Digest ||
+		(m.same() && (m.old.Dependent || m.seen.Applied(m.old) || (tried && trial.Reason == ""))))
+	m.ready = m.started && m.same() && m.seen.Available(m.old)
+	m.skipped = r.skips(m)
+	m.unread = m.waiting() && !m.skipped && r.unknown(m)
 
-	if before.Next == m.want.Digest {
+	if before.Next == m.want.Digest && m.waiting() {
 		m.staging.Approved = before.Approved || r.Approved[m.slot] == before.NextGeneration
+		m.staging.NotBefore = r.settled(before)
 	}
-	if m.started && !m.ready && !m.skipped && m.want.Hold == nil {
+	if m.started && m.same() && !m.ready && !m.skipped && m.want.Hold == nil {
 		r.judge(m, before)
 	}
+}
+
+// unknown reports whether a job has yet to say what the cluster runs.
+func (r *rollout) unknown(m *member) bool {
+	answered := m.seen.Generation == m.old.Generation
+	switch {
+	case m.seen.Generation == 0:
+		return true
+	case m.released():
+		return m.old.Behind() && !answered
+	case m.given.Digest != "":
+		return false
+	}
+	// A record that cannot be read may say that the change was rolled back. Nothing else in it is worth a halt.
+	return !m.same() || !answered || (r.autoRollback && !m.seen.RecordRead)
+}
+
+// skips reports whether a member holds nothing back. One that went silent after the change had gone wrong there still does.
+func (r *rollout) skips(m *member) bool {
+	o := m.seen
+	unreachable := o.Failure != nil && o.Failure.State == model.Unreachable
+	if r.Repo.Spec.Pin != nil {
+		return unreachable || r.pausedAlone(m)
+	}
+	unwell := o.Tried.Digest == m.want.Digest || (m.same() && o.Applied(m.old) && o.Health.State != model.Ready && o.Health.State != model.Drifted)
+	return r.skipUnreachable && unreachable && !unwell
+}
+
+func (r *rollout) pausedAlone(m *member) bool { return r.clusters[m.slot.Cluster].Spec.Paused }
+
+// settled is when a change that already waited may go on, or zero for now. A
+// file that is cut short may lack the canary, its label or the whole strategy.
+func (p *planner) settled(before model.Staging) time.Time {
+	at := before.NotBefore
+	if at.IsZero() && p.Previous.Config != p.Repo.PlanHash {
+		at = p.Now.Add(p.Safety.Delay)
+	}
+	if !at.After(p.Now) {
+		return time.Time{}
+	}
+	p.wake(at)
+	return at
 }
 
 // judge decides whether a member that has started, and is not ready, has failed.
@@ -141,7 +192,7 @@ func (r *rollout) soaked(m *member, soak time.Duration) bool {
 
 // start gives the cluster the wanted version.
 func (r *rollout) start(m *member) {
-	if m.started = true; r.deadline > 0 {
+	if m.started, m.staging.NotBefore = true, (time.Time{}); r.deadline > 0 {
 		m.staging.StartedAt = r.Now
 		r.wake(r.Now.Add(r.deadline))
 	}
@@ -158,18 +209,22 @@ func (r *rollout) enter(m *member, returning bool) {
 		if before.Next != "" {
 			m.staging.NextSince = before.NextSince
 		}
-		switch version := versionOf(m.old); {
-		case returning:
-			version = m.staging.Good
-			fallthrough
-		case m.released():
-			d.Dir, d.Digest, d.Spec, d.Context, d.Commit = version.Dir, version.Digest, version.Spec, version.Context, version.Commit
-			m.staging.Returned, m.staging.StartedAt = returning || before.Returned, time.Time{}
-		default:
+		if returning {
+			m.given = m.staging.Good
+		}
+		if v := m.given; v.Digest != "" {
+			d.Dir, d.Digest, d.Spec, d.Context, d.Commit = v.Dir, v.Digest, v.Spec, v.Context, v.Commit
+		} else {
 			d.Hold = &m.staging.Note
 		}
+		m.staging.StartedAt = time.Time{}
 	} else {
 		m.staging.Approved = false
+	}
+	m.staging.Returned = !m.started && (returning || before.Returned)
+	// A dependency may yet put a hold on an entry that has just started.
+	if d.Hold != nil || (d.Digest != m.given.Digest && r.dependent) {
+		m.staging.Given = m.given
 	}
 	d.Staging = &m.staging
 	r.set(m.slot, d)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
@@ -151,22 +152,29 @@ func (p *planner) place(b *bundle.Bundle) {
 	if strategy.Empty() {
 		strategy = p.Repo.Spec.RolloutStrategy
 	}
-	staged := !strategy.Empty() && len(b.Errors) == 0 && p.Repo.Refusal == ""
-	var members []*member
-	for _, w := range p.wishesOf(b).entries {
-		slot, d := model.Slot{Cluster: w.cluster, Bundle: b.Name}, w.desired
-		if staged {
-			members = append(members, &member{slot: slot, want: d, old: p.Desired[slot], seen: p.Observed[slot]})
-			continue
+	entries := p.wishesOf(b).entries
+	// A strategy that has just vanished from the configuration holds its rollout for a moment longer.
+	lingers := func(w wish) bool {
+		old := p.Desired[model.Slot{Cluster: w.cluster, Bundle: b.Name}]
+		return old.Behind() && old.Staging.Next == w.desired.Digest && !p.settled(*old.Staging).IsZero()
+	}
+	if len(entries) > 0 && len(b.Errors) == 0 && p.Repo.Refusal == "" && (!strategy.Empty() || (len(p.Previous.Rollouts) > 0 && slices.ContainsFunc(entries, lingers))) {
+		members := make([]*member, len(entries))
+		for i, w := range entries {
+			slot := model.Slot{Cluster: w.cluster, Bundle: b.Name}
+			members[i] = &member{slot: slot, want: w.desired, old: p.Desired[slot], seen: p.Observed[slot]}
 		}
+		p.newRollout(b, cmp.Or(strategy, &v1alpha1.RolloutStrategy{}), members).run()
+		return
+	}
+	for _, w := range entries {
+		slot, d := model.Slot{Cluster: w.cluster, Bundle: b.Name}, w.desired
 		if len(b.Errors) > 0 && p.Desired[slot].Staging != nil {
-			old := p.Desired[slot].Staging
-			d.Staging = &model.Staging{Stage: old.Stage, Good: old.Good}
+			// Its strategy cannot be read, and its rollout must not be forgotten.
+			old := p.Desired[slot]
+			d.Staging = &model.Staging{Stage: old.Staging.Stage, Given: givenTo(old), Good: old.Staging.Good, Returned: old.Staging.Returned}
 		}
 		p.set(slot, d)
-	}
-	if len(members) > 0 {
-		p.newRollout(b.Name, strategy, members).run()
 	}
 }
 

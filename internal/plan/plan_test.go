@@ -93,7 +93,7 @@ func (w *world) plan() {
 	w.Repo, w.Namespace = s.Repo(model.Name{Namespace: "ns", Name: "shop"}), s.Namespace("ns")
 	w.out = Make(w.Input)
 	w.Memory = w.out.Memory
-	w.Desired, w.Approved, w.Previous = w.out.Desired, nil, model.Plan{Commit: w.Commit}
+	w.Desired, w.Approved, w.Previous = w.out.Desired, nil, model.Plan{Commit: w.Commit, Rollouts: w.out.Rollouts}
 	if w.Repo != nil {
 		w.Previous.Config = w.Repo.PlanHash
 	}

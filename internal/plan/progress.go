@@ -29,7 +29,7 @@ func (m *member) trouble() model.State {
 		return model.Failed
 	case m.want.Hold != nil && m.want.Hold.State != model.Pending:
 		return m.want.Hold.State
-	case m.started && f != nil && m.seen.Generation == m.old.Generation:
+	case (m.started || m.unread) && f != nil && m.seen.Generation == m.old.Generation:
 		return f.State
 	}
 	return ""
@@ -95,7 +95,7 @@ func (r *rollout) phase(st *stage, s standing) (model.Phase, []*member) {
 		return model.Queued, nil
 	case s.asks:
 		return model.AwaitingApproval, nil
-	case len(troubled) > st.tolerance, waiting && count(st.members, occupies) >= st.pace:
+	case len(troubled) > st.tolerance, slices.ContainsFunc(troubled, func(m *member) bool { return m.unread }), waiting && count(st.members, occupies) >= st.pace:
 		return model.Halted, troubled
 	case waiting && count(s.all, occupies) >= r.pace:
 		return model.Halted, only(s.all, occupies)

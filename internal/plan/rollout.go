@@ -39,11 +39,14 @@ func (r *rollout) run() {
 		for _, m := range st.members {
 			r.examine(m, st)
 		}
-		all = append(all, st.members...)
+		if all = append(all, st.members...); r.strict {
+			st.tolerance = min(st.tolerance, max(count(st.members, func(m *member) bool { return !m.skipped })-1, 0))
+		}
 	}
 	returning := map[*member]bool{}
+	full := count(all, (*member).undoable) >= r.pace
 	for _, st := range r.stages {
-		r.rollBack(st, returning)
+		r.rollBack(st, full, returning)
 	}
 	for _, m := range all {
 		// A broken cluster need not wait for the version that was good everywhere.
@@ -58,7 +61,7 @@ func (r *rollout) run() {
 	}
 
 	progress := model.Rollout{Bundle: r.bundle}
-	blocked, open := 0, true
+	blocked, open, finished := 0, true, true
 	for i, st := range r.stages {
 		rejected := slices.ContainsFunc(st.members, (*member).rejected)
 		asks := open && !rejected && r.advance(st, &left)
@@ -66,32 +69,37 @@ func (r *rollout) run() {
 		if len(lagging) > st.tolerance {
 			blocked++
 		}
+		// A paused cluster must not keep the others' good version in the past.
+		finished = finished && count(lagging, func(m *member) bool { return !r.pausedAlone(m) }) <= st.tolerance
 		r.annotate(st, open)
 		r.report(&progress, st, standing{open: open, rejected: rejected, asks: asks, lagging: lagging, all: all})
 		open = open && !rejected && !asks && !st.unread() && blocked <= r.maxBlocked
 	}
 
-	finished := progress.Message == ""
-	if !finished && slices.ContainsFunc(all, func(m *member) bool { return m.want.Hold == nil }) {
+	finished = finished && !slices.ContainsFunc(all, func(m *member) bool { return m.waiting() || (m.unavailable() && !m.troubled()) })
+	if progress.Message != "" && slices.ContainsFunc(all, func(m *member) bool { return m.want.Hold == nil }) {
 		r.out.Rollouts = append(r.out.Rollouts, progress)
 	}
 	for _, m := range all {
-		if finished && m.ready {
+		if finished && m.ready && m.want.Hold == nil {
 			m.staging.Good = versionOf(m.old)
 		}
 		r.enter(m, returning[m])
 	}
 }
 
-// rollBack takes the wanted version away from a stage in which enough clusters
-// have failed to stop it. Those clusters then keep the stage halted.
-func (r *rollout) rollBack(st *stage, returning map[*member]bool) {
-	failed := func(m *member) bool { return m.failure != "" && m.returnable() }
-	if !r.autoRollback || count(st.members, failed) < min(st.tolerance+1, st.pace, r.pace) {
+func (m *member) undoable() bool { return m.failure != "" && m.returnable() }
+
+// rollBack takes the wanted version away from a stage in which enough clusters have failed to
+// stop it, or any if failures have used up the room of all stages. Those clusters then keep the stage halted.
+func (r *rollout) rollBack(st *stage, full bool, returning map[*member]bool) {
+	failed := count(st.members, (*member).undoable)
+	stopped := failed >= min(st.tolerance+1, st.pace) || (full && failed > 0) || slices.ContainsFunc(st.members, (*member).rejected)
+	if !r.autoRollback || !stopped {
 		return
 	}
 	for _, m := range st.members {
-		if failed(m) {
+		if m.undoable() {
 			m.staging.Rejected = model.Trial{Digest: m.want.Digest, Reason: m.failure, At: r.Now}
 		}
 		if m.started && m.returnable() {
@@ -113,7 +121,7 @@ func (r *rollout) advance(st *stage, left *room) (asks bool) {
 		}
 		m.staging.Asks = st.approval && !m.staging.Approved
 		asks = asks || m.staging.Asks
-		return !m.staging.Asks
+		return !m.staging.Asks && m.staging.NotBefore.IsZero()
 	})
 	unavailable := count(st.members, (*member).unavailable)
 	start := func(m *member) {
@@ -169,6 +177,8 @@ func (r *rollout) annotate(st *stage, open bool) {
 			note.Message = fmt.Sprintf("stage %s waits for approval: run `pushboat approve %s`", st.name, r.Repo.Key())
 		case !open:
 			note.Message = "stage " + st.name + " has not started"
+		case !m.staging.NotBefore.IsZero():
+			note.Message = "waiting for a moment in stage " + st.name + ", as the configuration has changed"
 		}
 		m.staging.Note = note
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/bundle"
 )
 
 // Fleet's defaults.
@@ -44,6 +45,8 @@ type rollout struct {
 	pace, maxBlocked, maxNew      int
 	deadline                      time.Duration
 	autoRollback, skipUnreachable bool
+	// strict means that a stage needs at least one ready cluster, and dependent that the bundle has dependsOn.
+	strict, dependent bool
 }
 
 // scale takes a value that has passed RolloutStrategy.Check.
@@ -63,22 +66,22 @@ func duration(text string) time.Duration {
 func orDefault(value *int, unset int) int { return *cmp.Or(value, &unset) }
 
 // newRollout divides members, which are sorted by name, into stages.
-func (p *planner) newRollout(bundle string, s *v1alpha1.RolloutStrategy, members []*member) *rollout {
+func (p *planner) newRollout(b *bundle.Bundle, s *v1alpha1.RolloutStrategy, members []*member) *rollout {
 	// Whoever pins a commit is in a hurry, and has chosen a version to return to.
 	pinned := p.Repo.Spec.Pin != nil
 	r := &rollout{
-		planner: p, bundle: bundle, size: len(members),
+		planner: p, bundle: b.Name, size: len(members), dependent: len(b.Config.DependsOn) > 0,
 		pace: max(scale(s.MaxUnavailable, len(members), len(members)), 1), maxNew: orDefault(s.MaxNew, defaultMaxNew),
-		deadline: duration(s.ProgressDeadline), autoRollback: s.AutoRollback && !pinned, skipUnreachable: s.SkipUnreachable || pinned,
+		deadline: duration(s.ProgressDeadline), autoRollback: s.AutoRollback && !pinned, skipUnreachable: s.SkipUnreachable,
 	}
 	// Fleet's limits let a stage pass with no cluster ready, which would make a soak or a deadline pointless.
-	strict := s.Soak != "" || s.ProgressDeadline != "" || s.AutoRollback ||
+	r.strict = s.Soak != "" || s.ProgressDeadline != "" || s.AutoRollback ||
 		slices.ContainsFunc(s.Partitions, func(p v1alpha1.Partition) bool { return p.Soak != "" || p.RequireApproval })
 	add := func(partition v1alpha1.Partition, members []*member) {
 		limit, n := cmp.Or(partition.MaxUnavailable, s.MaxUnavailable), len(members)
 		st := &stage{name: partition.Name, members: members, tolerance: scale(limit, n, n)}
 		st.pace = max(st.tolerance, 1)
-		if strict {
+		if r.strict {
 			st.tolerance = min(scale(limit, n, 0), n-1)
 		}
 		if !pinned {
@@ -93,7 +96,7 @@ func (p *planner) newRollout(bundle string, s *v1alpha1.RolloutStrategy, members
 	}
 	r.maxBlocked = scale(s.MaxUnavailablePartitions, len(r.stages), 0)
 	if first := r.stages[0]; len(s.Partitions) > 0 && len(r.stages) > 1 && first.tolerance >= len(first.members) && r.pace > len(first.members) {
-		p.warn("bundle %s: partition %s holds back no later one, as all its clusters may be unavailable: give it maxUnavailable: 0", bundle, first.name)
+		p.warn("bundle %s: partition %s holds back no later one, as all its clusters may be unavailable: give it maxUnavailable: 0", b.Name, first.name)
 	}
 	return r
 }

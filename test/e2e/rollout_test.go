@@ -140,7 +140,7 @@ func TestSoakApprovalDeadlineAndAutomaticRollback(t *testing.T) {
 		return files{"apps/web/fleet.yaml": "rolloutStrategy: {autoRollback: true, progressDeadline: " + deadline + ", partitions: [" +
 			"{name: canary, clusterName: canary, soak: 2s}, {name: production, clusterName: prod, requireApproval: true}]}"}
 	}
-	first := e.Repo.Commit(stagedWeb("a", ""))
+	first := e.Repo.Commit(merged(stagedWeb("a", ""), files{"apps/web/moved.yaml": configMap("moved", "1")}))
 	e.Start()
 	e.AwaitReady("shop", first)
 	if output, err := e.answering("", "approve", "shop"); err == nil {
@@ -170,10 +170,13 @@ func TestSoakApprovalDeadlineAndAutomaticRollback(t *testing.T) {
 		e.Push(stagedWeb(value, heldByKubelet))
 		canary.AwaitValue("web", value)
 	}
-	late := e.Push(merged(stagedWeb("e", heldByKubelet), strategy("1s")))
+	// This commit also moves an object to a sibling, where the return must leave it.
+	moved := canary.ConfigMap("moved").UID
+	e.Repo.Git("rm", "--quiet", "apps/web/moved.yaml")
+	late := e.Push(merged(stagedWeb("e", heldByKubelet), strategy("3s"), files{"apps/heir/moved.yaml": configMap("moved", "1")}))
 	rolledBack := func() {
 		t.Helper()
-		e.awaitMessage("Failed", late, "not ready within the progressDeadline of 1s", "stage canary was rolled back")
+		e.awaitMessage("Failed", late, "not ready within the progressDeadline of 3s", "stage canary was rolled back")
 		canary.AwaitValue("web", "b")
 		prod.WantValue("web", "b")
 	}
@@ -184,6 +187,7 @@ func TestSoakApprovalDeadlineAndAutomaticRollback(t *testing.T) {
 		}
 		return nil
 	})
+	wantSame(t, "the UID of the moved object", canary.ConfigMap("moved").UID, moved)
 	_, history, err := get(e.Receiver.APIURL + "/api/v1" + repoPath("shop") + "/history")
 	must(t, err)
 	wantText(t, history, `"step":"reverted"`, `"step":"approved"`, `"by":"local user"`)
