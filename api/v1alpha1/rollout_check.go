@@ -13,7 +13,7 @@ import (
 
 // Empty reports whether s is nil or sets nothing.
 func (s *RolloutStrategy) Empty() bool {
-	return s == nil || reflect.ValueOf(*s).IsZero()
+	return s == nil || reflect.ValueOf(s).Elem().IsZero()
 }
 
 // Scale returns the number that value stands for among total, and whether it is

@@ -44,7 +44,7 @@ type Change struct {
 }
 
 // Stage widens the record to hold the set, reads its objects, and checks that
-// the bundle may write all of them. It changes the content of none.
+// the bundle may write all of them. It changes the content of none that exists.
 //
 // The record comes first: it tells siblings which objects this bundle has let
 // go of, so that two bundles can swap objects in one commit.
@@ -71,14 +71,21 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 	for _, e := range s.Record.Dropped {
 		wasDropped[e.ID()] = true
 	}
+	lone := s.assumed && !s.Record.Exists() && !set.Helm && len(c.objects) == 1
 	s.Record.want(entries, release)
 	s.Record.Dir, s.Record.Policy, s.Record.Removing, s.Record.Held = set.Dir, set.Policy, false, false
 	if err := s.Save(ctx); err != nil {
 		return nil, err
 	}
+	if lone && c.create(ctx, c.objects[0]) {
+		return c, nil
+	}
 	return c, each(c.objects, func(o *object) error {
 		if _, err := s.Client.Kind(ctx, o.ref); err != nil && (!errors.Is(err, kube.ErrNotServed) || !c.defines(o.ref)) {
 			return o.fail(err)
+		}
+		if c.recall(o) {
+			return nil
 		}
 		if err := c.read(ctx, o); err != nil || !wasDropped[o.ref.ID()] {
 			return err
@@ -155,7 +162,7 @@ const (
 
 func (c *Change) needs(o *object, mode Mode) bool {
 	switch {
-	case o.borrowed:
+	case o.borrowed, o.created:
 		return false
 	case o.live == nil:
 		return mode == Differing && (!c.set.Settled || !o.entry().Transient)

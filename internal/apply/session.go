@@ -42,6 +42,9 @@ type Session struct {
 	Kept []string
 
 	stored string // a hash of Record as the cluster has it
+	// assumed means that Record was not read. recalled holds objects as they were last left.
+	assumed  bool
+	recalled map[model.Ref]recalled
 
 	mu     sync.Mutex
 	others map[model.Owner]*Record
@@ -79,9 +82,13 @@ func (s *Session) Save(ctx context.Context) error {
 			return err
 		})
 	}
+	if s.assumed && misremembered(err) {
+		return ErrMisremembered
+	}
 	if err != nil {
 		return fmt.Errorf("write the record: %w", err)
 	}
+	s.assumed = false
 	s.Record.resourceVersion, s.Record.uid, s.stored = saved.ResourceVersion, string(saved.UID), hash
 	return nil
 }

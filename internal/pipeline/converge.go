@@ -80,6 +80,7 @@ func (d *deploying) converge(ctx context.Context) error {
 	if d.desired.Prune.Allowed && !d.held() {
 		_, err = d.prune(ctx, apply.Pruning{}, false)
 	}
+	d.change = change
 	d.assess(change.Live(), drift, c.spec.Options, c.surroundings)
 	for i, w := range c.warned {
 		c.warned[i] = d.redact(w)

@@ -33,6 +33,7 @@ type deploying struct {
 
 	client  *kube.Client
 	session *apply.Session
+	change  *apply.Change // set once it has been applied in full
 	wrote   atomic.Bool
 	secrets []string // values read from the cluster or rendered into Secrets
 }
@@ -89,9 +90,30 @@ func (d *deploying) run(ctx context.Context) (err error) {
 	if waiting, err := d.stillUnready(ctx); waiting || err != nil {
 		return err
 	}
-	if d.session, err = apply.Open(ctx, d.client, model.Owner{Installation: d.Installation, Deployment: d.id}); err != nil {
+	if d.session, err = d.resume(ctx); err != nil {
 		return err
 	}
+	if d.session != nil {
+		// What went wrong before the record was confirmed may come of trusting it.
+		if err = d.act(ctx); !d.session.Assumed() || errors.Is(err, errIncomplete) || kube.Unreachable(err) != nil {
+			return err
+		}
+	}
+	d.change = nil
+	session, err := apply.Open(ctx, d.client, d.owner())
+	if err != nil {
+		return err
+	}
+	d.session = session
+	return d.act(ctx)
+}
+
+func (d *deploying) owner() model.Owner {
+	return model.Owner{Installation: d.Installation, Deployment: d.id}
+}
+
+// act does what the plan asks, with the session that is open.
+func (d *deploying) act(ctx context.Context) (err error) {
 	defer d.noteRecord()
 	ctx = kube.As(ctx, d.session.Record.User)
 	switch {
@@ -115,6 +137,9 @@ func (d *deploying) held() bool {
 }
 
 func (d *deploying) noteRecord() {
+	if d.session.Assumed() {
+		return
+	}
 	r := d.session.Record
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
 	d.next.Dir, d.next.Dropped, d.next.RecordRead, d.next.Tried = r.Dir, r.Leftovers(), true, r.Tried
@@ -190,6 +215,7 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		d.succeed()
 	}
 
+	d.remember()
 	state.PutObserved(&d.tx, d.id, d.next)
 	if concernsPlan(old, d.next) || (d.desired.Staging != nil && concernsRollout(old, d.next)) {
 		// Results of a rollout are planned for in batches.

@@ -14,12 +14,18 @@ import (
 )
 
 // Memory is what a worker keeps from one job to the next, so that work follows
-// change. All of it is named by content, so none can be out of date.
+// change. It is named by content, or checked when it is used.
 type Memory struct {
-	scans *lru.Cache[model.Name, bundle.Memory]
-	plans *lru.Cache[model.Name, plan.Memory]
-	specs *lru.Cache[stored, plan.Spec]
-	files *lru.Cache[stored, bundle.Files]
+	scans    *lru.Cache[model.Name, bundle.Memory]
+	plans    *lru.Cache[model.Name, plan.Memory]
+	specs    *lru.Cache[stored, plan.Spec]
+	files    *lru.Cache[stored, bundle.Files]
+	deployed *lru.Cache[deployedAt, recollection]
+}
+
+type deployedAt struct {
+	model.Deployment
+	endpoint string
 }
 
 // stored names something that a GitRepo keeps in Redis under its hash.
@@ -35,13 +41,14 @@ const (
 	maxShared  = 256
 )
 
-// NewMemory returns an empty Memory, which grows to about 150 MiB.
+// NewMemory returns an empty Memory, which grows to at most about 250 MiB.
 func NewMemory() *Memory {
 	return &Memory{
-		scans: lru.New[model.Name, bundle.Memory](48 << 20),
-		plans: lru.New[model.Name, plan.Memory](32 << 20),
-		specs: lru.New[stored, plan.Spec](specMemory),
-		files: lru.New[stored, bundle.Files](fileMemory),
+		scans:    lru.New[model.Name, bundle.Memory](48 << 20),
+		plans:    lru.New[model.Name, plan.Memory](32 << 20),
+		specs:    lru.New[stored, plan.Spec](specMemory),
+		files:    lru.New[stored, bundle.Files](fileMemory),
+		deployed: lru.New[deployedAt, recollection](96 << 20),
 	}
 }
 

@@ -78,12 +78,16 @@ type task struct {
 // an error is returned only when nothing could be stored.
 func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 	t := &task{Pipeline: p, job: job, config: p.Config.Current()}
-	if err := p.Sweeper.Agree(ctx, t.config); errors.Is(err, resync.ErrStale) {
+	kind, subject := state.SplitKey(job.Key)
+	agree := p.Sweeper.Agree
+	if kind == state.DeployJob {
+		agree = p.Sweeper.AgreedLately
+	}
+	if err := agree(ctx, t.config); errors.Is(err, resync.ErrStale) {
 		return job.Postpone(ctx, 0)
 	} else if err != nil {
 		return err
 	}
-	kind, subject := state.SplitKey(job.Key)
 	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
 		return t.deploy(ctx, d)
 	}

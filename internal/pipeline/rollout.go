@@ -98,7 +98,7 @@ func rejection(d model.Desired) model.Trial {
 // the loss of Redis does not give this cluster's turn to another.
 func (d *deploying) noteTrial(ctx context.Context, failure error) {
 	r := d.session.Record
-	if failure == nil || kube.Unreachable(failure) != nil || d.desired.Staging == nil || d.desired.Behind() || d.held() ||
+	if failure == nil || d.session.Assumed() || kube.Unreachable(failure) != nil || d.desired.Staging == nil || d.desired.Behind() || d.held() ||
 		!r.Exists() || r.Digest == d.desired.Digest || r.Tried == (model.Trial{Digest: d.desired.Digest}) {
 		return
 	}

@@ -38,6 +38,27 @@ func (s *Sweeper) Agree(ctx context.Context, snapshot *config.Snapshot) error {
 	return nil
 }
 
+// agreedFor is how long AgreedLately trusts an agreement.
+const agreedFor = 250 * time.Millisecond
+
+// AgreedLately is Agree for jobs that follow a stored plan, and come by the thousand: it seldom asks Redis.
+func (s *Sweeper) AgreedLately(ctx context.Context, snapshot *config.Snapshot) error {
+	if last := s.agreed.Load(); last != nil && last.snapshot == snapshot && time.Since(last.at) < agreedFor && !s.Stale() {
+		return nil
+	}
+	asked := time.Now()
+	err := s.Agree(ctx, snapshot)
+	if err == nil {
+		s.agreed.Store(&agreement{snapshot, asked})
+	}
+	return err
+}
+
+type agreement struct {
+	snapshot *config.Snapshot
+	at       time.Time
+}
+
 // staleness remembers the configuration that Redis last called outdated. Time
 // without an answer does not wear it off: after an outage that cost Redis its
 // data, the worker that is behind may well be the first to ask.

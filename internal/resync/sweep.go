@@ -33,9 +33,10 @@ type Sweeper struct {
 	Clusters *kube.Pool
 	Log      *slog.Logger
 
-	stale staleness
-	lost  atomic.Bool
-	swept *config.Snapshot
+	stale  staleness
+	agreed atomic.Pointer[agreement]
+	lost   atomic.Bool
+	swept  *config.Snapshot
 }
 
 // Run sweeps at once, on every change of the configuration, and periodically, until ctx ends.

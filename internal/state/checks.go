@@ -57,3 +57,14 @@ func (s *Store) Hosted(ctx context.Context, cluster model.Name) ([]model.Deploym
 	}
 	return hosted, failure(err)
 }
+
+// Unrecorded reports whether a sound check of the endpoint, and every job since, has met no record of a deployment.
+func (s *Store) Unrecorded(ctx context.Context, d model.Deployment, endpoint string) (bool, error) {
+	var text *redis.StringCmd
+	var hosted *redis.BoolCmd
+	err := s.together(ctx, func(p redis.Pipeliner) {
+		text, hosted = p.HGet(ctx, checksKey, d.ClusterName().String()), p.SIsMember(ctx, key(hostedKind, d.ClusterName()), d.String())
+	})
+	check, checked := decode[model.Check](text.Val())
+	return checked && check.Failure == nil && check.Endpoint == endpoint && !hosted.Val(), err
+}

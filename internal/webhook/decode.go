@@ -8,6 +8,9 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -39,75 +42,61 @@ func parse[P any, E ~string](method func(*http.Request, ...E) (any, error), even
 // push over one date that it cannot read, and makes large structs of long commit
 // lists; neither matters to Pushboat.
 func keepFields(payload []byte, keys []string) ([]byte, error) {
-	f := fieldFilter{decoder: json.NewDecoder(bytes.NewReader(payload)), keys: keys}
-	f.decoder.UseNumber()
-	value, err := f.value()
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(value)
-}
-
-type fieldFilter struct {
-	decoder *json.Decoder
-	keys    []string
-	kept    int
-}
-
-func (f *fieldFilter) value() (any, error) {
-	if f.kept++; f.kept > maxValues {
+	f := fieldFilter{keys: keys, out: make([]byte, 0, 512)}
+	if f.add(view(payload), 0); f.kept > maxValues {
 		return nil, errTooManyRefs
 	}
-	token, err := f.decoder.Token()
-	switch token {
-	case json.Delim('{'):
-		return f.object()
-	case json.Delim('['):
-		return f.array()
+	return f.out, nil
+}
+
+// view reads a payload, which peek has shown to be valid JSON, without copying it. Its strings share the payload's memory.
+func view(payload []byte) gjson.Result {
+	return gjson.Parse(unsafe.String(unsafe.SliceData(payload), len(payload)))
+}
+
+// maxDepth is deeper than any field that is read.
+const maxDepth = 12
+
+type fieldFilter struct {
+	keys []string
+	kept int
+	out  []byte
+}
+
+func (f *fieldFilter) add(value gjson.Result, depth int) {
+	switch f.kept++; {
+	case value.Type != gjson.JSON:
+		f.out = append(f.out, value.Raw...)
+	case depth == maxDepth:
+		f.out = append(f.out, "null"...)
+	case value.IsArray():
+		f.addMembers(value, depth, "[]")
 	default:
-		return token, err
+		f.addMembers(value, depth, "{}")
 	}
 }
 
-func (f *fieldFilter) object() (map[string]any, error) {
-	object := map[string]any{}
-	for f.decoder.More() {
-		token, err := f.decoder.Token()
-		if err != nil {
-			return nil, err
+func (f *fieldFilter) addMembers(value gjson.Result, depth int, brackets string) {
+	f.out = append(f.out, brackets[0])
+	members, isObject := 0, brackets == "{}"
+	value.ForEach(func(key, member gjson.Result) bool {
+		if isObject && !slices.Contains(f.keys, key.Str) {
+			return true
 		}
-		if key, _ := token.(string); slices.Contains(f.keys, key) {
-			object[key], err = f.value()
-		} else {
-			err = f.decoder.Decode(&skipped{})
+		if members++; members > maxRefs {
+			f.kept = maxValues
 		}
-		if err != nil {
-			return nil, err
+		if members > 1 {
+			f.out = append(f.out, ',')
 		}
-	}
-	_, err := f.decoder.Token()
-	return object, err
+		if isObject {
+			f.out = append(append(f.out, key.Raw...), ':')
+		}
+		f.add(member, depth+1)
+		return f.kept <= maxValues
+	})
+	f.out = append(f.out, brackets[1])
 }
-
-func (f *fieldFilter) array() ([]any, error) {
-	array := []any{}
-	for f.decoder.More() {
-		if len(array) == maxRefs {
-			return nil, errTooManyRefs
-		}
-		item, err := f.value()
-		if err != nil {
-			return nil, err
-		}
-		array = append(array, item)
-	}
-	_, err := f.decoder.Token()
-	return array, err
-}
-
-type skipped struct{}
-
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
 // describeJSONError speaks of the payload rather than of Go's types.
 func describeJSONError(err error) error {

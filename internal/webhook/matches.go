@@ -2,9 +2,10 @@ package webhook
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -101,28 +102,18 @@ func pushesOf(p push, payload []byte) []Push {
 	return pushes
 }
 
-// listedCommits reads the commits of a push from any provider's payload. Its arrays bound the memory that takes.
-func listedCommits(payload []byte) []string {
-	type list [maxEarlier]struct {
-		ID       string `json:"id"`
-		Hash     string `json:"hash"`
-		CommitID string `json:"commitId"`
+// listedCommits reads the first commits of a push from any provider's payload.
+func listedCommits(payload []byte) (commits []string) {
+	add := func(_, commit gjson.Result) bool {
+		if id := commitID(cmp.Or(commit.Get("id").Str, commit.Get("hash").Str, commit.Get("commitId").Str)); id != "" {
+			commits = append(commits, strings.Clone(id))
+		}
+		return len(commits) < maxEarlier
 	}
-	type holder struct {
-		Commits list `json:"commits"`
-	}
-	var p struct {
-		Commits  list   `json:"commits"`
-		Resource holder `json:"resource"`
-		Push     struct {
-			Changes [1]holder `json:"changes"`
-		} `json:"push"`
-	}
-	_ = json.Unmarshal(payload, &p) // a list of another shape costs the push nothing
-	var commits []string
-	for _, c := range slices.Concat(p.Commits[:], p.Resource.Commits[:], p.Push.Changes[0].Commits[:]) {
-		if id := commitID(cmp.Or(c.ID, c.Hash, c.CommitID)); id != "" && len(commits) < maxEarlier {
-			commits = append(commits, id)
+	for _, path := range []string{"commits", "resource.commits", "push.changes.0.commits"} {
+		if list := view(payload).Get(path); list.IsArray() {
+			list.ForEach(add)
+			break
 		}
 	}
 	return commits
