@@ -166,6 +166,9 @@ func RefOf(u *unstructured.Unstructured) model.Ref {
 
 // each runs f on every item, a few at a time, and returns the first errors in the items' order.
 func each[T any](items []T, f func(T) error) error {
+	if len(items) == 1 {
+		return f(items[0]) // a panic is then the job's to catch
+	}
 	const shown = 3
 	errs := make([]error, len(items))
 	var group errgroup.Group

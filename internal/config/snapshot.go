@@ -187,6 +187,9 @@ func (s *Snapshot) Repo(name model.Name) *Repo { return s.repos[name] }
 // RepoNames lists the GitRepos in order. The caller must not change the list.
 func (s *Snapshot) RepoNames() []model.Name { return s.names }
 
+// Size is the number of GitRepos and Clusters.
+func (s *Snapshot) Size() int { return len(s.repos) + len(s.clusters) }
+
 // Cluster returns nil if there is no such Cluster.
 func (s *Snapshot) Cluster(name model.Name) *Cluster { return s.clusters[name] }
 

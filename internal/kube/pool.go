@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -148,8 +149,13 @@ func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its kubeconfig: %w", err)
 	}
+	server, _, err := rest.DefaultServerUrlFor(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("its kubeconfig: %w", err)
+	}
 	c.http = &http.Client{CheckRedirect: sameServer, Transport: &transport{
 		next: base, breaker: c.breaker, timeout: cmp.Or(p.options.Timeout, defaultTimeout), impersonating: cfg.Impersonate.UserName != "",
+		server: strings.TrimSuffix(server.String(), "/"), plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil,
 	}}
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(cfg, c.http); err != nil {
 		return nil, err

@@ -48,6 +48,8 @@ type transport struct {
 	next          http.RoundTripper
 	breaker       *breaker
 	timeout       time.Duration
+	server        string
+	plugin        bool // its credentials come from an exec plugin
 	impersonating bool // the kubeconfig itself impersonates someone
 }
 
@@ -77,6 +79,10 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		out.Header.Set("Impersonate-User", caller.User)
 	}
 
+	if req.Method != http.MethodGet {
+		defer time.AfterFunc(t.timeout/4, func() { t.watch(ctx, attempt, cancel) }).Stop()
+	}
+
 	resp, err := t.send(out)
 	if err != nil {
 		defer stop()
@@ -85,6 +91,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		if errors.Is(context.Cause(ctx), errTimeout) {
 			err = fmt.Errorf("no answer within %s", timeout)
+		} else if errors.Is(context.Cause(ctx), errSilent) {
+			err = fmt.Errorf("no answer within %s", t.timeout)
 		}
 		return nil, attempt.failed(err, 0)
 	}
@@ -98,8 +106,26 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// watch ends a slow write if the server answers nothing at all, and so is not just waiting for an admission webhook.
+func (t *transport) watch(write context.Context, a *attempt, end context.CancelCauseFunc) {
+	ctx, cancel := context.WithTimeoutCause(write, t.timeout, errSilent)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, t.server+"/version", nil)
+	if err != nil || a.lastContact().After(a.started) {
+		return
+	}
+	if resp, err := t.send(req); err == nil {
+		_ = resp.Body.Close()
+	} else if errors.Is(context.Cause(ctx), errSilent) && a.lastContact().Before(a.started) {
+		end(errSilent)
+	}
+}
+
 // send returns when the request's context ends, which an exec plugin does not heed.
 func (t *transport) send(req *http.Request) (*http.Response, error) {
+	if !t.plugin {
+		return t.next.RoundTrip(req)
+	}
 	type result struct {
 		resp *http.Response
 		err  error
@@ -137,7 +163,10 @@ func sameServer(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-var errTimeout = errors.New("the cluster's reply took too long")
+var (
+	errTimeout = errors.New("the cluster's reply took too long")
+	errSilent  = errors.New("the cluster answers nothing")
+)
 
 func (t *transport) permit(req *http.Request, caller Caller) error {
 	switch {

@@ -194,3 +194,16 @@ func TestImpersonation(t *testing.T) {
 	expectError(t, list(t.Context(), c), `"limited"`)
 	expectError(t, list(ctx, c), "the kubeconfig impersonates")
 }
+
+func TestSlowWriteIsGivenTimeOnlyWhileTheServerAnswers(t *testing.T) {
+	c, proxy := connect(t, Options{Timeout: 2 * time.Second})
+	isWrite := func(r *http.Request) bool { return r.Method != http.MethodGet }
+	proxy.Intercept(testenv.When(isWrite, testenv.Delay(3*time.Second)))
+	must(t, create(leased(t.Context()), c))
+
+	proxy.Intercept(testenv.Hang())
+	err := create(leased(t.Context()), c)
+	if expectError(t, err, "no answer within 2s"); Unreachable(err) == nil {
+		t.Errorf("got %v", err)
+	}
+}

@@ -222,15 +222,17 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		if d.job.Lane == queue.Changes {
 			d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		} else {
-			d.tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planPause(d.stored.Entries))
+			d.tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planPause(d.stored))
 		}
 	}
 	return nil
 }
 
-// planPause grows with a plan's cost, so that planning takes a small share of a rollout's time.
-func planPause(entries int) time.Duration {
-	return min(max(time.Duration(entries)*100*time.Microsecond, 250*time.Millisecond), 3*time.Second)
+// planPause keeps planning to a small share of a rollout's time. It grows with
+// a plan's cost, and with the backlog behind which the plan's own jobs would wait.
+func planPause(s state.Deployment) time.Duration {
+	cost, wait := time.Duration(s.Entries)*40*time.Microsecond, time.Duration(min(s.Entries, s.Backlog))*2*time.Millisecond
+	return min(max(cost, wait, 250*time.Millisecond), replanBusy)
 }
 
 func causeOf(err error) model.Cause {

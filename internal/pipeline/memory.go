@@ -10,6 +10,7 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/render"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
@@ -20,6 +21,7 @@ type Memory struct {
 	plans    *lru.Cache[model.Name, plan.Memory]
 	specs    *lru.Cache[stored, plan.Spec]
 	files    *lru.Cache[stored, bundle.Files]
+	rendered *lru.Cache[stored, render.Output]
 	deployed *lru.Cache[deployedAt, recollection]
 }
 
@@ -34,20 +36,21 @@ type stored struct {
 	hash string
 }
 
-// Specs and files are shared by the clusters of a rollout, which goes bundle by bundle, so a few hundred will do.
+// Specs, files and renderings are shared by the clusters of a rollout, which goes bundle by bundle, so a few hundred will do.
 const (
 	specMemory = 8 << 20
 	fileMemory = 64 << 20
 	maxShared  = 256
 )
 
-// NewMemory returns an empty Memory, which grows to at most about 250 MiB.
+// NewMemory returns an empty Memory, which grows to at most about 300 MiB.
 func NewMemory() *Memory {
 	return &Memory{
 		scans:    lru.New[model.Name, bundle.Memory](48 << 20),
 		plans:    lru.New[model.Name, plan.Memory](32 << 20),
 		specs:    lru.New[stored, plan.Spec](specMemory),
 		files:    lru.New[stored, bundle.Files](fileMemory),
+		rendered: lru.New[stored, render.Output](fileMemory),
 		deployed: lru.New[deployedAt, recollection](96 << 20),
 	}
 }

@@ -25,7 +25,7 @@ func (c *converging) render(ctx context.Context, input render.Input) (render.Out
 	}
 	defer release()
 	var lookupErr error
-	out, err := c.Renderer.Render(ctx, input, func(apiVersion, kind, namespace, name string) (map[string]any, error) {
+	out, err := c.renderOnce(ctx, input, func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		found, err := c.lookup(ctx, apiVersion, kind, namespace, name)
 		if kube.Unreachable(err) != nil {
 			lookupErr = err // the template engine keeps only its text
@@ -48,6 +48,47 @@ func (c *converging) render(ctx context.Context, input render.Input) (render.Out
 		return out, err
 	}
 	return out, c.confine(out)
+}
+
+// renderOnce lets the clusters of a rollout share one rendering, if it is sure to be the same for all.
+func (c *converging) renderOnce(ctx context.Context, input render.Input, lookup render.Lookup) (render.Output, error) {
+	key := stored{c.id.Repo, c.desired.Spec}
+	out, ok := c.Memory.rendered.Get(key)
+	if !ok {
+		var err error
+		if out, err = c.Renderer.Render(ctx, input, lookup); err != nil || c.unstored != nil || !render.Static(input) {
+			return out, err
+		}
+		size := fileMemory / maxShared
+		for _, o := range out.Objects {
+			size += sizeOf(o.Object)
+		}
+		c.Memory.rendered.Put(key, out, size)
+	}
+	out.Objects = slices.Clone(out.Objects)
+	for i, o := range out.Objects {
+		out.Objects[i].Unstructured = o.DeepCopy()
+	}
+	return out, nil
+}
+
+// sizeOf is about how many bytes a tree of JSON values takes.
+func sizeOf(tree any) int {
+	size := 32
+	switch tree := tree.(type) {
+	case string:
+		size += len(tree)
+	case []any:
+		for _, value := range tree {
+			size += sizeOf(value)
+		}
+	case map[string]any:
+		size += 300
+		for key, value := range tree {
+			size += len(key) + sizeOf(value)
+		}
+	}
+	return size
 }
 
 func (c *converging) place(ctx context.Context, out render.Output) error {

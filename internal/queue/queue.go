@@ -20,6 +20,9 @@ import (
 // scripts may touch any of them, and the version of the stored format.
 const Prefix = "{pushboat}:v1:"
 
+// JobsKey is the hash of the jobs that wait or run.
+const JobsKey = Prefix + "queue:jobs"
+
 // Group is the consumer group of every stream.
 const Group = "workers"
 

@@ -131,6 +131,14 @@ func Plain(in Input) bool {
 	return true
 }
 
+// Static reports whether the output follows from the files and options alone, so that clusters may share it.
+// A template may ask the cluster, or make up a password.
+func Static(in Input) bool {
+	_, isChart, _ := in.locateChart()
+	_, isKustomize, _ := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
+	return !isChart && (isKustomize || Plain(in))
+}
+
 func (in Input) locateChart() (dir string, ok bool, err error) {
 	if in.Options.Helm.Remote() {
 		return path.Join(in.Dir, downloadedDir), true, nil

@@ -63,7 +63,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 		if s.Agree(ctx, snapshot) != nil {
 			continue // the runner reports Redis' failures
 		}
-		if s.lost.Swap(false) || snapshot != s.swept || time.Since(last) >= sweepEvery {
+		if s.lost.Swap(false) || snapshot != s.swept || time.Since(last) >= sweepPause(snapshot) {
 			if err := s.sweep(ctx, snapshot); err != nil {
 				s.lost.Store(true)
 				if !failing && ctx.Err() == nil {
@@ -75,6 +75,11 @@ func (s *Sweeper) Run(ctx context.Context) {
 			s.swept, last, failing = snapshot, time.Now(), false
 		}
 	}
+}
+
+// sweepPause grows with what a sweep reads, so that a large installation is quiet when idle.
+func sweepPause(snapshot *config.Snapshot) time.Duration {
+	return min(max(time.Duration(snapshot.Size())*sweepEvery/300, sweepEvery), 3*sweepEvery)
 }
 
 func (s *Sweeper) sweep(ctx context.Context, snapshot *config.Snapshot) error {

@@ -189,8 +189,8 @@ type Deployment struct {
 	// Planned and Seen say whether Desired and Observed are stored.
 	Planned, Seen bool
 	Redos         []Redo
-	// Entries is the number of its GitRepo's deployments. Only Store.Deployment sets it.
-	Entries int
+	// Entries counts its GitRepo's deployments, and Backlog all jobs. Only Store.Deployment sets them.
+	Entries, Backlog int
 }
 
 // Redo asks for a full re-apply, after a worker lost its lease while writing.
@@ -216,12 +216,14 @@ func (s *Store) Deployments(ctx context.Context, ids ...model.Deployment) ([]Dep
 
 // Deployment reads the state of one.
 func (s *Store) Deployment(ctx context.Context, id model.Deployment) (Deployment, error) {
-	var entries *redis.IntCmd
-	all, err := s.each(ctx, []model.Deployment{id}, func(p redis.Pipeliner) { entries = p.HLen(ctx, key(desiredKind, id.Repo)) })
+	var entries, backlog *redis.IntCmd
+	all, err := s.each(ctx, []model.Deployment{id}, func(p redis.Pipeliner) {
+		entries, backlog = p.HLen(ctx, key(desiredKind, id.Repo)), p.HLen(ctx, queue.JobsKey)
+	})
 	if err != nil {
 		return Deployment{}, err
 	}
-	all[0].Entries = int(entries.Val())
+	all[0].Entries, all[0].Backlog = int(entries.Val()), int(backlog.Val())
 	return all[0], nil
 }
 

@@ -164,7 +164,9 @@ func (f *fleet) pushPastRollout(r *result) {
 // shareAndKill is case W: one rollout, in whose middle a worker is killed.
 func (f *fleet) shareAndKill(r *result) {
 	const workers = 3
-	for len(f.workers) < workers {
+	// All are new, as one that recalls its last deploys makes fewer requests, and so takes more jobs.
+	f.must(f.workers[0].Stop())
+	for f.workers = nil; len(f.workers) < workers; {
 		f.startWorker()
 	}
 	defer func() {
@@ -221,7 +223,7 @@ func (f *fleet) shareAndKill(r *result) {
 	}
 	r.limit("Farthest from an even share", percent, 100*uneven, 25)
 	r.show("Webhook to Ready, with one killed", seconds, took.Seconds())
-	r.note("Shares are of the first %d deploy jobs. Then %s got SIGKILL while it held %d jobs, and every object was found updated.", shares.total(), victim.name, held)
+	r.note("All three start with empty caches. Shares are of the first %d deploy jobs. Then %s got SIGKILL while it held %d jobs, and every object was found updated.", shares.total(), victim.name, held)
 	if f.wants("F") {
 		r.note("This rollout supersedes the one that F left unfinished.")
 	}
