@@ -54,7 +54,7 @@ test:
 
 lint:
 	@scripts/setup.sh lint
-	.tools/bin/golangci-lint run --allow-serial-runners $(PKG)
+	GOGC=400 GOMEMLIMIT=5GiB .tools/bin/golangci-lint run --allow-serial-runners $(PKG)
 
 # setup-envtest leaves its folders read-only.
 clean:

@@ -90,16 +90,7 @@ func (r *rollout) examine(m *member, st *stage) {
 		m.staging.Good = m.given
 	}
 
-	trial := before.Rejected
-	if m.old.Hold != nil && trial.Digest == "" {
-		trial = m.seen.Tried
-	}
-	tried := trial.Digest == m.want.Digest
-	if tried && trial.Reason != "" && trial.At.After(r.SyncAt) && r.autoRollback {
-		m.staging.Rejected = trial
-	}
-	m.started = !m.rejected() && (m.given.Digest == m.want.Digest ||
-		(m.same() && (m.old.Dependent || m.seen.Applied(m.old) || (tried && trial.Reason == ""))))
+	r.findStart(m, before)
 	m.ready = m.started && m.same() && m.seen.Available(m.old)
 	m.skipped = r.skips(m)
 	m.unread = m.waiting() && !m.skipped && r.unknown(m)
@@ -111,6 +102,20 @@ func (r *rollout) examine(m *member, st *stage) {
 	if m.started && m.same() && !m.ready && !m.skipped && m.want.Hold == nil {
 		r.judge(m, before)
 	}
+}
+
+// findStart works out whether the cluster has been given want, or has rejected it.
+func (r *rollout) findStart(m *member, before model.Staging) {
+	trial := before.Rejected
+	if m.old.Hold != nil && trial.Digest == "" {
+		trial = m.seen.Tried
+	}
+	tried := trial.Digest == m.want.Digest
+	if tried && trial.Reason != "" && trial.At.After(r.SyncAt) && r.autoRollback {
+		m.staging.Rejected = trial
+	}
+	m.started = !m.rejected() && (m.given.Digest == m.want.Digest ||
+		(m.same() && (m.old.Dependent || m.seen.Applied(m.old) || (tried && trial.Reason == ""))))
 }
 
 // unknown reports whether a job has yet to say what the cluster runs.

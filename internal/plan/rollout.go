@@ -32,9 +32,8 @@ type room struct {
 	unread bool
 }
 
-// run gives the wanted version to the clusters whose turn it is.
-func (r *rollout) run() {
-	var all []*member
+// prepare examines every member, and deals with those that are to go back, which wait for no stage.
+func (r *rollout) prepare() (all []*member, returning map[*member]bool) {
 	for _, st := range r.stages {
 		for _, m := range st.members {
 			r.examine(m, st)
@@ -43,7 +42,7 @@ func (r *rollout) run() {
 			st.tolerance = min(st.tolerance, max(count(st.members, func(m *member) bool { return !m.skipped })-1, 0))
 		}
 	}
-	returning := map[*member]bool{}
+	returning = map[*member]bool{}
 	full := count(all, (*member).undoable) >= r.pace
 	for _, st := range r.stages {
 		r.rollBack(st, full, returning)
@@ -54,6 +53,12 @@ func (r *rollout) run() {
 			r.start(m)
 		}
 	}
+	return all, returning
+}
+
+// run gives the wanted version to the clusters whose turn it is.
+func (r *rollout) run() {
+	all, returning := r.prepare()
 	left := room{
 		unavailable: count(all, (*member).unavailable),
 		installing:  count(all, func(m *member) bool { return m.started && m.fresh() && !m.old.Dependent }),

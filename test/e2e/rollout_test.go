@@ -109,7 +109,6 @@ func TestClusterThatReturnsCatchesUpToTheNewestReleasedCommit(t *testing.T) {
 	edge, prod := all[1], all[2]
 
 	edge.Proxy.Intercept(testenv.Hang())
-	edge.Proxy.Reset()
 	for i := 1; i <= 40; i++ {
 		e.Push(app("web", fmt.Sprint(i)))
 	}
@@ -119,6 +118,7 @@ func TestClusterThatReturnsCatchesUpToTheNewestReleasedCommit(t *testing.T) {
 	// The API server refuses this one, so only the record's note says that the canary was given it.
 	bad := e.Push(merged(app("web", "41"), files{"apps/web/bad.yaml": strings.Replace(configMap("bad", "1"), "value:", "'not a key':", 1)}))
 	e.awaitMessage("Failed", bad, "halted by canary")
+	edge.Proxy.Reset() // no request has reached the server since it began to hang
 	edge.Proxy.Intercept(nil)
 	edge.AwaitValue("web", "40")
 	e.awaitDeployment("shop", "shop-apps-web on edge", "Waiting")

@@ -351,7 +351,6 @@ func TestClusterThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
 
 	for _, outage := range outages {
 		t.Log("the cluster", outage.name)
-		down.Proxy.Reset()
 		restore := e.takeDown(down.Proxy, outage.fault)
 		var commit, value string
 		for i := range outage.commits {
@@ -360,6 +359,7 @@ func TestClusterThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
 		}
 		up.awaitManyApps(bundles, value)
 		e.awaitUnreachable("shop")
+		down.Proxy.Reset() // no request has reached the server since it went down
 		restore()
 		e.AwaitReady("shop", commit)
 		for i := range bundles {
