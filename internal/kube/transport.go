@@ -116,7 +116,7 @@ func (t *transport) watch(write context.Context, a *attempt, end context.CancelC
 	}
 	if resp, err := t.send(req); err == nil {
 		_ = resp.Body.Close()
-	} else if errors.Is(context.Cause(ctx), errSilent) && a.lastContact().Before(a.started) {
+	} else if errors.Is(context.Cause(ctx), errSilent) {
 		end(errSilent)
 	}
 }
