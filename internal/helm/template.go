@@ -2,7 +2,6 @@ package helm
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,40 +11,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
-	"helm.sh/helm/v3/pkg/release"
 	"helm.sh/helm/v3/pkg/releaseutil"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/pushboat/pushboat/internal/manifest"
 )
-
-// offlineKubeVersion goes with the version of client-go in go.mod.
-const offlineKubeVersion = "v1.37.0"
-
-// Capabilities is what a chart may ask about its cluster. A field left zero
-// stands for a recent Kubernetes.
-type Capabilities struct {
-	// KubeVersion is the server's git version, such as "v1.33.2+k3s1".
-	KubeVersion string `json:"kubeVersion,omitempty"`
-	// APIVersions holds both forms: "apps/v1" and "apps/v1/Deployment".
-	APIVersions []string `json:"apiVersions,omitempty"`
-}
-
-// Lookup reads the cluster for a chart's lookup function. An empty name asks
-// for a list, with the objects under "items"; (nil, nil) means not found. The
-// namespace is as the chart gave it, even for a cluster-scoped kind, and the
-// chart may change the result. A nil Lookup finds nothing.
-type Lookup func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
 // TemplateInput is a chart and the release to render it for.
 type TemplateInput struct {
@@ -199,87 +172,6 @@ func (r *Rendered) addObjects(file, text string) error {
 	return nil
 }
 
-var hookEvents = []release.HookEvent{
-	release.HookPreInstall, release.HookPostInstall, release.HookPreUpgrade, release.HookPostUpgrade,
-	release.HookPreRollback, release.HookPostRollback, release.HookPreDelete, release.HookPostDelete,
-	release.HookTest, "test-success",
-}
-
-// SplitHooks separates hooks from ordinary objects, and puts both in Helm's
-// install order. Like Helm, it leaves out a hook for an unknown event.
-func SplitHooks(all []manifest.Object) (objects, hooks []manifest.Object, warnings []manifest.Problem) {
-	unknown := func(event string) bool {
-		return !slices.Contains(hookEvents, release.HookEvent(strings.ToLower(strings.TrimSpace(event))))
-	}
-	for _, o := range slices.SortedStableFunc(slices.Values(all), compareInstallOrder) {
-		switch events, isHook := o.GetAnnotations()[release.HookAnnotation]; {
-		case !isHook:
-			objects = append(objects, o)
-		case slices.ContainsFunc(strings.Split(events, ","), unknown):
-			warnings = append(warnings, o.Problemf("%s %s is skipped: Helm has no hook %q", o.GetKind(), o.GetName(), events))
-		default:
-			hooks = append(hooks, o)
-		}
-	}
-	return objects, hooks, warnings
-}
-
-func compareInstallOrder(a, b manifest.Object) int {
-	rank := func(o manifest.Object) int {
-		if i := slices.Index(releaseutil.InstallOrder, o.GetKind()); i >= 0 {
-			return i
-		}
-		return len(releaseutil.InstallOrder)
-	}
-	return cmp.Or(rank(a)-rank(b), cmp.Compare(a.GetKind(), b.GetKind()))
-}
-
-// forChart adds the APIs of the chart's own CRDs, which are in place by the
-// time its objects are applied, and checks the chart's kubeVersion.
-func (c Capabilities) forChart(ch *chart.Chart, crds []manifest.Object) (*chartutil.Capabilities, error) {
-	version := cmp.Or(c.KubeVersion, offlineKubeVersion)
-	kube, err := chartutil.ParseKubeVersion(version)
-	if err != nil {
-		return nil, fmt.Errorf("the cluster's version: %w", err)
-	}
-	if want := ch.Metadata.KubeVersion; want != "" &&
-		!chartutil.IsCompatibleRange(want, version) && !chartutil.IsCompatibleRange(want, kube.Version) {
-		return nil, fmt.Errorf("the chart needs kubeVersion %s, but the cluster runs %s", want, version)
-	}
-	kube.Version = "v" + strings.TrimPrefix(version, "v") // Charts look for suffixes such as -eks.
-
-	apis := slices.Clone(c.APIVersions)
-	if len(apis) == 0 {
-		apis = slices.Clone(offlineAPIVersions())
-	}
-	for _, o := range crds {
-		if crd, ok := o.AsCRD(); ok {
-			for _, v := range crd.Served {
-				apis = append(apis, path.Join(crd.Group, v), path.Join(crd.Group, v, crd.Kind))
-			}
-		}
-	}
-	slices.Sort(apis)
-	return &chartutil.Capabilities{
-		KubeVersion: *kube,
-		APIVersions: slices.Compact(apis),
-		HelmVersion: chartutil.DefaultCapabilities.HelmVersion,
-	}, nil
-}
-
-// offlineAPIVersions lists the stable built-in APIs. Helm's own default also
-// has betas that no recent cluster serves.
-var offlineAPIVersions = sync.OnceValue(func() []string {
-	apis := []string{"apiregistration.k8s.io/v1", "apiregistration.k8s.io/v1/APIService"}
-	stable := regexp.MustCompile(`^v\d+$`)
-	for gvk, t := range scheme.Scheme.AllKnownTypes() {
-		if _, isObject := t.FieldByName("ObjectMeta"); isObject && stable.MatchString(gvk.Version) {
-			apis = append(apis, gvk.GroupVersion().String(), gvk.GroupVersion().String()+"/"+gvk.Kind)
-		}
-	}
-	return apis
-})
-
 // sourceFile turns Helm's name for a file, which starts with the chart's
 // name, into a path in the repository.
 func sourceFile(dir, name string) string {
@@ -308,43 +200,4 @@ func locateTemplateError(dir string, err error) error {
 	}
 	line, _ := strconv.Atoi(m[2])
 	return manifest.Problem{File: sourceFile(dir, m[1]), Line: line, Message: m[3]}
-}
-
-// lookupClient presents a Lookup as the client that Helm's engine wants. The
-// engine calls only the methods below.
-type lookupClient struct {
-	dynamic.ResourceInterface
-	lookup                      Lookup
-	apiVersion, kind, namespace string
-}
-
-func (c lookupClient) GetClientFor(apiVersion, kind string) (dynamic.NamespaceableResourceInterface, bool, error) {
-	c.apiVersion, c.kind = apiVersion, kind
-	return c, true, nil
-}
-
-func (c lookupClient) Namespace(namespace string) dynamic.ResourceInterface {
-	c.namespace = namespace
-	return c
-}
-
-func (c lookupClient) Get(_ context.Context, name string, _ metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {
-	if c.lookup != nil {
-		found, err := c.lookup(c.apiVersion, c.kind, c.namespace, name)
-		if found != nil || err != nil {
-			return &unstructured.Unstructured{Object: found}, err
-		}
-	}
-	return nil, apierrors.NewNotFound(schema.GroupResource{Resource: c.kind}, name)
-}
-
-func (c lookupClient) List(ctx context.Context, _ metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	found, err := c.Get(ctx, "", metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	if found.Object["items"] == nil {
-		return &unstructured.UnstructuredList{Object: found.Object}, nil
-	}
-	return found.ToList()
 }

@@ -1,0 +1,141 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/source"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// discover finds the tip's bundles, unless they are stored. A scan with faults
+// is made again, as some of them pass.
+func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.Scan, error) {
+	scan := &state.Scan{Spec: f.repo.SourceHash}
+	if s := f.stored.Scan; s != nil && s.Commit == f.tip.Commit && s.Spec == scan.Spec {
+		scan.Commit, scan.Scan = s.Commit, s.Scan
+		if faultOf(scan) == nil && !slices.ContainsFunc(s.Bundles, func(b bundle.Bundle) bool { return !f.contents[b.Content] }) {
+			return scan, nil
+		}
+	}
+	last, _ := f.Memory.scans.Get(f.repo.Key())
+	var memory bundle.Memory
+	err := f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
+		scan.Commit = c.Commit
+		scan.Scan, memory = bundle.Rediscover(c.FS, specOf(f.repo), last, f.has)
+		c.FS, f.read = nil, &c
+		return nil
+	})
+	if err != nil {
+		f.read = nil
+		return scan, err
+	}
+	f.Memory.scans.Put(f.repo.Key(), memory, memory.Size)
+	for i := range scan.Bundles {
+		if b := &scan.Bundles[i]; len(b.Errors) == 0 && b.Files != nil {
+			f.fresh[b.Content] = b.Files
+		}
+	}
+	return scan, nil
+}
+
+func specOf(repo *config.Repo) bundle.Spec {
+	spec := bundle.Spec{RepoName: repo.Name, Paths: repo.Spec.Paths}
+	for _, b := range repo.Spec.Bundles {
+		spec.Bundles = append(spec.Bundles, bundle.Entry(b))
+	}
+	return spec
+}
+
+// store writes a scan with the files that are new, and drops the files that
+// neither it, the scan before it nor a rollout uses.
+func (f *fetching) store(scan *state.Scan) {
+	name := f.repo.Key()
+	used := make(map[string]bool, len(f.contents))
+	noteUses(used, scan)
+	for hash, files := range f.fresh {
+		if used[hash] && !f.contents[hash] {
+			state.PutContent(&f.tx, name, hash, files)
+		}
+	}
+	warnings := f.pinWarnings(scan)
+	for i := range scan.Bundles {
+		for _, w := range scan.Bundles[i].Warnings {
+			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", scan.Bundles[i].Name, w))
+		}
+	}
+	bundles, charts := chartsOf(scan)
+	for i, chart := range charts {
+		f.waiting = f.waiting || chart.Pending
+		for _, w := range chart.Warnings {
+			warnings = append(warnings, fmt.Sprintf("bundle %s: %s", bundles[i], w))
+		}
+	}
+	f.next.Commit, f.next.Warnings = scan.Commit, f.warnings(warnings)
+	stored := ""
+	if f.stored.Scan != nil {
+		stored = f.stored.Source.Scan
+	}
+	if f.next.Scan = f.Store.PutScan(&f.tx, name, scan, stored); f.next.Scan == stored {
+		return
+	}
+	f.noteVersions(scan)
+	if f.stored.Plan.Scan != f.stored.Source.Scan {
+		return // the plan is behind, and has yet to say what it retains
+	}
+	if f.stored.Scan != nil {
+		noteUses(used, f.stored.Scan)
+	}
+	for hash := range f.contents {
+		if !used[hash] && !slices.Contains(f.stored.Plan.Retained, hash) {
+			state.DeleteContent(&f.tx, name, hash)
+		}
+	}
+}
+
+// noteUses adds the hashes of the files that a scan refers to.
+func noteUses(used map[string]bool, scan *state.Scan) {
+	for i := range scan.Bundles {
+		used[scan.Bundles[i].Content] = true
+	}
+	for _, chart := range scan.Charts {
+		used[chart.Content] = true
+	}
+}
+
+// faultOf sums up what is wrong with a scan, or returns nil.
+func faultOf(scan *state.Scan) error {
+	var faults []string
+	named := map[bundle.Problem]bool{}
+	for i := range scan.Bundles {
+		for _, problem := range scan.Bundles[i].Errors {
+			named[problem] = true
+			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %v", scan.Bundles[i].Name, model.Short(scan.Commit), problem))
+		}
+	}
+	bundles, charts := chartsOf(scan)
+	for i, chart := range charts {
+		if chart.Error != "" {
+			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %s", bundles[i], model.Short(scan.Commit), chart.Error))
+		}
+	}
+	for _, problem := range scan.Errors {
+		if !named[problem] {
+			faults = append(faults, fmt.Sprintf("commit %s: %v", model.Short(scan.Commit), problem))
+		}
+	}
+	const shown = 3
+	if len(faults) > shown {
+		faults = append(faults[:shown], fmt.Sprintf("and %d more", len(faults)-shown))
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(faults, "; "))
+}
