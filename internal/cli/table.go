@@ -16,20 +16,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/text/width"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // plain makes other people's text safe for a terminal, and one line long.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
+func plain(text string) string { return model.Printable(text) }
 
 // columns is how many cells of a terminal plain text takes.
 func columns(text string) int {

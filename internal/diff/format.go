@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -27,23 +26,10 @@ type entry struct {
 	diff []string
 }
 
-// printable makes other people's text safe for a terminal, and one line long.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
-
 func entriesOf(prefix string, texts []string) []entry {
 	var entries []entry
 	for _, text := range texts {
-		entries = append(entries, entry{line: prefix + printable(text)})
+		entries = append(entries, entry{line: prefix + model.Printable(text)})
 	}
 	return entries
 }
@@ -53,18 +39,11 @@ func (o Object) entry() entry {
 	if o.Note != "" {
 		e.line += " (" + o.Note + ")"
 	}
-	e.line = printable(e.line)
+	e.line = model.Printable(e.line)
 	for line := range strings.Lines(o.Diff) {
-		e.diff = append(e.diff, printable(strings.TrimSuffix(line, "\n")))
+		e.diff = append(e.diff, model.Printable(strings.TrimSuffix(line, "\n")))
 	}
 	return e
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 func (g Group) heading() string {
@@ -83,7 +62,7 @@ func (g Group) heading() string {
 	if g.NeedsApproval {
 		step = ", uninstalled once approved,"
 	}
-	return printable(fmt.Sprintf("bundle %s%s on %s: %s", g.Bundle, step, count(len(g.Clusters), "cluster"), strings.Join(names, ", ")))
+	return model.Printable(fmt.Sprintf("bundle %s%s on %s: %s", g.Bundle, step, model.Plural(len(g.Clusters), "cluster"), strings.Join(names, ", ")))
 }
 
 // sections puts deletions first, then errors, then all other changes.
@@ -97,7 +76,7 @@ func (r Result) sections() []section {
 	general := entriesOf("", r.Errors)
 	for _, c := range r.Clusters {
 		if c.Error != "" {
-			general = append(general, entry{line: printable(fmt.Sprintf("cluster %s (%s): %s", c.Name, c.Outcome, c.Error))})
+			general = append(general, entry{line: model.Printable(fmt.Sprintf("cluster %s (%s): %s", c.Name, c.Outcome, c.Error))})
 		}
 	}
 	add(&errors, "", general)
@@ -137,7 +116,7 @@ func (r Result) subject() string {
 	if r.Commit != "" && r.Commit != r.Ref {
 		at += " (" + model.Short(r.Commit) + ")"
 	}
-	return printable(fmt.Sprintf("%s/%s at %s", r.Namespace, r.Name, at))
+	return model.Printable(fmt.Sprintf("%s/%s at %s", r.Namespace, r.Name, at))
 }
 
 // totals holds none of other people's text.

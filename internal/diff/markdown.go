@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // MaxMarkdown is in bytes. It leaves room, under GitHub's 65,536 characters, for a few lines of a CI job's own.
@@ -74,7 +76,7 @@ func (b block) lines(diffLines int) []string {
 			lines = append(lines, clip(line))
 		}
 		if len(e.diff) > diffLines {
-			lines = append(lines, "@@ "+count(len(e.diff)-diffLines, "line")+" left out @@")
+			lines = append(lines, "@@ "+model.Plural(len(e.diff)-diffLines, "line")+" left out @@")
 		}
 	}
 	return lines

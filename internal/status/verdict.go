@@ -101,7 +101,7 @@ type Progress struct {
 }
 
 func (p Progress) String() string {
-	return fmt.Sprintf("%d of %s ready", p.Ready, count(p.Total, "cluster"))
+	return fmt.Sprintf("%d of %s ready", p.Ready, model.Plural(p.Total, "cluster"))
 }
 
 // Culprit is a deployment that keeps a commit from being live.
@@ -155,11 +155,4 @@ func (out *Verdict) pinned(pin string, past career) {
 	default:
 		out.say(Pending, Pinned, "Held back: the GitRepo is pinned to %s until it is resumed", model.Short(pin))
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }

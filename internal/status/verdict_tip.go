@@ -45,7 +45,7 @@ func (v View) judgeTip(out *Verdict, repo *config.Repo, past career) {
 	case out.ChangedNothing:
 		out.say(Succeeded, Unchanged, "Changed nothing: %s", out.Clusters)
 	default:
-		out.say(Succeeded, Live, "Live on %d of %s", out.Clusters.Ready, count(out.Clusters.Total, "cluster"))
+		out.say(Succeeded, Live, "Live on %d of %s", out.Clusters.Ready, model.Plural(out.Clusters.Total, "cluster"))
 	}
 	if out.ChangedNothing && out.Outcome != Succeeded {
 		out.Message = "Changed nothing, and the GitRepo is still not ready. " + out.Message
