@@ -122,8 +122,10 @@ func (r *rig) gauges() []*gauge {
 			return field(text, "used_memory:", mebibyte)
 		}},
 		{name: "Redis keys", slack: 2, read: func() (float64, error) {
-			n, err := r.keys.DBSize(ctx).Result()
-			return float64(n), err
+			// A counter of throughput is made every ten seconds, and expires after half an hour.
+			keys, err := r.keys.Keys(ctx, "*").Result()
+			keys = slices.DeleteFunc(keys, func(key string) bool { return strings.Contains(key, ":queue:done:") && r.keys.TTL(ctx, key).Val() > 0 })
+			return float64(len(keys)), err
 		}},
 		{name: "cache KiB", slack: 16, read: func() (float64, error) { return diskUse(worker.cacheDir) }},
 		{name: "worker goroutines", slack: 5, read: metric(worker, "go_goroutines", 1)},
