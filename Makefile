@@ -52,6 +52,9 @@ test:
 	@scripts/setup.sh test
 	go test -timeout 15m $(TESTFLAGS) $(PKG)
 
+# The linter's cache holds absolute paths. Shared between checkouts, it reports
+# another's files, and misses their nolint comments once they are gone.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint:
 	@scripts/setup.sh lint
 	GOGC=400 GOMEMLIMIT=5GiB .tools/bin/golangci-lint run --allow-serial-runners $(PKG)
