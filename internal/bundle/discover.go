@@ -260,6 +260,9 @@ func (s *scanner) read(e Entry) (b Bundle, nameKnown, remote bool) {
 		Errors:     slices.Concat(options.errors, c.errors),
 		Warnings:   slices.Concat(options.warnings, c.warnings),
 	}
+	if len(b.Errors) == 0 && !c.remote {
+		b.Errors = misspelt(options, c.files)
+	}
 	if len(b.Errors) > 0 && options.data != nil {
 		b.Files[options.file] = options.data
 	}

@@ -211,3 +211,17 @@ func FuzzFleetignoreNeverLosesTheBundleSilently(f *testing.F) {
 		}
 	})
 }
+
+func TestAMistypedChartIsAFaultAndNoRemoval(t *testing.T) {
+	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
+	for _, options := range []string{"hlem: {repo: 'https://charts.example.com', chart: web}", "helm:\nrepo: https://charts.example.com\nchart: web"} {
+		for _, beside := range [][]string{nil, {"web/README.md", "kind"}, {"web/values.yaml", "controller: {kind: DaemonSet}"}} {
+			b := only(t, discover(repo(append(beside, "web/fleet.yaml", options)...), "*"))
+			wantProblem(t, b.Errors, "nothing to deploy")
+			wantProblem(t, b.Errors, "unknown key")
+		}
+		if b := only(t, discover(repo("web/fleet.yaml", options, "web/a.yaml", object), "*")); len(b.Errors) > 0 || len(b.Warnings) == 0 {
+			t.Errorf("beside an object, got errors %v and warnings %v", b.Errors, b.Warnings)
+		}
+	}
+}

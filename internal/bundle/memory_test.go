@@ -35,9 +35,10 @@ func committed(files fstest.MapFS) fstest.MapFS {
 }
 
 func TestRediscoverAgreesWithDiscoverAfterAnyEdit(t *testing.T) {
+	const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}"
 	pool := repo(
-		"apps/a/a.yaml", "a: 1", "apps/a/fleet.yaml", "name: same", "apps/a/nested/fleet.yaml", "{}", "apps/a/nested/n.yaml", "n: 1",
-		"apps/b/b.yaml", "b: 1", "apps/b/fleet.yaml", "name: same", "apps/b/.fleetignore", "b.yaml\n", "apps/c/sub/c.yaml", "c: 1",
+		"apps/a/a.yaml", object, "apps/a/fleet.yaml", "name: same", "apps/a/nested/fleet.yaml", "name: nested", "apps/a/nested/n.yaml", object,
+		"apps/b/b.yaml", object, "apps/b/fleet.yaml", "name: same", "apps/b/.fleetignore", "b.yaml\n", "apps/c/sub/c.yaml", "c: 1",
 		"apps/k/kustomization.yaml", "resources: [../../base]", "base/kustomization.yaml", "resources: [x.yaml]", "base/x.yaml", "x: 1",
 		"apps/h/fleet.yaml", "helm: {chart: ../../charts/h, valuesFiles: [../../values.yaml]}", "values.yaml", "v: 1",
 		"charts/h/Chart.yaml", "name: h", "charts/h/templates/t.yaml", "t: 1", "charts/h/templates/u.yaml", "u: 1", "other/o.yaml", "o: 1",
