@@ -2,16 +2,19 @@ package source
 
 import (
 	"context"
+	"crypto/rsa"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
-	"github.com/bradleyfalzon/ghinstallation/v2"
+	"github.com/golang-jwt/jwt/v5"
 )
 
 // appUser is the user name that goes with an installation's token.
@@ -20,11 +23,13 @@ const appUser = "x-access-token"
 // appTokens keeps one installation's token, for all of its repositories, until
 // a minute before it expires.
 type appTokens struct {
-	key     string
-	minter  *ghinstallation.Transport
-	turn    chan struct{} // minter's own lock ignores contexts
-	last    atomic.Value
-	revoked atomic.Bool // the server refused the token, so it is not to be used again
+	key, api         string
+	id, installation int64
+	signer           *rsa.PrivateKey
+	turn             chan struct{} // guards expires, and heeds contexts as a mutex would not
+	expires          time.Time
+	last             atomic.Value
+	revoked          atomic.Bool // the server refused the token, so it is not to be used again
 }
 
 // githubAPI returns where the GitHub that serves a repository has its API.
@@ -50,12 +55,11 @@ func (g *Git) appTokens(repo *repository, trust string) (*appTokens, error) {
 	if tokens, ok := g.apps.Get(key); ok && !tokens.revoked.Load() {
 		return tokens, nil
 	}
-	minter, err := ghinstallation.New(repo.client.Transport, app.ID, app.InstallationID, app.PrivateKey)
+	signer, err := jwt.ParseRSAPrivateKeyFromPEM(app.PrivateKey)
 	if err != nil {
 		return nil, errors.New("the GitHub App's private key is not an RSA key in PEM form: use the .pem file from the app's settings")
 	}
-	minter.BaseURL = api
-	tokens := &appTokens{key: key, minter: minter, turn: make(chan struct{}, 1)}
+	tokens := &appTokens{key: key, api: api, id: app.ID, installation: app.InstallationID, signer: signer, turn: make(chan struct{}, 1)}
 	g.apps.Put(key, tokens, 1)
 	return tokens, nil
 }
@@ -73,32 +77,57 @@ func (a *appTokens) token(ctx context.Context, repo *repository) (string, error)
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
-	token, err := a.minter.Token(ctx)
-	if err != nil {
-		return "", fmt.Errorf("get a token for GitHub App %d, installation %d, from %s: %w",
-			a.minter.AppID(), a.minter.InstallationID(), a.minter.BaseURL, explainMinting(repo, err))
+	if time.Until(a.expires) < time.Minute {
+		if err := a.mint(ctx, repo); err != nil {
+			return "", fmt.Errorf("get a token for GitHub App %d, installation %d, from %s: %w", a.id, a.installation, a.api, err)
+		}
 	}
-	a.last.Store(token)
-	return token, nil
+	return a.latest(), nil
 }
 
-func explainMinting(repo *repository, err error) error {
-	var failed *ghinstallation.HTTPError
-	if !errors.As(err, &failed) {
+// mint trades the app's signature for a token. The libraries for this bring all of GitHub's API with them.
+func (a *appTokens) mint(ctx context.Context, repo *repository) error {
+	issued := time.Now().Add(-30 * time.Second) // in case GitHub's clock is behind
+	proof, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
+		Issuer: strconv.FormatInt(a.id, 10), IssuedAt: jwt.NewNumericDate(issued), ExpiresAt: jwt.NewNumericDate(issued.Add(2 * time.Minute)),
+	}).SignedString(a.signer)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("%s/app/installations/%d/access_tokens", a.api, a.installation), nil)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("Authorization", "Bearer "+proof)
+	req.Header.Set("Accept", "application/vnd.github+json")
+	response, err := repo.client.Transport.RoundTrip(req) // which follows no redirect
+	if err != nil {
+		return repo.connectionError(err)
+	}
+	defer response.Body.Close()
+
+	var body struct {
+		Token     string    `json:"token"`
+		ExpiresAt time.Time `json:"expires_at"`
+		Message   string    `json:"message"`
+	}
+	err = json.NewDecoder(io.LimitReader(response.Body, 8<<20)).Decode(&body)
+	switch {
+	case response.StatusCode/100 != 2:
+		return explainMinting(repo, response, strings.ReplaceAll(body.Message, proof, "***"))
+	case err != nil:
 		return fmt.Errorf("the answer holds no token: %w", err)
+	case body.Token == "":
+		return errors.New("the answer holds no token")
 	}
-	response := failed.Response
-	if response == nil {
-		return repo.connectionError(failed.RootCause)
-	}
-	defer func() { _ = response.Body.Close() }()
-	var body struct{ Message string }
-	_ = json.NewDecoder(io.LimitReader(response.Body, 8<<10)).Decode(&body) // The status says enough without it.
-	if _, jwt, ok := strings.Cut(response.Request.Header.Get("Authorization"), " "); ok {
-		body.Message = strings.ReplaceAll(body.Message, jwt, "***")
-	}
+	a.last.Store(body.Token)
+	a.expires = body.ExpiresAt
+	return nil
+}
+
+func explainMinting(repo *repository, response *http.Response, message string) error {
 	code, wait := response.StatusCode, response.Header.Get("Retry-After")
-	detail := fmt.Sprintf("HTTP %d, %.200q", code, body.Message)
+	detail := fmt.Sprintf("HTTP %d, %.200q", code, message)
 	switch {
 	case code == http.StatusTooManyRequests, code >= http.StatusInternalServerError, code == http.StatusForbidden && wait != "":
 		return &UnavailableError{Host: repo.host, RetryAfter: retryAfter(wait), Err: &statusError{code, detail}}
