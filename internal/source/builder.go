@@ -64,7 +64,7 @@ func (b *builder) add(kind plumbing.ObjectType, data []byte) (plumbing.Hash, err
 	if _, ok := b.records[r.id]; ok {
 		return r.id, nil
 	}
-	if len(data) >= deflateFrom {
+	if len(data) >= deflateFrom && kind != plumbing.TreeObject { // A tree is mostly hashes.
 		b.deflated.Reset()
 		b.deflater.Reset(&b.deflated)
 		_, err := b.deflater.Write(data)
@@ -130,13 +130,15 @@ func (b *builder) read(id plumbing.Hash) (plumbing.ObjectType, []byte, error) {
 
 // publish checks that the commit is whole, and puts it in the cache.
 func (b *builder) publish(ctx context.Context, id snapshotID, ref string) error {
-	needed, err := b.reachable(ctx, id.commit)
+	name := cacheFile{id: id, ref: refTag(ref)}
+	needed, err := b.overBase(ctx, id.commit)
+	if len(needed) > 0 {
+		name.base = b.previous.baseCommit
+	} else if err == nil {
+		needed, err = b.reachable(ctx, id.commit, nil)
+	}
 	if err != nil {
 		return err
-	}
-	name := cacheFile{id: id, ref: refTag(ref)}
-	if own, ok := b.overBase(needed); ok {
-		needed, name.base = own, b.previous.baseCommit
 	}
 	for i, r := range needed {
 		if r.file == b.file {
@@ -177,36 +179,30 @@ func (b *builder) publishAlone(ctx context.Context, id snapshotID, ref string) e
 	return alone.publish(ctx, id, ref)
 }
 
-// overBase returns the objects that the previous snapshot's base lacks, if a
-// layer of those is worth having: it is small, and most of the base is in use.
-func (b *builder) overBase(needed []record) (own []record, ok bool) {
+// overBase returns the objects that the previous snapshot's base lacks, if they
+// are few enough for a layer of their own. Otherwise it returns none.
+func (b *builder) overBase(ctx context.Context, commit plumbing.Hash) ([]record, error) {
 	if b.previous == nil {
-		return nil, false
+		return nil, nil
 	}
 	base := b.previous.layers[len(b.previous.layers)-1]
-	ownBytes, sharedBytes := b.written+trailerBytes, int64(0)
-	for _, r := range needed {
-		switch r.file {
-		case base.file:
-			sharedBytes += int64(r.stored) + recordBytes
-			continue
-		case b.file:
-			ownBytes += recordBytes
-		default:
-			ownBytes += int64(r.stored) + recordBytes
+	own, err := b.reachable(ctx, commit, base)
+	size := b.written + trailerBytes
+	for _, r := range own {
+		if size += recordBytes; r.file != b.file {
+			size += int64(r.stored)
 		}
-		own = append(own, r)
 	}
-	return own, len(own) > 0 && ownBytes <= sharedBytes/4 && sharedBytes >= base.size/2 && ownBytes+base.size <= b.cache.maxBytes
+	if size > base.size/4 || size+base.size > b.cache.maxBytes || len(own)+len(base.index)/recordBytes > maxObjects {
+		return nil, err
+	}
+	return own, err
 }
 
-// reachable lists the commit and the objects of its tree, each once.
-func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash) ([]record, error) {
-	expected := len(b.records)
-	if b.previous != nil {
-		expected += len(b.previous.layers[len(b.previous.layers)-1].index) / recordBytes
-	}
-	found, seen := make([]record, 0, expected), make(map[plumbing.Hash]plumbing.ObjectType, expected)
+// reachable lists the commit and the objects of its tree, each once. It leaves out
+// those of base, which may be nil: a base holds all that lies under its trees.
+func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash, base *layer) ([]record, error) {
+	found, seen := make([]record, 0, len(b.records)), make(map[plumbing.Hash]plumbing.ObjectType, len(b.records))
 	need := func(id plumbing.Hash, kind plumbing.ObjectType) error {
 		if seen[id] == kind {
 			return nil
@@ -217,6 +213,8 @@ func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash) ([]reco
 			return fmt.Errorf("%w: %s %s", errIncomplete, kind, id)
 		case r.kind != kind:
 			return fmt.Errorf("%s is a %s, not a %s", id, r.kind, kind)
+		case base != nil && r.file == base.file:
+			return nil
 		case len(found) == maxObjects:
 			return &limitError{"the number of files and folders", fmt.Sprint(maxObjects)}
 		}
