@@ -75,9 +75,6 @@ func (w *Webhooks) Announce(ctx context.Context, announcements []webhook.Announc
 // Record adds a delivery to the log in Redis.
 func (w *Webhooks) Record(ctx context.Context, d webhook.Delivery) {
 	w.Count(d)
-	if d.Result == webhook.ResultFailed {
-		return
-	}
 	var tx queue.Tx
 	state.PutDelivery(&tx, d)
 	if err := w.Queue.CommitShared(ctx, &tx); err != nil {
