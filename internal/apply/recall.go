@@ -14,8 +14,8 @@ import (
 
 // A Recollection is how a job left a deployment. It spares the next change the
 // reads ahead of its writes, which cost an API server as much as the writes do.
-// Each write is conditional on the version recalled, so one that is out of date
-// costs a refused request, and changes nothing. The zero value recalls that there is no record.
+// Each write is conditional on the version recalled, and nothing is deleted before
+// the record has been confirmed by its own. The zero value recalls that there is no record.
 type Recollection struct {
 	record               []byte
 	resourceVersion, uid string

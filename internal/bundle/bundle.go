@@ -2,7 +2,12 @@
 // fleet.yaml files. It does no I/O but through the file tree that it is given.
 package bundle
 
-import "github.com/pushboat/pushboat/internal/manifest"
+import (
+	"sort"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+)
 
 // Spec says where to look for bundles.
 type Spec struct {
@@ -29,6 +34,15 @@ type Scan struct {
 	// Errors say why a name may be missing from Bundles. Only when there are
 	// none does a bundle's absence mean that the repository lacks it.
 	Errors []Problem `json:"errors,omitempty"`
+}
+
+// Find returns the first bundle of that name, or nil.
+func (s Scan) Find(name string) *Bundle {
+	i, found := sort.Find(len(s.Bundles), func(i int) int { return strings.Compare(name, s.Bundles[i].Name) })
+	if !found {
+		return nil
+	}
+	return &s.Bundles[i]
 }
 
 // Bundle is one deployable folder. Nothing in it depends on the commit.

@@ -12,7 +12,9 @@ type Source struct {
 	Commit string `json:"commit,omitempty"`
 	Ref    string `json:"ref,omitempty"`
 	// Scan is a hash of the stored bundle list, which a failure may leave at an older commit.
-	Scan      string    `json:"scan,omitempty"`
+	Scan string `json:"scan,omitempty"`
+	// Update is set if Scan differs from the one before it only within a few bundles.
+	Update    Update    `json:"update,omitzero"`
 	CheckedAt time.Time `json:"checkedAt"`
 	// SeenAt is when Commit was first heard of.
 	SeenAt time.Time `json:"seenAt,omitzero"`
@@ -28,6 +30,12 @@ type Source struct {
 	Warnings []string  `json:"warnings,omitempty"`
 }
 
+// Update names the bundles that have changed since the scan whose hash is From.
+type Update struct {
+	From    string   `json:"from"`
+	Bundles []string `json:"bundles"`
+}
+
 // Plan sums up a GitRepo's last planning. Only its plan job writes it.
 type Plan struct {
 	// Commit and Scan identify the bundles that were planned.
@@ -40,6 +48,10 @@ type Plan struct {
 	Endpoints string `json:"endpoints,omitempty"`
 	// Entries is the number of Desired entries, by which their loss is noticed.
 	Entries int `json:"entries"`
+	// Generation is no lower than that of any entry.
+	Generation int64 `json:"generation,omitempty"`
+	// AtRest means that every deployment was ready, with nothing left to roll out, prune or remove.
+	AtRest bool `json:"atRest,omitempty"`
 	// Incomplete means that some of the commit's bundles could not be read.
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Steps are those that the history already has for Commit.

@@ -40,7 +40,7 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 		t.tx.Add(queue.Changes, state.PlanKey(name))
 		return t.finish(ctx)
 	}
-	stored, contents, err := t.Store.Fetched(ctx, name)
+	stored, contents, err := t.Store.Contents(ctx, name)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 		if source := p.stored.Source; plan.ReadyCommit != plan.Commit && source.Commit == plan.Commit && !source.SeenAt.IsZero() {
 			p.Metrics.Ready(time.Since(source.SeenAt))
 		}
-		plan.ReadyCommit = plan.Commit
+		plan.ReadyCommit, plan.AtRest = plan.Commit, len(plan.Rollouts) == 0
 		note(model.BecameReady, "")
 	}
 }

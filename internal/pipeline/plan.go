@@ -35,6 +35,11 @@ type planning struct {
 }
 
 func (t *task) plan(ctx context.Context, name model.Name) error {
+	if amended, err := t.amend(ctx, name); err != nil {
+		return err
+	} else if amended {
+		return t.finish(ctx)
+	}
 	stored, err := t.Store.Planning(ctx, name)
 	if err != nil {
 		return err
@@ -43,11 +48,8 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	if err != nil {
 		return err
 	}
-	in := plan.Input{
-		Now: time.Now(), Repo: t.config.Repo(name), Namespace: t.config.Namespace(name.Namespace),
-		Endpoints: t.Clusters.Endpoints(t.config, name.Namespace), Safety: t.Safety, WidenTargets: t.WidenTargets, UnknownPeer: "any",
-		Previous: stored.Plan, Desired: stored.Desired, Observed: stored.Observed, Approved: stored.Approved, SyncAt: stored.SyncAt,
-	}
+	in := t.planInput(name)
+	in.Previous, in.Desired, in.Observed, in.Approved, in.SyncAt = stored.Plan, stored.Desired, stored.Observed, stored.Approved, stored.SyncAt
 	for _, cluster := range in.Namespace.Clusters {
 		if check, ok := checks[cluster.Key()]; !ok || check.Endpoint != in.Endpoints[cluster.Name] {
 			in.Unchecked = cluster.Name
@@ -58,10 +60,13 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	if stored.Scan != nil && stored.Scan.Commit != stored.Plan.Commit && stored.Plan.ReadyCommit != stored.Plan.Commit && in.Repo != nil && stored.Scan.Spec == in.Repo.SourceHash {
 		p.chronicle(&stored.Plan, stored.Deployments)
 	}
-	p.next = model.Plan{Endpoints: model.Hash(in.Endpoints), ReadyCommit: stored.Plan.ReadyCommit}
+	p.next = model.Plan{Endpoints: model.Hash(in.Endpoints), ReadyCommit: stored.Plan.ReadyCommit, RevivedAt: stored.Plan.RevivedAt}
 	if in.Repo != nil {
 		// Bundles read for another branch or other paths must not meet the new targets.
 		if stored.Scan == nil || stored.Scan.Spec != in.Repo.SourceHash {
+			if stored.Scan == nil && stored.HasScan {
+				state.DeleteScan(&t.tx, name) // it is damaged, which a worker that has a copy would not notice
+			}
 			if stored.Source.Failure == nil && stored.Source.Spec != "" {
 				t.tx.Add(queue.Changes, state.FetchKey(name))
 			}
@@ -85,13 +90,17 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	}
 	if err != nil {
 		p.next = stored.Plan
+		p.next.AtRest = false
 		p.conclude(plan.Output{Errors: []string{err.Error()}})
 		return t.finish(ctx)
 	}
+	p.next.Generation = out.Generation
 	p.noteUnchanged(out.Desired)
 	p.storeSpecs(out)
 	p.storeDesired(out.Desired)
-	p.queueWork(out.Desired)
+	if err := p.revive(ctx, p.queueWork(out.Desired)); err != nil {
+		return err
+	}
 	p.followRollouts(out)
 	p.askAround(out)
 	if in.Repo == nil && len(out.Desired) == 0 {
@@ -100,6 +109,14 @@ func (t *task) plan(ctx context.Context, name model.Name) error {
 	}
 	p.conclude(out)
 	return t.finish(ctx)
+}
+
+// planInput is what a plan takes from the configuration and the settings.
+func (t *task) planInput(name model.Name) plan.Input {
+	return plan.Input{
+		Now: time.Now(), Repo: t.config.Repo(name), Namespace: t.config.Namespace(name.Namespace),
+		Endpoints: t.Clusters.Endpoints(t.config, name.Namespace), Safety: t.Safety, WidenTargets: t.WidenTargets, UnknownPeer: "any",
+	}
 }
 
 // make reads other GitRepos, and earlier commits, only if the plan turns out to need them.
@@ -159,10 +176,9 @@ func (p *planning) storeDesired(desired map[model.Slot]model.Desired) {
 	p.next.Entries = len(desired)
 }
 
-// queueWork starts the deployments that have something new to do, and makes
-// sure that those with something left to do are not forgotten.
-func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
-	var fresh, open []model.Slot
+// queueWork starts the deployments that have something new to do, and returns those that have something left to do.
+func (p *planning) queueWork(desired map[model.Slot]model.Desired) (open []model.Slot) {
+	var fresh []model.Slot
 	delay := replanIdle
 	for slot, d := range desired {
 		old, o := p.stored.Desired[slot], p.stored.Observed[slot]
@@ -183,38 +199,61 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) {
 			delay = min(delay, time.Second)
 		}
 	}
-	if p.revive(open); len(fresh) > reviveOver {
-		p.next.RevivedAt = time.Now()
+	p.start(fresh)
+	if delay >= replanBusy {
+		delay = resync.Jitter(delay)
 	}
+	p.tx.AddWithin(queue.Background, p.job.Key, delay)
+
+	// A commit that changes nothing is ready as soon as it is planned.
+	p.stored.Desired = desired
+	return open
+}
+
+func (p *planning) start(fresh []model.Slot) {
 	lane := queue.Changes
 	if len(fresh) > bulkOver {
 		lane = queue.Bulk
+	}
+	if len(fresh) > reviveOver {
+		p.next.RevivedAt = time.Now()
 	}
 	// By bundle, then cluster: consecutive jobs go to different clusters.
 	slices.SortFunc(fresh, model.Slot.Compare)
 	for _, slot := range fresh {
 		p.tx.Add(lane, state.DeployKey(p.deployment(slot)))
 	}
-	if delay >= replanBusy {
-		delay = resync.Jitter(delay)
-	}
-	p.tx.AddWithin(queue.Background, p.job.Key, delay)
-	// A commit that changes nothing is ready as soon as it is planned.
-	p.stored.Desired = desired
 }
 
 // revive queues those of the deployments that have lost their job. A large
 // rollout is planned for many times, and its backlog is gone through only now and then.
-func (p *planning) revive(open []model.Slot) {
-	if p.next.RevivedAt = p.stored.Plan.RevivedAt; len(open) > reviveOver {
-		if time.Since(p.next.RevivedAt).Abs() < replanBusy*2/3 {
-			return
+func (p *planning) revive(ctx context.Context, open []model.Slot) error {
+	if len(open) > reviveOver {
+		if time.Since(p.stored.Plan.RevivedAt).Abs() < replanBusy*2/3 {
+			return nil
 		}
 		p.next.RevivedAt = time.Now()
 	}
-	for _, slot := range open {
-		p.tx.Revive(queue.Bulk, state.DeployKey(p.deployment(slot)))
+	keys := make([]string, len(open))
+	for i, slot := range open {
+		keys[i] = state.DeployKey(p.deployment(slot))
 	}
+	idle, err := p.Queue.Idle(ctx, keys)
+	if len(idle) == 0 || err != nil {
+		return err
+	}
+	ids := make([]model.Deployment, len(idle))
+	for i, at := range idle {
+		ids[i] = p.deployment(open[at])
+	}
+	// Most have ended since the plan read their results, and must not cost their clusters another run.
+	newer, err := p.Store.Deployments(ctx, ids...)
+	for i, s := range newer {
+		if unfinished(p.stored.Desired[ids[i].Slot], s.Observed) {
+			p.tx.Revive(queue.Bulk, state.DeployKey(ids[i]))
+		}
+	}
+	return err
 }
 
 // askAround asks for what the plan lacks from other jobs.

@@ -21,21 +21,21 @@ func (d *deploying) resume(ctx context.Context) (*apply.Session, error) {
 	if d.desired.Action != model.Deploy || d.held() || len(d.stored.Redos) > 0 || was.Failure != nil || was.Dropped > 0 {
 		return nil, nil
 	}
+	r, ok := d.Memory.deployed.Get(deployedAt{d.id, d.desired.Endpoint})
+	if d.stored.Seen && (!ok || !r.at.Equal(was.At) || was.Digest == "" || was.Digest == d.desired.Digest) {
+		return nil, nil
+	}
 	// A wait is not worth the risk of having to sit through it twice.
 	if spec, err := d.spec(ctx); err != nil || spec.Options.Helm.Atomic || spec.Options.Helm.TimeoutSeconds > 0 {
 		return nil, err
 	}
-	if !d.stored.Seen {
-		if absent, err := d.Store.Unrecorded(ctx, d.id, d.desired.Endpoint); !absent || err != nil {
-			return nil, err
-		}
-		return apply.Resume(d.client, d.owner(), apply.Recollection{})
+	if d.stored.Seen {
+		return apply.Resume(d.client, d.owner(), r.Recollection)
 	}
-	r, ok := d.Memory.deployed.Get(deployedAt{d.id, d.desired.Endpoint})
-	if !ok || !r.at.Equal(was.At) || was.Digest == "" || was.Digest == d.desired.Digest {
-		return nil, nil
+	if absent, err := d.Store.Unrecorded(ctx, d.id, d.desired.Endpoint); !absent || err != nil {
+		return nil, err
 	}
-	return apply.Resume(d.client, d.owner(), r.Recollection)
+	return apply.Resume(d.client, d.owner(), apply.Recollection{})
 }
 
 // remember keeps what the job has applied for the next change.

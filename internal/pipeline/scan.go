@@ -85,6 +85,10 @@ func (f *fetching) store(scan *state.Scan) {
 	if f.next.Scan = f.Store.PutScan(&f.tx, name, scan, stored); f.next.Scan == stored {
 		return
 	}
+	f.next.Update = model.Update{}
+	if updated := updatedBundles(f.stored.Scan, scan); len(updated) > 0 {
+		f.next.Update = model.Update{From: stored, Bundles: updated}
+	}
 	f.noteVersions(scan)
 	if f.stored.Plan.Scan != f.stored.Source.Scan {
 		return // the plan is behind, and has yet to say what it retains

@@ -146,20 +146,6 @@ func (r *rollout) skips(m *member) bool {
 
 func (r *rollout) pausedAlone(m *member) bool { return r.clusters[m.slot.Cluster].Spec.Paused }
 
-// settled is when a change that already waited may go on, or zero for now. A
-// file that is cut short may lack the canary, its label or the whole strategy.
-func (p *planner) settled(before model.Staging) time.Time {
-	at := before.NotBefore
-	if at.IsZero() && p.Previous.Config != p.Repo.PlanHash {
-		at = p.Now.Add(p.Safety.Delay)
-	}
-	if !at.After(p.Now) {
-		return time.Time{}
-	}
-	p.wake(at)
-	return at
-}
-
 // judge decides whether a member that has started, and is not ready, has failed.
 func (r *rollout) judge(m *member, before model.Staging) {
 	o := m.seen

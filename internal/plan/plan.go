@@ -65,6 +65,8 @@ type Safety struct {
 type Output struct {
 	// Desired replaces the old entries. A deployment that it lacks is forgotten.
 	Desired map[model.Slot]model.Desired
+	// Generation is no lower than that of any entry.
+	Generation int64
 	// Specs holds the JSON of each Spec of this commit, by hash. A rollout's entries also name earlier ones.
 	Specs map[string][]byte
 	// Rollouts are those under way, by bundle.
@@ -101,7 +103,7 @@ func Make(in Input) Output {
 			Desired: make(map[model.Slot]model.Desired, len(in.Desired)), Specs: make(map[string][]byte, len(in.Scan.Bundles)),
 			Looks: map[model.Slot]time.Time{},
 		},
-		generation: in.Now.UnixMilli(), // so that it does not start again when state is lost
+		generation: max(in.Now.UnixMilli(), in.Previous.Generation+1), // so that it does not start again when state is lost
 		clusters:   map[string]*config.Cluster{}, excluded: map[model.Slot]bool{},
 	}
 	for _, d := range in.Desired {
@@ -120,6 +122,7 @@ func Make(in Input) Output {
 	}
 	p.retire()
 	p.gatePruning()
+	p.out.Generation = p.generation
 	return p.out
 }
 
@@ -212,6 +215,20 @@ func (p *planner) pruneAt(old, d model.Desired) time.Time {
 		return time.Time{}
 	}
 	return due
+}
+
+// settled is when a change that already waited may go on, or zero for now. A
+// file that is cut short may lack the canary, its label or the whole strategy.
+func (p *planner) settled(before model.Staging) time.Time {
+	at := before.NotBefore
+	if at.IsZero() && p.Previous.Config != p.Repo.PlanHash {
+		at = p.Now.Add(p.Safety.Delay)
+	}
+	if !at.After(p.Now) {
+		return time.Time{}
+	}
+	p.wake(at)
+	return at
 }
 
 // gatePruning lets a bundle delete what it has dropped only when every sibling

@@ -57,12 +57,11 @@ func (p *planner) gone(slot model.Slot) bool {
 // doubt says why a deployment's being unwanted may be a mistake, or returns ""
 // if there is positive evidence that it should go.
 func (p *planner) doubt(slot model.Slot) string {
-	i, listed := slices.BinarySearchFunc(p.Scan.Bundles, slot.Bundle, func(b bundle.Bundle, name string) int {
-		return cmp.Compare(b.Name, name)
-	})
+	b := p.Scan.Find(slot.Bundle)
+	listed := b != nil
 	var override []v1alpha1.Target
 	if listed {
-		override = p.Scan.Bundles[i].Config.OverrideTargets
+		override = b.Config.OverrideTargets
 	}
 	chosen := p.targeting.Any(p.targeting.targets, p.clusters[slot.Cluster].Cluster)
 	idle := p.idleTarget
@@ -72,7 +71,7 @@ func (p *planner) doubt(slot model.Slot) string {
 		return "the bundle in its folder cannot be read" // nor, then, the name that its fleet.yaml gives it
 	case p.excluded[slot], !listed && len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0:
 		return ""
-	case listed && len(p.Scan.Bundles[i].Errors) > 0 && (chosen || p.WidenTargets):
+	case listed && len(b.Errors) > 0 && (chosen || p.WidenTargets):
 		return "the bundle cannot be read"
 	case !listed && (chosen || p.WidenTargets):
 		return "the repository's bundles cannot all be read"

@@ -17,6 +17,10 @@ func TestReviveQueuesOnlyWhatIsForgotten(t *testing.T) {
 		running := q.expect(Bulk, "running")
 		q.add(Bulk, "waiting")
 		q.commit(func(tx *Tx) { tx.AddWithin(Changes, "due", time.Hour) })
+		keys := append(slices.Repeat([]string{"running", "waiting", "due"}, batchSize/2), "lost")
+		if got, err := q.Idle(t.Context(), keys); !slices.Equal(got, []int{len(keys) - 1}) {
+			t.Errorf("idle are %v: %v", got, err)
+		}
 		if got := q.revive(Bulk, "running", "waiting", "due", "lost"); !slices.Equal(got, []string{"lost"}) {
 			t.Errorf("revived %q", got)
 		}

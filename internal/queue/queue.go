@@ -140,6 +140,22 @@ func (q *Queue) Revive(ctx context.Context, lane Lane, keys []string, delay func
 	return revived, nil
 }
 
+// Idle returns the indexes of the keys that have no job and no due time.
+func (q *Queue) Idle(ctx context.Context, keys []string) ([]int, error) {
+	var idle []int
+	for start := 0; start < len(keys); start += batchSize {
+		reply, err := q.call(ctx, "idle", keys[start:min(start+batchSize, len(keys))]...)
+		if err != nil {
+			return nil, err
+		}
+		for _, text := range reply {
+			i, _ := strconv.Atoi(text)
+			idle = append(idle, start+i)
+		}
+	}
+	return idle, nil
+}
+
 // Depth is the load of one lane.
 type Depth struct {
 	Lane             Lane

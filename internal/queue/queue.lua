@@ -89,22 +89,31 @@ local function holder(key, token)
   return job
 end
 
--- revive queues a key that has no job and no due time, and says whether it did.
-local function revive(lane, key, delay)
+-- idle is true for a key that nothing would run again. It also returns what is left of its job.
+local function idle(key)
   local job = load(key)
-  if alive(key, job) then return false end
+  if job then return not alive(key, job), job end
+  for _, lane in ipairs(LANES) do
+    if redis.call('ZSCORE', DUE, lane .. ' ' .. key) then return false end
+  end
+  return true
+end
+
+-- revive queues an idle key, and says whether it did.
+local function revive(lane, key, delay)
+  local forgotten, job = idle(key)
+  if not forgotten then return false end
   if job and job.token ~= NONE then
     add(lane, key) -- its worker may still be alive, so this only restores the lease
     return false
   end
   if job then -- it was waiting, so its turn has come already
     push(job.lane, key)
-    return true
+  elseif delay == '0' then
+    add(lane, key)
+  else
+    within(lane, key, delay)
   end
-  for _, due in ipairs(LANES) do
-    if redis.call('ZSCORE', DUE, due .. ' ' .. key) then return false end
-  end
-  if delay == '0' then add(lane, key) else within(lane, key, delay) end
   return true
 end
 
@@ -258,6 +267,15 @@ function op.revive()
   local reply = {}
   for i = 3, #ARGV, 2 do
     if revive(ARGV[2], ARGV[i], ARGV[i + 1]) then reply[#reply + 1] = ARGV[i] end
+  end
+  return reply
+end
+
+-- idle key... -> the indexes, from zero, of those that are idle
+function op.idle()
+  local reply = {}
+  for i = 2, #ARGV do
+    if idle(ARGV[i]) then reply[#reply + 1] = int(i - 2) end
   end
   return reply
 end

@@ -59,17 +59,20 @@ type Planning struct {
 
 // Planning reads the input of a GitRepo's plan job.
 func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error) {
-	var fetched func() Fetched
+	var deployments Deployments
 	var specs *redis.StringSliceCmd
 	var approved *redis.MapStringStringCmd
-	deployments, err := s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
-		fetched = s.readFetched(ctx, p, repo)
-		specs, approved = p.HKeys(ctx, key(specsKind, repo)), p.HGetAll(ctx, key(approvedKind, repo))
+	fetched, err := s.fetched(ctx, repo, func(reads func(redis.Pipeliner)) (err error) {
+		deployments, err = s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
+			reads(p)
+			specs, approved = p.HKeys(ctx, key(specsKind, repo)), p.HGetAll(ctx, key(approvedKind, repo))
+		})
+		return err
 	})
 	if err != nil {
 		return Planning{}, err
 	}
-	return Planning{Fetched: fetched(), Deployments: deployments, Specs: specs.Val(), Approved: bySlot[int64](approved.Val())}, nil
+	return Planning{Fetched: fetched, Deployments: deployments, Specs: specs.Val(), Approved: bySlot[int64](approved.Val())}, nil
 }
 
 // PutPlan stores the summary of a planning.

@@ -87,26 +87,44 @@ type Fetched struct {
 	Scan *Scan
 }
 
-func (s *Store) readFetched(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Fetched {
-	head, text := readHead(ctx, p, repo), p.HGet(ctx, key(repoKind, repo), scanField)
-	return func() Fetched {
-		f := Fetched{Head: head()}
-		f.Scan = s.decodeScan(repo, text.Val(), f.Source.Scan)
-		return f
-	}
+// Fetched reads what a GitRepo's fetch job has stored.
+func (s *Store) Fetched(ctx context.Context, repo model.Name) (Fetched, error) {
+	return s.fetched(ctx, repo, func(reads func(redis.Pipeliner)) error { return s.together(ctx, reads) })
 }
 
-// Fetched reads what a GitRepo's fetch job has stored, and the hashes of its stored contents.
-func (s *Store) Fetched(ctx context.Context, repo model.Name) (f Fetched, contents []string, err error) {
-	var fetched func() Fetched
+// Contents is Fetched, with the hashes of the stored contents.
+func (s *Store) Contents(ctx context.Context, repo model.Name) (Fetched, []string, error) {
 	var hashes *redis.StringSliceCmd
-	err = s.together(ctx, func(p redis.Pipeliner) {
-		fetched, hashes = s.readFetched(ctx, p, repo), p.HKeys(ctx, key(contentsKind, repo))
+	f, err := s.fetched(ctx, repo, func(reads func(redis.Pipeliner)) error {
+		return s.together(ctx, func(p redis.Pipeliner) { reads(p); hashes = p.HKeys(ctx, key(contentsKind, repo)) })
+	})
+	return f, hashes.Val(), err
+}
+
+// fetched has run make its reads at one moment: a second time if this process's copy of the scan will not do.
+func (s *Store) fetched(ctx context.Context, repo model.Name, run func(reads func(redis.Pipeliner)) error) (Fetched, error) {
+	var head func() Head
+	if last, known := s.scans.Get(repo); known {
+		var size *redis.IntCmd
+		err := run(func(p redis.Pipeliner) {
+			head, size = readHead(ctx, p, repo), p.HStrLen(ctx, key(repoKind, repo), scanField)
+		})
+		if err != nil {
+			return Fetched{}, err
+		}
+		if h := head(); h.Source.Scan == last.hash && int(size.Val()) == last.size {
+			return Fetched{h, last.scan}, nil
+		}
+	}
+	var text *redis.StringCmd
+	err := run(func(p redis.Pipeliner) {
+		head, text = readHead(ctx, p, repo), p.HGet(ctx, key(repoKind, repo), scanField)
 	})
 	if err != nil {
-		return Fetched{}, nil, err
+		return Fetched{}, err
 	}
-	return fetched(), hashes.Val(), nil
+	h := head()
+	return Fetched{h, s.decodeScan(repo, text.Val(), h.Source.Scan)}, nil
 }
 
 // PutSource stores the result of a look at git.

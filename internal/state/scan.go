@@ -27,6 +27,7 @@ type Scan struct {
 type scanned struct {
 	hash string
 	scan *Scan
+	size int // of its text
 }
 
 // encodeScan writes a line of JSON for all but the bundles, and then one for each
@@ -91,7 +92,7 @@ func (s *Store) decodeScan(repo model.Name, text, hash string) *Scan {
 }
 
 func (s *Store) keepScan(repo model.Name, scan *Scan, hash string, size int) {
-	s.scans.Put(repo, scanned{hash, scan}, 1000*(len(scan.Bundles)+1)+3*size)
+	s.scans.Put(repo, scanned{hash, scan, size}, 1000*(len(scan.Bundles)+1)+3*size)
 }
 
 // PutScan stores a scan unless its hash is the one given, and returns its hash, by

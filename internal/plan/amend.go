@@ -1,0 +1,37 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Amend plans only the bundles that a commit has changed. The input holds just
+// those, and their deployments. The configuration must be that of the previous
+// plan, which must have left everything ready.
+//
+// It reports false unless the commit is a plain update, for which Make would
+// give these very entries. Whatever else may follow from a commit, such as a
+// gate, a removal or pruning, depends on the other bundles, and is left to Make.
+func Amend(in Input) (out Output, ok bool) {
+	if slices.ContainsFunc(in.Scan.Bundles, func(b bundle.Bundle) bool { return len(b.Config.DependsOn) > 0 }) {
+		return out, false
+	}
+	out = Make(in)
+	if len(out.Errors) > 0 || out.NeedsChart || len(out.Desired) != len(in.Desired) {
+		return out, false
+	}
+	for slot, d := range out.Desired {
+		old := in.Desired[slot]
+		if !plain(old) || !plain(d) || !in.Observed[slot].Settled(old) {
+			return out, false
+		}
+		ok = ok || d.Generation != old.Generation
+	}
+	return out, ok
+}
+
+func plain(d model.Desired) bool {
+	return d.Action == model.Deploy && d.Hold == nil && d.Staging == nil && d.RemoveAt.IsZero()
+}
