@@ -1,5 +1,6 @@
 // Package diff describes what a commit would change in clusters: the API's
-// types, the masking of secrets, the grouping of clusters, and the formats for people.
+// types, the format in which a local checkout is uploaded, the masking of secrets,
+// the grouping of clusters, and the formats for people.
 package diff
 
 import (

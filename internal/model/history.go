@@ -10,6 +10,8 @@ const (
 	Announced Step = "announced"
 	Polled    Step = "polled"
 	Fetched   Step = "fetched"
+	// Unchanged means that it asks nothing new of any cluster.
+	Unchanged Step = "unchanged"
 	// Applied and BecameReady mean on every cluster.
 	Applied     Step = "applied"
 	BecameReady Step = "ready"

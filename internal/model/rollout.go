@@ -2,9 +2,6 @@ package model
 
 import "time"
 
-// Unchanged is the step of a commit that asks nothing new of any cluster.
-const Unchanged Step = "unchanged"
-
 // Version is one way that a bundle has been specified for a cluster. Its fields are as in Desired.
 type Version struct {
 	Dir     string `json:"dir,omitempty"`

@@ -1,11 +1,6 @@
 package model
 
-import (
-	"math/rand/v2"
-	"slices"
-	"strings"
-	"time"
-)
+import "slices"
 
 // State is the condition of a deployment or a GitRepo.
 type State string
@@ -44,64 +39,4 @@ func (c Condition) Or(o Condition) Condition {
 		return o
 	}
 	return c
-}
-
-// Cause is a kind of failure.
-type Cause string
-
-// The causes: the bundle's files make no objects, or the API server answered with an error.
-const (
-	CauseRender  Cause = "render"
-	CauseRefused Cause = "refused"
-)
-
-// Failure is an error that stays until a success replaces it.
-type Failure struct {
-	Condition
-	// Cause is set for the kinds of failure that are told apart.
-	Cause Cause `json:"cause,omitempty"`
-	// Count is the number of consecutive failures, and Tries those of them that met the same input.
-	Tries int       `json:"tries"`
-	Count int       `json:"count"`
-	Since time.Time `json:"since"`
-	Retry time.Time `json:"retry"`
-}
-
-// maxMessage bounds stored messages; API servers quote whole objects in some errors.
-const maxMessage = 4000
-
-// Again returns the failure that follows f, which is nil after a success. Its
-// retry is one second away at first, and then twice as far each time, up to limit.
-func (f *Failure) Again(c Condition, now time.Time, limit time.Duration) *Failure {
-	next := &Failure{Condition: Condition{c.State, Clip(c.Message)}, Count: 1, Tries: 1, Since: now}
-	if f != nil {
-		next.Count, next.Tries, next.Since = f.Count+1, f.Tries+1, f.Since
-	}
-	next.Retry = now.Add(Backoff(next.Tries, limit))
-	return next
-}
-
-// Afresh returns f with its backoff started again, for when the input has changed.
-func (f *Failure) Afresh() *Failure {
-	if f == nil {
-		return nil
-	}
-	fresh := *f
-	fresh.Tries = 0
-	return &fresh
-}
-
-// Backoff is the delay after the given number of consecutive failures. Its
-// jitter only shortens it, so that limit is a true bound.
-func Backoff(failures int, limit time.Duration) time.Duration {
-	delay := min(time.Second<<min(max(failures, 1)-1, 20), limit)
-	return delay - rand.N(delay/10+1)
-}
-
-// Clip shortens a long message in the middle, as causes come last.
-func Clip(message string) string {
-	if len(message) > maxMessage {
-		message = message[:maxMessage/2] + " … " + message[len(message)-maxMessage/2:]
-	}
-	return strings.ToValidUTF8(message, "")
 }

@@ -26,3 +26,14 @@ func Plural(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %s", n, noun)
 }
+
+// maxMessage bounds stored messages; API servers quote whole objects in some errors.
+const maxMessage = 4000
+
+// Clip shortens a long message in the middle, as causes come last.
+func Clip(message string) string {
+	if len(message) > maxMessage {
+		message = message[:maxMessage/2] + " … " + message[len(message)-maxMessage/2:]
+	}
+	return strings.ToValidUTF8(message, "")
+}

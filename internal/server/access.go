@@ -115,23 +115,6 @@ func (a *API) needsNoLogin(token string) bool {
 	return a.Loopback && a.Token == "" && a.ReadToken == "" && (token == "" || a.Reviewer == nil)
 }
 
-// visible keeps the items that the caller may read. One with no namespace is only for those who may read all.
-func visible[T any](c echo.Context, items []T, namespace func(T) string) ([]T, error) {
-	granted, ctx := callerOf(c).may, c.Request().Context()
-	if all, err := granted(ctx, read, ""); all || err != nil {
-		return items, err
-	}
-	var kept []T
-	for _, item := range items {
-		if ok, err := granted(ctx, read, namespace(item)); err != nil {
-			return nil, err
-		} else if ok {
-			kept = append(kept, item)
-		}
-	}
-	return kept, nil
-}
-
 func sameToken(given, want string) bool {
 	x, y := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(want))
 	return subtle.ConstantTimeCompare(x[:], y[:]) == 1 && want != ""

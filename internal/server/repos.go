@@ -1,0 +1,136 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/status"
+)
+
+func (a *API) listRepos(c echo.Context) error {
+	snapshot := a.Config.Current()
+	all, err := visible(c, snapshot.RepoNames(), namespaceOf)
+	if err != nil {
+		return err
+	}
+	warnings, err := visible(c, snapshot.Warnings, func(string) string { return "" })
+	if err != nil {
+		return err
+	}
+	names, err := paginate(c, all, nameKey)
+	if err != nil {
+		return err
+	}
+	page := status.Page[status.Repo]{Items: []status.Repo{}, Next: names.Next}
+	err = status.Each(c.Request().Context(), a.Store, names.Items, func(v status.View) {
+		page.Items = append(page.Items, a.repo(snapshot, v))
+	})
+	if err != nil {
+		return err
+	}
+	for _, w := range warnings {
+		page.Warnings = append(page.Warnings, a.Secrets.Text(w))
+	}
+	return c.JSON(http.StatusOK, page)
+}
+
+func (a *API) repo(snapshot *config.Snapshot, v status.View) status.Repo {
+	return v.Repo(snapshot.Repo(v.Name), snapshot.WebhookSecrets(a.Gathered))
+}
+
+func (a *API) getRepo(c echo.Context) error {
+	snapshot := a.Config.Current()
+	v, err := a.view(c, snapshot)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, a.repo(snapshot, v))
+}
+
+func (a *API) listDeployments(c echo.Context) error {
+	v, err := a.view(c, a.Config.Current())
+	if err != nil {
+		return err
+	}
+	deployments, err := filterDeployments(c, v.Deployments())
+	if err != nil {
+		return err
+	}
+	page, err := paginate(c, deployments, func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, page)
+}
+
+func (a *API) listHistory(c echo.Context) error {
+	name := repoName(c)
+	if a.Config.Current().Repo(name) == nil {
+		return noSuchRepo(name)
+	}
+	events, err := a.Store.Events(c.Request().Context(), name)
+	if err != nil {
+		return err
+	}
+	page, err := paginate(c, status.Timelines(events), func(t status.Timeline) string { return newestFirst(t.Seen) })
+	if err != nil {
+		return err
+	}
+	history := status.History{Page: page}
+	if c.QueryParam("next") == "" {
+		history.Actions = status.Actions(events)
+	}
+	return c.JSON(http.StatusOK, history)
+}
+
+func noSuchRepo(name model.Name) error {
+	return echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q", name.String()))
+}
+
+func repoName(c echo.Context) model.Name {
+	return model.Name{Namespace: c.Param("namespace"), Name: c.Param("name")}
+}
+
+// view reads the state of the GitRepo that the path names.
+func (a *API) view(c echo.Context, snapshot *config.Snapshot) (v status.View, err error) {
+	name := repoName(c)
+	if snapshot.Repo(name) == nil {
+		return v, noSuchRepo(name)
+	}
+	return a.read(c.Request().Context(), name)
+}
+
+func (a *API) read(ctx context.Context, name model.Name) (v status.View, err error) {
+	err = status.Each(ctx, a.Store, []model.Name{name}, func(found status.View) { v = found })
+	return v, err
+}
+
+// filterDeployments keeps those that the query's state, bundle and cluster allow. Each may be a list with commas.
+func filterDeployments(c echo.Context, all []status.Deployment) ([]status.Deployment, error) {
+	wanted := func(param string) []string {
+		return strings.FieldsFunc(strings.Join(c.QueryParams()[param], ","), func(r rune) bool { return r == ',' })
+	}
+	states, bundles, clusters := wanted("state"), wanted("bundle"), wanted("cluster")
+	for i, text := range states {
+		known := slices.IndexFunc(model.States(), func(s model.State) bool { return strings.EqualFold(string(s), text) })
+		if known < 0 {
+			return nil, echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("there is no state %q; the states are %v", text, model.States()))
+		}
+		states[i] = string(model.States()[known])
+	}
+	allows := func(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
+	var kept []status.Deployment
+	for _, d := range all {
+		if allows(states, string(d.State)) && allows(bundles, d.Bundle) && allows(clusters, d.Cluster) {
+			kept = append(kept, d)
+		}
+	}
+	return kept, nil
+}
