@@ -124,7 +124,7 @@ func describeStage(v *visit, view status.View, q *question) error {
 
 func describeRemovals(v *visit, view status.View, q *question) error {
 	const maxShown = 100
-	removals := heldRemovals(v, view)
+	removals := view.HeldRemovals(v.configured)
 	if len(removals) == 0 {
 		return refuse(http.StatusConflict, "no removal awaits approval")
 	}
@@ -190,7 +190,7 @@ func (d *dashboard) remove(v *visit, path string) error {
 	if err != nil {
 		return err
 	}
-	request := identities(heldRemovals(v, view))
+	request := identities(view.HeldRemovals(v.configured))
 	if model.Hash(request) != v.request.PostForm.Get("shown") {
 		return refuse(http.StatusConflict, "what awaits removal has changed since it was shown; nothing was removed")
 	}

@@ -126,13 +126,9 @@ func (d *dashboard) build(r *http.Request, build builder) (*visit, page, error) 
 
 func refuse(code int, message string) error { return echo.NewHTTPError(code, message) }
 
-// problem is the page for an error. One with no status of its own comes from Redis or Kubernetes.
+// problem is the page for an error.
 func (d *dashboard) problem(err error) page {
-	code, message := http.StatusServiceUnavailable, err.Error()
-	if known, ok := errors.AsType[*echo.HTTPError](err); ok {
-		code = known.Code
-		message, _ = known.Message.(string)
-	}
+	code, message := d.Explain(err)
 	title := map[int]string{
 		http.StatusBadRequest: "That cannot be done", http.StatusForbidden: "Not allowed",
 		http.StatusNotFound: "Not found", http.StatusConflict: "That cannot be done",
@@ -140,5 +136,5 @@ func (d *dashboard) problem(err error) page {
 	if title == "" {
 		title = "Pushboat cannot answer just now"
 	}
-	return page{Title: title, template: "problem", code: code, Data: d.Secrets.Text(message)}
+	return page{Title: title, template: "problem", code: code, Data: message}
 }

@@ -38,7 +38,7 @@ type repoPage struct {
 // view reads the GitRepo that the path names.
 func (d *dashboard) view(v *visit) (repo *config.Repo, view status.View, err error) {
 	if repo, err = v.gitRepo(); err == nil {
-		err = status.Each(v.ctx, d.Store, []model.Name{repo.Key()}, func(found status.View) { view = found })
+		view, err = status.Read(v.ctx, d.Store, repo.Key())
 	}
 	return repo, view, err
 }
@@ -64,7 +64,7 @@ func (d *dashboard) repo(v *visit) (page, error) {
 		return c.State == p.State && strings.HasSuffix(p.Message, c.Message)
 	})
 	if p.Deployments.Removing > 0 {
-		p.Removals = len(heldRemovals(v, view))
+		p.Removals = len(view.HeldRemovals(v.configured))
 	}
 	matches, found := v.matcher(), tally{}
 	for i := range all {
@@ -82,12 +82,6 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	p.CanRollBack = len(rollbackTargets(history, p.Commit)) > 0
 	p.History, p.HistoryPager = paged(v, "history", "Commits", history, historyRows)
 	return page{Title: p.Name + ": " + string(p.State), Section: "/", template: "repo", Data: p}, nil
-}
-
-// heldRemovals lists the removals that await approval.
-func heldRemovals(v *visit, view status.View) []status.Removal {
-	all := view.Removals(func(cluster model.Name) bool { return v.config.Cluster(cluster) != nil })
-	return slices.DeleteFunc(all, func(r status.Removal) bool { return r.Action != model.Remove || r.Approved })
 }
 
 // phaseState is the state whose icon and colour a stage takes.

@@ -77,6 +77,8 @@ func (v *visit) readable(names []model.Name) ([]model.Name, error) {
 	return kept, nil
 }
 
+func (v *visit) configured(cluster model.Name) bool { return v.config.Cluster(cluster) != nil }
+
 // gitRepo returns the GitRepo that the path names, if the visitor may read it.
 func (v *visit) gitRepo() (*config.Repo, error) {
 	name := model.Name{Namespace: v.request.PathValue("namespace"), Name: v.request.PathValue("name")}

@@ -85,9 +85,10 @@ func (n *Notifier) Handle(ctx context.Context, job *queue.Job, snapshot *config.
 	if err != nil {
 		return err
 	}
-	if err := status.Each(ctx, n.Store, []model.Name{name}, func(v status.View) { r.view, r.now = v, v.Now }); err != nil {
+	if r.view, err = status.Read(ctx, n.Store, name); err != nil {
 		return err
 	}
+	r.now = r.view.Now
 	var found bool
 	if r.ledger, found = stored[name]; !found {
 		r.ledger = n.recall(name)

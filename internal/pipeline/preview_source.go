@@ -30,7 +30,7 @@ func (p *previewing) scan(ctx context.Context) (*state.Scan, error) {
 			return nil, err
 		}
 		// Like a new commit, it has the versions of its charts resolved afresh.
-		scan.Commit, scan.Scan = p.errand.ID, bundle.Discover(files, specOf(p.repo))
+		scan.Commit, scan.Scan = p.errand.ID, bundle.Discover(files, plan.ScanSpec(p.repo))
 	} else if err := p.read(ctx, scan); err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (p *previewing) read(ctx context.Context, scan *state.Scan) error {
 		return err
 	}
 	return p.Git.Read(ctx, remote, tip, func(c source.Checkout) error {
-		p.result.Commit, scan.Commit, scan.Scan = c.Commit, c.Commit, bundle.Discover(c.FS, specOf(p.repo))
+		p.result.Commit, scan.Commit, scan.Scan = c.Commit, c.Commit, bundle.Discover(c.FS, plan.ScanSpec(p.repo))
 		return nil
 	})
 }

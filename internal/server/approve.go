@@ -43,8 +43,7 @@ func (a *API) grant(c echo.Context, request status.ApprovalRequest) (status.Appr
 		return status.Approval{}, echo.NewHTTPError(http.StatusConflict, fmt.Sprintf(format, args...))
 	}
 	out := status.Approval{Page: status.Page[status.Removal]{Items: []status.Removal{}}, Commit: v.State.Plan.Commit}
-	removals := slices.DeleteFunc(v.Removals(a.configured), func(r status.Removal) bool { return r.Action != model.Remove || r.Approved })
-	asked := v.Asked()
+	removals, asked := v.HeldRemovals(a.configured), v.Asked()
 	stages := slices.DeleteFunc(slices.Clone(asked), func(s status.Asked) bool {
 		return (request.Bundle != "" && s.Bundle != request.Bundle) || (request.Stage != "" && s.Stage != request.Stage)
 	})

@@ -74,7 +74,7 @@ func (a *API) repoCommit(ctx context.Context, name model.Name, hash string) (sta
 }
 
 func (a *API) judge(ctx context.Context, repo *config.Repo, s sighting) (status.Commit, error) {
-	v, err := a.read(ctx, repo.Key())
+	v, err := status.Read(ctx, a.Store, repo.Key())
 	if err != nil {
 		return status.Commit{}, err
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/time/rate"
 
-	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
 )
@@ -40,11 +40,7 @@ func (a *API) getPaths(c echo.Context) error {
 	if repo == nil {
 		return noSuchRepo(repoName(c))
 	}
-	spec := bundle.Spec{RepoName: repo.Name, Paths: repo.Spec.Paths}
-	for _, b := range repo.Spec.Bundles {
-		spec.Bundles = append(spec.Bundles, bundle.Entry(b))
-	}
-	return c.JSON(http.StatusOK, spec)
+	return c.JSON(http.StatusOK, plan.ScanSpec(repo))
 }
 
 func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {

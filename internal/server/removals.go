@@ -30,7 +30,7 @@ func removalPage(c echo.Context, removals []status.Removal) error {
 func (a *API) listOrphans(c echo.Context) error {
 	names, err := a.Store.Known(c.Request().Context())
 	if err == nil {
-		names, err = visible(c, names, func(n model.Name) string { return n.Namespace })
+		names, err = visible(c, names, namespaceOf)
 	}
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (a *API) listOrphans(c echo.Context) error {
 // remains reads the state of the GitRepo that the path names, which may have vanished.
 func (a *API) remains(c echo.Context) (status.View, error) {
 	name := repoName(c)
-	v, err := a.read(c.Request().Context(), name)
+	v, err := status.Read(c.Request().Context(), a.Store, name)
 	if err == nil && len(v.State.Desired) == 0 && a.Config.Current().Repo(name) == nil {
 		err = echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q, and no orphan of one", name.String()))
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -104,12 +103,7 @@ func (a *API) view(c echo.Context, snapshot *config.Snapshot) (v status.View, er
 	if snapshot.Repo(name) == nil {
 		return v, noSuchRepo(name)
 	}
-	return a.read(c.Request().Context(), name)
-}
-
-func (a *API) read(ctx context.Context, name model.Name) (v status.View, err error) {
-	err = status.Each(ctx, a.Store, []model.Name{name}, func(found status.View) { v = found })
-	return v, err
+	return status.Read(c.Request().Context(), a.Store, name)
 }
 
 // filterDeployments keeps those that the query's state, bundle and cluster allow. Each may be a list with commas.

@@ -29,21 +29,26 @@ type problem struct {
 	Error string `json:"error"`
 }
 
+// Explain returns the status and the masked message with which to answer an
+// error. One with no status of its own comes from Redis or Kubernetes.
+func (b Base) Explain(err error) (code int, message string) {
+	code, message = http.StatusServiceUnavailable, err.Error()
+	if known, ok := errors.AsType[*echo.HTTPError](err); ok {
+		code = known.Code
+		message, _ = known.Message.(string)
+	}
+	return code, b.Secrets.Text(message)
+}
+
 const readyTimeout = 2 * time.Second
 
 // echo returns a router with the health routes.
 func (b Base) echo() *echo.Echo {
 	e := echo.New()
 	e.HTTPErrorHandler = func(err error, c echo.Context) {
-		// Any other error comes from Redis.
-		code, message := http.StatusServiceUnavailable, err.Error()
-		var known *echo.HTTPError
-		if errors.As(err, &known) {
-			code = known.Code
-			message, _ = known.Message.(string)
-		}
+		code, message := b.Explain(err)
 		if !c.Response().Committed {
-			_ = c.JSON(code, problem{Error: b.Secrets.Text(message)}) // the client has gone
+			_ = c.JSON(code, problem{Error: message}) // the client has gone
 		}
 	}
 	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {

@@ -61,3 +61,8 @@ func (v View) Removals(configured func(cluster model.Name) bool) []Removal {
 	}
 	return removals
 }
+
+// HeldRemovals lists those of Removals that await approval.
+func (v View) HeldRemovals(configured func(cluster model.Name) bool) []Removal {
+	return slices.DeleteFunc(v.Removals(configured), func(r Removal) bool { return r.Action != model.Remove || r.Approved })
+}

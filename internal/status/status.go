@@ -92,13 +92,23 @@ type View struct {
 // Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
 func (v View) Deployments() []Deployment { return slices.Clone(v.tally().list) }
 
-func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {
-	c, failure := model.ConditionOf(d, o), o.Failure
-	// A cluster that failed its check is in that state for all that run there.
-	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
-	if check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
-		c, failure = check.Failure.Condition, check.Failure
+// lastCheck is the last check of the Cluster that a slot names.
+func (v View) lastCheck(slot model.Slot) model.Check {
+	return v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
+}
+
+// condition is what a deployment shows, with the failure behind it, if any. A cluster
+// that failed its check is in that state for all that run there, which checked reports.
+func (v View) condition(slot model.Slot, d model.Desired, o model.Observed) (c model.Condition, failure *model.Failure, checked bool) {
+	c = model.ConditionOf(d, o)
+	if check := v.lastCheck(slot); check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
+		return check.Failure.Condition, check.Failure, true
 	}
+	return c, o.Failure, false
+}
+
+func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {
+	c, failure, _ := v.condition(slot, d, o)
 	if failure == nil && c.State == model.Failed {
 		failure = v.State.Source.Failure // a bundle that cannot be read is retried by reading git again
 	}
@@ -223,6 +233,12 @@ func (v View) warnings(r Repo) []string {
 	}
 	slices.Sort(strays)
 	return append(warnings, strays[:min(len(strays), maxWarnings)]...)
+}
+
+// Read reads the View of one GitRepo.
+func Read(ctx context.Context, store *state.Store, name model.Name) (v View, err error) {
+	err = Each(ctx, store, []model.Name{name}, func(found View) { v = found })
+	return v, err
 }
 
 // Each reads the View of each GitRepo in turn.

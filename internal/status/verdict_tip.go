@@ -98,12 +98,7 @@ func ownResults(d model.Desired, o model.Observed) model.Observed {
 func (v View) culprit(slot model.Slot) Culprit {
 	d := v.State.Desired[slot]
 	o := ownResults(d, v.State.Observed[slot])
-	c, failure := model.ConditionOf(d, o), o.Failure
-	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
-	checked := check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State)
-	if checked {
-		c, failure = check.Failure.Condition, check.Failure
-	}
+	c, failure, checked := v.condition(slot, d, o)
 	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
 	switch s := d.Staging; {
 	case c.State == model.Failed && s != nil && c == s.Note:
@@ -121,7 +116,7 @@ func (v View) culprit(slot model.Slot) Culprit {
 	case c.State == model.Unreachable:
 		out.Reason = ClusterUnreachable
 		if failure != nil {
-			out.Since = slices.MaxFunc([]time.Time{failure.Since, check.ContactAt}, time.Time.Compare)
+			out.Since = slices.MaxFunc([]time.Time{failure.Since, v.lastCheck(slot).ContactAt}, time.Time.Compare)
 		}
 	default:
 		out.Reason = whyPending(d, c.State)
