@@ -1,10 +1,7 @@
 package server
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,10 +17,8 @@ import (
 
 func (a *API) approve(c echo.Context) error {
 	var request status.ApprovalRequest
-	body := json.NewDecoder(http.MaxBytesReader(c.Response(), c.Request().Body, 4<<10))
-	body.DisallowUnknownFields() // a misspelt one would approve more than was meant
-	if err := body.Decode(&request); err != nil && !errors.Is(err, io.EOF) {
-		return echo.NewHTTPError(http.StatusBadRequest, `the body must be empty, or at most 4 KiB of {"bundle", "stage", "commit", "removals"}: `+err.Error())
+	if err := decode(c, smallBody, &request); err != nil {
+		return badRequest(err, `a body that is empty or at most 4 KiB of {"bundle", "stage", "commit", "removals"}`)
 	}
 	approval, err := a.grant(c, request)
 	if err != nil {
@@ -56,7 +51,7 @@ func (a *API) grant(c echo.Context, request status.ApprovalRequest) (status.Appr
 	case !narrowed && !request.Removals && len(removals) > 0 && len(stages) > 0:
 		return conflict("both %s and the removal of %d deployments await approval: say which, with --stage or --removals", describeAsked(stages), len(removals))
 	case !narrowed && len(removals) > 0:
-		out.Items = removals
+		out.Items = abridged(removals)
 		return out, a.release(c, out.Commit, removals)
 	case !request.Removals && len(stages) > 0:
 		out.Stages = stages

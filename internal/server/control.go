@@ -2,10 +2,7 @@ package server
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -24,8 +21,6 @@ const (
 	controlPatience = 20 * time.Second
 	controlGrace    = 8 * time.Second
 	controlPoll     = 25 * time.Millisecond
-
-	maxControlBody = 4 << 10
 )
 
 // RollbackRequest is the optional body of a rollback.
@@ -51,13 +46,12 @@ func (a *API) controlRoutes(e *echo.Echo) {
 func (a *API) serveControl(kind model.Kind, action model.Control) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		var request RollbackRequest
+		body, want := any(&struct{}{}), "an empty body"
 		if action == model.Rollback {
-			// A commit that is named in the wrong way must not pass for none, and so for another.
-			body := json.NewDecoder(http.MaxBytesReader(c.Response(), c.Request().Body, maxControlBody))
-			body.DisallowUnknownFields()
-			if err := body.Decode(&request); (err != nil && !errors.Is(err, io.EOF)) || body.More() || c.QueryString() != "" {
-				return echo.NewHTTPError(http.StatusBadRequest, `a rollback takes no query, and a body that is empty or {"to": "COMMIT"}`)
-			}
+			body, want = &request, `a body that is empty or {"to": "COMMIT"}`
+		}
+		if err := decode(c, smallBody, body); err != nil {
+			return badRequest(err, want)
 		}
 		reply, err := a.control(c.Request().Context(), callerOf(c), model.Subject{Kind: kind, Name: repoName(c)}, action, request.To)
 		if err != nil {

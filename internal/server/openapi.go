@@ -82,7 +82,7 @@ func refusal(description string) openapi.Reply { return carrying[problem](descri
 func withCommonErrors(routes []openapi.Route) []openapi.Route {
 	for i, route := range routes {
 		all := replies{401: refusal("No valid token"), 403: refusal("Not allowed"), 503: refusal("Redis or the configuration is not available")}
-		if len(route.Query) > 0 || route.Body != nil || strings.Contains(route.Pattern, "{hash}") {
+		if len(route.Query) > 0 || strings.HasPrefix(route.Pattern, "POST ") || strings.Contains(route.Pattern, "{hash}") {
 			all[400] = refusal("Bad input")
 		}
 		if strings.Contains(route.Pattern, "{name}") {
@@ -139,7 +139,7 @@ func describeWrites() []openapi.Route {
 		Replies: replies{202: carrying[status.Page[status.Removal]]("Queued"), 409: refusal("One has changed since it was listed, so none is removed")},
 	}, {
 		Pattern: "POST " + repoPattern + "/diffs", ID: "startDiff", Tag: "previews", Summary: "Start a preview of a ref or of a checkout",
-		Body: reflect.TypeFor[diff.Request](), BodyRequired: true,
+		Body:    reflect.TypeFor[diff.Request](),
 		Replies: replies{202: carrying[diff.Result]("Queued"), 413: refusal("The checkout is too large"), 429: refusal("Too many previews")},
 	}, {
 		Pattern: "POST /api/v1/queue/retry", ID: "retryJob", Tag: "queue", Summary: "Run a failing job now",

@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -12,6 +15,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/time/rate"
 
+	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
@@ -23,12 +27,18 @@ const (
 	// maxDiffBody holds the largest checkout in base64, and the other fields.
 	maxDiffBody  = diff.MaxCheckout/3*4 + 1<<20
 	maxRefLength = 255
-	// diffBudget bounds the MiB of requests that one receiver has waiting in Redis. Each counts as at least one.
-	diffBudget = 256
+	// diffBudget bounds the MiB of requests that one receiver puts in Redis within diff.MaxWait, for
+	// which they stay. Each counts as at least one. The chart's two receivers can thus fill half of its Redis.
+	diffBudget = 128
+	// Half of the budget can be spent at once, and the rest comes back one MiB at a time.
+	diffBurst  = diffBudget / 2
+	diffRefill = diff.MaxWait / (diffBudget - diffBurst)
 )
 
+func newDiffBudget() *rate.Limiter { return rate.NewLimiter(rate.Every(diffRefill), diffBurst) }
+
 func (a *API) previewRoutes(e *echo.Echo) {
-	budget := rate.NewLimiter(rate.Every(diff.MaxWait/diffBudget), diffBudget)
+	budget := newDiffBudget()
 	e.GET("/api/v1/repos/:namespace/:name/paths", a.getPaths)
 	e.POST("/api/v1/repos/:namespace/:name/diffs", func(c echo.Context) error { return a.startDiff(c, budget) })
 	e.GET("/api/v1/repos/:namespace/:name/diffs/:id", a.getDiff)
@@ -48,24 +58,24 @@ func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {
 	if snapshot.Repo(name) == nil {
 		return noSuchRepo(name)
 	}
-	request, err := diffRequest(c)
+	request, err := diffRequest(c, snapshot)
 	if err != nil {
 		return err
 	}
-	for _, cluster := range request.Clusters {
-		if snapshot.Cluster(model.Name{Namespace: name.Namespace, Name: cluster}) == nil {
-			return echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("there is no Cluster %.100q in namespace %s", cluster, name.Namespace))
-		}
+	stored, err := json.Marshal(request)
+	if err != nil {
+		return err
 	}
-	if !budget.AllowN(time.Now(), 1+len(request.Checkout)>>20) {
-		c.Response().Header().Set("Retry-After", "60")
-		return echo.NewHTTPError(http.StatusTooManyRequests, "too many previews have been asked for: try again in a minute")
+	if now, cost := time.Now(), 1+len(stored)>>20; !budget.AllowN(now, cost) {
+		wait := 1 + int((float64(cost)-budget.TokensAt(now))*diffRefill.Seconds())
+		c.Response().Header().Set("Retry-After", strconv.Itoa(wait))
+		return echo.NewHTTPError(http.StatusTooManyRequests, "too many previews have been asked for: try again in "+model.Plural(wait, "second"))
 	}
 	errand := state.NewErrand(state.PreviewJob, name)
 	pending := diff.Result{ID: errand.ID, Namespace: name.Namespace, Name: name.Name, Outcome: diff.Pending}
 	var tx queue.Tx
 	state.PutAnswer(&tx, errand, pending, diff.MaxWait+diff.MaxWork) // first, as it deletes the request
-	state.PutRequest(&tx, queue.Bulk, errand, request, diff.MaxWait)
+	state.PutRequest(&tx, queue.Bulk, errand, json.RawMessage(stored), diff.MaxWait)
 	if err := a.Queue.Commit(c.Request().Context(), &tx); err != nil {
 		return err
 	}
@@ -74,15 +84,29 @@ func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {
 	return c.JSON(http.StatusAccepted, pending)
 }
 
-func diffRequest(c echo.Context) (request diff.Request, err error) {
-	decoder := json.NewDecoder(http.MaxBytesReader(c.Response(), c.Request().Body, maxDiffBody))
-	decoder.DisallowUnknownFields()
+// diffRequest reads and checks a request, and keeps each of its Clusters once.
+func diffRequest(c echo.Context, snapshot *config.Snapshot) (diff.Request, error) {
+	var body struct {
+		diff.Request
+		Clusters each[string] `json:"clusters"`
+	}
+	namespace, clusters := repoName(c).Namespace, map[string]bool{}
+	body.Clusters = func(cluster string) error {
+		if snapshot.Cluster(model.Name{Namespace: namespace, Name: cluster}) == nil {
+			return echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("there is no Cluster %.100q in namespace %s", cluster, namespace))
+		}
+		clusters[cluster] = true
+		return nil
+	}
+	err := decode(c, maxDiffBody, &body)
+	request := body.Request
+	request.Clusters = slices.Sorted(maps.Keys(clusters))
 	var problem string
-	switch err := decoder.Decode(&request); {
+	switch {
 	case errors.As(err, new(*http.MaxBytesError)) || len(request.Checkout) > diff.MaxCheckout:
 		return request, echo.NewHTTPError(http.StatusRequestEntityTooLarge, diff.ErrCheckoutSize.Error())
 	case err != nil:
-		problem = fmt.Sprintf(`the body must be {"ref", "checkout", "clusters"}, each of them optional: %.200v`, err)
+		return request, badRequest(err, `a body of {"ref", "checkout", "clusters"}, each of them optional`)
 	case request.Ref != "" && len(request.Checkout) > 0:
 		problem = "give a ref or a checkout, not both"
 	case len(request.Ref) > maxRefLength || strings.ContainsFunc(request.Ref, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }):

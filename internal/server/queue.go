@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -147,8 +146,8 @@ func retrying(key string, f *model.Failure) status.RetryingJob {
 
 func (a *API) postRetry(c echo.Context) error {
 	var request status.RetryRequest
-	if err := json.NewDecoder(http.MaxBytesReader(c.Response(), c.Request().Body, 4<<10)).Decode(&request); err != nil {
-		return echo.NewHTTPError(http.StatusBadRequest, `the body must be {"job": "KEY"}`)
+	if err := decode(c, smallBody, &request); err != nil {
+		return badRequest(err, `the body {"job": "KEY"}`)
 	}
 	job, err := a.retryJob(c, request.Job)
 	if err != nil {

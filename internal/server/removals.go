@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -13,7 +14,11 @@ import (
 	"github.com/pushboat/pushboat/internal/status"
 )
 
-const maxRequestBody = 16 << 20
+const (
+	maxRemovalBody = 16 << 20
+	// maxObjectsListed bounds the objects that the reply to an approval or a removal names.
+	maxObjectsListed = 10_000
+)
 
 func (a *API) configured(cluster model.Name) bool { return a.Config.Current().Cluster(cluster) != nil }
 
@@ -68,28 +73,64 @@ func (a *API) listRemovals(c echo.Context) error {
 
 // remove accepts all of the request or none of it.
 func (a *API) remove(c echo.Context) error {
-	var request status.RemovalRequest
-	if err := json.NewDecoder(http.MaxBytesReader(c.Response(), c.Request().Body, maxRequestBody)).Decode(&request); err != nil || len(request.Items) == 0 {
-		return echo.NewHTTPError(http.StatusBadRequest, `the body must be at most 16 MiB of {"items": [{"bundle", "cluster", "generation"}]}, with at least one item`)
-	}
 	v, err := a.remains(c)
 	if err != nil {
 		return err
 	}
-	offered := map[model.Slot]status.Removal{}
-	for _, r := range v.Removals(a.configured) {
-		offered[model.Slot{Cluster: r.Cluster, Bundle: r.Bundle}] = r
+	removals, err := requestedRemovals(c, v.Removals(a.configured))
+	if err != nil {
+		return badRequest(err, `a body of at most 16 MiB of {"items": [{"bundle", "cluster", "generation"}]}`)
 	}
-	for i, item := range request.Items {
-		r, ok := offered[model.Slot{Cluster: item.Cluster, Bundle: item.Bundle}]
-		if !ok || r.Generation != item.Generation {
-			return echo.NewHTTPError(http.StatusConflict, fmt.Sprintf(
-				"bundle %q on cluster %q is still wanted, is gone, or has changed since it was shown; nothing was removed", item.Bundle, item.Cluster))
-		}
-		request.Items[i] = r
-	}
-	if err := a.release(c, v.State.Plan.Commit, request.Items); err != nil {
+	if err := a.release(c, v.State.Plan.Commit, removals); err != nil {
 		return err
 	}
-	return c.JSON(http.StatusAccepted, status.Page[status.Removal]{Items: request.Items})
+	return c.JSON(http.StatusAccepted, status.Page[status.Removal]{Items: abridged(removals)})
+}
+
+// listedRemoval is an item of a request. It may be as it was listed, but its objects are not decoded.
+type listedRemoval struct {
+	status.Removal
+	Objects json.RawMessage `json:"objects"`
+}
+
+// requestedRemovals reads a status.RemovalRequest, or a whole page of a list, and
+// returns those of offered that it names.
+func requestedRemovals(c echo.Context, offered []status.Removal) (requested []status.Removal, err error) {
+	index, named := map[model.Slot]int{}, make([]bool, len(offered))
+	for i, r := range offered {
+		index[model.Slot{Cluster: r.Cluster, Bundle: r.Bundle}] = i
+	}
+	var request struct {
+		Items each[listedRemoval] `json:"items"`
+		Next  string              `json:"next"`
+	}
+	request.Items = func(item listedRemoval) error {
+		refuse := func(code int, why string) error {
+			return echo.NewHTTPError(code, fmt.Sprintf("bundle %.253q on cluster %.253q %s; nothing was removed", item.Bundle, item.Cluster, why))
+		}
+		i, ok := index[model.Slot{Cluster: item.Cluster, Bundle: item.Bundle}]
+		switch {
+		case !ok || offered[i].Generation != item.Generation:
+			return refuse(http.StatusConflict, "is still wanted, is gone, or has changed since it was shown")
+		case named[i]:
+			return refuse(http.StatusBadRequest, "is named twice")
+		}
+		named[i], requested = true, append(requested, offered[i])
+		return nil
+	}
+	if err = decode(c, maxRemovalBody, &request); err == nil && len(requested) == 0 {
+		err = errors.New("it has no item")
+	}
+	return requested, err
+}
+
+// abridged keeps every removal, but only counts the objects past the first maxObjectsListed.
+func abridged(removals []status.Removal) []status.Removal {
+	removals, room := slices.Clone(removals), maxObjectsListed
+	for i := range removals {
+		r := &removals[i]
+		n := min(len(r.Objects), room)
+		r.Objects, r.MoreObjects, room = r.Objects[:n], r.MoreObjects+len(r.Objects)-n, room-n
+	}
+	return removals
 }
