@@ -72,6 +72,16 @@ func TestMasking(t *testing.T) {
 	}
 }
 
+func TestACredentialThatContainsAValueIsMaskedWhole(t *testing.T) {
+	var credentials redact.Redactor
+	credentials.Set([]string{"postgres-Xk29"})
+	value := []string{"postgres"}
+	text, name := NewMasker(&credentials, nil, value).Text("postgres-Xk29"), NewMasker(&credentials, value, nil).Name("postgres-Xk29")
+	if text != redact.Mask || name != redact.Mask {
+		t.Errorf("got %q and %q", text, name)
+	}
+}
+
 func update(namespace, diff string) Change {
 	return Change{Bundle: "web", Step: Upgrade, Objects: []Object{{Ref: model.Ref{Kind: "ConfigMap", Namespace: namespace, Name: "web"}, Action: Update, Diff: diff}}}
 }

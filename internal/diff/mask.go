@@ -29,17 +29,14 @@ const (
 
 // Masker keeps secrets out of a preview.
 type Masker struct {
-	credentials     *redact.Redactor
-	values, secrets redact.Redactor
-	short           []string
+	names, texts *redact.Redactor
+	short        []string
 }
 
 // NewMasker masks the configuration's credentials, the values that came from
-// valuesFrom, and those of Secrets. The last are left in objects' names, where
+// valuesFrom, and those of Secrets. The last are left in names and keys, where
 // a user called "postgres" would hide which StatefulSet is deleted.
 func NewMasker(credentials *redact.Redactor, values, secrets []string) *Masker {
-	m := &Masker{credentials: credentials}
-	m.values.Set(values)
 	all := slices.Concat(values, secrets)
 	for _, value := range all {
 		for line := range strings.Lines(value) {
@@ -49,7 +46,7 @@ func NewMasker(credentials *redact.Redactor, values, secrets []string) *Masker {
 		}
 	}
 	slices.Sort(all)
-	m.secrets.Set(slices.Compact(all))
+	m := &Masker{names: credentials.With(values), texts: credentials.With(slices.Compact(all))}
 	for _, value := range values {
 		if value != "" && len(value) <= shortValue {
 			m.short = append(m.short, value, base64.StdEncoding.EncodeToString([]byte(value)))
@@ -61,12 +58,12 @@ func NewMasker(credentials *redact.Redactor, values, secrets []string) *Masker {
 }
 
 // Name masks the name or namespace of an object.
-func (m *Masker) Name(name string) string { return m.credentials.Text(m.values.Text(name)) }
+func (m *Masker) Name(name string) string { return m.names.Text(name) }
 
 // Text masks a message or a value. A short value is masked as a whole word, and
 // one of under three bytes only if it is the whole text.
 func (m *Masker) Text(text string) string {
-	text = m.credentials.Text(m.secrets.Text(text))
+	text = m.texts.Text(text)
 	for _, value := range m.short {
 		if text == value || len(value) >= 3 {
 			text = replaceWord(text, value, redact.Mask)

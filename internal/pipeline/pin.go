@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
@@ -26,7 +27,7 @@ func (f *fetching) chroniclePin(announced bool) {
 		note(f.next.SeenAt, f.next.Commit, model.Restored, "")
 	}
 	if f.read != nil && (f.stored.Scan == nil || f.stored.Scan.Commit != f.next.Commit) {
-		note(time.Now(), f.next.Commit, model.Fetched, f.Secrets.Text(f.read.Subject[:min(len(f.read.Subject), 200)]))
+		note(time.Now(), f.next.Commit, model.Fetched, f.subject())
 	} else if f.next.Commit != old.Commit && f.next.Failure != nil {
 		note(time.Now(), f.next.Commit, model.HasFailed, f.next.Failure.Message)
 	}
@@ -36,6 +37,15 @@ func (f *fetching) chroniclePin(announced bool) {
 			f.next.MissedAt = f.job.QueuedAt
 		}
 	}
+}
+
+// maxSubject bounds the bytes of a commit's subject in the history.
+const maxSubject = 200
+
+// subject is that of the commit that was read. It is masked before it is cut, as half a secret would not be known.
+func (f *fetching) subject() string {
+	subject := f.Secrets.Text(f.read.Subject)
+	return strings.ToValidUTF8(subject[:min(len(subject), maxSubject)], "")
 }
 
 // held returns the ref's tip if a pin keeps it from being deployed.

@@ -22,7 +22,15 @@ const minLength = 5
 // Redactor masks a set of values that may be replaced at any time. The zero
 // value masks nothing.
 type Redactor struct {
-	replacer atomic.Pointer[strings.Replacer]
+	own atomic.Pointer[patterns]
+	// base is set for a Redactor that With has made.
+	base *Redactor
+}
+
+// patterns are the texts to mask.
+type patterns struct {
+	forms    []string
+	replacer *strings.Replacer
 }
 
 // Set replaces the values. Their base64, URL and quoted forms are masked too.
@@ -34,13 +42,30 @@ func (r *Redactor) Set(values []string) {
 		}
 		forms = append(append(forms, escaped(v)...), encoded(v)...)
 	}
+	r.own.Store(newPatterns(forms))
+}
+
+func newPatterns(forms []string) *patterns {
 	// Longest first, so that a value which starts with another is masked whole.
 	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	forms = slices.Compact(forms)
 	var pairs []string
-	for _, form := range slices.Compact(forms) {
+	for _, form := range forms {
 		pairs = append(pairs, form, Mask)
 	}
-	r.replacer.Store(strings.NewReplacer(pairs...))
+	return &patterns{forms: forms, replacer: strings.NewReplacer(pairs...)}
+}
+
+// With returns a Redactor that masks values as well as r's, in one pass: masking
+// one set after the other would show the rest of a secret that contains another.
+// Its cost depends on values alone, and with none it returns r.
+func (r *Redactor) With(values []string) *Redactor {
+	if len(values) == 0 {
+		return r
+	}
+	both := &Redactor{base: r}
+	both.Set(values)
+	return both
 }
 
 // escaped returns v as it appears in plain text, URLs, Go's quotes and JSON.
@@ -70,10 +95,35 @@ func encoded(v string) []string {
 
 // Text masks the values in s.
 func (r *Redactor) Text(s string) string {
-	if replacer := r.replacer.Load(); replacer != nil {
-		return replacer.Replace(s)
+	masked := s
+	if own := r.own.Load(); own != nil {
+		masked = own.replacer.Replace(s)
 	}
-	return s
+	if r.base == nil {
+		return masked
+	}
+	switch byBase := r.base.Text(s); {
+	case byBase == s:
+		return masked
+	case masked == s:
+		return byBase
+	}
+	return newPatterns(r.formsIn(s)).replacer.Replace(s)
+}
+
+// formsIn lists the patterns that occur in s.
+func (r *Redactor) formsIn(s string) (found []string) {
+	if r.base != nil {
+		found = r.base.formsIn(s)
+	}
+	if own := r.own.Load(); own != nil {
+		for _, form := range own.forms {
+			if strings.Contains(s, form) {
+				found = append(found, form)
+			}
+		}
+	}
+	return found
 }
 
 // Attr masks a log attribute. It suits slog.HandlerOptions.ReplaceAttr.

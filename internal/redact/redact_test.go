@@ -59,6 +59,26 @@ func TestSetReplacesTheValues(t *testing.T) {
 	}
 }
 
+func TestWithMasksASecretThatContainsAnotherWhole(t *testing.T) {
+	var r Redactor
+	r.Set([]string{"postgres-Xk29", "admin", "git-token"})
+	both := r.With([]string{"postgres", "my-admin-Q7", "from-values"})
+	for text, want := range map[string]string{
+		"postgres:postgres-Xk29": "[redacted]:[redacted]",
+		"admin:my-admin-Q7":      "[redacted]:[redacted]",
+		"a git-token":            "a [redacted]",
+		"a from-values":          "a [redacted]",
+		"neither":                "neither",
+	} {
+		if got := both.Text(text); got != want {
+			t.Errorf("%q became %q, want %q", text, got, want)
+		}
+	}
+	if r.Text("from-values") == Mask || r.With(nil) != &r {
+		t.Error("With changed its receiver, or copied it for nothing")
+	}
+}
+
 func TestLogsAreMasked(t *testing.T) {
 	var r Redactor
 	r.Set([]string{secret})
