@@ -133,7 +133,7 @@ func (d *dashboard) search(v *visit) (page, error) {
 		return byName, nil
 	}
 	// A name such as "cafe" reads as a hash too.
-	names, err := v.readable(v.config.RepoNames())
+	names, err := v.Readable(v.ctx, v.config.RepoNames())
 	if err != nil || slices.ContainsFunc(names, func(n model.Name) bool { return strings.Contains(n.String(), hash) }) {
 		return byName, err
 	}

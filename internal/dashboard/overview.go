@@ -35,7 +35,7 @@ type firstRun struct {
 }
 
 func (d *dashboard) overview(v *visit) (page, error) {
-	names, err := v.readable(v.config.RepoNames())
+	names, err := v.Readable(v.ctx, v.config.RepoNames())
 	if err != nil {
 		return page{}, err
 	}

@@ -61,22 +61,6 @@ func (v *visit) matcher() func(texts ...string) bool {
 	}
 }
 
-// readable keeps the names in namespaces that the visitor may read.
-func (v *visit) readable(names []model.Name) ([]model.Name, error) {
-	if all, err := v.MayRead(v.ctx, ""); all || err != nil {
-		return names, err
-	}
-	var kept []model.Name
-	for _, name := range names {
-		if ok, err := v.MayRead(v.ctx, name.Namespace); err != nil {
-			return nil, err
-		} else if ok {
-			kept = append(kept, name)
-		}
-	}
-	return kept, nil
-}
-
 func (v *visit) configured(cluster model.Name) bool { return v.config.Cluster(cluster) != nil }
 
 // gitRepo returns the GitRepo that the path names, if the visitor may read it.

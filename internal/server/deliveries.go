@@ -21,14 +21,21 @@ func (a *API) visibleDeliveries(c echo.Context) ([]webhook.Delivery, error) {
 	if all, err := callerOf(c).may(c.Request().Context(), read, ""); all || err != nil {
 		return deliveries, err
 	}
+	var matches []webhook.Match
+	for _, d := range deliveries {
+		matches = append(matches, d.Matches...)
+	}
+	if matches, err = visible(c, matches, matchNamespace); err != nil {
+		return nil, err
+	}
+	theirs := map[string]bool{}
+	for _, m := range matches {
+		theirs[m.Repo] = true
+	}
 	var own []webhook.Delivery
 	for _, d := range deliveries {
-		matches, err := visible(c, d.Matches, matchNamespace)
-		if err != nil {
-			return nil, err
-		}
-		if len(matches) > 0 {
-			own = append(own, d.Only(matches))
+		if kept := slices.DeleteFunc(slices.Clone(d.Matches), func(m webhook.Match) bool { return !theirs[m.Repo] }); len(kept) > 0 {
+			own = append(own, d.Only(kept))
 		}
 	}
 	return own, nil

@@ -22,6 +22,11 @@ const (
 	reviewTTL     = 10 * time.Second
 	reviewTimeout = 10 * time.Second
 	maxReviews    = 10_000
+	// A tenant's list takes an access review for each namespace, reviewsAtOnce at a time.
+	// The rate lets a thousand namespaces through without a wait.
+	reviewsAtOnce = 32
+	reviewRate    = 500
+	reviewBurst   = 1000
 )
 
 // actOnClusters is a right of its own, because a Cluster serves every GitRepo of its namespace.
@@ -40,7 +45,10 @@ func NewReviewer(cluster *rest.Config) (*Reviewer, error) {
 	if err != nil {
 		return nil, err
 	}
-	access, err := authorizationclient.NewForConfig(cluster)
+	// Token reviews keep the cluster's own rate, as anyone can cause one.
+	faster := rest.CopyConfig(cluster)
+	faster.QPS, faster.Burst = reviewRate, reviewBurst
+	access, err := authorizationclient.NewForConfig(faster)
 	if err != nil {
 		return nil, err
 	}

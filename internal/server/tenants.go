@@ -1,28 +1,43 @@
 package server
 
 import (
+	"context"
 	"slices"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// visible keeps the items that the caller may read. One with no namespace is only for those who may read all.
-func visible[T any](c echo.Context, items []T, namespace func(T) string) ([]T, error) {
-	granted, ctx := callerOf(c).may, c.Request().Context()
-	if all, err := granted(ctx, read, ""); all || err != nil {
+// readable keeps the items that someone may read. One with no namespace is only for those who may read all.
+// It asks once about each namespace, and about several at a time, as each may be a request to Kubernetes.
+func readable[T any](ctx context.Context, may rights, items []T, namespace func(T) string) ([]T, error) {
+	if all, err := may(ctx, read, ""); all || err != nil {
 		return items, err
 	}
-	var kept []T
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(reviewsAtOnce)
+	granted := map[string]*bool{}
 	for _, item := range items {
-		if ok, err := granted(ctx, read, namespace(item)); err != nil {
-			return nil, err
-		} else if ok {
-			kept = append(kept, item)
+		if name := namespace(item); granted[name] == nil {
+			answer := new(bool)
+			granted[name] = answer
+			group.Go(func() (err error) {
+				*answer, err = may(ctx, read, name)
+				return err
+			})
 		}
 	}
-	return kept, nil
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !*granted[namespace(item)] }), nil
+}
+
+// visible is readable for the caller of a request.
+func visible[T any](c echo.Context, items []T, namespace func(T) string) ([]T, error) {
+	return readable(c.Request().Context(), callerOf(c).may, items, namespace)
 }
 
 // chosen is visible, and also leaves out what the query parameter namespace does not name.

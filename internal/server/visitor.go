@@ -3,6 +3,8 @@ package server
 import (
 	"context"
 	"net/http"
+
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Visitor is someone whom the dashboard serves. Its rules of access are the API's.
@@ -30,4 +32,9 @@ func (v *Visitor) MayRead(ctx context.Context, namespace string) (bool, error) {
 // MayAct is MayRead for making changes.
 func (v *Visitor) MayAct(ctx context.Context, namespace string) (bool, error) {
 	return v.may(ctx, act, namespace)
+}
+
+// Readable keeps the names in namespaces that the visitor may read.
+func (v *Visitor) Readable(ctx context.Context, names []model.Name) ([]model.Name, error) {
+	return readable(ctx, v.may, names, namespaceOf)
 }
