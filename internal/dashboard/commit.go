@@ -100,27 +100,32 @@ func (d *dashboard) commit(v *visit) (page, error) {
 }
 
 type whereaboutsPage struct {
-	Hash, Message string
-	Answers       []answer
-	More          bool
+	Hash    string
+	Answers []answer
+	More    int
 }
 
-func (d *dashboard) locate(v *visit, hash string) (status.Whereabouts, error) {
-	return call[status.Whereabouts](d, v, http.MethodGet, "/commits/"+hash+"?limit="+number(listRows), nil)
+// locate answers for a commit in every GitRepo that it concerns, worst first.
+func (d *dashboard) locate(v *visit, hash string) ([]answer, error) {
+	found, err := callAll[status.Commit](d, v, "/commits/"+hash)
+	answers := make([]answer, len(found))
+	for i, c := range found {
+		answers[i] = answerOf(c)
+	}
+	slices.SortStableFunc(answers, func(a, b answer) int { return worstFirst(a.State, b.State) })
+	return answers, err
 }
 
-// whereabouts answers for a commit in every GitRepo that it concerns.
 func (d *dashboard) whereabouts(v *visit) (page, error) {
 	hash, err := hashOf(v)
 	if err != nil {
 		return page{}, err
 	}
 	found, err := d.locate(v, hash)
-	p := whereaboutsPage{Hash: found.Commit, Message: sentence(strings.TrimPrefix(found.Message, "Not seen yet: ")), More: found.Next != ""}
-	for _, c := range found.Items {
-		p.Answers = append(p.Answers, answerOf(c))
+	p := whereaboutsPage{Hash: hash}
+	if p.Answers, p.More = first(found, listRows); len(found) > 0 {
+		p.Hash = found[0].Hash
 	}
-	slices.SortStableFunc(p.Answers, func(a, b answer) int { return worstFirst(a.State, b.State) })
 	return page{Title: "Commit " + short(hash), Section: "/", template: "whereabouts", Data: p}, err
 }
 
@@ -138,8 +143,8 @@ func (d *dashboard) search(v *visit) (page, error) {
 		return byName, err
 	}
 	found, err := d.locate(v, hash)
-	if len(found.Items) == 1 {
-		return page{redirect: answerOf(found.Items[0]).Path + "/commits/" + found.Commit}, err
+	if len(found) == 1 {
+		return page{redirect: found[0].Path + "/commits/" + found[0].Hash}, err
 	}
 	return page{redirect: "/commits/" + hash}, err
 }

@@ -102,15 +102,21 @@ func (a *API) whereabouts(c echo.Context, hash string) (status.Whereabouts, erro
 	for name := range s.repos {
 		refs[refOf(name)] = true
 	}
-	page, err := paginate(c, slices.DeleteFunc(slices.Clone(names), func(n model.Name) bool { return !refs[refOf(n)] }), nameKey)
-	if err != nil {
-		return status.Whereabouts{}, err
-	}
-	items := make([]status.Commit, len(page.Items))
-	for i, name := range page.Items {
-		if items[i], err = a.judge(ctx, snapshot.Repo(name), s); err != nil {
-			return status.Whereabouts{}, err
+	var all []status.Commit
+	for _, name := range names {
+		if refs[refOf(name)] {
+			item, err := a.judge(ctx, snapshot.Repo(name), s)
+			if err != nil {
+				return status.Whereabouts{}, err
+			}
+			all = append(all, item)
 		}
 	}
-	return status.Locate(s.commit, items, page.Next), nil
+	// Every page has the outcome of all.
+	page, err := paginate(c, all, func(item status.Commit) string {
+		return nameKey(model.Name{Namespace: item.Namespace, Name: item.Name})
+	})
+	out := status.Locate(s.commit, all, page.Next)
+	out.Items = page.Items
+	return out, err
 }

@@ -36,7 +36,7 @@ func (v View) Commit(repo *config.Repo, commit string, events []model.Event, del
 type Whereabouts struct {
 	// Commit is in full if any GitRepo knows it.
 	Commit string `json:"commit"`
-	// Outcome, Reason and Message are those of the worst of Items.
+	// Outcome, Reason and Message are those of the worst GitRepo, whichever page of Items it is on.
 	Outcome Outcome  `json:"outcome"`
 	Reason  Reason   `json:"reason"`
 	Message string   `json:"message"`
