@@ -33,7 +33,6 @@ var functions = template.FuncMap{
 	"stageTally": stageTally,
 	"tally":      func(states map[model.State]int) tally { return states },
 	"broken":     broken,
-	"reason":     reason,
 	"join":       strings.Join,
 	"list":       func(items ...string) []string { return items },
 }

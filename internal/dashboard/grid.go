@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
@@ -44,7 +43,7 @@ type gridRow struct {
 func (r gridRow) Note() string {
 	for _, d := range r.Cells {
 		if d != nil && d.State == r.Tally.Worst() {
-			return fmt.Sprintf("%.200s", reason(*d))
+			return fmt.Sprintf("%.200s", d.Detail)
 		}
 	}
 	return ""
@@ -125,23 +124,13 @@ func namesOf(noun string, set map[string]bool) names {
 	return n
 }
 
-// reason is a deployment's message, without the words that say which deployment it is.
-func reason(d status.Deployment) string {
-	if rest, ok := strings.CutPrefix(d.Message, fmt.Sprintf("bundle %s on cluster %s at commit ", d.Bundle, d.Cluster)); ok {
-		if _, why, ok := strings.Cut(rest, ": "); ok {
-			return why
-		}
-	}
-	return d.Message
-}
-
 // causes groups the deployments that are not ready or merely queued, worst and then largest first.
 // It names the bundles and clusters of the first few, and counts the other causes.
 func causes(all []status.Deployment, limit int) (shown []*cause, more int) {
 	members := map[model.Condition][]*status.Deployment{}
 	for i := range all {
 		if d := &all[i]; d.State != model.Ready && d.State != model.Pending {
-			c := model.Condition{State: d.State, Message: reason(*d)}
+			c := model.Condition{State: d.State, Message: d.Detail}
 			members[c] = append(members[c], d)
 		}
 	}

@@ -25,6 +25,7 @@ func fleet(bundles, clusters int) []status.Deployment {
 			d := status.Deployment{Bundle: fmt.Sprintf("b%04d", b), Cluster: fmt.Sprintf("c%03d", c), State: model.Ready}
 			if b == bundles-1 && c >= clusters-2 {
 				d.State, d.Message = model.Failed, fmt.Sprintf("bundle %s on cluster %s at commit abc: quota: exceeded", d.Bundle, d.Cluster)
+				d.Detail = "quota: exceeded"
 			}
 			all = append(all, d)
 		}
@@ -56,8 +57,8 @@ func TestGridIsBoundedAndStartsWithFailures(t *testing.T) {
 
 func TestIdenticalErrorsAreOneCause(t *testing.T) {
 	all := fleet(3, 4)
-	all[0].State, all[0].Message = model.Waiting, "waits for db"
-	all[1].State, all[1].Message = model.Progressing, "0 of 1 ready"
+	all[0].State, all[0].Detail = model.Waiting, "waits for db"
+	all[1].State, all[1].Detail = model.Progressing, "0 of 1 ready"
 	shown, more := causes(all, 2)
 	if len(shown) != 2 || more != 1 || shown[0].Message != "quota: exceeded" || shown[1].State != model.Waiting ||
 		!slices.Equal(shown[0].Clusters.First, []string{"c002", "c003"}) {

@@ -69,3 +69,31 @@ func TestACommitsWorstGitRepoIsShownWhateverItsName(t *testing.T) {
 		t.Errorf("got %s", html)
 	}
 }
+
+func TestAGitReposPageShowsEachErrorOnce(t *testing.T) {
+	t.Parallel()
+	failure := func(message string) *model.Failure {
+		return &model.Failure{Condition: model.Condition{State: model.Failed, Message: message}}
+	}
+	for name, c := range map[string]struct {
+		source   *model.Failure
+		rollouts []model.Rollout
+		own      bool
+	}{
+		"a deployment fails":      {},
+		"its rollout has halted":  {rollouts: []model.Rollout{{Bundle: "web", Halted: true, Message: "stage canary is halted"}}},
+		"a bundle cannot be read": {source: failure("bundle web at commit abc: bad: value")},
+		"git refuses as well":     {source: failure("the password is wrong"), own: true},
+	} {
+		html := show(t, "/repos/default/shop", []string{"shop"}, func(tx *queue.Tx, repo *config.Repo) {
+			d := model.Deployment{Repo: repo.Key(), Slot: model.Slot{Cluster: "local", Bundle: "web"}}
+			state.PutSource(tx, d.Repo, model.Source{Failure: c.source})
+			state.PutPlan(tx, d.Repo, model.Plan{Rollouts: c.rollouts})
+			state.PutDesired(tx, d, model.Desired{Action: model.Deploy, Generation: 1})
+			state.PutObserved(tx, d, model.Observed{Failure: failure("bad: value")})
+		})
+		if strings.Contains(html, `id="own"`) != c.own || !strings.Contains(html, ">bad: value</p>") {
+			t.Errorf("%s: got %s", name, html)
+		}
+	}
+}

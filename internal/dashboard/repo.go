@@ -60,9 +60,7 @@ func (d *dashboard) repo(v *visit) (page, error) {
 
 	all := view.Deployments()
 	p.Causes, p.MoreCauses = causes(all, maxCauses)
-	p.Own = p.State != model.Ready && !slices.ContainsFunc(p.Causes, func(c *cause) bool {
-		return c.State == p.State && strings.HasSuffix(p.Message, c.Message)
-	})
+	p.Own = p.State != model.Ready && !slices.ContainsFunc(p.Causes, func(c *cause) bool { return c.covers(p.Repo) })
 	if p.Deployments.Removing > 0 {
 		p.Removals = len(view.HeldRemovals(v.configured))
 	}
@@ -82,6 +80,15 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	p.CanRollBack = len(rollbackTargets(history, p.Commit)) > 0
 	p.History, p.HistoryPager = paged(v, "history", "Commits", history, historyRows)
 	return page{Title: p.Name + ": " + string(p.State), Section: "/", template: "repo", Data: p}, nil
+}
+
+// covers reports whether a GitRepo's message would only repeat the cause.
+func (c *cause) covers(repo status.Repo) bool {
+	if repo.Blamed.State != "" {
+		return c.Condition == repo.Blamed
+	}
+	// A bundle that cannot be read fails the GitRepo too, whose own message then quotes the same error.
+	return c.State == repo.State && strings.HasSuffix(repo.Message, c.Message)
 }
 
 // phaseState is the state whose icon and colour a stage takes.

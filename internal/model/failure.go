@@ -14,6 +14,9 @@ const (
 	CauseRefused Cause = "refused"
 )
 
+// NoClusterMatches starts the message of a plan that fails because its targets choose no Cluster.
+const NoClusterMatches = "no cluster matches"
+
 // Failure is an error that stays until a success replaces it.
 type Failure struct {
 	Condition

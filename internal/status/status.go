@@ -51,6 +51,8 @@ type Repo struct {
 	Rollouts []model.Rollout `json:"rollouts,omitempty"`
 	// Kept says which objects have left git and were not deleted, newest first.
 	Kept []string `json:"kept,omitempty"`
+	// Blamed is the State and Detail of the deployment that Message speaks of. It is zero if Message is the GitRepo's own.
+	Blamed model.Condition `json:"-"`
 }
 
 // Counts sums up a GitRepo's deployments.
@@ -79,6 +81,8 @@ type Deployment struct {
 	NextRetry time.Time    `json:"nextRetry,omitzero"`
 	AppliedAt time.Time    `json:"appliedAt,omitzero"`
 	Warnings  []string     `json:"warnings,omitempty"`
+	// Detail is Message without the words that say which deployment it is.
+	Detail string `json:"-"`
 }
 
 // View is everything that one GitRepo's status is made from.
@@ -131,6 +135,7 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	} else if r := v.rollout(slot.Bundle); d.Behind() && c.State == model.Waiting && !d.Staging.Asks && r.Message != "" {
 		out.Message += ": " + r.Message
 	}
+	out.Detail = out.Message
 	if c.State == model.Failed || c.State == model.Unreachable {
 		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), c.Message)
 	}
@@ -193,6 +198,9 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	}
 	if out.Deployments.Desired == 0 {
 		consider(model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"}, 0, time.Time{})
+	}
+	if worst == t.worst {
+		out.Blamed = t.blamed
 	}
 	if out.State, out.Message = worst.State, worst.Message; out.State == model.Ready {
 		out.ReadyCommit = out.Commit

@@ -15,7 +15,8 @@ type tally struct {
 	list     []Deployment
 	counts   Counts
 	worst    model.Condition
-	retry    time.Time // of the worst
+	blamed   model.Condition // the State and Detail of the worst
+	retry    time.Time       // of the worst
 	failures int
 	warnings []string
 }
@@ -49,6 +50,7 @@ func (v View) count() *tally {
 		}
 		if t.failures = max(t.failures, d.Failures); d.State.Worse(t.worst.State) {
 			t.worst, t.retry = model.Condition{State: d.State, Message: v.speakForAll(d)}, d.NextRetry
+			t.blamed = model.Condition{State: d.State, Message: d.Detail}
 		}
 		for _, w := range d.Warnings {
 			if w = "bundle " + d.Bundle + ": " + w; !warned[w] && len(t.warnings) < maxWarnings {

@@ -95,3 +95,16 @@ func TestVerdictCountsClustersAndKeepsTheWorstCulprits(t *testing.T) {
 		t.Errorf("have %+v", v)
 	}
 }
+
+func TestVerdictTellsAPlanThatMatchesNoClusterFromOtherFailures(t *testing.T) {
+	for message, want := range map[string]string{
+		model.NoClusterMatches + ": target eu": "no-cluster No cluster matches: target eu",
+		"dependency cycle":                     "deploy-failed Cannot be planned: dependency cycle",
+	} {
+		view := tipAt()
+		view.State.Plan.Failure = &model.Failure{Condition: model.Condition{State: model.Failed, Message: message}}
+		if v := verdictOf(view, "T", ""); fmt.Sprint(v.Reason, " ", v.Message) != want {
+			t.Errorf("want %s, have %+v", want, v)
+		}
+	}
+}

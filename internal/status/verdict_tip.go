@@ -31,8 +31,8 @@ func (v View) judgeTip(out *Verdict, repo *config.Repo, past career) {
 		out.say(Failed, Unreadable, "Failed to read or render: %s", source.Failure.Message)
 	case behind != "":
 		out.say(Pending, Deploying, "Seen, and %s", behind)
-	case plan.Failure != nil && strings.HasPrefix(plan.Failure.Message, "no cluster matches"):
-		out.say(Failed, NoCluster, "N%s", plan.Failure.Message[1:])
+	case plan.Failure != nil && strings.HasPrefix(plan.Failure.Message, model.NoClusterMatches):
+		out.say(Failed, NoCluster, "%s%s", strings.ToUpper(plan.Failure.Message[:1]), plan.Failure.Message[1:])
 	case plan.Failure != nil:
 		out.say(Failed, DeployFailed, "Cannot be planned: %s", plan.Failure.Message)
 	case len(out.Culprits) > 0:
