@@ -5,9 +5,13 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 func TestRollbackTarget(t *testing.T) {
@@ -48,5 +52,24 @@ func TestRollbackTakesTheChartsThatWereReady(t *testing.T) {
 		if got := chartsAt(versions, "a", ready); len(got) != 1 || got[0].Version != want {
 			t.Errorf("ready at %v: got %v, want %s", ready, got, want)
 		}
+	}
+}
+
+func TestRollbackWarnsThatAPausedClusterStillLosesBundles(t *testing.T) {
+	t.Parallel()
+	name, commit := model.Name{Namespace: "default", Name: "shop"}, strings.Repeat("a", 40)
+	snapshot := config.NewSnapshot(config.Objects{
+		Repos: []*v1alpha1.GitRepo{{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}}},
+		Clusters: []*config.Cluster{{
+			Cluster: &v1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: "local"}, Spec: v1alpha1.ClusterSpec{Paused: true}},
+		}},
+	}, time.Now(), nil)
+	c := &controlling{
+		task:    &task{Pipeline: &Pipeline{Store: state.New(testenv.Redis(t).Client())}, config: snapshot},
+		subject: model.Subject{Kind: model.GitRepoKind, Name: name}, ControlRequest: model.ControlRequest{To: commit},
+	}
+	_, err := c.choosePin(t.Context(), config.Controls{Pin: &v1alpha1.Pin{Commit: commit}})
+	if warnings := c.reply.Warnings; err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "still uninstalled") {
+		t.Errorf("got %q and %v", warnings, err)
 	}
 }
