@@ -19,8 +19,9 @@ func (r *reply) Header() http.Header  { return r.header }
 func (r *reply) WriteHeader(code int) { r.code = code }
 
 // call makes a request of the API within this process, in the visitor's name.
-// The dashboard thus has the API's checks and history, and no way around them.
-// The result holds whatever came with an error.
+// Every write goes this way, and so has the API's checks and history. A page that
+// reads the Store itself must check the visitor's rights itself. The result holds
+// whatever came with an error.
 func call[T any](d *dashboard, v *visit, method, path string, body []byte) (result T, err error) {
 	request, err := http.NewRequestWithContext(v.ctx, method, "/api/v1"+path, bytes.NewReader(body))
 	if err != nil {
