@@ -14,7 +14,7 @@ import (
 // actions holds the words of each action on a GitRepo: its button, what it does, and that it is done.
 var actions = map[string]struct{ verb, text, done string }{
 	"sync":     {"Sync", "Pushboat looks at git now, checks the clusters, and retries whatever has failed.", "The sync is queued."},
-	"pause":    {"Pause", "No change is deployed until it is resumed. What runs now keeps running.", "Paused."},
+	"pause":    {"Pause", "Installs, upgrades and drift repair wait until it is resumed. A bundle that leaves git is still uninstalled.", "Paused."},
 	"resume":   {"Resume", "This ends any pause and any pin. The newest commit is then deployed.", "Resumed."},
 	"rollback": {"Roll back", "The GitRepo is pinned to an earlier commit, which is deployed. Newer commits wait until it is resumed.", "The rollback has begun."},
 	"approve":  {"Approve", "", "The stage is approved."},
@@ -124,7 +124,7 @@ func describeStage(v *visit, view status.View, q *question) error {
 
 func describeRemovals(v *visit, view status.View, q *question) error {
 	const maxShown = 100
-	removals := heldRemovals(v, view)
+	removals := view.HeldRemovals(v.configured)
 	if len(removals) == 0 {
 		return refuse(http.StatusConflict, "no removal awaits approval")
 	}
@@ -190,7 +190,7 @@ func (d *dashboard) remove(v *visit, path string) error {
 	if err != nil {
 		return err
 	}
-	request := identities(heldRemovals(v, view))
+	request := identities(view.HeldRemovals(v.configured))
 	if model.Hash(request) != v.request.PostForm.Get("shown") {
 		return refuse(http.StatusConflict, "what awaits removal has changed since it was shown; nothing was removed")
 	}

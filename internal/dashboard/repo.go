@@ -38,7 +38,7 @@ type repoPage struct {
 // view reads the GitRepo that the path names.
 func (d *dashboard) view(v *visit) (repo *config.Repo, view status.View, err error) {
 	if repo, err = v.gitRepo(); err == nil {
-		err = status.Each(v.ctx, d.Store, []model.Name{repo.Key()}, func(found status.View) { view = found })
+		view, err = status.Read(v.ctx, d.Store, repo.Key())
 	}
 	return repo, view, err
 }
@@ -60,11 +60,9 @@ func (d *dashboard) repo(v *visit) (page, error) {
 
 	all := view.Deployments()
 	p.Causes, p.MoreCauses = causes(all, maxCauses)
-	p.Own = p.State != model.Ready && !slices.ContainsFunc(p.Causes, func(c *cause) bool {
-		return c.State == p.State && strings.HasSuffix(p.Message, c.Message)
-	})
+	p.Own = p.State != model.Ready && !slices.ContainsFunc(p.Causes, func(c *cause) bool { return c.covers(p.Repo) })
 	if p.Deployments.Removing > 0 {
-		p.Removals = len(heldRemovals(v, view))
+		p.Removals = len(view.HeldRemovals(v.configured))
 	}
 	matches, found := v.matcher(), tally{}
 	for i := range all {
@@ -84,10 +82,13 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	return page{Title: p.Name + ": " + string(p.State), Section: "/", template: "repo", Data: p}, nil
 }
 
-// heldRemovals lists the removals that await approval.
-func heldRemovals(v *visit, view status.View) []status.Removal {
-	all := view.Removals(func(cluster model.Name) bool { return v.config.Cluster(cluster) != nil })
-	return slices.DeleteFunc(all, func(r status.Removal) bool { return r.Action != model.Remove || r.Approved })
+// covers reports whether a GitRepo's message would only repeat the cause.
+func (c *cause) covers(repo status.Repo) bool {
+	if repo.Blamed.State != "" {
+		return c.Condition == repo.Blamed
+	}
+	// A bundle that cannot be read fails the GitRepo too, whose own message then quotes the same error.
+	return c.State == repo.State && strings.HasSuffix(repo.Message, c.Message)
 }
 
 // phaseState is the state whose icon and colour a stage takes.

@@ -51,6 +51,8 @@ type Repo struct {
 	Rollouts []model.Rollout `json:"rollouts,omitempty"`
 	// Kept says which objects have left git and were not deleted, newest first.
 	Kept []string `json:"kept,omitempty"`
+	// Blamed is the State and Detail of the deployment that Message speaks of. It is zero if Message is the GitRepo's own.
+	Blamed model.Condition `json:"-"`
 }
 
 // Counts sums up a GitRepo's deployments.
@@ -79,6 +81,8 @@ type Deployment struct {
 	NextRetry time.Time    `json:"nextRetry,omitzero"`
 	AppliedAt time.Time    `json:"appliedAt,omitzero"`
 	Warnings  []string     `json:"warnings,omitempty"`
+	// Detail is Message without the words that say which deployment it is.
+	Detail string `json:"-"`
 }
 
 // View is everything that one GitRepo's status is made from.
@@ -92,13 +96,23 @@ type View struct {
 // Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
 func (v View) Deployments() []Deployment { return slices.Clone(v.tally().list) }
 
-func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {
-	c, failure := model.ConditionOf(d, o), o.Failure
-	// A cluster that failed its check is in that state for all that run there.
-	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
-	if check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
-		c, failure = check.Failure.Condition, check.Failure
+// lastCheck is the last check of the Cluster that a slot names.
+func (v View) lastCheck(slot model.Slot) model.Check {
+	return v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
+}
+
+// condition is what a deployment shows, with the failure behind it, if any. A cluster
+// that failed its check is in that state for all that run there, which checked reports.
+func (v View) condition(slot model.Slot, d model.Desired, o model.Observed) (c model.Condition, failure *model.Failure, checked bool) {
+	c = model.ConditionOf(d, o)
+	if check := v.lastCheck(slot); check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
+		return check.Failure.Condition, check.Failure, true
 	}
+	return c, o.Failure, false
+}
+
+func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {
+	c, failure, _ := v.condition(slot, d, o)
 	if failure == nil && c.State == model.Failed {
 		failure = v.State.Source.Failure // a bundle that cannot be read is retried by reading git again
 	}
@@ -121,6 +135,7 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	} else if r := v.rollout(slot.Bundle); d.Behind() && c.State == model.Waiting && !d.Staging.Asks && r.Message != "" {
 		out.Message += ": " + r.Message
 	}
+	out.Detail = out.Message
 	if c.State == model.Failed || c.State == model.Unreachable {
 		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), c.Message)
 	}
@@ -184,6 +199,9 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	if out.Deployments.Desired == 0 {
 		consider(model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"}, 0, time.Time{})
 	}
+	if worst == t.worst {
+		out.Blamed = t.blamed
+	}
 	if out.State, out.Message = worst.State, worst.Message; out.State == model.Ready {
 		out.ReadyCommit = out.Commit
 	}
@@ -223,6 +241,12 @@ func (v View) warnings(r Repo) []string {
 	}
 	slices.Sort(strays)
 	return append(warnings, strays[:min(len(strays), maxWarnings)]...)
+}
+
+// Read reads the View of one GitRepo.
+func Read(ctx context.Context, store *state.Store, name model.Name) (v View, err error) {
+	err = Each(ctx, store, []model.Name{name}, func(found View) { v = found })
+	return v, err
 }
 
 // Each reads the View of each GitRepo in turn.

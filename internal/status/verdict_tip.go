@@ -31,8 +31,8 @@ func (v View) judgeTip(out *Verdict, repo *config.Repo, past career) {
 		out.say(Failed, Unreadable, "Failed to read or render: %s", source.Failure.Message)
 	case behind != "":
 		out.say(Pending, Deploying, "Seen, and %s", behind)
-	case plan.Failure != nil && strings.HasPrefix(plan.Failure.Message, "no cluster matches"):
-		out.say(Failed, NoCluster, "N%s", plan.Failure.Message[1:])
+	case plan.Failure != nil && strings.HasPrefix(plan.Failure.Message, model.NoClusterMatches):
+		out.say(Failed, NoCluster, "%s%s", strings.ToUpper(plan.Failure.Message[:1]), plan.Failure.Message[1:])
 	case plan.Failure != nil:
 		out.say(Failed, DeployFailed, "Cannot be planned: %s", plan.Failure.Message)
 	case len(out.Culprits) > 0:
@@ -98,12 +98,7 @@ func ownResults(d model.Desired, o model.Observed) model.Observed {
 func (v View) culprit(slot model.Slot) Culprit {
 	d := v.State.Desired[slot]
 	o := ownResults(d, v.State.Observed[slot])
-	c, failure := model.ConditionOf(d, o), o.Failure
-	check := v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
-	checked := check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State)
-	if checked {
-		c, failure = check.Failure.Condition, check.Failure
-	}
+	c, failure, checked := v.condition(slot, d, o)
 	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
 	switch s := d.Staging; {
 	case c.State == model.Failed && s != nil && c == s.Note:
@@ -121,7 +116,7 @@ func (v View) culprit(slot model.Slot) Culprit {
 	case c.State == model.Unreachable:
 		out.Reason = ClusterUnreachable
 		if failure != nil {
-			out.Since = slices.MaxFunc([]time.Time{failure.Since, check.ContactAt}, time.Time.Compare)
+			out.Since = slices.MaxFunc([]time.Time{failure.Since, v.lastCheck(slot).ContactAt}, time.Time.Compare)
 		}
 	default:
 		out.Reason = whyPending(d, c.State)
