@@ -103,3 +103,26 @@ func (r *Record) Assess(live Live, ignore []map[string]string) (model.Condition,
 	}
 	return worst, culprit
 }
+
+// Unready names an object of the change that is not ready yet, and fails if one
+// has failed. Jobs count only if jobs is set.
+func (c *Change) Unready(ctx context.Context, jobs bool, ignore []map[string]string) (string, error) {
+	for _, o := range c.objects {
+		if o.live == nil || (!jobs && o.ref.Is("batch", "Job")) || health.Of(o.live, ignore).State == model.Ready {
+			continue
+		}
+		if err := c.read(ctx, o); err != nil {
+			return "", err
+		}
+		if o.live == nil {
+			continue
+		}
+		switch h := health.Of(o.live, ignore); h.State {
+		case model.Failed:
+			return "", fmt.Errorf("%s: %s", o.ref, h.Message)
+		case model.Progressing:
+			return o.ref.String() + ": " + h.Message, nil
+		}
+	}
+	return "", nil
+}

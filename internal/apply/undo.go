@@ -4,39 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
-
-// Unready names an object of the change that is not ready yet, and fails if one
-// has failed. Jobs count only if jobs is set.
-func (c *Change) Unready(ctx context.Context, jobs bool, ignore []map[string]string) (string, error) {
-	for _, o := range c.objects {
-		if o.live == nil || (!jobs && o.ref.Is("batch", "Job")) || health.Of(o.live, ignore).State == model.Ready {
-			continue
-		}
-		if err := c.read(ctx, o); err != nil {
-			return "", err
-		}
-		if o.live == nil {
-			continue
-		}
-		switch h := health.Of(o.live, ignore); h.State {
-		case model.Failed:
-			return "", fmt.Errorf("%s: %s", o.ref, h.Message)
-		case model.Progressing:
-			return o.ref.String() + ": " + h.Message, nil
-		}
-	}
-	return "", nil
-}
 
 // Undo puts back the objects that this change has written, and deletes those
 // that it has created, unless they are of a kind that is kept. A chart's crds/ stay.

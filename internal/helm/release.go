@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -286,62 +285,4 @@ func manifestOf(objects []manifest.Object) (string, error) {
 		fmt.Fprintf(&text, "---\n# Source: %s\n%s", strings.Trim(strconv.Quote(o.File), `"`), data)
 	}
 	return text.String(), nil
-}
-
-// Uninstall deletes the release, with its delete hooks around prune. If prune
-// reports that objects remain, so does the release. One that this bundle no
-// longer owns is left alone.
-func (r *Release) Uninstall(ctx context.Context, hooks bool, prune func() (done bool, err error)) (bool, error) {
-	if !r.Owned() {
-		return prune()
-	}
-	running := r.running()
-	wait := patience{timeout: DefaultTimeout}
-	if hooks = hooks && running != nil; hooks {
-		var err error
-		if hooks, err = r.endsForGood(ctx, running); err != nil {
-			return false, err
-		}
-	}
-	if hooks && running.Info.Status != release.StatusUninstalling {
-		if err := r.runHooks(ctx, running, release.HookPreDelete, wait); err != nil {
-			return false, err
-		}
-		running.SetStatus(release.StatusUninstalling, "Deletion in progress")
-		if err := r.save(ctx, running); err != nil {
-			return false, err
-		}
-	}
-	if done, err := prune(); !done || err != nil {
-		return false, err
-	}
-	if hooks {
-		if err := r.runHooks(ctx, running, release.HookPostDelete, wait); err != nil {
-			return false, err
-		}
-	}
-	return true, r.trim(ctx, 0)
-}
-
-// endsForGood reports whether the revision has delete hooks, and they may run.
-// They often wipe data, which is wrong when its objects live on in another
-// bundle, as after a chart's folder was renamed.
-func (r *Release) endsForGood(ctx context.Context, running *release.Release) (bool, error) {
-	if len(slices.Concat(hooksFor(running, release.HookPreDelete), hooksFor(running, release.HookPostDelete))) == 0 {
-		return false, nil
-	}
-	objects, err := objectsOf(running)
-	if err != nil {
-		return false, err
-	}
-	heir, err := r.session.Heir(ctx, refsOf(objects))
-	if heir != "" {
-		r.session.Kept = append(r.session.Kept, fmt.Sprintf("the delete hooks of the Helm release %s/%s were not run: %s has taken over objects of it", r.name.Namespace, r.name.Name, heir))
-	}
-	return heir == "", err
-}
-
-// Owned reports whether the release exists and is this bundle's.
-func (r *Release) Owned() bool {
-	return mark(r.latest(), apply.OwnerAnnotation) == r.session.Owner.String()
 }

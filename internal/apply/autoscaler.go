@@ -1,0 +1,54 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+var autoscalers = schema.GroupVersionResource{Group: "autoscaling", Version: "v1", Resource: "horizontalpodautoscalers"}
+
+// followAutoscaler puts the live replica count into body, if an autoscaler sets it.
+func (c *Change) followAutoscaler(ctx context.Context, o *object, body *unstructured.Unstructured) error {
+	wanted, declared, _ := unstructured.NestedInt64(body.Object, "spec", "replicas")
+	actual, scaled, _ := unstructured.NestedInt64(o.live.Object, "spec", "replicas")
+	// Zero is how people stop a workload, and how they switch its autoscaler off.
+	if !declared || !scaled || wanted == actual || wanted == 0 {
+		return nil
+	}
+	byOthers, byAutoscaler := scaledBy(o.live)
+	if byOthers && !byAutoscaler {
+		list, err := c.session.Client.Dynamic.Resource(autoscalers).Namespace(o.ref.Namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			if apierrors.IsForbidden(err) {
+				return nil
+			}
+			return fmt.Errorf("list autoscalers: %w", err)
+		}
+		byAutoscaler = actual > 0 && slices.ContainsFunc(list.Items, func(hpa unstructured.Unstructured) bool {
+			target, _, _ := unstructured.NestedStringMap(hpa.Object, "spec", "scaleTargetRef")
+			return target["kind"] == o.ref.Kind && target["name"] == o.ref.Name && !c.session.Record.dropped(RefOf(&hpa))
+		})
+	}
+	if byAutoscaler {
+		// Leaving the field out would reset it if this bundle held it last.
+		return unstructured.SetNestedField(body.Object, actual, "spec", "replicas")
+	}
+	return nil
+}
+
+// autoscalerName matches autoscalers that may work without a HorizontalPodAutoscaler.
+var autoscalerName = regexp.MustCompile(`(?i)autoscal|^keda|\bhpa\b`)
+
+// scaledBy reports whether another manager holds spec.replicas, and whether its name says that it is an autoscaler.
+func scaledBy(live *unstructured.Unstructured) (other, autoscaler bool) {
+	others := slices.DeleteFunc(holders(live, fieldpath.MakePathOrDie("spec", "replicas")), func(m string) bool { return m == fieldManager })
+	return len(others) > 0, slices.ContainsFunc(others, autoscalerName.MatchString)
+}

@@ -1,0 +1,81 @@
+package chartrepo
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+)
+
+// collector reads a chart from a commit, with the folders that its file://
+// dependencies name.
+type collector struct {
+	fsys   fs.FS
+	files  bundle.Files
+	seen   map[string]bool
+	budget budget
+}
+
+func (c *collector) chart(dir string) error {
+	if c.seen[dir] {
+		return nil
+	}
+	c.seen[dir] = true
+	if _, err := fs.Stat(c.fsys, path.Join(dir, bundle.ChartFile)); err != nil {
+		return fmt.Errorf("there is no %s: %w", path.Join(dir, bundle.ChartFile), err)
+	}
+	return c.walk(dir, 0)
+}
+
+// maxFolderDepth ends a walk that symlinks lead in a circle.
+const maxFolderDepth = 64
+
+// walk leaves out names that start with a dot, as a bundle does.
+func (c *collector) walk(dir string, depth int) error {
+	if depth > maxFolderDepth {
+		return fmt.Errorf("%.200s is over the limit of %d nested folders", dir, maxFolderDepth)
+	}
+	entries, err := fs.ReadDir(c.fsys, dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if _, done := c.files[name]; done || strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		info, err := fs.Stat(c.fsys, name)
+		if err == nil {
+			err = c.budget.spend(info.Size())
+		}
+		switch {
+		case err != nil:
+		case info.IsDir():
+			err = c.walk(name, depth+1)
+		default:
+			c.files[name], err = fs.ReadFile(c.fsys, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return c.neighbours(dir)
+}
+
+// neighbours collects the file:// dependencies of the chart in dir, if it is
+// one. Any that are faulty are reported when they turn out to be needed.
+func (c *collector) neighbours(dir string) error {
+	meta, _ := folder{tree: c.files, dir: dir}.metadata()
+	for _, dep := range meta.Dependencies {
+		relative, local := strings.CutPrefix(dep.Repository, "file://")
+		if target, err := bundle.Join(dir, relative); local && err == nil {
+			if err := c.chart(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}
