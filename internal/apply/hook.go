@@ -19,9 +19,6 @@ const runAnnotation = "pushboat.dev/hook-run"
 
 // StartedHook returns the object that CreateHook has made for this run, or nil.
 func (s *Session) StartedHook(ctx context.Context, hook manifest.Object, run string) (*unstructured.Unstructured, error) {
-	if hook.GetName() == "" {
-		return nil, nil
-	}
 	live, err := Get(ctx, s.Client, RefOf(hook.Unstructured))
 	if !marked(s.Owner, live) || live.GetAnnotations()[runAnnotation] != run || live.GetDeletionTimestamp() != nil {
 		return nil, err
@@ -59,7 +56,7 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 // kept. It reports whether there is an object that is going away.
 func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructured, a Adoption) (going bool, err error) {
 	ref := RefOf(hook)
-	if ref.Name == "" || isNamespace(ref) || isCRD(ref) {
+	if isNamespace(ref) || isCRD(ref) {
 		return false, nil
 	}
 	live, err := Get(ctx, s.Client, ref)
@@ -72,7 +69,7 @@ func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructure
 		return false, nil
 	}
 	annotations := live.GetAnnotations()
-	if annotations[helmHookAnnotation] == "" && (!s.Record.dropped(ref) || !marked(s.Owner, live)) {
+	if annotations[manifest.HookAnnotation] == "" && (!s.Record.dropped(ref) || !marked(s.Owner, live)) {
 		return false, fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)
 	}
 	// Another bundle's hook is free once that bundle is on its way out.

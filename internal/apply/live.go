@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -63,7 +64,7 @@ func (m marks) add(object *unstructured.Unstructured) {
 	}
 	m[RefOf(object).ID()] = mark{
 		owners: owners, stamp: string(object.GetUID()) + version,
-		recordable: annotations[helmHookAnnotation] == "" && len(object.GetOwnerReferences()) == 0 &&
+		recordable: annotations[manifest.HookAnnotation] == "" && len(object.GetOwnerReferences()) == 0 &&
 			object.GetDeletionTimestamp() == nil && !isNamespace(RefOf(object)),
 	}
 }

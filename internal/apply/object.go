@@ -32,10 +32,7 @@ type object struct {
 
 // prepare copies an object, tidies it and adds the owner's marks.
 func prepare(source manifest.Object, owner model.Owner, release *Release) (*object, error) {
-	o := &object{want: source.DeepCopy(), ref: RefOf(source.Unstructured), place: source.File}
-	if source.Line > 0 {
-		o.place = fmt.Sprintf("%s:%d", source.File, source.Line)
-	}
+	o := &object{want: source.DeepCopy(), ref: RefOf(source.Unstructured), place: source.Source()}
 	tidy(o.want, o.ref)
 	o.hash = model.Hash(o.want.Object, release)[:16]
 

@@ -28,8 +28,6 @@ const (
 	helmNameAnnotation      = "meta.helm.sh/release-name"
 	helmNamespaceAnnotation = "meta.helm.sh/release-namespace"
 	helmManagedLabel        = "app.kubernetes.io/managed-by"
-	helmPolicyAnnotation    = "helm.sh/resource-policy"
-	helmHookAnnotation      = "helm.sh/hook"
 
 	fleetIDAnnotation = "objectset.rio.cattle.io/id"
 	fleetCopyLabel    = "fleet.cattle.io/bundledeployment"

@@ -11,24 +11,22 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
-
-// pruneAnnotation is "true" to let a protected object be deleted, and "false" to keep any object.
-const pruneAnnotation = "pushboat.dev/prune"
 
 // keepReason says why an object must outlive its place in git, or returns "".
 func keepReason(policy Policy, live *unstructured.Unstructured) string {
 	ref, annotations := RefOf(live), live.GetAnnotations()
-	optIn := fmt.Sprintf("the annotation %s: \"true\"", pruneAnnotation)
+	optIn := fmt.Sprintf("the annotation %s: \"true\"", manifest.PruneAnnotation)
 	switch {
-	case annotations[pruneAnnotation] == "false":
-		return "it has the annotation " + pruneAnnotation + `: "false"`
-	case isCRD(ref) && !policy.DeleteCRDs && annotations[pruneAnnotation] != "true":
+	case annotations[manifest.PruneAnnotation] == "false":
+		return "it has the annotation " + manifest.PruneAnnotation + `: "false"`
+	case isCRD(ref) && !policy.DeleteCRDs && annotations[manifest.PruneAnnotation] != "true":
 		return "a CRD is deleted only with deleteCRDResources or " + optIn
-	case annotations[helmPolicyAnnotation] == "keep" && (!isCRD(ref) || annotations[pruneAnnotation] != "true"): // rendering adds it to CRDs
-		return "it has the annotation " + helmPolicyAnnotation + ": keep"
-	case annotations[pruneAnnotation] == "true":
+	case annotations[manifest.ResourcePolicyAnnotation] == "keep" && (!isCRD(ref) || annotations[manifest.PruneAnnotation] != "true"): // rendering adds it to CRDs
+		return "it has the annotation " + manifest.ResourcePolicyAnnotation + ": keep"
+	case annotations[manifest.PruneAnnotation] == "true":
 		return ""
 	case isNamespace(ref) && !policy.DeleteNamespaces:
 		return "a Namespace is deleted only with deleteNamespace or " + optIn
@@ -216,7 +214,7 @@ func (p *pruner) claimIn(ctx context.Context, namespace string) (string, error) 
 		return "", fmt.Errorf("list the claims in namespace %s: %w", namespace, err)
 	}
 	for _, claim := range claims.Items {
-		if claim.DeletionTimestamp == nil && claim.Annotations[pruneAnnotation] != "true" {
+		if claim.DeletionTimestamp == nil && claim.Annotations[manifest.PruneAnnotation] != "true" {
 			return "the PersistentVolumeClaim " + claim.Name + " needs it", nil
 		}
 	}

@@ -120,11 +120,7 @@ func (s *Session) Forget(ctx context.Context) error {
 // InNamespace runs write, and if that fails for want of the namespace, creates it and tries again.
 func (s *Session) InNamespace(ctx context.Context, namespace string, write func() error) error {
 	err := write()
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || !apierrors.IsNotFound(status) {
-		return err
-	}
-	if d := status.ErrStatus.Details; d == nil || d.Kind != "namespaces" || d.Name != namespace {
+	if !lacksNamespace(err, namespace) {
 		return err
 	}
 	_, err = s.Client.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -54,7 +53,7 @@ func TestEarlierAnswerServesOnlyWhenTheServerIsDown(t *testing.T) {
 		if chart := wantVersion(t, d, fromRepo(server.URL, "^1", epoch), "1.0.0"); !strings.Contains(strings.Join(chart.Warnings, ""), "unavailable") {
 			t.Errorf("warnings = %q", chart.Warnings)
 		}
-		if _, err := d.Get(t.Context(), fromRepo(server.URL, "^2", epoch)); !errors.As(err, new(*source.UnavailableError)) {
+		if _, err := d.Get(t.Context(), fromRepo(server.URL, "^2", epoch)); !errors.As(err, new(*UnavailableError)) {
 			t.Errorf("with no earlier answer: %v", err)
 		}
 	}

@@ -3,8 +3,6 @@ package chartrepo
 import (
 	"errors"
 	"fmt"
-
-	"github.com/pushboat/pushboat/internal/source"
 )
 
 // Limits on what a server may send. The last four cover a chart with all its
@@ -30,15 +28,6 @@ func (e *UnavailableError) Error() string {
 }
 
 func (e *UnavailableError) Unwrap() error { return e.Err }
-
-// As lets callers treat every server that is down alike, as a [source.UnavailableError].
-func (e *UnavailableError) As(target any) bool {
-	down, ok := target.(**source.UnavailableError)
-	if ok {
-		*down = &source.UnavailableError{Host: e.Host, Err: e.Err}
-	}
-	return ok
-}
 
 func unavailable(err error) bool {
 	var down *UnavailableError

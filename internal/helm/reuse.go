@@ -96,7 +96,7 @@ func (r *Release) Running(place Placer) ([]manifest.Object, error) {
 // FollowCRDPolicy lets the stored CRDs be kept or not as the rendered ones are.
 // A bundle's options decide that, and it is no reason for a new revision.
 func (d *Deployed) FollowCRDPolicy(rendered []manifest.Object) {
-	const key = "helm.sh/resource-policy"
+	const key = manifest.ResourcePolicyAnnotation
 	for _, o := range rendered {
 		if _, ok := o.AsCRD(); !ok {
 			continue

@@ -226,6 +226,9 @@ func validate(o Object) error {
 			return o.Problemf("%s: metadata.%s must be text; quote it", o.GetKind(), key)
 		}
 	}
+	if o.GetName() == "" && o.GetGenerateName() != "" {
+		return o.Problemf("%s has no metadata.name, and generateName is not supported", o.GetKind())
+	}
 	if o.GetName() == "" {
 		return o.Problemf("%s has no metadata.name", o.GetKind())
 	}

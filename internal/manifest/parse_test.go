@@ -119,6 +119,7 @@ func TestErrorsGiveTheTrueLine(t *testing.T) {
 		{"- 1\n", 1, "no kind"},
 		{"kind: Pod\nmetadata: {name: a}\n", 1, "no apiVersion"},
 		{"apiVersion: v1\nkind: Pod\n", 1, "no metadata.name"},
+		{"apiVersion: v1\nkind: Pod\nmetadata: {generateName: a-}\n", 1, "generateName is not supported"},
 		{"apiVersion: v1\nkind: Pod\nmetadata: {name: a, namespace: 12}\n", 1, "namespace must be text"},
 		{"apiVersion: v1\nkind: Pod\nmetadata: {name: a, labels: {v: 1}}\n", 1, `"v" in metadata.labels`},
 		{"kind: List\nitem: []\n", 1, "items"},

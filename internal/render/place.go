@@ -52,7 +52,7 @@ func checkDistinct(objects []manifest.Object, hooks bool) error {
 	for _, o := range objects {
 		id := identity{kind: o.GroupVersionKind().GroupKind(), namespace: o.GetNamespace(), name: o.GetName()}
 		if hooks {
-			id.events = o.GetAnnotations()["helm.sh/hook"]
+			id.events = o.GetAnnotations()[manifest.HookAnnotation]
 		}
 		if first, ok := seen[id]; ok {
 			name := strings.TrimPrefix(id.namespace+"/"+id.name, "/")

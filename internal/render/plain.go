@@ -94,7 +94,7 @@ func plainTemplates(in Input, files bundle.Files, lookup Lookup) ([]manifest.Obj
 		return nil, err
 	}
 	for _, o := range rendered.Objects {
-		if _, isHook := o.GetAnnotations()["helm.sh/hook"]; isHook {
+		if _, isHook := o.GetAnnotations()[manifest.HookAnnotation]; isHook {
 			return nil, o.Problemf("%s %s is a Helm hook, which only a chart can run; add a %s", o.GetKind(), o.GetName(), bundle.ChartFile)
 		}
 	}

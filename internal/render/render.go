@@ -89,7 +89,7 @@ func (in Input) renderChart(dir string, lookup Lookup) (Output, error) {
 
 // keepCRDs guards against a removal that would take every object of the kind.
 func keepCRDs(objects []manifest.Object) {
-	const policy = "helm.sh/resource-policy"
+	const policy = manifest.ResourcePolicyAnnotation
 	for _, o := range objects {
 		if _, ok := o.AsCRD(); !ok {
 			continue
@@ -98,7 +98,7 @@ func keepCRDs(objects []manifest.Object) {
 		annotations, _ := metadata["annotations"].(map[string]any)
 		if annotations == nil {
 			metadata["annotations"] = map[string]any{policy: "keep"}
-		} else if annotations["pushboat.dev/prune"] != "true" {
+		} else if annotations[manifest.PruneAnnotation] != "true" {
 			annotations[policy] = "keep"
 		}
 	}
