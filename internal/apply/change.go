@@ -36,6 +36,14 @@ type Set struct {
 	Returning bool
 }
 
+func (s Set) release() *Release {
+	if !s.Helm {
+		return nil
+	}
+	release := s.Adoption.Release
+	return &release
+}
+
 // Change is a Set that has been checked against the cluster.
 type Change struct {
 	session *Session
@@ -49,31 +57,16 @@ type Change struct {
 // The record comes first: it tells siblings which objects this bundle has let
 // go of, so that two bundles can swap objects in one commit.
 func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
-	c := &Change{session: s, set: set}
-	var release *Release
-	if set.Helm {
-		release = &set.Adoption.Release
-	}
-	var entries []Entry
-	for i, source := range slices.Concat(set.CRDs, set.Copies, set.Objects) {
-		shared, marks := i < len(set.CRDs), release
-		if i < len(set.CRDs)+len(set.Copies) {
-			marks = nil // as in Helm, these are not part of the release
-		}
-		o, err := prepare(source, s.Owner, marks)
-		if err != nil {
-			return nil, err
-		}
-		o.shared, o.copied = shared, !shared && i < len(set.CRDs)+len(set.Copies)
-		c.objects, entries = append(c.objects, o), append(entries, o.entry())
+	c, err := s.newChange(set)
+	if err != nil {
+		return nil, err
 	}
 	wasDropped := map[model.Ref]bool{}
 	for _, e := range s.Record.Dropped {
 		wasDropped[e.ID()] = true
 	}
 	lone := s.assumed && !s.Record.Exists() && !set.Helm && len(c.objects) == 1
-	s.Record.want(entries, release)
-	s.Record.Dir, s.Record.Policy, s.Record.Removing, s.Record.Held = set.Dir, set.Policy, false, false
+	c.widenRecord()
 	if err := s.Save(ctx); err != nil {
 		return nil, err
 	}
@@ -92,6 +85,36 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 		}
 		return c.reclaim(ctx, o)
 	})
+}
+
+// newChange prepares a set's objects. It makes no request.
+func (s *Session) newChange(set Set) (*Change, error) {
+	c := &Change{session: s, set: set}
+	for i, source := range slices.Concat(set.CRDs, set.Copies, set.Objects) {
+		shared, marks := i < len(set.CRDs), set.release()
+		copied := !shared && i < len(set.CRDs)+len(set.Copies)
+		if shared || copied {
+			marks = nil // as in Helm, these are not part of the release
+		}
+		o, err := prepare(source, s.Owner, marks)
+		if err != nil {
+			return nil, err
+		}
+		o.shared, o.copied = shared, copied
+		c.objects = append(c.objects, o)
+	}
+	return c, nil
+}
+
+// widenRecord makes the record want the set, in memory only.
+func (c *Change) widenRecord() {
+	var entries []Entry
+	for _, o := range c.objects {
+		entries = append(entries, o.entry())
+	}
+	r := c.session.Record
+	r.want(entries, c.set.release())
+	r.Dir, r.Policy, r.Removing, r.Held = c.set.Dir, c.set.Policy, false, false
 }
 
 // reclaim touches an object that was dropped and is wanted again. A deletion or

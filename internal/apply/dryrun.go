@@ -105,7 +105,7 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 		return Effect{}, err
 	case o.live != nil && isImmutable(err):
 		estimate.Action, estimate.Note = diff.Replace, "deleted and created anew, as an immutable field changes"
-		return estimate, d.mayReplace(ctx, kind, o, err)
+		return estimate, c.mayReplace(ctx, kind, o, immutableError{err})
 	case o.live != nil && apierrors.IsInvalid(err) && dropRollingUpdate(o, estimate.After, err):
 		estimate.Note = "not checked by the server, as its strategy changes first"
 	case o.live == nil && lacksNamespace(err, o.ref.Namespace) && d.createsNamespace(o.ref.Namespace):
@@ -140,29 +140,8 @@ func overlay(live, want any) any {
 	return want
 }
 
-// mayReplace follows clear.
-func (d *Draft) mayReplace(ctx context.Context, kind kube.Kind, o *object, refusal error) error {
-	s, set := d.change.session, d.change.set
-	reason := keepReason(set.Policy, o.live)
-	switch {
-	case !set.Force:
-		return fmt.Errorf("%s. To replace the object, delete it, or set helm.force in fleet.yaml", refusedFields(refusal))
-	case isCRD(o.ref):
-		reason = "that would delete every object of its kind"
-	case o.live.GetAnnotations()[OwnerAnnotation] == "" && !s.inherited(set.Adoption, o.live):
-		reason = "this bundle did not create it"
-	case reason == "":
-		err := d.tryCreate(ctx, kind, o.want)
-		if err == nil || apierrors.IsAlreadyExists(err) || strings.Contains(err.Error(), "already allocated") {
-			return nil
-		}
-		return fmt.Errorf("%s. It cannot be replaced: %w", refusedFields(refusal), err)
-	}
-	return fmt.Errorf("%s. It cannot be replaced: %s", refusedFields(refusal), reason)
-}
-
-func (d *Draft) tryCreate(ctx context.Context, kind kube.Kind, u *unstructured.Unstructured) error {
-	_, err := d.change.session.Client.Objects(kind, u.GetNamespace()).Create(ctx, u, metav1.CreateOptions{
+func (s *Session) tryCreate(ctx context.Context, kind kube.Kind, u *unstructured.Unstructured) error {
+	_, err := s.Client.Objects(kind, u.GetNamespace()).Create(ctx, u, metav1.CreateOptions{
 		DryRun: dryRun, FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict,
 	})
 	return err

@@ -41,33 +41,23 @@ type Effect struct {
 
 // Draft is Stage without the writes. It leaves the check of ownership to Effects.
 func (f *Forecast) Draft(ctx context.Context, s *Session, set Set) (*Draft, error) {
-	d := &Draft{change: &Change{session: s, set: set}, forecast: f, wanted: map[model.Ref]bool{}}
-	var release *Release
-	if set.Helm {
-		release = &set.Adoption.Release
+	c, err := s.newChange(set)
+	if err != nil {
+		return nil, err
 	}
-	var entries []Entry
-	for i, source := range slices.Concat(set.CRDs, set.Copies, set.Objects) {
-		marks := release
-		if i < len(set.CRDs)+len(set.Copies) {
-			marks = nil
-		}
-		o, err := prepare(source, s.Owner, marks)
-		if err != nil {
-			return nil, err
-		}
-		o.shared = i < len(set.CRDs)
-		d.change.objects, entries, d.wanted[o.ref.ID()] = append(d.change.objects, o), append(entries, o.entry()), true
+	d := &Draft{change: c, forecast: f, wanted: map[model.Ref]bool{}}
+	for _, o := range c.objects {
+		d.wanted[o.ref.ID()] = true
 	}
-	err := each(d.change.objects, func(o *object) (err error) {
+	err = each(c.objects, func(o *object) (err error) {
 		o.live, err = Get(ctx, s.Client, o.ref)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.Record.want(entries, release)
-	s.Record.Policy, f.drafts = set.Policy, append(f.drafts, d)
+	c.widenRecord()
+	f.drafts = append(f.drafts, d)
 	return d, nil
 }
 

@@ -21,17 +21,13 @@ import (
 
 // LabelNamespace gives a namespace labels and annotations, and takes back those
 // that the bundle gave earlier and no longer lists. Other keys are left alone.
-// Pod security labels are never set: they are the cluster's say over the bundle.
 func (s *Session) LabelNamespace(ctx context.Context, name string, labels, annotations map[string]string) error {
-	labels = maps.Clone(labels)
-	maps.DeleteFunc(labels, func(key, _ string) bool {
-		return strings.HasPrefix(key, "pod-security.kubernetes.io/") || key == "kubernetes.io/metadata.name"
-	})
+	labels = settable(labels)
 	if len(labels)+len(annotations) == 0 {
 		name = ""
 	}
 	namespaces := s.Client.Core.Namespaces()
-	options := metav1.ApplyOptions{FieldManager: fieldManager + "-labels-" + ownerHash(s.Owner), Force: true}
+	options := s.labelOptions(nil)
 	if old := s.Record.Labelled; old != "" && old != name {
 		live, err := namespaces.Get(ctx, old, metav1.GetOptions{})
 		if err == nil {
@@ -51,6 +47,19 @@ func (s *Session) LabelNamespace(ctx context.Context, name string, labels, annot
 		return fmt.Errorf("label the namespace %s: %w", name, err)
 	}
 	return nil
+}
+
+// settable leaves out the labels that a bundle never sets. Those for pod security are the cluster's say over it.
+func settable(labels map[string]string) map[string]string {
+	labels = maps.Clone(labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool {
+		return strings.HasPrefix(key, "pod-security.kubernetes.io/") || key == "kubernetes.io/metadata.name"
+	})
+	return labels
+}
+
+func (s *Session) labelOptions(dryRun []string) metav1.ApplyOptions {
+	return metav1.ApplyOptions{FieldManager: fieldManager + "-labels-" + ownerHash(s.Owner), Force: true, DryRun: dryRun}
 }
 
 func lacksNamespace(err error, namespace string) bool {
@@ -75,7 +84,7 @@ func (d *Draft) validateElsewhere(ctx context.Context, kind kube.Kind, o *object
 	}
 	moved := o.want.DeepCopy()
 	moved.SetNamespace(d.forecast.Spare)
-	err := d.tryCreate(ctx, kind, moved)
+	err := d.change.session.tryCreate(ctx, kind, moved)
 	if apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(err), func(c metav1.StatusCause) bool { return c.Field != "" }) &&
 		!d.forecast.writes(func(crd *object) bool { return definesKind(crd, o.ref) }) {
 		return err
@@ -88,10 +97,7 @@ func (d *Draft) validateElsewhere(ctx context.Context, kind kube.Kind, o *object
 func (d *Draft) NamespaceEffects(ctx context.Context, labels, annotations map[string]string) ([]Effect, error) {
 	s, set := d.change.session, d.change.set
 	name := set.Adoption.Release.Namespace
-	labels = maps.Clone(labels)
-	maps.DeleteFunc(labels, func(key, _ string) bool {
-		return strings.HasPrefix(key, "pod-security.kubernetes.io/") || key == "kubernetes.io/metadata.name"
-	})
+	labels = settable(labels)
 	labelled := len(labels)+len(annotations) > 0
 	fills := !s.Record.Installed && set.Helm ||
 		slices.ContainsFunc(d.change.objects, func(o *object) bool { return o.live == nil && o.ref.Namespace == name })
@@ -119,8 +125,7 @@ func (d *Draft) NamespaceEffects(ctx context.Context, labels, annotations map[st
 		case e.Before == nil || !relabel:
 			continue
 		}
-		after, err := s.Client.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Apply(ctx, namespace, want,
-			metav1.ApplyOptions{FieldManager: fieldManager + "-labels-" + ownerHash(s.Owner), Force: true, DryRun: dryRun})
+		after, err := s.Client.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Apply(ctx, namespace, want, s.labelOptions(dryRun))
 		if err != nil {
 			return effects, fmt.Errorf("%s: %w", e.Ref, err)
 		}

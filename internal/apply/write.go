@@ -67,11 +67,12 @@ func (c *Change) writeOnce(ctx context.Context, o *object) error {
 		return err
 	case o.live == nil || !isImmutable(err):
 		return err
-	case !c.set.Force:
-		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", immutableError{err})
 	}
-	if refusal := c.clear(ctx, kind, o); refusal != nil {
-		return fmt.Errorf("%w. It cannot be replaced: %w", immutableError{err}, refusal)
+	if refusal := c.mayReplace(ctx, kind, o, immutableError{err}); refusal != nil {
+		return refusal
+	}
+	if failure := c.clear(ctx, kind, o); failure != nil {
+		return immutableError{err}.notReplaced(failure)
 	}
 	return send()
 }
@@ -81,6 +82,10 @@ type immutableError struct{ error }
 
 func (e immutableError) Error() string { return refusedFields(e.error) }
 func (e immutableError) Unwrap() error { return e.error }
+
+func (e immutableError) notReplaced(cause error) error {
+	return fmt.Errorf("%w. It cannot be replaced: %w", e, cause)
+}
 
 // kind waits for discovery to list a kind that this very change defines.
 func (c *Change) kind(ctx context.Context, o *object) (kind kube.Kind, err error) {
@@ -145,26 +150,30 @@ func refusedFields(err error) string {
 	return strings.Join(lines, "; ")
 }
 
-// clear deletes an object so that it can be made anew, once the server has
-// agreed that the new one is valid.
+// mayReplace returns nil if an object may be deleted and made anew, and the
+// server agrees that the new one is valid. It changes nothing.
+func (c *Change) mayReplace(ctx context.Context, kind kube.Kind, o *object, refusal immutableError) error {
+	s := c.session
+	switch reason := keepReason(s.Record.Policy, o.live); {
+	case !c.set.Force:
+		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", refusal)
+	case isCRD(o.ref):
+		return refusal.notReplaced(errors.New("that would delete every object of its kind"))
+	case o.live.GetAnnotations()[OwnerAnnotation] == "" && !s.inherited(c.set.Adoption, o.live):
+		return refusal.notReplaced(errors.New("this bundle did not create it"))
+	case reason != "":
+		return refusal.notReplaced(errors.New(reason))
+	}
+	// The old object still holds its ports and addresses.
+	if err := s.tryCreate(ctx, kind, o.want); err != nil && !apierrors.IsAlreadyExists(err) && !strings.Contains(err.Error(), "already allocated") {
+		return refusal.notReplaced(err)
+	}
+	return nil
+}
+
+// clear deletes an object so that it can be made anew.
 func (c *Change) clear(ctx context.Context, kind kube.Kind, o *object) error {
 	s := c.session
-	if isCRD(o.ref) {
-		return errors.New("that would delete every object of its kind")
-	}
-	if o.live.GetAnnotations()[OwnerAnnotation] == "" && !s.inherited(c.set.Adoption, o.live) {
-		return errors.New("this bundle did not create it")
-	}
-	if reason := keepReason(s.Record.Policy, o.live); reason != "" {
-		return errors.New(reason)
-	}
-	_, err := s.Client.Objects(kind, o.ref.Namespace).Create(ctx, o.want, metav1.CreateOptions{
-		DryRun: []string{metav1.DryRunAll}, FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict,
-	})
-	// The old object still holds its ports and addresses.
-	if err != nil && !apierrors.IsAlreadyExists(err) && !strings.Contains(err.Error(), "already allocated") {
-		return err
-	}
 	if err := s.unsettle(ctx); err != nil {
 		return err
 	}
