@@ -54,16 +54,16 @@ func (b *Bundle) MayDownload() bool {
 // root, with the file:// dependencies that it lacks added under charts/. The
 // contents are shared with f, and the error is a Problem.
 func (f Files) Chart(dir string) (Files, error) {
-	chart, err := f.vendor(path.Clean(dir), nil, new(budget))
+	chart, err := f.vendor(path.Clean(dir), nil, new(Budget))
 	if err != nil {
 		return nil, manifest.AsProblem(dir, err)
 	}
 	return chart, nil
 }
 
-func (f Files) vendor(dir string, parents []string, b *budget) (Files, error) {
+func (f Files) vendor(dir string, parents []string, b *Budget) (Files, error) {
 	if archive, ok := f[dir]; ok {
-		return b.unpack(archive)
+		return b.unpackChart(archive)
 	}
 	chart := f.Under(dir)
 	switch _, ok := chart[ChartFile]; {
@@ -75,7 +75,7 @@ func (f Files) vendor(dir string, parents []string, b *budget) (Files, error) {
 		return nil, errChartDepth
 	}
 	for _, data := range chart {
-		if err := b.spend(int64(len(data))); err != nil {
+		if err := b.Spend(int64(len(data))); err != nil {
 			return nil, err
 		}
 	}
@@ -160,7 +160,7 @@ func (f Files) missingDependencies() []chartDependency {
 	if len(wanted) == 0 {
 		return nil
 	}
-	var b budget
+	var b Budget
 	have, subcharts := map[string]bool{}, f.Under("charts")
 	for _, name := range slices.Sorted(maps.Keys(subcharts)) {
 		switch _, rest, inFolder := strings.Cut(name, "/"); {
@@ -168,7 +168,7 @@ func (f Files) missingDependencies() []chartDependency {
 		case rest == ChartFile:
 			have[readMetadata(Files{ChartFile: subcharts[name]}).Name] = true
 		case !inFolder && path.Ext(name) == ".tgz":
-			files, _ := b.unpack(subcharts[name]) // CheckArchives reports a bad one.
+			files, _ := b.unpackChart(subcharts[name]) // CheckArchives reports a bad one.
 			have[readMetadata(files).Name] = true
 		}
 	}

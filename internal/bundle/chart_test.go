@@ -105,12 +105,21 @@ func TestArchivesPastALimitOrOutOfBoundsAreRefused(t *testing.T) {
 			"a/charts/1.tgz", large, "a/charts/2.tgz", large, "a/charts/b/charts/3.tgz", large, "a/charts/4.tgz", large),
 		"limit of 20000 files":         pack(t, slices.Repeat([]string{"a/b", ""}, MaxFiles+1)...),
 		"limit of 16 levels":           deep,
-		`"a/../../b" is not a regular`: pack(t, "a/../../b", ""),
-		`"a/link" is not a regular`:    pack(t, "a/link", "-> ../b"),
+		`"a/../../b" leaves the chart`: pack(t, "a/../../b", ""),
+		`"a/link" is a link`:           pack(t, "a/link", "-> ../b"),
 		"has no Chart.yaml":            pack(t, "a/b", ""),
 		"damaged":                      whole[:len(whole)/2],
-		"not a chart archive":          "text",
+		"invalid checksum":             whole[:len(whole)-8] + "\x00\x00\x00\x00" + whole[len(whole)-4:],
+		"not a tgz":                    "text",
 	} {
 		wantProblem(t, only(t, discover(repo("Chart.yaml", "name: web", "charts/a.tgz", archive))).Errors, want)
+	}
+}
+
+func TestMacOSMetadataInAnArchiveIsNoTemplate(t *testing.T) {
+	archive := pack(t, "._web", "\x00", "web/Chart.yaml", chartYAML("web", ""), "web/templates/._a.yaml", "\x00", "web/templates/a.yaml", "")
+	chart, err := Files{"web.tgz": []byte(archive)}.Chart("web.tgz")
+	if got := strings.Join(slices.Sorted(maps.Keys(chart)), " "); err != nil || got != "Chart.yaml templates/a.yaml" {
+		t.Errorf("got %q, %v", got, err)
 	}
 }

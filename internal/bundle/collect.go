@@ -27,7 +27,7 @@ type collector struct {
 	errors, warnings []Problem
 	size, entries    int
 	values           manifest.Tally
-	unpacked         budget
+	unpacked         Budget
 	// valuesFiles are the files that the options name as such.
 	valuesFiles map[string]bool
 	// remote means that some cluster may get a downloaded chart.

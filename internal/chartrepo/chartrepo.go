@@ -129,7 +129,7 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 	if err != nil {
 		return Chart{}, err
 	}
-	out := &assembly{call: c, files: bundle.Files{}, skipDependencies: req.SkipDependencies}
+	out := &assembly{call: c, files: bundle.Files{}, skipDependencies: req.SkipDependencies, budget: newBudget()}
 	if err := out.add(ctx, chart, "", 0); err != nil {
 		return Chart{}, err
 	}

@@ -64,14 +64,14 @@ type assembly struct {
 	*call
 	files            bundle.Files
 	skipDependencies bool
-	budget           budget
+	budget           *bundle.Budget
 	added            int
 }
 
 // add copies a chart to prefix, and completes it.
 func (a *assembly) add(ctx context.Context, chart folder, prefix string, depth int) error {
 	for name, data := range chart.tree.Under(path.Clean(chart.dir)) {
-		if err := a.budget.spend(int64(len(data))); err != nil {
+		if err := a.budget.Spend(int64(len(data))); err != nil {
 			return err
 		}
 		a.files[prefix+name] = data
@@ -148,7 +148,7 @@ func (a *assembly) subcharts(ctx context.Context, chart folder, prefix string, d
 func (a *assembly) openVendored(data []byte) (folder, error) {
 	sub, err := openArchive(data, "")
 	for _, content := range sub.tree {
-		if err := a.budget.spend(int64(len(content))); err != nil {
+		if err := a.budget.Spend(int64(len(content))); err != nil {
 			return folder{}, err
 		}
 	}

@@ -3,6 +3,8 @@ package chartrepo
 import (
 	"errors"
 	"fmt"
+
+	"github.com/pushboat/pushboat/internal/bundle"
 )
 
 // Limits on what a server may send. The last four cover a chart with all its
@@ -11,7 +13,7 @@ const (
 	MaxIndexSize    = 128 << 20
 	MaxArchiveSize  = 32 << 20
 	MaxExpandedSize = 100 << 20
-	MaxFiles        = 20_000
+	MaxFiles        = bundle.MaxFiles
 	MaxDependencies = 500
 	MaxDepth        = 10
 )
@@ -43,19 +45,6 @@ func tooLarge(what string, limit int64) error {
 	return fmt.Errorf("%s is over the limit of %d MiB", what, limit>>20)
 }
 
-// budget counts a chart's files against the limits.
-type budget struct {
-	files int
-	bytes int64
-}
-
-func (b *budget) spend(size int64) error {
-	if b.files++; b.files > MaxFiles {
-		return fmt.Errorf("the chart is over the limit of %d files", MaxFiles)
-	}
-	if size < 0 || size > MaxExpandedSize-b.bytes {
-		return tooLarge("the unpacked chart", MaxExpandedSize)
-	}
-	b.bytes += size
-	return nil
+func newBudget() *bundle.Budget {
+	return &bundle.Budget{MaxSize: MaxExpandedSize, MaxFileSize: MaxExpandedSize}
 }

@@ -168,7 +168,7 @@ func (o *gitChart) fetch(ctx context.Context, id string) ([]byte, error) {
 		var tree *collector
 		var treeErr error
 		err := o.opts.Git.Read(ctx, o.remote(), tip, func(checkout source.Checkout) error {
-			tree = &collector{fsys: checkout.FS, files: bundle.Files{}, seen: map[string]bool{}}
+			tree = &collector{fsys: checkout.FS, files: bundle.Files{}, seen: map[string]bool{}, budget: newBudget()}
 			treeErr = tree.chart(o.dir)
 			return treeErr
 		})

@@ -16,7 +16,7 @@ type collector struct {
 	fsys   fs.FS
 	files  bundle.Files
 	seen   map[string]bool
-	budget budget
+	budget *bundle.Budget
 }
 
 func (c *collector) chart(dir string) error {
@@ -49,7 +49,7 @@ func (c *collector) walk(dir string, depth int) error {
 		}
 		info, err := fs.Stat(c.fsys, name)
 		if err == nil {
-			err = c.budget.spend(info.Size())
+			err = c.budget.Spend(info.Size())
 		}
 		switch {
 		case err != nil:
