@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,10 +45,27 @@ func (c *converging) render(ctx context.Context, input render.Input) (render.Out
 	for _, o := range slices.Concat(out.Objects, out.Hooks) {
 		c.noteSecret(o.Unstructured)
 	}
+	if err := c.checkStillAChart(input, out); err != nil {
+		return render.Output{}, err
+	}
 	if err := c.place(ctx, out); err != nil {
 		return out, err
 	}
 	return out, c.confine(out)
+}
+
+// checkStillAChart refuses to uninstall a release because its bundle has turned
+// into nothing, as when the keys that name a remote chart are misspelt.
+func (c *converging) checkStillAChart(input render.Input, out render.Output) error {
+	release := c.session.Record.Release
+	if release == nil || len(out.Objects) > 0 {
+		return nil
+	}
+	if _, isChart := render.Chart(input); isChart {
+		return nil
+	}
+	return fmt.Errorf("the bundle has neither a chart nor any object: check helm.chart in fleet.yaml. "+
+		"To uninstall the Helm release %s/%s, remove the bundle or set doNotDeploy", release.Namespace, release.Name)
 }
 
 // renderOnce lets the clusters of a rollout share one rendering, if it is sure to be the same for all.
