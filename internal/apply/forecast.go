@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,8 +19,9 @@ type Forecast struct {
 	// Spare, if set, is a namespace that exists, in which to validate the objects of one that does not yet.
 	Spare string
 
-	drafts  []*Draft
-	records []*Record // as they would be; nil until needed
+	drafts     []*Draft
+	records    []*Record // as they would be; nil until needed
+	unreadable []string
 }
 
 // Draft is one bundle's part in a Forecast. Its session's record is changed in memory only.
@@ -111,47 +111,59 @@ func (f *Forecast) Written(ref model.Ref) *unstructured.Unstructured {
 	return nil
 }
 
-// neighbours returns the cluster's records as they would be. A drafted one has
+// readRecords finds the cluster's records as they would be. A drafted one has
 // pruned already: where the order of two prunings decides, the deletion is shown.
-func (f *Forecast) neighbours(ctx context.Context, s *Session) ([]*Record, error) {
+func (f *Forecast) readRecords(ctx context.Context, s *Session) error {
 	if f.records != nil {
-		return f.records, nil
+		return nil
 	}
-	records, err := Records(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
+	records, unreadable, err := listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, d := range f.drafts {
 		drafted := *d.change.session.Record
 		drafted.Dropped = nil
 		records = append(slices.DeleteFunc(records, func(r *Record) bool { return r.Owner == drafted.Owner }), &drafted)
+		unreadable = slices.DeleteFunc(unreadable, func(name string) bool { return name == recordName(d.change.session.Owner) })
 	}
-	f.records = records
-	return records, nil
+	f.records, f.unreadable = records, unreadable
+	return nil
+}
+
+// leaving returns, for each of the Namespaces among entries, the keys of the marks of the bundles that would not want it.
+func (f *Forecast) leaving(entries []Entry) map[model.Ref][]string {
+	keys := map[model.Ref][]string{}
+	for _, e := range entries {
+		for _, d := range f.drafts {
+			if isNamespace(e.Ref) && !d.wanted[e.ID()] {
+				key, _ := markKeys(d.change.session.Owner, e.Ref)
+				keys[e.ID()] = append(keys[e.ID()], key)
+			}
+		}
+	}
+	return keys
 }
 
 // Prunings says what Prune would do with each object that the bundle drops.
 func (d *Draft) Prunings(ctx context.Context, keepAll bool) ([]Effect, error) {
-	s := d.change.session
+	s, f := d.change.session, d.forecast
 	if len(s.Record.Dropped) == 0 {
 		return nil, nil
 	}
-	neighbours, err := d.forecast.neighbours(ctx, s)
-	if err != nil {
+	if err := f.readRecords(ctx, s); err != nil {
 		return nil, err
 	}
-	p := &pruner{Session: s, Pruning: Pruning{KeepAll: keepAll}, neighbours: neighbours}
+	p := &pruner{Session: s, Pruning: Pruning{KeepAll: keepAll}, neighbours: f.records, unreadable: f.unreadable, leaving: f.leaving(s.Record.Dropped)}
 	var effects []Effect
 	for _, wave := range slices.Backward(inWaves(s.Record.Dropped, func(e Entry) model.Ref { return e.Ref })) {
 		err := each(wave, func(e Entry) error {
-			fate, err := d.fate(ctx, p, e.Ref)
-			if fate.Action == diff.Keep || fate.Action == diff.HandOver {
-				p.spare(e.Ref, "")
-			}
-			if fate.Action != "" {
-				s.mu.Lock()
-				defer s.mu.Unlock()
-				effects = append(effects, Effect{Object: fate})
+			effect, err := p.foresee(ctx, e.Ref)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			// Two entries may stand for one object that has no namespace.
+			if effect.Action != "" && (effect.Namespace != "" || !slices.ContainsFunc(effects, func(e Effect) bool { return e.ID() == effect.ID() })) {
+				effects = append(effects, Effect{Object: effect})
 			}
 			return err
 		})
@@ -162,62 +174,31 @@ func (d *Draft) Prunings(ctx context.Context, keepAll bool) ([]Effect, error) {
 	return effects, nil
 }
 
-// fate follows pruneOnce. It has no action for an object that is gone, or another's by now.
-func (d *Draft) fate(ctx context.Context, p *pruner, ref model.Ref) (diff.Object, error) {
+// foresee is pruneOnce without the writes. It has no action for an object that is simply forgotten.
+func (p *pruner) foresee(ctx context.Context, ref model.Ref) (diff.Object, error) {
 	live, err := Get(ctx, p.Client, ref)
-	shareable := isNamespace(ref) || isCRD(ref)
-	switch {
-	case live == nil:
+	if live == nil {
 		return diff.Object{}, err
-	case !marked(p.Owner, live) && (shareable || live.GetAnnotations()[OwnerAnnotation] != ""):
-		return diff.Object{}, nil
-	case !marked(p.Owner, live):
-		return diff.Object{Ref: ref, Action: diff.Keep, Note: "it does not carry this bundle's mark"}, nil
-	case !shareable && p.siblingWants(ref):
-		return diff.Object{Ref: ref, Action: diff.HandOver, Note: "bundle " + p.heirOf(ref) + " would adopt it"}, nil
 	}
-	reason := keepReason(p.Record.Policy, live)
-	if p.KeepAll {
-		reason = "keepResources is set"
+	fate, reason, err := p.decide(ctx, live)
+	if err != nil {
+		return diff.Object{}, err
 	}
-	if reason == "" {
-		reason = p.inUse(d.forecast.withoutLeavers(live))
-	}
-	if reason == "" && isNamespace(ref) {
-		if reason, err = p.claimIn(ctx, ref.Name); err != nil {
-			return diff.Object{}, err
-		}
-	}
+	ref.Namespace = live.GetNamespace()
+	p.note(ref, fate, "")
 	switch {
 	case reason != "":
 		return diff.Object{Ref: ref, Action: diff.Keep, Note: reason}, nil
+	case fate == postponed:
+		return diff.Object{Ref: ref, Action: diff.HandOver, Note: "bundle " + p.heirOf(ref) + " would adopt it"}, nil
+	case fate != deleted:
+		return diff.Object{}, nil
 	case isNamespace(ref):
 		reason = "with everything in it"
 	case isCRD(ref):
 		reason = "with every object of its kind"
 	}
 	return diff.Object{Ref: ref, Action: diff.Delete, Note: reason}, nil
-}
-
-func (p *pruner) heirOf(ref model.Ref) string {
-	for _, r := range p.neighbours {
-		if owner, _ := model.ParseOwner(r.Owner); owner.Repo == p.Owner.Repo && r.Wants(ref) {
-			return owner.Bundle
-		}
-	}
-	return ""
-}
-
-// withoutLeavers takes off a Namespace the marks of the bundles that would drop it.
-func (f *Forecast) withoutLeavers(live *unstructured.Unstructured) *unstructured.Unstructured {
-	ref, annotations := RefOf(live), maps.Clone(live.GetAnnotations())
-	for _, d := range f.drafts {
-		if key, _ := markKeys(d.change.session.Owner, ref); isNamespace(ref) && !d.wanted[ref.ID()] {
-			delete(annotations, key)
-		}
-	}
-	live.SetAnnotations(annotations)
-	return live
 }
 
 // claim checks an object's owner, as the records would be. It reports whether to leave the object alone.

@@ -73,9 +73,10 @@ func marked(owner model.Owner, live *unstructured.Unstructured) bool {
 	return live.GetAnnotations()[key] == owner.String()
 }
 
-func otherSharers(owner model.Owner, namespace *unstructured.Unstructured) bool {
+// otherSharers reports whether another bundle has a mark on a Namespace, under a key that is not among except.
+func otherSharers(owner model.Owner, namespace *unstructured.Unstructured, except []string) bool {
 	for key, value := range namespace.GetAnnotations() {
-		if strings.HasPrefix(key, sharerPrefix) && value != owner.String() {
+		if strings.HasPrefix(key, sharerPrefix) && value != owner.String() && !slices.Contains(except, key) {
 			return true
 		}
 	}
@@ -206,7 +207,7 @@ func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
 		return fmt.Errorf("%s is one of Pushboat's records", o.ref)
 	}
 	if mark := annotations[OwnerAnnotation]; mark != "" {
-		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(o.ref) })
+		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(RefOf(o.live)) })
 	}
 	if s.inherited(a, o.live) || a.TakeOwnership || s.Record.Installed || o.shared {
 		return nil

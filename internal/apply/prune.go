@@ -71,9 +71,10 @@ func (s *Session) Prune(ctx context.Context, p Pruning) error {
 	// Even a sibling that has applied may want one: a late write can have taken it from that sibling since.
 	if len(s.Record.Dropped) > 0 {
 		var err error
-		if pruner.neighbours, err = Records(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName()); err != nil {
+		if pruner.neighbours, pruner.unreadable, err = listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName()); err != nil {
 			return err
 		}
+		s.forgetGone(ctx)
 	}
 	var failure error
 	for _, wave := range slices.Backward(inWaves(s.Record.Dropped, func(e Entry) model.Ref { return e.Ref })) {
@@ -82,6 +83,7 @@ func (s *Session) Prune(ctx context.Context, p Pruning) error {
 		}
 	}
 	s.Record.Dropped = slices.DeleteFunc(s.Record.Dropped, func(e Entry) bool { return pruner.done[e.Ref] })
+	s.Record.keep(pruner.left...)
 	slices.Sort(s.Kept)
 	if err := s.Save(ctx); failure == nil {
 		return err
@@ -92,9 +94,14 @@ func (s *Session) Prune(ctx context.Context, p Pruning) error {
 type pruner struct {
 	*Session
 	Pruning
-	neighbours []*Record // all records on the cluster
-	done       map[model.Ref]bool
-	spared     []model.Ref // kept, or left for a sibling
+	neighbours []*Record // the readable records on the cluster
+	unreadable []string  // the names of the others
+	// leaving holds the keys of the marks that other bundles are about to take off Namespaces, in a forecast.
+	leaving map[model.Ref][]string
+
+	done   map[model.Ref]bool
+	spared []model.Ref // kept, or left for a sibling
+	left   []model.Ref // kept
 }
 
 func (p *pruner) prune(ctx context.Context, ref model.Ref) error {
@@ -115,122 +122,117 @@ func (p *pruner) pruneOnce(ctx context.Context, ref model.Ref) (done bool, err e
 	if err != nil || live == nil {
 		return true, err
 	}
-	if !marked(p.Owner, live) {
-		if !isNamespace(ref) && !isCRD(ref) && live.GetAnnotations()[OwnerAnnotation] == "" {
-			p.spare(ref, "it does not carry this bundle's mark")
-		}
-		return true, nil
+	fate, reason, err := p.decide(ctx, live)
+	switch {
+	case err != nil:
+	case fate == deleted:
+		err = p.delete(ctx, live)
+	case fate == kept || fate == leftToSharer:
+		err = p.release(ctx, live)
 	}
-	// A sibling shares a Namespace, and may only borrow a CRD, so it would never come to adopt one.
-	shareable, wanted := isNamespace(ref) || isCRD(ref), p.siblingWants(ref)
-	if p.OnlyForget && shareable && wanted {
-		return true, p.release(ctx, live)
-	}
-	if p.OnlyForget || (wanted && !shareable) {
-		p.spare(ref, "")
-		return false, nil
-	}
-	reason := keepReason(p.Record.Policy, live)
-	if p.KeepAll {
-		reason = "keepResources is set"
-	}
-	if reason == "" {
-		reason = p.inUse(live)
-	}
-	if reason == "" && isNamespace(ref) {
-		if reason, err = p.claimIn(ctx, ref.Name); err != nil {
-			return false, err
-		}
-	}
-	if reason == "" {
-		return true, p.delete(ctx, live)
-	}
-	if err := p.release(ctx, live); err != nil {
+	if err != nil {
 		return false, err
 	}
-	p.spare(ref, reason)
-	return true, nil
+	p.note(RefOf(live), fate, reason)
+	return fate != postponed, nil
 }
 
-func (p *pruner) spare(ref model.Ref, reason string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.spared = append(p.spared, ref)
-	if reason != "" {
-		p.Kept = append(p.Kept, fmt.Sprintf("%s was kept: %s", ref, reason))
-	}
-}
+// fate is what becomes of a dropped object that exists.
+type fate int
 
-func (p *pruner) siblingWants(ref model.Ref) bool {
-	return slices.ContainsFunc(p.neighbours, func(r *Record) bool {
-		owner, _ := model.ParseOwner(r.Owner)
-		return owner.Repo == p.Owner.Repo && r.Wants(ref)
-	})
-}
+const (
+	forgotten    fate = iota // it is another's by now, or wanted after all
+	postponed                // it stays on the record, for a sibling or until pruning is allowed
+	leftToSharer             // it loses the mark, as a sibling has it too
+	keptAsItIs               // it has no mark to lose
+	kept                     // it loses the mark
+	deleted
+)
 
-// inUse says why deleting a Namespace or CRD would take with it something that
-// must stay, or returns "".
-func (p *pruner) inUse(live *unstructured.Unstructured) string {
-	ref := RefOf(live)
-	var holds func(model.Ref) bool
+// decide gives the fate of a dropped object, and the reason to report if it is
+// kept. It only reads, and serves a forecast as it does a deploy.
+func (p *pruner) decide(ctx context.Context, live *unstructured.Unstructured) (fate, string, error) {
+	// The record's entry may have a namespace that the object has not.
+	ref, mark := RefOf(live), live.GetAnnotations()[OwnerAnnotation]
+	ours, wanted := marked(p.Owner, live), p.heirOf(ref) != ""
+	// A sibling shares a Namespace, and may only borrow a CRD, so it would never come to adopt one.
+	shareable := isNamespace(ref) || isCRD(ref)
 	switch {
-	case isNamespace(ref):
-		if otherSharers(p.Owner, live) {
-			return "another bundle declares it"
-		}
-		if ref.Name == p.Client.RecordNamespace() {
-			return "it holds Pushboat's records"
-		}
-		holds = func(r model.Ref) bool { return r.Namespace == ref.Name }
-	case isCRD(ref):
-		group, _, _ := unstructured.NestedString(live.Object, "spec", "group")
-		kind, _, _ := unstructured.NestedString(live.Object, "spec", "names", "kind")
-		holds = func(r model.Ref) bool { return r.Is(group, kind) || r.ID() == ref.ID() }
-	default:
-		return ""
+	case p.Record.Wants(ref):
+		return forgotten, "", nil
+	case !shareable && mark == "":
+		return keptAsItIs, "it does not carry this bundle's mark", nil
+	case !shareable && mark == released: // by a run that ended before it saved the record
+		return keptAsItIs, "", nil
+	case !ours:
+		return forgotten, "", nil
+	case p.OnlyForget && shareable && wanted:
+		return leftToSharer, "", nil
+	case p.OnlyForget || (wanted && !shareable):
+		return postponed, "", nil
+	case p.KeepAll:
+		return kept, "keepResources is set", nil
 	}
-	for _, r := range p.neighbours {
-		entries := r.Objects
-		if r.Owner != p.Record.Owner {
-			entries = slices.Concat(r.Objects, r.Dropped)
-		}
-		if i := slices.IndexFunc(entries, func(e Entry) bool { return holds(e.Ref) }); i >= 0 {
-			return entries[i].String() + " needs it"
-		}
+	if reason := keepReason(p.Record.Policy, live); reason != "" {
+		return kept, reason, nil
 	}
+	if reason, err := p.inUse(ctx, live); reason != "" || err != nil {
+		return kept, reason, err
+	}
+	return deleted, "", nil
+}
+
+// note lets an object that stays hold its Namespace and CRD, which are pruned after it.
+func (p *pruner) note(ref model.Ref, fate fate, reason string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.IndexFunc(p.spared, holds); i >= 0 {
-		return p.spared[i].String() + " needs it"
+	switch fate {
+	case kept, keptAsItIs:
+		p.spared, p.left = append(p.spared, ref), append(p.left, ref)
+	case postponed:
+		p.spared = append(p.spared, ref)
+	}
+	if reason != "" {
+		p.reportKept(ref, reason)
+	}
+}
+
+// heirOf names a sibling that wants the object, or returns "".
+func (p *pruner) heirOf(ref model.Ref) string {
+	for _, r := range p.neighbours {
+		if owner, _ := model.ParseOwner(r.Owner); owner.Repo == p.Owner.Repo && r.Wants(ref) {
+			return owner.Bundle
+		}
 	}
 	return ""
 }
 
-// claimIn names a PersistentVolumeClaim that would go with a namespace. No
-// record lists those that were kept earlier, or that a StatefulSet has made.
-func (p *pruner) claimIn(ctx context.Context, namespace string) (string, error) {
-	claims, err := p.Client.Core.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return "", fmt.Errorf("list the claims in namespace %s: %w", namespace, err)
-	}
-	for _, claim := range claims.Items {
-		if claim.DeletionTimestamp == nil && claim.Annotations[manifest.PruneAnnotation] != "true" {
-			return "the PersistentVolumeClaim " + claim.Name + " needs it", nil
-		}
-	}
-	return "", nil
-}
-
 // Heir names another bundle of the cluster that wants one of the objects, or returns "".
 func (s *Session) Heir(ctx context.Context, refs []model.Ref) (string, error) {
-	records, err := Records(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
+	records, unreadable, err := listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
 	refs = slices.DeleteFunc(slices.Clone(refs), isNamespace)
 	for _, r := range records {
 		if owner, _ := model.ParseOwner(r.Owner); owner != s.Owner && slices.ContainsFunc(refs, r.Wants) {
 			return owner.Describe(), nil
 		}
 	}
-	return "", err
+	if len(unreadable) == 0 {
+		return "", err
+	}
+	// Of a bundle whose record cannot be read, only its marks tell.
+	for _, ref := range refs {
+		live, err := Get(ctx, s.Client, ref)
+		if err != nil {
+			return "", err
+		}
+		if live == nil {
+			continue
+		}
+		if owner, ok := model.ParseOwner(live.GetAnnotations()[OwnerAnnotation]); ok && owner != s.Owner {
+			return owner.Describe(), nil
+		}
+	}
+	return "", nil
 }
 
 // release takes the owner's mark off an object, so that any bundle may adopt it.

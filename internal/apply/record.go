@@ -31,8 +31,8 @@ const (
 	maxRecordSize = 64 << 20
 )
 
-// Record is a deployment's memory in its cluster, kept in a ConfigMap. Nothing
-// that it does not list is ever deleted.
+// Record is a deployment's memory in its cluster, kept in a ConfigMap. Only
+// what it lists is pruned. A chart's hooks are not in it: see DeleteHook.
 type Record struct {
 	Version int    `json:"version"`
 	Owner   string `json:"owner"`
@@ -45,6 +45,8 @@ type Record struct {
 	// Objects are what the bundle wants, and Dropped what it wanted before and has not yet pruned.
 	Objects []Entry `json:"objects"`
 	Dropped []Entry `json:"dropped,omitempty"`
+	// Kept are objects that the bundle has let go of and left in place. Each holds its Namespace and CRD.
+	Kept []model.Ref `json:"kept,omitempty"`
 	// Release is the bundle's Helm release, and OldReleases those it had under other names.
 	Release     *Release  `json:"release,omitempty"`
 	OldReleases []Release `json:"oldReleases,omitempty"`
@@ -89,6 +91,12 @@ type Entry struct {
 	Transient bool `json:"transient,omitempty"`
 }
 
+// names reports whether the entry stands for the object. An entry that was made
+// before the cluster knew its kind has a namespace, even if the kind has none.
+func (e Entry) names(ref model.Ref) bool {
+	return e.Is(ref.Group, ref.Kind) && e.Name == ref.Name && (e.Namespace == ref.Namespace || ref.Namespace == "")
+}
+
 // Release names a Helm release.
 type Release struct {
 	Name      string `json:"name"`
@@ -100,11 +108,11 @@ func (r *Record) Exists() bool { return r.resourceVersion != "" }
 
 // Wants reports whether the object is among Objects.
 func (r *Record) Wants(ref model.Ref) bool {
-	return slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.ID() == ref.ID() })
+	return slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.names(ref) })
 }
 
 func (r *Record) dropped(ref model.Ref) bool {
-	return slices.ContainsFunc(r.Dropped, func(e Entry) bool { return e.ID() == ref.ID() })
+	return slices.ContainsFunc(r.Dropped, func(e Entry) bool { return e.names(ref) })
 }
 
 // Leftovers counts what awaits pruning.
@@ -116,6 +124,7 @@ func (r *Record) want(entries []Entry, release *Release) {
 	for _, e := range entries {
 		seen[e.ID()] = true
 	}
+	r.Kept = slices.DeleteFunc(r.Kept, func(ref model.Ref) bool { return seen[ref.ID()] })
 	var dropped []Entry
 	for _, e := range slices.Concat(r.Dropped, r.Objects) {
 		if !seen[e.ID()] {
@@ -206,20 +215,27 @@ func readRecord(ctx context.Context, client *kube.Client, owner model.Owner) (*R
 
 // Records lists the readable records of one installation's Cluster.
 func Records(ctx context.Context, client *kube.Client, installation string, cluster model.Name) ([]*Record, error) {
-	var records []*Record
+	records, _, err := listRecords(ctx, client, installation, cluster)
+	return records, err
+}
+
+// listRecords also names the records that are damaged, or of a newer version.
+func listRecords(ctx context.Context, client *kube.Client, installation string, cluster model.Name) (records []*Record, unreadable []string, err error) {
 	options := metav1.ListOptions{LabelSelector: recordLabel + "=" + clusterHash(installation, cluster), Limit: pageSize}
 	for {
 		page, err := client.Core.ConfigMaps(client.RecordNamespace()).List(kube.As(ctx, ""), options)
 		if err != nil {
-			return nil, fmt.Errorf("list the records: %w", err)
+			return nil, nil, fmt.Errorf("list the records: %w", err)
 		}
 		for i := range page.Items {
 			if r, err := decodeRecord(&page.Items[i]); err == nil {
 				records = append(records, r)
+			} else {
+				unreadable = append(unreadable, page.Items[i].Name)
 			}
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
-			return records, nil
+			return records, unreadable, nil
 		}
 	}
 }

@@ -2,8 +2,9 @@
 // apply, and deletes the ones it no longer wants.
 //
 // Every object carries its owner's mark, and every deployment has a Record that
-// is widened before anything is applied. An object is deleted only if it is in
-// the record and still carries the mark, and only as it was last read.
+// is widened before anything is applied. An object is pruned only if it is in
+// the record and still carries the mark, and only as it was last read. A chart's
+// hooks are in no record, and are deleted by the rules of DeleteHook.
 package apply
 
 import (

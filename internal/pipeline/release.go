@@ -210,7 +210,7 @@ func (c *converging) retireRelease(ctx context.Context) error {
 func (c *converging) warnOfStrays(ctx context.Context, release *helm.Release) error {
 	strays, err := release.Strays(c.placeStored(ctx))
 	for _, ref := range strays {
-		c.session.Kept = append(c.session.Kept, ref.String()+" was kept: it is in the Helm release that was taken over, but not in git")
+		c.session.Keep(ref, "it is in the Helm release that was taken over, but not in git")
 	}
 	return err
 }

@@ -1,0 +1,144 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// inUse says why deleting a Namespace or CRD would take with it something that
+// must stay, or returns "".
+func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (string, error) {
+	ref := RefOf(live)
+	var holds func(model.Ref) bool
+	var unlisted func() (string, error) // finds what no record knows of
+	switch {
+	case isNamespace(ref):
+		if otherSharers(p.Owner, live, p.leaving[ref.ID()]) {
+			return "another bundle declares it", nil
+		}
+		if ref.Name == p.Client.RecordNamespace() {
+			return "it holds Pushboat's records", nil
+		}
+		holds = func(r model.Ref) bool { return r.Namespace == ref.Name }
+		unlisted = func() (string, error) { return p.unlistedIn(ctx, ref.Name) }
+	case isCRD(ref):
+		crd, _ := manifest.Object{Unstructured: live}.AsCRD()
+		holds = func(r model.Ref) bool { return r.Is(crd.Group, crd.Kind) || r.ID() == ref.ID() }
+		unlisted = func() (string, error) { return p.released(ctx, model.Ref{Group: crd.Group, Kind: crd.Kind}, "") }
+	default:
+		return "", nil
+	}
+	if len(p.unreadable) > 0 {
+		return fmt.Sprintf("the record %s/%s cannot be read, and its bundle may need it", p.Client.RecordNamespace(), p.unreadable[0]), nil
+	}
+	holder, err := p.listed(ctx, holds)
+	if holder == "" && err == nil {
+		holder, err = unlisted()
+	}
+	if holder == "" {
+		return "", err
+	}
+	return holder + " needs it", nil
+}
+
+// listed names an object that matches, among those that a record lists or this pruning has spared.
+func (p *pruner) listed(ctx context.Context, matches func(model.Ref) bool) (string, error) {
+	var present []model.Ref
+	earlier := slices.Clone(p.Record.Kept)
+	for _, r := range p.neighbours {
+		entries := r.Objects
+		if r.Owner != p.Record.Owner {
+			entries, earlier = slices.Concat(r.Objects, r.Dropped), append(earlier, r.Kept...)
+		}
+		for _, e := range entries {
+			present = append(present, e.Ref)
+		}
+	}
+	p.mu.Lock()
+	present = append(present, p.spared...)
+	p.mu.Unlock()
+	if i := slices.IndexFunc(present, matches); i >= 0 {
+		return present[i].String(), nil
+	}
+	for _, ref := range earlier {
+		if matches(ref) && p.stillKept(ctx, ref) {
+			return ref.String(), nil
+		}
+	}
+	return "", ctx.Err()
+}
+
+// unlistedIn names an object that would go with a namespace, and must not.
+func (p *pruner) unlistedIn(ctx context.Context, namespace string) (string, error) {
+	// No record lists the claims that a StatefulSet has made.
+	claims, err := p.Client.Core.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", fmt.Errorf("list the claims in namespace %s: %w", namespace, err)
+	}
+	for _, claim := range claims.Items {
+		if claim.DeletionTimestamp == nil && claim.Annotations[manifest.PruneAnnotation] != "true" {
+			return "the PersistentVolumeClaim " + claim.Name, nil
+		}
+	}
+	kinds, err := p.servedKinds(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, kind := range kinds {
+		if holder, err := p.released(ctx, kind, namespace); holder != "" || err != nil {
+			return holder, err
+		}
+	}
+	return "", nil
+}
+
+// servedKinds returns each of the cluster's kinds, in one version.
+func (p *pruner) servedKinds(ctx context.Context) ([]model.Ref, error) {
+	served, err := p.Client.Served(ctx, time.Now())
+	var kinds []model.Ref
+	seen := map[model.Ref]bool{}
+	for _, api := range served.APIVersions {
+		var kind model.Ref
+		switch parts := strings.Split(api, "/"); {
+		case len(parts) == 3:
+			kind = model.Ref{Group: parts[0], Version: parts[1], Kind: parts[2]}
+		case len(parts) == 2 && parts[0] == "v1":
+			kind = model.Ref{Version: parts[0], Kind: parts[1]}
+		}
+		if kind.Kind != "" && !seen[kind.ID()] {
+			kinds, seen[kind.ID()] = append(kinds, kind), true
+		}
+	}
+	return kinds, err
+}
+
+// released names an object of a kind that some bundle has kept, in a namespace
+// or, given "", anywhere. That bundle may be gone, and its record with it.
+func (p *pruner) released(ctx context.Context, ref model.Ref, namespace string) (holder string, err error) {
+	kind, err := p.Client.AnyKind(ctx, ref)
+	if err == nil && (kind.Namespaced || namespace == "") {
+		selector := clusterLabel(p.Owner.Installation, p.Owner.ClusterName())
+		err = listIn(ctx, p.Client, ref, []string{namespace}, selector, func(live *unstructured.Unstructured) {
+			if live.GetAnnotations()[OwnerAnnotation] == released && live.GetDeletionTimestamp() == nil {
+				holder = cmp.Or(holder, RefOf(live).String())
+			}
+		})
+	}
+	if errors.Is(err, kube.ErrNotServed) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsForbidden(err) {
+		return holder, nil
+	}
+	return holder, err
+}
