@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Hooks are not in the record, since Helm leaves them behind on uninstall. They
@@ -52,8 +53,8 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	return o.live, c.establish(ctx, o)
 }
 
-// DeleteHook deletes what a run of a hook left, unless it is of a kind that is
-// kept. It reports whether there is an object that is going away.
+// DeleteHook deletes what a run of a hook left, unless it is to be kept, and
+// refuses what is another's. It reports whether there is an object that is going away.
 func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructured, a Adoption) (going bool, err error) {
 	ref := RefOf(hook)
 	if isNamespace(ref) || isCRD(ref) {
@@ -68,16 +69,58 @@ func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructure
 	case ref.Is("", "PersistentVolumeClaim") && keepReason(s.Record.Policy, live) != "":
 		return false, nil
 	}
-	annotations := live.GetAnnotations()
-	if annotations[manifest.HookAnnotation] == "" && (!s.Record.dropped(ref) || !marked(s.Owner, live)) {
-		return false, fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)
+	ref, annotations := RefOf(live), live.GetAnnotations()
+	// As in Helm, a resource policy does not keep a hook from running again.
+	reason := keepReason(s.Record.Policy, live)
+	if !applied(live) && annotations[manifest.PruneAnnotation] != "false" {
+		reason = ""
 	}
-	// Another bundle's hook is free once that bundle is on its way out.
-	inUse := func(r *Record) bool { return r.Release != nil }
-	if err := s.Yields(ctx, a, ref.String(), annotations[OwnerAnnotation], inUse); err != nil {
-		return false, err
+	// An object that was kept when it became a hook goes on standing in for it.
+	if reason == "" || annotations[OwnerAnnotation] != released {
+		if err := s.mayReplaceHook(ctx, live, a); err != nil {
+			return false, err
+		}
+	}
+	if reason != "" {
+		s.reportKept(ref, reason+", so its hook does not create it again")
+		return false, nil
 	}
 	// An object that has become a hook is no longer the record's to prune.
-	s.Record.Dropped = slices.DeleteFunc(s.Record.Dropped, func(e Entry) bool { return e.ID() == ref.ID() })
+	s.Record.Dropped = slices.DeleteFunc(s.Record.Dropped, func(e Entry) bool { return e.names(ref) })
 	return true, s.delete(ctx, live)
+}
+
+// applied reports whether a bundle wrote the object as an ordinary one. It may
+// look like a hook even so: the output of `helm template` keeps the annotation.
+func applied(live *unstructured.Unstructured) bool {
+	annotations := live.GetAnnotations()
+	return annotations[OwnerAnnotation] != "" && annotations[runAnnotation] == ""
+}
+
+// mayReplaceHook returns nil if a hook may take the place of the live object.
+func (s *Session) mayReplaceHook(ctx context.Context, live *unstructured.Unstructured, a Adoption) error {
+	ref, annotations := RefOf(live), live.GetAnnotations()
+	switch {
+	case annotations[manifest.HookAnnotation] == "" && (!s.Record.dropped(ref) || !marked(s.Owner, live)):
+		return fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)
+	case annotations[OwnerAnnotation] == released:
+		return fmt.Errorf("%s was kept when its bundle let go of it, so it is not replaced: delete it to let the hook run", ref)
+	case s.heldElsewhere(a, live):
+		return fmt.Errorf("%s belongs to another Helm release or Fleet bundle, so it is not replaced", ref)
+	}
+	// Another bundle's object is free once that has dropped it, and its hook once it is on its way out.
+	err := s.Yields(ctx, a, ref.String(), annotations[OwnerAnnotation], func(r *Record) bool {
+		if applied(live) {
+			return !r.dropped(ref)
+		}
+		return r.Release != nil || r.Wants(ref)
+	})
+	if err != nil || !applied(live) {
+		return err
+	}
+	heir, err := s.Heir(ctx, []model.Ref{ref})
+	if heir != "" {
+		return fmt.Errorf("%s is wanted by %s, so it is not replaced", ref, heir)
+	}
+	return err
 }

@@ -111,12 +111,15 @@ func (r *Release) runHook(ctx context.Context, hook *release.Hook, run string, p
 	created, err := r.session.StartedHook(ctx, object, run)
 	if created == nil && err == nil {
 		// An earlier run's object goes whatever the delete policy says: it would fail every retry.
-		if err = r.clearHook(ctx, object.Unstructured, p.timeout); err == nil {
+		if err = r.outwait(ctx, apply.RefOf(object.Unstructured), p.timeout); err == nil {
+			err = r.clearHook(ctx, object.Unstructured, p.timeout)
+		}
+		if err == nil {
 			created, err = r.session.CreateHook(ctx, object, r.name.Namespace, run)
 		}
 	}
 	if apierrors.IsAlreadyExists(err) {
-		return nil, nil // it is of a kind that is never deleted
+		return nil, nil // it is kept
 	}
 	if err != nil {
 		return nil, err
@@ -126,7 +129,7 @@ func (r *Release) runHook(ctx context.Context, hook *release.Hook, run string, p
 
 // awaitHook waits for a Job or a Pod to end. Other kinds are done once they exist.
 func (r *Release) awaitHook(ctx context.Context, ref model.Ref, p patience) error {
-	if !ref.Is("batch", "Job") && !ref.Is("", "Pod") {
+	if !runs(ref) {
 		return nil
 	}
 	return apply.Poll(ctx, p.timeout, func() (string, error) {
@@ -135,20 +138,35 @@ func (r *Release) awaitHook(ctx context.Context, ref model.Ref, p patience) erro
 			return "", err // a Job may delete itself when it ends
 		}
 		unstructured.RemoveNestedField(live.Object, "spec", "suspend") // a suspended Job is healthy, but has not finished
-		running, _, _ := unstructured.NestedInt64(live.Object, "status", "ready")
 		phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
 		switch h := health.Of(live, nil); {
 		case phase == "Failed" || (ref.Kind == "Job" && h.State == model.Failed):
 			return "", fmt.Errorf("%s: %s", ref, h.Message)
 		case phase == "Succeeded" || (ref.Kind == "Job" && h.State == model.Ready):
 			return "", nil
-		case p.superseded != nil && running == 0 && phase != "Running":
+		case p.superseded != nil:
 			// A newer change overtakes a hook that cannot start, but never one that is at work.
-			if err := p.superseded(); err != nil {
+			if err := p.superseded(); err != nil && !r.atWork(ctx, live) {
 				return "", err
 			}
 		}
 		return ref.String() + " to finish", nil
+	})
+}
+
+// outwait gives an earlier run of a hook, which is still at work, the rest of its
+// time. Its worker may have died, or lost sight of it.
+func (r *Release) outwait(ctx context.Context, ref model.Ref, timeout time.Duration) error {
+	if !runs(ref) {
+		return nil
+	}
+	return apply.Poll(ctx, timeout, func() (string, error) {
+		live, err := apply.Get(ctx, r.session.Client, ref)
+		if live == nil || live.GetAnnotations()[manifest.HookAnnotation] == "" ||
+			time.Since(live.GetCreationTimestamp().Time) > timeout || !r.atWork(ctx, live) {
+			return "", err
+		}
+		return "the earlier run of " + ref.String() + " to finish", nil
 	})
 }
 
