@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 )
 
 const deletesHolders = "deleteNamespace: true\ndeleteCRDResources: true\n"
@@ -27,6 +29,10 @@ func (c *cluster) widgetYAML(name, metadata string) string {
 	return fmt.Sprintf("---\n{apiVersion: %s/v1, kind: Widget, metadata: {name: %s, %s}}\n", c.widgetGroup(), name, metadata)
 }
 
+func (c *cluster) widgets() dynamic.NamespaceableResourceInterface {
+	return c.Server.Dynamic.Resource(schema.GroupVersionResource{Group: c.widgetGroup(), Version: "v1", Resource: "widgets"})
+}
+
 // recordOf returns the record of apps/BUNDLE.
 func (c *cluster) recordOf(bundle string) corev1.ConfigMap {
 	t := c.e.t
@@ -44,10 +50,9 @@ func (c *cluster) recordOf(bundle string) corev1.ConfigMap {
 
 func TestClusterScopedObjectThatCameBeforeItsCRDIsPrunedOnlyOnceUnwanted(t *testing.T) {
 	e, local := newShop(t)
-	widgets := local.Server.Dynamic.Resource(schema.GroupVersionResource{Group: local.widgetGroup(), Version: "v1", Resource: "widgets"})
 	wantWidgets := func(want string) {
 		t.Helper()
-		list, err := widgets.List(t.Context(), metav1.ListOptions{})
+		list, err := local.widgets().List(t.Context(), metav1.ListOptions{})
 		must(t, err)
 		var names []string
 		for _, w := range list.Items {
@@ -71,23 +76,24 @@ func TestClusterScopedObjectThatCameBeforeItsCRDIsPrunedOnlyOnceUnwanted(t *test
 
 func TestObjectThatWasKeptHoldsItsNamespaceAndCRDUntilItIsGone(t *testing.T) {
 	e, local := newShop(t)
-	inner := *local
-	inner.Namespace += "-inner"
-	holders := files{"apps/web/holders.yaml": local.holdersYAML(inner.Namespace), "apps/web/fleet.yaml": deletesHolders}
+	inner := local.Namespace + "-inner"
+	widgets := local.widgets().Namespace(inner)
+	holders := files{"apps/web/holders.yaml": local.holdersYAML(inner), "apps/web/fleet.yaml": deletesHolders}
 	e.AwaitReady("shop", e.Push(merged(holders, files{
-		"apps/web/w.yaml": local.widgetYAML("precious", "annotations: {pushboat.dev/prune: 'false'}, namespace: "+inner.Namespace),
+		"apps/web/w.yaml": local.widgetYAML("precious", "annotations: {pushboat.dev/prune: 'false'}, namespace: "+inner),
 	})))
 	e.dropFromGit("apps/web/w.yaml")
 	// Now only the record knows of it.
-	inner.mergePatch("Widget", "precious", "person", `{"metadata":{"labels":null}}`)
+	_, err := widgets.Patch(t.Context(), "precious", types.MergePatchType, []byte(`{"metadata":{"labels":null}}`), metav1.PatchOptions{})
+	must(t, err)
 	e.dropFromGit("apps/web/holders.yaml")
-	local.wantHolders(inner.Namespace, true)
-	wantText(t, e.keptNotes(), "Widget "+inner.Namespace+"/precious needs it")
+	local.wantHolders(inner, true)
+	wantText(t, e.keptNotes(), "Widget "+inner+"/precious needs it")
 
-	inner.deleteByHand("Widget", "precious")
+	must(t, widgets.Delete(t.Context(), "precious", metav1.DeleteOptions{}))
 	e.AwaitReady("shop", e.Push(holders))
 	e.dropFromGit("apps/web/holders.yaml")
-	local.wantHolders(inner.Namespace, false)
+	local.wantHolders(inner, false)
 	wantSame(t, "the record names it", strings.Contains(local.recordOf("web").Data["record.json"], "precious"), false)
 }
 
