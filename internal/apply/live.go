@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -63,7 +64,7 @@ func (m marks) add(object *unstructured.Unstructured) {
 	}
 	m[RefOf(object).ID()] = mark{
 		owners: owners, stamp: string(object.GetUID()) + version,
-		recordable: annotations[helmHookAnnotation] == "" && len(object.GetOwnerReferences()) == 0 &&
+		recordable: annotations[manifest.HookAnnotation] == "" && len(object.GetOwnerReferences()) == 0 &&
 			object.GetDeletionTimestamp() == nil && !isNamespace(RefOf(object)),
 	}
 }
@@ -102,4 +103,27 @@ func (r *Record) Assess(live Live, ignore []map[string]string) (model.Condition,
 		worst.Message += fmt.Sprintf(" (and %d more not ready)", others)
 	}
 	return worst, culprit
+}
+
+// Unready names an object of the change that is not ready yet, and fails if one
+// has failed. Jobs count only if jobs is set.
+func (c *Change) Unready(ctx context.Context, jobs bool, ignore []map[string]string) (string, error) {
+	for _, o := range c.objects {
+		if o.live == nil || (!jobs && o.ref.Is("batch", "Job")) || health.Of(o.live, ignore).State == model.Ready {
+			continue
+		}
+		if err := c.read(ctx, o); err != nil {
+			return "", err
+		}
+		if o.live == nil {
+			continue
+		}
+		switch h := health.Of(o.live, ignore); h.State {
+		case model.Failed:
+			return "", fmt.Errorf("%s: %s", o.ref, h.Message)
+		case model.Progressing:
+			return o.ref.String() + ": " + h.Message, nil
+		}
+	}
+	return "", nil
 }

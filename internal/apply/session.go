@@ -2,8 +2,9 @@
 // apply, and deletes the ones it no longer wants.
 //
 // Every object carries its owner's mark, and every deployment has a Record that
-// is widened before anything is applied. An object is deleted only if it is in
-// the record and still carries the mark, and only as it was last read.
+// is widened before anything is applied. An object is pruned only if it is in
+// the record and still carries the mark, and only as it was last read. A chart's
+// hooks are in no record, and are deleted by the rules of DeleteHook.
 package apply
 
 import (
@@ -120,11 +121,7 @@ func (s *Session) Forget(ctx context.Context) error {
 // InNamespace runs write, and if that fails for want of the namespace, creates it and tries again.
 func (s *Session) InNamespace(ctx context.Context, namespace string, write func() error) error {
 	err := write()
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || !apierrors.IsNotFound(status) {
-		return err
-	}
-	if d := status.ErrStatus.Details; d == nil || d.Kind != "namespaces" || d.Name != namespace {
+	if !lacksNamespace(err, namespace) {
 		return err
 	}
 	_, err = s.Client.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},

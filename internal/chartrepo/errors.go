@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/pushboat/pushboat/internal/source"
+	"github.com/pushboat/pushboat/internal/bundle"
 )
 
 // Limits on what a server may send. The last four cover a chart with all its
@@ -13,7 +13,7 @@ const (
 	MaxIndexSize    = 128 << 20
 	MaxArchiveSize  = 32 << 20
 	MaxExpandedSize = 100 << 20
-	MaxFiles        = 20_000
+	MaxFiles        = bundle.MaxFiles
 	MaxDependencies = 500
 	MaxDepth        = 10
 )
@@ -31,15 +31,6 @@ func (e *UnavailableError) Error() string {
 
 func (e *UnavailableError) Unwrap() error { return e.Err }
 
-// As lets callers treat every server that is down alike, as a [source.UnavailableError].
-func (e *UnavailableError) As(target any) bool {
-	down, ok := target.(**source.UnavailableError)
-	if ok {
-		*down = &source.UnavailableError{Host: e.Host, Err: e.Err}
-	}
-	return ok
-}
-
 func unavailable(err error) bool {
 	var down *UnavailableError
 	return errors.As(err, &down)
@@ -54,19 +45,6 @@ func tooLarge(what string, limit int64) error {
 	return fmt.Errorf("%s is over the limit of %d MiB", what, limit>>20)
 }
 
-// budget counts a chart's files against the limits.
-type budget struct {
-	files int
-	bytes int64
-}
-
-func (b *budget) spend(size int64) error {
-	if b.files++; b.files > MaxFiles {
-		return fmt.Errorf("the chart is over the limit of %d files", MaxFiles)
-	}
-	if size < 0 || size > MaxExpandedSize-b.bytes {
-		return tooLarge("the unpacked chart", MaxExpandedSize)
-	}
-	b.bytes += size
-	return nil
+func newBudget() *bundle.Budget {
+	return &bundle.Budget{MaxSize: MaxExpandedSize, MaxFileSize: MaxExpandedSize}
 }
