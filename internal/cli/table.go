@@ -1,19 +1,14 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf16"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/text/width"
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -74,51 +69,6 @@ func printTable(out io.Writer, rows [][]string) error {
 	return err
 }
 
-func printJSON[T any](out io.Writer, value T) error { return encodeJSON(out, value, "  ") }
-
-// encodeJSON also escapes the control characters that JSON allows, such as those that reorder text.
-func encodeJSON[T any](out io.Writer, value T, indent string) error {
-	var raw, safe bytes.Buffer
-	encoder := json.NewEncoder(&raw)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	for _, r := range raw.String() {
-		if r == '\n' || unicode.IsPrint(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	_, err := safe.WriteTo(out)
-	return err
-}
-
-// output is the value of --output.
-type output string
-
-func (o *output) flag(cmd *cobra.Command) {
-	*o = "table"
-	cmd.Flags().VarP(o, "output", "o", "table or json")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
-}
-
-func (o *output) json() bool     { return *o == "json" }
-func (o *output) String() string { return string(*o) }
-func (o *output) Type() string   { return "format" }
-
-// Set takes text for table, as other commands call it, so that one PUSHBOAT_OUTPUT suits all.
-func (o *output) Set(value string) error {
-	if value != "table" && value != "text" && value != "json" {
-		return errors.New("it is not table or json")
-	}
-	*o = output(value)
-	return nil
-}
-
 func ago(t time.Time) string {
 	if t.IsZero() {
 		return ""
@@ -149,4 +99,12 @@ func printMore(out io.Writer, n int) {
 	if n > 0 {
 		fmt.Fprintf(out, "and %d more\n", n)
 	}
+}
+
+// shorten keeps one long cell from pushing the later columns off the screen.
+func shorten(text string, length int) string {
+	if runes := []rune(text); len(runes) > length {
+		return string(runes[:length-1]) + "…"
+	}
+	return text
 }

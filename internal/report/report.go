@@ -4,29 +4,18 @@ package report
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"log/slog"
-	"reflect"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/state"
-	"github.com/pushboat/pushboat/internal/status"
 )
 
 const (
@@ -38,8 +27,6 @@ const (
 	whenIdle = 30 * time.Second
 
 	requestTimeout = 10 * time.Second
-	maxMessage     = 1000
-	maxWarnings    = 5
 )
 
 // Reporter runs the report jobs. As jobs, they give each object one writer.
@@ -131,144 +118,4 @@ func (r *Reporter) Run(ctx context.Context) {
 			seen, swept = snapshot, time.Now()
 		}
 	}
-}
-
-func (r *Reporter) repo(ctx context.Context, name model.Name, object *unstructured.Unstructured) (busy bool, err error) {
-	snapshot := r.Config.Current()
-	repo := snapshot.Repo(name)
-	if repo == nil {
-		return true, nil
-	}
-	if object, err = r.setFinalizer(ctx, object, true); err != nil {
-		return true, err
-	}
-	var s status.Repo
-	err = status.Each(ctx, r.Store, []model.Name{name}, func(v status.View) { s = v.Repo(repo, snapshot.WebhookSecrets(model.Name{})) })
-	if err != nil {
-		return true, err
-	}
-	next := v1alpha1.GitRepoStatus{
-		Commit: s.Commit, ReadyCommit: s.ReadyCommit, Ready: fmt.Sprintf("%d/%d", s.Deployments.Ready, s.Deployments.Desired),
-	}
-	for _, w := range s.Warnings[:min(len(s.Warnings), maxWarnings)] {
-		next.Warnings = append(next.Warnings, clip(w))
-	}
-	return s.State != model.Ready, r.write(ctx, "gitrepos", object, next, repo.Generation, model.Condition{State: s.State, Message: s.Message}, s.Failures)
-}
-
-func (r *Reporter) cluster(ctx context.Context, name model.Name, object *unstructured.Unstructured) (busy bool, err error) {
-	cluster := r.Config.Current().Cluster(name)
-	check, err := r.Store.Check(ctx, name)
-	if cluster == nil || err != nil {
-		return true, err
-	}
-	c, failures := model.Condition{State: model.Ready}, 0
-	if check.At.IsZero() {
-		c = model.Condition{State: model.Pending, Message: "waiting for its first check"}
-	} else if check.Failure != nil {
-		c, failures = check.Failure.Condition, check.Failure.Count
-	}
-	return c.State != model.Ready, r.write(ctx, "clusters", object, v1alpha1.GitRepoStatus{}, cluster.Generation, c, failures)
-}
-
-// write completes a status with its Summary, and stores it if it has changed. A Cluster's status is a Summary alone.
-func (r *Reporter) write(ctx context.Context, plural string, object *unstructured.Unstructured, next v1alpha1.GitRepoStatus, generation int64, c model.Condition, failures int) error {
-	old := statusOf(object)
-	next.Summary = summarize(old.Summary, generation, c, failures)
-	if reflect.DeepEqual(old, next) {
-		return nil
-	}
-	// The version makes the patch fail if what it was compared with is out of date.
-	patch, err := json.Marshal([]map[string]any{
-		{"op": "replace", "path": "/metadata/resourceVersion", "value": object.GetResourceVersion()},
-		{"op": "add", "path": "/status", "value": next},
-	})
-	if err != nil {
-		return err
-	}
-	_, err = r.Config.Client.Resource(config.Resource(plural)).Namespace(object.GetNamespace()).
-		Patch(ctx, object.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
-	if err != nil || (old.State == next.State && old.Commit == next.Commit) {
-		return err
-	}
-	return r.event(ctx, object, next)
-}
-
-func statusOf(object *unstructured.Unstructured) (s v1alpha1.GitRepoStatus) {
-	fields, _ := object.Object["status"].(map[string]any)
-	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &s) // what does not decode is replaced
-	return s
-}
-
-func summarize(old v1alpha1.Summary, generation int64, c model.Condition, failures int) v1alpha1.Summary {
-	next := v1alpha1.Summary{ObservedGeneration: generation, State: string(c.State), Message: clip(c.Message), Failures: failures}
-	next.Conditions = append(next.Conditions, old.Conditions...)
-	stalled := c.State == model.Failed || c.State == model.Unreachable
-	for _, condition := range []struct {
-		kind  string
-		holds bool
-	}{{"Ready", c.State == model.Ready}, {"Reconciling", c.State != model.Ready && !stalled}, {"Stalled", stalled}} {
-		set := metav1.Condition{Type: condition.kind, Status: metav1.ConditionFalse, Reason: next.State, ObservedGeneration: generation}
-		if condition.holds {
-			set.Status = metav1.ConditionTrue
-		}
-		if condition.holds || condition.kind == "Ready" {
-			set.Message = next.Message
-		}
-		meta.SetStatusCondition(&next.Conditions, set)
-	}
-	return next
-}
-
-func clip(message string) string {
-	if len(message) <= maxMessage {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessage], "") + "…"
-}
-
-// event tells of an outcome, and not of the steps on the way.
-func (r *Reporter) event(ctx context.Context, object *unstructured.Unstructured, s v1alpha1.GitRepoStatus) error {
-	kind, message := corev1.EventTypeWarning, s.Message
-	switch model.State(s.State) {
-	case model.Failed, model.Unreachable, model.Drifted:
-	case model.Ready:
-		kind, message = corev1.EventTypeNormal, "the cluster answers"
-		if s.Commit != "" {
-			message = fmt.Sprintf("commit %s is ready: %s deployments", model.Short(s.Commit), s.Ready)
-		}
-	default:
-		return nil
-	}
-	now := metav1.Now()
-	_, err := r.Core.Events(object.GetNamespace()).Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "pushboat-"},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
-		},
-		Type: kind, Reason: s.State, Message: message, Source: corev1.EventSource{Component: "pushboat"},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, metav1.CreateOptions{})
-	return err
-}
-
-// gather writes the webhook secrets to the one Secret that receivers may read.
-func (r *Reporter) gather(ctx context.Context) error {
-	data, err := json.Marshal(r.Config.Current().WebhookSecrets(model.Name{}))
-	if err != nil {
-		return err
-	}
-	secrets := r.Core.Secrets(r.Gathered.Namespace)
-	current, err := secrets.Get(ctx, r.Gathered.Name, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("--webhook-secrets: %s", err.Error()) // not to be taken for a watch that is behind
-	}
-	if string(current.Data[config.GatheredKey]) == string(data) {
-		return nil
-	}
-	patch, err := json.Marshal(corev1.Secret{Data: map[string][]byte{config.GatheredKey: data}})
-	if err == nil {
-		_, err = secrets.Patch(ctx, r.Gathered.Name, types.MergePatchType, patch, metav1.PatchOptions{})
-	}
-	return err
 }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
-	"github.com/pushboat/pushboat/internal/webhook"
 )
 
 func historyCommand() *cobra.Command {
@@ -66,53 +63,5 @@ func printHistory(out io.Writer, h status.History) error {
 		rows = append(rows, []string{string(e.Step), ago(e.Time), e.By, model.Short(e.Commit), e.Message})
 	}
 	fmt.Fprintln(out)
-	return printTable(out, rows)
-}
-
-// shorten keeps one long cell from pushing the later columns off the screen.
-func shorten(text string, length int) string {
-	if runes := []rune(text); len(runes) > length {
-		return string(runes[:length-1]) + "…"
-	}
-	return text
-}
-
-func deliveriesCommand() *cobra.Command {
-	var r report
-	var limit int
-	cmd := &cobra.Command{
-		Use:     "deliveries [GITREPO]",
-		Short:   "List recent webhooks, and why each matched or did not",
-		Example: "  pushboat deliveries\n  pushboat deliveries shop --limit 5",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			query := url.Values{"limit": {strconv.Itoa(limit)}}
-			if len(args) == 1 {
-				query.Set("repo", r.api.repoName(args[0]).String())
-			} else if r.api.namespace != "" {
-				query.Set("namespace", r.api.namespace)
-			}
-			return show(cmd, &r, func(ctx context.Context) (status.Page[webhook.Delivery], error) {
-				return read[status.Page[webhook.Delivery]](ctx, &r.api, "/deliveries?"+query.Encode())
-			}, printDeliveries)
-		},
-	}
-	r.flags(cmd)
-	r.watchFlag(cmd)
-	cmd.Flags().IntVar(&limit, "limit", 20, "how many of the newest to list")
-	return cmd
-}
-
-func printDeliveries(out io.Writer, page status.Page[webhook.Delivery]) error {
-	rows := [][]string{{"RECEIVED", "PROVIDER", "RESULT", "REF", "COMMIT", "GITREPOS", "REASON"}}
-	for _, d := range page.Items {
-		commit := ""
-		if len(d.Pushes) > 0 {
-			commit = model.Short(d.Pushes[0].Commit)
-		}
-		rows = append(rows, []string{
-			ago(d.Time), d.Provider, d.Result, shorten(strings.Join(d.Refs, ","), 40), commit, shorten(strings.Join(d.Repos, ","), 40), d.Reason,
-		})
-	}
 	return printTable(out, rows)
 }

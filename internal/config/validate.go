@@ -1,0 +1,114 @@
+package config
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+)
+
+// ValidateRepo checks what can be known without git or a cluster.
+func ValidateRepo(repo *v1alpha1.GitRepo) error {
+	spec := repo.Spec
+	if strings.TrimSpace(spec.Repo) == "" {
+		return errors.New("spec.repo is required")
+	}
+	if spec.PollingInterval != nil && spec.PollingInterval.Duration < 0 {
+		return errors.New("spec.pollingInterval is negative")
+	}
+	if _, err := regexp.Compile(spec.HelmRepoURLRegex); err != nil {
+		return fmt.Errorf("spec.helmRepoURLRegex: %w", err)
+	}
+	if problems := validation.IsDNS1123Label(spec.TargetNamespace); spec.TargetNamespace != "" && len(problems) > 0 {
+		return fmt.Errorf("spec.targetNamespace: %s", problems[0])
+	}
+	var faults []error
+	target := func(field string, t v1alpha1.Target) {
+		faults = append(faults, validateSelector(field+".clusterSelector", t.ClusterSelector), validateSelector(field+".clusterGroupSelector", t.ClusterGroupSelector))
+	}
+	for i, t := range spec.Targets {
+		target(fmt.Sprintf("spec.targets[%d]", i), t)
+	}
+	if strategy := spec.RolloutStrategy; strategy != nil {
+		strategy.Check(func(key, problem string) {
+			faults = append(faults, fieldErrorf("spec.rolloutStrategy."+key, " %s", problem))
+		})
+		for i, p := range strategy.Partitions {
+			target(fmt.Sprintf("spec.rolloutStrategy.partitions[%d]", i), p.Target)
+		}
+	}
+	return cmp.Or(faults...)
+}
+
+func validateCluster(cluster *v1alpha1.Cluster) error {
+	if cluster.Spec.KubeConfigFile != "" && cluster.Spec.KubeConfigSecret != "" {
+		return errors.New("spec has both kubeConfigFile and kubeConfigSecret: keep one")
+	}
+	if values := cluster.Spec.TemplateValues; values != nil && len(values.Raw) > 0 && values.Raw[0] != '{' {
+		return errors.New("spec.templateValues must be a map")
+	}
+	return nil
+}
+
+func validateSelector(field string, selector *metav1.LabelSelector) error {
+	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
+		return fmt.Errorf("%s: %w", field, err)
+	}
+	return nil
+}
+
+func validatePatterns(field string, rules v1alpha1.SourceRules) error {
+	for _, pattern := range rules.AllowedRepoPatterns {
+		if _, err := regexp.Compile(pattern); err != nil {
+			return fmt.Errorf("%s: %w", field, err)
+		}
+	}
+	return nil
+}
+
+func validNamespace(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
+
+// checkRepoFormats covers the fields whose decoders' errors do not name them.
+func checkRepoFormats(u *unstructured.Unstructured) error {
+	spec, _ := u.Object["spec"].(map[string]any)
+	for _, field := range []string{"pollingInterval", "imageScanInterval"} {
+		text, _ := spec[field].(string)
+		if _, err := time.ParseDuration(text); err != nil && spec[field] != nil {
+			return fieldErrorf("spec."+field, " must be a duration with a unit, such as 30s or 5m")
+		}
+	}
+	text, _ := spec["caBundle"].(string)
+	if _, err := base64.StdEncoding.DecodeString(text); err != nil {
+		return fieldErrorf("spec.caBundle", " must be PEM certificates, encoded in base64")
+	}
+	return nil
+}
+
+// checkSecretData names the key at fault, and never quotes its value.
+func checkSecretData(u *unstructured.Unstructured) error {
+	for _, field := range []string{"data", "stringData"} {
+		entries, _ := u.Object[field].(map[string]any)
+		for key, value := range entries {
+			if len(validation.IsConfigMapKey(key)) > 0 { // as in {token:value}, so the key may hold the value
+				return fieldErrorf(field, " has a key with more than letters, digits, '-', '_' and '.'; is a space missing after a colon?")
+			}
+			text, ok := value.(string)
+			if !ok && value != nil {
+				return fieldErrorf(field+"."+key, " is not a string: put it in quotes")
+			}
+			if _, err := base64.StdEncoding.DecodeString(text); err != nil && field == "data" {
+				return fieldErrorf("data."+key, " is not base64: plain text goes under stringData")
+			}
+		}
+	}
+	return nil
+}
