@@ -88,9 +88,7 @@ kubeconfig with a Cluster: in the cluster that Pushboat runs in, or with --confi
 }
 
 func (c newCluster) connect(context string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = c.kubeconfig, nil
-	all, err := rules.Load()
+	all, err := kubeconfigRules(c.kubeconfig).Load()
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}

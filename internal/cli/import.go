@@ -73,8 +73,7 @@ func (f importFlags) source(paths []string) (fleetimport.Source, error) {
 		}
 		return fleetimport.Manifests(paths, f.defaultNamespace)
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
+	rules := kubeconfigRules(f.kubeconfig)
 	cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("there is no kubeconfig: give --kubeconfig, or name exported manifests")

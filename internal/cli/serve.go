@@ -79,8 +79,7 @@ The dashboard is at http://` + app.DefaultAPIAddress + `/, or the address in --a
 
 // snapshot builds the configuration, and says which cluster it will write to.
 func (o oneRepo) snapshot(out io.Writer) (*config.Snapshot, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = o.kubeconfig, nil
+	rules := kubeconfigRules(o.kubeconfig)
 	merged, err := rules.Load()
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)

@@ -58,7 +58,7 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 		if err := checkSecretData(u); err != nil {
 			return err
 		}
-		return decode(u, secret, func() error { mergeStringData(secret); return nil })
+		return decode(u, secret, func() error { MergeStringData(secret); return nil })
 	case u.GetAPIVersion() == "v1" && kind == "ConfigMap":
 		configMap := &corev1.ConfigMap{}
 		o.ConfigMaps = append(o.ConfigMaps, configMap)
@@ -144,7 +144,8 @@ func explain(err error) error {
 	return fieldErrorf(path, " must be %s", want)
 }
 
-func mergeStringData(secret *corev1.Secret) {
+// MergeStringData moves stringData into data, as an API server does.
+func MergeStringData(secret *corev1.Secret) {
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}

@@ -1,14 +1,13 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -37,9 +36,6 @@ func isNeighbour(data []byte) bool {
 	return len(kinds) > 0 && !slices.ContainsFunc(kinds, func(m []string) bool { return m[1] != "Config" && m[1] != "Kustomization" })
 }
 
-// quotedValue finds where YAML's errors quote the file, as for a password that starts with * or !!.
-var quotedValue = regexp.MustCompile("(?s)(anchor) '.*'|( !!\\w+) `.*`")
-
 func readFile(path string) (file, error) {
 	data, err := readLimited(path)
 	if err != nil {
@@ -50,9 +46,7 @@ func readFile(path string) (file, error) {
 		if isNeighbour(data) {
 			return file{}, nil
 		}
-		problem := manifest.AsProblem(path, err)
-		problem.Message = quotedValue.ReplaceAllString(problem.Message, "$1$2")
-		return file{}, problem
+		return file{}, manifest.DiscreetProblem(path, err)
 	}
 	content := file{places: map[string]string{}}
 	if len(skipped) > 0 {
@@ -86,25 +80,8 @@ func faultLine(data []byte, start int, err error) int {
 		return start
 	}
 	docs, _ := manifest.Documents("", data)
-	node, line := mappingAt(docs, start), start
-	for _, step := range strings.FieldsFunc(field.path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
-		if node == nil {
-			break
-		}
-		parent := manifest.Resolve(node)
-		node = nil
-		if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
-			node, line = parent.Content[i], parent.Content[i].Line
-		} else if parent.Kind == yaml.MappingNode {
-			pairs, _ := manifest.Pairs("", parent)
-			for _, pair := range pairs {
-				if pair.Key.Value == step {
-					node, line = pair.Value, pair.Key.Line
-				}
-			}
-		}
-	}
-	return line
+	line, _ := manifest.LineOf(mappingAt(docs, start), field.path, func(a, b string) bool { return a == b })
+	return cmp.Or(line, start)
 }
 
 func mappingAt(nodes []*yaml.Node, line int) *yaml.Node {

@@ -31,7 +31,7 @@ func Resource(plural string) schema.GroupVersionResource {
 var (
 	ownKinds = []string{"gitrepos", "clusters", "clustergroups", "policies", "gitreporestrictions"}
 	// sharedNamespaces hold the fallbacks for known_hosts and private CAs that Fleet and Rancher leave.
-	sharedNamespaces = []string{"cattle-fleet-system", "cattle-system"}
+	sharedNamespaces = []string{"cattle-fleet-system", rancherNamespace}
 )
 
 // gatherFor lets a burst of changes, such as one `kubectl apply`, make one snapshot.

@@ -13,6 +13,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/kube"
 )
 
 // Fleet creates the Cluster "local" and the group "default" in localNamespace.
@@ -63,12 +64,7 @@ func (c *converter) adaptKubeconfig(cluster Ref, secret *corev1.Secret) {
 		c.task(cluster, `the Secret %s holds no kubeconfig under "value"; %s`, secret.Name, giveKubeconfig)
 		return
 	}
-	current := kubeconfig.Contexts[kubeconfig.CurrentContext]
-	if current == nil && len(kubeconfig.Contexts) == 1 {
-		for _, only := range kubeconfig.Contexts {
-			current = only
-		}
-	}
+	current := kubeconfig.Contexts[kube.ContextName(kubeconfig, "")]
 	if current == nil {
 		c.task(cluster, "its kubeconfig has no current context; set kubeConfigContext to one without a namespace")
 		return

@@ -65,9 +65,6 @@ func filesUnder(root string) ([]string, error) {
 // as a kustomization.
 var relevant = regexp.MustCompile(`fleet\.cattle\.io/v1alpha1|kind"?: *["']?(Secret|ConfigMap)`)
 
-// quotedValue finds where YAML's errors quote the file, which may hold a password.
-var quotedValue = regexp.MustCompile("(?s)(anchor) '.*'|( !!\\w+) `.*`")
-
 func (m manifests) read(file, namespace string) error {
 	data, err := readLimited(file)
 	if err != nil {
@@ -75,9 +72,7 @@ func (m manifests) read(file, namespace string) error {
 	}
 	objects, _, err := manifest.Parse(file, data)
 	if err != nil && relevant.Match(manifest.Text(data)) {
-		problem := manifest.AsProblem(file, err)
-		problem.Message = quotedValue.ReplaceAllString(problem.Message, "$1$2")
-		return problem
+		return manifest.DiscreetProblem(file, err)
 	}
 	for _, o := range objects {
 		core := o.GetAPIVersion() == "v1" && (o.GetKind() == kindSecret || o.GetKind() == kindConfigMap)

@@ -1,7 +1,6 @@
 package fleetimport
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -122,11 +121,10 @@ func (c *converter) trustRancher(ctx context.Context, ref Ref, spec *v1alpha1.Gi
 	if len(spec.CABundle) > 0 {
 		return
 	}
-	for _, from := range []struct{ name, key string }{{"tls-ca", "cacerts.pem"}, {"tls-ca-additional", "ca-additional.pem"}} {
-		if secret := c.secret(ctx, "cattle-system", from.name); secret != nil && len(secret.Data[from.key]) > 0 {
-			spec.CABundle = slices.Concat(spec.CABundle, bytes.TrimSpace(secret.Data[from.key]), []byte("\n"))
-			c.changed(ref, "caBundle holds the certificates of Secret cattle-system/%s", from.name)
-		}
+	pem, from := config.RancherCABundle(func(namespace, name string) *corev1.Secret { return c.secret(ctx, namespace, name) })
+	spec.CABundle = pem
+	for _, secret := range from {
+		c.changed(ref, "caBundle holds the certificates of Secret %s", secret)
 	}
 }
 

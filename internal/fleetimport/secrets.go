@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/pushboat/pushboat/internal/config"
 )
 
 // fetch decodes a Secret or ConfigMap, and reports whether there is one.
@@ -52,13 +54,7 @@ func (c *converter) secret(ctx context.Context, namespace, name string) *corev1.
 	if !c.fetch(ctx, Ref{kindSecret, namespace, name}, secret) {
 		return nil
 	}
-	if secret.Data == nil {
-		secret.Data = map[string][]byte{}
-	}
-	for key, value := range secret.StringData {
-		secret.Data[key] = []byte(value)
-	}
-	secret.StringData = nil
+	config.MergeStringData(secret)
 	return secret
 }
 

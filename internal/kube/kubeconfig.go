@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,6 +14,18 @@ import (
 	"github.com/pushboat/pushboat/internal/config"
 )
 
+// ContextName says which of a kubeconfig's contexts a Cluster uses: the chosen
+// one, else the current one, else the only one. The kubeconfig may lack it.
+func ContextName(kubeconfig *clientcmdapi.Config, chosen string) string {
+	name := cmp.Or(chosen, kubeconfig.CurrentContext)
+	if name == "" && len(kubeconfig.Contexts) == 1 {
+		for only := range kubeconfig.Contexts {
+			return only
+		}
+	}
+	return name
+}
+
 // restConfig returns the connection and the namespace of a kubeconfig's context.
 // It never falls back to the environment or to the cluster this process runs in.
 func restConfig(k config.Kubeconfig, allowedCommands []string) (*rest.Config, string, error) {
@@ -21,15 +34,7 @@ func restConfig(k config.Kubeconfig, allowedCommands []string) (*rest.Config, st
 		// The parser's message may quote credentials.
 		return nil, "", errors.New("its kubeconfig does not parse")
 	}
-	name := k.Context
-	if name == "" {
-		name = raw.CurrentContext
-	}
-	if name == "" && len(raw.Contexts) == 1 {
-		for only := range raw.Contexts {
-			name = only
-		}
-	}
+	name := ContextName(raw, k.Context)
 	context := raw.Contexts[name]
 	if context == nil {
 		return nil, "", fmt.Errorf("its kubeconfig has no context %q: set current-context or kubeConfigContext", name)

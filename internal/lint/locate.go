@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -33,7 +32,7 @@ func (l *linter) locate(b *bundle.Bundle, variant string, p bundle.Problem) bund
 		candidates = []string{variant + "." + key}
 	}
 	for _, candidate := range append(candidates, key, variant, "helm") {
-		if line := lineOf(root, candidate); line > 0 {
+		if line, found := manifest.LineOf(root, candidate, strings.EqualFold); found && line > 0 {
 			p.File, p.Line = file, line
 			break
 		}
@@ -64,26 +63,4 @@ func (l *linter) optionsFile(b *bundle.Bundle) (string, *yaml.Node) {
 		}
 	}
 	return "", nil
-}
-
-// lineOf returns the line of a key such as targets[0].helm, or 0.
-func lineOf(node *yaml.Node, key string) (line int) {
-	for _, step := range strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
-		parent := manifest.Resolve(node)
-		node = nil
-		if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
-			node, line = parent.Content[i], parent.Content[i].Line
-		} else if parent.Kind == yaml.MappingNode {
-			pairs, _ := manifest.Pairs("", parent)
-			for _, pair := range pairs {
-				if strings.EqualFold(pair.Key.Value, step) {
-					node, line = pair.Value, pair.Key.Line
-				}
-			}
-		}
-		if node == nil {
-			return 0
-		}
-	}
-	return line
 }

@@ -1,7 +1,6 @@
 package offline
 
 import (
-	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +9,7 @@ import (
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/plan"
 )
 
@@ -52,11 +52,8 @@ func (r *Repository) clusterOf(configured *config.Cluster) *Cluster {
 	// A copy of the configuration without its credentials still serves.
 	access, _ := r.config.Kubeconfig(configured, true)
 	if kubeconfig, err := clientcmd.Load(access.Data); err == nil {
-		chosen := cmp.Or(access.Context, kubeconfig.CurrentContext)
-		for name, context := range kubeconfig.Contexts {
-			if name == chosen || (chosen == "" && len(kubeconfig.Contexts) == 1) {
-				c.DefaultNamespace = context.Namespace
-			}
+		if context := kubeconfig.Contexts[kube.ContextName(kubeconfig, access.Context)]; context != nil {
+			c.DefaultNamespace = context.Namespace
 		}
 	}
 	return c

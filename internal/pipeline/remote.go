@@ -11,12 +11,11 @@ import (
 	"github.com/pushboat/pushboat/internal/source"
 )
 
-// Where Fleet and Rancher keep what all GitRepos share.
+// Where Fleet keeps the host keys that all GitRepos share.
 const (
-	fleetNamespace   = "cattle-fleet-system"
-	rancherNamespace = "cattle-system"
-	knownHostsMap    = "known-hosts"
-	knownHostsKey    = "known_hosts"
+	fleetNamespace = "cattle-fleet-system"
+	knownHostsMap  = "known-hosts"
+	knownHostsKey  = "known_hosts"
 )
 
 // The keys of a GitHub App's Secret.
@@ -26,7 +25,8 @@ const (
 	appPrivateKey      = "github_app_private_key"
 )
 
-// remoteOf goes by the Secret's keys rather than its type, which files often leave out.
+// remoteOf takes whichever credentials the Secret's keys hold, as files often leave
+// out its type. A type of basic-auth or ssh-auth only rules out a GitHub App.
 func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
 	secret, err := snapshot.GitSecret(repo)
 	if err != nil {
@@ -96,11 +96,9 @@ func caBundleOf(snapshot *config.Snapshot, repo *config.Repo) []byte {
 	if len(repo.Spec.CABundle) > 0 {
 		return repo.Spec.CABundle
 	}
-	var bundle []byte
-	for _, at := range []struct{ name, key string }{{"tls-ca", "cacerts.pem"}, {"tls-ca-additional", "ca-additional.pem"}} {
-		if secret, err := snapshot.Secret(rancherNamespace, at.name); err == nil && len(secret.Data[at.key]) > 0 {
-			bundle = append(append(bundle, secret.Data[at.key]...), '\n')
-		}
-	}
-	return bundle
+	pem, _ := config.RancherCABundle(func(namespace, name string) *corev1.Secret {
+		secret, _ := snapshot.Secret(namespace, name) // nil if there is none
+		return secret
+	})
+	return pem
 }
