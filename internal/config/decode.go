@@ -44,14 +44,11 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 	case ours && kind == "Policy":
 		policy := &v1alpha1.Policy{}
 		o.Policies = append(o.Policies, policy)
-		return decode(u, policy, func() error { return validatePatterns("gitRepo.allowedRepoPatterns", policy.GitRepo) })
+		return decode(u, policy, func() error { return ValidatePolicy(policy) })
 	case ours && kind == "GitRepoRestriction":
 		restriction := &v1alpha1.GitRepoRestriction{}
 		o.Restrictions = append(o.Restrictions, restriction)
-		return decode(u, restriction, func() error {
-			return errors.Join(validatePatterns("allowedRepoPatterns", restriction.SourceRules),
-				validateSelector("allowedTargetNamespaceSelector", restriction.AllowedTargetNamespaceSelector))
-		})
+		return decode(u, restriction, func() error { return ValidateRestriction(restriction) })
 	case u.GetAPIVersion() == "v1" && kind == "Secret":
 		secret := &corev1.Secret{}
 		o.Secrets = append(o.Secrets, secret)
@@ -64,7 +61,8 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 		o.ConfigMaps = append(o.ConfigMaps, configMap)
 		return decode(u, configMap, func() error { return nil })
 	case meantForUs(u):
-		return fmt.Errorf("unknown kind %s of %s: want GitRepo, Cluster or ClusterGroup of %s, or Secret or ConfigMap of v1", kind, u.GetAPIVersion(), v1alpha1.APIVersion)
+		return fmt.Errorf("unknown kind %s of %s: want GitRepo, Cluster, ClusterGroup, Policy or GitRepoRestriction of %s, or Secret or ConfigMap of v1",
+			kind, u.GetAPIVersion(), v1alpha1.APIVersion)
 	default:
 		return errOtherKind
 	}
@@ -74,9 +72,9 @@ func (o *Objects) add(u *unstructured.Unstructured) error {
 func meantForUs(u *unstructured.Unstructured) bool {
 	version := strings.ToLower(u.GetAPIVersion())
 	switch strings.TrimSuffix(strings.ToLower(u.GetKind()), "s") {
-	case "gitrepo", "clustergroup", "secret":
+	case "gitrepo", "clustergroup", "gitreporestriction", "secret":
 		return true
-	case "cluster":
+	case "cluster", "policy":
 		return strings.HasPrefix(version, "fleet") || strings.HasPrefix(version, "pushboat") || !strings.Contains(version, "/")
 	default:
 		return strings.HasPrefix(version, v1alpha1.Group)

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/pushboat/pushboat/internal/manifest"
 )
@@ -36,6 +38,7 @@ func isNeighbour(data []byte) bool {
 	return len(kinds) > 0 && !slices.ContainsFunc(kinds, func(m []string) bool { return m[1] != "Config" && m[1] != "Kustomization" })
 }
 
+// readFile returns, for a file that is faulty, only what it declares.
 func readFile(path string) (file, error) {
 	data, err := readLimited(path)
 	if err != nil {
@@ -48,7 +51,13 @@ func readFile(path string) (file, error) {
 		}
 		return file{}, manifest.DiscreetProblem(path, err)
 	}
-	content := file{places: map[string]string{}}
+	declared := map[string]declaration{}
+	for _, object := range objects {
+		if meantForUs(object.Unstructured) {
+			declared[idOf(object.Unstructured)] = declaration{object.GetKind(), cmp.Or(object.GetNamespace(), metav1.NamespaceDefault), filepath.Base(path)}
+		}
+	}
+	content := file{objects: map[string]Objects{}, places: map[string]string{}}
 	if len(skipped) > 0 {
 		if docs, _ := manifest.Documents(path, data); len(docs) > 0 {
 			content.warnings = append(content.warnings, "configuration: "+skipped[0].Error())
@@ -56,17 +65,18 @@ func readFile(path string) (file, error) {
 	}
 	for _, object := range objects {
 		place := fmt.Sprintf("%s:%d", path, object.Line)
-		err := content.add(object.Unstructured)
-		id := object.GetKind() + " " + object.GetNamespace() + "/" + object.GetName()
+		var one Objects
+		err := one.add(object.Unstructured)
+		id := idOf(object.Unstructured)
 		switch {
 		case errors.Is(err, errOtherKind):
 			content.warnings = append(content.warnings, fmt.Sprintf("configuration: %s: %s %v, and is ignored", place, id, err))
 		case err != nil:
-			return file{}, fmt.Errorf("%s:%d: %s: %w", path, faultLine(data, object.Line, err), id, err)
+			return file{declared: declared}, fmt.Errorf("%s:%d: %s: %w", path, faultLine(data, object.Line, err), id, err)
 		case content.places[id] != "":
-			return file{}, definedTwice(id, content.places[id], place)
+			return file{declared: declared}, definedTwice(id, content.places[id], place)
 		default:
-			content.places[id] = place
+			content.objects[id], content.places[id] = one, place
 		}
 	}
 	return content, nil

@@ -91,6 +91,8 @@ func TestFaultsNameTheirPlaceAndNoSecret(t *testing.T) {
 		{repo("a", "x") + "---\n" + repo("a", "z"), "8", "already defined"},
 		{strings.Replace(exported, "kind: GitRepo", "kind: Gitrepo", 1), "5", "unknown kind Gitrepo"},
 		{"apiVersion: fleet.cattle.io/v1\nkind: Cluster\nmetadata: {name: a}", "1", "unknown kind Cluster"},
+		{"apiVersion: fleet.cattle.io/v1\nkind: Policy\nmetadata: {name: a}", "1", "Policy or GitRepoRestriction of"},
+		{"apiVersion: fleet.cattle.io/v1\nkind: GitRepoRestriction\nmetadata: {name: a}", "1", "unknown kind GitRepoRestriction"},
 		{object("Cluster", "a", "spec: {kubeConfigFile: a, kubeConfigSecret: b}"), "1", "keep one"},
 		{secret("data:\n  token: hunter-2"), "5", "data.token is not base64"},
 		{secret("stringData:\n  token: [hunter2]"), "5", "stringData.token is not a string"},

@@ -25,18 +25,24 @@ const (
 type Folder struct {
 	Live
 
-	dir    string
-	files  map[string]file // the last good content of each file
-	loaded listing
-	reread time.Time // zero unless a read failed
+	dir         string
+	files       map[string]file    // the last good content of each file
+	inForce     map[string]Objects // the objects of the current snapshot, as in file
+	kubeconfigs []string           // the paths that its Clusters name
+	loaded      listing
+	reread      time.Time // zero unless a read failed
 }
 
 // file is the content of one configuration file.
 type file struct {
-	Objects
-	places   map[string]string // "Kind namespace/name" -> "file:line"
+	objects  map[string]Objects // "Kind namespace/name" -> that one object
+	places   map[string]string  // "Kind namespace/name" -> "file:line"
 	warnings []string
+	declared map[string]declaration // by "Kind namespace/name"
 }
+
+// declaration is what is known of an object in a faulty file.
+type declaration struct{ kind, namespace, file string }
 
 // listing is what can be known of the folder without reading its files.
 type listing struct {
@@ -109,12 +115,10 @@ func (f *Folder) list() listing {
 		if !entry.IsDir() && !strings.HasPrefix(name, ".") && (ext == ".yaml" || ext == ".yml") {
 			l.names = append(l.names, name)
 			note(filepath.Join(f.dir, name))
-			for _, cluster := range f.files[name].Clusters {
-				if cluster.Spec.KubeConfigFile != "" {
-					note(f.kubeconfigPath(cluster))
-				}
-			}
 		}
+	}
+	for _, path := range f.kubeconfigs {
+		note(path)
 	}
 	l.stamp = stamp.String()
 	return l
@@ -123,11 +127,13 @@ func (f *Folder) list() listing {
 // load publishes the folder as listed, and returns its faults.
 func (f *Folder) load(l listing) []error {
 	files, faults := map[string]file{}, []error{}
+	declared := map[string]declaration{}
 	f.reread = time.Time{}
 	for _, name := range l.names {
 		content, err := readFile(filepath.Join(f.dir, name))
 		if err != nil {
 			faults = append(faults, err)
+			maps.Copy(declared, content.declared)
 			content = f.lastGood(name, l)
 			f.noteFailure(err)
 		}
@@ -142,22 +148,62 @@ func (f *Folder) load(l listing) []error {
 	}
 	f.files, f.loaded = files, l
 
-	var all Objects
-	places := map[string]string{}
+	f.publish(f.snapshot(faults, declared))
+	return faults
+}
+
+// snapshot puts together the files' last good contents. declared holds the objects of those that are faulty.
+func (f *Folder) snapshot(faults []error, declared map[string]declaration) *Snapshot {
+	objects, places := map[string]Objects{}, map[string]string{}
 	var warnings []string
 	for _, err := range faults {
 		warnings = append(warnings, "configuration: "+err.Error())
 	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		content := files[name]
-		all.merge(content.Objects, f.withKubeconfig)
+	for _, name := range slices.Sorted(maps.Keys(f.files)) {
+		content := f.files[name]
 		warnings = append(warnings, content.warnings...)
+		maps.Copy(objects, content.objects)
 		maps.Copy(places, content.places)
 	}
-	snapshot := NewSnapshot(all, l.modified, warnings)
+	if len(faults) > 0 {
+		for _, id := range f.mayHaveMoved(objects, declared) {
+			objects[id], places[id] = f.inForce[id], f.Current().places[id]
+			warnings = append(warnings, "configuration: "+id+" may have moved to a faulty file, so its last good version stays in force")
+		}
+	}
+
+	var all Objects
+	for id, d := range declared {
+		if _, known := objects[id]; !known && governs(d.kind) {
+			all.refuse(d.namespace, id, "its file "+d.file+" is faulty")
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(objects)) {
+		all.merge(objects[id], f.withKubeconfig)
+	}
+	f.inForce, f.kubeconfigs = objects, nil
+	for _, cluster := range all.Clusters {
+		if cluster.File != nil {
+			f.kubeconfigs = append(f.kubeconfigs, cluster.File.Path)
+		}
+	}
+	snapshot := NewSnapshot(all, f.loaded.modified, warnings)
 	snapshot.places = places
-	f.publish(snapshot)
-	return faults
+	return snapshot
+}
+
+// mayHaveMoved lists the objects in force that the files' last good contents lack,
+// and that must not be taken for deleted: the Clusters that a faulty file declares
+// and, as one that does not parse may hold anything, all that govern GitRepos.
+func (f *Folder) mayHaveMoved(found map[string]Objects, declared map[string]declaration) (ids []string) {
+	for id := range f.inForce {
+		kind, _, _ := strings.Cut(id, " ")
+		if _, present := found[id]; !present && (governs(kind) || (kind == "Cluster" && declared[id].kind == kind)) {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // lastGood returns what stands in for a faulty file. One that appears as another

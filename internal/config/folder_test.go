@@ -158,3 +158,52 @@ func TestKubeconfigFileIsFollowed(t *testing.T) {
 		t.Error("the hash depends on a kubeconfig")
 	}
 }
+
+// reload writes files, and reads the folder at once.
+func reload(t *testing.T, f *Folder, files map[string]string) *Snapshot {
+	t.Helper()
+	write(t, f.dir, files)
+	f.load(f.list())
+	return f.Current()
+}
+
+func TestWhatMovesToAFaultyFileStaysInForce(t *testing.T) {
+	t.Parallel()
+	shop, limits := repo("shop", "x"), object("Policy", "limits", "gitRepo: {defaultServiceAccount: tenant}")
+	for _, c := range []struct{ good, faulty string }{
+		{group("In"), group("in")},
+		{group("In"), group("[")},
+		{limits, limits + "a: b: c"},
+		{object("Cluster", "eu", "spec: {}"), object("Cluster", "eu", "spec: {pasued: true}")},
+	} {
+		f, err := OpenFolder(write(t, t.TempDir(), map[string]string{"a.yaml": shop + "---\n" + c.good}))
+		must(t, err)
+		before := f.Current()
+		for range 2 {
+			if s := reload(t, f, map[string]string{"a.yaml": shop, "b.yaml": c.faulty}); s.Hash != before.Hash {
+				t.Errorf("this was taken for deleted:\n%s", c.faulty)
+			}
+		}
+		if s := reload(t, f, map[string]string{"b.yaml": ""}); s.Hash == before.Hash || len(s.Warnings) > 0 {
+			t.Errorf("this outlasts its deletion, with warnings %q:\n%s", s.Warnings, c.good)
+		}
+	}
+}
+
+func TestNewGroupOrPolicyInAFaultyFileStopsItsNamespace(t *testing.T) {
+	t.Parallel()
+	for id, text := range map[string]string{
+		"ClusterGroup default/default":      group("in"),
+		"Policy default/limits":             object("Policy", "limits", "requireServiceAcount: true"),
+		"GitRepoRestriction default/limits": repo("Faulty", "x") + "---\n" + object("GitRepoRestriction", "limits", ""),
+	} {
+		f, err := OpenFolder(write(t, t.TempDir(), map[string]string{"a.yaml": repo("shop", "x")}))
+		must(t, err)
+		if got := reload(t, f, map[string]string{"b.yaml": text}).Repo(name("shop")).Refusal; !strings.Contains(got, id) || !strings.Contains(got, "b.yaml") {
+			t.Errorf("%s: the refusal is %q", id, got)
+		}
+		if got := reload(t, f, map[string]string{"b.yaml": repo("Faulty", "x")}).Repo(name("shop")).Refusal; got != "" {
+			t.Errorf("another GitRepo's fault gives the refusal %q", got)
+		}
+	}
+}

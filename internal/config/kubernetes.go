@@ -241,19 +241,22 @@ func (k *Kubernetes) snapshot(items []*unstructured.Unstructured, modified time.
 	for _, item := range items {
 		var one Objects
 		err := one.add(&unstructured.Unstructured{Object: substance(item)})
+		uid := string(item.GetUID())
 		switch {
 		case err == nil:
+			good[uid] = one
 		case item.GetKind() == "GitRepo":
 			all.Invalid[model.Name{Namespace: item.GetNamespace(), Name: item.GetName()}] = err.Error()
 			one.Repos[0].Namespace, one.Repos[0].Name, one.Repos[0].Generation = item.GetNamespace(), item.GetName(), item.GetGeneration()
 		default:
-			warnings = append(warnings, fmt.Sprintf("configuration: %s %s/%s: %v", item.GetKind(), item.GetNamespace(), item.GetName(), err))
-			// A faulty policy stays in force, since its bad pattern or selector allows nothing.
-			if len(one.Policies)+len(one.Restrictions) == 0 {
-				one = k.lastGood[string(item.GetUID())]
+			warnings = append(warnings, fmt.Sprintf("configuration: %s: %v", idOf(item), err))
+			// A policy's last good version would allow what the faulty one was written to forbid.
+			if last, ok := k.lastGood[uid]; ok && len(one.Policies)+len(one.Restrictions) == 0 {
+				one, good[uid] = last, last
+			} else {
+				one = all.standIn(item, one, err)
 			}
 		}
-		good[string(item.GetUID())] = one
 		if item.GetKind() == "GitRepo" && item.GetDeletionTimestamp() != nil {
 			all.Deleting = append(all.Deleting, one.Repos...)
 			continue
@@ -265,9 +268,28 @@ func (k *Kubernetes) snapshot(items []*unstructured.Unstructured, modified time.
 	return NewSnapshot(all, modified, warnings)
 }
 
+// standIn returns what takes the place of a faulty object, given as much of it
+// as was decoded. Merely to leave it out would read as its deletion.
+func (o *Objects) standIn(item *unstructured.Unstructured, decoded Objects, fault error) Objects {
+	switch {
+	case governs(item.GetKind()):
+		o.refuse(item.GetNamespace(), idOf(item), fault.Error())
+	case item.GetKind() == "Cluster":
+		// It keeps its place in targets and stages, but cannot be reached.
+		c := decoded.Clusters[0]
+		c.Namespace, c.Name, c.Labels, c.Generation = item.GetNamespace(), item.GetName(), item.GetLabels(), item.GetGeneration()
+		c.File = &Kubeconfig{Err: fault}
+	default:
+		return Objects{}
+	}
+	return decoded
+}
+
 func (k *Kubernetes) withKubeconfig(c *Cluster) *Cluster {
 	var file Kubeconfig
 	switch {
+	case c.File != nil:
+		return c
 	case c.Spec.KubeConfigFile != "":
 		file.Err = errors.New("kubeConfigFile works only in a configuration folder: use kubeConfigSecret")
 	case c.Name != "local" || c.Spec.KubeConfigSecret != "":

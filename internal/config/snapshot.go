@@ -12,6 +12,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/model"
@@ -30,6 +32,30 @@ type Objects struct {
 	Deleting []*v1alpha1.GitRepo
 	// Invalid says what is wrong with those of Repos that are not valid.
 	Invalid map[model.Name]string
+	// refused says, by namespace, why none of its GitRepos may be acted on.
+	refused map[string]string
+}
+
+// governs reports whether a kind decides where its namespace's GitRepos deploy,
+// or with which rights. To go on without such an object could remove workloads,
+// or lift a limit.
+func governs(kind string) bool {
+	return kind == "ClusterGroup" || kind == "Policy" || kind == "GitRepoRestriction"
+}
+
+// refuse stops the GitRepos of a namespace, for want of an object that governs
+// them. Of several reasons it keeps the same one, in whatever order they come.
+func (o *Objects) refuse(namespace, id, fault string) {
+	reason := fmt.Sprintf("refused until the %s is corrected: %s", id, fault)
+	if o.refused == nil {
+		o.refused = map[string]string{}
+	}
+	o.refused[namespace] = min(reason, cmp.Or(o.refused[namespace], reason))
+}
+
+// idOf names an object as "Kind namespace/name".
+func idOf(u *unstructured.Unstructured) string {
+	return u.GetKind() + " " + cmp.Or(u.GetNamespace(), metav1.NamespaceDefault) + "/" + u.GetName()
 }
 
 func (o *Objects) merge(more Objects, complete func(*Cluster) *Cluster) {
@@ -122,7 +148,7 @@ func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapsh
 	for _, object := range objects.Repos {
 		repo := &Repo{}
 		repo.GitRepo, repo.Binding, repo.Refusal = s.policies[object.Namespace].bind(object)
-		repo.Refusal = cmp.Or(objects.Invalid[repo.Key()], repo.Refusal)
+		repo.Refusal = cmp.Or(objects.Invalid[repo.Key()], objects.refused[object.Namespace], repo.Refusal)
 		repo.hash(s.Namespace(object.Namespace))
 		s.repos[repo.Key()] = repo
 		hashes[repo.Key().String()] = repo.PlanHash

@@ -49,6 +49,17 @@ func ValidateRepo(repo *v1alpha1.GitRepo) error {
 	return cmp.Or(faults...)
 }
 
+// ValidatePolicy checks a Policy's patterns.
+func ValidatePolicy(policy *v1alpha1.Policy) error {
+	return validatePatterns("gitRepo.allowedRepoPatterns", policy.GitRepo)
+}
+
+// ValidateRestriction checks a GitRepoRestriction's patterns and selector.
+func ValidateRestriction(restriction *v1alpha1.GitRepoRestriction) error {
+	return cmp.Or(validatePatterns("allowedRepoPatterns", restriction.SourceRules),
+		validateSelector("allowedTargetNamespaceSelector", restriction.AllowedTargetNamespaceSelector))
+}
+
 func validateCluster(cluster *v1alpha1.Cluster) error {
 	if cluster.Spec.KubeConfigFile != "" && cluster.Spec.KubeConfigSecret != "" {
 		return errors.New("spec has both kubeConfigFile and kubeConfigSecret: keep one")
