@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -8,6 +9,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Kubeconfig is how to reach a Cluster.
@@ -48,13 +51,27 @@ func (s *Snapshot) Kubeconfig(c *Cluster, anyNamespace bool) (Kubeconfig, error)
 	return Kubeconfig{Data: secret.Data["value"], Context: c.Spec.KubeConfigContext}, nil
 }
 
-// defaultGitSecret serves the GitRepos that name no other, as in Fleet.
+// OpensCluster reports whether a Secret is a service account's token, or the
+// kubeconfig of a Cluster in any namespace. Such a Secret never leaves Pushboat.
+func (s *Snapshot) OpensCluster(name model.Name) bool {
+	if secret := s.secrets[name]; secret != nil && secret.Type == corev1.SecretTypeServiceAccountToken {
+		return true
+	}
+	for _, c := range s.clusters {
+		if c.Spec.KubeConfigSecret == name.Name && cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace) == name.Namespace {
+			return true
+		}
+	}
+	return false
+}
+
+// defaultGitSecret serves the GitRepos that name no other, as in Fleet, unless a policy excludes it.
 const defaultGitSecret = "gitcredential"
 
 // GitSecret returns a GitRepo's git credentials, which may be an empty Secret.
 func (s *Snapshot) GitSecret(r *Repo) (*corev1.Secret, error) {
 	if r.Spec.ClientSecretName == "" {
-		if secret, err := s.Secret(r.Namespace, defaultGitSecret); err == nil {
+		if secret, err := s.Secret(r.Namespace, defaultGitSecret); err == nil && s.policies[r.Namespace].allowsSecret(defaultGitSecret) {
 			return secret, nil
 		}
 		return &corev1.Secret{}, nil

@@ -3,10 +3,11 @@ package config
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // NotificationSecret returns a Secret whose values are to leave with a GitRepo's
@@ -15,7 +16,7 @@ func (s *Snapshot) NotificationSecret(r *Repo, name string) (*corev1.Secret, err
 	if name == "" {
 		return nil, errors.New("secretName is required")
 	}
-	if rules := s.policies[r.Namespace]; rules != nil && len(rules.AllowedClientSecretNames) > 0 && !slices.Contains(rules.AllowedClientSecretNames, name) {
+	if rules := s.policies[r.Namespace]; !rules.allowsSecret(name) {
 		return nil, fmt.Errorf("refused by the policy of namespace %s: secretName %q is not one of %s",
 			r.Namespace, name, strings.Join(rules.AllowedClientSecretNames, ", "))
 	}
@@ -23,13 +24,7 @@ func (s *Snapshot) NotificationSecret(r *Repo, name string) (*corev1.Secret, err
 	if err != nil {
 		return nil, err
 	}
-	opensCluster := secret.Type == corev1.SecretTypeServiceAccountToken
-	for _, c := range s.clusters {
-		if from := c.Spec.KubeConfigSecretNamespace; c.Spec.KubeConfigSecret == name && (from == r.Namespace || (from == "" && c.Namespace == r.Namespace)) {
-			opensCluster = true
-		}
-	}
-	if opensCluster {
+	if s.OpensCluster(model.Name{Namespace: r.Namespace, Name: name}) {
 		return nil, fmt.Errorf("the Secret %s/%s holds a cluster's credentials, and is never used for notifications", r.Namespace, name)
 	}
 	return secret, nil

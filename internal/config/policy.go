@@ -64,6 +64,14 @@ func rulesOf(objects Objects) map[string]*rules {
 	return all
 }
 
+// roundabout finds what lets a URL lead elsewhere than it reads, once a client or a server has decoded it.
+var roundabout = regexp.MustCompile(`[/:]\.\.|\\|(?i)%(2e|2f|5c|25)`)
+
+// allowsSecret reports whether a Secret may serve as git or notification credentials.
+func (r *rules) allowsSecret(name string) bool {
+	return r == nil || len(r.AllowedClientSecretNames) == 0 || slices.Contains(r.AllowedClientSecretNames, name)
+}
+
 // bind returns a copy of the GitRepo with its defaults, what it is bound to,
 // and why it is refused, if it is.
 func (r *rules) bind(original *v1alpha1.GitRepo) (*v1alpha1.GitRepo, Binding, string) {
@@ -99,7 +107,11 @@ func (r *rules) bind(original *v1alpha1.GitRepo) (*v1alpha1.GitRepo, Binding, st
 	// Without the user part, which could otherwise be made to look like an allowed host.
 	url := WithoutCredentials(strings.TrimSpace(spec.Repo))
 	matches := func(pattern string) bool { ok, _ := regexp.MatchString(pattern, url); return ok } // a bad pattern allows nothing
-	if len(r.AllowedRepoPatterns) > 0 && (strings.Contains(url, "/..") || !slices.ContainsFunc(r.AllowedRepoPatterns, matches)) {
+	switch {
+	case len(r.AllowedRepoPatterns) == 0:
+	case roundabout.MatchString(url):
+		faults = append(faults, fmt.Sprintf("repo %s has .., a backslash, or an encoded dot, slash or %%, with which it could leave allowedRepoPatterns", url))
+	case !slices.ContainsFunc(r.AllowedRepoPatterns, matches):
 		faults = append(faults, fmt.Sprintf("repo %s matches none of %s", url, strings.Join(r.AllowedRepoPatterns, ", ")))
 	}
 	if len(faults) == 0 {

@@ -52,7 +52,7 @@ func (c *converging) provide(ctx context.Context) (err error) {
 		if strings.EqualFold(r.Kind, "Secret") {
 			ref.Kind = "Secret"
 		}
-		if err := c.mayCopy(ref); err != nil {
+		if err := mayCopy(c.config, c.id.Repo.Namespace, ref); err != nil {
 			return err
 		}
 		c.next.Copies = append(c.next.Copies, ref)
@@ -68,11 +68,9 @@ func (c *converging) provide(ctx context.Context) (err error) {
 }
 
 // mayCopy keeps a repository from having the keys to other clusters delivered to its own.
-func (c *converging) mayCopy(ref model.Ref) error {
-	for _, cluster := range c.config.Namespace(c.id.Repo.Namespace).Clusters {
-		if ref.Kind == "Secret" && cluster.Spec.KubeConfigSecret == ref.Name {
-			return fmt.Errorf("downstreamResources: the Secret %s is the kubeconfig of Cluster %s, and is never copied", ref.Name, cluster.Name)
-		}
+func mayCopy(snapshot *config.Snapshot, from string, ref model.Ref) error {
+	if ref.Kind == "Secret" && snapshot.OpensCluster(model.Name{Namespace: from, Name: ref.Name}) {
+		return fmt.Errorf("downstreamResources: the Secret %s is a Cluster's kubeconfig or a service account's token, and is never copied", ref.Name)
 	}
 	return nil
 }

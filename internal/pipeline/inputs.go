@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/bundle"
@@ -106,16 +105,19 @@ func (c *converging) readValues(ctx context.Context, kind string, from bundle.Ke
 	case !found:
 		return fmt.Errorf("the %s has no key %q", ref, key)
 	}
-	var tree any
-	if yaml.Unmarshal(values, &tree) == nil {
-		c.noteValues(tree)
-	}
+	c.noteValuesIn(values)
 	c.input.ValuesFrom = append(c.input.ValuesFrom, render.ValuesSource{Name: fmt.Sprintf("%s, key %s", ref, key), Data: values})
 	c.applied.Inputs, versions[ref] = append(c.applied.Inputs, ref), versionOf(meta)
 	return nil
 }
 
 func versionOf(meta metav1.ObjectMeta) string { return string(meta.UID) + "/" + meta.ResourceVersion }
+
+// noteValuesIn is noteValues for a source of valuesFrom, which it reads as rendering does.
+func (c *converging) noteValuesIn(source []byte) {
+	tree, _ := bundle.ParseValues("", source) // rendering refuses it then, and quotes none of it
+	c.noteValues(tree)
+}
 
 // noteValues has every value in a tree redacted from whatever this job reports.
 func (c *converging) noteValues(tree any) {
