@@ -1,9 +1,14 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -21,7 +26,17 @@ var webhookKeys = map[string]bool{
 	"bitbucket-server": true, "azure-username": true, "azure-password": true,
 }
 
-// WebhookSecrets holds the keys of each Secret that a GitRepo names as its webhookSecret, by "namespace/name".
+// All tenants share that Secret, and Kubernetes refuses one over 1 MiB.
+const (
+	// maxWebhookSecret bounds the sum of one Secret's webhookKeys, in bytes.
+	maxWebhookSecret = 4 << 10
+	// maxGathered bounds the JSON of all of them.
+	maxGathered = 1_000_000
+)
+
+// WebhookSecrets holds the keys of each Secret that a GitRepo names as its
+// webhookSecret, by "namespace/name". One that is too large has nil instead, and a
+// namespace whose Secrets together are has only a nil under its own name.
 type WebhookSecrets map[string]map[string][]byte
 
 // WebhookSecrets gathers them from the snapshot's Secrets or, if gathered is
@@ -44,24 +59,62 @@ func (s *Snapshot) gatherWebhookSecrets(gathered model.Name) WebhookSecrets {
 	}
 	for _, repo := range s.repos {
 		if secret, err := s.Secret(repo.Namespace, repo.Spec.WebhookSecret); err == nil {
-			keys := map[string][]byte{}
-			for key, value := range secret.Data {
-				if webhookKeys[strings.TrimPrefix(key, "previous-")] {
-					keys[key] = value
-				}
-			}
-			all[repo.Namespace+"/"+secret.Name] = keys
+			all[repo.Namespace+"/"+secret.Name] = webhookKeysOf(secret)
 		}
 	}
+	if s.places == nil { // nothing is gathered from a folder
+		all.fit()
+	}
 	return all
+}
+
+// webhookKeysOf returns nil if they are too large.
+func webhookKeysOf(secret *corev1.Secret) map[string][]byte {
+	keys, size := map[string][]byte{}, 0
+	for key, value := range secret.Data {
+		if webhookKeys[strings.TrimPrefix(key, "previous-")] {
+			keys[key], size = value, size+len(value)
+		}
+	}
+	if size > maxWebhookSecret {
+		return nil
+	}
+	return keys
+}
+
+// fit leaves out the namespaces that take the most room, until the rest can be gathered.
+func (w WebhookSecrets) fit() {
+	sizes, total := map[string]int{}, 0
+	for name, keys := range w {
+		namespace, _, _ := strings.Cut(name, "/")
+		data, _ := json.Marshal(keys) // they are text and bytes
+		size := len(name) + len(`"":,`) + len(data)
+		sizes[namespace], total = sizes[namespace]+size, total+size
+	}
+	largestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), cmp.Compare(a, b)) }
+	for _, namespace := range slices.SortedFunc(maps.Keys(sizes), largestFirst) {
+		if total <= maxGathered {
+			return
+		}
+		maps.DeleteFunc(w, func(name string, _ map[string][]byte) bool { return strings.HasPrefix(name, namespace+"/") })
+		w[namespace], total = nil, total-sizes[namespace]
+	}
 }
 
 // Of returns a GitRepo's secret, which is nil if it names none.
 func (w WebhookSecrets) Of(repo *Repo) (map[string][]byte, error) {
 	name := repo.Namespace + "/" + repo.Spec.WebhookSecret
 	keys, found := w[name]
-	if !found && repo.Spec.WebhookSecret != "" {
+	_, crowded := w[repo.Namespace]
+	switch {
+	case repo.Spec.WebhookSecret == "":
+	case crowded:
+		return nil, fmt.Errorf("webhookSecret: all webhook secrets together pass the limit of %d MB, and those of namespace %s take the most room, so its webhooks are refused",
+			maxGathered/1_000_000, repo.Namespace)
+	case !found:
 		return nil, fmt.Errorf("webhookSecret: the Secret %s does not exist, so its webhooks are refused", name)
+	case keys == nil:
+		return nil, fmt.Errorf("webhookSecret: the tokens in the Secret %s pass the limit of %d KiB, so its webhooks are refused", name, maxWebhookSecret>>10)
 	}
 	return keys, nil
 }
