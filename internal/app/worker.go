@@ -109,7 +109,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	}
 	guard := netguard.Default()
 	proxy := guard.Proxy(http.ProxyFromEnvironment)
-	w.clusters.Dial = guard.Dial
+	w.clusters.Guard = guard
 	git, err := source.NewGit(source.GitOptions{
 		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout, Dial: guard.Dial, Proxy: proxy,
 	})

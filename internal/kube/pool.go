@@ -5,14 +5,13 @@ package kube
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/netguard"
 )
 
 // Options apply to every cluster.
@@ -29,8 +29,8 @@ type Options struct {
 	Timeout time.Duration
 	// AllowedCommands are the exec plugins that kubeconfig Secrets may run.
 	AllowedCommands []string
-	// Dial, if set, makes every connection.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Guard lists the addresses that no cluster may have, with or without a proxy.
+	Guard netguard.Guard
 	// CrossNamespace lets a Cluster use a kubeconfig Secret of another namespace.
 	CrossNamespace bool
 }
@@ -134,16 +134,28 @@ func (p *Pool) Trim(s *config.Snapshot) {
 	}
 }
 
-func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
+// configure is restConfig, with the settings that all clusters share.
+func (p *Pool) configure(k config.Kubeconfig) (*rest.Config, string, error) {
 	cfg, namespace, err := restConfig(k, p.options.AllowedCommands)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	// The number of jobs per cluster bounds the load, and the server's 429s slow it.
 	cfg.QPS = -1
-	cfg.Dial = p.options.Dial
 	cfg.UserAgent = "pushboat"
 	cfg.WarningHandler = rest.NoWarnings{}
+	if cfg.Proxy == nil {
+		cfg.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment) // client-go's default
+	}
+	cfg.Dial, cfg.Proxy = p.options.Guard.Dial, p.options.Guard.Proxy(cfg.Proxy)
+	return cfg, namespace, nil
+}
+
+func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
+	cfg, namespace, err := p.configure(k)
+	if err != nil {
+		return nil, err
+	}
 	c := &Client{Server: cfg.Host, Namespace: cmp.Or(namespace, "default"), breaker: &breaker{}}
 	base, err := rest.TransportFor(cfg)
 	if err != nil {

@@ -1,6 +1,10 @@
 package kube
 
 import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,6 +19,7 @@ import (
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/netguard"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -151,5 +156,25 @@ func TestClientLastsUntilItsKubeconfigChanges(t *testing.T) {
 	}
 	if pool.Trim(config.NewSnapshot(config.Objects{}, time.Time{}, nil)); len(pool.clients) > 0 {
 		t.Error("a removed Cluster kept its client")
+	}
+}
+
+// This only asks which proxy a request would take: it opens no socket.
+func TestRefusedServerIsNotReachedThroughAProxy(t *testing.T) {
+	t.Parallel()
+	const proxy = "http://127.0.0.1:3128"
+	pool := NewPool(Options{Guard: netguard.Guard{netip.MustParsePrefix("127.0.0.2/32")}})
+	choose := func(address string) (*url.URL, error) {
+		cfg, _, err := pool.configure(config.Kubeconfig{Data: fmt.Appendf(nil,
+			"{contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q, proxy-url: %q}}]}", address, proxy)})
+		must(t, err)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, cfg.Host, nil)
+		must(t, err)
+		return cfg.Proxy(request)
+	}
+	_, err := choose("https://127.0.0.2")
+	expectError(t, err, "does not connect to")
+	if chosen, err := choose("https://127.0.0.3"); err != nil || chosen.String() != proxy {
+		t.Errorf("an allowed server gets the proxy %v and %v", chosen, err)
 	}
 }
