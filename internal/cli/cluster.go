@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -48,6 +50,9 @@ kubeconfig with a Cluster: in the cluster that Pushboat runs in, or with --confi
 		Example: "  pushboat cluster add eu-1 --label env=prod --home-context management",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "" {
+				return errors.New("CONTEXT is empty: name one of the kubeconfig's contexts")
+			}
 			c.name = cmp.Or(c.name, nameFromURL(args[0]))
 			target, err := c.connect(args[0])
 			if err != nil {
@@ -76,7 +81,7 @@ kubeconfig with a Cluster: in the cluster that Pushboat runs in, or with --confi
 	f.StringVar(&c.name, "name", "", "the Cluster's name (default: from CONTEXT)")
 	f.StringVarP(&c.namespace, "namespace", "n", "default", "its namespace")
 	f.StringToStringVar(&c.labels, "label", nil, "a label for it, as key=value; repeatable")
-	f.BoolVar(&c.replace, "replace", false, "replace a Cluster of that name, with its labels")
+	f.BoolVar(&c.replace, "replace", false, "replace a Cluster of that name, with its labels, and the Secret NAME-kubeconfig")
 	f.StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig with the contexts (default: as kubectl finds it)")
 	f.StringVar(&c.homeContext, "home-context", "", "the context of the cluster that Pushboat runs in (default: the current one)")
 	f.StringVar(&c.home, "config", "", "a configuration folder to store it in instead")
@@ -102,35 +107,67 @@ func (c newCluster) connect(context string) (*rest.Config, error) {
 	return cluster, err
 }
 
+func (c newCluster) secretName() string { return c.name + "-kubeconfig" }
+
 // objects returns the Secret and the Cluster.
-func (c newCluster) objects(kubeconfig []byte) [2]*unstructured.Unstructured {
-	secret := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{"value": string(kubeconfig)}}}
-	secret.SetName(c.name + "-kubeconfig")
+func (c newCluster) objects(kubeconfig []byte) (secret, cluster *unstructured.Unstructured) {
+	secret = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{"value": string(kubeconfig)}}}
+	secret.SetName(c.secretName())
 	secret.SetNamespace(c.namespace)
-	cluster := &unstructured.Unstructured{Object: map[string]any{"apiVersion": v1alpha1.APIVersion, "kind": "Cluster", "spec": map[string]any{"kubeConfigSecret": secret.GetName()}}}
+	cluster = &unstructured.Unstructured{Object: map[string]any{"apiVersion": v1alpha1.APIVersion, "kind": "Cluster", "spec": map[string]any{"kubeConfigSecret": secret.GetName()}}}
 	cluster.SetName(c.name)
 	cluster.SetNamespace(c.namespace)
 	cluster.SetLabels(c.labels)
-	return [2]*unstructured.Unstructured{secret, cluster}
+	return secret, cluster
 }
 
+// storer writes a Cluster and its Secret.
+type storer func(secret, cluster *unstructured.Unstructured) error
+
 // destination checks that the Cluster can be stored, and returns what stores it.
-func (c newCluster) destination(ctx context.Context) (func([2]*unstructured.Unstructured) error, error) {
+func (c newCluster) destination(ctx context.Context) (storer, error) {
 	if len(validation.IsDNS1123Label(c.name))+len(validation.IsDNS1123Label(c.namespace)) > 0 {
 		return nil, errors.New("--name and --namespace must be lower-case letters, digits and dashes")
 	}
 	if err := metavalidation.ValidateLabels(c.labels, field.NewPath("--label")).ToAggregate(); err != nil {
 		return nil, err
 	}
-	taken := fmt.Errorf("the Cluster %s/%s exists: choose another --name, or give --replace", c.namespace, c.name)
 	if c.home != "" {
-		path := filepath.Join(c.home, "cluster-"+c.namespace+"-"+c.name+".yaml")
-		if _, err := os.Stat(path); err == nil && !c.replace {
-			return nil, taken
-		}
-		_, err := os.ReadDir(c.home)
-		return func(objects [2]*unstructured.Unstructured) error { return writeObjects(path, objects[:]) }, err
+		return c.inFolder()
 	}
+	return c.inKubernetes(ctx)
+}
+
+// id is as in config.Snapshot.Files.
+func (c newCluster) id(kind, name string) string { return kind + " " + c.namespace + "/" + name }
+
+func taken(id string) error {
+	return fmt.Errorf("the %s exists: choose another --name, or give --replace to overwrite it", id)
+}
+
+// inFolder refuses to define an object twice, which would stop the whole folder from being read again.
+func (c newCluster) inFolder() (storer, error) {
+	folder, err := config.OpenFolder(c.home)
+	if err != nil {
+		return nil, err
+	}
+	path, files := filepath.Join(c.home, "cluster-"+c.namespace+"-"+c.name+".yaml"), folder.Current().Files()
+	own := []string{c.id("Cluster", c.name), c.id("Secret", c.secretName())}
+	for _, id := range slices.Sorted(maps.Keys(files)) {
+		switch ours := slices.Contains(own, id); {
+		case ours && files[id] != path:
+			return nil, fmt.Errorf("the %s is already defined in %s: remove it from there, or choose another --name", id, files[id])
+		case !ours && files[id] == path:
+			return nil, fmt.Errorf("%s would be overwritten, and holds the %s: move that to another file, or choose another --name", path, id)
+		}
+	}
+	if _, err := os.Stat(path); err == nil && !c.replace {
+		return nil, taken("file " + path)
+	}
+	return func(secret, cluster *unstructured.Unstructured) error { return writeObjects(path, secret, cluster) }, nil
+}
+
+func (c newCluster) inKubernetes(ctx context.Context) (storer, error) {
 	home, err := c.connect(c.homeContext)
 	if err != nil {
 		return nil, err
@@ -141,23 +178,38 @@ func (c newCluster) destination(ctx context.Context) (func([2]*unstructured.Unst
 	}
 	clusters := client.Resource(config.Resource("clusters")).Namespace(c.namespace)
 	if _, err := clusters.Get(ctx, c.name, metav1.GetOptions{}); err == nil && !c.replace {
-		return nil, taken
+		return nil, taken(c.id("Cluster", c.name))
 	} else if apierrors.IsUnexpectedServerError(err) || (err != nil && !apierrors.IsNotFound(err)) {
 		return nil, fmt.Errorf("is Pushboat installed in %s, and is --home-context right? %w", home.Host, err)
 	}
-	return func(objects [2]*unstructured.Unstructured) error {
-		secrets := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(c.namespace)
-		for i, resource := range []dynamic.ResourceInterface{secrets, clusters} {
-			if _, err := resource.Apply(ctx, objects[i].GetName(), objects[i], metav1.ApplyOptions{FieldManager: "pushboat-cluster-add", Force: c.replace}); err != nil {
-				return fmt.Errorf("store the %s: %w", objects[i].GetKind(), err)
-			}
+	// Cluster API keeps a cluster's own kubeconfig under the same name and key.
+	secrets := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"}).Namespace(c.namespace)
+	if !c.replace {
+		if _, err := secrets.Get(ctx, c.secretName(), metav1.GetOptions{}); err == nil {
+			return nil, taken(c.id("Secret", c.secretName()))
+		} else if !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("look for the %s: %w", c.id("Secret", c.secretName()), err)
+		}
+	}
+	return func(secret, cluster *unstructured.Unstructured) (err error) {
+		applying := metav1.ApplyOptions{FieldManager: "pushboat-cluster-add", Force: c.replace}
+		if c.replace {
+			_, err = secrets.Apply(ctx, secret.GetName(), secret, applying)
+		} else { // one may have appeared meanwhile, and stringData conflicts with nothing
+			_, err = secrets.Create(ctx, secret, metav1.CreateOptions{FieldManager: applying.FieldManager})
+		}
+		if err != nil {
+			return fmt.Errorf("store the Secret: %w", err)
+		}
+		if _, err := clusters.Apply(ctx, cluster.GetName(), cluster, applying); err != nil {
+			return fmt.Errorf("store the Cluster: %w", err)
 		}
 		return nil
 	}, nil
 }
 
 // writeObjects replaces a file in one step, as running processes watch its folder.
-func writeObjects(path string, objects []*unstructured.Unstructured) error {
+func writeObjects(path string, objects ...*unstructured.Unstructured) error {
 	var text []byte
 	for _, object := range objects {
 		data, err := yaml.Marshal(object.Object)

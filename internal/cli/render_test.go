@@ -14,11 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pushboat/pushboat/internal/sandbox"
+	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
 	sandbox.Serve()
-	os.Exit(m.Run())
+	os.Exit(testenv.Main(m))
 }
 
 func writeTree(t *testing.T, files map[string]string) string {

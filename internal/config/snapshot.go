@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -211,6 +212,16 @@ func (s *Snapshot) Repo(name model.Name) *Repo { return s.repos[name] }
 
 // RepoNames lists the GitRepos in order. The caller must not change the list.
 func (s *Snapshot) RepoNames() []model.Name { return s.names }
+
+// Files gives the path of the file that defines each object, by "Kind namespace/name".
+// It is empty unless the Snapshot comes from a folder.
+func (s *Snapshot) Files() map[string]string {
+	files := make(map[string]string, len(s.places))
+	for id, place := range s.places {
+		files[id] = place[:strings.LastIndexByte(place, ':')]
+	}
+	return files
+}
 
 // Size is the number of GitRepos and Clusters.
 func (s *Snapshot) Size() int { return len(s.repos) + len(s.clusters) }

@@ -13,6 +13,7 @@ import (
 	authentication "k8s.io/api/authentication/v1"
 	authorization "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
@@ -84,6 +85,14 @@ func Cluster(ctx context.Context, admin *rest.Config, o Options) (Access, error)
 
 func createAccount(ctx context.Context, client *kubernetes.Clientset, role string) error {
 	if _, err := client.RbacV1().ClusterRoles().Get(ctx, role, metav1.GetOptions{}); err != nil {
+		return err
+	}
+	// The binding is not made anew here: every Cluster that leads to this server
+	// relies on it, and the renewal of a token must not widen it to the default role.
+	if binding, err := client.RbacV1().ClusterRoleBindings().Get(ctx, Account, metav1.GetOptions{}); err == nil && binding.RoleRef.Name != role {
+		return fmt.Errorf("it already has the role %s, and a binding's role cannot be changed: give --cluster-role %[1]s, "+
+			"or first run `kubectl delete clusterrolebinding %s` in that cluster", binding.RoleRef.Name, Account)
+	} else if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
 	if _, err := client.CoreV1().Namespaces().Apply(ctx, applycore.Namespace(kube.SystemNamespace), applying); err != nil {
