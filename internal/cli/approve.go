@@ -22,6 +22,9 @@ func approveCommand() *cobra.Command {
 		Example: "  pushboat approve shop\n  pushboat approve shop --stage production --commit ea68a08",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseEmpty(cmd, "namespace", "stage", "bundle", "commit"); err != nil {
+				return err
+			}
 			var approved status.Approval
 			if err := api.call(cmd.Context(), http.MethodPost, repoPath(api.repoName(args[0]))+"/approve", request, &approved); err != nil {
 				return err

@@ -37,12 +37,12 @@ check, and the retries there. It redeploys nothing that is unchanged.`),
 type control struct {
 	api    client
 	action model.Control
-	output string
+	output output
 }
 
 func (c *control) flags(cmd *cobra.Command) {
 	c.api.flags(cmd)
-	cmd.Flags().StringVarP(&c.output, "output", "o", "text", "text or json")
+	c.output.flag(cmd)
 }
 
 func controlCommand(action model.Control, short, long string) *cobra.Command {
@@ -53,6 +53,9 @@ func controlCommand(action model.Control, short, long string) *cobra.Command {
 		Example: fmt.Sprintf("  pushboat %s shop\n  pushboat %[1]s --cluster prod/eu-1", action),
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseEmpty(cmd, "namespace", "cluster"); err != nil {
+				return err
+			}
 			switch {
 			case (len(args) == 1) == (cluster != ""):
 				return errors.New("give either a GitRepo or --cluster CLUSTER")
@@ -81,8 +84,8 @@ further back. Pushes are held until ` + "`pushboat resume`." + inAFolder,
 		Example: "  pushboat rollback shop\n  pushboat rollback shop --to 3f2a9c1",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("to") && request.To == "" {
-				return errors.New("--to is empty: give a commit, or leave it out")
+			if err := refuseEmpty(cmd, "namespace", "to"); err != nil {
+				return err
 			}
 			return c.run(cmd, repoPath(c.api.repoName(args[0])), request)
 		},
@@ -93,9 +96,6 @@ further back. Pushes are held until ` + "`pushboat resume`." + inAFolder,
 }
 
 func (c *control) run(cmd *cobra.Command, path string, body any) error {
-	if c.output != "text" && c.output != "json" {
-		return fmt.Errorf("--output %q is not text or json", c.output)
-	}
 	var reply model.ControlReply
 	err := c.api.call(cmd.Context(), http.MethodPost, path+"/"+string(c.action), body, &reply)
 	if reply.Result == "" {
@@ -105,7 +105,7 @@ func (c *control) run(cmd *cobra.Command, path string, body any) error {
 	if err != nil {
 		err = errors.New(plain(reply.Message))
 	}
-	if c.output == "json" {
+	if c.output.json() {
 		return errors.Join(err, printJSON(out, reply))
 	}
 	if reply.Edit != nil {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,7 +19,7 @@ import (
 type differ struct {
 	client
 	request diff.Request
-	output  string
+	output  output
 	timeout time.Duration
 }
 
@@ -41,21 +40,20 @@ func diffCommand() *cobra.Command {
 	f := cmd.Flags()
 	f.StringVar(&d.request.Ref, "ref", "", "a branch, a tag, or a commit's full id")
 	f.StringSliceVar(&d.request.Clusters, "cluster", nil, "look only at this Cluster; repeatable")
-	f.StringVarP(&d.output, "output", "o", "text", "text, markdown or json")
+	d.output.flag(cmd, formatMarkdown)
 	f.DurationVar(&d.timeout, "timeout", diff.MaxWork+time.Minute, "how long to wait for the preview")
 	return cmd
 }
 
 func (d *differ) run(cmd *cobra.Command, args []string) error {
+	if err := refuseEmpty(cmd, "namespace", "ref", "cluster"); err != nil {
+		return err
+	}
 	switch {
-	case !slices.Contains([]string{"text", "markdown", "json"}, d.output):
-		return fmt.Errorf("--output must be text, markdown or json, not %q", d.output)
 	case d.timeout <= 0:
 		return errors.New("--timeout must be positive")
 	case len(args) == 2 && d.request.Ref != "":
 		return errors.New("give --ref or a PATH, not both")
-	case cmd.Flags().Changed("ref") && d.request.Ref == "": // an unset variable in a CI job must not pass for "no changes"
-		return errors.New("--ref is empty")
 	}
 	ctx, path := cmd.Context(), repoPath(d.repoName(args[0]))
 	if len(args) == 2 {
@@ -72,10 +70,10 @@ func (d *differ) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	switch out := cmd.OutOrStdout(); d.output {
-	case "json":
+	switch out := cmd.OutOrStdout(); d.output.format {
+	case formatJSON:
 		err = printJSON(out, result)
-	case "markdown":
+	case formatMarkdown:
 		_, err = io.WriteString(out, result.Markdown())
 	default:
 		_, err = io.WriteString(out, result.Text())

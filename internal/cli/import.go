@@ -27,15 +27,18 @@ type importFlags struct {
 
 func importFleetCommand() *cobra.Command {
 	var f importFlags
+	typed := typedFlags{}
 	cmd := &cobra.Command{
 		Use:   "fleet [FILE|FOLDER]... --output DIR",
 		Short: "Write the configuration that matches a Fleet installation",
 		Long: `Import reads Fleet's GitRepos, Clusters and ClusterGroups, and the Secrets that they
 name, from exported manifests or, given none, from the management cluster. It writes a
 folder for --config, and lists what needs a person. It changes nothing in any cluster.`,
+		Args:         typed.note(cobra.ArbitraryArgs),
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if f.output == "" {
+			// A format in PUSHBOAT_OUTPUT is meant for the other commands.
+			if f.output == "" || (!typed["output"] && isFormat(f.output)) {
 				return errors.New("--output is required: it names the folder to create")
 			}
 			if err := fleetimport.CheckOutput(f.output); err != nil {

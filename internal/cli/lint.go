@@ -1,24 +1,22 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pushboat/pushboat/internal/fleetschema"
 	"github.com/pushboat/pushboat/internal/lint"
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/offline"
 )
 
 func lintCommand() *cobra.Command {
 	var (
 		flags               repositoryFlags
-		output              string
+		format              output
 		strict, printSchema bool
 	)
 	cmd := &cobra.Command{
@@ -38,9 +36,6 @@ finds an error.`,
 				}
 				return err
 			}
-			if output != "text" && output != "json" {
-				return fmt.Errorf("--output %q must be text or json", output)
-			}
 			repo, cluster, err := flags.open(args)
 			if err != nil {
 				return err
@@ -54,11 +49,11 @@ finds an error.`,
 			if err != nil {
 				return err
 			}
-			return printLint(cmd.OutOrStdout(), report, output == "json", strict)
+			return printLint(cmd.OutOrStdout(), report, format.json(), strict)
 		},
 	}
 	flags.register(cmd.Flags())
-	cmd.Flags().StringVarP(&output, "output", "o", "text", "text or json")
+	format.flag(cmd)
 	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	cmd.Flags().BoolVar(&printSchema, "print-schema", false, "print the JSON Schema of fleet.yaml, and check nothing")
 	return cmd
@@ -66,14 +61,11 @@ finds an error.`,
 
 // printLint returns the summary as an error if the report is a failure.
 func printLint(w io.Writer, report lint.Report, asJSON, strict bool) error {
-	summary := fmt.Sprintf("%s and %s in %s", lintCount(report.Errors, "error"), lintCount(report.Warnings, "warning"), lintCount(report.Bundles, "bundle"))
+	summary := fmt.Sprintf("%s and %s in %s", model.Plural(report.Errors, "error"), model.Plural(report.Warnings, "warning"), model.Plural(report.Bundles, "bundle"))
 	failed := report.Errors > 0 || (strict && report.Warnings > 0)
 	var text strings.Builder
 	if asJSON {
-		encoder := json.NewEncoder(&text)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(report); err != nil {
+		if err := printJSON(&text, report); err != nil {
 			return err
 		}
 	} else {
@@ -101,17 +93,5 @@ func findingLine(f lint.Finding) string {
 	if len(f.For) > 0 {
 		f.Message += " [for " + strings.Join(f.For, ", ") + "]"
 	}
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, f.Error())
-}
-
-func lintCount(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
+	return plain(f.Error())
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/pushboat/pushboat/internal/lint"
 )
 
@@ -125,5 +127,19 @@ func TestLintChecksEachClusterThatTheGitRepoTargets(t *testing.T) {
 	stdout, _, err := runOffline(t, lintCommand(), writeTree(t, shopFiles), "--config", writeTree(t, shopConfig), "--repo-name=shop")
 	if err == nil || !strings.HasPrefix(stdout, "web/fleet.yaml:2: error: helm.values") || !strings.HasSuffix(stdout, "[for cluster eu-2]\n") {
 		t.Errorf("got %v and\n%s", err, stdout)
+	}
+}
+
+func TestLintAndRenderLetNoFileNameReorderTheirMessages(t *testing.T) {
+	t.Parallel()
+	dir := writeTree(t, map[string]string{"a\u202eb.yaml": lintPod + "a: b: c\n"})
+	for _, c := range []struct {
+		cmd    *cobra.Command
+		format []string
+	}{{lintCommand(), nil}, {lintCommand(), []string{"--output=json"}}, {renderCommand(), nil}} {
+		stdout, stderr, err := runOffline(t, c.cmd, append(c.format, dir)...)
+		if shown := fmt.Sprint(stdout, stderr, err); !strings.Contains(shown, "b.yaml") || strings.Contains(shown, "\u202e") {
+			t.Errorf("%s %s: got %+q", c.cmd.Name(), c.format, shown)
+		}
 	}
 }

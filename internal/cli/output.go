@@ -6,31 +6,49 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 )
 
-// output is the value of --output.
-type output string
+// The formats of --output. Text and table are the same, so that one PUSHBOAT_OUTPUT suits all commands.
+const (
+	formatText     = "text"
+	formatTable    = "table"
+	formatJSON     = "json"
+	formatMarkdown = "markdown"
+)
 
-func (o *output) flag(cmd *cobra.Command) {
-	*o = "table"
-	cmd.Flags().VarP(o, "output", "o", "table or json")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+func isFormat(word string) bool {
+	return slices.Contains([]string{formatText, formatTable, formatJSON, formatMarkdown}, word)
 }
 
-func (o *output) json() bool     { return *o == "json" }
-func (o *output) String() string { return string(*o) }
-func (o *output) Type() string   { return "format" }
+// output is the value of --output.
+type output struct {
+	format   string
+	accepted []string
+}
 
-// Set takes text for table, as other commands call it, so that one PUSHBOAT_OUTPUT suits all.
+// flag registers --output, with the formats that this command has beyond text and JSON.
+func (o *output) flag(cmd *cobra.Command, more ...string) {
+	o.format, o.accepted = formatText, append([]string{formatText, formatTable, formatJSON}, more...)
+	cmd.Flags().VarP(o, "output", "o", o.choices())
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(o.accepted, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+}
+
+func (o *output) choices() string { return "one of " + strings.Join(o.accepted, ", ") }
+func (o *output) json() bool      { return o.format == formatJSON }
+func (o *output) String() string  { return o.format }
+func (o *output) Type() string    { return "format" }
+
 func (o *output) Set(value string) error {
-	if value != "table" && value != "text" && value != "json" {
-		return errors.New("it is not table or json")
+	if !slices.Contains(o.accepted, value) {
+		return errors.New("it is not " + o.choices())
 	}
-	*o = output(value)
+	o.format = value
 	return nil
 }
 
@@ -41,6 +59,7 @@ func encodeJSON[T any](out io.Writer, value T, indent string) error {
 	var raw, safe bytes.Buffer
 	encoder := json.NewEncoder(&raw)
 	encoder.SetIndent("", indent)
+	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}

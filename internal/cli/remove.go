@@ -28,6 +28,9 @@ and has the workers uninstall them. It never touches a deployment that is still 
 		Example: "  pushboat remove default/shop --cluster eu-1",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseEmpty(cmd, "namespace", "cluster", "bundle"); err != nil {
+				return err
+			}
 			name, out := api.repoName(args[0]), cmd.OutOrStdout()
 			path := repoPath(name) + "/removals"
 			page, err := list[status.Removal](cmd.Context(), &api, path)

@@ -55,10 +55,10 @@ func renderRepository(ctx context.Context, repo *offline.Repository, cluster *of
 		failures []error
 	)
 	for _, warning := range repo.Warnings {
-		_, _ = fmt.Fprintln(stderr, "warning:", warning)
+		_, _ = fmt.Fprintln(stderr, "warning:", plain(warning))
 	}
 	for _, b := range repo.Scan.Bundles {
-		fail := func(err error) { failures = append(failures, fmt.Errorf("bundle %s: %w", b.Name, err)) }
+		fail := func(err error) { failures = append(failures, fmt.Errorf("bundle %s: %s", b.Name, plain(err.Error()))) }
 		for _, p := range b.Errors {
 			fail(p)
 		}
@@ -74,11 +74,11 @@ func renderRepository(ctx context.Context, repo *offline.Repository, cluster *of
 			}
 		}
 		for _, w := range slices.Concat(b.Warnings, warnings) {
-			_, _ = fmt.Fprintf(stderr, "warning: bundle %s: %v\n", b.Name, w)
+			_, _ = fmt.Fprintf(stderr, "warning: bundle %s: %s\n", b.Name, plain(w.Error()))
 		}
 	}
 	for _, p := range repo.ScanErrors() {
-		failures = append(failures, p)
+		failures = append(failures, errors.New(plain(p.Error())))
 	}
 	return text.Bytes(), errors.Join(failures...)
 }

@@ -30,6 +30,7 @@ func serveCommand() *cobra.Command {
 	var (
 		common   app.Common
 		one      oneRepo
+		typed    = typedFlags{}
 		receiver = &app.Receiver{Listen: "127.0.0.1:8080"}
 		worker   = &app.Worker{}
 	)
@@ -42,7 +43,7 @@ stand-in for Redis, and only history is lost when it stops.
 
 The dashboard is at http://` + app.DefaultAPIAddress + `/, or the address in --api-listen.`,
 		Example: "  pushboat serve --repo https://git.example.com/team/shop.git --path 'apps/*'",
-		Args:    cobra.NoArgs,
+		Args:    typed.note(cobra.NoArgs),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			switch {
 			case (one.spec.Repo == "") == (common.ConfigDir == ""):
@@ -53,6 +54,8 @@ The dashboard is at http://` + app.DefaultAPIAddress + `/, or the address in --a
 				}
 			case one.spec.Branch != "" || len(one.spec.Paths) > 0:
 				return errors.New("--branch and --path go with --repo; with --config, set them in the GitRepo")
+			case typed["name"] || typed["kubeconfig"] || typed["context"]: // their variables may be meant for other commands
+				return errors.New("--name, --kubeconfig and --context go with --repo; with --config, the folder's GitRepos and Clusters say that")
 			}
 			if common.Redis.URL == "" {
 				var stop func()
