@@ -143,3 +143,17 @@ func TestLintAndRenderLetNoFileNameReorderTheirMessages(t *testing.T) {
 		}
 	}
 }
+
+func TestLintAndRenderFailForAGitRepoThatWorkersRefuse(t *testing.T) {
+	t.Parallel()
+	dir, folder := writeTree(t, map[string]string{"a.yaml": lintPod}), writeTree(t, map[string]string{
+		"shop.yaml":   "{apiVersion: pushboat.dev/v1alpha1, kind: GitRepo, metadata: {name: shop}, spec: {repo: x}}",
+		"limits.yaml": "{apiVersion: pushboat.dev/v1alpha1, kind: Policy, metadata: {name: limits}, requireServiceAccount: true}",
+	})
+	for _, cmd := range []*cobra.Command{lintCommand(), renderCommand()} {
+		stdout, _, err := runOffline(t, cmd, dir, "--config", folder, "--repo-name=shop")
+		if err == nil || !strings.Contains(stdout+err.Error(), "serviceAccount is required") {
+			t.Errorf("%s: got %v and\n%s", cmd.Name(), err, stdout)
+		}
+	}
+}

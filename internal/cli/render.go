@@ -77,7 +77,7 @@ func renderRepository(ctx context.Context, repo *offline.Repository, cluster *of
 			_, _ = fmt.Fprintf(stderr, "warning: bundle %s: %s\n", b.Name, plain(w.Error()))
 		}
 	}
-	for _, p := range repo.ScanErrors() {
+	for _, p := range repo.Errors() {
 		failures = append(failures, errors.New(plain(p.Error())))
 	}
 	return text.Bytes(), errors.Join(failures...)

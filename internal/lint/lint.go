@@ -59,7 +59,7 @@ func Run(ctx context.Context, repo *offline.Repository, clusters []*offline.Clus
 	for _, warning := range repo.Warnings {
 		l.add(Warning, nil, "", bundle.Problem{Message: warning})
 	}
-	for _, problem := range repo.ScanErrors() {
+	for _, problem := range repo.Errors() {
 		l.add(Error, nil, "", problem)
 	}
 	for i := range repo.Scan.Bundles {

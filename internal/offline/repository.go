@@ -171,11 +171,16 @@ func list(names []model.Name) string {
 	return cmp.Or(strings.Join(shown, ", "), "none")
 }
 
-// ScanErrors returns those of the scan's errors that are not a bundle's too.
-func (r *Repository) ScanErrors() []bundle.Problem {
-	return slices.DeleteFunc(slices.Clone(r.Scan.Errors), func(p bundle.Problem) bool {
+// Errors returns the faults of the repository as a whole: those of the scan that
+// are not a bundle's too, and the reason why workers refuse the GitRepo.
+func (r *Repository) Errors() []bundle.Problem {
+	problems := slices.DeleteFunc(slices.Clone(r.Scan.Errors), func(p bundle.Problem) bool {
 		return slices.ContainsFunc(r.Scan.Bundles, func(b bundle.Bundle) bool {
 			return len(b.Errors) > 0 && b.Errors[0].File == p.File && b.Errors[0].Line == p.Line && p.File != ""
 		})
 	})
+	if r.Repo.Refusal != "" {
+		problems = append(problems, bundle.Problem{Message: fmt.Sprintf("GitRepo %s: %s", r.Repo.Key(), r.secrets.Text(r.Repo.Refusal))})
+	}
+	return problems
 }
