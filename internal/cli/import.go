@@ -31,9 +31,10 @@ func importFleetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fleet [FILE|FOLDER]... --output DIR",
 		Short: "Write the configuration that matches a Fleet installation",
-		Long: `Import reads Fleet's GitRepos, Clusters and ClusterGroups, and the Secrets that they
-name, from exported manifests or, given none, from the management cluster. It writes a
-folder for --config, and lists what needs a person. It changes nothing in any cluster.`,
+		Long: `Import reads Fleet's GitRepos, Clusters, ClusterGroups, Policies and GitRepoRestrictions,
+and the Secrets that they name, from exported manifests or, given none, from the
+management cluster. It writes a folder for --config, and lists what needs a person.
+It changes nothing in any cluster.`,
 		Args:         typed.note(cobra.ArbitraryArgs),
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, paths []string) error {

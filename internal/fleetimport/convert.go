@@ -23,11 +23,13 @@ const DefaultFleetNamespace = "cattle-fleet-system"
 
 // Result is the configuration that matches a Fleet installation.
 type Result struct {
-	Repos      []*v1alpha1.GitRepo
-	Clusters   []*v1alpha1.Cluster
-	Groups     []*v1alpha1.ClusterGroup
-	Secrets    map[Ref]*corev1.Secret
-	ConfigMaps map[Ref]*corev1.ConfigMap
+	Repos        []*v1alpha1.GitRepo
+	Clusters     []*v1alpha1.Cluster
+	Groups       []*v1alpha1.ClusterGroup
+	Policies     []*v1alpha1.Policy
+	Restrictions []*v1alpha1.GitRepoRestriction
+	Secrets      map[Ref]*corev1.Secret
+	ConfigMaps   map[Ref]*corev1.ConfigMap
 	// Changes say where an object differs from Fleet's, in order to behave the same.
 	Changes []Note
 	// Tasks are what a person must still see to.
@@ -50,6 +52,8 @@ type converter struct {
 	fetched        map[Ref]*unstructured.Unstructured
 	// origins says which Secret each of Secrets was copied from.
 	origins map[Ref]Ref
+	// lostPolicies holds, by namespace, a Policy or GitRepoRestriction that could not be imported.
+	lostPolicies map[string]Ref
 	// err is the first failure to read the source, which spoils the result.
 	err error
 }
@@ -60,7 +64,7 @@ func Convert(ctx context.Context, source Source, fleetNamespace string) (*Result
 		Result: Result{Secrets: map[Ref]*corev1.Secret{}, ConfigMaps: map[Ref]*corev1.ConfigMap{}},
 		source: source, fleetNamespace: fleetNamespace,
 		fleet:   map[string][]*unstructured.Unstructured{},
-		fetched: map[Ref]*unstructured.Unstructured{}, origins: map[Ref]Ref{},
+		fetched: map[Ref]*unstructured.Unstructured{}, origins: map[Ref]Ref{}, lostPolicies: map[string]Ref{},
 	}
 	for _, kind := range slices.Sorted(maps.Keys(resources)) {
 		objects, err := source.List(ctx, kind)
@@ -80,6 +84,7 @@ func Convert(ctx context.Context, source Source, fleetNamespace string) (*Result
 	for _, u := range c.fleet["ClusterGroup"] {
 		c.convertGroup(u)
 	}
+	c.convertPolicies()
 	for _, u := range c.fleet["GitRepo"] {
 		c.convertRepo(ctx, u)
 	}
@@ -109,11 +114,16 @@ func (c *converter) task(object Ref, format string, args ...any) {
 
 // decodeSpec reports whether the object is to be imported.
 func (c *converter) decodeSpec(u *unstructured.Unstructured, spec any) bool {
+	return c.decode(u, u.Object["spec"], spec)
+}
+
+// decode is decodeSpec for the fields that serve as an object's spec.
+func (c *converter) decode(u *unstructured.Unstructured, fields, spec any) bool {
 	if u.GetDeletionTimestamp() != nil {
 		c.task(refOf(u), "not imported, because it is being deleted; let Fleet finish before you stop it")
 		return false
 	}
-	data, err := json.Marshal(u.Object["spec"])
+	data, err := json.Marshal(fields)
 	var unknown []error
 	if err == nil {
 		unknown, err = strictjson.UnmarshalStrict(data, spec)
@@ -124,7 +134,7 @@ func (c *converter) decodeSpec(u *unstructured.Unstructured, spec any) bool {
 	}
 	for _, field := range unknown {
 		// Dropping part of a selector would choose more clusters than were meant.
-		if name := field.Error(); strings.Contains(name, `"targets`) || strings.Contains(name, `"selector`) {
+		if name := field.Error(); strings.Contains(name, `"targets`) || strings.Contains(name, `"selector`) || strings.Contains(name, "NamespaceSelector.") {
 			c.task(refOf(u), "not imported, because its spec has the %v, which may decide where it deploys", field)
 			return false
 		}

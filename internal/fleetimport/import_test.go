@@ -110,7 +110,7 @@ func TestWhatNeedsAPersonIsListed(t *testing.T) {
 		"GitRepo fleet-default/typo: not imported", "repo is not allowed", "Bundle fleet-default/by-hand",
 		"ConfigMap fleet-default/settings, which is copied", "Secret fleet-default/gone, which was not found",
 		"HelmOp fleet-default/redis", "Schedule fleet-default/nights", "BundleNamespaceMapping fleet-default/all",
-		"GitRepoRestriction fleet-default/limits", "Policy fleet-local/limits", "ImageScan fleet-default/web",
+		"ImageScan fleet-default/web",
 	} {
 		if !strings.Contains(tasks, want) {
 			t.Errorf("%q is not in%s", want, tasks)
@@ -118,6 +118,40 @@ func TestWhatNeedsAPersonIsListed(t *testing.T) {
 	}
 	if strings.Contains(tasks, "fleet-agent") {
 		t.Errorf("the agent's own bundle is in%s", tasks)
+	}
+}
+
+func TestPoliciesAreCopiedAndStayInForce(t *testing.T) {
+	t.Parallel()
+	const fleet = "---\napiVersion: fleet.cattle.io/v1alpha1\n"
+	file, dir := filepath.Join(t.TempDir(), "in.yaml"), t.TempDir()
+	must(t, os.WriteFile(file, []byte(
+		fleet+"kind: GitRepo\nmetadata: {name: shop}\nspec: {repo: allowed}\n"+
+			fleet+"kind: GitRepo\nmetadata: {name: foreign}\nspec: {repo: other}\n"+
+			fleet+"kind: Policy\nmetadata: {name: a}\ngitRepo: {defaultServiceAccount: first, defaultClientSecretName: key}\n"+
+			fleet+"kind: GitRepoRestriction\nmetadata: {name: a}\ndefaultServiceAccount: second\nallowedRepoPatterns: [allowed]\n"+
+			fleet+"kind: GitRepo\nmetadata: {name: shop, namespace: broken}\nspec: {repo: other}\n"+
+			fleet+"kind: Policy\nmetadata: {name: a, namespace: broken}\ngitRepo: {allowedRepoPatterns: ['(']}\n"+
+			"---\n{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {password: hunter2}}\n"), 0o600))
+	result := convertFiles(t, file)
+	must(t, result.Write(dir))
+	folder, err := config.OpenFolder(dir)
+	must(t, err)
+	repo := func(namespace, name string) *config.Repo {
+		return folder.Current().Repo(model.Name{Namespace: namespace, Name: name})
+	}
+	shop := repo("default", "shop")
+	if _, err := folder.Current().GitSecret(shop); err != nil || shop.Spec.ServiceAccount != "first" || shop.Spec.ClientSecretName != "key" || shop.Refusal != "" {
+		t.Errorf("got %v and %+v", err, shop.Spec)
+	}
+	if repo("default", "foreign").Refusal == "" || !repo("broken", "shop").Spec.Paused {
+		t.Error("a GitRepo has lost its limits")
+	}
+	report := result.Report()
+	for _, want := range []string{"default/foreign: it will not deploy", "default/shop: its serviceAccount is first", "Policy broken/a: not imported"} {
+		if !strings.Contains(report, want) || strings.Contains(report, "default/a:") {
+			t.Errorf("want %q, and nothing about the copied policies, in\n%s", want, report)
+		}
 	}
 }
 

@@ -16,8 +16,6 @@ var unsupported = []struct{ kind, advice string }{
 	{"HelmOp", "its release stays, unmanaged; to manage it, put its spec in a fleet.yaml with the same name, in a GitRepo"},
 	{"Schedule", "its clusters will get updates at any time; set paused on them to hold updates"},
 	{"BundleNamespaceMapping", "a GitRepo reaches only its own namespace's Clusters; copy the GitRepos into the Clusters' namespace"},
-	{"GitRepoRestriction", "its defaults are written into the GitRepos, but it is not copied; add it to the folder to have its limits enforced"},
-	{"Policy", "its defaults are written into the GitRepos, but it is not copied; add it to the folder to have its limits enforced"},
 	{"ImageScan", "no new image tags will be committed; have another tool do so"},
 }
 

@@ -1,7 +1,6 @@
 package fleetimport
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -26,8 +25,8 @@ func (c *converter) convertRepo(ctx context.Context, u *unstructured.Unstructure
 	}
 	c.Repos = append(c.Repos, repo)
 	c.spellOutDefaults(ref, spec)
-	c.applyPolicies(u, spec)
-	c.copyCredentials(ctx, ref, spec)
+	c.pauseIfUnaccepted(u, spec)
+	c.copyCredentials(ctx, ref, c.underPolicies(ref, repo))
 	c.trustRancher(ctx, ref, spec)
 	c.convertWebhook(ctx, u, spec)
 
@@ -62,23 +61,8 @@ func (c *converter) spellOutDefaults(ref Ref, spec *v1alpha1.GitRepoSpec) {
 	}
 }
 
-// applyPolicies carries over the defaults that restrictions and policies gave.
-// Without its service account a GitRepo would deploy as an administrator.
-func (c *converter) applyPolicies(u *unstructured.Unstructured, spec *v1alpha1.GitRepoSpec) {
+func (c *converter) pauseIfUnaccepted(u *unstructured.Unstructured, spec *v1alpha1.GitRepoSpec) {
 	ref := refOf(u)
-	for _, policy := range slices.Concat(c.fleet["GitRepoRestriction"], c.fleet["Policy"]) {
-		if policy.GetNamespace() != ref.Namespace {
-			continue
-		}
-		fill := func(field *string, name, key string) {
-			if value := cmp.Or(text(policy, key), text(policy, "gitRepo", key)); *field == "" && value != "" {
-				*field = value
-				c.changed(ref, "%s is %s, the default from %s", name, value, refOf(policy))
-			}
-		}
-		fill(&spec.ServiceAccount, "serviceAccount", "defaultServiceAccount")
-		fill(&spec.ClientSecretName, "clientSecretName", "defaultClientSecretName")
-	}
 	for _, condition := range entries(u.Object, "status", "conditions") {
 		if condition["type"] == "Accepted" && condition["status"] == "False" {
 			spec.Paused = true

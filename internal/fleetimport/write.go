@@ -22,8 +22,8 @@ const ReportFile = "import-report.txt"
 // Report says what was imported, what was changed, and what needs a person.
 func (r *Result) Report() string {
 	var report strings.Builder
-	fmt.Fprintf(&report, "GitRepos: %d, Clusters: %d, ClusterGroups: %d, Secrets: %d, ConfigMaps: %d\n",
-		len(r.Repos), len(r.Clusters), len(r.Groups), len(r.Secrets), len(r.ConfigMaps))
+	fmt.Fprintf(&report, "GitRepos: %d, Clusters: %d, ClusterGroups: %d, Secrets: %d, ConfigMaps: %d, Policies: %d, GitRepoRestrictions: %d\n",
+		len(r.Repos), len(r.Clusters), len(r.Groups), len(r.Secrets), len(r.ConfigMaps), len(r.Policies), len(r.Restrictions))
 	section := func(title string, notes []Note) {
 		if len(notes) > 0 {
 			fmt.Fprintf(&report, "\n%s (%d):\n", title, len(notes))
@@ -117,6 +117,12 @@ func (r *Result) files() (map[string]outputFile, error) {
 	}
 	for _, group := range r.Groups {
 		add(group.Namespace, "clustergroups", group, false)
+	}
+	for _, policy := range r.Policies {
+		add(policy.Namespace, "policies", policy, false)
+	}
+	for _, restriction := range r.Restrictions {
+		add(restriction.Namespace, "gitreporestrictions", restriction, false)
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(r.Secrets), compareRefs) {
 		add(ref.Namespace, "secrets", r.Secrets[ref], true)
