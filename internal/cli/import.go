@@ -27,15 +27,19 @@ type importFlags struct {
 
 func importFleetCommand() *cobra.Command {
 	var f importFlags
+	typed := typedFlags{}
 	cmd := &cobra.Command{
 		Use:   "fleet [FILE|FOLDER]... --output DIR",
 		Short: "Write the configuration that matches a Fleet installation",
-		Long: `Import reads Fleet's GitRepos, Clusters and ClusterGroups, and the Secrets that they
-name, from exported manifests or, given none, from the management cluster. It writes a
-folder for --config, and lists what needs a person. It changes nothing in any cluster.`,
+		Long: `Import reads Fleet's GitRepos, Clusters, ClusterGroups, Policies and GitRepoRestrictions,
+and the Secrets that they name, from exported manifests or, given none, from the
+management cluster. It writes a folder for --config, and lists what needs a person.
+It changes nothing in any cluster.`,
+		Args:         typed.note(cobra.ArbitraryArgs),
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if f.output == "" {
+			// A format in PUSHBOAT_OUTPUT is meant for the other commands.
+			if f.output == "" || (!typed["output"] && isFormat(f.output)) {
 				return errors.New("--output is required: it names the folder to create")
 			}
 			if err := fleetimport.CheckOutput(f.output); err != nil {
@@ -73,8 +77,7 @@ func (f importFlags) source(paths []string) (fleetimport.Source, error) {
 		}
 		return fleetimport.Manifests(paths, f.defaultNamespace)
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
+	rules := kubeconfigRules(f.kubeconfig)
 	cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("there is no kubeconfig: give --kubeconfig, or name exported manifests")

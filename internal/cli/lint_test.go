@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/pushboat/pushboat/internal/lint"
 )
 
@@ -125,5 +127,33 @@ func TestLintChecksEachClusterThatTheGitRepoTargets(t *testing.T) {
 	stdout, _, err := runOffline(t, lintCommand(), writeTree(t, shopFiles), "--config", writeTree(t, shopConfig), "--repo-name=shop")
 	if err == nil || !strings.HasPrefix(stdout, "web/fleet.yaml:2: error: helm.values") || !strings.HasSuffix(stdout, "[for cluster eu-2]\n") {
 		t.Errorf("got %v and\n%s", err, stdout)
+	}
+}
+
+func TestLintAndRenderLetNoFileNameReorderTheirMessages(t *testing.T) {
+	t.Parallel()
+	dir := writeTree(t, map[string]string{"a\u202eb.yaml": lintPod + "a: b: c\n"})
+	for _, c := range []struct {
+		cmd    *cobra.Command
+		format []string
+	}{{lintCommand(), nil}, {lintCommand(), []string{"--output=json"}}, {renderCommand(), nil}} {
+		stdout, stderr, err := runOffline(t, c.cmd, append(c.format, dir)...)
+		if shown := fmt.Sprint(stdout, stderr, err); !strings.Contains(shown, "b.yaml") || strings.Contains(shown, "\u202e") {
+			t.Errorf("%s %s: got %+q", c.cmd.Name(), c.format, shown)
+		}
+	}
+}
+
+func TestLintAndRenderFailForAGitRepoThatWorkersRefuse(t *testing.T) {
+	t.Parallel()
+	dir, folder := writeTree(t, map[string]string{"a.yaml": lintPod}), writeTree(t, map[string]string{
+		"shop.yaml":   "{apiVersion: pushboat.dev/v1alpha1, kind: GitRepo, metadata: {name: shop}, spec: {repo: x}}",
+		"limits.yaml": "{apiVersion: pushboat.dev/v1alpha1, kind: Policy, metadata: {name: limits}, requireServiceAccount: true}",
+	})
+	for _, cmd := range []*cobra.Command{lintCommand(), renderCommand()} {
+		stdout, _, err := runOffline(t, cmd, dir, "--config", folder, "--repo-name=shop")
+		if err == nil || !strings.Contains(stdout+err.Error(), "serviceAccount is required") {
+			t.Errorf("%s: got %v and\n%s", cmd.Name(), err, stdout)
+		}
 	}
 }

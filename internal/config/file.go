@@ -1,16 +1,17 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/pushboat/pushboat/internal/manifest"
 )
@@ -37,9 +38,7 @@ func isNeighbour(data []byte) bool {
 	return len(kinds) > 0 && !slices.ContainsFunc(kinds, func(m []string) bool { return m[1] != "Config" && m[1] != "Kustomization" })
 }
 
-// quotedValue finds where YAML's errors quote the file, as for a password that starts with * or !!.
-var quotedValue = regexp.MustCompile("(?s)(anchor) '.*'|( !!\\w+) `.*`")
-
+// readFile returns, for a file that is faulty, only what it declares.
 func readFile(path string) (file, error) {
 	data, err := readLimited(path)
 	if err != nil {
@@ -50,11 +49,15 @@ func readFile(path string) (file, error) {
 		if isNeighbour(data) {
 			return file{}, nil
 		}
-		problem := manifest.AsProblem(path, err)
-		problem.Message = quotedValue.ReplaceAllString(problem.Message, "$1$2")
-		return file{}, problem
+		return file{}, manifest.DiscreetProblem(path, err)
 	}
-	content := file{places: map[string]string{}}
+	declared := map[string]declaration{}
+	for _, object := range objects {
+		if meantForUs(object.Unstructured) {
+			declared[idOf(object.Unstructured)] = declaration{object.GetKind(), cmp.Or(object.GetNamespace(), metav1.NamespaceDefault), filepath.Base(path)}
+		}
+	}
+	content := file{objects: map[string]Objects{}, places: map[string]string{}}
 	if len(skipped) > 0 {
 		if docs, _ := manifest.Documents(path, data); len(docs) > 0 {
 			content.warnings = append(content.warnings, "configuration: "+skipped[0].Error())
@@ -62,17 +65,18 @@ func readFile(path string) (file, error) {
 	}
 	for _, object := range objects {
 		place := fmt.Sprintf("%s:%d", path, object.Line)
-		err := content.add(object.Unstructured)
-		id := object.GetKind() + " " + object.GetNamespace() + "/" + object.GetName()
+		var one Objects
+		err := one.add(object.Unstructured)
+		id := idOf(object.Unstructured)
 		switch {
 		case errors.Is(err, errOtherKind):
 			content.warnings = append(content.warnings, fmt.Sprintf("configuration: %s: %s %v, and is ignored", place, id, err))
 		case err != nil:
-			return file{}, fmt.Errorf("%s:%d: %s: %w", path, faultLine(data, object.Line, err), id, err)
+			return file{declared: declared}, fmt.Errorf("%s:%d: %s: %w", path, faultLine(data, object.Line, err), id, err)
 		case content.places[id] != "":
-			return file{}, definedTwice(id, content.places[id], place)
+			return file{declared: declared}, definedTwice(id, content.places[id], place)
 		default:
-			content.places[id] = place
+			content.objects[id], content.places[id] = one, place
 		}
 	}
 	return content, nil
@@ -86,25 +90,8 @@ func faultLine(data []byte, start int, err error) int {
 		return start
 	}
 	docs, _ := manifest.Documents("", data)
-	node, line := mappingAt(docs, start), start
-	for _, step := range strings.FieldsFunc(field.path, func(r rune) bool { return strings.ContainsRune(".[]", r) }) {
-		if node == nil {
-			break
-		}
-		parent := manifest.Resolve(node)
-		node = nil
-		if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
-			node, line = parent.Content[i], parent.Content[i].Line
-		} else if parent.Kind == yaml.MappingNode {
-			pairs, _ := manifest.Pairs("", parent)
-			for _, pair := range pairs {
-				if pair.Key.Value == step {
-					node, line = pair.Value, pair.Key.Line
-				}
-			}
-		}
-	}
-	return line
+	line, _ := manifest.LineOf(mappingAt(docs, start), field.path, func(a, b string) bool { return a == b })
+	return cmp.Or(line, start)
 }
 
 func mappingAt(nodes []*yaml.Node, line int) *yaml.Node {

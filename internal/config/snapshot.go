@@ -8,11 +8,13 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/model"
@@ -31,6 +33,30 @@ type Objects struct {
 	Deleting []*v1alpha1.GitRepo
 	// Invalid says what is wrong with those of Repos that are not valid.
 	Invalid map[model.Name]string
+	// refused says, by namespace, why none of its GitRepos may be acted on.
+	refused map[string]string
+}
+
+// governs reports whether a kind decides where its namespace's GitRepos deploy,
+// or with which rights. To go on without such an object could remove workloads,
+// or lift a limit.
+func governs(kind string) bool {
+	return kind == "ClusterGroup" || kind == "Policy" || kind == "GitRepoRestriction"
+}
+
+// refuse stops the GitRepos of a namespace, for want of an object that governs
+// them. Of several reasons it keeps the same one, in whatever order they come.
+func (o *Objects) refuse(namespace, id, fault string) {
+	reason := fmt.Sprintf("refused until the %s is corrected: %s", id, fault)
+	if o.refused == nil {
+		o.refused = map[string]string{}
+	}
+	o.refused[namespace] = min(reason, cmp.Or(o.refused[namespace], reason))
+}
+
+// idOf names an object as "Kind namespace/name".
+func idOf(u *unstructured.Unstructured) string {
+	return u.GetKind() + " " + cmp.Or(u.GetNamespace(), metav1.NamespaceDefault) + "/" + u.GetName()
 }
 
 func (o *Objects) merge(more Objects, complete func(*Cluster) *Cluster) {
@@ -123,7 +149,7 @@ func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapsh
 	for _, object := range objects.Repos {
 		repo := &Repo{}
 		repo.GitRepo, repo.Binding, repo.Refusal = s.policies[object.Namespace].bind(object)
-		repo.Refusal = cmp.Or(objects.Invalid[repo.Key()], repo.Refusal)
+		repo.Refusal = cmp.Or(objects.Invalid[repo.Key()], objects.refused[object.Namespace], repo.Refusal)
 		repo.hash(s.Namespace(object.Namespace))
 		s.repos[repo.Key()] = repo
 		hashes[repo.Key().String()] = repo.PlanHash
@@ -187,6 +213,16 @@ func (s *Snapshot) Repo(name model.Name) *Repo { return s.repos[name] }
 // RepoNames lists the GitRepos in order. The caller must not change the list.
 func (s *Snapshot) RepoNames() []model.Name { return s.names }
 
+// Files gives the path of the file that defines each object, by "Kind namespace/name".
+// It is empty unless the Snapshot comes from a folder.
+func (s *Snapshot) Files() map[string]string {
+	files := make(map[string]string, len(s.places))
+	for id, place := range s.places {
+		files[id] = place[:strings.LastIndexByte(place, ':')]
+	}
+	return files
+}
+
 // Size is the number of GitRepos and Clusters.
 func (s *Snapshot) Size() int { return len(s.repos) + len(s.clusters) }
 
@@ -241,37 +277,5 @@ func noteChanges[T any](changed map[string]bool, old, next map[model.Name]*T, sa
 		if a, b := old[name], next[name]; a == nil || b == nil || !same(a, b) {
 			changed[name.Namespace] = true
 		}
-	}
-}
-
-// Live is the newest Snapshot. The zero value has none until Set is called.
-type Live struct {
-	current atomic.Pointer[Snapshot]
-
-	mu        sync.Mutex
-	listeners []func(*Snapshot)
-}
-
-// Current returns the newest Snapshot.
-func (l *Live) Current() *Snapshot { return l.current.Load() }
-
-// OnChange calls f with the current Snapshot, and with each later one just
-// after it becomes current. f must not block.
-func (l *Live) OnChange(f func(*Snapshot)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.listeners = append(l.listeners, f)
-	if s := l.Current(); s != nil {
-		f(s)
-	}
-}
-
-// Set replaces the Snapshot.
-func (l *Live) Set(s *Snapshot) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.current.Store(s)
-	for _, f := range l.listeners {
-		f(s)
 	}
 }
