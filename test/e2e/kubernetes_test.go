@@ -35,7 +35,7 @@ func newHome(t *testing.T) *home {
 		}
 		return nil
 	})
-	h.kubectl("", "apply", "--server-side", "-f", filepath.Join(testenv.Root(t), "charts/pushboat/templates/crds"))
+	h.kubectl("", "apply", "--server-side", "-f", testenv.Input(t, "charts/pushboat/templates/crds"))
 	h.kubectl("", "wait", "--for=condition=Established", "crd", "--all")
 	h.kubectl("", "create", "secret", "generic", hookSecretName, "--from-literal=token="+hookSecret)
 	h.apply(e.Object("Cluster", "local", nil, map[string]any{}))

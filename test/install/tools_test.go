@@ -34,7 +34,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func chartDir(t *testing.T) string { return filepath.Join(testenv.Root(t), "charts", "pushboat") }
+func chartDir(t *testing.T) string { return testenv.Input(t, "charts/pushboat") }
 
 func write(t *testing.T, path, content string) string {
 	t.Helper()
