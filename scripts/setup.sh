@@ -20,7 +20,7 @@ say() { echo "setup: $*" >&2; }
 programs_for() {
 	case $1 in
 	demo) echo git redis-server etcd kube-apiserver kubectl gitea ;;
-	test) echo "$(programs_for demo)" kube-controller-manager helm kustomize promtool chromium chromedriver ;;
+	test) echo "$(programs_for demo)" helm kustomize promtool chromium chromedriver ;;
 	lint) echo golangci-lint ;;
 	*) say "unknown target '$1': want demo, test or lint" && return 2 ;;
 	esac
@@ -34,7 +34,7 @@ describe() {
 	git) min=2.32 conda=git advice="apt install git, or brew install git" ;;
 	redis-server) min=7.0 conda=redis-server advice="apt install redis-server, or brew install redis" ;;
 	etcd) min=3.5.13 advice="brew install etcd, or https://etcd.io/docs/latest/install/" ;;
-	kube-apiserver | kube-controller-manager)
+	kube-apiserver)
 		min=1.32 conda=kubernetes-server=$kubernetes
 		advice="the server binaries at https://kubernetes.io/releases/download/, or 'make WHAT=cmd/$1' in the Kubernetes source"
 		;;

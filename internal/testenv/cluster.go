@@ -6,7 +6,6 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -17,8 +16,7 @@ import (
 )
 
 // KubeCluster is a real kube-apiserver with RBAC on, and an administrator's
-// [Access] to it. Nothing else runs unless asked for: see
-// [KubeCluster.ControllerManager] and [KubeCluster.StandInKubelet].
+// [Access] to it. No controller runs: see [KubeCluster.StandInKubelet].
 type KubeCluster struct {
 	Access
 	cert    *Cert
@@ -108,26 +106,4 @@ func (c *KubeCluster) ServiceAccount(t TB, namespace, name string) Access {
 	token, err := accounts.CreateToken(ctx, name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	must(t, err, "create a token")
 	return newAccess(t, c.Config.Host, token.Status.Token, c.cert.CAPEM)
-}
-
-// ControllerManager runs a real kube-controller-manager until t ends. Unless
-// controllers are named, it finishes deleting namespaces, collects garbage and
-// creates default service accounts.
-func (c *KubeCluster) ControllerManager(t TB, controllers ...string) *Process {
-	t.Helper()
-	if len(controllers) == 0 {
-		controllers = []string{"namespace", "garbagecollector", "serviceaccount"}
-	}
-	p := Start(t, Command{Path: Program(t, "kube-controller-manager"), Args: []string{
-		"--kubeconfig=" + writeFile(t, t.TempDir(), "kubeconfig", string(c.Kubeconfig(""))),
-		"--controllers=" + strings.Join(controllers, ","),
-		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000",
-	}})
-	p.WaitReady(func() error {
-		if !strings.Contains(p.Log(), "Caches are synced") {
-			return errors.New("its caches are not synced")
-		}
-		return nil
-	})
-	return p
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"testing"
@@ -66,18 +67,4 @@ func TestProxyRecordsAndIntercepts(t *testing.T) {
 	if _, err := maps.Get(ctx, "a", metav1.GetOptions{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("while hanging: %v", err)
 	}
-}
-
-func TestControllerManagerFinishesDeletingNamespaces(t *testing.T) {
-	t.Parallel()
-	cluster := testenv.SharedCluster(t)
-	cluster.ControllerManager(t)
-	namespaces, name := cluster.Client.CoreV1().Namespaces(), cluster.Namespace(t)
-	check(t, namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
-	testenv.Eventually(t, 2*time.Minute, func() error {
-		if _, err := namespaces.Get(t.Context(), name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return errors.Join(errors.New("the namespace is still there"), err)
-		}
-		return nil
-	})
 }

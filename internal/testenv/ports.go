@@ -2,15 +2,11 @@ package testenv
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 )
 
 // Ports come from below the kernel's ephemeral range, so that no outgoing
@@ -61,33 +57,6 @@ func serve(t TB, start func(TB, Command) *Process, command func() Command, ready
 			t.Fatalf("%v", err)
 		}
 	}
-}
-
-// GetOK returns nil when a GET of url is answered with 200.
-func GetOK(url string) error { return getOK(http.DefaultClient, url) }
-
-func getOK(client *http.Client, url string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	return send(client, request)
-}
-
-// send returns nil when request is answered with a 2xx status.
-func send(client *http.Client, request *http.Request) error {
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, 4096))
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("%s %s: %s: %s", request.Method, request.URL, response.Status, body)
-	}
-	return err
 }
 
 func portOf(addr string) string { return addr[strings.LastIndex(addr, ":")+1:] }
