@@ -76,13 +76,22 @@ func (c *KubeCluster) ready() error {
 	return err
 }
 
-var sharedCluster shared[KubeCluster]
+var sharedCluster, secondCluster shared[KubeCluster]
 
 // SharedCluster returns the package's one cluster, which the first call starts.
 // The package must use [Main].
 func SharedCluster(t TB) *KubeCluster {
 	t.Helper()
 	c := *sharedCluster.get(t, func(t TB) *KubeCluster { return Cluster(t) })
+	c.t = t
+	return &c
+}
+
+// SecondCluster is [SharedCluster] for another API server, which differs in that
+// it does not serve autoscaling/v2.
+func SecondCluster(t TB) *KubeCluster {
+	t.Helper()
+	c := *secondCluster.get(t, func(t TB) *KubeCluster { return Cluster(t, "--runtime-config=autoscaling/v2=false") })
 	c.t = t
 	return &c
 }

@@ -21,15 +21,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 
-func TestClustersShareNoObjects(t *testing.T) {
-	t.Parallel()
-	namespace := testenv.SharedCluster(t).Namespace(t)
-	_, err := testenv.Cluster(t).Client.CoreV1().Namespaces().Get(t.Context(), namespace, metav1.GetOptions{})
-	if !apierrors.IsNotFound(err) {
-		t.Fatalf("looking for one cluster's namespace in another: %v", err)
-	}
-}
-
 func TestClusterEnforcesRBAC(t *testing.T) {
 	cluster := testenv.SharedCluster(t)
 	account := cluster.ServiceAccount(t, cluster.Namespace(t), "app")

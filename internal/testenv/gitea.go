@@ -33,15 +33,15 @@ type GiteaServer struct {
 	dir  string
 	user *syscall.Credential // nil unless this process is root
 
-	mu     sync.Mutex
+	mu     *sync.Mutex // shared with SharedGitea's copies, as owners is
 	owners map[string]bool
 }
 
 // Gitea starts a server. That takes seconds: prefer [GitServer] where a test
-// needs no real webhook, SSH or API.
+// needs no real webhook, SSH or API, and otherwise [SharedGitea].
 func Gitea(t TB) *GiteaServer {
 	t.Helper()
-	g := &GiteaServer{t: t, Username: "pushboat", Password: rand.Text()}
+	g := &GiteaServer{t: t, Username: "pushboat", Password: rand.Text(), mu: new(sync.Mutex)}
 	g.owners = map[string]bool{g.Username: true}
 	g.install()
 	hostKey, hostPublic := sshKey(t)
@@ -63,6 +63,18 @@ func Gitea(t TB) *GiteaServer {
 	g.SSHKey, public = sshKey(t)
 	g.Post("/user/keys", map[string]any{"title": "testenv", "key": string(ssh.MarshalAuthorizedKey(public))})
 	return g
+}
+
+var sharedGitea shared[GiteaServer]
+
+// SharedGitea returns the package's one Gitea, which the first call starts, and
+// the name of an organisation for t's own use. [GiteaServer.Repo] or
+// [GiteaServer.Charts] creates that. The package must use [Main].
+func SharedGitea(t TB) (g *GiteaServer, organisation string) {
+	t.Helper()
+	own := *sharedGitea.get(t, Gitea)
+	own.t = t
+	return &own, "team-" + strings.ToLower(rand.Text()[:8])
 }
 
 // The in-memory queues hand on a push at once; those on disk are polled.

@@ -28,8 +28,9 @@ func chartLogin(addresses ...string) string {
 
 func TestChartsDeployFromEverySource(t *testing.T) {
 	e := newEnv(t)
-	local, gitea := e.AddCluster("local", nil), testenv.Gitea(t)
-	charts := gitea.Charts("private", true)
+	local := e.AddCluster("local", nil)
+	gitea, team := testenv.SharedGitea(t)
+	charts := gitea.Charts(team, true)
 	charts.Publish(publishedWeb("1.0.0"), publishedWeb("1.1.0"))
 	inGit := e.Git.Repo(t, "team/charts")
 	inGit.Commit(publishedWeb("3.0.0").Files("charts/web"))
@@ -98,8 +99,9 @@ func TestChartRegistryThatIsDownDisturbsNothing(t *testing.T) {
 
 func TestS3BadCommitStaysFailedUntilItIsFixed(t *testing.T) {
 	e := newEnv(t)
-	local, gitea := e.AddCluster("local", nil), testenv.Gitea(t)
-	charts := gitea.Charts("private", true)
+	local := e.AddCluster("local", nil)
+	gitea, team := testenv.SharedGitea(t)
+	charts := gitea.Charts(team, true)
 	charts.Publish(publishedWeb("1.4.2"))
 	setPassword := func(password string) {
 		e.SetSecret("charts", map[string]string{"username": gitea.Username, "password": password, "basicHTTP": "true"})

@@ -10,10 +10,13 @@ import (
 
 func TestGiteaPushReachesTwoAPIServers(t *testing.T) {
 	e := newEnv(t)
-	gitea := testenv.Gitea(t)
-	e.Repo = gitea.PrivateRepo(t, "team/shop")
+	gitea, team := testenv.SharedGitea(t)
+	e.Repo = gitea.PrivateRepo(t, team+"/shop")
 	eu := e.AddCluster("eu-1", labels{"env": "prod"})
-	us := e.AddClusterOn(testenv.Cluster(t), "us-1", labels{"env": "prod"})
+	us := e.AddClusterOn(testenv.SecondCluster(t), "us-1", labels{"env": "prod"})
+	if eu.liveObject("Namespace", us.Namespace) != nil {
+		t.Fatal("the two API servers share their objects")
+	}
 	e.WriteConfig("git-login.yaml", fmt.Sprintf(`
 apiVersion: v1
 kind: Secret

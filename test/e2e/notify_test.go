@@ -53,8 +53,8 @@ func (in *notifyInbox) has(path string, texts ...string) error {
 
 func TestNotificationsReachGiteaAWebhookAndSlack(t *testing.T) {
 	e := newEnv(t)
-	gitea := testenv.Gitea(t)
-	e.Repo = gitea.Repo(t, "team/shop")
+	gitea, team := testenv.SharedGitea(t)
+	e.Repo = gitea.Repo(t, team+"/shop")
 	token := gitea.Token("write:repository")
 	eu := e.AddCluster("eu-1", nil)
 	e.AddCluster("us-1", nil)
@@ -71,7 +71,7 @@ func TestNotificationsReachGiteaAWebhookAndSlack(t *testing.T) {
 	awaitStatus := func(commit, state, text string) {
 		t.Helper()
 		e.Eventually(func() error {
-			_, body, err := get(gitea.URL + "/api/v1/repos/team/shop/commits/" + commit + "/status")
+			_, body, err := get(gitea.URL + "/api/v1/repos/" + e.Repo.Name + "/commits/" + commit + "/status")
 			var combined struct{ Statuses []map[string]any }
 			if err != nil || json.Unmarshal([]byte(body), &combined) != nil || len(combined.Statuses) != 1 {
 				return fmt.Errorf("want one status, have %s (%w)", body, err)

@@ -352,7 +352,7 @@ func TestChartWhoseFilesOverflowASecretIsStoredWithoutThem(t *testing.T) {
 func TestChartSeesEachClustersOwnCapabilities(t *testing.T) {
 	e := newEnv(t)
 	with := e.AddCluster("with", nil)
-	without := e.AddClusterOn(testenv.Cluster(t, "--runtime-config=autoscaling/v2=false"), "without", nil)
+	without := e.AddClusterOn(testenv.SecondCluster(t), "without", nil)
 	e.SetGitRepo("shop", "paths: [apps/*]", "targets: [{clusterSelector: {}}]")
 	e.Repo.Write(chart("apps/web"))
 	commit := e.Repo.Commit(files{"apps/web/templates/has.yaml": configMap("has", "{{ .Capabilities.APIVersions.Has `autoscaling/v2` }}")})

@@ -43,7 +43,8 @@ func TestChangedSSHHostKeyIsRefusedUntilKnownHostsIsFixed(t *testing.T) {
 	e := newEnv(t)
 	local := e.AddCluster("local", nil)
 	// One address, served first by one Gitea and then by another.
-	before, after := testenv.Gitea(t), testenv.Gitea(t)
+	before, team := testenv.SharedGitea(t)
+	after := testenv.Gitea(t)
 	var target atomic.Pointer[string]
 	target.Store(&before.SSHAddr)
 	addr := switchboard(t, &target)
@@ -62,12 +63,12 @@ func TestChangedSSHHostKeyIsRefusedUntilKnownHostsIsFixed(t *testing.T) {
 	oldLine, _ := identity(before)
 	newLine, fingerprint := identity(after)
 
-	e.Repo = before.PrivateRepo(t, "team/shop")
+	e.Repo = before.PrivateRepo(t, team+"/shop")
 	first := e.Repo.Commit(app("web", "1"))
-	second := after.PrivateRepo(t, "team/shop").Commit(app("web", "2"))
+	second := after.PrivateRepo(t, team+"/shop").Commit(app("web", "2"))
 	setKnownHosts("cattle-fleet-system", oldLine)
 	e.SetSecret("git-key", map[string]string{"ssh-privatekey": string(before.SSHKey)})
-	e.SetGitRepo("shop", "paths: [apps/*]", "clientSecretName: git-key", "repo: ssh://git@"+addr+"/team/shop.git")
+	e.SetGitRepo("shop", "paths: [apps/*]", "clientSecretName: git-key", "repo: ssh://git@"+addr+"/"+e.Repo.Name+".git")
 	e.Start()
 	e.AwaitReady("shop", first)
 
@@ -93,8 +94,9 @@ func TestChangedSSHHostKeyIsRefusedUntilKnownHostsIsFixed(t *testing.T) {
 
 func TestWebhookOfAMovedAnnotatedTagRedeploys(t *testing.T) {
 	e := newEnv(t)
-	local, gitea := e.AddCluster("local", nil), testenv.Gitea(t)
-	e.Repo = gitea.Repo(t, "team/shop")
+	local := e.AddCluster("local", nil)
+	gitea, team := testenv.SharedGitea(t)
+	e.Repo = gitea.Repo(t, team+"/shop")
 	release := func(value string) string {
 		commit := e.Repo.Commit(app("web", value))
 		e.Repo.Git("tag", "--force", "--annotate", "--message", "Release", "stable")
