@@ -10,14 +10,6 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-func publishedWeb(version string) testenv.Chart { return testenv.Chart{Name: "web", Version: version} }
-
-// remoteChartApp is the bundle apps/NAME, with these keys in its helm block.
-// The chart "web" gives it the ConfigMap NAME-web, which holds the version.
-func remoteChartApp(name, format string, args ...any) files {
-	return files{"apps/" + name + "/fleet.yaml": fmt.Sprintf("helm: {releaseName: %s, %s}\n", name, fmt.Sprintf(format, args...))}
-}
-
 // chartLogin is the part of a GitRepo that sends the Secret "charts" to addresses.
 func chartLogin(addresses ...string) string {
 	for i, address := range addresses {

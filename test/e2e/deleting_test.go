@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,19 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
-
-// answering runs the CLI against e.Receiver, with input as what the person types.
-func (e *env) answering(input string, args ...string) (string, error) {
-	cmd := exec.CommandContext(e.t.Context(), e.Bin.Pushboat, append(args, "--server", e.Receiver.APIURL)...)
-	cmd.Env, cmd.Stdin = []string{"HOME=" + e.t.TempDir()}, strings.NewReader(input)
-	output, err := cmd.CombinedOutput()
-	return string(output), err
-}
-
-func (e *env) loseAllState() {
-	e.t.Helper()
-	must(e.t, e.Redis.Client().FlushAll(e.t.Context()).Err())
-}
 
 // awaitOrphans waits until the API lists exactly these, as "BUNDLE on CLUSTER", and knows their objects if it can.
 func (e *env) awaitOrphans(want ...string) {
@@ -54,17 +40,6 @@ func (c *cluster) wantNoDeletes() {
 			c.e.t.Errorf("cluster %s was asked to %s", c.Name, r)
 		}
 	}
-}
-
-// oldApps is the bundles apps/old/a0 and so on, and the names of their ConfigMaps.
-func oldApps(n int) (all files, names []string) {
-	all = files{}
-	for i := range n {
-		name := fmt.Sprint("a", i)
-		all["apps/old/"+name+"/map.yaml"], all["apps/old/"+name+"/fleet.yaml"] = configMap(name, "1"), "{}"
-		names = append(names, name)
-	}
-	return all, names
 }
 
 func TestConfigurationThatIsBrieflyEmptyOrUnreadableDeletesNothing(t *testing.T) {

@@ -1,50 +1,11 @@
 package e2e
 
 import (
-	"fmt"
-	"maps"
 	"strings"
 	"testing"
 
 	"github.com/pushboat/pushboat/internal/testenv"
 )
-
-// workload is a Deployment that becomes ready only under the stand-in kubelet.
-func workload(name, image string, replicas int) string {
-	return fmt.Sprintf(`---
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: %[1]s}
-spec:
-  replicas: %[3]d
-  selector: {matchLabels: {app: %[1]s}}
-  template:
-    metadata: {labels: {app: %[1]s}}
-    spec:
-      containers: [{name: main, image: %[2]s}]
-`, name, image, replicas)
-}
-
-func merged(parts ...files) files {
-	all := files{}
-	for _, part := range parts {
-		maps.Copy(all, part)
-	}
-	return all
-}
-
-// awaitDeployment waits until one deployment, named "BUNDLE on CLUSTER", has a state, and returns it.
-func (e *env) awaitDeployment(repo, name, state string) deployment {
-	e.t.Helper()
-	var d deployment
-	e.Eventually(func() error {
-		if d = e.Deployments(repo)[name]; d.State != state {
-			return fmt.Errorf("want %s to be %s, have %+v", name, state, d)
-		}
-		return nil
-	})
-	return d
-}
 
 func TestDependentWaitsWithoutFailingForTheSameCommit(t *testing.T) {
 	e := newEnv(t)

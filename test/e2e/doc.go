@@ -3,7 +3,8 @@
 // configuration files, flags, webhooks, the status API and the clusters.
 //
 // Each test gets an installation of its own from newEnv, and runs in parallel
-// with the others. The files named harness_*_test.go hold the helpers:
+// with the others. The files named harness_*_test.go hold the helpers
+// that several topics use:
 //
 //	e := newEnv(t)
 //	local := e.AddCluster("local", nil)

@@ -13,24 +13,6 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-func (c *cluster) setByHand(configMap, value string) {
-	c.e.t.Helper()
-	c.mergePatch("ConfigMap", configMap, "kubectl-edit", fmt.Sprintf(`{"data":{"value":%q}}`, value))
-}
-
-// awaitDrift waits for a drift that ends in this one, and checks that it is the
-// only one. So whatever was changed earlier has been seen, and has raised no alarm.
-func (c *cluster) awaitDrift(bundle, message string) {
-	c.e.t.Helper()
-	message = strings.ReplaceAll(message, "NS/", c.Namespace+"/")
-	c.e.Eventually(func() error {
-		if d := c.awaitVerdict(bundle, "Drifted", ""); d.Message != message {
-			return fmt.Errorf("the drift of %s is %q, want %q", bundle, d.Message, message)
-		}
-		return nil
-	})
-}
-
 func listsRecords(r testenv.Request) bool {
 	return strings.HasPrefix(r.Query.Get("labelSelector"), "pushboat.dev/record=")
 }

@@ -1,10 +1,9 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"os/exec"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -119,22 +118,6 @@ func (c *cluster) WantNoWrites() {
 	}
 }
 
-type helmRelease struct{ Name, Revision, Status, Chart string }
-
-// HelmReleases asks the real helm program.
-func (c *cluster) HelmReleases() []helmRelease {
-	t := c.e.t
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"), "list", "--all", "--output", "json",
-		"--namespace", c.Namespace, "--kubeconfig", c.Server.KubeconfigFile(c.Namespace))
-	cmd.Env = []string{"HOME=" + t.TempDir()}
-	out, err := cmd.Output()
-	must(t, err)
-	var releases []helmRelease
-	must(t, json.Unmarshal(out, &releases))
-	return releases
-}
-
 // gate holds back a server's matching requests, to catch Pushboat in mid-step.
 type gate struct {
 	// Reached is closed when the first request is held.
@@ -157,3 +140,16 @@ func anyRequest(*http.Request) bool { return true }
 
 // notGET matches writes to a cluster, and downloads from a git server.
 func notGET(r *http.Request) bool { return r.Method != http.MethodGet }
+
+func writeOf(suffix string) func(*http.Request) bool {
+	return func(r *http.Request) bool { return notGET(r) && strings.HasSuffix(r.URL.Path, suffix) }
+}
+
+func (c *cluster) writesTo(suffix string) (n int) {
+	for _, r := range c.Proxy.Writes() {
+		if strings.HasSuffix(r.Path, suffix) {
+			n++
+		}
+	}
+	return n
+}

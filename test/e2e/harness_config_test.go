@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"sigs.k8s.io/yaml"
 )
@@ -91,22 +89,4 @@ func (e *env) document(object map[string]any) string {
 	return "---\n" + string(data)
 }
 
-// configMap is a manifest whose one key, "value", WantValue reads back.
-func configMap(name, value string) string {
-	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\ndata:\n  value: %q\n", name, value)
-}
-
-// app is the bundle apps/NAME, with one ConfigMap of that name.
-func app(name, value string) files {
-	return files{"apps/" + name + "/" + name + ".yaml": configMap(name, value)}
-}
-
-// chart is a Helm chart in dir, whose ConfigMap is named after the release and
-// holds .Values.value.
-func chart(dir string) files {
-	return files{
-		dir + "/Chart.yaml":               "apiVersion: v2\nname: greeter\nversion: 0.1.0\n",
-		dir + "/values.yaml":              "value: chart-default\n",
-		dir + "/templates/configmap.yaml": strings.TrimPrefix(configMap("{{ .Release.Name }}", "{{ .Values.value }}"), "---\n"),
-	}
-}
+const everyCluster = "targets: [{clusterSelector: {}}]"

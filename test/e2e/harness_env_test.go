@@ -2,8 +2,8 @@ package e2e
 
 import (
 	"flag"
-	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -48,29 +48,6 @@ func newEnv(t *testing.T) *env {
 	e.Repo = e.Git.Repo(t, "team/shop")
 	e.SetSecret(hookSecretName, map[string]string{"token": hookSecret})
 	return e
-}
-
-// newShop is an installation where the GitRepo "shop" has deployed the bundles
-// apps/web and apps/db, each a ConfigMap with the value "1", to the Cluster "local".
-func newShop(t *testing.T, workerFlags ...string) (*env, *cluster) {
-	t.Helper()
-	e := newEnv(t)
-	local := e.AddCluster("local", nil)
-	e.SetGitRepo("shop", "paths: [apps/*]")
-	e.Repo.Write(app("db", "1"))
-	commit := e.Repo.Commit(app("web", "1"))
-	e.Start(workerFlags...)
-	e.AwaitReady("shop", commit)
-	// A plan made just before a result may queue one more look, which a count of requests must not meet.
-	jobs := e.Redis.Client()
-	e.Eventually(func() error {
-		n, err := jobs.HLen(t.Context(), "{pushboat}:v1:queue:jobs").Result()
-		if n > 0 {
-			return fmt.Errorf("%d jobs are waiting or running", n)
-		}
-		return err
-	})
-	return e, local
 }
 
 type receiver struct {
@@ -183,4 +160,19 @@ func wantText(t *testing.T, text string, parts ...string) {
 			t.Errorf("%q is missing from: %s", part, text)
 		}
 	}
+}
+
+func wantSame[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// answering runs the CLI against e.Receiver, with input as what the person types.
+func (e *env) answering(input string, args ...string) (string, error) {
+	cmd := exec.CommandContext(e.t.Context(), e.Bin.Pushboat, append(args, "--server", e.Receiver.APIURL)...)
+	cmd.Env, cmd.Stdin = []string{"HOME=" + e.t.TempDir()}, strings.NewReader(input)
+	output, err := cmd.CombinedOutput()
+	return string(output), err
 }

@@ -180,3 +180,16 @@ func (e *env) logStatus(r *receiver) {
 		show("/repos/" + repo.Namespace + "/" + repo.Name + "/deployments")
 	}
 }
+
+// awaitDeployment waits until one deployment, named "BUNDLE on CLUSTER", has a state, and returns it.
+func (e *env) awaitDeployment(repo, name, state string) deployment {
+	e.t.Helper()
+	var d deployment
+	e.Eventually(func() error {
+		if d = e.Deployments(repo)[name]; d.State != state {
+			return fmt.Errorf("want %s to be %s, have %+v", name, state, d)
+		}
+		return nil
+	})
+	return d
+}

@@ -1,63 +1,9 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
-
-// newWatchedShop deploys apps/* of a first commit to a Cluster that is checked
-// often. No controller runs there: the tests write the statuses.
-func newWatchedShop(t *testing.T, first func(*cluster) files, workerFlags ...string) (*env, *cluster) {
-	t.Helper()
-	e := newEnv(t)
-	local := e.AddCluster("local", nil)
-	e.SetGitRepo("shop", "paths: [apps/*]")
-	e.Repo.Commit(first(local))
-	e.Start(append([]string{"--drift-interval", "300ms"}, workerFlags...)...)
-	return e, local
-}
-
-// awaitVerdict waits until a bundle of "shop" has a state on this cluster, with a
-// message that ends as given. NS stands for the cluster's namespace.
-func (c *cluster) awaitVerdict(bundle, state, ending string) deployment {
-	c.e.t.Helper()
-	ending = strings.ReplaceAll(ending, "NS/", c.Namespace+"/")
-	var d deployment
-	c.e.Eventually(func() error {
-		list, err := api[page[deployment]](c.e.Receiver, repoPath("shop")+"/deployments")
-		for _, d = range list.Items {
-			if d.Bundle == "shop-apps-"+bundle && d.Cluster == c.Name && d.State == state && strings.HasSuffix(d.Message, ending) {
-				return nil
-			}
-		}
-		return fmt.Errorf("want %s to be %s with %q, have %+v (%w)", bundle, state, ending, list.Items, err)
-	})
-	return d
-}
-
-// reportStatus stands in for an object's controller. GENERATION stands for the object's.
-func (c *cluster) reportStatus(kind, name, status string) {
-	c.e.t.Helper()
-	patch := `{"status":` + strings.ReplaceAll(status, "GENERATION", c.liveField(kind, name, "metadata", "generation")) + `}`
-	_, err := c.ofKind(kind).Patch(c.e.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
-	must(c.e.t, err)
-}
-
-func (c *cluster) deleteByHand(kind, name string) {
-	c.e.t.Helper()
-	background := metav1.DeletePropagationBackground
-	must(c.e.t, c.ofKind(kind).Delete(c.e.t.Context(), name, metav1.DeleteOptions{PropagationPolicy: &background}))
-}
-
-// threePods is the status of a Deployment of three.
-func threePods(updated, ready int, reason string) string {
-	return fmt.Sprintf(`{"observedGeneration":GENERATION,"replicas":3,"updatedReplicas":%d,"readyReplicas":%[2]d,"availableReplicas":%[2]d,
-		"conditions":[{"type":"Available","status":"True"},{"type":"Progressing","status":"True","reason":%q}]}`, updated, ready, reason)
-}
 
 const (
 	statusOfCompleteJob = `{"succeeded":1,"startTime":"2026-01-01T00:00:00Z","completionTime":"2026-01-01T00:00:01Z",

@@ -1,89 +1,12 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path"
 	"strings"
 	"testing"
-
-	"github.com/pushboat/pushboat/internal/testenv"
-)
-
-// helmCLI runs the real helm program in the cluster's namespace.
-func (c *cluster) helmCLI(args ...string) string {
-	t := c.e.t
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"),
-		append(args, "--namespace", c.Namespace, "--kubeconfig", c.Server.KubeconfigFile(c.Namespace))...)
-	var stderr strings.Builder
-	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir()}, &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("helm %v: %v: %s", args, err, &stderr)
-	}
-	return string(out)
-}
-
-// wantReleases takes "NAME REVISION STATUS" for each release.
-func (c *cluster) wantReleases(want ...string) {
-	c.e.t.Helper()
-	var got []string
-	for _, r := range c.HelmReleases() {
-		got = append(got, r.Name+" "+r.Revision+" "+r.Status)
-	}
-	wantSame(c.e.t, "releases", strings.Join(got, ", "), strings.Join(want, ", "))
-}
-
-func (c *cluster) wantHistory(release, want string) {
-	c.e.t.Helper()
-	var revisions []struct {
-		Revision int
-		Status   string
-	}
-	must(c.e.t, json.Unmarshal([]byte(c.helmCLI("history", release, "--output", "json")), &revisions))
-	wantSame(c.e.t, "history", fmt.Sprint(revisions), want)
-}
-
-func writeOf(suffix string) func(*http.Request) bool {
-	return func(r *http.Request) bool { return notGET(r) && strings.HasSuffix(r.URL.Path, suffix) }
-}
-
-func (c *cluster) writesTo(suffix string) (n int) {
-	for _, r := range c.Proxy.Writes() {
-		if strings.HasSuffix(r.Path, suffix) {
-			n++
-		}
-	}
-	return n
-}
-
-func (c *cluster) awaitLive(kind, name string) {
-	c.e.t.Helper()
-	c.e.Eventually(func() error {
-		if c.liveObject(kind, name) == nil {
-			return errors.New("there is no " + kind + " " + name)
-		}
-		return nil
-	})
-}
-
-// releaseOfWeb is apps/web, released as "web", with more keys for its helm block.
-func releaseOfWeb(options string) files {
-	f := chart("apps/web")
-	f["apps/web/fleet.yaml"] = "helm: {releaseName: web, " + options + "}\n"
-	return f
-}
-
-const (
-	heldByKubelet   = testenv.KubeletAnnotation + ": " + testenv.Unready
-	failedByKubelet = testenv.KubeletAnnotation + ": " + testenv.Failed
-	letKubeletGo    = `{"metadata":{"annotations":{"` + testenv.KubeletAnnotation + `":null}}}`
-	// outcomeValue lets the value "outcome" decide what the stand-in kubelet reports.
-	outcomeValue = testenv.KubeletAnnotation + `: "{{ .Values.outcome }}"`
 )
 
 func TestHelmCLIReadsAndRollsBackOurReleases(t *testing.T) {

@@ -11,8 +11,6 @@ import (
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 )
 
-const everyCluster = "targets: [{clusterSelector: {}}]"
-
 func TestEachClusterGetsItsOwnCustomization(t *testing.T) {
 	e := newEnv(t)
 	dev, prod, off := e.AddCluster("dev", labels{"env": "dev"}), e.AddCluster("prod", labels{"env": "prod", "zone": "a"}), e.AddCluster("off", labels{"env": "dev"})
@@ -44,13 +42,6 @@ targetCustomizations:
 	off.WantValue("greeter", absent)
 	off.WantValue("web", "base")
 	dev.WantNoWrites()
-}
-
-func (c *cluster) applySecret(name string, data map[string]string) {
-	c.e.t.Helper()
-	_, err := c.Server.Client.CoreV1().Secrets(c.Namespace).Apply(c.e.t.Context(),
-		applycore.Secret(name, c.Namespace).WithStringData(data), metav1.ApplyOptions{FieldManager: "test"})
-	must(c.e.t, err)
 }
 
 // wantNotInRedis searches every key's dump.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -17,8 +16,6 @@ import (
 
 	"github.com/pushboat/pushboat/internal/testenv"
 )
-
-const storedPrefix = "{pushboat}:v1:"
 
 // freeze stops the newest worker, and returns what wakes it. That returns once
 // the worker has found its lease gone, and whatever this set off has ended.
@@ -37,19 +34,6 @@ func (e *env) freeze() (wake func()) {
 		})
 		e.awaitNoJobs()
 	}
-}
-
-// awaitNoJobs waits until no job waits or runs.
-func (e *env) awaitNoJobs() {
-	e.t.Helper()
-	rdb := e.Redis.Client()
-	e.Eventually(func() error {
-		jobs, err := rdb.HKeys(e.t.Context(), storedPrefix+"queue:jobs").Result()
-		if len(jobs) > 0 {
-			return fmt.Errorf("jobs are left: %v", jobs)
-		}
-		return err
-	})
 }
 
 // webWithExtras is apps/web with two more objects. The ServiceAccount is applied before the ConfigMaps.
@@ -77,6 +61,19 @@ func (c *cluster) awaitPruned() {
 		}
 		return c.checkValue("extra", absent)
 	})
+}
+
+func TestKilledWorkersJobIsTakenOver(t *testing.T) {
+	e, local := newShop(t, "--lease", "3s")
+	writes := newGate(local.Proxy, notGET)
+	commit := e.Push(app("web", "2"))
+	e.Await(writes.Reached, "the apply")
+	e.Worker.Kill()
+	writes.Open()
+
+	e.StartWorker("--lease", "3s")
+	e.AwaitReady("shop", commit)
+	local.WantValue("web", "2")
 }
 
 func TestWorkerKilledOrFrozenMidwayIsOvertaken(t *testing.T) {

@@ -39,11 +39,6 @@ func (e *env) awaitMessage(state, commit string, parts ...string) repoStatus {
 	})
 }
 
-func (e *env) loseRedis() {
-	e.t.Helper()
-	must(e.t, e.Redis.Client().FlushAll(e.t.Context()).Err())
-}
-
 func TestCanaryExampleOfTheDocsHaltsAndAFixReplacesIt(t *testing.T) {
 	e, all := newStagedShop(t, "prod-1", "prod-2")
 	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "rollouts.md"))

@@ -23,16 +23,3 @@ func TestSIGTERMEndsBothProgramsCleanlyAndLosesNoPush(t *testing.T) {
 	local.WantValue("web", "2")
 	local.WantValue("db", "2")
 }
-
-func TestKilledWorkersJobIsTakenOver(t *testing.T) {
-	e, local := newShop(t, "--lease", "3s")
-	writes := newGate(local.Proxy, notGET)
-	commit := e.Push(app("web", "2"))
-	e.Await(writes.Reached, "the apply")
-	e.Worker.Kill()
-	writes.Open()
-
-	e.StartWorker("--lease", "3s")
-	e.AwaitReady("shop", commit)
-	local.WantValue("web", "2")
-}

@@ -1,0 +1,61 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"github.com/pushboat/pushboat/internal/testenv"
+)
+
+// helmCLI runs the real helm program in the cluster's namespace.
+func (c *cluster) helmCLI(args ...string) string {
+	t := c.e.t
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"),
+		append(args, "--namespace", c.Namespace, "--kubeconfig", c.Server.KubeconfigFile(c.Namespace))...)
+	var stderr strings.Builder
+	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir()}, &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("helm %v: %v: %s", args, err, &stderr)
+	}
+	return string(out)
+}
+
+type helmRelease struct{ Name, Revision, Status, Chart string }
+
+// HelmReleases asks the real helm program.
+func (c *cluster) HelmReleases() []helmRelease {
+	t := c.e.t
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"), "list", "--all", "--output", "json",
+		"--namespace", c.Namespace, "--kubeconfig", c.Server.KubeconfigFile(c.Namespace))
+	cmd.Env = []string{"HOME=" + t.TempDir()}
+	out, err := cmd.Output()
+	must(t, err)
+	var releases []helmRelease
+	must(t, json.Unmarshal(out, &releases))
+	return releases
+}
+
+// wantReleases takes "NAME REVISION STATUS" for each release.
+func (c *cluster) wantReleases(want ...string) {
+	c.e.t.Helper()
+	var got []string
+	for _, r := range c.HelmReleases() {
+		got = append(got, r.Name+" "+r.Revision+" "+r.Status)
+	}
+	wantSame(c.e.t, "releases", strings.Join(got, ", "), strings.Join(want, ", "))
+}
+
+func (c *cluster) wantHistory(release, want string) {
+	c.e.t.Helper()
+	var revisions []struct {
+		Revision int
+		Status   string
+	}
+	must(c.e.t, json.Unmarshal([]byte(c.helmCLI("history", release, "--output", "json")), &revisions))
+	wantSame(c.e.t, "history", fmt.Sprint(revisions), want)
+}
