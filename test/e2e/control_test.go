@@ -122,7 +122,7 @@ func TestRollbackInKubernetesSticksUntilResumed(t *testing.T) {
 
 	// With a new worker, no cache knows the chart's version either.
 	must(t, h.Worker.Stop())
-	must(t, h.Redis.Client().FlushAll(t.Context()).Err())
+	h.loseRedis()
 	h.StartWorker("--config", "", "--kubeconfig", h.kubeconfig)
 	want(second, "2", "1.1.0")
 	untouched()
@@ -133,13 +133,10 @@ func TestRollbackInKubernetesSticksUntilResumed(t *testing.T) {
 	h.AwaitState("shop", "Paused", fourth)
 	untouched()
 
-	token := func(name, resources string) string {
-		h.kubectl("", "create", "role", name, "--verb=get,update", "--resource="+resources)
-		h.kubectl("", "create", "rolebinding", name, "--role="+name, "--serviceaccount=default:"+name)
-		return " --api-token " + h.server.ServiceAccount(t, "default", name).Config.BearerToken
-	}
-	h.controlFails("resume --cluster local"+token("tenant", "gitrepos.pushboat.dev"), "may not update Clusters")
-	h.control("resume --cluster local"+token("admin", "gitrepos.pushboat.dev,clusters.pushboat.dev"), "resumed")
+	tenant := h.accountToken("tenant", "get,update", "gitrepos.pushboat.dev")
+	admin := h.accountToken("admin", "get,update", "gitrepos.pushboat.dev,clusters.pushboat.dev")
+	h.controlFails("resume --cluster local --api-token "+tenant, "may not update Clusters")
+	h.control("resume --cluster local --api-token "+admin, "resumed")
 	want(fourth, "4", "1.2.0")
 	h.control("resume shop", "no pause or pin")
 	h.controlAwaitActions("pinned "+second+" found in the configuration", "paused local local user", "resumed local user",

@@ -187,13 +187,7 @@ func TestDashboardShowsAReaderTheErrorAndThenTheFix(t *testing.T) {
 func TestDashboardGivesEachTeamItsOwnNamespaceAndActions(t *testing.T) {
 	h := newHome(t)
 	h.kubectl("", "create", "namespace", "others")
-	token := func(name, verbs string) string {
-		access := h.server.ServiceAccount(t, "default", name)
-		h.kubectl("", "create", "role", name, "--verb="+verbs, "--resource=gitrepos.pushboat.dev")
-		h.kubectl("", "create", "rolebinding", name, "--role="+name, "--serviceaccount=default:"+name)
-		return access.Config.BearerToken
-	}
-	leaver, operator := token("leaver", "get"), token("operator", "get,update")
+	leaver, operator := h.accountToken("leaver", "get", "gitrepos.pushboat.dev"), h.accountToken("operator", "get,update", "gitrepos.pushboat.dev")
 	old, _ := oldApps(6)
 	gated := files{"apps/web/fleet.yaml": "rolloutStrategy: {partitions: [{name: production, clusterName: local, requireApproval: true}]}"}
 	first := h.Repo.Commit(merged(old, app("web", "1")))

@@ -28,15 +28,9 @@ type helmRelease struct{ Name, Revision, Status, Chart string }
 
 // HelmReleases asks the real helm program.
 func (c *cluster) HelmReleases() []helmRelease {
-	t := c.e.t
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"), "list", "--all", "--output", "json",
-		"--namespace", c.Namespace, "--kubeconfig", c.Server.KubeconfigFile(c.Namespace))
-	cmd.Env = []string{"HOME=" + t.TempDir()}
-	out, err := cmd.Output()
-	must(t, err)
+	c.e.t.Helper()
 	var releases []helmRelease
-	must(t, json.Unmarshal(out, &releases))
+	must(c.e.t, json.Unmarshal([]byte(c.helmCLI("list", "--all", "--output", "json")), &releases))
 	return releases
 }
 

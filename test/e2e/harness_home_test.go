@@ -71,3 +71,12 @@ func (h *home) awaitOutput(args string, parts ...string) {
 		return err
 	})
 }
+
+// accountToken returns the token of a new service account in "default", which
+// has these verbs on these resources there. Both are separated by commas.
+func (h *home) accountToken(name, verbs, resources string) string {
+	h.t.Helper()
+	h.kubectl("", "create", "role", name, "--verb="+verbs, "--resource="+resources)
+	h.kubectl("", "create", "rolebinding", name, "--role="+name, "--serviceaccount=default:"+name)
+	return h.server.ServiceAccount(h.t, "default", name).Config.BearerToken
+}

@@ -19,12 +19,10 @@ func (e *env) awaitNoJobs() {
 	})
 }
 
+// loseRedis empties Redis, which stays up.
 func (e *env) loseRedis() {
 	e.t.Helper()
 	must(e.t, e.Redis.Client().FlushAll(e.t.Context()).Err())
 }
 
-func (e *env) loseAllState() {
-	e.t.Helper()
-	must(e.t, e.Redis.Client().FlushAll(e.t.Context()).Err())
-}
+func (e *env) loseAllState() { e.t.Helper(); e.loseRedis() }

@@ -18,14 +18,7 @@ func newShop(t *testing.T, workerFlags ...string) (*env, *cluster) {
 	e.Start(workerFlags...)
 	e.AwaitReady("shop", commit)
 	// A plan made just before a result may queue one more look, which a count of requests must not meet.
-	jobs := e.Redis.Client()
-	e.Eventually(func() error {
-		n, err := jobs.HLen(t.Context(), "{pushboat}:v1:queue:jobs").Result()
-		if n > 0 {
-			return fmt.Errorf("%d jobs are waiting or running", n)
-		}
-		return err
-	})
+	e.awaitNoJobs()
 	return e, local
 }
 

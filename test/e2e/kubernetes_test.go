@@ -85,12 +85,7 @@ func TestKubernetesTokensSeeTheirOwnNamespaceAndClustersCanBeAdded(t *testing.T)
 		t.Errorf("adding it again: %s", out)
 	}
 
-	token := func(name, verbs string) string {
-		h.kubectl("", "create", "role", name, "--verb="+verbs, "--resource=gitrepos.pushboat.dev")
-		h.kubectl("", "create", "rolebinding", name, "--role="+name, "--serviceaccount=default:"+name)
-		return h.server.ServiceAccount(t, "default", name).Config.BearerToken
-	}
-	reader, operator := token("reader", "get"), token("operator", "get,update")
+	reader, operator := h.accountToken("reader", "get", "gitrepos.pushboat.dev"), h.accountToken("operator", "get,update", "gitrepos.pushboat.dev")
 	r := h.StartReceiver("--config", "", "--kubeconfig", h.kubeconfig, "--api-read-token", "reads-all")
 	h.Eventually(func() error { return testenv.GetOK(r.APIURL + "/readyz") })
 	for _, c := range []struct {

@@ -133,7 +133,7 @@ func TestNotificationsReachGiteaAWebhookAndSlack(t *testing.T) {
 	rdb := e.Redis.Client()
 	stored := fmt.Sprint(rdb.Keys(t.Context(), "*").Val(), rdb.HGetAll(t.Context(), "{pushboat}:v1:notified:default/shop").Val())
 	wantText(t, stored, broken)
-	must(t, rdb.FlushAll(t.Context()).Err())
+	e.loseRedis()
 	e.StaysFailed("shop", "web.yaml")
 
 	configure(front.URL, "paused: true")

@@ -290,7 +290,7 @@ func TestRedisThatIsFullRestartedOrEmptiedDisturbsNothing(t *testing.T) {
 	writes = newGate(local.Proxy, writeOf("/configmaps/web"))
 	commit = e.Push(app("web", "emptied"))
 	e.Await(writes.Reached, "the apply")
-	must(t, e.Redis.Client().FlushAll(ctx).Err())
+	e.loseRedis()
 	writes.Open()
 	e.AwaitReady("shop", commit)
 	local.WantValue("web", "emptied")
@@ -369,7 +369,7 @@ func TestWorkerWithOlderConfigurationUndoesNothing(t *testing.T) {
 
 	logged := len(behind.Log())
 	e.AwaitReady("shop", e.Push(app("web", "2")))
-	must(t, e.Redis.Client().FlushAll(t.Context()).Err())
+	e.loseRedis()
 	e.AwaitReady("shop", e.Push(app("web", "3")))
 	if since := behind.Log()[logged:]; strings.Contains(since, "fetched") || strings.Contains(since, "applied") {
 		t.Errorf("the worker that is behind took jobs:\n%s", since)

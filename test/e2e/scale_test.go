@@ -147,7 +147,7 @@ func TestS2NoGitRepoDropsOutOfPolling(t *testing.T) {
 	awaitPolls()
 	e.awaitOverdueMetric("0")
 
-	must(t, e.Redis.Client().FlushAll(t.Context()).Err())
+	e.loseRedis()
 	perSecond := map[int64]int{}
 	for _, s := range awaitPolls() {
 		if perSecond[s.NextCheck.Unix()]++; perSecond[s.NextCheck.Unix()] > count/2 {
