@@ -15,6 +15,9 @@ func TestRefusedWebhooksChangeNothing(t *testing.T) {
 	listings := e.Git.Listings(e.Repo.Name)
 	commit := e.Repo.Commit(app("web", "2"))
 	payload := pushPayload(e.Repo.URL, mainRef, commit)
+	// The receiver hangs up on a body that it has refused, which can fail the write before the reply is read.
+	huge := githubHook(payload+strings.Repeat(" ", 25<<20), hookSecret)
+	huge.Header.Set("Expect", "100-continue")
 	for _, c := range []struct {
 		hook   hook
 		status int
@@ -24,7 +27,7 @@ func TestRefusedWebhooksChangeNothing(t *testing.T) {
 		{hook{http.Header{"X-Github-Event": {"push"}}, payload}, 401, "has no X-Hub-Signature-256"},
 		{githubHook(payload[:len(payload)-1], hookSecret), 400, "invalid JSON"},
 		{hook{http.Header{}, payload}, 400, "unknown provider"},
-		{githubHook(payload+strings.Repeat(" ", 25<<20), hookSecret), 413, "25 MB"},
+		{huge, 413, "25 MB"},
 	} {
 		if r := e.Deliver(c.hook); r.Status != c.status || !strings.Contains(r.Reason, c.cause) || len(r.Repos) > 0 {
 			t.Errorf("got %+v, want %d naming %q", r, c.status, c.cause)

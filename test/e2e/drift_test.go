@@ -72,7 +72,7 @@ func TestDriftNamesObjectAndFieldAndIsRepairedOnRequest(t *testing.T) {
 	}
 	local.wantHistory("shop-apps-chart", "[{1 deployed}]")
 
-	e.SetGitRepo("shop", "paths: [apps/*]", correct, "paused: true")
+	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]", correct, "paused: true") })
 	e.AwaitStatus("shop", "the pause to be planned", func(s repoStatus) bool { return s.Paused && s.State == "Ready" })
 	e.Push(app("held", "1"))
 	local.awaitVerdict("held", "Paused", "the GitRepo is paused")

@@ -1,10 +1,14 @@
 package e2e
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 // Every GitRepo of the harness is in this namespace, and has this webhook secret.
@@ -32,6 +36,22 @@ func (e *env) WriteConfig(name, content string) {
 func (e *env) RemoveConfig(name string) {
 	e.t.Helper()
 	must(e.t, os.Remove(filepath.Join(e.ConfigDir, name)))
+}
+
+// InForce makes one change to the configuration folder, and returns once e.Receiver
+// and e.Worker have both read it. Each reads in its own time, and the status
+// repeats what the receiver has read. No earlier change may still be unread.
+func (e *env) InForce(change func()) {
+	e.t.Helper()
+	reads := func(p *testenv.Process) int { return strings.Count(p.Log(), "read the configuration") }
+	byReceiver, byWorker := reads(e.Receiver.Process), reads(e.Worker.Process)
+	change()
+	e.Eventually(func() error {
+		if reads(e.Receiver.Process) == byReceiver || reads(e.Worker.Process) == byWorker {
+			return errors.New("the change to the configuration has not been read")
+		}
+		return nil
+	})
 }
 
 // SetGitRepo writes gitrepo-NAME.yaml. See GitRepo.

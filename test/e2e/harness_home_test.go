@@ -33,9 +33,13 @@ func newHome(t *testing.T) *home {
 		return nil
 	})
 	h.kubectl("", "apply", "--server-side", "-f", testenv.Input(t, "charts/pushboat/templates/crds"))
-	h.kubectl("", "wait", "--for=condition=Established", "crd", "--all")
+	h.kubectl("", "wait", "--for=condition=Established", "--timeout="+patience.String(), "crd", "--all")
 	h.kubectl("", "create", "secret", "generic", hookSecretName, "--from-literal=token="+hookSecret)
 	h.apply(e.Object("Cluster", "local", nil, map[string]any{}))
+	// Each program finds the CRDs in its own time, and until then the receiver refuses webhooks.
+	for _, url := range []string{e.Receiver.APIURL, e.Worker.URL} {
+		e.Eventually(func() error { return testenv.GetOK(url + "/readyz") })
+	}
 	return h
 }
 

@@ -25,6 +25,7 @@ func TestGitReposInKubernetesReportAndUninstallOnlyWhenMeant(t *testing.T) {
 		h.GitRepo("stays", "paths: [apps/stays]") + h.GitRepo("far", "paths: [apps/far]", "targets: [{clusterName: far}]"))
 	h.kubectl("", "wait", "--for=condition=Ready", "--timeout=90s", "gitrepo,clusters.pushboat.dev", "--all")
 	h.awaitOutput("gitrepo web", commit, "1/1", "Ready")
+	h.AwaitReady("web", commit) // the receiver knows of it too
 
 	bad := h.Push(files{"apps/web/web.yaml": configMap("web", "2") + "datta: {}\n"})
 	h.awaitOutput("gitrepo web", bad, "0/1", "Failed", "datta")

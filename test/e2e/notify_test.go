@@ -136,13 +136,7 @@ func TestNotificationsReachGiteaAWebhookAndSlack(t *testing.T) {
 	e.loseRedis()
 	e.StaysFailed("shop", "web.yaml")
 
-	configure(front.URL, "paused: true")
-	e.Eventually(func() error {
-		if s, err := api[struct{ Paused bool }](e.Receiver, repoPath("shop")); err != nil || !s.Paused {
-			return fmt.Errorf("not paused (%w)", err)
-		}
-		return nil
-	})
+	e.InForce(func() { configure(front.URL, "paused: true") })
 	held := e.Push(app("web", "3"))
 	awaitStatus(held, "pending", "0 of 2 clusters ready. Paused")
 	last := e.Push(app("web", "4"))

@@ -160,8 +160,7 @@ func TestNamespaceLabelsLeaveOtherKeysAlone(t *testing.T) {
 
 func TestPauseHoldsChangesButNotRemoval(t *testing.T) {
 	e, local := newShop(t)
-	e.SetGitRepo("shop", "paths: [apps/*]", "paused: true")
-	e.AwaitLog(e.Worker, "read the configuration")
+	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]", "paused: true") })
 	commit := e.Push(app("web", "2"))
 	wantText(t, e.AwaitState("shop", "Paused", commit).Message, "shop-apps-web", "GitRepo is paused")
 	e.awaitDeployment("shop", "shop-apps-db on local", "Ready")
@@ -206,7 +205,7 @@ func TestEndlessTemplateFailsAloneAndAFixGoesThrough(t *testing.T) {
 	endless := `{{ range until 100000 }}{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}{{ end }}`
 	e.Push(merged(chart("apps/chart"), app("web", "2"), files{"apps/chart/templates/endless.yaml": endless}))
 	e.AwaitFailed("shop", "shop-apps-chart", "2s")
-	local.WantValue("web", "2")
+	local.AwaitValue("web", "2")
 	e.AwaitReady("shop", e.Push(files{"apps/chart/templates/endless.yaml": ""}))
 	local.WantValue("shop-apps-chart", "chart-default")
 }

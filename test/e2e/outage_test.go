@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -122,6 +123,7 @@ func TestHangingClusterCannotTakeAllOfAWorkersSlots(t *testing.T) {
 }
 
 func TestGitServerThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
+	const timeout = 3 * time.Second
 	e := newEnv(t)
 	local := e.AddCluster("local", nil)
 	other := testenv.GitServer(t).Repo(t, "team/other")
@@ -129,7 +131,7 @@ func TestGitServerThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
 	e.SetGitRepo("other", "paths: [apps/*]", "repo: "+other.URL)
 	e.SetGitRepo("shop", "paths: [apps/*]", "pollingInterval: 1s")
 	commit := e.Repo.Commit(app("web", "1"))
-	e.Start("--git-timeout", "3s")
+	e.Start("--git-timeout", timeout.String())
 	e.AwaitReady("shop", commit)
 
 	restore := e.takeDown(e.Git, testenv.Disconnect())
@@ -157,10 +159,22 @@ func TestGitServerThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
 		e.WantQueued(e.Deliver(pushHook(other.URL, mainRef, tip)), "other")
 		e.AwaitReady("other", tip)
 		wantState()
+		listings := e.Git.Listings(e.Repo.Name)
 		restore()
+		e.Eventually(func() error {
+			if e.Git.Listings(e.Repo.Name) == listings {
+				return errors.New("git has not been asked again")
+			}
+			return nil
+		})
+		reached := time.Now()
 		e.AwaitReady("shop", commit)
+		catchUp := time.Since(reached)
 		local.WantValue("web", value)
 		wantSame(t, "writes", local.writesTo("/configmaps/web"), 1)
-		wantSame(t, "downloads", e.Git.Downloads(e.Repo.Name)-downloads, 1)
+		// Only a download that has had the time to time out may be repeated.
+		if n := e.Git.Downloads(e.Repo.Name) - downloads; n < 1 || n > 1+int(catchUp/timeout) {
+			t.Errorf("%d downloads in a catch-up of %s", n, catchUp)
+		}
 	}
 }

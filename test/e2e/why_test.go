@@ -50,6 +50,17 @@ func (d developer) says(command string, status int, parts ...string) string {
 	return d.ends(d.start(strings.Fields(command)...), status, parts...)
 }
 
+// timesOut repeats a wait, which must time out each time, until one has had long enough to learn part.
+func (d developer) timesOut(command, part string) {
+	d.t.Helper()
+	d.Eventually(func() error {
+		if out := d.says(command, 2, "timed out"); !strings.Contains(out, part) {
+			return fmt.Errorf("%q is missing from: %s", part, out)
+		}
+		return nil
+	})
+}
+
 // hears waits until the GitRepo shop gives a commit an answer, as in "pending (paused)", and checks what `why` then prints.
 func (d developer) hears(commit, answer string, parts ...string) {
 	d.t.Helper()
@@ -79,7 +90,7 @@ func TestWhyAndWaitFollowCommitsThatGoWell(t *testing.T) {
 	e.AwaitLog(watching, first[:12])
 	must(t, e.Receiver.Stop())
 	e.AwaitLog(waiting, "Retrying")
-	d.says("wait shop --timeout 1s --commit "+second+" --server "+e.Receiver.APIURL, 2, "timed out", "cannot reach")
+	d.timesOut("wait shop --timeout 1s --commit "+second+" --server "+e.Receiver.APIURL, "cannot reach")
 	d.api.receiver.Store(e.StartReceiver())
 	e.Repo.Push()
 	payload := strings.Replace(pushPayload(e.Repo.URL, "refs/heads/main", second), "{", fmt.Sprintf(`{"commits":[{"id":%q},{"id":%q}],`, middle, second), 1)
@@ -188,15 +199,9 @@ func TestWhyAndWaitNameWhatACommitWaitsFor(t *testing.T) {
 	cutOff := e.Push(app("web", "2"))
 	canary.AwaitValue("web", "2")
 	d.hears(cutOff, "pending (cluster-unreachable)", "Cluster prod is unreachable since 20")
-	d.says("wait shop --timeout 2s --commit "+cutOff, 2, "1 of 2 clusters ready", "timed out")
+	d.timesOut("wait shop --timeout 2s --commit "+cutOff, "1 of 2 clusters ready")
 
-	e.SetGitRepo("shop", paths, everyCluster, "paused: true")
-	e.Eventually(func() error {
-		if s, err := api[struct{ Paused bool }](e.Receiver, repoPath("shop")); !s.Paused {
-			return fmt.Errorf("it is not paused (%w)", err)
-		}
-		return nil
-	})
+	e.InForce(func() { e.SetGitRepo("shop", paths, everyCluster, "paused: true") })
 	d.hears(cutOff, "pending (cluster-unreachable)")
 	paused := e.Push(app("web", "3"))
 	d.hears(cutOff, "skipped (superseded)", "Superseded by "+paused[:12]+" before it was ready")
