@@ -15,12 +15,19 @@ import (
 
 // campaign describes a run under faults.
 type campaign struct {
+	cast             cast
 	seed             uint64
 	faults, perRound int
 	patience         time.Duration
 	programs         string
 	out, trace       io.Writer
 }
+
+// cast says how many processes of each program run.
+type cast struct{ receivers, workers int }
+
+// fullCast leaves others to carry on when a fault strikes one.
+var fullCast = cast{receivers: 2, workers: 3}
 
 // A step is the time between faults. Faults last for a number of steps rather
 // than for a time, so that a seed gives the same ones on any machine.
@@ -52,7 +59,7 @@ type storm struct {
 
 func (c campaign) begin(t testenv.TB, servers []*testenv.KubeCluster) *storm {
 	s := &storm{campaign: c, random: rand.New(rand.NewPCG(c.seed, 0)), counts: map[string]int{}}
-	s.rig = newRig(t, layout{programs: c.programs, servers: servers, receivers: 2, workers: 3, polling: 2 * time.Second, workerFlags: hurried, trace: c.trace})
+	s.rig = newRig(t, layout{programs: c.programs, servers: servers, cast: c.cast, polling: 2 * time.Second, workerFlags: hurried, trace: c.trace})
 	first := firstTree()
 	s.oracle = newOracle(s.clusters, first)
 	s.commit(first, "the first commit")
@@ -145,7 +152,7 @@ func (s *storm) returnTo(c commit) string {
 	return c.hash
 }
 
-// deliver sends a webhook to either receiver, in whatever state that is. Like
+// deliver sends a webhook to any receiver, in whatever state that is. Like
 // most providers, it does not try again.
 func (s *storm) deliver(hash string) {
 	receiver := pick(s.random, s.receivers)
@@ -155,7 +162,7 @@ func (s *storm) deliver(hash string) {
 	})
 }
 
-// settle waits until the clusters equal the tip, and both receivers say so.
+// settle waits until the clusters equal the tip, and every receiver says so.
 func (s *storm) settle() error {
 	tip := s.tip()
 	for deadline := time.Now().Add(s.patience); ; time.Sleep(step) {

@@ -26,14 +26,14 @@ func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 
 // The three clusters are namespaces of one API server here, which boots sooner.
 func TestClustersConvergeAfterRandomFaults(t *testing.T) {
+	t.Parallel()
 	server := testenv.SharedCluster(t)
-	c := campaign{seed: 1, faults: 24, perRound: 12, patience: *patience, programs: *programs, out: t.Output()}
+	c := campaign{cast: fullCast, seed: 1, faults: 24, perRound: 12, patience: *patience, programs: *programs, out: t.Output()}
 	c.run(t, []*testenv.KubeCluster{server, server, server})
 }
 
 func TestPlantedFaultsAreNoticed(t *testing.T) {
-	s := campaign{patience: *patience, programs: *programs}.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
-	must(t, s.settle())
+	s := calm(t, 1)
 	// The status stays Ready, and nothing repairs what is planted.
 	for _, worker := range s.workers {
 		worker.process.Kill()

@@ -13,7 +13,7 @@ import (
 )
 
 func main() {
-	c := campaign{out: os.Stdout}
+	c := campaign{cast: fullCast, out: os.Stdout}
 	flag.Uint64Var(&c.seed, "seed", 1, "decides the commits and the faults, but not how they interleave with jobs")
 	flag.IntVar(&c.faults, "faults", 250, "how many faults to cause")
 	flag.IntVar(&c.perRound, "round", 25, "faults between checks of the clusters")

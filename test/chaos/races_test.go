@@ -20,11 +20,13 @@ import (
 
 // These tests force orders of events that random faults meet only now and then.
 
-// calm is an installation with one cluster, settled at the first commit.
-func calm(t *testing.T) *storm {
+// calm is an installation with one cluster and one receiver, settled at the first
+// commit. A second worker is for races between two jobs that both run to their end.
+func calm(t *testing.T, workers int) *storm {
 	t.Helper()
 	t.Parallel()
-	s := campaign{patience: *patience, programs: *programs}.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
+	c := campaign{cast: cast{receivers: 1, workers: workers}, patience: *patience, programs: *programs}
+	s := c.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
 	s.mustSettle()
 	return s
 }
@@ -107,7 +109,7 @@ func (h *stalled) land() {
 }
 
 func TestWorkerKilledBeforeItSupersedesARevisionLeavesOneDeployed(t *testing.T) {
-	s := calm(t)
+	s := calm(t, 1)
 	supersede := s.stall(http.MethodPut, "sh.helm.release.v1.shop-apps-extra-a.v1")
 	s.edit(func(t *tree) { t.addBundle("extra-a", chart, "v1") })
 	supersede.abandon(s.tip())
@@ -115,7 +117,7 @@ func TestWorkerKilledBeforeItSupersedesARevisionLeavesOneDeployed(t *testing.T) 
 }
 
 func TestLateRevisionDoesNotLeaveAReleasePending(t *testing.T) {
-	s := calm(t)
+	s := calm(t, 1)
 	first, create := s.tip(), s.stall(http.MethodPost, "sh.helm.release.v1.shop-apps-extra-a.v2")
 	s.edit(func(t *tree) { t.addBundle("extra-a", chart, "v1") })
 	create.abandon(first)
@@ -125,7 +127,7 @@ func TestLateRevisionDoesNotLeaveAReleasePending(t *testing.T) {
 }
 
 func TestLateDeletionOfAnObjectThatIsWantedAgainIsMended(t *testing.T) {
-	s := calm(t)
+	s := calm(t, 1)
 	first, remove := s.tip(), s.stall(http.MethodDelete, "/item-0")
 	s.edit(func(t *tree) { delete(t.objects, item(0)) })
 	remove.abandon(first)
@@ -135,7 +137,7 @@ func TestLateDeletionOfAnObjectThatIsWantedAgainIsMended(t *testing.T) {
 }
 
 func TestLateUpdateFromAnUndoneCommitIsMended(t *testing.T) {
-	s := calm(t)
+	s := calm(t, 1)
 	first, update := s.tip(), s.stall(http.MethodPatch, "/item-0")
 	s.edit(func(t *tree) { t.objects[item(0)] = object{baseBundle, "v1"} })
 	update.abandon(first)
@@ -145,7 +147,7 @@ func TestLateUpdateFromAnUndoneCommitIsMended(t *testing.T) {
 }
 
 func TestObjectThatMovesAndMovesBackDuringItsAdoptionSurvives(t *testing.T) {
-	s := calm(t)
+	s := calm(t, 2)
 	first, adopt := s.tip(), s.stall(http.MethodPatch, "/anchor-0")
 	s.edit(func(t *tree) { t.objects[anchor(0)] = object{layeredBundle, "v0"} })
 	s.await("the adoption to be sent", adopt.arrived.Load)
@@ -156,7 +158,7 @@ func TestObjectThatMovesAndMovesBackDuringItsAdoptionSurvives(t *testing.T) {
 }
 
 func TestLateAdoptionAfterAnInterruptedMoveBackDeletesNothing(t *testing.T) {
-	s := calm(t)
+	s := calm(t, 2)
 	first, adopt := s.tip(), s.stall(http.MethodPatch, "/anchor-0")
 	s.edit(func(t *tree) { t.objects[anchor(0)] = object{layeredBundle, "v0"} })
 	s.await("the adoption to be sent", adopt.arrived.Load)
@@ -175,7 +177,7 @@ func TestLateAdoptionAfterAnInterruptedMoveBackDeletesNothing(t *testing.T) {
 }
 
 func TestRemovedBundleFoundAfterRedisIsLostWaitsForItsHeir(t *testing.T) {
-	s := calm(t)
+	s := calm(t, 1)
 	c := s.clusters[0]
 	c.proxy.Intercept(testenv.Disconnect())
 	s.edit(func(t *tree) {

@@ -37,12 +37,12 @@ type rig struct {
 
 // layout says what a rig runs.
 type layout struct {
-	programs           string // a folder with receiver and worker; if empty, they are built
-	servers            []*testenv.KubeCluster
-	receivers, workers int
-	polling            time.Duration
-	workerFlags        []string
-	trace              io.Writer
+	programs    string // a folder with receiver and worker; if empty, they are built
+	servers     []*testenv.KubeCluster
+	cast        cast
+	polling     time.Duration
+	workerFlags []string
+	trace       io.Writer
 }
 
 // member is a place for a process, which outlives the process's deaths.
@@ -87,10 +87,10 @@ spec: {repo: %q, branch: main, paths: [apps/*], pollingInterval: %s, webhookSecr
 			Dir: home, Env: []string{"HOME=" + home}, Output: r.journal.output(name),
 		}}
 	}
-	for i := range l.receivers {
+	for i := range l.cast.receivers {
 		r.receivers = append(r.receivers, newMember(fmt.Sprint("receiver-", i+1), "receiver"))
 	}
-	for i := range l.workers {
+	for i := range l.cast.workers {
 		cache := t.TempDir()
 		w := newMember(fmt.Sprint("worker-", i+1), "worker", append([]string{"--cache-dir", cache}, l.workerFlags...)...)
 		w.cacheDir = cache

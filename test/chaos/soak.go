@@ -35,7 +35,7 @@ func soak(t testenv.TB, programs string, commits int, out io.Writer) {
 	if commits < samples {
 		t.Fatalf("a soak needs at least %d commits", samples)
 	}
-	r := newRig(t, layout{programs: programs, servers: []*testenv.KubeCluster{testenv.Cluster(t)}, receivers: 1, workers: 1, polling: time.Minute})
+	r := newRig(t, layout{programs: programs, servers: []*testenv.KubeCluster{testenv.Cluster(t)}, cast: cast{receivers: 1, workers: 1}, polling: time.Minute})
 	tip := tree{bundles: map[string]format{}, objects: map[ref]object{}}
 	tip.addBundle(baseBundle, plain, "v0")
 	tip.addBundle("chart", chart, "v0")

@@ -42,6 +42,7 @@ func TestRefusedWebhooksChangeNothing(t *testing.T) {
 }
 
 func TestBadCommitStaysFailedUntilItIsFixed(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		files  files
 		causes []string
@@ -70,6 +71,7 @@ func TestBadCommitStaysFailedUntilItIsFixed(t *testing.T) {
 }
 
 func TestWrongPathOrBranchStaysFailedAndDeletesNothing(t *testing.T) {
+	t.Parallel()
 	for typo, spec := range map[string]string{"aps/*": "paths: [aps/*]", "mian": "{paths: [apps/*], branch: mian}"} {
 		t.Run(strings.Trim(typo, "/*"), func(t *testing.T) {
 			e, local := newShop(t)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestPushDuringAnEarlierPushEndsOnTheLater(t *testing.T) {
+	t.Parallel()
 	for step, hold := range map[string]func(*env, *cluster) gate{
 		"download": func(e *env, _ *cluster) gate { return newGate(e.Git, notGET) },
 		"apply":    func(_ *env, c *cluster) gate { return newGate(c.Proxy, notGET) },
