@@ -126,13 +126,16 @@ func TestLateRevisionDoesNotLeaveAReleasePending(t *testing.T) {
 	s.mustSettle()
 }
 
-func TestLateDeletionOfAnObjectThatIsWantedAgainIsMended(t *testing.T) {
+func TestLateDeletionOfAnObjectThatIsWantedAgainIsRefused(t *testing.T) {
 	s := calm(t, 1)
 	first, remove := s.tip(), s.stall(http.MethodDelete, "/item-0")
 	s.edit(func(t *tree) { delete(t.objects, item(0)) })
 	remove.abandon(first)
 	s.mustSettle()
 	remove.land()
+	if remove.answer != http.StatusConflict {
+		t.Fatalf("the late deletion was answered %d, want a conflict", remove.answer)
+	}
 	s.mustSettle()
 }
 

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 )
@@ -106,8 +107,8 @@ func TestDownstreamResourcesAreCopiedAndCanHoldValues(t *testing.T) {
 	e.Push(options("kubeconfig-local"))
 	e.AwaitFailed("shop", "kubeconfig", "never copied")
 	e.AwaitReady("shop", e.Push(files{"apps/chart/fleet.yaml": "helm: {releaseName: greeter}"}))
-	if _, err := local.Server.Client.CoreV1().Secrets(local.Namespace).Get(t.Context(), "central", metav1.GetOptions{}); err == nil {
-		t.Error("the copy was not pruned")
+	if _, err := local.Server.Client.CoreV1().Secrets(local.Namespace).Get(t.Context(), "central", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("looking for the pruned copy: got %v, want not found", err)
 	}
 }
 

@@ -142,10 +142,14 @@ func TestSoakApprovalDeadlineAndAutomaticRollback(t *testing.T) {
 		t.Errorf("nothing waits, and yet: %s", output)
 	}
 
-	pushed := time.Now()
+	// The soak is timed from the write of the workload, so that fetching and planning do not count.
+	write := newGate(canary.Proxy, writeOf("/deployments/web"))
 	second := e.Push(merged(stagedWeb("b", ""), strategy("5m")))
+	e.Await(write.Reached, "the canary's turn")
+	written := time.Now()
+	write.Open()
 	e.awaitMessage("Waiting", second, "stage production waits for approval", "pushboat approve default/shop")
-	if waited := time.Since(pushed); waited < 2*time.Second {
+	if waited := time.Since(written); waited < 2*time.Second {
 		t.Errorf("the canary soaked for only %s", waited)
 	}
 	for _, wrong := range [][]string{{"--stage", "canary"}, {"--commit", first}, {"--removals"}} {

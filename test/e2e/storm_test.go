@@ -79,8 +79,8 @@ func TestWebhookForTheTipOfAnIdleRepoIsADuplicate(t *testing.T) {
 			t.Fatalf("got %+v", r)
 		}
 	}
-	// The first delivery may have met the end of the first run, and asked for another.
-	if n := e.Git.Listings(e.Repo.Name) - listings; n > 1 {
+	e.awaitNoJobs()
+	if n := e.Git.Listings(e.Repo.Name) - listings; n > 0 {
 		t.Errorf("duplicates caused %d ref listings", n)
 	}
 	local.WantNoWrites()
