@@ -20,15 +20,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 
-func TestClustersShareNoObjects(t *testing.T) {
-	t.Parallel()
-	namespace := testenv.SharedCluster(t).Namespace(t)
-	_, err := testenv.Cluster(t).Client.CoreV1().Namespaces().Get(t.Context(), namespace, metav1.GetOptions{})
-	if !apierrors.IsNotFound(err) {
-		t.Fatalf("looking for one cluster's namespace in another: %v", err)
-	}
-}
-
 func TestClusterEnforcesRBAC(t *testing.T) {
 	cluster := testenv.SharedCluster(t)
 	account := cluster.ServiceAccount(t, cluster.Namespace(t), "app")
@@ -66,18 +57,4 @@ func TestProxyRecordsAndIntercepts(t *testing.T) {
 	if _, err := maps.Get(ctx, "a", metav1.GetOptions{}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("while hanging: %v", err)
 	}
-}
-
-func TestControllerManagerFinishesDeletingNamespaces(t *testing.T) {
-	t.Parallel()
-	cluster := testenv.SharedCluster(t)
-	cluster.ControllerManager(t)
-	namespaces, name := cluster.Client.CoreV1().Namespaces(), cluster.Namespace(t)
-	check(t, namespaces.Delete(t.Context(), name, metav1.DeleteOptions{}))
-	testenv.Eventually(t, 2*time.Minute, func() error {
-		if _, err := namespaces.Get(t.Context(), name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return errors.Join(errors.New("the namespace is still there"), err)
-		}
-		return nil
-	})
 }

@@ -10,14 +10,6 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-func publishedWeb(version string) testenv.Chart { return testenv.Chart{Name: "web", Version: version} }
-
-// remoteChartApp is the bundle apps/NAME, with these keys in its helm block.
-// The chart "web" gives it the ConfigMap NAME-web, which holds the version.
-func remoteChartApp(name, format string, args ...any) files {
-	return files{"apps/" + name + "/fleet.yaml": fmt.Sprintf("helm: {releaseName: %s, %s}\n", name, fmt.Sprintf(format, args...))}
-}
-
 // chartLogin is the part of a GitRepo that sends the Secret "charts" to addresses.
 func chartLogin(addresses ...string) string {
 	for i, address := range addresses {
@@ -28,8 +20,9 @@ func chartLogin(addresses ...string) string {
 
 func TestChartsDeployFromEverySource(t *testing.T) {
 	e := newEnv(t)
-	local, gitea := e.AddCluster("local", nil), testenv.Gitea(t)
-	charts := gitea.Charts("private", true)
+	local := e.AddCluster("local", nil)
+	gitea, team := testenv.SharedGitea(t)
+	charts := gitea.Charts(team, true)
 	charts.Publish(publishedWeb("1.0.0"), publishedWeb("1.1.0"))
 	inGit := e.Git.Repo(t, "team/charts")
 	inGit.Commit(publishedWeb("3.0.0").Files("charts/web"))
@@ -98,8 +91,9 @@ func TestChartRegistryThatIsDownDisturbsNothing(t *testing.T) {
 
 func TestS3BadCommitStaysFailedUntilItIsFixed(t *testing.T) {
 	e := newEnv(t)
-	local, gitea := e.AddCluster("local", nil), testenv.Gitea(t)
-	charts := gitea.Charts("private", true)
+	local := e.AddCluster("local", nil)
+	gitea, team := testenv.SharedGitea(t)
+	charts := gitea.Charts(team, true)
 	charts.Publish(publishedWeb("1.4.2"))
 	setPassword := func(password string) {
 		e.SetSecret("charts", map[string]string{"username": gitea.Username, "password": password, "basicHTTP": "true"})

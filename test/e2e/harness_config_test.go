@@ -1,12 +1,14 @@
 package e2e
 
 import (
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 // Every GitRepo of the harness is in this namespace, and has this webhook secret.
@@ -34,6 +36,22 @@ func (e *env) WriteConfig(name, content string) {
 func (e *env) RemoveConfig(name string) {
 	e.t.Helper()
 	must(e.t, os.Remove(filepath.Join(e.ConfigDir, name)))
+}
+
+// InForce makes one change to the configuration folder, and returns once e.Receiver
+// and e.Worker have both read it. Each reads in its own time, and the status
+// repeats what the receiver has read. No earlier change may still be unread.
+func (e *env) InForce(change func()) {
+	e.t.Helper()
+	reads := func(p *testenv.Process) int { return strings.Count(p.Log(), "read the configuration") }
+	byReceiver, byWorker := reads(e.Receiver.Process), reads(e.Worker.Process)
+	change()
+	e.Eventually(func() error {
+		if reads(e.Receiver.Process) == byReceiver || reads(e.Worker.Process) == byWorker {
+			return errors.New("the change to the configuration has not been read")
+		}
+		return nil
+	})
 }
 
 // SetGitRepo writes gitrepo-NAME.yaml. See GitRepo.
@@ -91,22 +109,4 @@ func (e *env) document(object map[string]any) string {
 	return "---\n" + string(data)
 }
 
-// configMap is a manifest whose one key, "value", WantValue reads back.
-func configMap(name, value string) string {
-	return fmt.Sprintf("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\ndata:\n  value: %q\n", name, value)
-}
-
-// app is the bundle apps/NAME, with one ConfigMap of that name.
-func app(name, value string) files {
-	return files{"apps/" + name + "/" + name + ".yaml": configMap(name, value)}
-}
-
-// chart is a Helm chart in dir, whose ConfigMap is named after the release and
-// holds .Values.value.
-func chart(dir string) files {
-	return files{
-		dir + "/Chart.yaml":               "apiVersion: v2\nname: greeter\nversion: 0.1.0\n",
-		dir + "/values.yaml":              "value: chart-default\n",
-		dir + "/templates/configmap.yaml": strings.TrimPrefix(configMap("{{ .Release.Name }}", "{{ .Values.value }}"), "---\n"),
-	}
-}
+const everyCluster = "targets: [{clusterSelector: {}}]"

@@ -53,8 +53,8 @@ func (in *notifyInbox) has(path string, texts ...string) error {
 
 func TestNotificationsReachGiteaAWebhookAndSlack(t *testing.T) {
 	e := newEnv(t)
-	gitea := testenv.Gitea(t)
-	e.Repo = gitea.Repo(t, "team/shop")
+	gitea, team := testenv.SharedGitea(t)
+	e.Repo = gitea.Repo(t, team+"/shop")
 	token := gitea.Token("write:repository")
 	eu := e.AddCluster("eu-1", nil)
 	e.AddCluster("us-1", nil)
@@ -71,7 +71,7 @@ func TestNotificationsReachGiteaAWebhookAndSlack(t *testing.T) {
 	awaitStatus := func(commit, state, text string) {
 		t.Helper()
 		e.Eventually(func() error {
-			_, body, err := get(gitea.URL + "/api/v1/repos/team/shop/commits/" + commit + "/status")
+			_, body, err := get(gitea.URL + "/api/v1/repos/" + e.Repo.Name + "/commits/" + commit + "/status")
 			var combined struct{ Statuses []map[string]any }
 			if err != nil || json.Unmarshal([]byte(body), &combined) != nil || len(combined.Statuses) != 1 {
 				return fmt.Errorf("want one status, have %s (%w)", body, err)
@@ -133,16 +133,10 @@ func TestNotificationsReachGiteaAWebhookAndSlack(t *testing.T) {
 	rdb := e.Redis.Client()
 	stored := fmt.Sprint(rdb.Keys(t.Context(), "*").Val(), rdb.HGetAll(t.Context(), "{pushboat}:v1:notified:default/shop").Val())
 	wantText(t, stored, broken)
-	must(t, rdb.FlushAll(t.Context()).Err())
+	e.loseRedis()
 	e.StaysFailed("shop", "web.yaml")
 
-	configure(front.URL, "paused: true")
-	e.Eventually(func() error {
-		if s, err := api[struct{ Paused bool }](e.Receiver, repoPath("shop")); err != nil || !s.Paused {
-			return fmt.Errorf("not paused (%w)", err)
-		}
-		return nil
-	})
+	e.InForce(func() { configure(front.URL, "paused: true") })
 	held := e.Push(app("web", "3"))
 	awaitStatus(held, "pending", "0 of 2 clusters ready. Paused")
 	last := e.Push(app("web", "4"))

@@ -7,11 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 )
-
-const everyCluster = "targets: [{clusterSelector: {}}]"
 
 func TestEachClusterGetsItsOwnCustomization(t *testing.T) {
 	e := newEnv(t)
@@ -44,13 +43,6 @@ targetCustomizations:
 	off.WantValue("greeter", absent)
 	off.WantValue("web", "base")
 	dev.WantNoWrites()
-}
-
-func (c *cluster) applySecret(name string, data map[string]string) {
-	c.e.t.Helper()
-	_, err := c.Server.Client.CoreV1().Secrets(c.Namespace).Apply(c.e.t.Context(),
-		applycore.Secret(name, c.Namespace).WithStringData(data), metav1.ApplyOptions{FieldManager: "test"})
-	must(c.e.t, err)
 }
 
 // wantNotInRedis searches every key's dump.
@@ -115,8 +107,8 @@ func TestDownstreamResourcesAreCopiedAndCanHoldValues(t *testing.T) {
 	e.Push(options("kubeconfig-local"))
 	e.AwaitFailed("shop", "kubeconfig", "never copied")
 	e.AwaitReady("shop", e.Push(files{"apps/chart/fleet.yaml": "helm: {releaseName: greeter}"}))
-	if _, err := local.Server.Client.CoreV1().Secrets(local.Namespace).Get(t.Context(), "central", metav1.GetOptions{}); err == nil {
-		t.Error("the copy was not pruned")
+	if _, err := local.Server.Client.CoreV1().Secrets(local.Namespace).Get(t.Context(), "central", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("looking for the pruned copy: got %v, want not found", err)
 	}
 }
 
@@ -169,8 +161,7 @@ func TestNamespaceLabelsLeaveOtherKeysAlone(t *testing.T) {
 
 func TestPauseHoldsChangesButNotRemoval(t *testing.T) {
 	e, local := newShop(t)
-	e.SetGitRepo("shop", "paths: [apps/*]", "paused: true")
-	e.AwaitLog(e.Worker, "read the configuration")
+	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]", "paused: true") })
 	commit := e.Push(app("web", "2"))
 	wantText(t, e.AwaitState("shop", "Paused", commit).Message, "shop-apps-web", "GitRepo is paused")
 	e.awaitDeployment("shop", "shop-apps-db on local", "Ready")
@@ -215,7 +206,7 @@ func TestEndlessTemplateFailsAloneAndAFixGoesThrough(t *testing.T) {
 	endless := `{{ range until 100000 }}{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}{{ end }}`
 	e.Push(merged(chart("apps/chart"), app("web", "2"), files{"apps/chart/templates/endless.yaml": endless}))
 	e.AwaitFailed("shop", "shop-apps-chart", "2s")
-	local.WantValue("web", "2")
+	local.AwaitValue("web", "2")
 	e.AwaitReady("shop", e.Push(files{"apps/chart/templates/endless.yaml": ""}))
 	local.WantValue("shop-apps-chart", "chart-default")
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -10,158 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-
 	"github.com/pushboat/pushboat/internal/testenv"
 )
-
-// newEmptyShop is a running installation whose GitRepo "shop" will deploy apps/* to a Cluster with a stand-in kubelet.
-func newEmptyShop(t *testing.T, workerFlags ...string) (*env, *cluster) {
-	t.Helper()
-	e, local := newStoppedShop(t)
-	e.Start(workerFlags...)
-	return e, local
-}
-
-func newStoppedShop(t *testing.T) (*env, *cluster) {
-	t.Helper()
-	e := newEnv(t)
-	local := e.AddCluster("local", nil)
-	local.Server.StandInKubelet(t, local.Namespace)
-	e.SetGitRepo("shop", "paths: [apps/*]")
-	e.Repo.Commit(app("anchor", "1"))
-	return e, local
-}
-
-// ofKind reaches the objects of a kind that these tests use.
-func (c *cluster) ofKind(kind string) dynamic.ResourceInterface {
-	group := map[string]string{
-		"Deployment": "apps", "Job": "batch", "CustomResourceDefinition": "apiextensions.k8s.io",
-		"ClusterRole": "rbac.authorization.k8s.io", "Widget": c.widgetGroup(),
-	}[kind]
-	resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind})
-	if kind == "Namespace" || kind == "CustomResourceDefinition" || kind == "ClusterRole" {
-		return c.Server.Dynamic.Resource(resource)
-	}
-	return c.Server.Dynamic.Resource(resource).Namespace(c.Namespace)
-}
-
-// liveObject returns nil for an object that is absent or being deleted.
-func (c *cluster) liveObject(kind, name string) *unstructured.Unstructured {
-	c.e.t.Helper()
-	object, err := c.ofKind(kind).Get(c.e.t.Context(), name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || (err == nil && object.GetDeletionTimestamp() != nil) {
-		return nil
-	}
-	must(c.e.t, err)
-	return object
-}
-
-// liveField returns a field of an object that must exist, as JSON.
-func (c *cluster) liveField(kind, name string, path ...string) string {
-	c.e.t.Helper()
-	object := c.liveObject(kind, name)
-	if object == nil {
-		c.e.t.Fatalf("there is no %s %s", kind, name)
-	}
-	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
-	data, err := json.Marshal(value)
-	must(c.e.t, err)
-	return string(data)
-}
-
-func (c *cluster) liveUID(kind, name string) string {
-	c.e.t.Helper()
-	return c.liveField(kind, name, "metadata", "uid")
-}
-
-func (c *cluster) mergePatch(kind, name, manager, patch string) {
-	c.e.t.Helper()
-	_, err := c.ofKind(kind).Patch(c.e.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: manager})
-	must(c.e.t, err)
-}
-
-func wantSame[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-// dropFromGit removes paths in a commit, and waits for it to be deployed.
-func (e *env) dropFromGit(paths ...string) {
-	e.t.Helper()
-	e.Announce(e.Repo.Remove(paths...))
-	e.AwaitReady("shop", e.Repo.Head())
-}
-
-func (e *env) keptNotes() string {
-	e.t.Helper()
-	status, err := api[struct{ Kept []string }](e.Receiver, repoPath("shop"))
-	must(e.t, err)
-	return strings.Join(status.Kept, "\n")
-}
-
-func (c *cluster) widgetGroup() string { return c.Namespace + ".example.com" }
-
-func crdYAML(group, kind, description string) string {
-	return fmt.Sprintf(`---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %[3]ss.%[1]s}
-spec:
-  group: %[1]s
-  scope: Namespaced
-  names: {kind: %[2]s, plural: %[3]ss}
-  versions:
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, description: %[4]q}}}
-`, group, kind, strings.ToLower(kind), description)
-}
-
-// deploymentYAML is a Deployment; spec holds more lines of its spec, and pod of its pod's.
-func deploymentYAML(name, spec, pod string) string {
-	return fmt.Sprintf(`---
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: %[1]s
-spec:
-  selector: {matchLabels: {app: %[1]s}}
-  %[2]s
-  template:
-    metadata:
-      labels: {app: %[1]s}
-    spec:
-      containers: [{name: main, image: "web:1"}]
-      %[3]s
-`, name, spec, pod)
-}
-
-func jobYAML(name, image, annotations string) string {
-	return fmt.Sprintf(`---
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: %s
-  annotations: {%s}
-spec:
-  template:
-    spec: {restartPolicy: Never, containers: [{name: main, image: %q}]}
-`, name, annotations, image)
-}
-
-const claimYAML = `---
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: data}
-spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
-`
 
 func TestYAMLAsPeopleSaveItDeploysAndAMisspeltFieldBreaksOnlyItsBundle(t *testing.T) {
 	e, local := newEmptyShop(t)
@@ -352,7 +201,7 @@ func TestChartWhoseFilesOverflowASecretIsStoredWithoutThem(t *testing.T) {
 func TestChartSeesEachClustersOwnCapabilities(t *testing.T) {
 	e := newEnv(t)
 	with := e.AddCluster("with", nil)
-	without := e.AddClusterOn(testenv.Cluster(t, "--runtime-config=autoscaling/v2=false"), "without", nil)
+	without := e.AddClusterOn(testenv.SecondCluster(t), "without", nil)
 	e.SetGitRepo("shop", "paths: [apps/*]", "targets: [{clusterSelector: {}}]")
 	e.Repo.Write(chart("apps/web"))
 	commit := e.Repo.Commit(files{"apps/web/templates/has.yaml": configMap("has", "{{ .Capabilities.APIVersions.Has `autoscaling/v2` }}")})
