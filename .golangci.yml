@@ -4,7 +4,9 @@ run:
   tests: true
 
 linters:
-  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  default: standard # errcheck, ineffassign, staticcheck, unused
+  disable:
+    - govet # .ci/run runs go vet itself
   enable:
     - bidichk
     - bodyclose

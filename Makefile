@@ -10,9 +10,10 @@ COMMITS ?= 2000
 CASES ?= all
 BENCHFLAGS ?=
 
-# As releases are built. Static programs also link much faster, and all targets share one build cache.
+# As releases are built: static, and with no debug information, which is also much
+# quicker to compile and link. All targets share one build cache.
 export CGO_ENABLED = 0
-export GOFLAGS += -trimpath
+export GOFLAGS += -trimpath -gcflags=all=-dwarf=false -ldflags=-w
 
 .PHONY: build dist generate demo chaos soak bench test lint clean
 
@@ -45,7 +46,7 @@ soak:
 
 bench:
 	@scripts/setup.sh test
-	@go build -ldflags=-w -o .tools/bench ./test/bench
+	@go build -o .tools/bench ./test/bench
 	@exec .tools/bench -cases $(CASES) $(BENCHFLAGS)
 
 test:

@@ -19,7 +19,7 @@ say() { echo "setup: $*" >&2; }
 # programs_for TARGET. kubectl follows kube-apiserver, beside which it is found.
 programs_for() {
 	case $1 in
-	demo) echo git redis-server etcd kube-apiserver kubectl gitea ;;
+	demo) echo git redis-server kube-apiserver kubectl gitea etcd ;;
 	test) echo "$(programs_for demo)" helm kustomize promtool chromium chromedriver ;;
 	lint) echo golangci-lint ;;
 	*) say "unknown target '$1': want demo, test or lint" && return 2 ;;

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
@@ -62,7 +61,7 @@ type watchKey struct {
 }
 
 type informer struct {
-	cache.SharedIndexInformer
+	cache.SharedInformer
 	stop context.CancelFunc
 }
 
@@ -189,7 +188,7 @@ func (k *Kubernetes) watch(ctx context.Context, log *slog.Logger, key watchKey, 
 		return w
 	}
 	ctx, stop := context.WithCancel(ctx)
-	w := &informer{dynamicinformer.NewFilteredDynamicInformer(k.Client, key.resource, key.namespace, 0, nil, filter).Informer(), stop}
+	w := &informer{NewInformer(k.Client.Resource(key.resource).Namespace(key.namespace), filter), stop}
 	// These fail only on an informer that has been started.
 	_ = w.SetTransform(func(item any) (any, error) {
 		if object, ok := item.(*unstructured.Unstructured); ok {

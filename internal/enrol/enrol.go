@@ -18,7 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 	applyrbac "k8s.io/client-go/applyconfigurations/rbac/v1"
-	"k8s.io/client-go/kubernetes"
+	typedauthorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
+	typedrbac "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -50,11 +52,15 @@ var applying = metav1.ApplyOptions{FieldManager: "pushboat-cluster-add"}
 
 // Cluster makes the account through an administrator's connection. It can be repeated.
 func Cluster(ctx context.Context, admin *rest.Config, o Options) (Access, error) {
-	client, err := kubernetes.NewForConfig(admin)
+	client, err := typedcore.NewForConfig(admin)
 	if err != nil {
 		return Access{}, err
 	}
-	if err := createAccount(ctx, client, o.ClusterRole); err != nil {
+	roles, err := typedrbac.NewForConfig(admin)
+	if err != nil {
+		return Access{}, err
+	}
+	if err := createAccount(ctx, client, roles, o.ClusterRole); err != nil {
 		return Access{}, fmt.Errorf("make the service account: %w", err)
 	}
 	token, expires, err := issueToken(ctx, client)
@@ -83,25 +89,25 @@ func Cluster(ctx context.Context, admin *rest.Config, o Options) (Access, error)
 	return Access{Kubeconfig: kubeconfig, Expires: expires}, err
 }
 
-func createAccount(ctx context.Context, client *kubernetes.Clientset, role string) error {
-	if _, err := client.RbacV1().ClusterRoles().Get(ctx, role, metav1.GetOptions{}); err != nil {
+func createAccount(ctx context.Context, client *typedcore.CoreV1Client, roles *typedrbac.RbacV1Client, role string) error {
+	if _, err := roles.ClusterRoles().Get(ctx, role, metav1.GetOptions{}); err != nil {
 		return err
 	}
 	// The binding is not made anew here: every Cluster that leads to this server
 	// relies on it, and the renewal of a token must not widen it to the default role.
-	if binding, err := client.RbacV1().ClusterRoleBindings().Get(ctx, Account, metav1.GetOptions{}); err == nil && binding.RoleRef.Name != role {
+	if binding, err := roles.ClusterRoleBindings().Get(ctx, Account, metav1.GetOptions{}); err == nil && binding.RoleRef.Name != role {
 		return fmt.Errorf("it already has the role %s, and a binding's role cannot be changed: give --cluster-role %[1]s, "+
 			"or first run `kubectl delete clusterrolebinding %s` in that cluster", binding.RoleRef.Name, Account)
 	} else if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	if _, err := client.CoreV1().Namespaces().Apply(ctx, applycore.Namespace(kube.SystemNamespace), applying); err != nil {
+	if _, err := client.Namespaces().Apply(ctx, applycore.Namespace(kube.SystemNamespace), applying); err != nil {
 		return err
 	}
-	if _, err := client.CoreV1().ServiceAccounts(kube.SystemNamespace).Apply(ctx, applycore.ServiceAccount(Account, kube.SystemNamespace), applying); err != nil {
+	if _, err := client.ServiceAccounts(kube.SystemNamespace).Apply(ctx, applycore.ServiceAccount(Account, kube.SystemNamespace), applying); err != nil {
 		return err
 	}
-	_, err := client.RbacV1().ClusterRoleBindings().Apply(ctx, applyrbac.ClusterRoleBinding(Account).
+	_, err := roles.ClusterRoleBindings().Apply(ctx, applyrbac.ClusterRoleBinding(Account).
 		WithRoleRef(applyrbac.RoleRef().WithKind("ClusterRole").WithName(role)).
 		WithSubjects(applyrbac.Subject().WithKind("ServiceAccount").WithNamespace(kube.SystemNamespace).WithName(Account)), applying)
 	return err
@@ -109,11 +115,11 @@ func createAccount(ctx context.Context, client *kubernetes.Clientset, role strin
 
 // issueToken prefers a token that lasts until its Secret is deleted. A cluster
 // that fills no such Secret is asked for one that lasts as long as it allows.
-func issueToken(ctx context.Context, client *kubernetes.Clientset) (token string, expires time.Time, err error) {
+func issueToken(ctx context.Context, client *typedcore.CoreV1Client) (token string, expires time.Time, err error) {
 	secret := applycore.Secret(Account, kube.SystemNamespace).WithType(corev1.SecretTypeServiceAccountToken).
 		WithAnnotations(map[string]string{corev1.ServiceAccountNameKey: Account})
 	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, settleTime, true, func(context.Context) (bool, error) {
-		live, err := client.CoreV1().Secrets(kube.SystemNamespace).Apply(ctx, secret, applying)
+		live, err := client.Secrets(kube.SystemNamespace).Apply(ctx, secret, applying)
 		if err == nil {
 			token = string(live.Data[corev1.ServiceAccountTokenKey])
 		}
@@ -123,7 +129,7 @@ func issueToken(ctx context.Context, client *kubernetes.Clientset) (token string
 		return token, time.Time{}, err
 	}
 	seconds := int64(10 * 365 * 24 * time.Hour / time.Second)
-	issued, err := client.CoreV1().ServiceAccounts(kube.SystemNamespace).CreateToken(ctx, Account,
+	issued, err := client.ServiceAccounts(kube.SystemNamespace).CreateToken(ctx, Account,
 		&authentication.TokenRequest{Spec: authentication.TokenRequestSpec{ExpirationSeconds: &seconds}}, metav1.CreateOptions{})
 	if err != nil {
 		return "", time.Time{}, err
@@ -133,7 +139,7 @@ func issueToken(ctx context.Context, client *kubernetes.Clientset) (token string
 
 // check asks, as the new account, for the one right that every deployment needs.
 func check(ctx context.Context, account *rest.Config) error {
-	client, err := kubernetes.NewForConfig(account)
+	client, err := typedauthorization.NewForConfig(account)
 	if err != nil {
 		return err
 	}
@@ -141,7 +147,7 @@ func check(ctx context.Context, account *rest.Config) error {
 		ResourceAttributes: &authorization.ResourceAttributes{Verb: "create", Resource: "configmaps", Namespace: kube.SystemNamespace},
 	}}
 	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, settleTime, true, func(context.Context) (bool, error) {
-		answer, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		answer, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		return err == nil && answer.Status.Allowed, err
 	})
 	if wait.Interrupted(err) {

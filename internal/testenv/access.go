@@ -2,7 +2,6 @@ package testenv
 
 import (
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -12,7 +11,7 @@ import (
 // clients have no rate limit.
 type Access struct {
 	Config  *rest.Config
-	Client  *kubernetes.Clientset
+	Client  *Clientset
 	Dynamic *dynamic.DynamicClient
 
 	t TB
@@ -25,10 +24,9 @@ func newAccess(t TB, host, token string, ca []byte) Access {
 		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
 	}}
 	var err error
-	a.Client, err = kubernetes.NewForConfig(a.Config)
-	must(t, err, "create a client")
 	a.Dynamic, err = dynamic.NewForConfig(a.Config)
 	must(t, err, "create a dynamic client")
+	a.Client = NewClientset(a.Config)
 	return a
 }
 

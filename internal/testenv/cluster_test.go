@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/pushboat/pushboat/internal/testenv"
@@ -33,7 +32,7 @@ func TestProxyRecordsAndIntercepts(t *testing.T) {
 	proxy, namespace := cluster.Proxy(t), cluster.Namespace(t)
 	config, err := clientcmd.RESTConfigFromKubeConfig(proxy.Kubeconfig(namespace))
 	check(t, err)
-	maps := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(namespace)
+	maps := testenv.NewClientset(config).CoreV1().ConfigMaps(namespace)
 
 	watch, err := maps.Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	check(t, err)

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
@@ -62,7 +61,7 @@ func (c *KubeCluster) StandInKubelet(t TB, namespace string) (stop func()) {
 
 type standIn struct {
 	t         TB
-	client    kubernetes.Interface
+	client    *Clientset
 	namespace string
 	running   sync.WaitGroup
 }

@@ -16,9 +16,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -61,7 +61,13 @@ func newCluster(t testenv.TB, name string, server *testenv.KubeCluster, j *journ
 
 // watch notes deletions until t ends.
 func (c *cluster) watch(t testenv.TB) {
-	factory := dynamicinformer.NewFilteredDynamicSharedInformerFactory(c.server.Dynamic, 0, c.namespace, nil)
+	stop := make(chan struct{})
+	var running sync.WaitGroup
+	t.Cleanup(func() {
+		close(stop)
+		running.Wait()
+	})
+	var synced []cache.InformerSynced
 	for kind, resource := range resources {
 		gone := func(o any) {
 			name, _ := cache.DeletionHandlingObjectToName(o) // fails only for what is no object
@@ -69,7 +75,8 @@ func (c *cluster) watch(t testenv.TB) {
 			defer c.mu.Unlock()
 			c.deleted[ref{kind, name.Name}] = time.Now()
 		}
-		_, err := factory.ForResource(resource).Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		informer := config.NewInformer(c.server.Dynamic.Resource(resource).Namespace(c.namespace), nil)
+		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			DeleteFunc: gone,
 			// After a broken watch, a replacement looks like an update.
 			UpdateFunc: func(old, next any) {
@@ -79,14 +86,10 @@ func (c *cluster) watch(t testenv.TB) {
 			},
 		})
 		must(t, err)
+		running.Go(func() { informer.Run(stop) })
+		synced = append(synced, informer.HasSynced)
 	}
-	stop := make(chan struct{})
-	t.Cleanup(func() {
-		close(stop)
-		factory.Shutdown()
-	})
-	factory.Start(stop)
-	factory.WaitForCacheSync(stop)
+	cache.WaitForCacheSync(stop, synced...)
 }
 
 func (c *cluster) deletions() map[ref]time.Time {
