@@ -58,7 +58,7 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	f.DurationVar(&w.gitTimeout, "git-timeout", 0, "limit for each git request (default: 30s to list refs, 5m to download)")
 	f.DurationVar(&w.clusters.Timeout, "cluster-timeout", 10*time.Second, "how long a cluster may take to start answering a read")
 	f.DurationVar(&w.grace, "shutdown-grace", 20*time.Second, "how long running jobs may go on after SIGTERM")
-	f.IntVar(&w.concurrency, "concurrency", 48, "jobs at work in each of the three lanes")
+	f.IntVar(&w.concurrency, "concurrency", 32, "jobs at work in each of the three lanes")
 	f.IntVar(&w.perTarget, "target-concurrency", 16, "how many of a lane's jobs may share one cluster or git server")
 	f.DurationVar(&s.Safety.Delay, "removal-delay", 10*time.Second, "how long a removal waits when no commit asked for it")
 	f.IntVar(&s.Safety.MassCount, "mass-removal-count", 5, "removing more deployments than this, and more than --mass-removal-percent, needs approval")

@@ -22,6 +22,10 @@ func isPredecessor(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Subresource == "" && entry.FieldsV1 != nil && slices.Contains(predecessors, entry.Manager)
 }
 
+func isOurs(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Subresource == "" && entry.FieldsV1 != nil && entry.Manager == fieldManager
+}
+
 // heldByPredecessor reports whether live may have fields that git does not, as after `helm rollback`.
 func heldByPredecessor(live *unstructured.Unstructured) bool {
 	return !isNamespace(RefOf(live)) && slices.ContainsFunc(live.GetManagedFields(), isPredecessor)
@@ -76,11 +80,17 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 
 // mergeManagers returns the object's managers with the predecessors folded into Pushboat, or nil if there are none.
 func mergeManagers(o *object) ([]metav1.ManagedFieldsEntry, error) {
+	entries := o.live.GetManagedFields()
+	if !slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
+		return isPredecessor(e) || (isOurs(e) && e.Operation != metav1.ManagedFieldsOperationApply)
+	}) {
+		return nil, nil
+	}
 	var others []metav1.ManagedFieldsEntry
-	ours, inherited := &fieldpath.Set{}, false
+	ours := &fieldpath.Set{}
 	merged := metav1.ManagedFieldsEntry{Manager: fieldManager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1"}
-	for _, entry := range o.live.GetManagedFields() {
-		if !isPredecessor(entry) && (entry.Manager != fieldManager || entry.Subresource != "" || entry.FieldsV1 == nil) {
+	for _, entry := range entries {
+		if !isPredecessor(entry) && !isOurs(entry) {
 			others = append(others, entry)
 			continue
 		}
@@ -88,15 +98,10 @@ func mergeManagers(o *object) ([]metav1.ManagedFieldsEntry, error) {
 		if err != nil {
 			return nil, err
 		}
-		updated := entry.Operation != metav1.ManagedFieldsOperationApply
-		if updated {
+		if entry.Operation != metav1.ManagedFieldsOperationApply {
 			fields = withoutPullPolicies(fields)
 		}
-		ours, inherited = ours.Union(fields), inherited || updated || entry.Manager != fieldManager
-		merged.APIVersion, merged.Time = entry.APIVersion, entry.Time
-	}
-	if !inherited {
-		return nil, nil
+		ours, merged.APIVersion, merged.Time = ours.Union(fields), entry.APIVersion, entry.Time
 	}
 	raw, err := ours.ToJSON()
 	merged.FieldsV1 = metav1.NewFieldsV1(string(raw))

@@ -93,14 +93,19 @@ func (f *Folder) list() listing {
 	}
 	var l listing
 	var stamp strings.Builder
-	note := func(path string) {
+	// A link may be turned to another file of the same size and time.
+	dir, _ := filepath.EvalSymlinks(f.dir)
+	fmt.Fprintln(&stamp, dir)
+	note := func(path string, mayBeLinked bool) {
 		info, err := os.Stat(path)
 		if err != nil {
 			fmt.Fprintln(&stamp, err)
 			return
 		}
-		// A link may be turned to another file of the same size and time.
-		target, _ := filepath.EvalSymlinks(path)
+		target := ""
+		if mayBeLinked {
+			target, _ = filepath.EvalSymlinks(path)
+		}
 		fmt.Fprintln(&stamp, path, target, info.Size(), info.ModTime().UnixNano(), info.Mode())
 		if info.ModTime().After(l.modified) {
 			l.modified = info.ModTime()
@@ -114,11 +119,11 @@ func (f *Folder) list() listing {
 		name, ext := entry.Name(), strings.ToLower(filepath.Ext(entry.Name()))
 		if !entry.IsDir() && !strings.HasPrefix(name, ".") && (ext == ".yaml" || ext == ".yml") {
 			l.names = append(l.names, name)
-			note(filepath.Join(f.dir, name))
+			note(filepath.Join(f.dir, name), !entry.Type().IsRegular())
 		}
 	}
 	for _, path := range f.kubeconfigs {
-		note(path)
+		note(path, true)
 	}
 	l.stamp = stamp.String()
 	return l

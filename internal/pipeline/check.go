@@ -36,7 +36,7 @@ func (t *task) check(ctx context.Context, name model.Name) error {
 	client, err := t.Clusters.Get(t.config, name)
 	if err == nil {
 		err = t.guard(func() error { return t.survey(ctx, name, client, old, &next) })
-		next.ContactAt = later(old.ContactAt, client.LastContact())
+		next.ContactAt = model.Later(old.ContactAt, client.LastContact())
 	}
 	if err := t.interrupted(ctx, err); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 			}
 		}
 	}
-	stored, err := t.Store.Deployments(ctx, ids...)
+	stored, err := t.Store.Observations(ctx, ids)
 	if err != nil {
 		return err
 	}

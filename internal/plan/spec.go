@@ -69,12 +69,15 @@ type Download struct {
 
 // Downloads returns the charts that a GitRepo's clusters need, by ChartKey.
 func Downloads(repo *config.Repo, namespace *config.Namespace, bundles []bundle.Bundle, widen bool) map[string]Download {
-	t := newTargeting(repo, namespace, widen)
+	var t *targeting // most polls need none
 	downloads := map[string]Download{}
 	for i := range bundles {
 		b := &bundles[i]
 		if len(b.Errors) > 0 || !b.MayDownload() {
 			continue
+		}
+		if t == nil {
+			t = newTargeting(repo, namespace, widen)
 		}
 		for _, cluster := range t.clustersOf(b) {
 			r := Resolve(repo.Spec, b, cluster.Cluster, t.Matcher)

@@ -17,12 +17,20 @@ type objectReader interface {
 	read(id plumbing.Hash) (plumbing.ObjectType, []byte, error)
 }
 
+// verified is an object whose id need not be computed again.
+type verified struct {
+	plumbing.MemoryObject
+	id plumbing.Hash
+}
+
+func (v *verified) Hash() plumbing.Hash { return v.id }
+
 func decode(from objectReader, id plumbing.Hash, into object.Object) error {
 	kind, data, err := from.read(id)
 	if err != nil {
 		return err
 	}
-	var encoded plumbing.MemoryObject
+	encoded := verified{id: id}
 	encoded.SetType(kind)
 	if _, err := encoded.Write(data); err != nil {
 		return err

@@ -58,6 +58,25 @@ func (s *Store) Hosted(ctx context.Context, cluster model.Name) ([]model.Deploym
 	return hosted, failure(err)
 }
 
+// Observations is Deployments without the content of Desired, and without Redos.
+func (s *Store) Observations(ctx context.Context, ids []model.Deployment) ([]Deployment, error) {
+	planned, observed := make([]*redis.BoolCmd, len(ids)), make([]*redis.StringCmd, len(ids))
+	err := s.together(ctx, func(p redis.Pipeliner) {
+		for i, d := range ids {
+			planned[i], observed[i] = p.HExists(ctx, key(desiredKind, d.Repo), d.Slot.String()), p.HGet(ctx, key(observedKind, d.Repo), d.Slot.String())
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	all := make([]Deployment, len(ids))
+	for i := range all {
+		all[i].Planned = planned[i].Val()
+		all[i].Observed, all[i].Seen = decode[model.Observed](observed[i].Val())
+	}
+	return all, nil
+}
+
 // Unrecorded reports whether a sound check of the endpoint, and every job since, has met no record of a deployment.
 func (s *Store) Unrecorded(ctx context.Context, d model.Deployment, endpoint string) (bool, error) {
 	var text *redis.StringCmd
