@@ -25,8 +25,8 @@ func controlCommands() []*cobra.Command {
 		controlCommand(model.Sync, "Look at git now, and retry now", `Sync queues a look at a GitRepo's ref, a check of its clusters, and a retry of all
 that fails, a stage that was rolled back included. For a Cluster it queues the
 check, and the retries there. It redeploys nothing that is unchanged.`),
-		controlCommand(model.Pause, "Hold back all changes of a GitRepo, or on a Cluster",
-			"Pause sets spec.paused, which holds back installs, upgrades and drift repair."+inAFolder),
+		controlCommand(model.Pause, "Hold back the changes of a GitRepo, or on a Cluster",
+			"Pause sets spec.paused, which holds back installs, upgrades and drift repair.\nA bundle that leaves git is still uninstalled."+inAFolder),
 		controlCommand(model.Resume, "Undo a pause and a rollback",
 			"Resume removes spec.paused and spec.pin, so that the newest commit is deployed."+inAFolder),
 		rollbackCommand(),

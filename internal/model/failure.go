@@ -56,3 +56,11 @@ func Backoff(failures int, limit time.Duration) time.Duration {
 	delay := min(time.Second<<min(max(failures, 1)-1, 20), limit)
 	return delay - rand.N(delay/10+1)
 }
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

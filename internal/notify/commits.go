@@ -155,14 +155,14 @@ func (e *entry) next() (at time.Time, needed bool) {
 	case e.owed():
 		at = e.PostedAt.Add(time.Duration(e.Posts*e.Posts) * 10 * time.Millisecond)
 		if e.Want.Outcome == status.Pending && e.Posted.Outcome != "" && e.Posted.Outcome != status.Pending && e.Posted.Outcome != status.Skipped {
-			at = later(at, e.Since.Add(settleFor))
+			at = model.Later(at, e.Since.Add(settleFor))
 		}
 	case e.Want.Text != e.Posted.Text && e.Left.IsZero() && e.Posts < maxPosts/4:
 		at = e.PostedAt.Add(time.Duration(e.Posts) * 3 * time.Second)
 	default:
 		return at, false
 	}
-	return later(at, retryAt(e.Failure)), true
+	return model.Later(at, retryAt(e.Failure)), true
 }
 
 // trim forgets what is done with, and gives up on what cannot be kept or posted.
@@ -188,11 +188,4 @@ func (c *commits) trim(now time.Time) {
 	for len(c.Entries) > maxCommits {
 		drop(max(slices.IndexFunc(c.Entries, func(e entry) bool { return e.done() || (e.Closed && e.Posted.Outcome == "" && !e.Unsure) }), 0))
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

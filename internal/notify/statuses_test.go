@@ -231,7 +231,7 @@ func TestFlappingCommitKeepsAPostForItsLastState(t *testing.T) {
 	post := func() bool {
 		at, needed := e.next()
 		if needed {
-			now = later(now, at)
+			now = model.Later(now, at)
 			e.Posted, e.PostedAt = e.Want, now
 			e.Posts++
 		}

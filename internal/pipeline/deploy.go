@@ -14,7 +14,6 @@ import (
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
-	"github.com/pushboat/pushboat/internal/redact"
 	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/state"
 )
@@ -205,7 +204,5 @@ func (d *deploying) redact(text string) string {
 	if text == "" {
 		return ""
 	}
-	var r redact.Redactor
-	r.Set(d.secrets)
-	return d.Secrets.Text(r.Text(text))
+	return d.Secrets.With(d.secrets).Text(text)
 }

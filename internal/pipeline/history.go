@@ -29,7 +29,7 @@ func (f *fetching) chronicle(announced bool) {
 		note(f.next.SeenAt, model.Polled, "")
 	}
 	if f.read != nil && (moved || f.stored.Scan == nil || f.stored.Scan.Commit != f.next.Commit) {
-		note(time.Now(), model.Fetched, f.Secrets.Text(f.read.Subject[:min(len(f.read.Subject), 200)]))
+		note(time.Now(), model.Fetched, f.subject())
 	}
 	// The plan reports on a commit that could be read.
 	if f.read == nil && f.next.Failure != nil && moved {

@@ -47,7 +47,7 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		if check.Failure == nil {
 			d.tx.Add(queue.Background, state.CheckKey(d.id.ClusterName())) // it watches for the cluster's return
 		}
-		d.fail(model.Unreachable, fmt.Sprintf("%v (%s)", unreachable, lastContact(later(check.ContactAt, d.client.LastContact()))))
+		d.fail(model.Unreachable, fmt.Sprintf("%v (%s)", unreachable, lastContact(model.Later(check.ContactAt, d.client.LastContact()))))
 	case err != nil:
 		d.fail(model.Failed, err.Error())
 		d.next.Failure.Cause = causeOf(err)

@@ -199,13 +199,6 @@ func lastContact(at time.Time) string {
 	return "last contact " + at.UTC().Format(time.RFC3339)
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
 const maxWarnings = 50
 
 // warnings bounds and redacts what is about to be stored.

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/bundle"
@@ -30,10 +29,7 @@ func (b *bundlePreview) noteEarlierValues(ctx context.Context) error {
 			continue
 		}
 		for _, data := range entriesOf(source) {
-			var tree map[string]any
-			if yaml.Unmarshal(data, &tree) == nil {
-				b.noteValues(tree)
-			}
+			b.noteValuesIn(data)
 		}
 	}
 	// A record that was left half applied no longer says whether it had any.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/state"
 )
@@ -28,7 +28,7 @@ func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.S
 	var memory bundle.Memory
 	err := f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
 		scan.Commit = c.Commit
-		scan.Scan, memory = bundle.Rediscover(c.FS, specOf(f.repo), last, f.has)
+		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanSpec(f.repo), last, f.has)
 		c.FS, f.read = nil, &c
 		return nil
 	})
@@ -43,14 +43,6 @@ func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.S
 		}
 	}
 	return scan, nil
-}
-
-func specOf(repo *config.Repo) bundle.Spec {
-	spec := bundle.Spec{RepoName: repo.Name, Paths: repo.Spec.Paths}
-	for _, b := range repo.Spec.Bundles {
-		spec.Bundles = append(spec.Bundles, bundle.Entry(b))
-	}
-	return spec
 }
 
 // store writes a scan with the files that are new, and drops the files that

@@ -135,9 +135,9 @@ func (p *planner) chooseClusters() {
 	case len(p.targeting.chosen) > 0 || slices.ContainsFunc(p.Scan.Bundles, anywhere):
 		p.warn("target %s matches no cluster", p.idleTarget)
 	case len(p.Repo.Spec.Targets) == 0:
-		p.fail("no cluster matches: the GitRepo has no targets, and the default %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
+		p.fail(model.NoClusterMatches+": the GitRepo has no targets, and the default %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
 	default:
-		p.fail("no cluster matches: target %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
+		p.fail(model.NoClusterMatches+": target %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
 	}
 }
 

@@ -71,7 +71,7 @@ func TestConfigurationThatIsBrieflyEmptyOrUnreadableDeletesNothing(t *testing.T)
 	e.awaitOrphans()
 	e.AwaitReady("shop", e.Repo.Head())
 
-	e.loseAllState()
+	e.loseRedis()
 	e.AwaitReady("shop", e.Repo.Head())
 	local.nextChecks(3)
 	wantSame(t, "deployments", len(e.Deployments("shop")), 2)
@@ -149,7 +149,7 @@ func TestMassRemovalWaitsForApprovalAndAMassMoveDoesNot(t *testing.T) {
 	e.Announce(e.Repo.Remove("apps/new"))
 	awaitHold()
 	untouched := local.Untouched(names...)
-	e.loseAllState()
+	e.loseRedis()
 	awaitHold()
 	untouched()
 	local.wantNoDeletes()
@@ -199,7 +199,7 @@ func TestOrphansAreListedAndRemovedOnlyOnceConfirmed(t *testing.T) {
 	e.RemoveConfig("gitrepo-shop.yaml")
 	all := []string{"shop-apps-chart on eu", "shop-apps-chart on us", "shop-apps-web on eu", "shop-apps-web on us"}
 	e.awaitOrphans(all...)
-	e.loseAllState()
+	e.loseRedis()
 	e.awaitOrphans(all...)
 	wantText(t, run(true, "", "orphans"), "shop-apps-chart", "GitRepo is no longer configured")
 	for _, input := range []string{"", "no\n"} {

@@ -24,5 +24,3 @@ func (e *env) loseRedis() {
 	e.t.Helper()
 	must(e.t, e.Redis.Client().FlushAll(e.t.Context()).Err())
 }
-
-func (e *env) loseAllState() { e.t.Helper(); e.loseRedis() }
