@@ -40,7 +40,8 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 		t.tx.Add(queue.Changes, state.PlanKey(name))
 		return t.finish(ctx)
 	}
-	stored, contents, err := t.Store.Contents(ctx, name)
+	// A push is in a hurry, and will replace the scan.
+	stored, contents, err := t.Store.Contents(ctx, name, t.job.Hint == "")
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error)
 	var deployments Deployments
 	var specs *redis.StringSliceCmd
 	var approved *redis.MapStringStringCmd
-	fetched, err := s.fetched(ctx, repo, func(reads func(redis.Pipeliner)) (err error) {
+	fetched, err := s.fetched(ctx, repo, false, func(reads func(redis.Pipeliner)) (err error) {
 		deployments, err = s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
 			reads(p)
 			specs, approved = p.HKeys(ctx, key(specsKind, repo)), p.HGetAll(ctx, key(approvedKind, repo))

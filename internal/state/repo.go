@@ -89,22 +89,23 @@ type Fetched struct {
 
 // Fetched reads what a GitRepo's fetch job has stored.
 func (s *Store) Fetched(ctx context.Context, repo model.Name) (Fetched, error) {
-	return s.fetched(ctx, repo, func(reads func(redis.Pipeliner)) error { return s.together(ctx, reads) })
+	return s.fetched(ctx, repo, false, func(reads func(redis.Pipeliner)) error { return s.together(ctx, reads) })
 }
 
-// Contents is Fetched, with the hashes of the stored contents.
-func (s *Store) Contents(ctx context.Context, repo model.Name) (Fetched, []string, error) {
+// Contents is Fetched, with the hashes of the stored contents. With verify it notices
+// damage to the stored scan, for which this process's copy would otherwise stand in.
+func (s *Store) Contents(ctx context.Context, repo model.Name, verify bool) (Fetched, []string, error) {
 	var hashes *redis.StringSliceCmd
-	f, err := s.fetched(ctx, repo, func(reads func(redis.Pipeliner)) error {
+	f, err := s.fetched(ctx, repo, verify, func(reads func(redis.Pipeliner)) error {
 		return s.together(ctx, func(p redis.Pipeliner) { reads(p); hashes = p.HKeys(ctx, key(contentsKind, repo)) })
 	})
 	return f, hashes.Val(), err
 }
 
 // fetched has run make its reads at one moment: a second time if this process's copy of the scan will not do.
-func (s *Store) fetched(ctx context.Context, repo model.Name, run func(reads func(redis.Pipeliner)) error) (Fetched, error) {
+func (s *Store) fetched(ctx context.Context, repo model.Name, verify bool, run func(reads func(redis.Pipeliner)) error) (Fetched, error) {
 	var head func() Head
-	if last, known := s.scans.Get(repo); known {
+	if last, known := s.scans.Get(repo); known && !verify {
 		var size *redis.IntCmd
 		err := run(func(p redis.Pipeliner) {
 			head, size = readHead(ctx, p, repo), p.HStrLen(ctx, key(repoKind, repo), scanField)

@@ -45,6 +45,9 @@ func TestACopyOfAScanServesOnlyWhileRedisHoldsThatScan(t *testing.T) {
 		tx.Do("HSET", key(repoKind, repo), scanField, strings.Replace(text, "api", "apj", 1))
 	})
 	want("", New(rdb))
+	if f, _, err := writer.Contents(ctx, repo, true); f.Scan != nil || err != nil {
+		t.Errorf("a damaged scan was verified as %+v: %v", f.Scan, err)
+	}
 	commit(func(tx *queue.Tx) { DeleteScan(tx, repo) })
 	want("", writer, reader)
 }
