@@ -105,7 +105,7 @@ func (s *Session) mayReplaceHook(ctx context.Context, live *unstructured.Unstruc
 		return fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)
 	case annotations[OwnerAnnotation] == released:
 		return fmt.Errorf("%s was kept when its bundle let go of it, so it is not replaced: delete it to let the hook run", ref)
-	case s.heldElsewhere(a, live):
+	case s.heldElsewhere(a, live) && !a.TakeOwnership:
 		return fmt.Errorf("%s belongs to another Helm release or Fleet bundle, so it is not replaced", ref)
 	}
 	// Another bundle's object is free once that has dropped it, and its hook once it is on its way out.

@@ -37,7 +37,9 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 	case isCRD(ref):
 		crd, _ := manifest.Object{Unstructured: live}.AsCRD()
 		holds = func(r model.Ref) bool { return r.Is(crd.Group, crd.Kind) || r.ID() == ref.ID() }
-		unlisted = func() (string, error) { return p.released(ctx, model.Ref{Group: crd.Group, Kind: crd.Kind}, "") }
+		unlisted = func() (string, error) {
+			return p.released(ctx, model.Ref{Group: crd.Group, Version: storageVersion(live), Kind: crd.Kind}, "")
+		}
 	default:
 		return "", nil
 	}
@@ -52,6 +54,18 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 		return "", err
 	}
 	return holder + " needs it", nil
+}
+
+// storageVersion is the one in which a CRD's objects can be listed once its conversion webhook has gone.
+func storageVersion(crd *unstructured.Unstructured) string {
+	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
+	for _, entry := range versions {
+		if version, _ := entry.(map[string]any); version["storage"] == true {
+			name, _ := version["name"].(string)
+			return name
+		}
+	}
+	return ""
 }
 
 // listed names an object that matches, among those that a record lists or this pruning has spared.
@@ -139,6 +153,10 @@ func (p *pruner) released(ctx context.Context, ref model.Ref, namespace string) 
 	}
 	if errors.Is(err, kube.ErrNotServed) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsForbidden(err) {
 		return holder, nil
+	}
+	// A kind whose webhook is broken may never be listed, and must not hold up the removal.
+	if apierrors.IsInternalError(err) {
+		return "an object of the kind " + ref.Kind + ", which cannot be listed, perhaps", nil
 	}
 	return holder, err
 }

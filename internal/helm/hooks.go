@@ -119,7 +119,7 @@ func (r *Release) runHook(ctx context.Context, hook *release.Hook, run string, p
 		}
 	}
 	if apierrors.IsAlreadyExists(err) {
-		return nil, nil // it is kept
+		return nil, r.awaitHook(ctx, apply.RefOf(object.Unstructured), p) // it is kept, and so is its outcome
 	}
 	if err != nil {
 		return nil, err

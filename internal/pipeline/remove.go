@@ -51,7 +51,7 @@ func (d *deploying) prune(ctx context.Context, p apply.Pruning, deleteHooks bool
 		return len(record.Dropped) == 0, err
 	}
 	for _, name := range slices.Clone(record.OldReleases) {
-		release, err := helm.OpenRelease(ctx, d.session, apply.Adoption{Release: name})
+		release, err := helm.OpenRelease(ctx, d.session, apply.Adoption{Release: name, AgentNamespace: d.config.Cluster(d.id.ClusterName()).Spec.AgentNamespace})
 		if err != nil {
 			return false, err
 		}

@@ -49,6 +49,16 @@ func TestHookThatMustNotBePrunedIsCreatedOnce(t *testing.T) {
 	wantText(t, e.keptNotes(), "/once was kept")
 }
 
+func TestKeptHookThatFailedDoesNotPassOnARetry(t *testing.T) {
+	e, local := newShop(t)
+	e.Push(merged(chart("apps/one"), files{
+		"apps/one/templates/hook.yaml": jobYAML("migrate", "job:1", "helm.sh/hook: pre-install, pushboat.dev/prune: 'false'"),
+	}))
+	local.awaitLive("Job", "migrate")
+	local.reportStatus("Job", "migrate", statusOfFailedJob)
+	e.StaysFailed("shop", "migrate")
+}
+
 func TestNewerCommitWaitsForAHookInItsInitContainer(t *testing.T) {
 	e, local := newShop(t, "--lease", "2s")
 	migration := func(image string) files {
