@@ -123,3 +123,12 @@ func TestMacOSMetadataInAnArchiveIsNoTemplate(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestBytesAfterAnArchiveAreIgnored(t *testing.T) {
+	for _, tail := range []string{"\n", "\r\n", strings.Repeat("\x00", 512)} {
+		archive := pack(t, "a/Chart.yaml", "name: a") + tail
+		if b := only(t, discover(repo("Chart.yaml", "name: web", "charts/a.tgz", archive))); len(b.Errors) > 0 {
+			t.Errorf("with %d more bytes: %v", len(tail), b.Errors)
+		}
+	}
+}

@@ -26,6 +26,8 @@ type optionsFile struct {
 	errors, warnings []Problem
 	// nameUnknown means that the bundle may be deployed under another name.
 	nameUnknown bool
+	// mistypedChart is the warning about an unknown key that seems meant to name the chart.
+	mistypedChart *Problem
 	// foreign is set for another tool's file, where unknown keys are no fault.
 	foreign bool
 }
@@ -176,8 +178,7 @@ func (o *optionsFile) decodeMapping(key string, n *yaml.Node, v reflect.Value) {
 			continue
 		}
 		if i < 0 {
-			o.warnings = append(o.warnings, Problem{File: o.file, Line: p.Key.Line, Message: fmt.Sprintf(
-				"unknown key %q is ignored; the nearest known key is %q", prefix+p.Key.Value, nearestKey(prefix, p.Key.Value, known))})
+			o.warnUnknown(prefix, p.Key, p.Value, known)
 			continue
 		}
 		name := prefix + known[i]
@@ -205,6 +206,16 @@ func fieldsOf(t reflect.Type) map[string][]int {
 		}
 	}
 	return fields
+}
+
+func (o *optionsFile) warnUnknown(prefix string, key, value *yaml.Node, known []string) {
+	nearest := nearestKey(prefix, key.Value, known)
+	warning := Problem{File: o.file, Line: key.Line, Message: fmt.Sprintf("unknown key %q is ignored; the nearest known key is %q", prefix+key.Value, nearest)}
+	o.warnings = append(o.warnings, warning)
+	namesChart := func(n *yaml.Node) bool { return n.Value == "chart" || n.Value == "repo" }
+	if strings.HasSuffix(nearest, "helm.chart") || strings.HasSuffix(nearest, "helm.repo") || slices.ContainsFunc(value.Content, namesChart) {
+		o.mistypedChart = &warning
+	}
 }
 
 // nearestKey prefers a key that is spelt right but belongs under helm.

@@ -260,8 +260,10 @@ func (s *scanner) read(e Entry) (b Bundle, nameKnown, remote bool) {
 		Errors:     slices.Concat(options.errors, c.errors),
 		Warnings:   slices.Concat(options.warnings, c.warnings),
 	}
-	if len(b.Errors) == 0 && !c.remote {
-		b.Errors = misspelt(options, c.files)
+	// With nothing to deploy there would be no bundle, which reads as a wish to remove the release.
+	if len(b.Errors)+len(b.Files) == 0 && !c.remote && options.mistypedChart != nil {
+		b.Errors = []Problem{*options.mistypedChart}
+		b.Errors[0].Message += ". As it stands, the bundle has nothing to deploy"
 	}
 	if len(b.Errors) > 0 && options.data != nil {
 		b.Files[options.file] = options.data

@@ -213,15 +213,14 @@ func FuzzFleetignoreNeverLosesTheBundleSilently(f *testing.F) {
 }
 
 func TestAMistypedChartIsAFaultAndNoRemoval(t *testing.T) {
-	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
-	for _, options := range []string{"hlem: {repo: 'https://charts.example.com', chart: web}", "helm:\nrepo: https://charts.example.com\nchart: web"} {
-		for _, beside := range [][]string{nil, {"web/README.md", "kind"}, {"web/values.yaml", "controller: {kind: DaemonSet}"}} {
-			b := only(t, discover(repo(append(beside, "web/fleet.yaml", options)...), "*"))
-			wantProblem(t, b.Errors, "nothing to deploy")
-			wantProblem(t, b.Errors, "unknown key")
-		}
-		if b := only(t, discover(repo("web/fleet.yaml", options, "web/a.yaml", object), "*")); len(b.Errors) > 0 || len(b.Warnings) == 0 {
-			t.Errorf("beside an object, got errors %v and warnings %v", b.Errors, b.Warnings)
+	for _, options := range []string{"hlem: {chart: oci://charts.example.com/web}", "helm:\nrepo: https://charts.example.com\nchart: web", "helm: {chrat: oci://charts.example.com/web}"} {
+		b := only(t, discover(repo("web/fleet.yaml", options), "*"))
+		wantProblem(t, b.Errors, "unknown key")
+		wantProblem(t, b.Errors, "nothing to deploy")
+	}
+	for _, options := range []string{"imageScans: [{image: web}]", "owner: {team: shop}"} {
+		if s := discover(repo("fleet.yaml", options, "web/fleet.yaml", "", "web/a.yaml", "")); names(s) != "shop-web" {
+			t.Errorf("%s: got the bundles %s", options, names(s))
 		}
 	}
 }

@@ -94,8 +94,8 @@ func (u *unpacker) tar(stream io.Reader) error {
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			// The compressor's checksum comes last.
-			if _, err := io.Copy(io.Discard, stream); err != nil && !errors.Is(err, gzip.ErrHeader) {
+			// The compressor's checksum comes last. What follows it, such as a newline, reads as a bad or short header.
+			if _, err := io.Copy(io.Discard, stream); err != nil && !errors.Is(err, gzip.ErrHeader) && !errors.Is(err, io.ErrUnexpectedEOF) {
 				return damaged(err)
 			}
 			return nil

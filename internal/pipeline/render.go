@@ -55,7 +55,7 @@ func (c *converging) render(ctx context.Context, input render.Input) (render.Out
 }
 
 // checkStillAChart refuses to uninstall a release because its bundle has turned
-// into nothing, as when the keys that name a remote chart are misspelt.
+// into nothing, as when the keys that name its chart are misspelt.
 func (c *converging) checkStillAChart(input render.Input, out render.Output) error {
 	release := c.session.Record.Release
 	if release == nil || len(out.Objects) > 0 {

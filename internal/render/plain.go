@@ -1,7 +1,6 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -26,7 +25,7 @@ func plain(in Input, lookup Lookup) (Output, error) {
 		return Output{}, bundle.Problem{File: in.Dir, Message: "the bundle has no files"}
 	}
 	out := Output{Warnings: layers.warnings}
-	templated, skippedChart := false, ""
+	templated := false
 	var tally manifest.Tally
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		file := layers.origin(name)
@@ -34,13 +33,10 @@ func plain(in Input, lookup Lookup) (Output, error) {
 		case strings.HasPrefix(name, overlaysDir+"/"):
 		case strings.Contains("/"+name, "/."): // Only another cluster's kustomization asked for it.
 		case path.Base(name) == bundle.ChartFile:
-			skippedChart = cmp.Or(skippedChart, file)
 			out.Warnings = append(out.Warnings, bundle.Problem{File: file, Message: "the chart is not deployed by this bundle; name its folder in helm.chart, or give it a fleet.yaml"})
 		case inChart(files, name):
 		case strings.HasPrefix(name, templatesDir):
 			templated = true
-		case path.Ext(name) == ".tgz":
-			skippedChart = cmp.Or(skippedChart, file)
 		case slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)):
 			objects, warnings, err := layers.parse(name, &tally)
 			if err != nil {
@@ -55,10 +51,6 @@ func plain(in Input, lookup Lookup) (Output, error) {
 			return Output{}, err
 		}
 		out.Objects = append(out.Objects, objects...)
-	}
-	if skippedChart != "" && len(out.Objects) == 0 {
-		// A misspelt helm.chart must not prune the whole release.
-		return Output{}, bundle.Problem{File: skippedChart, Message: "the chart is not deployed, and the bundle has no other objects; name it in helm.chart"}
 	}
 	return out, nil
 }

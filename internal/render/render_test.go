@@ -95,13 +95,6 @@ func TestABundleWithoutItsFilesIsAnErrorNotAnEmptyList(t *testing.T) {
 	wantError(t, err, "Chart.yaml")
 }
 
-func TestASkippedChartWithNothingBesideItIsAnError(t *testing.T) {
-	for _, chart := range []string{"app/chart/Chart.yaml", "app/web.tgz"} {
-		_, err := Render(t.Context(), input(t, map[string]string{"app/fleet.yaml": "helm:\nchart: chart", chart: chartYAML}), nil)
-		wantError(t, err, chart+": the chart is not deployed")
-	}
-}
-
 func TestKustomizeAgreesWithItsCLI(t *testing.T) {
 	files := map[string]string{
 		"app/fleet.yaml": "kustomize: {dir: prod}",

@@ -138,7 +138,7 @@ func TestReleaseOutlivesAMistakeInTheNameOfItsChart(t *testing.T) {
 		"apps/far/README.md":   "A chart from elsewhere",
 	})))
 	e.Push(files{"apps/near/fleet.yaml": "helm:\nchart: chart\n", "apps/far/fleet.yaml": "helm:\n  # chart: ../../charts/far\n"})
-	local.awaitVerdict("near", "Failed", "name it in helm.chart")
+	local.awaitVerdict("near", "Failed", "remove the bundle or set doNotDeploy")
 	local.awaitVerdict("far", "Failed", "remove the bundle or set doNotDeploy")
 	local.wantNoDeletes()
 }
