@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -54,11 +55,14 @@ func (s *Snapshot) Kubeconfig(c *Cluster, anyNamespace bool) (Kubeconfig, error)
 // OpensCluster reports whether a Secret is a service account's token, or the
 // kubeconfig of a Cluster in any namespace. Such a Secret never leaves Pushboat.
 func (s *Snapshot) OpensCluster(name model.Name) bool {
-	if secret := s.secrets[name]; secret != nil && secret.Type == corev1.SecretTypeServiceAccountToken {
+	secret := s.secrets[name]
+	if secret != nil && secret.Type == corev1.SecretTypeServiceAccountToken {
 		return true
 	}
+	// By naming a Secret that is no kubeconfig, another tenant must not take it from its owner.
+	holdsOne := secret != nil && bytes.Contains(secret.Data["value"], []byte("clusters"))
 	for _, c := range s.clusters {
-		if c.Spec.KubeConfigSecret == name.Name && cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace) == name.Namespace {
+		if c.Spec.KubeConfigSecret == name.Name && cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace) == name.Namespace && (holdsOne || c.Namespace == name.Namespace) {
 			return true
 		}
 	}
