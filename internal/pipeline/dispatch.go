@@ -116,7 +116,7 @@ func (p *planning) askAround(out plan.Output) {
 			newest = max(newest, d.Generation)
 		}
 	}
-	delay := min(200*time.Millisecond+time.Since(time.UnixMilli(newest))/10, 3*time.Second)
+	delay := min(200*time.Millisecond+time.Since(time.UnixMilli(newest)).Abs()/10, 3*time.Second)
 	p.tx.AddWithin(queue.Background, p.job.Key, delay)
 	if out.Lagging != (model.Name{}) {
 		// Either may be the one that has missed a push.

@@ -122,7 +122,10 @@ func Make(in Input) Output {
 	}
 	p.retire()
 	p.gatePruning()
-	p.out.Generation = p.generation
+	p.out.Generation = in.Previous.Generation
+	for _, d := range p.out.Desired {
+		p.out.Generation = max(p.out.Generation, d.Generation)
+	}
 	return p.out
 }
 
