@@ -20,11 +20,17 @@ type fleet struct {
 	value string
 }
 
-// fleetCases are D, and those that need D deployed.
-func fleetCases(s *stage) {
+// newFleet returns an installation that has deployed to one Cluster.
+func newFleet(s *stage) *fleet {
 	f := &fleet{value: s.newValue()}
 	shop, first := s.newShop(apps(0, s.fleetBundles, f.value), s.fleetBundles)
 	f.gitRepo, f.places = shop, []place{first}
+	return f
+}
+
+// fleetCases are D, and those that need D deployed.
+func fleetCases(s *stage) {
+	f := newFleet(s)
 	size := fmt.Sprintf("%d bundles on %d clusters", s.fleetBundles, s.clusters)
 	s.measure("D", "Update of "+size+", until Ready", f.update)
 	f.grow(s.clusters)
@@ -76,36 +82,45 @@ func (f *fleet) finish() {
 	f.verify(f.places, f.fleetBundles, f.value)
 }
 
-// update is case D.
-func (f *fleet) update(r *result) {
-	timed := func() (float64, *usage) {
-		f.progress("updating %d deployments", f.deployments())
-		m := f.meter(r, fmt.Sprint(len(f.places), " clusters"))
-		defer m.close()
-		f.value = f.newValue()
-		took := f.rollOut(m, apps(0, f.fleetBundles, f.value), f.deployments())
-		f.verify(f.places, f.fleetBundles, f.value)
-		return took.Seconds(), m.usage
-	}
-	f.grow(f.clusters / 10)
-	small, _ := timed()
-	small /= float64(f.deployments())
-	f.grow(f.clusters)
+// timedUpdate changes every bundle.
+func (f *fleet) timedUpdate(m *meter) time.Duration {
+	f.progress("updating %d deployments", f.deployments())
+	f.value = f.newValue()
+	took := f.rollOut(m, apps(0, f.fleetBundles, f.value), f.deployments())
+	f.verify(f.places, f.fleetBundles, f.value)
+	return took
+}
 
-	f.progress("applying %d objects twice, for the floor", f.deployments())
+// update is case D. It takes turns with its floor, and with a second installation
+// that has a tenth of the Clusters, as a shared machine's speed drifts over minutes.
+func (f *fleet) update(r *result) {
+	small := newFleet(f.stage)
+	defer small.stop()
+	small.grow(f.clusters / 10)
+	f.grow(f.clusters)
+	f.progress("creating %d objects, for the floor", f.deployments())
 	var twins []place
 	for _, p := range f.places {
 		twins = append(twins, f.newPlace(p.api))
 	}
-	f.bareApply(twins, f.fleetBundles) // creates them
-	floor := f.bareApply(twins, f.fleetBundles)
-	took, used := timed()
+	f.bareApply(twins, f.fleetBundles)
 
-	r.compare("Webhook to Ready", seconds, took, floor.Seconds(), "bare parallel apply", 3)
-	r.compare("Time per deployment", seconds, took/float64(f.deployments()), small, fmt.Sprintf("at %d clusters", f.clusters/10), 1.25)
-	r.limit("Worker's peak memory", mebibytes, used.Peak["worker"]/(1<<20), 1024)
-	r.limit("Redis' peak memory", megabytes, used.Peak["Redis"]/1e6, 150)
-	r.note("One run of each. The floor updates twins of the objects on the same API servers, %d at once, with one client for each server.", floorParallel)
+	few, many := small.meter(r, fmt.Sprint(len(small.places), " clusters")), f.meter(r, fmt.Sprint(len(f.places), " clusters"))
+	defer few.close()
+	defer many.close()
+	var times, smallTimes, floors samples
+	for range f.runs {
+		floors = append(floors, f.bareApply(twins, f.fleetBundles))
+		times = append(times, f.timedUpdate(many))
+		smallTimes = append(smallTimes, small.timedUpdate(few))
+	}
+	r.compare("Webhook to Ready", seconds, times.seconds(), floors.seconds(), "bare parallel apply", 3)
+	r.compare("Time per deployment", seconds, times.seconds()/float64(f.deployments()), smallTimes.seconds()/float64(small.deployments()),
+		fmt.Sprintf("at %d clusters", len(small.places)), 1.25)
+	r.limit("Worker's peak memory", mebibytes, many.Peak["worker"]/(1<<20), 1024)
+	r.limit("Redis' peak memory", megabytes, many.Peak["Redis"]/1e6, 150)
+	r.note("Pushboat: %s. At %d clusters: %s. Floor: %s.", times, len(small.places), smallTimes, floors)
+	r.note("The floor updates twins of the objects on the same API servers, %d at once, with one client for each server.", floorParallel)
 	f.describe(r)
 }
 

@@ -43,7 +43,7 @@ func parseOptions(args []string) (options, error) {
 	f := flag.NewFlagSet("bench", flag.ExitOnError)
 	cases := f.String("cases", "all", "cases to run, such as A,B; W is the run with three workers. B and F bring A with them")
 	f.IntVar(&o.rounds, "rounds", 30, "rounds of A, B and F; a third as many for B's larger size and for I")
-	f.IntVar(&o.runs, "runs", 3, "runs of C and E; three times as many bursts of G")
+	f.IntVar(&o.runs, "runs", 3, "runs of C, D and E; three times as many bursts of G")
 	f.IntVar(&o.bundles, "bundles", 1260, "bundles of B and C")
 	f.IntVar(&o.manyBundles, "many-bundles", 12600, "bundles of B's larger size; 0 leaves it out")
 	f.IntVar(&o.clusters, "clusters", 500, "Clusters of D, F, H, I and W; D is compared with a tenth as many")
