@@ -39,7 +39,6 @@ type Worker struct {
 	cacheDir        string
 	cacheMiB        int64
 	gitTimeout      time.Duration
-	lease           time.Duration
 	grace           time.Duration
 	concurrency     int
 	perTarget       int
@@ -52,7 +51,7 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	f.StringVar(&w.dashboardURL, "dashboard-url", "", "where people reach the dashboard, for the links in commit statuses and alerts")
 	f.StringVar(&w.cacheDir, "cache-dir", "", "folder for downloads (default: under the user's cache folder)")
 	f.Int64Var(&w.cacheMiB, "cache-size", source.DefaultMaxBytes>>20, "limit of the git cache, and of the chart cache, in MiB")
-	f.DurationVar(&w.lease, "lease", 15*time.Second, "how long a silent worker keeps its jobs")
+	f.DurationVar(&s.Lease, "lease", 15*time.Second, "how long a silent worker keeps its jobs")
 	f.DurationVar(&s.RetryMax, "retry-max", time.Minute, "longest delay between retries")
 	f.DurationVar(&s.DriftInterval, "drift-interval", 5*time.Minute, "time between checks of each cluster")
 	f.DurationVar(&w.gitTimeout, "git-timeout", 0, "limit for each git request (default: 30s to list refs, 5m to download)")
@@ -83,7 +82,7 @@ func (w *Worker) validate() error {
 	}
 	s := w.settings
 	need(len(validation.IsDNS1123Label(s.Installation)) == 0, "--installation must be lower-case letters, digits and dashes")
-	need(w.lease >= 500*time.Millisecond, "--lease must be at least 500ms")
+	need(s.Lease >= 500*time.Millisecond, "--lease must be at least 500ms")
 	need(s.RetryMax >= 100*time.Millisecond, "--retry-max must be at least 100ms")
 	need(s.DriftInterval >= 100*time.Millisecond, "--drift-interval must be at least 100ms")
 	need(w.clusters.Timeout > 0, "--cluster-timeout must be positive")
@@ -136,7 +135,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	host, _ := os.Hostname() // the name is only for people
 	runner := &queue.Runner{
 		Queue: p.queue, Resource: jobs.Resource, Paused: sweeper.Stale, Name: fmt.Sprintf("%s-%d", host, os.Getpid()),
-		Lease: w.lease, Grace: w.grace, Concurrency: w.concurrency, PerResource: w.perTarget, Log: p.Log,
+		Lease: w.settings.Lease, Grace: w.grace, Concurrency: w.concurrency, PerResource: w.perTarget, Log: p.Log,
 		Handle: func(ctx context.Context, job *queue.Job) error {
 			kind, _ := state.SplitKey(job.Key)
 			defer func(start time.Time) { p.metrics.Job(kind, time.Since(start)) }(time.Now())

@@ -106,6 +106,14 @@ type Release struct {
 // Exists reports whether the record is stored in the cluster.
 func (r *Record) Exists() bool { return r.resourceVersion != "" }
 
+// Unfinished returns the record's version if it lists objects that have not all been applied, and otherwise "".
+func (r *Record) Unfinished() string {
+	if r.Digest != "" || len(r.Objects) == 0 {
+		return ""
+	}
+	return r.resourceVersion
+}
+
 // Wants reports whether the object is among Objects.
 func (r *Record) Wants(ref model.Ref) bool {
 	return slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.names(ref) })

@@ -105,6 +105,7 @@ func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []s
 	body.SetResourceVersion(absentVersion)
 	if o.live != nil {
 		body.SetResourceVersion(o.live.GetResourceVersion())
+		body.SetUID(o.live.GetUID()) // or an update that lands late would bring a pruned object back
 		c.followInjector(o, body)
 		if err := c.followAutoscaler(ctx, o, body); err != nil {
 			return nil, err

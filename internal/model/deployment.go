@@ -94,6 +94,10 @@ type Observed struct {
 	// RecordRead means that some job has read the record, and Tried is what that says.
 	RecordRead bool  `json:"recordRead,omitempty"`
 	Tried      Trial `json:"tried,omitzero"`
+	// UnfinishedRecord is the version of a record that was left with objects yet to be applied.
+	UnfinishedRecord string `json:"unfinishedRecord,omitempty"`
+	// InFlight is set for a while after a run that did not see all its writes answered.
+	InFlight *InFlight `json:"inFlight,omitempty"`
 	// Leftover is set for a deployment that is no longer wanted.
 	Leftover *Leftover `json:"leftover,omitempty"`
 	// Copies are the objects that were copied from the configuration.
@@ -101,6 +105,13 @@ type Observed struct {
 	// ReadAt is when all objects were last read. Fingerprint lets a cluster check tell whether any has changed since.
 	ReadAt      time.Time `json:"readAt,omitzero"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
+}
+
+// InFlight says that objects may yet be created, until a time.
+type InFlight struct {
+	// Objects is a hash of the record's list of them; empty if there were several lists.
+	Objects string    `json:"objects,omitempty"`
+	Until   time.Time `json:"until"`
 }
 
 // Leftover says what removing a deployment would touch.
@@ -166,6 +177,8 @@ func ConditionOf(d Desired, o Observed) Condition {
 		return c
 	case d.Prune.After != "":
 		return c.Or(Condition{Waiting, "pruning waits until bundle " + d.Prune.After + " has applied, as it may adopt the objects"})
+	case o.InFlight != nil && c.State == Ready:
+		return Condition{Pending, "pruning, once the requests of an interrupted run have had time to land"}
 	default:
 		return c.Or(Condition{Pending, "pruning"})
 	}

@@ -77,7 +77,7 @@ func (d *deploying) converge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if d.desired.Prune.Allowed && !d.held() {
+	if d.desired.Prune.Allowed && !d.held() && !d.awaitsLateWrites() {
 		_, err = d.prune(ctx, apply.Pruning{}, false)
 	}
 	d.change = change

@@ -48,6 +48,9 @@ func (t *task) deploy(ctx context.Context, id model.Deployment) error {
 		return t.finish(ctx)
 	}
 	d := &deploying{task: t, id: id, stored: stored, desired: stored.Desired, next: stored.Observed, started: time.Now()}
+	if f := d.next.InFlight; f != nil && time.Until(f.Until) <= 0 {
+		d.next.InFlight = nil
+	}
 	if d.next.Generation != d.desired.Generation {
 		d.next.Generation, d.next.Digest, d.next.Removed = d.desired.Generation, "", false
 		d.next.Failure, d.next.Health, d.next.Unready = d.next.Failure.Afresh(), model.Condition{}, nil
@@ -111,6 +114,7 @@ func (d *deploying) owner() model.Owner {
 // act does what the plan asks, with the session that is open.
 func (d *deploying) act(ctx context.Context) (err error) {
 	defer d.noteRecord()
+	d.noticeInterruption()
 	ctx = kube.As(ctx, d.session.Record.User)
 	switch {
 	case d.desired.Action == model.Remove:
@@ -138,6 +142,7 @@ func (d *deploying) noteRecord() {
 	}
 	r := d.session.Record
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
+	d.next.UnfinishedRecord = r.Unfinished()
 	d.next.Dir, d.next.Dropped, d.next.RecordRead, d.next.Tried = r.Dir, r.Leftovers(), true, r.Tried
 	if d.next.Leftover = nil; d.desired.Action != model.Deploy {
 		const shown = 200

@@ -40,6 +40,9 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 	case errors.Is(err, errSuperseded):
 		d.tx.Add(queue.Changes, d.job.Key)
 	case unreachable != nil:
+		if d.wrote.Load() && d.session.Record.Unfinished() != "" {
+			d.expectLateWrites()
+		}
 		check, readErr := d.Store.Check(ctx, d.id.ClusterName())
 		if readErr != nil {
 			return readErr

@@ -30,6 +30,8 @@ import (
 type Settings struct {
 	// Installation is part of the owner's mark on every object.
 	Installation string
+	// Lease is how long a silent worker keeps its jobs.
+	Lease time.Duration
 	// RetryMax caps the delay between retries.
 	RetryMax time.Duration
 	// DriftInterval is the time between checks of a cluster.

@@ -21,7 +21,7 @@ func (d *deploying) remove(ctx context.Context) error {
 		return err
 	}
 	if record.Leftovers() > 0 {
-		if !d.desired.Prune.Allowed {
+		if !d.desired.Prune.Allowed || d.awaitsLateWrites() {
 			return nil
 		}
 		repo := d.config.Repo(d.id.Repo)

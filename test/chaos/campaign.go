@@ -20,6 +20,7 @@ type campaign struct {
 	faults, perRound int
 	patience         time.Duration
 	programs         string
+	workerFlags      []string // beyond hurried
 	out, trace       io.Writer
 }
 
@@ -59,7 +60,7 @@ type storm struct {
 
 func (c campaign) begin(t testenv.TB, servers []*testenv.KubeCluster) *storm {
 	s := &storm{campaign: c, random: rand.New(rand.NewPCG(c.seed, 0)), counts: map[string]int{}}
-	s.rig = newRig(t, layout{programs: c.programs, servers: servers, cast: c.cast, polling: 2 * time.Second, workerFlags: hurried, trace: c.trace})
+	s.rig = newRig(t, layout{programs: c.programs, servers: servers, cast: c.cast, polling: 2 * time.Second, workerFlags: slices.Concat(hurried, c.workerFlags), trace: c.trace})
 	first := firstTree()
 	s.oracle = newOracle(s.clusters, first)
 	s.commit(first, "the first commit")

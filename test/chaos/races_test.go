@@ -22,10 +22,10 @@ import (
 
 // calm is an installation with one cluster and one receiver, settled at the first
 // commit. A second worker is for races between two jobs that both run to their end.
-func calm(t *testing.T, workers int) *storm {
+func calm(t *testing.T, workers int, workerFlags ...string) *storm {
 	t.Helper()
 	t.Parallel()
-	c := campaign{cast: cast{receivers: 1, workers: workers}, patience: *patience, programs: *programs}
+	c := campaign{cast: cast{receivers: 1, workers: workers}, patience: *patience, programs: *programs, workerFlags: workerFlags}
 	s := c.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
 	s.mustSettle()
 	return s
@@ -136,6 +136,27 @@ func TestLateDeletionOfAnObjectThatIsWantedAgainIsRefused(t *testing.T) {
 	if remove.answer != http.StatusConflict {
 		t.Fatalf("the late deletion was answered %d, want a conflict", remove.answer)
 	}
+	s.mustSettle()
+}
+
+func TestLateUpdateDoesNotBringAPrunedObjectBack(t *testing.T) {
+	s := calm(t, 1)
+	update := s.stall(http.MethodPatch, "/item-0")
+	s.edit(func(t *tree) { t.objects[item(0)] = object{baseBundle, "v1"} })
+	update.abandon(s.tip())
+	s.edit(func(t *tree) { delete(t.objects, item(0)) })
+	s.mustSettle()
+	update.land()
+	s.mustSettle()
+}
+
+func TestObjectThatADeadWorkerCreatesLateIsStillPruned(t *testing.T) {
+	s := calm(t, 1, "--lease", "4s")
+	first, create := s.tip(), s.stall(http.MethodPatch, "/item-9")
+	s.edit(func(t *tree) { t.objects[item(9)] = object{baseBundle, "v1"} })
+	create.abandon(first)
+	s.await("pruning to wait", func() bool { return strings.Contains(s.deployment(baseBundle).Message, "interrupted run") })
+	create.land()
 	s.mustSettle()
 }
 
