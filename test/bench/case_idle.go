@@ -42,13 +42,13 @@ func (f *fleet) rest(r *result) {
 			planKeys = append(planKeys, state.PlanKey(model.Name{Namespace: "default", Name: polledName(i)}))
 		}
 		checked, planned := f.runNow(r, "all checks", state.CheckJob, checkKeys), f.runNow(r, "all plans", state.PlanJob, planKeys)
-		missing := max(0, 1-float64(checks)/due(len(f.places), f.driftInterval))
+		missing := 1 - float64(checks)/due(len(f.places), f.driftInterval) // negative if the window had too many
 		share *= max(1, due(len(repos), pollInterval)/float64(polls))
 		share += missing*checked.ownCPU()/f.driftInterval.Seconds() + planned.ownCPU()/replanInterval.Seconds()
 		writes += checked.Requests.writes() + planned.Requests.writes()
 		r.show("API requests for each check of a cluster", number, float64(checked.Requests.total())/float64(len(f.places)))
 		r.note("SCALED, erring high: the window's CPU is raised by any shortfall of polls. Then all checks and all plans were queued once, "+
-			"and their CPU added at their intervals of %s and %s: plans in full, checks for the %.0f%% that the window lacked. -idle 5m30s scales nothing.",
+			"and their CPU added at their intervals of %s and %s: plans in full, checks for the %.0f%% by which the window fell short. -idle 5m30s scales nothing.",
 			f.driftInterval, replanInterval, 100*missing)
 	}
 	f.verify(f.places, f.fleetBundles, f.value)
