@@ -177,7 +177,7 @@ func ConditionOf(d Desired, o Observed) Condition {
 		return c
 	case d.Prune.After != "":
 		return c.Or(Condition{Waiting, "pruning waits until bundle " + d.Prune.After + " has applied, as it may adopt the objects"})
-	case o.InFlight != nil && c.State == Ready:
+	case o.InFlight != nil && (c.State == Ready || (d.Action == Remove && o.Failure == nil)):
 		return Condition{Pending, "pruning, once the requests of an interrupted run have had time to land"}
 	default:
 		return c.Or(Condition{Pending, "pruning"})

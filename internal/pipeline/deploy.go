@@ -32,6 +32,8 @@ type deploying struct {
 	change  *apply.Change // set once it has been applied in full
 	wrote   atomic.Bool
 	secrets []string // values read from the cluster or rendered into Secrets
+	// trialVersion is that of an unfinished record which noteTrial has written past the session.
+	trialVersion string
 }
 
 // errIncomplete means that Redis lacks something the plan refers to, and that its return has been asked for.
@@ -48,9 +50,7 @@ func (t *task) deploy(ctx context.Context, id model.Deployment) error {
 		return t.finish(ctx)
 	}
 	d := &deploying{task: t, id: id, stored: stored, desired: stored.Desired, next: stored.Observed, started: time.Now()}
-	if f := d.next.InFlight; f != nil && time.Until(f.Until) <= 0 {
-		d.next.InFlight = nil
-	}
+	d.next.InFlight = stillInFlight(d.next.InFlight, d.Lease)
 	if d.next.Generation != d.desired.Generation {
 		d.next.Generation, d.next.Digest, d.next.Removed = d.desired.Generation, "", false
 		d.next.Failure, d.next.Health, d.next.Unready = d.next.Failure.Afresh(), model.Condition{}, nil
@@ -142,7 +142,7 @@ func (d *deploying) noteRecord() {
 	}
 	r := d.session.Record
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
-	d.next.UnfinishedRecord = r.Unfinished()
+	d.next.UnfinishedRecord = cmp.Or(d.trialVersion, r.Unfinished())
 	d.next.Dir, d.next.Dropped, d.next.RecordRead, d.next.Tried = r.Dir, r.Leftovers(), true, r.Tried
 	if d.next.Leftover = nil; d.desired.Action != model.Deploy {
 		const shown = 200

@@ -1,8 +1,13 @@
 package pipeline
 
 import (
+	"errors"
+	"net/http"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 )
@@ -11,6 +16,22 @@ import (
 // Had the object been pruned meanwhile, no record would list it. So pruning waits
 // for this many leases, which by default is longer than an API server takes over a write.
 const inFlightLeases = 3
+
+// stillInFlight returns nil once the wait is over, and shortens one that a fast clock has set.
+func stillInFlight(f *model.InFlight, lease time.Duration) *model.InFlight {
+	if f == nil || time.Until(f.Until) <= 0 {
+		return nil
+	}
+	return &model.InFlight{Objects: f.Objects, Until: time.Now().Add(min(time.Until(f.Until), inFlightLeases*lease))}
+}
+
+// unanswered reports whether a write that failed so may yet be carried out.
+func unanswered(err error) bool {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return status.ErrStatus.Code == http.StatusGatewayTimeout || status.ErrStatus.Code == http.StatusBadGateway
+	}
+	return kube.Unreachable(err) != nil
+}
 
 // noticeInterruption compares the record with how the last run said that it left it.
 func (d *deploying) noticeInterruption() {

@@ -34,15 +34,15 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		d.next.HealthSince = now
 	}
 
+	if unanswered(err) && d.wrote.Load() && d.session.Record.Unfinished() != "" {
+		d.expectLateWrites()
+	}
 	switch unreachable := kube.Unreachable(err); {
 	case errors.Is(err, errSiblingBusy):
 		d.lookAgain()
 	case errors.Is(err, errSuperseded):
 		d.tx.Add(queue.Changes, d.job.Key)
 	case unreachable != nil:
-		if d.wrote.Load() && d.session.Record.Unfinished() != "" {
-			d.expectLateWrites()
-		}
 		check, readErr := d.Store.Check(ctx, d.id.ClusterName())
 		if readErr != nil {
 			return readErr

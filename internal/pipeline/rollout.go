@@ -106,6 +106,7 @@ func (d *deploying) noteTrial(ctx context.Context, failure error) {
 	if err == nil {
 		session.Record.Tried = model.Trial{Digest: d.desired.Digest}
 		err = session.Save(ctx)
+		d.trialVersion = session.Record.Unfinished()
 	}
 	if err != nil {
 		d.Log.Warn("could not note a failed change in its record; the next try will", "deployment", d.id.String(), "error", err)

@@ -160,6 +160,30 @@ func TestObjectThatADeadWorkerCreatesLateIsStillPruned(t *testing.T) {
 	s.mustSettle()
 }
 
+func TestObjectThatIsCreatedAfterItsRequestTimedOutIsStillPruned(t *testing.T) {
+	s := calm(t, 1, "--lease", "4s")
+	first, c := s.tip(), s.clusters[0]
+	late := make(chan func(), 1)
+	c.proxy.Intercept(testenv.When(func(r *http.Request) bool {
+		return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/item-9")
+	}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		body, _ := io.ReadAll(r.Body)
+		detached := r.Clone(context.WithoutCancel(r.Context()))
+		detached.Body = io.NopCloser(bytes.NewReader(body))
+		select {
+		case late <- func() { next.ServeHTTP(httptest.NewRecorder(), detached) }:
+		default:
+		}
+		w.WriteHeader(http.StatusGatewayTimeout)
+	}))
+	s.edit(func(t *tree) { t.objects[item(9)] = object{baseBundle, "v1"} })
+	s.await("the request to time out", func() bool { return len(late) > 0 })
+	s.deliver(s.returnTo(first))
+	s.await("pruning to wait", func() bool { return strings.Contains(s.deployment(baseBundle).Message, "interrupted run") })
+	(<-late)()
+	s.mustSettle()
+}
+
 func TestLateUpdateFromAnUndoneCommitIsMended(t *testing.T) {
 	s := calm(t, 1)
 	first, update := s.tip(), s.stall(http.MethodPatch, "/item-0")
