@@ -83,10 +83,10 @@ func (r *rollout) usable(m *member, v model.Version) model.Version {
 }
 
 // examine works out where a member stands.
-func (r *rollout) examine(m *member, st *stage) {
+func (r *rollout) examine(m *member, st *stage, proven bool) {
 	before := stagingOf(m.old)
 	m.given, m.staging = r.usable(m, givenTo(m.old)), model.Staging{Stage: st.name, Good: r.usable(m, before.Good)}
-	if m.old.Staging == nil && m.released() && m.seen.Available(m.old) {
+	if (proven || m.old.Staging == nil) && m.released() && m.seen.Available(m.old) {
 		m.staging.Good = m.given
 	}
 

@@ -32,11 +32,26 @@ type room struct {
 	unread bool
 }
 
-// prepare examines every member, and deals with those that are to go back, which wait for no stage.
-func (r *rollout) prepare() (all []*member, returning map[*member]bool) {
+// provenEverywhere reports whether every member is ready on what it was last given, and has
+// soaked. The last of those results may have come in together with the next commit.
+func (r *rollout) provenEverywhere() bool {
 	for _, st := range r.stages {
 		for _, m := range st.members {
-			r.examine(m, st)
+			soaking := st.soak > 0 && m.seen.ReadAt.Before(m.seen.HealthSince.Add(st.soak))
+			if soaking || m.old.Hold != nil || m.old.Behind() || !m.seen.Available(m.old) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// prepare examines every member, and deals with those that are to go back, which wait for no stage.
+func (r *rollout) prepare() (all []*member, returning map[*member]bool) {
+	proven := r.provenEverywhere()
+	for _, st := range r.stages {
+		for _, m := range st.members {
+			r.examine(m, st, proven)
 		}
 		if all = append(all, st.members...); r.strict {
 			st.tolerance = min(st.tolerance, max(count(st.members, func(m *member) bool { return !m.skipped })-1, 0))

@@ -75,6 +75,22 @@ func TestRollbackTakesTheWholeStageAndOutlivesRedis(t *testing.T) {
 	}
 }
 
+func TestVersionWhoseLastResultComesWithTheNextCommitIsTheOneToReturnTo(t *testing.T) {
+	f := newFleet(t, 2)
+	f.strategy = "autoRollback: true"
+	good := f.push()
+	for _, name := range f.names {
+		f.work(name)
+	}
+	f.bad[f.push()] = func(string) bool { return true }
+	f.finish()
+	for _, name := range f.names {
+		if d := f.Desired[web(name)]; !d.Returned() || d.Digest != good {
+			t.Errorf("%s has %s, want it returned to %s", name, d.Digest, good)
+		}
+	}
+}
+
 func TestPinSkipsSoakAndApproval(t *testing.T) {
 	f := newFleet(t, 3)
 	f.strategy = "soak: 24h, " + fmt.Sprintf(tiers, "", ", requireApproval: true")
