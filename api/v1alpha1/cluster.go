@@ -33,7 +33,7 @@ type ClusterSpec struct {
 	KubeConfigFile string `json:"kubeConfigFile,omitempty"`
 	// KubeConfigContext overrides the kubeconfig's current context.
 	KubeConfigContext string `json:"kubeConfigContext,omitempty"`
-	// Paused holds back installs, upgrades and drift repair on this cluster.
+	// Paused holds back installs, upgrades, drift repair and removals on this cluster.
 	Paused bool `json:"paused,omitempty"`
 	// TemplateValues is .ClusterValues in the templates of Helm values.
 	TemplateValues *runtime.RawExtension `json:"templateValues,omitempty"`

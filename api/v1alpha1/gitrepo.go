@@ -46,7 +46,7 @@ type GitRepoSpec struct {
 	TargetNamespace string `json:"targetNamespace,omitempty"`
 	// ServiceAccount is impersonated in the target clusters.
 	ServiceAccount string `json:"serviceAccount,omitempty"`
-	// Paused holds back installs, upgrades and drift repair.
+	// Paused holds back installs, upgrades, drift repair and removals.
 	Paused bool `json:"paused,omitempty"`
 	// KeepResources leaves a bundle's objects in place when it is removed.
 	KeepResources bool `json:"keepResources,omitempty"`

@@ -70,7 +70,10 @@ func (d *Draft) adopted(o *object, e Effect) Effect {
 	if !marked(d.change.session.Owner, o.live) {
 		e.Action, notes = diff.Adopt, []string{"it exists, and no bundle owns it"}
 		if owner, ok := model.ParseOwner(o.live.GetAnnotations()[OwnerAnnotation]); ok {
-			notes[0] = "from bundle " + owner.Bundle
+			notes[0] = "from another GitRepo"
+			if owner.SameTenant(d.change.session.Owner) {
+				notes[0] = "from bundle " + owner.Bundle
+			}
 		}
 	}
 	if heldByPredecessor(o.live) {

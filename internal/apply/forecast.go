@@ -69,6 +69,13 @@ func (f *Forecast) Withdraw(s *Session) *Draft {
 	return d
 }
 
+// ForeseeRemoval says what uninstalling the bundle would do with each of its objects, if keepResources were not set.
+func (s *Session) ForeseeRemoval(ctx context.Context) ([]Effect, error) {
+	record := *s.Record
+	record.Kept, record.OldReleases = slices.Clone(record.Kept), slices.Clone(record.OldReleases)
+	return new(Forecast).Withdraw(&Session{Client: s.Client, Owner: s.Owner, Record: &record, Orphaned: s.Orphaned}).Prunings(ctx, false)
+}
+
 // LetsGo reports whether err is an OwnedError that the commit itself settles,
 // as the owner would no longer want the thing.
 func (f *Forecast) LetsGo(err error, wants func(*Record) bool) bool {
@@ -190,7 +197,8 @@ func (p *pruner) foresee(ctx context.Context, ref model.Ref) (diff.Object, error
 	case reason != "":
 		return diff.Object{Ref: ref, Action: diff.Keep, Note: reason}, nil
 	case fate == postponed:
-		return diff.Object{Ref: ref, Action: diff.HandOver, Note: "bundle " + p.heirOf(ref) + " would adopt it"}, nil
+		heir, _ := p.heirAmong(p.neighbours, wanting(ref))
+		return diff.Object{Ref: ref, Action: diff.HandOver, Note: "bundle " + heir.Bundle + " would adopt it"}, nil
 	case fate != deleted:
 		return diff.Object{}, nil
 	case isNamespace(ref):

@@ -38,7 +38,7 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 		crd, _ := manifest.Object{Unstructured: live}.AsCRD()
 		holds = func(r model.Ref) bool { return r.Is(crd.Group, crd.Kind) || r.ID() == ref.ID() }
 		unlisted = func() (string, error) {
-			return p.released(ctx, model.Ref{Group: crd.Group, Version: storageVersion(live), Kind: crd.Kind}, "")
+			return p.unlistedOf(ctx, model.Ref{Group: crd.Group, Version: storageVersion(live), Kind: crd.Kind}, "")
 		}
 	default:
 		return "", nil
@@ -50,10 +50,32 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 	if holder == "" && err == nil {
 		holder, err = unlisted()
 	}
+	if unlistable, ok := errors.AsType[*unlistableError](err); ok {
+		return unlistable.Error(), nil
+	}
 	if holder == "" {
 		return "", err
 	}
 	return holder + " needs it", nil
+}
+
+// unlistableError means that a kind may never be listed, for want of rights or of its
+// webhook. What might hold its objects is then kept, and does not hold up the removal.
+type unlistableError struct {
+	kind  string
+	cause error
+}
+
+func (e *unlistableError) Error() string {
+	return fmt.Sprintf("objects of the kind %s cannot be listed, and one of them may need it: %v", e.kind, e.cause)
+}
+
+// listFailure tells a refusal that is likely to last from an error that a retry may clear.
+func listFailure(kind string, err error) error {
+	if apierrors.IsForbidden(err) || apierrors.IsInternalError(err) {
+		return &unlistableError{kind, err}
+	}
+	return err
 }
 
 // storageVersion is the one in which a CRD's objects can be listed once its conversion webhook has gone.
@@ -100,7 +122,7 @@ func (p *pruner) unlistedIn(ctx context.Context, namespace string) (string, erro
 	// No record lists the claims that a StatefulSet has made.
 	claims, err := p.Client.Core.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return "", fmt.Errorf("list the claims in namespace %s: %w", namespace, err)
+		return "", listFailure("PersistentVolumeClaim", fmt.Errorf("list the claims in namespace %s: %w", namespace, err))
 	}
 	for _, claim := range claims.Items {
 		if claim.DeletionTimestamp == nil && claim.Annotations[manifest.PruneAnnotation] != "true" {
@@ -112,7 +134,7 @@ func (p *pruner) unlistedIn(ctx context.Context, namespace string) (string, erro
 		return "", err
 	}
 	for _, kind := range kinds {
-		if holder, err := p.released(ctx, kind, namespace); holder != "" || err != nil {
+		if holder, err := p.unlistedOf(ctx, kind, namespace); holder != "" || err != nil {
 			return holder, err
 		}
 	}
@@ -139,24 +161,33 @@ func (p *pruner) servedKinds(ctx context.Context) ([]model.Ref, error) {
 	return kinds, err
 }
 
-// released names an object of a kind that some bundle has kept, in a namespace
-// or, given "", anywhere. That bundle may be gone, and its record with it.
-func (p *pruner) released(ctx context.Context, ref model.Ref, namespace string) (holder string, err error) {
+// unlistedOf names an object of a kind that must stay, and that none of this Cluster's
+// records need know of. It looks in a namespace or, given "", anywhere.
+func (p *pruner) unlistedOf(ctx context.Context, ref model.Ref, namespace string) (holder string, err error) {
 	kind, err := p.Client.AnyKind(ctx, ref)
 	if err == nil && (kind.Namespaced || namespace == "") {
-		selector := clusterLabel(p.Owner.Installation, p.Owner.ClusterName())
-		err = listIn(ctx, p.Client, ref, []string{namespace}, selector, func(live *unstructured.Unstructured) {
-			if live.GetAnnotations()[OwnerAnnotation] == released && live.GetDeletionTimestamp() == nil {
-				holder = cmp.Or(holder, RefOf(live).String())
-			}
+		err = listIn(ctx, p.Client, ref, []string{namespace}, "", func(live *unstructured.Unstructured) {
+			holder = cmp.Or(holder, p.describeHolder(live))
 		})
 	}
-	if errors.Is(err, kube.ErrNotServed) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsForbidden(err) {
+	if errors.Is(err, kube.ErrNotServed) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
 		return holder, nil
 	}
-	// A kind whose webhook is broken may never be listed, and must not hold up the removal.
-	if apierrors.IsInternalError(err) {
-		return "an object of the kind " + ref.Kind + ", which cannot be listed, perhaps", nil
+	return holder, listFailure(ref.Kind, err)
+}
+
+// describeHolder names an object that a bundle has kept, or that is deployed through another
+// Cluster or installation, and otherwise returns "". Controllers copy marks to what they own.
+func (p *pruner) describeHolder(live *unstructured.Unstructured) string {
+	mark := live.GetAnnotations()[OwnerAnnotation]
+	owner, owned := model.ParseOwner(mark)
+	switch {
+	case live.GetDeletionTimestamp() != nil || len(live.GetOwnerReferences()) > 0:
+		return ""
+	case mark == released:
+		return RefOf(live).String()
+	case !owned || p.IsOwner(mark) || (owner.SameTenant(p.Owner) && owner.Cluster == p.Owner.Cluster):
+		return ""
 	}
-	return holder, err
+	return "an object of " + owner.DescribeTo(p.Owner)
 }

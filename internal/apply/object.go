@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -152,7 +153,9 @@ var waves = [][]string{
 }
 
 func waveOf(ref model.Ref) int {
-	if i := slices.IndexFunc(waves, func(kinds []string) bool { return slices.Contains(kinds, ref.Kind) }); i >= 0 {
+	// A custom resource may be called Service or Role too, and must go before its operator does.
+	builtIn := !strings.Contains(ref.Group, ".") || strings.HasSuffix(ref.Group, ".k8s.io")
+	if i := slices.IndexFunc(waves, func(kinds []string) bool { return slices.Contains(kinds, ref.Kind) }); i >= 0 && builtIn {
 		return i
 	}
 	return slices.IndexFunc(waves, func(kinds []string) bool { return len(kinds) == 0 })

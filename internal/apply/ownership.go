@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -85,15 +86,16 @@ func otherSharers(owner model.Owner, namespace *unstructured.Unstructured, excep
 
 // OwnedError means that something a bundle wants belongs to another.
 type OwnedError struct {
-	What  string
-	Owner model.Owner
+	What string
+	// Owner has it, and Claimant wants it.
+	Owner, Claimant model.Owner
 	// Orphaned means that the owner's GitRepo or Cluster is no longer configured.
 	Orphaned bool
 }
 
 func (e *OwnedError) Error() string {
-	message := e.What + " belongs to " + e.Owner.Describe()
-	if e.Orphaned {
+	message := e.What + " belongs to " + e.Owner.DescribeTo(e.Claimant)
+	if e.Orphaned && e.Owner.SameTenant(e.Claimant) {
 		message += ", which is no longer configured: set helm.takeOwnership in fleet.yaml to take it over"
 	}
 	return message
@@ -107,33 +109,46 @@ type Adoption struct {
 	AgentNamespace string
 	// TakeOwnership admits objects that no bundle owns, or whose owner is orphaned.
 	TakeOwnership bool
-	// Orphaned tells whether a deployment's GitRepo or Cluster is no longer configured.
-	Orphaned func(model.Deployment) bool
 }
 
 // Yields returns nil if the owner named by mark has let go of what, as judged
-// by wants on its record, and an OwnedError if it has not.
+// by wants on its record, and an OwnedError or a RenamedError if it has not.
 func (s *Session) Yields(ctx context.Context, a Adoption, what, mark string, wants func(*Record) bool) error {
 	other, ok := model.ParseOwner(mark)
 	if !ok || other == s.Owner {
 		return nil
 	}
-	refusal := &OwnedError{What: what, Owner: other}
-	if other.Installation != s.Owner.Installation {
-		return refusal
+	if err := s.checkRenamed(ctx, other); err != nil || s.IsOwner(mark) {
+		return err
 	}
-	refusal.Orphaned = a.Orphaned != nil && a.Orphaned(other.Deployment)
-	if refusal.Orphaned && a.TakeOwnership {
-		return nil
-	}
-	if other.ClusterName() != s.Owner.ClusterName() {
+	refusal := &OwnedError{What: what, Owner: other, Claimant: s.Owner, Orphaned: s.orphaned(other)}
+	switch {
+	case refusal.Orphaned && a.TakeOwnership:
+	case other.Installation != s.Owner.Installation || other.ClusterName() != s.Owner.ClusterName():
 		return refusal // its record may be anywhere
+	default:
+		record, err := s.recordOf(ctx, other, wants)
+		if err != nil {
+			return err
+		}
+		if wants(record) {
+			return refusal
+		}
 	}
-	record, err := s.recordOf(ctx, other, wants)
-	if err == nil && wants(record) {
-		return refusal
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.yielded == nil {
+		s.yielded = map[model.Owner]bool{}
 	}
-	return err
+	s.yielded[other] = true
+	return nil
+}
+
+// Yielded lists the owners that have let this bundle have something.
+func (s *Session) Yielded() []model.Owner { return slices.Collect(maps.Keys(s.yielded)) }
+
+func (s *Session) orphaned(owner model.Owner) bool {
+	return s.Orphaned != nil && owner.Installation == s.Owner.Installation && s.Orphaned(owner.Deployment)
 }
 
 // recordOf reads another bundle's record. A copy that refuses may be reused;
@@ -205,6 +220,9 @@ func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
 	annotations := o.live.GetAnnotations()
 	if _, ok := o.live.GetLabels()[recordLabel]; ok {
 		return fmt.Errorf("%s is one of Pushboat's records", o.ref)
+	}
+	if marked(s.Owner, o.live) && s.changes(o) {
+		return s.Plan.MayReplace(annotations)
 	}
 	if mark := annotations[OwnerAnnotation]; mark != "" {
 		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(RefOf(o.live)) })

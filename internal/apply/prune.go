@@ -1,15 +1,13 @@
 package apply
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
@@ -64,31 +62,51 @@ type Pruning struct {
 	OnlyForget bool
 }
 
-// Prune deals with the dropped objects, and takes them off the record. Those
-// that a sibling is about to adopt stay on it.
-func (s *Session) Prune(ctx context.Context, p Pruning) error {
+// Obstacle is what keeps a pruning from ending. The zero value is none.
+type Obstacle struct {
+	Message string
+	// Heir is set if it is a bundle that has yet to adopt an object.
+	Heir model.Owner
+}
+
+// Prune deals with the dropped objects, in the reverse of the order in which they
+// were applied, and takes them off the record. It never waits: an object that is
+// still being deleted stays on the record with all later waves, for another run.
+// So does one that another bundle is about to adopt, which holds up nothing else.
+func (s *Session) Prune(ctx context.Context, p Pruning) (Obstacle, error) {
 	pruner := pruner{Session: s, Pruning: p, done: map[model.Ref]bool{}}
 	// Even a sibling that has applied may want one: a late write can have taken it from that sibling since.
 	if len(s.Record.Dropped) > 0 {
 		var err error
 		if pruner.neighbours, pruner.unreadable, err = listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName()); err != nil {
-			return err
+			return Obstacle{}, err
 		}
 		s.forgetGone(ctx)
 	}
 	var failure error
 	for _, wave := range slices.Backward(inWaves(s.Record.Dropped, func(e Entry) model.Ref { return e.Ref })) {
-		if failure = each(wave, func(e Entry) error { return pruner.prune(ctx, e.Ref) }); failure != nil {
+		failure = each(wave, func(e Entry) error { return pruner.prune(ctx, e.Ref) })
+		if failure != nil || len(pruner.terminating) > 0 {
 			break
 		}
 	}
 	s.Record.Dropped = slices.DeleteFunc(s.Record.Dropped, func(e Entry) bool { return pruner.done[e.Ref] })
 	s.Record.keep(pruner.left...)
 	slices.Sort(s.Kept)
-	if err := s.Save(ctx); failure == nil {
-		return err
+	return pruner.obstacle(), cmp.Or(failure, s.Save(ctx))
+}
+
+func (p *pruner) obstacle() Obstacle {
+	if len(p.terminating) > 0 {
+		slices.Sort(p.terminating)
+		return Obstacle{Message: abridge(p.terminating, 3, "; ")}
 	}
-	return failure
+	for _, e := range p.Record.Dropped {
+		if heir, wanted := p.heirAmong(p.neighbours, wanting(e.Ref)); wanted {
+			return Obstacle{Message: fmt.Sprintf("%s waits to be adopted by %s", e.Ref, heir.DescribeTo(p.Owner)), Heir: heir}
+		}
+	}
+	return Obstacle{}
 }
 
 type pruner struct {
@@ -102,6 +120,8 @@ type pruner struct {
 	done   map[model.Ref]bool
 	spared []model.Ref // kept, or left for a sibling
 	left   []model.Ref // kept
+	// terminating says, of each object that was deleted and is still there, what it waits for.
+	terminating []string
 }
 
 func (p *pruner) prune(ctx context.Context, ref model.Ref) error {
@@ -126,7 +146,7 @@ func (p *pruner) pruneOnce(ctx context.Context, ref model.Ref) (done bool, err e
 	switch {
 	case err != nil:
 	case fate == deleted:
-		err = p.delete(ctx, live)
+		return p.deleteAndFollow(ctx, live)
 	case fate == kept || fate == leftToSharer:
 		err = p.release(ctx, live)
 	}
@@ -137,13 +157,30 @@ func (p *pruner) pruneOnce(ctx context.Context, ref model.Ref) (done bool, err e
 	return fate != postponed, nil
 }
 
+// deleteAndFollow deletes an object, unless that is under way, and reports whether it is gone.
+func (p *pruner) deleteAndFollow(ctx context.Context, live *unstructured.Unstructured) (gone bool, err error) {
+	if live.GetDeletionTimestamp() == nil {
+		if err := p.delete(ctx, live); err != nil || !mayLinger(live) {
+			return err == nil, err
+		}
+		uid := live.GetUID()
+		if live, err = Get(ctx, p.Client, RefOf(live)); live == nil || live.GetUID() != uid {
+			return err == nil, err
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.terminating = append(p.terminating, describeDeletion(live))
+	return false, nil
+}
+
 // fate is what becomes of a dropped object that exists.
 type fate int
 
 const (
 	forgotten    fate = iota // it is another's by now, or wanted after all
-	postponed                // it stays on the record, for a sibling or until pruning is allowed
-	leftToSharer             // it loses the mark, as a sibling has it too
+	postponed                // it stays on the record, for another bundle or until pruning is allowed
+	leftToSharer             // it loses the mark, as another bundle has it too
 	keptAsItIs               // it has no mark to lose
 	kept                     // it loses the mark
 	deleted
@@ -154,8 +191,9 @@ const (
 func (p *pruner) decide(ctx context.Context, live *unstructured.Unstructured) (fate, string, error) {
 	// The record's entry may have a namespace that the object has not.
 	ref, mark := RefOf(live), live.GetAnnotations()[OwnerAnnotation]
-	ours, wanted := marked(p.Owner, live), p.heirOf(ref) != ""
-	// A sibling shares a Namespace, and may only borrow a CRD, so it would never come to adopt one.
+	ours := marked(p.Owner, live)
+	_, wanted := p.heirAmong(p.neighbours, wanting(ref))
+	// Another bundle shares a Namespace, and may only borrow a CRD, so it would never come to adopt one.
 	shareable := isNamespace(ref) || isCRD(ref)
 	switch {
 	case p.Record.Wants(ref):
@@ -172,6 +210,8 @@ func (p *pruner) decide(ctx context.Context, live *unstructured.Unstructured) (f
 		return postponed, "", nil
 	case p.KeepAll:
 		return kept, "keepResources is set", nil
+	case live.GetDeletionTimestamp() != nil:
+		return deleted, "", nil
 	}
 	if reason := keepReason(p.Record.Policy, live); reason != "" {
 		return kept, reason, nil
@@ -197,44 +237,6 @@ func (p *pruner) note(ref model.Ref, fate fate, reason string) {
 	}
 }
 
-// heirOf names a sibling that wants the object, or returns "".
-func (p *pruner) heirOf(ref model.Ref) string {
-	for _, r := range p.neighbours {
-		if owner, _ := model.ParseOwner(r.Owner); owner.Repo == p.Owner.Repo && r.Wants(ref) {
-			return owner.Bundle
-		}
-	}
-	return ""
-}
-
-// Heir names another bundle of the cluster that wants one of the objects, or returns "".
-func (s *Session) Heir(ctx context.Context, refs []model.Ref) (string, error) {
-	records, unreadable, err := listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
-	refs = slices.DeleteFunc(slices.Clone(refs), isNamespace)
-	for _, r := range records {
-		if owner, _ := model.ParseOwner(r.Owner); owner != s.Owner && slices.ContainsFunc(refs, r.Wants) {
-			return owner.Describe(), nil
-		}
-	}
-	if len(unreadable) == 0 {
-		return "", err
-	}
-	// Of a bundle whose record cannot be read, only its marks tell.
-	for _, ref := range refs {
-		live, err := Get(ctx, s.Client, ref)
-		if err != nil {
-			return "", err
-		}
-		if live == nil {
-			continue
-		}
-		if owner, ok := model.ParseOwner(live.GetAnnotations()[OwnerAnnotation]); ok && owner != s.Owner {
-			return owner.Describe(), nil
-		}
-	}
-	return "", nil
-}
-
 // release takes the owner's mark off an object, so that any bundle may adopt it.
 func (s *Session) release(ctx context.Context, live *unstructured.Unstructured) error {
 	ref := RefOf(live)
@@ -243,18 +245,7 @@ func (s *Session) release(ctx context.Context, live *unstructured.Unstructured) 
 	if !isNamespace(ref) {
 		annotations[ownerKey] = released
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
-		"resourceVersion": live.GetResourceVersion(), "annotations": annotations,
-	}})
-	if err != nil {
-		return err
-	}
-	kind, err := s.Client.Kind(ctx, ref)
-	if err != nil {
-		return err
-	}
-	_, err = s.Client.Objects(kind, ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err := s.patchMetadata(ctx, live, map[string]any{"annotations": annotations}); err != nil {
 		return fmt.Errorf("let go of %s: %w", ref, err)
 	}
 	return nil

@@ -37,6 +37,9 @@ type Record struct {
 	Version int    `json:"version"`
 	Owner   string `json:"owner"`
 	Dir     string `json:"dir"`
+	// Formerly lists the owners that it had before its Cluster was renamed.
+	Formerly []string `json:"formerly,omitempty"`
+	Stamp
 	// Installed means that the bundle has been applied in full at least once.
 	Installed bool `json:"installed,omitempty"`
 	// Applied is empty from the moment the list of objects changes until all are applied.
@@ -60,6 +63,13 @@ type Record struct {
 
 	resourceVersion string // empty until it is stored
 	uid             string
+}
+
+// Stamp is what the plan said when the record was last written. It is never worth a write of its own.
+type Stamp struct {
+	// Generation and Needs are as in model.Desired. Records of the first release have neither.
+	Generation int64         `json:"generation,omitempty"`
+	Needs      model.Bundles `json:"needs,omitempty"`
 }
 
 // Applied says what was last applied in full.

@@ -41,6 +41,10 @@ type Session struct {
 	Record *Record
 	// Kept says which objects have been left in place, and why.
 	Kept []string
+	// Plan is zero for a session that only reads.
+	Plan Plan
+	// Orphaned, if set, tells whether a deployment's GitRepo or Cluster is no longer configured.
+	Orphaned func(model.Deployment) bool
 
 	stored string // a hash of Record as the cluster has it
 	// assumed means that Record was not read. recalled holds objects as they were last left.
@@ -49,6 +53,8 @@ type Session struct {
 
 	mu     sync.Mutex
 	others map[model.Owner]*Record
+	// yielded holds the owners that have let this bundle have something.
+	yielded map[model.Owner]bool
 }
 
 // Open reads a deployment's record.
@@ -63,9 +69,11 @@ func Open(ctx context.Context, client *kube.Client, owner model.Owner) (*Session
 // Save stores the record if it has changed. It fails if someone else has
 // written the record since it was read.
 func (s *Session) Save(ctx context.Context) error {
-	hash := model.Hash(s.Record)
-	if hash == s.stored {
+	if model.Hash(s.Record) == s.stored {
 		return nil
+	}
+	if s.Plan.Generation != 0 {
+		s.Record.Stamp = s.Plan.Stamp
 	}
 	cm, err := encodeRecord(s.Record, s.Owner)
 	if err != nil {
@@ -90,7 +98,7 @@ func (s *Session) Save(ctx context.Context) error {
 		return fmt.Errorf("write the record: %w", err)
 	}
 	s.assumed = false
-	s.Record.resourceVersion, s.Record.uid, s.stored = saved.ResourceVersion, string(saved.UID), hash
+	s.Record.resourceVersion, s.Record.uid, s.stored = saved.ResourceVersion, string(saved.UID), model.Hash(s.Record)
 	return nil
 }
 

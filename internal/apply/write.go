@@ -103,6 +103,7 @@ func (c *Change) kind(ctx context.Context, o *object) (kind kube.Kind, err error
 func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []string) (*unstructured.Unstructured, error) {
 	body := o.want.DeepCopy()
 	body.SetResourceVersion(absentVersion)
+	c.session.stampGeneration(o, body, dryRun != nil)
 	if o.live != nil {
 		body.SetResourceVersion(o.live.GetResourceVersion())
 		body.SetUID(o.live.GetUID()) // or an update that lands late would bring a pruned object back
@@ -201,21 +202,4 @@ func (s *Session) unsettle(ctx context.Context) error {
 	defer s.mu.Unlock()
 	s.Record.Digest, s.Record.AppliedDigest = "", ""
 	return s.Save(ctx)
-}
-
-// delete deletes exactly the object that was read, and fails with a conflict if it has changed since.
-func (s *Session) delete(ctx context.Context, live *unstructured.Unstructured) error {
-	ref := RefOf(live)
-	kind, err := s.Client.Kind(ctx, ref)
-	if err != nil {
-		return err
-	}
-	uid, version, background := live.GetUID(), live.GetResourceVersion(), metav1.DeletePropagationBackground
-	err = s.Client.Objects(kind, ref.Namespace).Delete(ctx, ref.Name, metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &version}, PropagationPolicy: &background,
-	})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("delete %s: %w", ref, err)
-	}
-	return nil
 }

@@ -26,7 +26,7 @@ func controlCommands() []*cobra.Command {
 that fails, a stage that was rolled back included. For a Cluster it queues the
 check, and the retries there. It redeploys nothing that is unchanged.`),
 		controlCommand(model.Pause, "Hold back the changes of a GitRepo, or on a Cluster",
-			"Pause sets spec.paused, which holds back installs, upgrades and drift repair.\nA bundle that leaves git is still uninstalled."+inAFolder),
+			"Pause sets spec.paused, which holds back installs, upgrades, drift repair and removals.\nOnly `pushboat remove` and deleting the GitRepo pass it."+inAFolder),
 		controlCommand(model.Resume, "Undo a pause and a rollback",
 			"Resume removes spec.paused and spec.pin, so that the newest commit is deployed."+inAFolder),
 		rollbackCommand(),

@@ -14,7 +14,7 @@ import (
 // actions holds the words of each action on a GitRepo: its button, what it does, and that it is done.
 var actions = map[string]struct{ verb, text, done string }{
 	"sync":     {"Sync", "Pushboat looks at git now, checks the clusters, and retries whatever has failed.", "The sync is queued."},
-	"pause":    {"Pause", "Installs, upgrades and drift repair wait until it is resumed. A bundle that leaves git is still uninstalled.", "Paused."},
+	"pause":    {"Pause", "Installs, upgrades, drift repair and removals wait until it is resumed.", "Paused."},
 	"resume":   {"Resume", "This ends any pause and any pin. The newest commit is then deployed.", "Resumed."},
 	"rollback": {"Roll back", "The GitRepo is pinned to an earlier commit, which is deployed. Newer commits wait until it is resumed.", "The rollback has begun."},
 	"approve":  {"Approve", "", "The stage is approved."},

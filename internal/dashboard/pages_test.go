@@ -98,11 +98,11 @@ func TestAGitReposPageShowsEachErrorOnce(t *testing.T) {
 	}
 }
 
-func TestAPauseDoesNotPromiseToStopUninstalls(t *testing.T) {
+func TestAPauseSaysThatItHoldsRemovals(t *testing.T) {
 	t.Parallel()
 	for _, path := range []string{"/repos/default/shop", "/repos/default/shop/actions/pause"} {
 		html := show(t, path, []string{"shop"}, func(tx *queue.Tx, repo *config.Repo) { state.PutSource(tx, repo.Key(), model.Source{}) })
-		if !strings.Contains(html, "still uninstalled") {
+		if !strings.Contains(html, "and removals wait") {
 			t.Errorf("%s: got %s", path, html)
 		}
 	}

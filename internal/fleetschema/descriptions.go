@@ -25,7 +25,7 @@ var descriptions = map[string]string{
 	"Options.keepResources":        "Leaves the objects in place when the bundle is removed.",
 	"Options.deleteCRDResources":   "Lets removal delete CustomResourceDefinitions, and with them all objects of their kinds.",
 	"Options.deleteNamespace":      "Lets removal delete the bundle's Namespaces.",
-	"Options.paused":               "Holds back installs, upgrades and drift repair.",
+	"Options.paused":               "Holds back installs, upgrades, drift repair and removals.",
 	"Options.serviceAccount":       "The service account to deploy as, in the Cluster's agentNamespace.",
 	"Options.namespaceLabels":      "Labels for the release namespace. Its other labels are left alone.",
 	"Options.namespaceAnnotations": "Annotations for the release namespace. Its other annotations are left alone.",

@@ -57,12 +57,17 @@ func OpenRelease(ctx context.Context, session *apply.Session, adoption apply.Ado
 	return &Release{history: h, adoption: adoption}, nil
 }
 
-// Claim fails if another bundle owns the release.
+// Claim fails if another bundle owns the release, or a plan that this one does not know of has begun to change it.
 func (r *Release) Claim(ctx context.Context) error {
 	what := fmt.Sprintf("the Helm release %s/%s", r.name.Namespace, r.name.Name)
 	owner := ""
 	for _, revision := range r.revisions {
 		owner = cmp.Or(mark(revision, apply.OwnerAnnotation), owner) // a person's `helm upgrade` leaves no mark
+	}
+	if last := r.latest(); r.ours(last) && unfinished(last) {
+		if err := r.session.Plan.MayReplace(last.Chart.Metadata.Annotations); err != nil {
+			return err
+		}
 	}
 	return r.session.Yields(ctx, r.adoption, what, owner, func(other *apply.Record) bool {
 		return other.Release != nil && *other.Release == r.name
@@ -78,7 +83,7 @@ func mark(r *release.Release, key string) string {
 
 // ours reports whether this bundle made the revision.
 func (r *Release) ours(revision *release.Release) bool {
-	return mark(revision, apply.OwnerAnnotation) == r.session.Owner.String() && mark(revision, revisionMark) == strconv.Itoa(revision.Version)
+	return r.session.IsOwner(mark(revision, apply.OwnerAnnotation)) && mark(revision, revisionMark) == strconv.Itoa(revision.Version)
 }
 
 // Next returns the number that a new revision would get, and whether it would
@@ -269,6 +274,7 @@ func (r *Release) stamp(stored *release.Release, from *Revision) {
 	maps.Copy(marks, stored.Chart.Metadata.Annotations)
 	maps.DeleteFunc(marks, func(key, _ string) bool { return strings.HasPrefix(key, fleetPrefix) })
 	marks[apply.OwnerAnnotation], marks[revisionMark] = r.session.Owner.String(), strconv.Itoa(stored.Version)
+	marks[apply.GenerationAnnotation] = strconv.FormatInt(r.session.Plan.Generation, 10)
 	if from != nil {
 		marks[digestMark], marks[inputsMark], marks[commitMark] = from.AppliedDigest, from.Inputs, from.Commit
 	}

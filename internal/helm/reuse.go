@@ -70,8 +70,9 @@ func read(r *release.Release, place Placer) (objects []manifest.Object, usable b
 	return objects, err == nil, err
 }
 
-// Deployed returns nil if there is no revision, or the newest is not deployed or cannot be read.
-func (r *Release) Deployed(place Placer) (*Deployed, error) {
+// Deployed takes the bundle's folder. A revision that was made in another is judged as a stranger's
+// would be, since the hash of its inputs covers the paths of their files. It returns nil if there is no revision, or the newest is not deployed or cannot be read.
+func (r *Release) Deployed(dir string, place Placer) (*Deployed, error) {
 	last := r.latest()
 	if last == nil || last.Info.Status != release.StatusDeployed {
 		return nil, nil
@@ -80,7 +81,8 @@ func (r *Release) Deployed(place Placer) (*Deployed, error) {
 	if !usable {
 		return nil, err
 	}
-	return &Deployed{Number: last.Version, Upgrade: wasUpgrade(last), Objects: objects, Ours: r.ours(last), AppliedDigest: mark(last, digestMark)}, nil
+	ours := r.ours(last) && (!r.session.Record.Exists() || r.session.Record.Dir == dir)
+	return &Deployed{Number: last.Version, Upgrade: wasUpgrade(last), Objects: objects, Ours: ours, AppliedDigest: mark(last, digestMark)}, nil
 }
 
 // Running returns the objects of the newest revision that was deployed in full, if there is one.

@@ -65,5 +65,5 @@ func (r *Release) endsForGood(ctx context.Context, running *release.Release) (bo
 
 // Owned reports whether the release exists and is this bundle's.
 func (r *Release) Owned() bool {
-	return mark(r.latest(), apply.OwnerAnnotation) == r.session.Owner.String()
+	return r.session.IsOwner(mark(r.latest(), apply.OwnerAnnotation))
 }

@@ -35,6 +35,11 @@ type Desired struct {
 	Commit     string `json:"commit,omitempty"`
 	// Since is the generation of the oldest change that is not yet fully carried out.
 	Since int64 `json:"since"`
+	// Replaces is the newest generation that this one is known to come after. A
+	// cluster that holds a newer one was changed by a plan that Redis has lost.
+	Replaces int64 `json:"replaces,omitempty"`
+	// Needs names the bundles that it depends on, which must outlast its objects.
+	Needs Bundles `json:"needs,omitempty"`
 	// Hold, if set, says why the action must not happen yet.
 	Hold *Condition `json:"hold,omitempty"`
 	// Dependent means that Hold is a wait for another bundle.
@@ -42,8 +47,10 @@ type Desired struct {
 	// RemoveAt is when a Keep turns into a Remove, if the reason lasts until then,
 	// or when a Deploy that the configuration changed may prune.
 	RemoveAt time.Time `json:"removeAt,omitzero"`
-	// Approved means that a person asked for this removal.
-	Approved bool `json:"approved,omitempty"`
+	// Approved means that a person asked for this removal, and PassesPause that
+	// they did so with `pushboat remove` or by deleting the GitRepo.
+	Approved    bool `json:"approved,omitempty"`
+	PassesPause bool `json:"passesPause,omitempty"`
 	// Prune answers an Observed that has dropped objects.
 	Prune Prune `json:"prune,omitzero"`
 	// Staging is set for a bundle that has a rollout strategy.
@@ -61,6 +68,8 @@ type Prune struct {
 	Allowed bool `json:"allowed,omitempty"`
 	// After names a sibling that must apply first.
 	After string `json:"after,omitempty"`
+	// Dependant names a bundle that depends on this one, and whose objects must go first.
+	Dependant string `json:"dependant,omitempty"`
 }
 
 // Observed is what a deployment's cluster last showed. Only its deploy job
@@ -85,6 +94,14 @@ type Observed struct {
 	Unready *Ref `json:"unready,omitempty"`
 	// Dropped counts the objects that await pruning.
 	Dropped int `json:"dropped,omitempty"`
+	// PruneWait is set while pruning waits for something in the cluster.
+	PruneWait PruneWait `json:"pruneWait,omitzero"`
+	// Needs is what the record says of Desired.Needs.
+	Needs Bundles `json:"needs,omitempty"`
+	// Known is the newest generation that is accounted for in the cluster. Newer
+	// is one that the cluster holds and the plan did not know of.
+	Known int64 `json:"known,omitempty"`
+	Newer int64 `json:"newer,omitempty"`
 	// Recorded means that the cluster has a record, and Removed that it has none and should have none.
 	Recorded bool `json:"recorded,omitempty"`
 	Removed  bool `json:"removed,omitempty"`
@@ -107,6 +124,12 @@ type Observed struct {
 	Fingerprint string    `json:"fingerprint,omitempty"`
 }
 
+// PruneWait says what keeps a pruning from ending, and since when it has been held up.
+type PruneWait struct {
+	Message string    `json:"message"`
+	Since   time.Time `json:"since"`
+}
+
 // InFlight says that objects may yet be created, until a time.
 type InFlight struct {
 	// Objects is a hash of the record's list of them; empty if there were several lists.
@@ -114,12 +137,14 @@ type InFlight struct {
 	Until   time.Time `json:"until"`
 }
 
-// Leftover says what removing a deployment would touch.
+// Leftover says what removing a deployment would delete.
 type Leftover struct {
 	Objects []string `json:"objects,omitempty"`
 	// More counts the objects that were left out.
 	More          int  `json:"more,omitempty"`
 	KeepResources bool `json:"keepResources,omitempty"`
+	// Awaited means that objects were left out because another bundle is about to adopt them.
+	Awaited bool `json:"awaited,omitempty"`
 }
 
 // Applied reports whether the cluster has been seen to run d.
@@ -130,56 +155,11 @@ func (o Observed) Applied(d Desired) bool {
 // Current reports whether the cluster has been seen to run the newest change.
 func (o Observed) Current(d Desired) bool { return o.Applied(d) && !d.Behind() }
 
-// Available reports whether the cluster runs d and is healthy. Drift does not count.
-func (o Observed) Available(d Desired) bool {
-	return o.Applied(d) && o.Failure == nil && (o.Health.State == Ready || (o.Health.State == Drifted && !o.Unfinished))
-}
-
 // Settled reports whether nothing of d remains to be applied or pruned.
 func (o Observed) Settled(d Desired) bool { return o.Applied(d) && o.Dropped == 0 }
 
 // Gone reports whether a deployment that is no longer wanted has left no trace.
 func Gone(d Desired, o Observed) bool { return o.Removed && o.Generation == d.Generation }
 
-// Running is the condition of what the cluster runs, whatever remains to be pruned.
-func Running(d Desired, o Observed) Condition {
-	c := o.Condition(d)
-	if d.Staging != nil && d.Staging.Note.State != "" {
-		return d.Staging.Note.Or(c)
-	}
-	return c
-}
-
-// Condition is how d has fared, apart from any rollout.
-func (o Observed) Condition(d Desired) Condition {
-	c := Condition{State: Pending, Message: "queued"}
-	switch {
-	case o.Applied(d) && o.Health.State != "":
-		c = o.Health
-	case d.Hold != nil:
-		c = *d.Hold
-	case d.Action == Remove:
-		c.Message = "being removed"
-	case o.Generation == d.Generation && o.Health.State == Waiting:
-		c = o.Health
-	}
-	if o.Failure != nil {
-		c = c.Or(o.Failure.Condition)
-	}
-	return c
-}
-
-// ConditionOf is the condition that a deployment shows.
-func ConditionOf(d Desired, o Observed) Condition {
-	c := Running(d, o)
-	switch {
-	case o.Dropped == 0 || d.Hold != nil:
-		return c
-	case d.Prune.After != "":
-		return c.Or(Condition{Waiting, "pruning waits until bundle " + d.Prune.After + " has applied, as it may adopt the objects"})
-	case o.InFlight != nil && (c.State == Ready || (d.Action == Remove && o.Failure == nil)):
-		return Condition{Pending, "pruning, once the requests of an interrupted run have had time to land"}
-	default:
-		return c.Or(Condition{Pending, "pruning"})
-	}
-}
+// Unconfirmed reports whether the cluster holds a change that d does not know of.
+func (o Observed) Unconfirmed(d Desired) bool { return o.Newer > d.Replaces }

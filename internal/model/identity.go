@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -78,9 +79,20 @@ type Owner struct {
 
 func (o Owner) String() string { return o.Installation + "/" + o.Deployment.String() }
 
-// Describe names the owner for people.
-func (o Owner) Describe() string {
+// DescribeTo names the owner in a message for another bundle's people. They learn nothing of other tenants.
+func (o Owner) DescribeTo(reader Owner) string {
+	switch {
+	case o.Installation != reader.Installation:
+		return "another GitRepo, of another installation"
+	case o.Repo.Namespace != reader.Repo.Namespace:
+		return "another GitRepo"
+	}
 	return fmt.Sprintf("bundle %s of GitRepo %s (Cluster %s, installation %s)", o.Bundle, o.Repo, o.Cluster, o.Installation)
+}
+
+// SameTenant reports whether two owners are of one namespace of one installation.
+func (o Owner) SameTenant(other Owner) bool {
+	return o.Installation == other.Installation && o.Repo.Namespace == other.Repo.Namespace
 }
 
 // ParseOwner reads what Owner.String writes.
@@ -88,6 +100,19 @@ func ParseOwner(s string) (Owner, bool) {
 	installation, rest, _ := strings.Cut(s, "/")
 	d, ok := ParseDeployment(rest)
 	return Owner{Installation: installation, Deployment: d}, ok
+}
+
+// Bundles is a set of bundles' names. It is text, so that what holds it can be compared.
+type Bundles string
+
+// Names lists the set in order.
+func (b Bundles) Names() []string { return strings.Fields(string(b)) }
+
+// With returns the set with more names.
+func (b Bundles) With(names ...string) Bundles {
+	all := append(b.Names(), names...)
+	slices.Sort(all)
+	return Bundles(strings.Join(slices.Compact(all), " "))
 }
 
 // Ref names an object in a cluster.

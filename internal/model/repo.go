@@ -21,7 +21,9 @@ type Source struct {
 	// ContactAt is when the git server last answered.
 	ContactAt time.Time `json:"contactAt,omitzero"`
 	NextCheck time.Time `json:"nextCheck,omitzero"`
-	Failure   *Failure  `json:"failure,omitempty"`
+	// Confirmed is a generation. Git gave Scan's commit as the tip after all up to that one were planned.
+	Confirmed int64    `json:"confirmed,omitempty"`
+	Failure   *Failure `json:"failure,omitempty"`
 	// Awaited is a commit that a webhook announced at AwaitedAt, and the server has not shown.
 	Awaited   string    `json:"awaited,omitempty"`
 	AwaitedAt time.Time `json:"awaitedAt,omitzero"`
@@ -36,8 +38,13 @@ type Update struct {
 	Bundles []string `json:"bundles"`
 }
 
+// PlanRules rises when plans gain something that a stored one would lack, so that all are made again.
+const PlanRules = 1
+
 // Plan sums up a GitRepo's last planning. Only its plan job writes it.
 type Plan struct {
+	// Rules is the PlanRules of the worker that made it.
+	Rules int `json:"rules,omitempty"`
 	// Commit and Scan identify the bundles that were planned.
 	Commit string `json:"commit,omitempty"`
 	Scan   string `json:"scan,omitempty"`
@@ -50,6 +57,10 @@ type Plan struct {
 	Entries int `json:"entries"`
 	// Generation is no lower than that of any entry.
 	Generation int64 `json:"generation,omitempty"`
+	// Unconfirmed is the newest generation that clusters hold, and git has yet to be asked about.
+	Unconfirmed int64 `json:"unconfirmed,omitempty"`
+	// Resolving names a bundle whose chart may yet turn out to have a newer version.
+	Resolving string `json:"resolving,omitempty"`
 	// AtRest means that every deployment was ready, with nothing left to roll out, prune or remove.
 	AtRest bool `json:"atRest,omitempty"`
 	// Incomplete means that some of the commit's bundles could not be read.
@@ -100,4 +111,6 @@ type Chart struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Pending means that a download is under way, and the rest is from the one before.
 	Pending bool `json:"pending,omitempty"`
+	// Resolving means that the pending download may bring another version, as for a range.
+	Resolving bool `json:"resolving,omitempty"`
 }

@@ -29,6 +29,8 @@ type Staging struct {
 	StartedAt time.Time `json:"startedAt,omitzero"`
 	// NotBefore keeps Next waiting for a moment after a change of the configuration, which may be half-written.
 	NotBefore time.Time `json:"notBefore,omitzero"`
+	// DueAt is when Next could first start, but for a fresh reading of the earlier stages.
+	DueAt time.Time `json:"dueAt,omitzero"`
 	// Given is the version that the cluster was last given, where the entry itself may not say so.
 	Given Version `json:"given,omitzero"`
 	// Good is the version of the last rollout that finished.
@@ -54,6 +56,8 @@ type Rollout struct {
 	Halted  bool    `json:"halted"`
 	Message string  `json:"message"`
 	Stages  []Stage `json:"stages"`
+	// Soaks means that the change may yet be rolled back, even once every cluster is ready on it.
+	Soaks bool `json:"soaks,omitempty"`
 }
 
 // Phase is where a stage stands.

@@ -64,7 +64,7 @@ func (t *task) amend(ctx context.Context, name model.Name) (bool, error) {
 	if previous.Endpoints != model.Hash(in.Endpoints) || len(update.Bundles)*len(in.Namespace.Clusters) > maxAmendedDeployments {
 		return false, nil
 	}
-	in.Previous, in.Commit, in.Charts = previous, stored.Scan.Commit, stored.Scan.Charts
+	in.Previous, in.Commit, in.Charts, in.Confirmed = previous, stored.Scan.Commit, stored.Scan.Charts, stored.Source.Confirmed
 	if err := t.narrow(ctx, &in, stored.Scan.Scan, update.Bundles); err != nil {
 		return false, err
 	}
@@ -77,6 +77,7 @@ func (t *task) amend(ctx context.Context, name model.Name) (bool, error) {
 
 	p := &planning{task: t, name: name, next: previous}
 	p.next.Scan, p.next.Generation, p.next.AtRest = stored.Source.Scan, out.Generation, false
+	p.next.Resolving = resolvingOf(stored.Scan)
 	if in.Commit != previous.Commit {
 		p.next.Commit, p.next.Steps = in.Commit, nil
 	}

@@ -116,6 +116,7 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 			continue
 		}
 		old.Pending = true // until this download ends, what was there stays, an error too
+		old.Resolving = !chartrepo.Pinned(want.Ref)
 		charts[name] = old
 		key := f.downloadKey(name, want, request)
 		waiting[name] = started{key, f.downloads.start(key, func(d *download) {
@@ -200,7 +201,8 @@ func (f *fetching) outcome(earlier model.Chart, d *download, files bundle.Files)
 		chart.Warnings = f.warnings(chart.Warnings)
 		return chart
 	case earlier.Content != "" && errors.As(d.err, new(*chartrepo.UnavailableError)):
-		earlier.Pending, earlier.Warnings = false, f.warnings([]string{fmt.Sprintf("chart version %s stays in use: %v", earlier.Version, d.err)})
+		earlier.Pending, earlier.Resolving = false, false
+		earlier.Warnings = f.warnings([]string{fmt.Sprintf("chart version %s stays in use: %v", earlier.Version, d.err)})
 		return earlier
 	default:
 		return model.Chart{Error: model.Clip(f.Secrets.Text(d.err.Error()))}
@@ -213,4 +215,13 @@ func chartsOf(scan *state.Scan) (bundles []string, charts []model.Chart) {
 		bundles, charts = append(bundles, plan.BundleOf(key)), append(charts, scan.Charts[key])
 	}
 	return bundles, charts
+}
+
+// resolvingOf names a bundle whose chart's version is still being resolved, or returns "".
+func resolvingOf(scan *state.Scan) string {
+	bundles, charts := chartsOf(scan)
+	if i := slices.IndexFunc(charts, func(c model.Chart) bool { return c.Resolving }); i >= 0 {
+		return bundles[i]
+	}
+	return ""
 }

@@ -101,13 +101,19 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	for i, id := range ids {
 		s, r := stored[i], records[id]
 		if r != nil && (!s.Seen || !hosted[id]) {
-			state.PutFound(&t.tx, id, model.Observed{At: time.Now(), Dir: r.Dir, Commit: r.Commit, Recorded: true, RemovalHeld: r.Held})
+			state.PutFound(&t.tx, id, model.Observed{At: time.Now(), Dir: r.Dir, Commit: r.Commit, Recorded: true, RemovalHeld: r.Held, Needs: r.Needs})
+			state.PutNeeds(&t.tx, id.Repo, r.Needs)
 			t.tx.Add(queue.Changes, state.PlanKey(id.Repo))
+		}
+		if old.Failure != nil && t.tx.First(state.PlanKey(id.Repo)) {
+			t.tx.Add(queue.Changes, state.PlanKey(id.Repo)) // its commit may be ready now
 		}
 		changed := s.Observed.Recorded && r == nil
 		if r != nil && s.Observed.Fingerprint != "" {
 			changed = s.Observed.Fingerprint != t.fingerprint(id, s.Observed, fingerprints[r.Owner])
 		}
+		// What a removal would delete depends on another bundle, which this check cannot judge.
+		changed = changed || (s.Observed.Leftover != nil && s.Observed.Leftover.Awaited)
 		// Its own job has looked more recently. The next check compares with that.
 		changed = changed && !s.Observed.ReadAt.After(began)
 		// A deployment that fails has its own retries, which only the cluster's return cuts short.

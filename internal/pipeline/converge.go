@@ -41,7 +41,10 @@ func (d *deploying) converge(ctx context.Context) error {
 	if d.held() && record.AppliedDigest != c.applied.AppliedDigest {
 		return c.report(ctx, model.Condition{State: model.Paused, Message: "a change of its values or of the cluster's APIs is held"})
 	}
-	c.unchanged = record.AppliedDigest == c.applied.AppliedDigest && (len(d.stored.Redos) == 0 || d.held())
+	if d.held() && len(d.stored.Redos) > 0 {
+		return c.report(ctx, model.Condition{State: model.Paused, Message: "a re-apply, which follows an interrupted run, is held"})
+	}
+	c.unchanged = record.AppliedDigest == c.applied.AppliedDigest && len(d.stored.Redos) == 0
 	for _, redo := range d.stored.Redos {
 		d.session.Remember(redo.Objects)
 	}
@@ -78,7 +81,7 @@ func (d *deploying) converge(ctx context.Context) error {
 		return err
 	}
 	if d.desired.Prune.Allowed && !d.held() && !d.awaitsLateWrites() {
-		_, err = d.prune(ctx, apply.Pruning{}, false)
+		err = d.prune(ctx, apply.Pruning{})
 	}
 	d.change = change
 	d.assess(change.Live(), drift, c.spec.Options, c.surroundings)
@@ -126,9 +129,6 @@ func (c *converging) gather(ctx context.Context) (context.Context, error) {
 		Adoption: apply.Adoption{
 			Release:       apply.Release{Name: bundle.ReleaseName(c.id.Bundle, o), Namespace: c.input.Namespace},
 			TakeOwnership: o.Helm.TakeOwnership, AgentNamespace: c.spec.AgentNamespace,
-			Orphaned: func(other model.Deployment) bool {
-				return c.config.Repo(other.Repo) == nil || c.config.Cluster(other.ClusterName()) == nil
-			},
 		},
 	}
 	c.applied = apply.Applied{Commit: c.desired.Commit, Digest: c.desired.Digest}

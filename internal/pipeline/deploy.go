@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -51,9 +50,11 @@ func (t *task) deploy(ctx context.Context, id model.Deployment) error {
 	}
 	d := &deploying{task: t, id: id, stored: stored, desired: stored.Desired, next: stored.Observed, started: time.Now()}
 	d.next.InFlight = stillInFlight(d.next.InFlight, d.Lease)
+	d.next.PruneWait = model.PruneWait{}
 	if d.next.Generation != d.desired.Generation {
 		d.next.Generation, d.next.Digest, d.next.Removed = d.desired.Generation, "", false
 		d.next.Failure, d.next.Health, d.next.Unready = d.next.Failure.Afresh(), model.Condition{}, nil
+		d.next.Leftover = nil
 	}
 
 	err = t.guard(func() error { return d.run(kube.WithCaller(ctx, kube.Caller{Lease: d.mayWrite})) })
@@ -112,28 +113,63 @@ func (d *deploying) owner() model.Owner {
 }
 
 // act does what the plan asks, with the session that is open.
-func (d *deploying) act(ctx context.Context) (err error) {
+func (d *deploying) act(ctx context.Context) error {
 	defer d.noteRecord()
+	d.session.Orphaned = d.orphaned
+	if err := d.checkRecordIsKnown(); err != nil {
+		return err
+	}
 	d.noticeInterruption()
-	ctx = kube.As(ctx, d.session.Record.User)
-	switch {
-	case d.desired.Action == model.Remove:
-		return d.remove(ctx)
-	case d.desired.Dependent && d.session.Record.Exists() && d.session.Record.Digest != d.desired.Digest:
-		return cmp.Or(d.letGo(ctx), d.observe(ctx))
-	case d.desired.Action != model.Deploy || (d.held() && d.session.Record.Digest != d.desired.Digest):
-		return d.observe(ctx)
-	default:
-		err = d.converge(ctx)
+	err := d.carryOut(ctx)
+	if renamed, ok := errors.AsType[*apply.RenamedError](err); ok {
+		if err = d.inherit(ctx, renamed.Former); err == nil {
+			err = d.carryOut(ctx)
+		}
+	}
+	if d.desired.Action == model.Deploy {
 		d.noteTrial(ctx, err)
 		return err
 	}
+	return cmp.Or(err, d.noteLeftover(kube.As(ctx, d.session.Record.User)))
 }
 
-// held also asks the configuration, so that a pause works while no plan can be made.
-func (d *deploying) held() bool {
+func (d *deploying) carryOut(ctx context.Context) error {
+	record := d.session.Record
+	ctx = kube.As(ctx, record.User)
+	switch {
+	case d.desired.Action == model.Remove && (d.desired.PassesPause || !d.paused()):
+		return d.remove(ctx)
+	case d.desired.Dependent && record.Exists() && record.Digest != d.desired.Digest:
+		return cmp.Or(d.letGo(ctx), d.observe(ctx))
+	case d.desired.Action != model.Deploy || (d.held() && record.Digest != d.desired.Digest):
+		return d.observe(ctx)
+	default:
+		return d.converge(ctx)
+	}
+}
+
+// inherit carries on what the bundle deployed under its Cluster's former name, which is then no orphan.
+func (d *deploying) inherit(ctx context.Context, former model.Owner) error {
+	if err := d.session.Inherit(ctx, former); err != nil {
+		return err
+	}
+	d.Log.Info("carried on under the Cluster's new name", "deployment", d.id.String(), "former", former.Cluster)
+	state.PutObserved(&d.tx, former.Deployment, model.Observed{At: time.Now(), Removed: true})
+	d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+	return nil
+}
+
+func (t *task) orphaned(d model.Deployment) bool {
+	return t.config.Repo(d.Repo) == nil || t.config.Cluster(d.ClusterName()) == nil
+}
+
+func (d *deploying) held() bool { return d.desired.Hold != nil || d.paused() }
+
+// paused asks the configuration, so that a pause works while no plan can be made.
+// A GitRepo that has vanished is only ever removed on request, which passes a pause.
+func (d *deploying) paused() bool {
 	repo := d.config.Repo(d.id.Repo)
-	return d.desired.Hold != nil || (repo != nil && (repo.Spec.Paused || repo.Refusal != "")) || d.config.Cluster(d.id.ClusterName()).Spec.Paused
+	return repo != nil && (repo.Spec.Paused || repo.Refusal != "" || d.config.Cluster(d.id.ClusterName()).Spec.Paused)
 }
 
 func (d *deploying) noteRecord() {
@@ -144,12 +180,11 @@ func (d *deploying) noteRecord() {
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
 	d.next.UnfinishedRecord = cmp.Or(d.trialVersion, r.Unfinished())
 	d.next.Dir, d.next.Dropped, d.next.RecordRead, d.next.Tried = r.Dir, r.Leftovers(), true, r.Tried
-	if d.next.Leftover = nil; d.desired.Action != model.Deploy {
-		const shown = 200
-		entries := slices.Concat(r.Objects, r.Dropped)
-		d.next.Leftover = &model.Leftover{More: max(len(entries)-shown, 0), KeepResources: r.KeepResources}
-		for _, e := range entries[:min(len(entries), shown)] {
-			d.next.Leftover.Objects = append(d.next.Leftover.Objects, e.String())
+	d.next.Needs = r.Needs
+	// A bundle of another GitRepo is told by no plan that its objects have been adopted.
+	for _, owner := range d.session.Yielded() {
+		if owner.Repo != d.id.Repo && d.change != nil {
+			d.tx.Add(queue.Changes, state.DeployKey(owner.Deployment))
 		}
 	}
 	for _, note := range d.session.Kept {

@@ -103,16 +103,19 @@ func (p *planning) revive(ctx context.Context, open []model.Slot) error {
 
 // askAround asks for what the plan lacks from other jobs.
 func (p *planning) askAround(out plan.Output) {
-	if out.NeedsChart && p.stored.Source.Failure == nil {
+	// A fetch that fails has its own retries.
+	if (out.NeedsChart && p.stored.Source.Failure == nil) || out.Unconfirmed > p.stored.Plan.Unconfirmed {
 		p.tx.Add(queue.Changes, state.FetchKey(p.name))
+	} else if out.Unconfirmed > 0 && p.stored.Source.Failure == nil {
+		p.tx.AddWithin(queue.Background, state.FetchKey(p.name), time.Second)
 	}
-	if !out.UsesPeers {
+	if !out.UsesPeers && !out.AwaitsPeers {
 		return
 	}
 	// Other GitRepos' results do not wake this plan, so it looks: often at first.
 	var newest int64
 	for _, d := range out.Desired {
-		if d.Dependent {
+		if d.Dependent || d.Prune.Dependant != "" {
 			newest = max(newest, d.Generation)
 		}
 	}
@@ -130,7 +133,7 @@ func unfinished(d model.Desired, o model.Observed) bool {
 	if o.Generation != d.Generation || o.Failure != nil {
 		return true
 	}
-	if d.Hold != nil {
+	if d.Hold != nil || o.Unconfirmed(d) {
 		return false
 	}
 	return o.Health.State == model.Progressing || (d.Action == model.Deploy && !o.Applied(d)) || (o.Dropped > 0 && d.Prune.Allowed)

@@ -74,7 +74,8 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 	}
 	f.schedule(err)
 	state.PutSource(&t.tx, name, f.next)
-	if f.next.Scan != stored.Source.Scan || stored.Scan == nil {
+	confirmationAwaited := stored.Plan.Unconfirmed > stored.Source.Confirmed
+	if f.next.Scan != stored.Source.Scan || stored.Scan == nil || confirmationAwaited {
 		t.tx.Add(queue.Changes, state.PlanKey(name))
 	}
 	return t.finish(ctx)
@@ -116,6 +117,8 @@ func (f *fetching) look(ctx context.Context) error {
 		return err
 	}
 	f.store(scan)
+	// The listing began after this job was queued, and so after the plan asked for it, whatever the clocks say.
+	f.next.Confirmed = max(f.job.QueuedAt.UnixMilli(), f.stored.Plan.Unconfirmed, f.next.Confirmed)
 	return cmp.Or(faultOf(scan), unlisted)
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/status"
 )
 
 // chronicle adds to the history what a look at git has shown.
@@ -51,14 +52,13 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 			state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: plan.Commit, Step: step, Message: message})
 		}
 	}
-	applied, ready, failure := progressOf(all)
-	applied, ready = applied && !plan.Incomplete, ready && !plan.Incomplete && plan.Failure == nil
-	if source := p.stored.Source; plan.Incomplete && source.Failure != nil && source.Commit == plan.Commit {
-		failure = source.Failure.Message
-	} else if plan.Failure != nil {
-		failure = plan.Failure.Message
-	}
-	if applied && !slices.Contains(plan.Steps, model.Applied) {
+	// The deployments are copied without what has been derived from them, since the plan has just replaced their entries.
+	view := status.View{Name: p.name, Checks: p.checks, State: state.Repo{
+		Head: state.Head{Source: p.stored.Source, Plan: *plan}, Deployments: state.Deployments{Desired: all.Desired, Observed: all.Observed},
+	}}
+	readiness := view.Readiness()
+	failure := readiness.Failure
+	if readiness.Applied && !slices.Contains(plan.Steps, model.Applied) {
 		note(model.Applied, "")
 	}
 	stopped := stopOf(plan.Rollouts)
@@ -71,7 +71,7 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 		note(stopped.Step, stopped.Message)
 	case failure != "":
 		note(model.HasFailed, p.Secrets.Text(failure))
-	case ready:
+	case readiness.State == model.Ready:
 		if source := p.stored.Source; plan.ReadyCommit != plan.Commit && source.Commit == plan.Commit && !source.SeenAt.IsZero() {
 			p.Metrics.Ready(time.Since(source.SeenAt))
 		}
@@ -95,7 +95,7 @@ func stopOf(rollouts []model.Rollout) (stop model.Event) {
 // noteUnchanged adds to the history that a new commit asks for nothing new.
 func (p *planning) noteUnchanged(desired map[model.Slot]model.Desired) {
 	old := p.stored.Plan
-	if old.Commit == "" || old.Commit == p.next.Commit || p.next.Commit == "" || p.next.Incomplete || len(desired) == 0 {
+	if old.Commit == "" || old.Commit == p.next.Commit || p.next.Commit == "" || p.next.Incomplete || p.next.Resolving != "" || len(desired) == 0 {
 		return
 	}
 	for slot, d := range desired {
@@ -106,29 +106,4 @@ func (p *planning) noteUnchanged(desired map[model.Slot]model.Desired) {
 	}
 	p.next.Steps = append(p.next.Steps, model.Unchanged)
 	state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: p.next.Commit, Step: model.Unchanged})
-}
-
-// progressOf says whether the planned commit is applied everywhere, and ready, and what its first failure is.
-func progressOf(all state.Deployments) (applied, ready bool, failure string) {
-	var failed model.Slot
-	unapplied, unready, live := 0, 0, 0
-	for slot, d := range all.Desired {
-		o := all.Observed[slot]
-		if d.Action == model.Deploy && !o.Current(d) {
-			unapplied++
-		}
-		c := model.ConditionOf(d, o)
-		switch {
-		case d.Action == model.Orphan || model.Gone(d, o):
-		case c.State == model.Ready:
-			live++
-		default:
-			unready++
-		}
-		// An error from an earlier generation is not this commit's.
-		if c.State == model.Failed && (o.Generation == d.Generation || o.Failure == nil) && !d.Behind() && (failure == "" || slot.Compare(failed) < 0) {
-			failed, failure = slot, "bundle "+slot.Bundle+" on cluster "+slot.Cluster+": "+c.Message
-		}
-	}
-	return unapplied == 0 && len(all.Desired) > 0, unready == 0 && live > 0, failure
 }

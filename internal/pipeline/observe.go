@@ -11,7 +11,6 @@ import (
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/queue"
 )
 
 // stillUnready makes one request to see whether the object that an applied
@@ -54,10 +53,8 @@ func (d *deploying) observe(ctx context.Context) error {
 	d.next.Digest, d.next.Commit, d.next.Unready = record.Digest, record.Commit, nil
 	d.next.Removed = !record.Exists() && d.desired.Action != model.Deploy
 	d.next.Health, d.next.Fingerprint = model.Condition{}, ""
-	if d.desired.Hold == nil && d.desired.Action == model.Deploy {
-		// Only the configuration knows of this pause, so the plan would not see it end.
+	if d.desired.Hold == nil {
 		d.next.Health = model.Condition{State: model.Paused, Message: "a change is held"}
-		d.tx.AddWithin(queue.Bulk, d.job.Key, d.RetryMax)
 	}
 	return ctx.Err()
 }

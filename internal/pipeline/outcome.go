@@ -37,7 +37,18 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 	if unanswered(err) && d.wrote.Load() && d.session.Record.Unfinished() != "" {
 		d.expectLateWrites()
 	}
+	newer, isNewer := errors.AsType[*apply.NewerError](err)
+	if d.wrote.Load() && !isNewer {
+		d.next.Known = max(d.next.Known, d.desired.Generation)
+	}
+	if d.desired.Hold == nil && d.paused() {
+		d.tx.AddWithin(queue.Bulk, d.job.Key, d.RetryMax) // only the configuration knows of this pause, so the plan would not see it end
+	}
 	switch unreachable := kube.Unreachable(err); {
+	case isNewer:
+		d.Log.Warn("the cluster is ahead of Redis; asking git before anything changes", "deployment", d.id.String())
+		d.next.Newer, d.next.Digest, d.next.Fingerprint = max(newer.Generation, old.Newer), "", ""
+		d.next.Health, d.next.Failure, d.next.Unready = model.Condition{}, nil, nil
 	case errors.Is(err, errSiblingBusy):
 		d.lookAgain()
 	case errors.Is(err, errSuperseded):
@@ -114,5 +125,5 @@ func (d *deploying) lookAgain() {
 
 func concernsPlan(old, next model.Observed) bool {
 	return old.Generation != next.Generation || old.Digest != next.Digest || old.Health.State != next.Health.State ||
-		old.Dropped != next.Dropped || old.Removed != next.Removed || (old.Failure == nil) != (next.Failure == nil)
+		old.Dropped != next.Dropped || old.Removed != next.Removed || old.Newer != next.Newer || (old.Failure == nil) != (next.Failure == nil)
 }

@@ -2,9 +2,13 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
 )
 
 // readPeers adds to a plan's input the other GitRepos of its namespace.
@@ -28,15 +32,75 @@ func (t *task) readPeers(ctx context.Context, in *plan.Input) error {
 		}
 		in.Peers = append(in.Peers, &plan.Peer{
 			Name: name, Labels: repo.Labels, Commit: stored.Scan.Commit, Bundles: stored.Scan.Bundles,
-			Desired: stored.Desired, Observed: stored.Observed,
-			Behind: stored.Plan.Scan != stored.Source.Scan || stored.Plan.Config != repo.PlanHash ||
-				(sameRef(repo, in.Repo) && stored.Scan.Commit != in.Commit),
+			Desired: stored.Desired, Observed: stored.Observed, Behind: planIsBehind(repo, stored) || atOtherCommit(repo, stored, *in),
 		})
 	}
 	return nil
 }
 
-func sameRef(a, b *config.Repo) bool {
+func planIsBehind(peer *config.Repo, stored state.Planning) bool {
+	return stored.Plan.Scan != stored.Source.Scan || stored.Plan.Config != peer.PlanHash
+}
+
+// atOtherCommit reports whether a peer follows the same ref, and has not come to the commit that is being planned.
+func atOtherCommit(peer *config.Repo, stored state.Planning, in plan.Input) bool {
+	return in.Repo != nil && followSameRef(peer, in.Repo) && stored.Plan.Commit != in.Commit
+}
+
+// followSameRef reports whether two GitRepos are bound to arrive at the same commit. A pinned one follows no ref.
+func followSameRef(a, b *config.Repo) bool {
 	return config.WithoutCredentials(a.Spec.Repo) == config.WithoutCredentials(b.Spec.Repo) &&
-		a.Spec.Branch == b.Spec.Branch && a.Spec.Revision == b.Spec.Revision
+		a.Spec.Branch == b.Spec.Branch && a.Spec.Revision == b.Spec.Revision && a.Spec.Pin == nil && b.Spec.Pin == nil
+}
+
+// readDependants reads the other GitRepos that depend on a bundle which has objects to prune.
+func (p *planning) readDependants(ctx context.Context, in plan.Input) ([]*plan.Peer, error) {
+	pruning := map[string]bool{}
+	for slot, o := range in.Observed {
+		if o.Dropped > 0 {
+			pruning[slot.Bundle] = true
+		}
+	}
+	if len(pruning) == 0 {
+		return nil, nil
+	}
+	names, err := p.Store.Dependants(ctx, p.name.Namespace, pruning)
+	if err != nil {
+		return nil, err
+	}
+	var peers []*plan.Peer
+	for _, name := range slices.DeleteFunc(names, func(name model.Name) bool { return name == p.name }) {
+		stored, err := p.Store.Planning(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		peer := &plan.Peer{Name: name, Desired: stored.Desired, Observed: stored.Observed, Behind: p.config.Deleting(name) != nil}
+		if repo := p.config.Repo(name); repo != nil && atOtherCommit(repo, stored, in) {
+			// The same commit may drop its objects too. Either may be the one that has missed a push.
+			peer.Behind = true
+			p.tx.AddWithin(queue.Background, state.FetchKey(name), replanBusy)
+			p.tx.AddWithin(queue.Background, state.FetchKey(p.name), replanBusy)
+		}
+		peers = append(peers, peer)
+	}
+	return peers, nil
+}
+
+// storeNeeds keeps the index by which other GitRepos find this one as a dependant.
+func (p *planning) storeNeeds(desired map[model.Slot]model.Desired) {
+	before, now := map[model.Bundles]bool{}, map[model.Bundles]bool{}
+	for slot, o := range p.stored.Observed {
+		before[o.Needs], before[p.stored.Desired[slot].Needs] = true, true
+	}
+	for _, d := range desired {
+		now[d.Needs] = true
+	}
+	for needs := range before {
+		if !now[needs] {
+			state.DeleteNeeds(&p.tx, p.name, needs)
+		}
+	}
+	for needs := range now {
+		state.PutNeeds(&p.tx, p.name, needs)
+	}
 }

@@ -21,6 +21,7 @@ type planning struct {
 	*task
 	name   model.Name
 	stored state.Planning
+	checks map[model.Name]model.Check
 	next   model.Plan
 }
 
@@ -49,12 +50,12 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 			in.Unchecked = cluster.Name
 		}
 	}
-	p := &planning{task: t, name: name, stored: stored}
+	p := &planning{task: t, name: name, stored: stored, checks: checks}
 	// The last results of the plan before may have come in just ahead of a new commit.
 	if stored.Scan != nil && stored.Scan.Commit != stored.Plan.Commit && stored.Plan.ReadyCommit != stored.Plan.Commit && in.Repo != nil && stored.Scan.Spec == in.Repo.SourceHash {
 		p.chronicle(&stored.Plan, stored.Deployments)
 	}
-	p.next = model.Plan{Endpoints: model.Hash(in.Endpoints), ReadyCommit: stored.Plan.ReadyCommit, RevivedAt: stored.Plan.RevivedAt}
+	p.next = model.Plan{Rules: model.PlanRules, Endpoints: model.Hash(in.Endpoints), ReadyCommit: stored.Plan.ReadyCommit, RevivedAt: stored.Plan.RevivedAt}
 	if in.Repo != nil {
 		// Bundles read for another branch or other paths must not meet the new targets.
 		if stored.Scan == nil || stored.Scan.Spec != in.Repo.SourceHash {
@@ -67,7 +68,8 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 			t.tx.AddWithin(queue.Background, t.job.Key, replanBusy)
 			return t.finish(ctx)
 		}
-		in.Commit, in.Scan, in.Charts = stored.Scan.Commit, stored.Scan.Scan, stored.Scan.Charts
+		in.Commit, in.Scan, in.Charts, in.Confirmed = stored.Scan.Commit, stored.Scan.Scan, stored.Scan.Charts, stored.Source.Confirmed
+		p.next.Resolving = resolvingOf(stored.Scan)
 		p.next.Commit, p.next.Scan, p.next.Config = in.Commit, stored.Source.Scan, in.Repo.PlanHash
 		if p.next.Incomplete = faultOf(stored.Scan) != nil; in.Commit == stored.Plan.Commit {
 			p.next.Steps = stored.Plan.Steps
@@ -88,10 +90,11 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 		p.conclude(plan.Output{Errors: []string{err.Error()}})
 		return t.finish(ctx)
 	}
-	p.next.Generation = out.Generation
+	p.next.Generation, p.next.Unconfirmed = out.Generation, out.Unconfirmed
 	p.noteUnchanged(out.Desired)
 	p.storeSpecs(out)
 	p.storeDesired(out.Desired)
+	p.storeNeeds(out.Desired)
 	if err := p.revive(ctx, p.queueWork(out.Desired)); err != nil {
 		return err
 	}
@@ -115,6 +118,9 @@ func (t *task) planInput(name model.Name) plan.Input {
 
 // make reads other GitRepos, and earlier commits, only if the plan turns out to need them.
 func (p *planning) make(ctx context.Context, in plan.Input) (out plan.Output, err error) {
+	if in.Dependants, err = p.readDependants(ctx, in); err != nil {
+		return out, err
+	}
 	in.Memory, _ = p.Memory.plans.Get(p.name)
 	out = plan.Make(in)
 	p.Memory.plans.Put(p.name, out.Memory, out.Memory.Size)

@@ -52,6 +52,7 @@ func (b *bundlePreview) prepare(ctx context.Context, forecast *apply.Forecast) (
 	if b.session, err = apply.Open(ctx, b.client, model.Owner{Installation: b.Installation, Deployment: b.id}); err != nil {
 		return err
 	}
+	b.session.Orphaned = b.orphaned
 	record, removing := b.session.Record, b.desired.Action == model.Remove
 	if (removing && !record.Exists()) || (!removing && record.Digest == b.desired.Digest && record.Leftovers() == 0 && !b.fed) {
 		return nil
@@ -91,7 +92,7 @@ func (b *bundlePreview) renderChart(ctx context.Context, chart map[string][]byte
 	if b.release, err = helm.OpenRelease(ctx, b.session, b.set.Adoption); err != nil {
 		return err
 	}
-	deployed, err := b.release.Deployed(b.placeStored(ctx))
+	deployed, err := b.release.Deployed(b.spec.Dir, b.placeStored(ctx))
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func (c *converging) deployChart(ctx context.Context, chart map[string][]byte) (
 	if err != nil {
 		return nil, err
 	}
-	deployed, err := release.Deployed(c.placeStored(ctx))
+	deployed, err := release.Deployed(c.spec.Dir, c.placeStored(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -68,8 +68,7 @@ func (c *controlling) choosePin(ctx context.Context, old config.Controls) (*v1al
 	}
 	for _, cluster := range plan.Targeted(repo, c.config.Namespace(repo.Namespace)) {
 		if cluster.Spec.Paused {
-			c.warn("Cluster %s is paused, so it is not rolled back until it is resumed, but a bundle that commit %s lacks is still uninstalled there",
-				cluster.Key(), model.Short(commit))
+			c.warn("Cluster %s is paused, so it is not rolled back until it is resumed", cluster.Key())
 		}
 	}
 	return pin, nil

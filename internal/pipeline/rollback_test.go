@@ -69,7 +69,7 @@ func TestRollbackWarnsThatAPausedClusterStillLosesBundles(t *testing.T) {
 		subject: model.Subject{Kind: model.GitRepoKind, Name: name}, ControlRequest: model.ControlRequest{To: commit},
 	}
 	_, err := c.choosePin(t.Context(), config.Controls{Pin: &v1alpha1.Pin{Commit: commit}})
-	if warnings := c.reply.Warnings; err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "still uninstalled") {
+	if warnings := c.reply.Warnings; err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "not rolled back until it is resumed") {
 		t.Errorf("got %q and %v", warnings, err)
 	}
 }

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -57,7 +58,7 @@ const (
 	maxRollouts = 50
 	// maxStages bounds a rollout with a partition for each of thousands of clusters.
 	maxStages = 30
-	// lookTime is about how long a look at a soaking deployment takes.
+	// lookTime is about how long a look at a deployment takes.
 	lookTime = 250 * time.Millisecond
 )
 
@@ -76,7 +77,11 @@ func (p *planning) followRollouts(out plan.Output) {
 	var last time.Duration
 	for slot, at := range out.Looks {
 		delay := max(time.Until(at), 0)
-		p.tx.AddWithin(queue.Bulk, state.DeployKey(p.deployment(slot)), delay)
+		if delay == 0 {
+			p.tx.Add(queue.Bulk, state.DeployKey(p.deployment(slot)))
+		} else {
+			p.tx.AddWithin(queue.Bulk, state.DeployKey(p.deployment(slot)), delay)
+		}
 		last = max(last, delay+lookTime)
 	}
 	if last > 0 {
@@ -98,12 +103,14 @@ func rejection(d model.Desired) model.Trial {
 // the loss of Redis does not give this cluster's turn to another.
 func (d *deploying) noteTrial(ctx context.Context, failure error) {
 	r := d.session.Record
-	if failure == nil || d.session.Assumed() || kube.Unreachable(failure) != nil || d.desired.Staging == nil || d.desired.Behind() || d.held() ||
+	ownFault := failure != nil && kube.Unreachable(failure) == nil && !errors.As(failure, new(*apply.NewerError))
+	if !ownFault || d.session.Assumed() || d.desired.Staging == nil || d.desired.Behind() || d.held() ||
 		!r.Exists() || r.Digest == d.desired.Digest || r.Tried == (model.Trial{Digest: d.desired.Digest}) {
 		return
 	}
 	session, err := apply.Open(ctx, d.client, d.session.Owner) // the failure may have left the other half changed
 	if err == nil {
+		session.Plan = d.session.Plan
 		session.Record.Tried = model.Trial{Digest: d.desired.Digest}
 		err = session.Save(ctx)
 		d.trialVersion = session.Record.Unfinished()

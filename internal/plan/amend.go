@@ -33,5 +33,5 @@ func Amend(in Input) (out Output, ok bool) {
 }
 
 func plain(d model.Desired) bool {
-	return d.Action == model.Deploy && d.Hold == nil && d.Staging == nil && d.RemoveAt.IsZero()
+	return d.Action == model.Deploy && d.Hold == nil && d.Staging == nil && d.Needs == "" && d.RemoveAt.IsZero()
 }

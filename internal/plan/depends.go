@@ -19,7 +19,7 @@ type Peer struct {
 	Desired  map[model.Slot]model.Desired
 	Observed map[model.Slot]model.Observed
 	// Behind means that its plan is not for its newest commit, or, if it
-	// follows the same ref, not for this GitRepo's.
+	// follows the same ref, not for this GitRepo's. A GitRepo that is being deleted is behind too.
 	Behind bool
 }
 
@@ -124,6 +124,7 @@ func (p *planner) gateDependencies() {
 	}
 	self := &Peer{Name: p.Repo.Key(), Labels: p.Repo.Labels, Commit: p.Commit, Bundles: p.Scan.Bundles, Desired: p.out.Desired, Observed: p.Observed}
 	g := newGraph(append([]*Peer{self}, p.Peers...))
+	p.graph = g
 	cycles := g.cycles()
 	for _, n := range g.nodes[:len(self.Bundles)] {
 		cycle := ""

@@ -49,6 +49,11 @@ func givenTo(d model.Desired) model.Version {
 	return stagingOf(d).Given
 }
 
+// suspended is what an entry remembers of its rollout while it can take no part in it.
+func suspended(old model.Desired) *model.Staging {
+	return &model.Staging{Stage: old.Staging.Stage, Given: givenTo(old), Good: old.Staging.Good, Returned: old.Staging.Returned}
+}
+
 // released reports whether the cluster's entry is in force, so that its health is known.
 func (m *member) released() bool { return m.old.Hold == nil && m.given.Digest != "" }
 
@@ -169,10 +174,10 @@ func (r *rollout) judge(m *member, before model.Staging) {
 
 // soaked reports whether a ready member has been seen to stay so. If not, it asks for another look.
 func (r *rollout) soaked(m *member, soak time.Duration) bool {
-	end := m.seen.HealthSince.Add(soak)
-	if soak == 0 || !m.seen.ReadAt.Before(end) {
+	if m.seen.Soaked(soak) {
 		return true
 	}
+	end := m.seen.HealthSince.Add(soak)
 	look := m.seen.ReadAt.Add(min(max(soak/10, time.Second), 30*time.Second))
 	if look.After(end) {
 		look = end
@@ -210,7 +215,7 @@ func (r *rollout) enter(m *member, returning bool) {
 		}
 		m.staging.StartedAt = time.Time{}
 	} else {
-		m.staging.Approved = false
+		m.staging.Approved, m.staging.DueAt = false, time.Time{}
 	}
 	m.staging.Returned = !m.started && (returning || before.Returned)
 	// A dependency may yet put a hold on an entry that has just started.

@@ -5,6 +5,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,12 +28,16 @@ type Input struct {
 
 	Commit string
 	Scan   bundle.Scan
+	// Confirmed is the model.Source.Confirmed of Scan.
+	Confirmed int64
 	// Charts holds the outcome of each download, by ChartKey.
 	Charts map[string]model.Chart
 	// Peers are needed only if the output says UsesPeers. UnknownPeer names one
 	// whose bundles are not known, or is any text while Peers have not been read.
 	Peers       []*Peer
 	UnknownPeer string
+	// Dependants are the other GitRepos that depend on a bundle which has objects to prune.
+	Dependants []*Peer
 
 	Previous model.Plan
 	Desired  map[model.Slot]model.Desired
@@ -71,7 +76,7 @@ type Output struct {
 	Specs map[string][]byte
 	// Rollouts are those under way, by bundle.
 	Rollouts []model.Rollout
-	// Looks says when deployments that soak are to be looked at, and Wake when a progress deadline next passes.
+	// Looks says when deployments that a gate relies on are to be read again, and Wake when a progress deadline next passes.
 	Looks map[model.Slot]time.Time
 	Wake  time.Time
 	// Errors are faults of the GitRepo as a whole.
@@ -81,7 +86,11 @@ type Output struct {
 	// UsesPeers means that a change depends on other GitRepos, and Lagging names one that is behind.
 	UsesPeers bool
 	Lagging   model.Name
-	Memory    Memory
+	// AwaitsPeers means that pruning waits for a bundle of another GitRepo.
+	AwaitsPeers bool
+	// Unconfirmed is as in model.Plan.
+	Unconfirmed int64
+	Memory      Memory
 }
 
 type planner struct {
@@ -93,6 +102,9 @@ type planner struct {
 	idleTarget string // describes a target of the GitRepo that matches no cluster
 	// excluded holds the deployments that doNotDeploy rules out.
 	excluded map[model.Slot]bool
+	// renewed holds the deployments that are planned afresh, since their clusters are ahead of the old entries.
+	renewed map[model.Slot]bool
+	graph   *graph // nil unless a bundle has dependsOn
 }
 
 // Make plans one GitRepo.
@@ -112,6 +124,8 @@ func Make(in Input) Output {
 	for _, cluster := range in.Namespace.Clusters {
 		p.clusters[cluster.Name] = cluster
 	}
+	p.keepEndpoints()
+	p.followClusters()
 	if in.Repo != nil {
 		p.chooseClusters()
 		p.startMemory()
@@ -121,12 +135,26 @@ func Make(in Input) Output {
 		p.gateDependencies()
 	}
 	p.retire()
+	p.noteNeeds()
 	p.gatePruning()
 	p.out.Generation = in.Previous.Generation
 	for _, d := range p.out.Desired {
 		p.out.Generation = max(p.out.Generation, d.Generation)
 	}
 	return p.out
+}
+
+// keepEndpoints takes a Cluster whose kubeconfig cannot be read to lead where it did.
+func (p *planner) keepEndpoints() {
+	if !slices.Contains(slices.Collect(maps.Values(p.Endpoints)), "") {
+		return
+	}
+	p.Endpoints = maps.Clone(p.Endpoints)
+	for slot, d := range p.Desired {
+		if endpoint, configured := p.Endpoints[slot.Cluster]; configured && endpoint == "" {
+			p.Endpoints[slot.Cluster] = d.Endpoint
+		}
+	}
 }
 
 func (p *planner) chooseClusters() {
@@ -158,7 +186,7 @@ func (p *planner) place(b *bundle.Bundle) {
 	if strategy.Empty() {
 		strategy = p.Repo.Spec.RolloutStrategy
 	}
-	entries := p.wishesOf(b).entries
+	entries := p.awaitCharts(b, p.wishesOf(b).entries)
 	// A strategy that has just vanished from the configuration holds its rollout for a moment longer.
 	lingers := func(w wish) bool {
 		old := p.Desired[model.Slot{Cluster: w.cluster, Bundle: b.Name}]
@@ -175,24 +203,42 @@ func (p *planner) place(b *bundle.Bundle) {
 	}
 	for _, w := range entries {
 		slot, d := model.Slot{Cluster: w.cluster, Bundle: b.Name}, w.desired
-		if len(b.Errors) > 0 && p.Desired[slot].Staging != nil {
-			// Its strategy cannot be read, and its rollout must not be forgotten.
-			old := p.Desired[slot]
-			d.Staging = &model.Staging{Stage: old.Staging.Stage, Given: givenTo(old), Good: old.Staging.Good, Returned: old.Staging.Returned}
+		if old := p.Desired[slot]; old.Staging != nil && (len(b.Errors) > 0 || p.Repo.Refusal != "") {
+			d.Staging = suspended(old)
+			d.Hold = cmp.Or(d.Hold, &model.Condition{State: model.Failed, Message: p.Repo.Refusal})
 		}
 		p.set(slot, d)
 	}
+}
+
+// awaitCharts holds a change back while its chart's version is being resolved, or it would be deployed with the earlier chart.
+func (p *planner) awaitCharts(b *bundle.Bundle, entries []wish) []wish {
+	resolving := func(w wish) bool { return w.chart != "" && p.Charts[w.chart].Resolving }
+	if !slices.ContainsFunc(entries, resolving) {
+		return entries
+	}
+	entries = slices.Clone(entries)
+	for i, w := range entries {
+		old := p.Desired[model.Slot{Cluster: w.cluster, Bundle: b.Name}]
+		underWay := givenTo(old).Digest == w.desired.Digest || stagingOf(old).Next == w.desired.Digest
+		if resolving(w) && !underWay {
+			entries[i].desired.Hold = cmp.Or(w.desired.Hold, &model.Condition{State: model.Pending, Message: "resolving the version of its chart"})
+		}
+	}
+	return entries
 }
 
 // set adds an entry, giving it a new generation if it asks for something new.
 func (p *planner) set(slot model.Slot, d model.Desired) {
 	old, had := p.Desired[slot]
 	d.Generation, d.Commit, d.Since = p.generation, cmp.Or(d.Commit, p.Commit), p.generation
+	d.Replaces = max(old.Replaces, min(old.Generation, p.Confirmed))
 	switch {
-	case !had:
+	case !had || p.renewed[slot]:
 		d.Since = 0 // its record may be older than every entry here, so any sibling may be about to adopt from it
+		d.Replaces = p.Confirmed
 	case old.Action == d.Action && old.Digest == d.Digest && old.Endpoint == d.Endpoint:
-		d.Generation, d.Commit, d.Since = old.Generation, old.Commit, old.Since
+		d.Generation, d.Commit, d.Since, d.Replaces = old.Generation, old.Commit, old.Since, old.Replaces
 	case !p.Observed[slot].Settled(old):
 		d.Since = old.Since
 	case old.Behind():
@@ -232,50 +278,4 @@ func (p *planner) settled(before model.Staging) time.Time {
 	}
 	p.wake(at)
 	return at
-}
-
-// gatePruning lets a bundle delete what it has dropped only when every sibling
-// that changed along with it has applied, since one of them may adopt the objects.
-func (p *planner) gatePruning() {
-	var pruning []model.Slot
-	for slot, o := range p.Observed {
-		if o.Dropped > 0 {
-			pruning = append(pruning, slot)
-		}
-	}
-	if len(pruning) == 0 {
-		return
-	}
-	type change struct {
-		bundle     string
-		generation int64
-	}
-	newestUnapplied := map[string]change{} // by cluster
-	for slot, d := range p.out.Desired {
-		if d.Action != model.Deploy || p.Observed[slot].Current(d) {
-			continue
-		}
-		this := change{slot.Bundle, max(d.Generation, stagingOf(d).NextGeneration)}
-		other, ok := newestUnapplied[slot.Cluster]
-		if !ok || this.generation > other.generation || (this.generation == other.generation && this.bundle < other.bundle) {
-			newestUnapplied[slot.Cluster] = this
-		}
-	}
-	for _, slot := range pruning {
-		d, planned := p.out.Desired[slot]
-		if o := p.Observed[slot]; !planned || o.Generation != d.Generation || (d.Action != model.Remove && !o.Applied(d)) {
-			continue
-		}
-		// What the failed change brought may have come from a sibling, and what a waiting one wants may be among the dropped.
-		if d.Behind() {
-			continue
-		}
-		sibling, contested := newestUnapplied[slot.Cluster]
-		if contested && sibling.generation >= d.Since {
-			d.Prune.After = sibling.bundle
-		} else if d.RemoveAt.IsZero() {
-			d.Prune.Allowed = true
-		}
-		p.out.Desired[slot] = d
-	}
 }

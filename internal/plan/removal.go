@@ -26,11 +26,14 @@ func (p *planner) retire() {
 	var removable []model.Slot
 	for _, slot := range slices.SortedFunc(maps.Keys(unwanted), model.Slot.Compare) {
 		old := p.Desired[slot]
+		asked := old.Action != model.Deploy && old.Generation > 0 && p.Approved[slot] == old.Generation
+		// `pushboat approve` only lifts the brake on a mass removal. All else that a person asks for, they ask for by name.
+		approved, passesPause := old.Approved || asked, old.PassesPause || (asked && old.Action != model.Remove)
 		switch {
 		case p.clusters[slot.Cluster] == nil:
 			p.orphan(slot, "its Cluster is no longer configured")
-		case old.Approved || (old.Action != model.Deploy && old.Generation > 0 && p.Approved[slot] == old.Generation):
-			p.retired(slot, model.Desired{Action: model.Remove, Approved: true})
+		case approved && (passesPause || p.pausedRemoval(slot) == nil):
+			p.retired(slot, model.Desired{Action: model.Remove, Approved: true, PassesPause: passesPause})
 		case p.Repo == nil:
 			p.orphan(slot, "its GitRepo is no longer configured")
 		case p.doubt(slot) != "":
@@ -114,7 +117,9 @@ func (p *planner) remove(slots []model.Slot) {
 				due = p.Now.Add(p.Safety.Delay)
 			}
 		}
-		switch {
+		switch paused := p.pausedRemoval(slot); {
+		case paused != nil:
+			d = model.Desired{Action: model.Keep, Hold: paused}
 		case old.Action == model.Remove && old.Hold == nil: // under way
 		case mass || old.Action == model.Remove || p.Observed[slot].RemovalHeld:
 			d.Hold = &model.Condition{State: model.Waiting, Message: fmt.Sprintf(
@@ -128,6 +133,15 @@ func (p *planner) remove(slots []model.Slot) {
 	}
 }
 
+// pausedRemoval returns the hold that a pause puts on a removal, or nil. A bundle's own pause leaves git with its folder.
+func (p *planner) pausedRemoval(slot model.Slot) *model.Condition {
+	if p.Repo == nil {
+		return nil
+	}
+	cluster, b := p.clusters[slot.Cluster].Cluster, p.Scan.Find(slot.Bundle)
+	return p.pause("its removal", cluster, b != nil && Resolve(p.Repo.Spec, b, cluster, p.targeting.Matcher).Paused)
+}
+
 func postponed(due time.Time, message string) model.Desired {
 	return model.Desired{Action: model.Keep, RemoveAt: due, Hold: &model.Condition{State: model.Pending, Message: message}}
 }
@@ -137,6 +151,10 @@ func (p *planner) orphan(slot model.Slot, reason string) {
 }
 
 func (p *planner) retired(slot model.Slot, d model.Desired) {
-	d.Dir, d.Endpoint = cmp.Or(p.Desired[slot].Dir, p.Observed[slot].Dir), p.Endpoints[slot.Cluster]
+	old := p.Desired[slot]
+	d.Dir, d.Endpoint = cmp.Or(old.Dir, p.Observed[slot].Dir), cmp.Or(p.Endpoints[slot.Cluster], old.Endpoint)
+	if d.Action != model.Remove && old.Staging != nil && d.Endpoint == old.Endpoint {
+		d.Staging = suspended(old) // it may be wanted again
+	}
 	p.set(slot, d)
 }

@@ -37,8 +37,7 @@ type room struct {
 func (r *rollout) provenEverywhere() bool {
 	for _, st := range r.stages {
 		for _, m := range st.members {
-			soaking := st.soak > 0 && m.seen.ReadAt.Before(m.seen.HealthSince.Add(st.soak))
-			if soaking || m.old.Hold != nil || m.old.Behind() || !m.seen.Available(m.old) {
+			if !m.seen.Soaked(st.soak) || m.old.Hold != nil || m.old.Behind() || !m.seen.Available(m.old) {
 				return false
 			}
 		}
@@ -84,8 +83,10 @@ func (r *rollout) run() {
 	blocked, open, finished := 0, true, true
 	for i, st := range r.stages {
 		rejected := slices.ContainsFunc(st.members, (*member).rejected)
-		asks := open && !rejected && r.advance(st, &left)
-		lagging := r.lagging(st, r.stages[i+1:])
+		asks := open && !rejected && r.advance(st, r.stages[:i], &left)
+		soak := r.soakOf(st, r.stages[i+1:])
+		lagging := only(st.members, func(m *member) bool { return !m.skipped && (!m.ready || !r.soaked(m, soak)) })
+		progress.Soaks = progress.Soaks || (soak > 0 && len(lagging) > 0)
 		if len(lagging) > st.tolerance {
 			blocked++
 		}
@@ -130,7 +131,7 @@ func (r *rollout) rollBack(st *stage, full bool, returning map[*member]bool) {
 
 // advance starts as many members of an open stage as the limits allow, and
 // reports whether any waits for approval.
-func (r *rollout) advance(st *stage, left *room) (asks bool) {
+func (r *rollout) advance(st *stage, earlier []*stage, left *room) (asks bool) {
 	unread := st.unread()
 	if unread && r.autoRollback {
 		return false // a record may say that the stage was rolled back
@@ -143,6 +144,7 @@ func (r *rollout) advance(st *stage, left *room) (asks bool) {
 		asks = asks || m.staging.Asks
 		return !m.staging.Asks && m.staging.NotBefore.IsZero()
 	})
+	due = r.afterFreshReading(due, earlier)
 	unavailable := count(st.members, (*member).unavailable)
 	start := func(m *member) {
 		if r.start(m); m.unavailable() {
@@ -170,14 +172,46 @@ func (r *rollout) advance(st *stage, left *room) (asks bool) {
 	return asks
 }
 
-// lagging returns the members that keep a stage from being done.
-func (r *rollout) lagging(st *stage, later []*stage) []*member {
-	soak := st.soak
-	awaited := slices.ContainsFunc(later, func(s *stage) bool { return slices.ContainsFunc(s.members, (*member).waiting) })
-	if !awaited && (!r.autoRollback || !slices.ContainsFunc(st.members, (*member).returnable)) {
-		soak = 0 // nothing depends on how it ends
+// afterFreshReading returns those of the due members for which the earlier stages have
+// been read since they fell due, and asks for the readings that the others lack. A
+// canary may have broken while a person thought it over, or another stage took its time.
+func (r *rollout) afterFreshReading(due []*member, earlier []*stage) []*member {
+	var relied []*member
+	for _, st := range earlier {
+		if st.tolerance < len(st.members) {
+			relied = append(relied, only(st.members, func(m *member) bool { return m.ready })...)
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(st.members), func(m *member) bool { return m.skipped || (m.ready && r.soaked(m, soak)) })
+	if len(relied) == 0 {
+		return due
+	}
+	var newest time.Time
+	for _, m := range due {
+		m.staging.DueAt = r.Now
+		if before := stagingOf(m.old); before.Next == m.want.Digest && !before.DueAt.IsZero() && before.DueAt.Before(r.Now) {
+			m.staging.DueAt = before.DueAt
+		}
+		newest = model.Later(newest, m.staging.DueAt)
+	}
+	oldest := newest
+	for _, m := range relied {
+		if m.seen.ReadAt.Before(newest) {
+			r.out.Looks[m.slot] = r.Now
+		}
+		if m.seen.ReadAt.Before(oldest) {
+			oldest = m.seen.ReadAt
+		}
+	}
+	return only(due, func(m *member) bool { return !m.staging.DueAt.After(oldest) })
+}
+
+// soakOf is how long a stage must stay ready: not at all if nothing depends on how that ends.
+func (r *rollout) soakOf(st *stage, later []*stage) time.Duration {
+	awaited := slices.ContainsFunc(later, func(s *stage) bool { return slices.ContainsFunc(s.members, (*member).waiting) })
+	if awaited || (r.autoRollback && slices.ContainsFunc(st.members, (*member).returnable)) {
+		return st.soak
+	}
+	return 0
 }
 
 // annotate says why each member waits. What changes with every result stays

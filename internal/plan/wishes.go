@@ -22,6 +22,8 @@ type wishes struct {
 type wish struct {
 	cluster string
 	desired model.Desired
+	// chart is the ChartKey of its download, if it has one.
+	chart string
 }
 
 // Memory is what a plan has worked out, which spares the next the bundles that have not changed. It never changes.
@@ -86,6 +88,7 @@ func (p *planner) wish(b *bundle.Bundle) *wishes {
 	type made struct {
 		Resolved
 		desired model.Desired
+		chart   string
 	}
 	kinds := map[kind]made{}
 	for _, cluster := range clusters {
@@ -96,7 +99,7 @@ func (p *planner) wish(b *bundle.Bundle) *wishes {
 				m.Deploy, m.desired.Digest = true, model.Hash("broken", b.Content, b.Errors)
 				m.desired.Hold = &model.Condition{State: model.Failed, Message: model.Clip(b.Errors[0].Error())}
 			} else if m.Resolved = Resolve(p.Repo.Spec, b, cluster.Cluster, p.targeting.Matcher); m.Deploy {
-				p.specify(w, &m.desired, b, k.agentNamespace, m.Options)
+				m.chart = p.specify(w, &m.desired, b, k.agentNamespace, m.Options)
 			}
 			kinds[k] = m
 		}
@@ -106,12 +109,12 @@ func (p *planner) wish(b *bundle.Bundle) *wishes {
 		}
 		d := m.desired
 		if d.Endpoint = p.Endpoints[cluster.Name]; d.Hold == nil {
-			if d.Hold = p.pause(cluster.Cluster, m.Paused); m.Options.UsesCluster() {
+			if d.Hold = p.pause("a change", cluster.Cluster, m.Paused); m.Options.UsesCluster() {
 				d.Context = store(w.parts, bundle.ContextOf(cluster.Cluster))
 				d.Digest = model.Hash(d.Spec, d.Context)
 			}
 		}
-		w.entries = append(w.entries, wish{cluster.Name, d})
+		w.entries = append(w.entries, wish{cluster.Name, d, m.chart})
 	}
 	return w
 }
@@ -130,13 +133,14 @@ func (p *planner) matched(b *bundle.Bundle, cluster *v1alpha1.Cluster) string {
 }
 
 // specify fills in what a sound bundle's deployment is made from, apart from the Cluster's own fields.
-func (p *planner) specify(w *wishes, d *model.Desired, b *bundle.Bundle, agentNamespace string, options bundle.Options) {
+// It returns the ChartKey of its download, if it has one.
+func (p *planner) specify(w *wishes, d *model.Desired, b *bundle.Bundle, agentNamespace string, options bundle.Options) (key string) {
 	spec := Spec{Dir: b.Dir, Content: b.Content, Options: options, ForceSync: p.Repo.Spec.ForceSyncGeneration, AgentNamespace: agentNamespace}
 	if spec.Binding = p.Repo.Binding; spec.Binding.Account {
 		spec.Options.ServiceAccount = p.Repo.Spec.ServiceAccount
 	}
 	if ref, remote := b.Download(options); remote {
-		key := ChartKey(b, ref)
+		key = ChartKey(b, ref)
 		chart, asked := p.Charts[key]
 		if w.charts == nil {
 			w.charts = map[string]*model.Chart{}
@@ -149,14 +153,16 @@ func (p *planner) specify(w *wishes, d *model.Desired, b *bundle.Bundle, agentNa
 			if d.Hold = (&model.Condition{State: model.Pending, Message: "downloading its chart"}); chart.Error != "" {
 				d.Hold = &model.Condition{State: model.Failed, Message: chart.Error}
 			}
-			return
+			return key
 		}
 	}
 	d.Spec = store(w.parts, spec)
 	d.Digest = model.Hash(d.Spec, d.Context)
+	return key
 }
 
-func (p *planner) pause(cluster *v1alpha1.Cluster, bundlePaused bool) *model.Condition {
+// pause returns the hold that a pause puts on something, or nil.
+func (p *planner) pause(held string, cluster *v1alpha1.Cluster, bundlePaused bool) *model.Condition {
 	var what string
 	switch {
 	case p.Repo.Spec.Paused:
@@ -168,5 +174,5 @@ func (p *planner) pause(cluster *v1alpha1.Cluster, bundlePaused bool) *model.Con
 	default:
 		return nil
 	}
-	return &model.Condition{State: model.Paused, Message: "a change is held, as " + what + " is paused"}
+	return &model.Condition{State: model.Paused, Message: held + " is held, as " + what + " is paused"}
 }

@@ -23,6 +23,9 @@ const Prefix = "{pushboat}:v1:"
 // JobsKey is the hash of the jobs that wait or run.
 const JobsKey = Prefix + "queue:jobs"
 
+// HintsKey is the hash of the values that were announced, until a run has dealt with them.
+const HintsKey = Prefix + "queue:hints"
+
 // Group is the consumer group of every stream.
 const Group = "workers"
 

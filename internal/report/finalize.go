@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -85,20 +86,25 @@ func uninstall(tx *queue.Tx, snapshot *config.Snapshot, repo *config.Repo, v sta
 	awaited := func(cluster string) bool {
 		return !slices.Contains(abandoned, cluster) && snapshot.Cluster(model.Name{Namespace: v.Name.Namespace, Name: cluster}) != nil
 	}
-	wait := func(cluster string, failure *model.Failure) {
-		c := model.Condition{State: model.Pending, Message: "uninstalling from cluster " + cluster}
+	wait := func(cluster, detail string, failure *model.Failure) {
+		c := model.Condition{State: model.Pending, Message: "uninstalling from cluster " + cluster + detail}
 		if failure != nil {
 			c = model.Condition{State: failure.State, Message: fmt.Sprintf("cannot uninstall from cluster %s: %s. To give up on it, annotate this GitRepo with %s=%s",
 				cluster, failure.Message, v1alpha1.AbandonAnnotation, cluster)}
 		}
-		if c.State == waiting.State && c.Message < waiting.Message {
-			waiting = c // the same one each time
+		if c.State == waiting.State && cmp.Or(len(c.Message)-len(waiting.Message), strings.Compare(waiting.Message, c.Message)) > 0 {
+			waiting = c // the one that says most, and the same one each time
 		}
 		waiting = waiting.Or(c)
 	}
 	for slot, d := range v.State.Desired {
 		if o := v.State.Observed[slot]; awaited(slot.Cluster) && !model.Gone(d, o) {
-			if wait(slot.Cluster, o.Failure); d.Action == model.Orphan {
+			detail := ""
+			if o.PruneWait.Message != "" || d.Prune.Dependant != "" {
+				detail = ": " + model.ConditionOf(d, o).Message
+			}
+			wait(slot.Cluster, detail, o.Failure)
+			if d.Action == model.Orphan {
 				state.Approve(tx, model.Deployment{Repo: v.Name, Slot: slot}, d.Generation)
 				tx.Add(queue.Changes, state.PlanKey(v.Name))
 			}
@@ -106,13 +112,13 @@ func uninstall(tx *queue.Tx, snapshot *config.Snapshot, repo *config.Repo, v sta
 	}
 	for slot := range v.State.Observed {
 		if _, planned := v.State.Desired[slot]; !planned && awaited(slot.Cluster) {
-			wait(slot.Cluster, nil)
+			wait(slot.Cluster, "", nil)
 		}
 	}
 	// Redis may have been lost, so a cluster's records count as unknown until they have been read.
 	for _, cluster := range plan.Targeted(repo, snapshot.Namespace(v.Name.Namespace)) {
 		if check := v.Checks[cluster.Key()]; awaited(cluster.Name) && check.ContactAt.IsZero() {
-			wait(cluster.Name, check.Failure)
+			wait(cluster.Name, "", check.Failure)
 		}
 	}
 	return waiting

@@ -37,6 +37,7 @@ type Sweeper struct {
 	agreed atomic.Pointer[agreement]
 	lost   atomic.Bool
 	swept  *config.Snapshot
+	pulse  pulse
 }
 
 // Run sweeps at once, on every change of the configuration, and periodically, until ctx ends.
@@ -60,7 +61,7 @@ func (s *Sweeper) Run(ctx context.Context) {
 		case <-ticker.C:
 		}
 		snapshot := s.Config.Current()
-		if s.Agree(ctx, snapshot) != nil {
+		if s.Agree(ctx, snapshot) != nil || s.noticeRewind(ctx, snapshot) != nil {
 			continue // the runner reports Redis' failures
 		}
 		if s.lost.Swap(false) || snapshot != s.swept || time.Since(last) >= sweepPause(snapshot) {
@@ -179,7 +180,7 @@ func mustPlan(repo *config.Repo, h state.Head, endpoints string) bool {
 	if repo == nil {
 		return h.Plan.Config != "" || h.Plan.Endpoints != endpoints
 	}
-	return h.HasScan && (h.Plan.Config != repo.PlanHash || h.Plan.Endpoints != endpoints ||
+	return h.HasScan && (h.Plan.Rules < model.PlanRules || h.Plan.Config != repo.PlanHash || h.Plan.Endpoints != endpoints ||
 		h.Plan.Scan != h.Source.Scan || h.Plan.Entries != h.Entries || h.Observations < h.Entries)
 }
 

@@ -146,7 +146,7 @@ func describeWrites() []openapi.Route {
 		Body: reflect.TypeFor[status.RetryRequest](), BodyRequired: true,
 		Replies: replies{202: carrying[status.RetryingJob]("Queued"), 404: refusal("No such job is failing")},
 	}}
-	for action, summary := range map[string]string{"sync": "Look at and retry a KIND now", "pause": "Hold back the installs and upgrades of a KIND, but not its uninstalls", "resume": "Let the changes of a KIND go"} {
+	for action, summary := range map[string]string{"sync": "Look at and retry a KIND now", "pause": "Hold back the installs, upgrades and removals of a KIND", "resume": "Let the changes of a KIND go"} {
 		for kind, path := range map[string]string{"GitRepo": repoPattern, "Cluster": "/api/v1/clusters/{namespace}/{name}"} {
 			routes = append(routes, openapi.Route{
 				Pattern: "POST " + path + "/" + action, ID: action + strings.TrimPrefix(kind, "Git"), Tag: "controls",

@@ -3,7 +3,9 @@ package state
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -30,6 +32,26 @@ type Repo struct {
 	Kept []string
 	// Undelivered says why notifications are not getting through.
 	Undelivered []string
+	// Announced is the commit of the last webhook that no fetch has dealt with, and Fetching means that one waits or runs.
+	Announced string
+	Fetching  bool
+}
+
+// Pushed describes a push that is stored and has yet to be read, or returns "".
+func (r Repo) Pushed() string {
+	switch {
+	case r.Announced == "" && r.Fetching && r.HookAt.After(r.Source.CheckedAt):
+		return "a push" // its webhook named no commit
+	case r.Announced == "" || r.Announced == r.Source.Commit || r.Announced == r.Held || r.Announced == r.Source.Awaited:
+		return ""
+	}
+	return "commit " + model.Short(r.Announced)
+}
+
+// WorkerRuns reports whether any worker has been heard from lately.
+func (s *Store) WorkerRuns(ctx context.Context) (bool, error) {
+	workers, err := queue.New(s.rdb).Workers(ctx)
+	return slices.ContainsFunc(workers, func(w queue.Worker) bool { return !w.Silent(time.Now()) }), failure(err)
 }
 
 // Repo reads the state of one GitRepo.
@@ -37,14 +59,19 @@ func (s *Store) Repo(ctx context.Context, repo model.Name) (Repo, error) {
 	var head func() Head
 	var kept *redis.StringSliceCmd
 	var undelivered func() []string
+	var announced *redis.StringCmd
+	var fetching *redis.BoolCmd
 	deployments, err := s.deployments(ctx, repo, forShowing, func(p redis.Pipeliner) {
 		head = readHead(ctx, p, repo)
 		kept, undelivered = p.LRange(ctx, key(keptKind, repo), 0, -1), readUndelivered(ctx, p, repo)
+		announced, fetching = p.HGet(ctx, queue.HintsKey, FetchKey(repo)), p.HExists(ctx, queue.JobsKey, FetchKey(repo))
 	})
 	if err != nil {
 		return Repo{}, err
 	}
-	return Repo{Head: head(), Deployments: deployments, Kept: kept.Val(), Undelivered: undelivered()}, nil
+	return Repo{
+		Head: head(), Deployments: deployments, Kept: kept.Val(), Undelivered: undelivered(), Announced: announced.Val(), Fetching: fetching.Val(),
+	}, nil
 }
 
 // Planning is all that the plan job reads, at one moment.
@@ -181,6 +208,7 @@ const maxKept = 50
 
 // NoteKept reports an object that pruning left in place.
 func NoteKept(tx *queue.Tx, repo model.Name, note string) {
+	tx.Do("LREM", key(keptKind, repo), "0", note) // a pruning may take many runs
 	tx.Do("LPUSH", key(keptKind, repo), note)
 	tx.Do("LTRIM", key(keptKind, repo), "0", strconv.Itoa(maxKept-1))
 }

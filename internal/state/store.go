@@ -147,3 +147,13 @@ func (s *Store) Agree(ctx context.Context, hash string, modified time.Time) (Agr
 	reply, err := agree.Run(ctx, s.rdb, []string{configKey}, hash, modified.UnixMicro(), agreementTTL.Milliseconds()).Text()
 	return Agreement(reply), failure(err)
 }
+
+// pulseTTL is how long a worker's count outlasts it.
+const pulseTTL = time.Minute
+
+// Pulse stores a count that only one worker writes, and returns the count before, or zero.
+func (s *Store) Pulse(ctx context.Context, worker string, count int64) (int64, error) {
+	text, err := s.rdb.SetArgs(ctx, queue.Prefix+"pulse:"+worker, count, redis.SetArgs{TTL: pulseTTL, Get: true}).Result()
+	before, _ := decode[int64](text)
+	return before, failure(err)
+}

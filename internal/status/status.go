@@ -91,6 +91,8 @@ type View struct {
 	State  state.Repo
 	Checks map[model.Name]model.Check
 	Now    time.Time
+	// NoWorker means that no worker has been heard from lately.
+	NoWorker bool
 }
 
 // Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
@@ -185,8 +187,11 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	if reason := v.behind(repo); reason != "" {
 		consider(model.Condition{State: model.Pending, Message: reason}, 0, time.Time{})
 	}
+	if pushed := v.State.Pushed(); pushed != "" {
+		consider(model.Condition{State: model.Pending, Message: "waiting for a worker to read " + pushed}, 0, time.Time{})
+	}
 	t := v.tally()
-	consider(t.worst, t.failures, t.retry)
+	consider(v.Readiness().Condition, t.failures, t.retry)
 	out.Deployments, out.Warnings = t.counts, append(out.Warnings, t.warnings...)
 	out.Deployments.States = maps.Clone(t.counts.States)
 	if n := out.Deployments.Orphaned; n > 0 {
@@ -196,17 +201,19 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 		out.Warnings = append(out.Warnings, err.Error())
 		consider(model.Condition{State: model.Failed, Message: err.Error()}, 0, time.Time{})
 	}
-	if out.Deployments.Desired == 0 {
-		consider(model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"}, 0, time.Time{})
-	}
 	if worst == t.worst {
 		out.Blamed = t.blamed
 	}
 	if out.State, out.Message = worst.State, worst.Message; out.State == model.Ready {
 		out.ReadyCommit = out.Commit
+	} else if v.NoWorker && (out.State == model.Pending || out.State == model.Progressing) {
+		out.Message += noWorker
 	}
 	return out
 }
+
+// noWorker ends the message of whatever waits while there is nobody to move it on.
+const noWorker = " (no worker is running)"
 
 // behind says why the deployments do not yet reflect the newest commit and configuration, or returns "".
 func (v View) behind(repo *config.Repo) string {
@@ -255,12 +262,16 @@ func Each(ctx context.Context, store *state.Store, names []model.Name, visit fun
 	if err != nil {
 		return err
 	}
+	workerRuns, err := store.WorkerRuns(ctx)
+	if err != nil {
+		return err
+	}
 	for _, name := range names {
 		repo, err := store.Repo(ctx, name)
 		if err != nil {
 			return err
 		}
-		visit(View{Name: name, State: repo, Checks: checks, Now: time.Now()})
+		visit(View{Name: name, State: repo, Checks: checks, Now: time.Now(), NoWorker: !workerRuns})
 	}
 	return nil
 }

@@ -19,6 +19,9 @@ type tally struct {
 	retry    time.Time       // of the worst
 	failures int
 	warnings []string
+	// unapplied counts the deployments that do not run the newest change, and failure is the first error of that change.
+	unapplied int
+	failure   string
 }
 
 // tally is worked out once for each state, so that looking at an idle GitRepo costs the same whatever its size.
@@ -47,6 +50,12 @@ func (v View) count() *tally {
 		t.list = append(t.list, d)
 		if t.counts.add(d); d.Action == model.Orphan {
 			continue
+		}
+		if d.Action == model.Deploy && !observed.Current(desired) {
+			t.unapplied++
+		}
+		if own := model.ConditionOf(desired, ownResults(desired, observed)); own.State == model.Failed && !desired.Behind() && t.failure == "" {
+			t.failure = fmt.Sprintf("bundle %s on cluster %s: %s", slot.Bundle, slot.Cluster, own.Message)
 		}
 		if t.failures = max(t.failures, d.Failures); d.State.Worse(t.worst.State) {
 			t.worst, t.retry = model.Condition{State: d.State, Message: v.speakForAll(d)}, d.NextRetry

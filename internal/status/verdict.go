@@ -139,6 +139,9 @@ func (v View) Verdict(repo *config.Repo, commit string, events []model.Event, de
 	default:
 		v.judgeStranger(&out, pin, past, deliveries)
 	}
+	if out.Outcome == Pending && v.NoWorker {
+		out.Message += noWorker
+	}
 	return out
 }
 

@@ -15,7 +15,7 @@ const maxCulprits = 5
 // judgeTip answers for the commit that is being deployed.
 func (v View) judgeTip(out *Verdict, repo *config.Repo, past career) {
 	source, plan := v.State.Source, v.State.Plan
-	behind := v.behind(repo)
+	behind, readiness := v.behind(repo), v.Readiness()
 	if behind == "" {
 		v.findCulprits(out)
 		out.ChangedNothing = past.unchanged
@@ -31,17 +31,18 @@ func (v View) judgeTip(out *Verdict, repo *config.Repo, past career) {
 		out.say(Failed, Unreadable, "Failed to read or render: %s", source.Failure.Message)
 	case behind != "":
 		out.say(Pending, Deploying, "Seen, and %s", behind)
-	case plan.Failure != nil && strings.HasPrefix(plan.Failure.Message, model.NoClusterMatches):
+	case readiness.Obstacle == Unplanned && strings.HasPrefix(plan.Failure.Message, model.NoClusterMatches):
 		out.say(Failed, NoCluster, "%s%s", strings.ToUpper(plan.Failure.Message[:1]), plan.Failure.Message[1:])
-	case plan.Failure != nil:
+	case readiness.Obstacle == Unplanned:
 		out.say(Failed, DeployFailed, "Cannot be planned: %s", plan.Failure.Message)
-	case len(out.Culprits) > 0:
+	case readiness.Obstacle == Unready && len(out.Culprits) > 0:
 		out.blame()
-	case out.Clusters.Total == 0:
+	case readiness.Obstacle == NothingDeployed:
 		out.say(Skipped, NoCluster, "No cluster matches: none is to have any bundle of this commit")
-	// A last stage that soaks may yet be rolled back.
-	case len(plan.Rollouts) > 0:
-		out.say(Pending, AwaitsStage, "%s: bundle %s: %s", headlines[AwaitsStage], plan.Rollouts[0].Bundle, plan.Rollouts[0].Message)
+	case readiness.Obstacle == Soaking:
+		out.say(Pending, AwaitsStage, "%s: %s", headlines[AwaitsStage], readiness.Message)
+	case readiness.Obstacle != NoObstacle:
+		out.say(Pending, Deploying, "%s: %s", headlines[Deploying], readiness.Message)
 	case out.ChangedNothing:
 		out.say(Succeeded, Unchanged, "Changed nothing: %s", out.Clusters)
 	default:
@@ -63,7 +64,7 @@ func (v View) findCulprits(out *Verdict) {
 		if d.Action == model.Orphan {
 			continue
 		}
-		fine := d.State == model.Ready && d.Commit == out.Commit
+		fine := d.State == model.Ready
 		if was, known := ready[d.Cluster]; was || !known {
 			ready[d.Cluster] = fine
 		}
@@ -101,6 +102,8 @@ func (v View) culprit(slot model.Slot) Culprit {
 	c, failure, checked := v.condition(slot, d, o)
 	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
 	switch s := d.Staging; {
+	case o.Unconfirmed(d) && !checked, o.PruneWait.Message != "" && o.PruneWait.Message == c.Message:
+		out.Reason = Deploying
 	case c.State == model.Failed && s != nil && c == s.Note:
 		out.Reason = Halted
 	case c.State == model.Failed && checked:

@@ -159,7 +159,7 @@ func TestNamespaceLabelsLeaveOtherKeysAlone(t *testing.T) {
 	}
 }
 
-func TestPauseHoldsChangesButNotRemoval(t *testing.T) {
+func TestPauseHoldsChangesAndABundlesOwnLeavesWithItsFolder(t *testing.T) {
 	e, local := newShop(t)
 	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]", "paused: true") })
 	commit := e.Push(app("web", "2"))

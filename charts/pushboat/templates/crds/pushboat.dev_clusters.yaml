@@ -110,8 +110,8 @@ spec:
                   only if the operator allows it.
                 type: string
               paused:
-                description: Paused holds back installs, upgrades and drift repair
-                  on this cluster.
+                description: Paused holds back installs, upgrades, drift repair and
+                  removals on this cluster.
                 type: boolean
               privateRepoURL:
                 description: PrivateRepoURL has no effect.

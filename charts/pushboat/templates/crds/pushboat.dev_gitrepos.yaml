@@ -211,7 +211,8 @@ spec:
                   type: string
                 type: array
               paused:
-                description: Paused holds back installs, upgrades and drift repair.
+                description: Paused holds back installs, upgrades, drift repair and
+                  removals.
                 type: boolean
               pin:
                 description: Pin holds the GitRepo at one commit, whatever is pushed.

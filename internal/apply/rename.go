@@ -1,0 +1,112 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// RenamedError means that the bundle was deployed here under another name of its Cluster. Inherit mends that.
+type RenamedError struct{ Former model.Owner }
+
+func (e *RenamedError) Error() string {
+	return "it is still recorded under the Cluster's former name, " + e.Former.Cluster
+}
+
+// IsOwner reports whether a mark names this deployment, now or before its Cluster was renamed.
+func (s *Session) IsOwner(mark string) bool {
+	return mark == s.Owner.String() || slices.Contains(s.Record.Formerly, mark)
+}
+
+// checkRenamed returns a RenamedError if other is this very bundle, on a Cluster
+// that has vanished, and its record is where this Cluster keeps its own.
+func (s *Session) checkRenamed(ctx context.Context, other model.Owner) error {
+	if other.Repo != s.Owner.Repo || other.Bundle != s.Owner.Bundle || !s.orphaned(other) {
+		return nil
+	}
+	record, err := s.recordOf(ctx, other, (*Record).Exists)
+	if err != nil || !record.Exists() {
+		return err
+	}
+	return &RenamedError{other}
+}
+
+// Inherit takes over the record and the objects that the bundle has under its Cluster's
+// former name. Only marks change. The old record goes last, so a crash leaves it to be done again.
+func (s *Session) Inherit(ctx context.Context, former model.Owner) error {
+	old, err := Open(ctx, s.Client, former)
+	if err != nil {
+		return err
+	}
+	if !s.IsOwner(former.String()) {
+		own, inherited := *s.Record, *old.Record
+		inherited.Owner, inherited.resourceVersion, inherited.uid = own.Owner, own.resourceVersion, own.uid
+		inherited.Formerly = append(slices.Concat(own.Formerly, inherited.Formerly), former.String())
+		*s.Record = inherited
+		for _, e := range slices.Concat(own.Objects, own.Dropped) {
+			s.Remember([]model.Ref{e.Ref})
+		}
+		if err := s.Save(ctx); err != nil {
+			return err
+		}
+	}
+	ctx = kube.As(ctx, old.Record.User)
+	for _, entries := range [][]Entry{old.Record.Dropped, old.Record.Objects} {
+		err := each(entries, func(e Entry) error {
+			return retry.RetryOnConflict(retry.DefaultRetry, func() error { return s.replaceMarks(ctx, e.Ref, former) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	delete(s.others, former)
+	return old.Forget(ctx)
+}
+
+func (s *Session) replaceMarks(ctx context.Context, ref model.Ref, former model.Owner) error {
+	live, err := Get(ctx, s.Client, ref)
+	if !marked(former, live) {
+		return err
+	}
+	oldOwnerKey, oldHashKey := markKeys(former, ref)
+	ownerKey, hashKey := markKeys(s.Owner, ref)
+	annotations := map[string]any{oldOwnerKey: nil, oldHashKey: nil}
+	annotations[ownerKey], annotations[hashKey] = s.Owner.String(), live.GetAnnotations()[oldHashKey]
+	labels := map[string]any{
+		clusterLabel(former.Installation, former.ClusterName()):   nil,
+		clusterLabel(s.Owner.Installation, s.Owner.ClusterName()): "true",
+	}
+	if err := s.patchMetadata(ctx, live, map[string]any{"annotations": annotations, "labels": labels}); err != nil {
+		return fmt.Errorf("give %s the Cluster's new name: %w", ref, err)
+	}
+	return nil
+}
+
+// patchMetadata merges metadata into an object, if that is still as it was read. One that is gone needs none.
+func (s *Session) patchMetadata(ctx context.Context, live *unstructured.Unstructured, metadata map[string]any) error {
+	ref := RefOf(live)
+	metadata["resourceVersion"] = live.GetResourceVersion()
+	patch, err := json.Marshal(map[string]any{"metadata": metadata})
+	if err != nil {
+		return err
+	}
+	kind, err := s.Client.Kind(ctx, ref)
+	if err != nil {
+		return err
+	}
+	_, err = s.Client.Objects(kind, ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,82 @@
+package model
+
+import "time"
+
+// This file decides whether a deployment is ready. Gates ask Available and Soaked;
+// all that is shown or recorded of a commit is summed up from ConditionOf.
+
+// Condition is how d has fared, apart from any rollout and from pruning.
+func (o Observed) Condition(d Desired) Condition {
+	c := Condition{State: Pending, Message: "queued"}
+	switch {
+	case o.Unconfirmed(d):
+		c = Condition{Waiting, "the cluster has had a change that Redis does not know of, so nothing is changed there until git has been asked"}
+	case o.Applied(d) && o.Health.State != "":
+		c = o.Health
+	case d.Hold != nil:
+		c = *d.Hold
+	case d.Action == Remove:
+		c.Message = "being removed"
+	case o.Generation == d.Generation && o.Health.State == Waiting:
+		c = o.Health
+	}
+	if o.Failure != nil {
+		c = c.Or(o.Failure.Condition)
+	}
+	return c
+}
+
+// Available reports whether the cluster runs d and is healthy. Drift does not count.
+func (o Observed) Available(d Desired) bool {
+	state := o.Condition(d).State
+	return o.Applied(d) && (state == Ready || (state == Drifted && !o.Unfinished))
+}
+
+// Soaked reports whether the deployment has been seen to keep its health for that long.
+func (o Observed) Soaked(soak time.Duration) bool {
+	return soak == 0 || !o.ReadAt.Before(o.HealthSince.Add(soak))
+}
+
+// Running is the condition of what the cluster runs, whatever remains to be pruned.
+func Running(d Desired, o Observed) Condition {
+	c := o.Condition(d)
+	if d.Staging != nil && d.Staging.Note.State != "" && !o.Unconfirmed(d) {
+		return d.Staging.Note.Or(c)
+	}
+	return c
+}
+
+// ConditionOf is the condition that a deployment shows.
+func ConditionOf(d Desired, o Observed) Condition {
+	c := Running(d, o)
+	if o.Dropped == 0 || d.Hold != nil || o.Unconfirmed(d) {
+		return c
+	}
+	if d.Action == Remove && o.Failure == nil {
+		return o.pruning(d)
+	}
+	return c.Or(o.pruning(d))
+}
+
+// slowPruning is how long a deletion may take before it counts as a wait that may need a person.
+const slowPruning = time.Minute
+
+// pruning says what the dropped objects wait for.
+func (o Observed) pruning(d Desired) Condition {
+	wait := o.PruneWait
+	switch {
+	case d.Prune.After != "":
+		return Condition{Waiting, "pruning waits until bundle " + d.Prune.After + " has applied, as it may adopt the objects"}
+	case wait.Message != "" && o.At.Sub(wait.Since) > slowPruning:
+		return Condition{Waiting, wait.Message}
+	case wait.Message != "":
+		return Condition{Pending, wait.Message}
+	case d.Prune.Dependant != "":
+		return Condition{Pending, "pruning waits for bundle " + d.Prune.Dependant + ", which depends on it, and whose objects go first"}
+	case o.InFlight != nil:
+		return Condition{Pending, "pruning, once the requests of an interrupted run have had time to land"}
+	case d.Action == Remove:
+		return Condition{Pending, "being removed"}
+	}
+	return Condition{Pending, "pruning"}
+}

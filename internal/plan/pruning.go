@@ -1,0 +1,80 @@
+package plan
+
+import "github.com/pushboat/pushboat/internal/model"
+
+// change is a bundle's newest generation.
+type change struct {
+	bundle     string
+	generation int64
+}
+
+// gatePruning says when a bundle may delete what it has dropped: once every sibling
+// that changed along with it has applied, since one of them may adopt the objects,
+// and once the bundles that depend on it have deleted theirs.
+func (p *planner) gatePruning() {
+	var pruning []model.Slot
+	for slot, o := range p.Observed {
+		if o.Dropped > 0 {
+			pruning = append(pruning, slot)
+		}
+	}
+	if len(pruning) == 0 {
+		return
+	}
+	unapplied, unpaused := p.newestUnapplied()
+	dependants := p.leavingDependants()
+	for _, slot := range pruning {
+		d, planned := p.out.Desired[slot]
+		if o := p.Observed[slot]; !planned || o.Generation != d.Generation || (d.Action != model.Remove && !o.Applied(d)) {
+			continue
+		}
+		// What the failed change brought may have come from a sibling, and what a waiting one wants may be among the dropped.
+		if d.Behind() {
+			continue
+		}
+		sibling, contested := unapplied[slot.Cluster]
+		if d.PassesPause {
+			sibling, contested = unpaused[slot.Cluster]
+		}
+		dependant, awaited := dependants.first(slot)
+		switch {
+		case contested && sibling.generation >= d.Since:
+			d.Prune.After = sibling.bundle
+		case awaited && !deletesNothing(d):
+			d.Prune.Dependant = dependant.bundle
+			p.out.AwaitsPeers = p.out.AwaitsPeers || dependant.ofPeer
+		case d.RemoveAt.IsZero():
+			d.Prune.Allowed = true
+		}
+		p.out.Desired[slot] = d
+	}
+}
+
+// deletesNothing is true of a removal that awaits approval, which only forgets what others have adopted.
+func deletesNothing(d model.Desired) bool { return d.Action == model.Remove && d.Hold != nil }
+
+// newestUnapplied returns the newest change that has yet to be applied on each cluster, and the newest that no pause holds.
+func (p *planner) newestUnapplied() (all, unpaused newestChanges) {
+	all, unpaused = newestChanges{}, newestChanges{}
+	for slot, d := range p.out.Desired {
+		if d.Action != model.Deploy || p.Observed[slot].Current(d) {
+			continue
+		}
+		this := change{slot.Bundle, max(d.Generation, stagingOf(d).NextGeneration)}
+		all.add(slot.Cluster, this)
+		if d.Hold == nil || d.Hold.State != model.Paused {
+			unpaused.add(slot.Cluster, this)
+		}
+	}
+	return all, unpaused
+}
+
+// newestChanges holds a change for each cluster.
+type newestChanges map[string]change
+
+func (n newestChanges) add(cluster string, c change) {
+	other, ok := n[cluster]
+	if !ok || c.generation > other.generation || (c.generation == other.generation && c.bundle < other.bundle) {
+		n[cluster] = c
+	}
+}

@@ -1,0 +1,80 @@
+package status
+
+import (
+	"slices"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Obstacle is what keeps a planned commit from being ready.
+type Obstacle int
+
+// The obstacles.
+const (
+	NoObstacle Obstacle = iota
+	// Unread means that some of the commit's bundles could not be read.
+	Unread
+	Unplanned
+	// Unready means that some deployment is not ready, or not yet gone.
+	Unready
+	NothingDeployed
+	// Resolving means that a chart may yet turn out to have a newer version.
+	Resolving
+	// Soaking means that its last stage may yet be rolled back.
+	Soaking
+)
+
+// Readiness is how far the planned commit has got.
+type Readiness struct {
+	model.Condition
+	Obstacle Obstacle
+	// Applied means that every cluster has been seen to run it.
+	Applied bool
+	// Failure is the first error that is this commit's own, if it has one.
+	Failure string
+}
+
+// Readiness is the one answer to whether the planned commit is ready. The GitRepo's status,
+// the commit's verdict and the history all show it, and a rollback returns to what it has passed.
+func (v View) Readiness() Readiness {
+	source, plan, t := v.State.Source, v.State.Plan, v.tally()
+	out := Readiness{Condition: model.Condition{State: model.Ready}, Failure: t.failure}
+	out.Applied = t.unapplied == 0 && len(v.State.Desired) > 0 && !plan.Incomplete && plan.Resolving == ""
+	meet := func(obstacle Obstacle, c model.Condition) {
+		if c.State.Worse(out.State) {
+			out.Condition = c
+		}
+		if out.Obstacle == NoObstacle && c.State != model.Ready {
+			out.Obstacle = obstacle
+		}
+	}
+	if plan.Failure != nil {
+		out.Failure = plan.Failure.Message
+	}
+	if plan.Incomplete {
+		c := model.Condition{State: model.Pending, Message: "some bundles of commit " + model.Short(plan.Commit) + " have yet to be read"}
+		if source.Failure != nil && source.Commit == plan.Commit {
+			c, out.Failure = source.Failure.Condition, source.Failure.Message
+		}
+		meet(Unread, c)
+	}
+	if plan.Failure != nil {
+		meet(Unplanned, plan.Failure.Condition)
+	}
+	meet(Unready, t.worst)
+	if t.counts.Desired == 0 {
+		meet(NothingDeployed, model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"})
+	}
+	if plan.Resolving != "" {
+		meet(Resolving, model.Condition{State: model.Pending, Message: "bundle " + plan.Resolving + ": resolving the version of its chart"})
+	}
+	if i := slices.IndexFunc(plan.Rollouts, soaks); i >= 0 {
+		meet(Soaking, model.Condition{State: model.Progressing, Message: "bundle " + plan.Rollouts[i].Bundle + ": " + plan.Rollouts[i].Message})
+	}
+	return out
+}
+
+// soaks also looks at the phases, which is all that a plan of the first release has.
+func soaks(r model.Rollout) bool {
+	return r.Soaks || slices.ContainsFunc(r.Stages, func(s model.Stage) bool { return s.Phase == model.Soaking })
+}
