@@ -16,10 +16,10 @@ kubernetes=1.34
 
 say() { echo "setup: $*" >&2; }
 
-# programs_for TARGET. kubectl follows kube-apiserver, beside which it is found.
+# programs_for TARGET. kube-apiserver precedes what is found beside it.
 programs_for() {
 	case $1 in
-	demo) echo git redis-server kube-apiserver kubectl gitea etcd ;;
+	demo) echo git redis-server kube-apiserver kube-controller-manager kubectl gitea etcd ;;
 	test) echo "$(programs_for demo)" helm kustomize promtool chromium chromedriver ;;
 	lint) echo golangci-lint ;;
 	*) say "unknown target '$1': want demo, test or lint" && return 2 ;;
@@ -34,9 +34,9 @@ describe() {
 	git) min=2.32 conda=git advice="apt install git, or brew install git" ;;
 	redis-server) min=7.0 conda=redis-server advice="apt install redis-server, or brew install redis" ;;
 	etcd) min=3.5.13 advice="brew install etcd, or https://etcd.io/docs/latest/install/" ;;
-	kube-apiserver)
+	kube-apiserver | kube-controller-manager)
 		min=1.32 conda=kubernetes-server=$kubernetes
-		advice="the server binaries at https://kubernetes.io/releases/download/, or 'make WHAT=cmd/$1' in the Kubernetes source"
+		advice="the server binaries at https://kubernetes.io/releases/download/ (Linux only), or 'make WHAT=cmd/$1' in the Kubernetes source; use $kubernetes for both servers"
 		;;
 	kubectl) min=1.32 conda=kubernetes-client=$kubernetes advice="link yours to $bin/kubectl" ;;
 	gitea) min=1.22 conda=gitea advice="brew install gitea, or https://docs.gitea.com/installation/install-from-binary" ;;
@@ -76,13 +76,16 @@ link() {
 
 from_path() {
 	local file
-	if [ "$1" = kubectl ]; then
-		# The kubectl on PATH is often a cloud SDK's wrapper, which downloads
-		# things and contacts the user's cluster. Take the API server's own.
-		file=$(readlink "$bin/kube-apiserver") && link kubectl "$(dirname "$file")/kubectl"
-	else
-		file=$(command -v "$1") && suits "$file" && link "$1" "$file"
-	fi
+	# The kubectl on PATH is often a cloud SDK's wrapper, which downloads things
+	# and contacts the user's cluster.
+	[ "$1" != kubectl ] && file=$(command -v "$1") && suits "$file" && link "$1" "$file"
+}
+
+# What lies beside kube-apiserver has its version.
+from_apiserver() {
+	local file
+	[ "$1" = kubectl ] || [ "$1" = kube-controller-manager ] || return 1
+	file=$(readlink "$bin/kube-apiserver") && link "$1" "$(dirname "$file")/$1"
 }
 
 # Each package gets a prefix of its own, so that one which is not built for
@@ -138,7 +141,7 @@ from_go() {
 		say "building etcd, which takes about a minute"
 		go build -C "$root/scripts/etcd" -o "$bin/etcd" go.etcd.io/etcd/server/v3
 		;;
-	kube-apiserver | kubectl)
+	kube-apiserver | kubectl) # setup-envtest has no kube-controller-manager
 		say "fetching $1 with setup-envtest"
 		assets=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22 \
 			use "$kubernetes.x" --bin-dir "$tools/envtest" --print path) && link "$1" "$assets/$1"
@@ -164,7 +167,8 @@ for program in $programs; do
 	[ ! -x "$bin/$program" ] || continue
 	rm -f "$bin/$program" # a link whose target is gone
 	describe "$program"
-	from_path "$program" || from_conda "$program" || from_apt "$program" || from_system "$program" || from_go "$program" ||
+	from_apiserver "$program" || from_path "$program" || from_conda "$program" ||
+		from_apt "$program" || from_system "$program" || from_go "$program" ||
 		missing="$missing"$'\n'"  $program $min or later: $advice"
 done
 

@@ -16,34 +16,41 @@ import (
 )
 
 // KubeCluster is a real kube-apiserver with RBAC on, and an administrator's
-// [Access] to it. No controller runs: see [KubeCluster.StandInKubelet].
+// [Access] to it.
 type KubeCluster struct {
 	Access
-	cert    *Cert
-	process *Process
+	cert           *Cert
+	process        *Process
+	accountKeyFile string
+	controlled     bool
 }
 
 // Cluster starts an API server, with extra arguments for kube-apiserver. That
-// takes seconds: prefer [SharedCluster] and a namespace per test.
+// takes seconds: prefer [SharedCluster] and a namespace per test. No controller
+// runs, so a test can write statuses itself; [ControlledCluster] has them.
 func Cluster(t TB, extraArgs ...string) *KubeCluster {
+	t.Helper()
+	// Without controllers, the first would refuse every Pod, and the second
+	// would keep every deleted PersistentVolumeClaim.
+	return startAPIServer(t, append([]string{"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection"}, extraArgs...))
+}
+
+func startAPIServer(t TB, extraArgs []string) *KubeCluster {
 	t.Helper()
 	c := &KubeCluster{cert: Certificate(t)}
 	dir, token := t.TempDir(), rand.Text()
 	key, err := serviceAccountKey()
 	must(t, err, "generate a service account key")
-	keyFile := writeFile(t, dir, "service-account.key", string(key))
+	c.accountKeyFile = writeFile(t, dir, "service-account.key", string(key))
 	args := append([]string{
 		"--etcd-servers=" + useEtcd(t), "--etcd-prefix=/" + rand.Text(),
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + c.cert.CertFile, "--tls-private-key-file=" + c.cert.KeyFile,
 		"--token-auth-file=" + writeFile(t, dir, "tokens.csv", token+",admin,admin,system:masters\n"),
 		"--authorization-mode=RBAC",
-		"--service-account-key-file=" + keyFile, "--service-account-signing-key-file=" + keyFile,
+		"--service-account-key-file=" + c.accountKeyFile, "--service-account-signing-key-file=" + c.accountKeyFile,
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-cluster-ip-range=10.96.0.0/16",
-		// Without controllers, the first would refuse every Pod, and the second
-		// would keep every deleted PersistentVolumeClaim.
-		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection",
 	}, extraArgs...)
 
 	c.process = Serve(t, func() Command {
@@ -102,6 +109,9 @@ func (c *KubeCluster) Namespace(t TB) string {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "test-" + strings.ToLower(rand.Text()[:8])}}
 	_, err := c.Client.CoreV1().Namespaces().Create(context.Background(), namespace, metav1.CreateOptions{})
 	must(t, err, "create a namespace")
+	if c.controlled {
+		Eventually(t, startTimeout, func() error { return c.hasDefaultAccount(namespace.Name) })
+	}
 	return namespace.Name
 }
 

@@ -2,125 +2,121 @@ package testenv
 
 import (
 	"context"
-	"sync"
-	"time"
+	"errors"
 
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
 )
 
-// KubeletAnnotation in an object's own metadata tells the stand-in kubelet to
-// report something other than success. Removing it lets the object recover,
-// except for a Job or Pod that has ended.
+// KubeletAnnotation on a Pod, and so in a workload's pod template, tells the
+// stand-in kubelet to report something other than success. Removing it lets a
+// Pod recover, unless it has ended. A Job's template cannot be changed, so a
+// Job may carry the annotation itself, for all its Pods.
 const KubeletAnnotation = "testenv.pushboat.dev/kubelet"
 
 // Values of [KubeletAnnotation].
 const (
-	// Unready holds an object in progress.
+	// Unready keeps a Pod running, and never ready.
 	Unready = "unready"
-	// Failed fails an object. StatefulSets, DaemonSets and claims have no
-	// failed status, and stay unready.
+	// Failed fails a Pod that never restarts, and puts any other in CrashLoopBackOff.
 	Failed = "failed"
 )
 
-// StandInKubelet stands in for the kubelet and the workload controllers, in one
-// namespace or, given "", in all. It runs no container: it only writes the status
-// of healthy Deployments, ReplicaSets, StatefulSets, DaemonSets, Jobs, Pods and
-// PersistentVolumeClaims. It stops when t ends, or when stop is called.
-func (c *KubeCluster) StandInKubelet(t TB, namespace string) (stop func()) {
-	k := &standIn{t: t, client: c.Client, namespace: namespace}
-	ctx, cancel := context.WithCancel(context.Background())
-	apps, core := c.Client.AppsV1().RESTClient(), c.Client.CoreV1().RESTClient()
+// With one node, Helm would count a DaemonSet that has no ready Pod as ready,
+// because maxUnavailable defaults to 1.
+var nodeNames = []string{"stand-in-1", "stand-in-2"}
 
-	follow(ctx, k, apps, "deployments", &appsv1.Deployment{}, func(d *appsv1.Deployment) {
-		k.report(ctx, "replicasets", d, k.keepReplicaSet(ctx, d))
-		settleDeployment(d)
-	})
-	follow(ctx, k, apps, "replicasets", &appsv1.ReplicaSet{}, settleReplicaSet)
-	follow(ctx, k, apps, "statefulsets", &appsv1.StatefulSet{}, settleStatefulSet)
-	follow(ctx, k, apps, "daemonsets", &appsv1.DaemonSet{}, settleDaemonSet)
-	follow(ctx, k, c.Client.BatchV1().RESTClient(), "jobs", &batchv1.Job{}, settleJob)
-	follow(ctx, k, core, "pods", &corev1.Pod{}, settlePod)
-	follow(ctx, k, core, "persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, settleClaim)
-
-	stop = func() {
-		cancel()
-		k.running.Wait()
+// registerNode adds a ready Node. It has no address, so the API server never calls it.
+func (s *standIns) registerNode(ctx context.Context, name string) error {
+	nodes := s.client.CoreV1().Nodes()
+	node, err := nodes.Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+			corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+		}},
+		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return err
 	}
-	t.Cleanup(stop)
-	return stop
+	node.Spec.Taints = nil // admission taints a new Node as not ready
+	_, err = nodes.Update(ctx, node, asStandIn)
+	return err
 }
 
-type standIn struct {
-	t         TB
-	client    *Clientset
-	namespace string
-	running   sync.WaitGroup
-}
-
-type object interface {
-	runtime.Object
-	metav1.Object
-}
-
-// follow watches a resource, and stores the status that settle gives each object.
-func follow[T object](ctx context.Context, k *standIn, client rest.Interface, resource string, kind T, settle func(T)) {
-	handle := func(item any) {
-		seen, ok := item.(T)
-		if !ok || seen.GetDeletionTimestamp() != nil {
-			return
-		}
-		settled, _ := seen.DeepCopyObject().(T)
-		settle(settled)
-		if equality.Semantic.DeepEqual(seen, settled) {
-			return
-		}
-		k.report(ctx, resource, seen, client.Put().Namespace(seen.GetNamespace()).Resource(resource).Name(seen.GetName()).
-			SubResource("status").Param("fieldManager", "stand-in-kubelet").Body(settled).Do(ctx).Error())
+// advancePod is the stand-in for the scheduler and the kubelet. It takes a Pod's next step.
+func (s *standIns) advancePod(ctx context.Context, pod *corev1.Pod) error {
+	pods := s.client.CoreV1().Pods(pod.Namespace)
+	switch grace := pod.DeletionGracePeriodSeconds; {
+	case grace != nil && *grace == 0:
+		return nil // only its finalizers keep it
+	case grace != nil:
+		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: new(int64), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+		})
+	case hasEnded(pod), len(pod.Spec.SchedulingGates) > 0:
+		return nil
+	case pod.Spec.NodeName == "":
+		return pods.Bind(ctx, &corev1.Binding{
+			ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID},
+			Target:     corev1.ObjectReference{Kind: "Node", Name: nodeFor(pod)},
+		}, metav1.CreateOptions{})
 	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, resource, k.namespace, fields.Everything()),
-		ObjectType:    kind,
-		ResyncPeriod:  30 * time.Second, // retries failed writes
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: handle, UpdateFunc: func(_, item any) { handle(item) }},
-	})
-	k.running.Go(func() { informer.RunWithContext(ctx) })
-}
-
-// report logs an error, unless it only means that a newer event is on its way.
-func (k *standIn) report(ctx context.Context, resource string, o object, err error) {
-	if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		k.t.Logf("stand-in kubelet: %s for %s/%s: %v", resource, o.GetNamespace(), o.GetName(), err)
+	outcome, err := s.outcomeOf(ctx, pod)
+	if err != nil {
+		return err
 	}
-}
-
-// keepReplicaSet gives a Deployment one ReplicaSet that mirrors it, because Helm
-// judges a Deployment's readiness by its ReplicaSet.
-func (k *standIn) keepReplicaSet(ctx context.Context, d *appsv1.Deployment) error {
-	if d.Status.ObservedGeneration == d.Generation { // a changed annotation also bumps it
+	status := podStatus(pod, outcome)
+	if equality.Semantic.DeepEqual(status, pod.Status) {
 		return nil
 	}
-	set := &appsv1.ReplicaSet{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:            "stand-in-" + string(d.UID),
-			Labels:          d.Spec.Template.Labels,
-			Annotations:     map[string]string{KubeletAnnotation: outcome(d)},
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(d, appsv1.SchemeGroupVersion.WithKind("Deployment"))},
-		},
-		Spec: appsv1.ReplicaSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template},
+	pod.Status = status
+	_, err = pods.UpdateStatus(ctx, pod, asStandIn)
+	return err
+}
+
+// advancePodsOf passes a change of a Job's annotation on to its Pods.
+func (s *standIns) advancePodsOf(ctx context.Context, job *batchv1.Job) error {
+	if job.Status.Active == 0 {
+		return nil
 	}
-	sets := k.client.AppsV1().ReplicaSets(d.Namespace)
-	_, err := sets.Create(ctx, set, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		_, err = sets.Update(ctx, set, metav1.UpdateOptions{})
+	list, err := s.client.CoreV1().Pods(job.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(job.Spec.Selector)})
+	if err != nil {
+		return err
+	}
+	for i := range list.Items {
+		err = errors.Join(err, s.advancePod(ctx, &list.Items[i]))
 	}
 	return err
+}
+
+// outcomeOf returns the value of [KubeletAnnotation] that applies to a Pod.
+func (s *standIns) outcomeOf(ctx context.Context, pod *corev1.Pod) (string, error) {
+	outcome, owner := pod.Annotations[KubeletAnnotation], metav1.GetControllerOf(pod)
+	if outcome != "" || owner == nil || owner.Kind != "Job" {
+		return outcome, nil
+	}
+	job, err := s.client.BatchV1().Jobs(pod.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	return job.Annotations[KubeletAnnotation], nil
+}
+
+// nodeFor returns the node that a DaemonSet's Pod asks for by name, and the first
+// for any other Pod. Selectors, resources and other affinities are ignored.
+func nodeFor(pod *corev1.Pod) string {
+	affinity := pod.Spec.Affinity
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nodeNames[0]
+	}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Operator == corev1.NodeSelectorOpIn {
+				return field.Values[0]
+			}
+		}
+	}
+	return nodeNames[0]
 }

@@ -80,7 +80,7 @@ func (b borrowed) TempDir() string { return tempDirIn(b, "") }
 var packageScope *scope
 
 // Main runs a package's tests, then stops what they shared through
-// [SharedCluster], [SecondCluster], [SharedGitea] and [Binaries]:
+// [SharedCluster] and its like, [SharedGitea] and [Binaries]:
 //
 //	func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 func Main(m interface{ Run() int }) int {

@@ -1,5 +1,6 @@
 // Package testenv starts real servers on loopback for tests, benchmarks and the
-// demo: Redis, Sentinel, etcd, kube-apiserver, Gitea and git over HTTP.
+// demo: Redis, Sentinel, etcd, kube-apiserver, kube-controller-manager, Gitea
+// and git over HTTP.
 //
 // Every helper takes a [TB], fails it when something goes wrong, and stops what
 // it started in the TB's cleanup. Methods report to the TB that their receiver

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 // The three clusters are namespaces of one API server here, which boots sooner.
 func TestClustersConvergeAfterRandomFaults(t *testing.T) {
 	t.Parallel()
-	server := testenv.SharedCluster(t)
+	server := testenv.SharedControlledCluster(t)
 	c := campaign{cast: fullCast, seed: 1, faults: 24, perRound: 12, patience: *patience, programs: *programs, out: t.Output()}
 	c.run(t, []*testenv.KubeCluster{server, server, server})
 }

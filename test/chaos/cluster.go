@@ -53,7 +53,6 @@ func newCluster(t testenv.TB, name string, server *testenv.KubeCluster, j *journ
 		name: name, namespace: server.Namespace(t), server: server, proxy: server.Proxy(t), journal: j,
 		writing: make(chan struct{}), deleted: map[ref]time.Time{},
 	}
-	server.StandInKubelet(t, c.namespace)
 	c.restore()
 	c.watch(t)
 	return c

@@ -34,7 +34,7 @@ func main() {
 			t.Cleanup(func() { _ = file.Close() })
 			c.trace = file
 		}
-		c.run(t, []*testenv.KubeCluster{testenv.Cluster(t), testenv.Cluster(t), testenv.Cluster(t)})
+		c.run(t, []*testenv.KubeCluster{testenv.ControlledCluster(t), testenv.ControlledCluster(t), testenv.ControlledCluster(t)})
 	})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL:", err)

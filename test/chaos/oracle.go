@@ -49,6 +49,7 @@ func (c *contents) add(r ref, o unstructured.Unstructured) {
 		c.releases[labels["name"]][revision] = labels["status"]
 	case r.kind == "ConfigMap" && labels["pushboat.dev/record"] != "":
 		c.records = append(c.records, strings.TrimPrefix(r.name[:strings.LastIndex(r.name, "-")], "pushboat-"))
+	case r == ref{"ConfigMap", "kube-root-ca.crt"}: // a controller puts it in every namespace
 	default:
 		c.values[r], c.uids[r] = valueOf(r, o), o.GetUID()
 	}

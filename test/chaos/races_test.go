@@ -26,7 +26,7 @@ func calm(t *testing.T, workers int, workerFlags ...string) *storm {
 	t.Helper()
 	t.Parallel()
 	c := campaign{cast: cast{receivers: 1, workers: workers}, patience: *patience, programs: *programs, workerFlags: workerFlags}
-	s := c.begin(t, []*testenv.KubeCluster{testenv.SharedCluster(t)})
+	s := c.begin(t, []*testenv.KubeCluster{testenv.SharedControlledCluster(t)})
 	s.mustSettle()
 	return s
 }

@@ -59,16 +59,15 @@ func (d *demo) startServers() {
 	d.redis = testenv.RedisWith(d.t, testenv.RedisOptions{Password: rand.Text()})
 	d.say("   Redis          %s", d.redis.Addr)
 	for _, name := range []string{"eu-1", "us-1"} {
-		c := testenv.Cluster(d.t)
-		c.StandInKubelet(d.t, "")
+		c := testenv.ControlledCluster(d.t)
 		d.clusters = append(d.clusters, cluster{c, name, d.write(name+".kubeconfig", c.Kubeconfig(""))})
 		d.say("   Cluster %s   %s", name, c.Config.Host)
 	}
 	d.gitea = testenv.Gitea(d.t)
 	d.repo = d.gitea.Repo(d.t, "team/shop")
 	d.say("   Gitea          %s", d.gitea.URL)
-	d.say("   Each cluster is a real kube-apiserver with no nodes. A stand-in plays the")
-	d.say("   kubelet: it marks workloads ready, and no container runs.")
+	d.say("   Each cluster is a real kube-apiserver and kube-controller-manager. A stand-in")
+	d.say("   plays the kubelet: it marks Pods ready, and no container runs.")
 }
 
 // Polling once an hour leaves the webhook as the only way for a change to arrive.

@@ -81,12 +81,13 @@ spec:
 `
 
 func TestReadyWaitsForTheWorkload(t *testing.T) {
-	e, local := newShop(t)
+	e, local := newEmptyShop(t)
 	first := e.Repo.Head()
-	commit := e.Push(files{"apps/web/deployment.yaml": webDeployment})
+	e.AwaitReady("shop", first)
+	commit := e.Push(files{"apps/web/deployment.yaml": annotatedWorkload("web", "web:1", heldByKubelet)})
 	if status := e.AwaitState("shop", "Progressing", commit); status.ReadyCommit != first {
 		t.Errorf("status: %+v", status)
 	}
-	local.Server.StandInKubelet(t, local.Namespace)
+	local.letPodGo()
 	e.AwaitReady("shop", commit)
 }

@@ -9,11 +9,11 @@ import (
 
 func TestDependentWaitsWithoutFailingForTheSameCommit(t *testing.T) {
 	e := newEnv(t)
-	local := e.AddCluster("local", nil)
+	local := e.AddControlledCluster("local", nil)
 	e.SetGitRepo("shop", "paths: [apps/*]")
 	commit := e.Repo.Commit(merged(app("web", "1"), files{
 		"apps/web/fleet.yaml": "dependsOn: [{name: shop-apps-db}]",
-		"apps/db/db.yaml":     workload("db", "db:1", 1),
+		"apps/db/db.yaml":     annotatedWorkload("db", "db:1", heldByKubelet),
 	}))
 	e.Start()
 
@@ -25,22 +25,20 @@ func TestDependentWaitsWithoutFailingForTheSameCommit(t *testing.T) {
 			t.Errorf("waiting counts as failing: %+v", s)
 		}
 		local.WantValue("web", was)
-		stop := local.Server.StandInKubelet(t, local.Namespace)
+		local.letPodGo()
 		e.AwaitReady("shop", commit)
-		stop()
 	}
 	waits(absent)
 	local.WantValue("web", "1")
 
-	commit = e.Push(merged(app("web", "2"), files{"apps/db/db.yaml": workload("db", "db:2", 1)}))
+	commit = e.Push(merged(app("web", "2"), files{"apps/db/db.yaml": annotatedWorkload("db", "db:2", heldByKubelet)}))
 	waits("1")
 	local.WantValue("web", "2")
 }
 
 func TestDependentWaitsForAJobOfAnotherGitRepoToComplete(t *testing.T) {
 	e := newEnv(t)
-	local := e.AddCluster("local", nil)
-	local.Server.StandInKubelet(t, local.Namespace)
+	local := e.AddControlledCluster("local", nil)
 	e.SetGitRepo("shop", "paths: [apps/*]")
 	e.SetGitRepo("setup", "paths: [setup]")
 	job := func(annotations string) files {

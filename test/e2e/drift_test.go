@@ -165,8 +165,7 @@ func TestWhatServersAndControllersChangeIsNoDriftAndIsNotReset(t *testing.T) {
 			crdYAML(c.widgetGroup(), "Widget", "any") + "status: {acceptedNames: {kind: '', plural: ''}, conditions: [], storedVersions: []}\n" +
 			configMap("canary", "1") + workload("fixed", "web:1", 1)}
 	}
-	e, local := newWatchedShop(t, func(c *cluster) files { return release(c, "one") })
-	local.Server.StandInKubelet(t, local.Namespace)
+	e, local := newControlledWatchedShop(t, func(c *cluster) files { return release(c, "one") })
 	e.AwaitReady("shop", e.Repo.Head())
 
 	scale := func(name, manager string) {
@@ -205,7 +204,7 @@ func TestWhatServersAndControllersChangeIsNoDriftAndIsNotReset(t *testing.T) {
 }
 
 func TestQuietCheckReadsOnceAKindAndAWipedClusterIsDeployedAgain(t *testing.T) {
-	e, local := newWatchedShop(t, func(*cluster) files {
+	e, local := newControlledWatchedShop(t, func(*cluster) files {
 		all := chart("apps/chart")
 		for i := range 24 {
 			all[fmt.Sprintf("apps/b%d/%d.yaml", i%3, i)] = configMap(fmt.Sprint("c", i), "1")
@@ -213,7 +212,6 @@ func TestQuietCheckReadsOnceAKindAndAWipedClusterIsDeployedAgain(t *testing.T) {
 		all["apps/b0/web.yaml"] = workload("web", "web:1", 1)
 		return all
 	})
-	local.Server.StandInKubelet(t, local.Namespace)
 	e.AwaitReady("shop", e.Repo.Head())
 
 	// The first checks may still meet the status changes of the rollout.

@@ -22,10 +22,18 @@ type cluster struct {
 	Proxy           *testenv.Proxy
 }
 
-// AddCluster configures a Cluster on the API server that the package shares.
+// AddCluster configures a Cluster on the API server that the package shares. No
+// controller runs there: workloads stay as they are, unless the test writes their status.
 func (e *env) AddCluster(name string, l labels) *cluster {
 	e.t.Helper()
 	return e.AddClusterOn(testenv.SharedCluster(e.t), name, l)
+}
+
+// AddControlledCluster is AddCluster for the shared API server that has real
+// controllers and the stand-in kubelet, in every namespace.
+func (e *env) AddControlledCluster(name string, l labels) *cluster {
+	e.t.Helper()
+	return e.AddClusterOn(testenv.SharedControlledCluster(e.t), name, l)
 }
 
 // AddClusterOn is AddCluster for another API server.

@@ -62,7 +62,7 @@ func remoteChartApp(name, format string, args ...any) files {
 	return files{"apps/" + name + "/fleet.yaml": fmt.Sprintf("helm: {releaseName: %s, %s}\n", name, fmt.Sprintf(format, args...))}
 }
 
-// workload is a Deployment that becomes ready only under the stand-in kubelet.
+// workload is a Deployment that becomes ready only on a Cluster with controllers.
 func workload(name, image string, replicas int) string {
 	return fmt.Sprintf(`---
 apiVersion: apps/v1
@@ -76,6 +76,16 @@ spec:
     spec:
       containers: [{name: main, image: %[2]s}]
 `, name, image, replicas)
+}
+
+// annotatedWorkload is a workload of one Pod, which has an annotation such as heldByKubelet.
+func annotatedWorkload(name, image, annotation string) string {
+	text := strings.Replace(workload(name, image, 1), "metadata: {labels:", "metadata: {annotations: {"+annotation+"}, labels:", 1)
+	if annotation == failedByKubelet {
+		// A Deployment fails only at its deadline. A healthy one could miss so short a deadline too.
+		text += "  progressDeadlineSeconds: 1\n"
+	}
+	return text
 }
 
 // deploymentYAML is a Deployment; spec holds more lines of its spec, and pod of its pod's.
@@ -97,6 +107,7 @@ spec:
 `, name, spec, pod)
 }
 
+// jobYAML is a Job that fails with its first Pod. Its annotations may hold one for the stand-in kubelet.
 func jobYAML(name, image, annotations string) string {
 	return fmt.Sprintf(`---
 apiVersion: batch/v1
@@ -105,6 +116,7 @@ metadata:
   name: %s
   annotations: {%s}
 spec:
+  backoffLimit: 0
   template:
     spec: {restartPolicy: Never, containers: [{name: main, image: %q}]}
 `, name, annotations, image)
@@ -131,6 +143,7 @@ metadata: {name: data}
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 `
 
+// The annotations go on a Pod, in a pod template or on a Job. letKubeletGo is a patch for a Pod or a Job.
 const (
 	heldByKubelet   = testenv.KubeletAnnotation + ": " + testenv.Unready
 	failedByKubelet = testenv.KubeletAnnotation + ": " + testenv.Failed

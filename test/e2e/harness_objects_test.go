@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 // ofKind reaches the objects of a kind that these tests use.
@@ -93,6 +95,22 @@ func (c *cluster) reportStatus(kind, name, status string) {
 	patch := `{"status":` + strings.ReplaceAll(status, "GENERATION", c.liveField(kind, name, "metadata", "generation")) + `}`
 	_, err := c.ofKind(kind).Patch(c.e.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
 	must(c.e.t, err)
+}
+
+// letPodGo waits for a Pod that heldByKubelet holds, and lets it become ready.
+func (c *cluster) letPodGo() {
+	c.e.t.Helper()
+	c.e.Eventually(func() error {
+		pods, err := c.ofKind("Pod").List(c.e.t.Context(), metav1.ListOptions{})
+		must(c.e.t, err)
+		for _, pod := range pods.Items {
+			if pod.GetAnnotations()[testenv.KubeletAnnotation] == testenv.Unready {
+				c.mergePatch("Pod", pod.GetName(), "person", letKubeletGo)
+				return nil
+			}
+		}
+		return errors.New("no Pod is held")
+	})
 }
 
 // threePods is the status of a Deployment of three.

@@ -22,7 +22,7 @@ func newShop(t *testing.T, workerFlags ...string) (*env, *cluster) {
 	return e, local
 }
 
-// newEmptyShop is a running installation whose GitRepo "shop" will deploy apps/* to a Cluster with a stand-in kubelet.
+// newEmptyShop is a running installation whose GitRepo "shop" will deploy apps/* to a Cluster with controllers.
 func newEmptyShop(t *testing.T, workerFlags ...string) (*env, *cluster) {
 	t.Helper()
 	e, local := newStoppedShop(t)
@@ -33,8 +33,7 @@ func newEmptyShop(t *testing.T, workerFlags ...string) (*env, *cluster) {
 func newStoppedShop(t *testing.T) (*env, *cluster) {
 	t.Helper()
 	e := newEnv(t)
-	local := e.AddCluster("local", nil)
-	local.Server.StandInKubelet(t, local.Namespace)
+	local := e.AddControlledCluster("local", nil)
 	e.SetGitRepo("shop", "paths: [apps/*]")
 	e.Repo.Commit(app("anchor", "1"))
 	return e, local
@@ -45,7 +44,18 @@ func newStoppedShop(t *testing.T) (*env, *cluster) {
 func newWatchedShop(t *testing.T, first func(*cluster) files, workerFlags ...string) (*env, *cluster) {
 	t.Helper()
 	e := newEnv(t)
-	local := e.AddCluster("local", nil)
+	return e.watchShop(e.AddCluster("local", nil), first, workerFlags)
+}
+
+// newControlledWatchedShop is newWatchedShop on a Cluster with controllers.
+func newControlledWatchedShop(t *testing.T, first func(*cluster) files, workerFlags ...string) (*env, *cluster) {
+	t.Helper()
+	e := newEnv(t)
+	return e.watchShop(e.AddControlledCluster("local", nil), first, workerFlags)
+}
+
+func (e *env) watchShop(local *cluster, first func(*cluster) files, workerFlags []string) (*env, *cluster) {
+	e.t.Helper()
 	e.SetGitRepo("shop", "paths: [apps/*]")
 	e.Repo.Commit(first(local))
 	e.Start(append([]string{"--drift-interval", "300ms"}, workerFlags...)...)

@@ -56,7 +56,7 @@ func TestHooksRunInOrderAndObeyTheirDeletePolicies(t *testing.T) {
 	a, z := local.liveUID("Job", "a"), local.liveUID("Job", "z")
 
 	e.Push(releaseOfWeb("values: {value: new, outcome: failed}"))
-	e.StaysFailed("shop", "pre-upgrade hook", "gate", "stand-in kubelet")
+	e.StaysFailed("shop", "pre-upgrade hook", "gate", "BackoffLimitExceeded")
 	local.WantValue("web", "chart-default")
 	e.AwaitStatus("shop", "the failed hook to be gone between retries", func(s repoStatus) bool {
 		return s.State == "Failed" && local.liveObject("Job", "gate") == nil
@@ -149,7 +149,7 @@ func TestReleaseRecoversFromAKilledWorker(t *testing.T) {
 func TestAtomicUndoesAFailedChangeAlsoAfterACrash(t *testing.T) {
 	flags := []string{"--lease", "2s", "--retry-max", "1m"}
 	e, local := newEmptyShop(t, flags...)
-	workload := strings.Replace(deploymentYAML("web", "", ""), "name: web\n", "name: web\n  annotations: {"+outcomeValue+"}\n", 1)
+	workload := annotatedWorkload("web", "web:1", outcomeValue) + "  {{ if eq (toString .Values.outcome) `failed` }}progressDeadlineSeconds: 1{{ end }}\n"
 	e.Repo.Write(files{"apps/web/templates/o.yaml": workload})
 	undone := func(value string) {
 		t.Helper()

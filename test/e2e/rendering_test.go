@@ -95,6 +95,7 @@ func TestImmutableChangeNamesFieldAndRemedyAndForceReplaces(t *testing.T) {
 
 func TestFieldsThatTheServerFilledInDoNotOutliveTheirCause(t *testing.T) {
 	e, local := newEmptyShop(t)
+	local.Server.ServiceAccount(t, local.Namespace, "admin")
 	e.AwaitReady("shop", e.Push(files{"apps/web/o.yaml": deploymentYAML("web", "", "serviceAccountName: admin")}))
 	e.AwaitReady("shop", e.Push(files{"apps/web/o.yaml": deploymentYAML("web", "", "")}))
 	wantSame(t, "service account", local.liveField("Deployment", "web", "spec", "template", "spec", "serviceAccountName"), "null")
@@ -106,7 +107,6 @@ func TestNamespacesCRDsAndClaimsApplyInOneGoAndAreKeptUnlessTheBundleOptsIn(t *t
 	e, local := newEmptyShop(t)
 	inner, crd := *local, "widgets."+local.widgetGroup()
 	inner.Namespace += "-inner"
-	local.Server.StandInKubelet(t, inner.Namespace)
 	objects := fmt.Sprintf("apiVersion: %s/v1\nkind: Widget\nmetadata: {name: w, namespace: %s}\n---\napiVersion: v1\nkind: Namespace\nmetadata: {name: %[2]s}\n",
 		local.widgetGroup(), inner.Namespace) + crdYAML(local.widgetGroup(), "Widget", "")
 	claim := strings.Replace(claimYAML, "name: data", "name: data, namespace: "+inner.Namespace, 1)

@@ -14,19 +14,15 @@ import (
 
 // stagedWeb is the bundle apps/web: a ConfigMap with the value, and a workload that the stand-in kubelet treats as the annotation says.
 func stagedWeb(value, annotation string) files {
-	deployment := strings.Replace(workload("web", "web:"+value, 1), "{name: web}", "{name: web, annotations: {"+annotation+"}}", 1)
-	return merged(app("web", value), files{"apps/web/deployment.yaml": deployment})
+	return merged(app("web", value), files{"apps/web/deployment.yaml": annotatedWorkload("web", "web:"+value, annotation)})
 }
 
-// newStagedShop has the Cluster "canary", labelled so, and the others named. All have a stand-in kubelet.
+// newStagedShop has the Cluster "canary", labelled so, and the others named. All have controllers.
 func newStagedShop(t *testing.T, others ...string) (*env, []*cluster) {
 	e := newEnv(t)
-	all := []*cluster{e.AddCluster("canary", labels{"stage": "canary"})}
+	all := []*cluster{e.AddControlledCluster("canary", labels{"stage": "canary"})}
 	for _, name := range others {
-		all = append(all, e.AddCluster(name, nil))
-	}
-	for _, c := range all {
-		c.Server.StandInKubelet(t, c.Namespace)
+		all = append(all, e.AddControlledCluster(name, nil))
 	}
 	e.SetGitRepo("shop", "paths: [apps/*]", everyCluster)
 	return e, all

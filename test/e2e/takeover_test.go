@@ -121,7 +121,7 @@ func (c *cluster) undisturbed() func() {
 func TestChartIsTakenOverFromFleetWithoutARestartOrAHook(t *testing.T) {
 	eachFleetInstall(t, func(t *testing.T, how fleetInstall) {
 		e, local := newStoppedShop(t)
-		workload := strings.Replace(deploymentYAML("web", "{{ if .Values.value }}minReadySeconds: 7{{ end }}", "overhead: {cpu: 0.5}"), "      labels:",
+		workload := strings.Replace(deploymentYAML("web", "{{ if .Values.value }}minReadySeconds: 1{{ end }}", "volumes: [{name: scratch, emptyDir: {sizeLimit: 0.5Gi}}]"), "      labels:",
 			"      annotations: {checksum: '{{ include (print $.Template.BasePath `/secret.yaml`) . | sha256sum }}'}\n      labels:", 1)
 		e.Repo.Write(chart("apps/web"))
 		commit := e.Repo.Commit(files{
@@ -173,13 +173,14 @@ func TestChartThatHasChangedSinceFleetIsUpgradedAndNotInstalled(t *testing.T) {
 func TestPlainBundleIsTakenOverFromFleetWithoutARestart(t *testing.T) {
 	eachFleetInstall(t, func(t *testing.T, how fleetInstall) {
 		e, local := newStoppedShop(t)
+		local.Server.ServiceAccount(t, local.Namespace, "web")
 		namespace := local.Namespace + "-own"
 		objects := func(spec, entry string) string {
 			return deploymentYAML("web", spec, "serviceAccountName: web") +
 				"---\napiVersion: v1\nkind: Secret\nmetadata: {name: web}\nstringData: {a: a, " + entry + "}\n" +
 				"---\napiVersion: v1\nkind: Namespace\nmetadata: {name: " + namespace + ", labels: {a: a, " + entry + "}}\n"
 		}
-		first := objects("minReadySeconds: 7", "b: b")
+		first := objects("minReadySeconds: 1", "b: b")
 		commit := e.Repo.Commit(files{"apps/web/o.yaml": first})
 		generated := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(generated, "Chart.yaml"), []byte("apiVersion: v2\nname: "+fleetBundle+"\nversion: v0.0.0+git-"+commit[:12]+"\n"), 0o600))
