@@ -55,7 +55,7 @@ func TestRollbackTakesTheChartsThatWereReady(t *testing.T) {
 	}
 }
 
-func TestRollbackWarnsThatAPausedClusterStillLosesBundles(t *testing.T) {
+func TestRollbackWarnsOfAPausedCluster(t *testing.T) {
 	t.Parallel()
 	name, commit := model.Name{Namespace: "default", Name: "shop"}, strings.Repeat("a", 40)
 	snapshot := config.NewSnapshot(config.Objects{
