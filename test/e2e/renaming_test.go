@@ -155,3 +155,30 @@ func TestClaimOnAnotherTenantsObjectDoesNotNameThatTenant(t *testing.T) {
 		t.Errorf("the message is %q", s.Message)
 	}
 }
+
+func TestRenamingAGitRepoAndAClusterInKubernetesRestartsNothing(t *testing.T) {
+	h := newHome(t)
+	commit := h.Repo.Commit(merged(movable("apps", "takeOwnership: true"), app("anchor", "1")))
+	h.apply(h.GitRepo("shop", "paths: [apps/*]", everyCluster))
+	h.AwaitReady("shop", commit)
+	h.awaitOutput("gitrepo shop -o jsonpath={.metadata.finalizers}", "pushboat.dev")
+	carriesOn := h.local.carriesOn()
+
+	h.apply(h.GitRepo("store", "paths: [apps/*]", everyCluster))
+	for _, bundle := range []string{"web", "db", "anchor"} {
+		h.awaitSaid("store", "belongs to bundle shop-apps-"+bundle)
+	}
+	h.kubectl("", "delete", "gitrepo", "shop", "--timeout="+patience.String())
+	h.AwaitReady("store", commit)
+	carriesOn()
+
+	h.kubectl("", "create", "secret", "generic", "access", "--from-file=value="+h.kubeconfig)
+	h.apply(h.Object("Cluster", "prod", nil, map[string]any{"kubeConfigSecret": "access"}))
+	h.kubectl("", "delete", "clusters.pushboat.dev", "local")
+	for _, bundle := range []string{"web", "db", "anchor"} {
+		h.awaitDeployment("store", "store-apps-"+bundle+" on prod", "Ready")
+	}
+	h.awaitOrphans()
+	carriesOn()
+	h.local.wantInCharge("store", "apps")
+}
