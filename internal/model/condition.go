@@ -49,10 +49,12 @@ func Running(d Desired, o Observed) Condition {
 // ConditionOf is the condition that a deployment shows.
 func ConditionOf(d Desired, o Observed) Condition {
 	c := Running(d, o)
-	if o.Dropped == 0 || d.Hold != nil || o.Unconfirmed(d) {
+	switch {
+	case o.Dropped == 0 || o.Unconfirmed(d):
 		return c
-	}
-	if d.Action == Remove && o.Failure == nil {
+	case d.Hold != nil:
+		return c.Or(*d.Hold)
+	case d.Action == Remove && o.Failure == nil:
 		return o.pruning(d)
 	}
 	return c.Or(o.pruning(d))

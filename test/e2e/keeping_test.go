@@ -75,11 +75,11 @@ func TestClusterScopedObjectThatCameBeforeItsCRDIsPrunedOnlyOnceUnwanted(t *test
 }
 
 func TestObjectThatWasKeptHoldsItsNamespaceAndCRDUntilItIsGone(t *testing.T) {
-	e, local := newShop(t)
+	e, local := newEmptyShop(t)
 	inner := local.Namespace + "-inner"
 	widgets := local.widgets().Namespace(inner)
 	holders := files{"apps/web/holders.yaml": local.holdersYAML(inner), "apps/web/fleet.yaml": deletesHolders}
-	e.AwaitReady("shop", e.Push(merged(holders, files{
+	e.AwaitReady("shop", e.Push(merged(holders, app("web", "1"), files{
 		"apps/web/w.yaml": local.widgetYAML("precious", "annotations: {pushboat.dev/prune: 'false'}, namespace: "+inner),
 	})))
 	e.dropFromGit("apps/web/w.yaml")
