@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/chartrepo"
@@ -62,8 +63,9 @@ type Pipeline struct {
 	Reporter *report.Reporter
 	Log      *slog.Logger
 
-	downloads downloads
-	hosts     hosts
+	downloads      downloads
+	hosts          hosts
+	metUnknownKind sync.Once
 }
 
 // task is one job, with the configuration that it works from throughout.
@@ -81,6 +83,9 @@ type task struct {
 func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 	t := &task{Pipeline: p, job: job, config: p.Config.Current()}
 	kind, subject := state.SplitKey(job.Key)
+	if !kind.Known() {
+		return p.leaveForNewer(ctx, job)
+	}
 	agree := p.Sweeper.Agree
 	if kind == state.DeployJob {
 		agree = p.Sweeper.AgreedLately
@@ -111,8 +116,19 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 	case ok && kind == state.NotifyJob:
 		return t.notify(ctx, name)
 	}
-	p.Log.Warn("dropped a job of an unknown kind", "job", job.Key)
+	p.Log.Warn("dropped a job that cannot be run", "job", job.Key)
 	return t.finish(ctx)
+}
+
+// unknownKindDelay is how long a job waits, after a worker that does not know its kind, for the next.
+const unknownKindDelay = 5 * time.Second
+
+// leaveForNewer puts back a job that a newer version has queued, as during an upgrade.
+func (p *Pipeline) leaveForNewer(ctx context.Context, job *queue.Job) error {
+	p.metUnknownKind.Do(func() {
+		p.Log.Warn("leaving jobs of unknown kinds for a newer worker", "first", job.Key)
+	})
+	return job.Postpone(ctx, unknownKindDelay)
 }
 
 func (t *task) notify(ctx context.Context, name model.Name) error {
