@@ -13,7 +13,10 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-var autoscalers = schema.GroupVersionResource{Group: "autoscaling", Version: "v1", Resource: "horizontalpodautoscalers"}
+var (
+	autoscalers  = schema.GroupVersionResource{Group: "autoscaling", Version: "v1", Resource: "horizontalpodautoscalers"}
+	replicasPath = fieldpath.MakePathOrDie("spec", "replicas")
+)
 
 // followAutoscaler puts the live replica count into body, if an autoscaler sets it.
 func (c *Change) followAutoscaler(ctx context.Context, o *object, body *unstructured.Unstructured) error {
@@ -33,8 +36,7 @@ func (c *Change) followAutoscaler(ctx context.Context, o *object, body *unstruct
 			return fmt.Errorf("list autoscalers: %w", err)
 		}
 		byAutoscaler = actual > 0 && slices.ContainsFunc(list.Items, func(hpa unstructured.Unstructured) bool {
-			target, _, _ := unstructured.NestedStringMap(hpa.Object, "spec", "scaleTargetRef")
-			return target["kind"] == o.ref.Kind && target["name"] == o.ref.Name && !c.session.Record.dropped(RefOf(&hpa))
+			return scales(&hpa, o) && !c.session.Record.dropped(RefOf(&hpa))
 		})
 	}
 	if byAutoscaler {
@@ -49,6 +51,6 @@ var autoscalerName = regexp.MustCompile(`(?i)autoscal|^keda|\bhpa\b`)
 
 // scaledBy reports whether another manager holds spec.replicas, and whether its name says that it is an autoscaler.
 func scaledBy(live *unstructured.Unstructured) (other, autoscaler bool) {
-	others := slices.DeleteFunc(holders(live, fieldpath.MakePathOrDie("spec", "replicas")), func(m string) bool { return m == fieldManager })
+	others := slices.DeleteFunc(holders(live, replicasPath), func(m string) bool { return m == fieldManager })
 	return len(others) > 0, slices.ContainsFunc(others, autoscalerName.MatchString)
 }

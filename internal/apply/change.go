@@ -34,6 +34,16 @@ type Set struct {
 	Settled bool
 	// Returning means that this is an earlier version, which leaves alone what a sibling has adopted since.
 	Returning bool
+	// Unchanged means that the record already holds this set, so that the job only looks it over.
+	Unchanged bool
+	// Tolerance names the fields and objects that are written only when git changes them.
+	Tolerance health.Tolerance
+	// Previous holds the objects of the Helm revision that runs, if there is a Tolerance to need them.
+	Previous []manifest.Object
+	// FirstInstall describes how the release began. It is set if there are CRDs.
+	FirstInstall func() Install
+	// PendingSibling, if set, names a sibling that has yet to apply its change, or returns "".
+	PendingSibling func(context.Context) (string, error)
 }
 
 func (s Set) release() *Release {
@@ -49,6 +59,8 @@ type Change struct {
 	session *Session
 	set     Set
 	objects []*object
+	// siblings are the objects of the other bundles in a forecast.
+	siblings []*object
 }
 
 // Stage widens the record to hold the set, reads its objects, and checks that
@@ -65,7 +77,7 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 	for _, e := range s.Record.Dropped {
 		wasDropped[e.ID()] = true
 	}
-	lone := s.assumed && !s.Record.Exists() && !set.Helm && len(c.objects) == 1
+	lone := s.assumed && !s.Record.Exists() && !set.Helm && len(c.objects) == 1 && !c.optional(c.objects[0])
 	c.widenRecord()
 	if err := s.Save(ctx); err != nil {
 		return nil, err
@@ -73,7 +85,7 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 	if lone && c.create(ctx, c.objects[0]) {
 		return c, nil
 	}
-	return c, each(c.objects, func(o *object) error {
+	err = each(c.objects, func(o *object) error {
 		if _, err := s.Client.Kind(ctx, o.ref); err != nil && (!errors.Is(err, kube.ErrNotServed) || !c.defines(o.ref)) {
 			return o.fail(err)
 		}
@@ -85,11 +97,30 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 		}
 		return c.reclaim(ctx, o)
 	})
+	if err != nil {
+		return c, err
+	}
+	c.noteTakeover()
+	return c, s.Save(ctx)
+}
+
+// noteTakeover takes all optional objects to have been deployed, if Helm or Fleet has left objects but no history.
+func (c *Change) noteTakeover() {
+	unmarked := func(o *object) bool { return c.inherits(o) && o.live.GetAnnotations()[OwnerAnnotation] == "" }
+	if !c.session.Record.Installed && len(c.set.Previous) == 0 && slices.ContainsFunc(c.objects, unmarked) {
+		c.noteEarlierOptional(func(*object) bool { return true })
+	}
 }
 
 // newChange prepares a set's objects. It makes no request.
 func (s *Session) newChange(set Set) (*Change, error) {
 	c := &Change{session: s, set: set}
+	previous := map[model.Ref]*unstructured.Unstructured{}
+	for _, source := range set.Previous {
+		ref, u := RefOf(source.Unstructured), source.DeepCopy()
+		tidy(u, ref)
+		previous[ref.ID()] = u
+	}
 	for i, source := range slices.Concat(set.CRDs, set.Copies, set.Objects) {
 		shared, marks := i < len(set.CRDs), set.release()
 		copied := !shared && i < len(set.CRDs)+len(set.Copies)
@@ -100,7 +131,7 @@ func (s *Session) newChange(set Set) (*Change, error) {
 		if err != nil {
 			return nil, err
 		}
-		o.shared, o.copied = shared, copied
+		o.shared, o.copied, o.previous = shared, copied, previous[o.ref.ID()]
 		c.objects = append(c.objects, o)
 	}
 	return c, nil
@@ -113,6 +144,7 @@ func (c *Change) widenRecord() {
 		entries = append(entries, o.entry())
 	}
 	r := c.session.Record
+	c.noteEarlierOptional(func(o *object) bool { return r.Digest != "" && r.Wants(o.ref) })
 	r.want(entries, c.set.release())
 	r.Dir, r.Policy, r.Removing, r.Held = c.set.Dir, c.set.Policy, false, false
 }
@@ -150,7 +182,7 @@ func (c *Change) read(ctx context.Context, o *object) (err error) {
 	}
 	err = c.session.mayWrite(ctx, c.set.Adoption, o)
 	var owned *OwnedError
-	o.borrowed = o.shared && o.live != nil && (errors.As(err, &owned) || c.session.heldElsewhere(c.set.Adoption, o.live))
+	o.borrowed = (o.shared && errors.As(err, &owned)) || c.installedByOthers(o)
 	if me := c.session.Owner; c.set.Returning && errors.As(err, &owned) {
 		o.borrowed = o.borrowed || (owned.Owner.Installation == me.Installation && owned.Owner.Repo == me.Repo && owned.Owner.Cluster == me.Cluster)
 	}
@@ -188,7 +220,7 @@ func (c *Change) needs(o *object, mode Mode) bool {
 	case o.borrowed, o.created:
 		return false
 	case o.live == nil:
-		return mode == Differing && (!c.set.Settled || !o.entry().Transient)
+		return mode == Differing && (!c.set.Settled || !o.entry().Transient) && !c.staysDeleted(o)
 	}
 	_, hashKey := markKeys(c.session.Owner, o.ref)
 	if !marked(c.session.Owner, o.live) {
@@ -199,7 +231,36 @@ func (c *Change) needs(o *object, mode Mode) bool {
 	if o.live.GetAnnotations()[hashKey] != o.hash {
 		return mode == Differing || !setByKubectl(o.live, hashKey)
 	}
-	return mode == Differing && (o.live.GetDeletionTimestamp() != nil || heldByPredecessor(o.live) || !health.Contains(o.live.Object, o.want.Object))
+	if mode != Differing {
+		return false
+	}
+	body, _ := c.body(o)
+	return o.live.GetDeletionTimestamp() != nil || heldByPredecessor(o.live) || !health.Contains(o.live.Object, body.Object)
+}
+
+// Conclude notes in the record, which is yet to be saved, what later jobs must
+// know of a change that has been applied in full.
+func (c *Change) Conclude() {
+	if !c.set.Unchanged {
+		c.noteOptional()
+		c.noteRuns()
+	}
+}
+
+// Warnings names what the change has left alone, or has taken from someone else.
+func (c *Change) Warnings() []string {
+	var warnings []string
+	for _, o := range c.objects {
+		switch {
+		case c.installedByOthers(o):
+			warnings = append(warnings, fmt.Sprintf("%s is left as it is, since someone else installed it: set helm.takeOwnership in fleet.yaml to replace it with the copy in crds/", o.ref))
+		case o.before != nil && !isNamespace(o.ref) && c.session.heldElsewhere(c.set.Adoption, o.before):
+			warnings = append(warnings, fmt.Sprintf("%s was adopted from another Helm release or Fleet bundle, which may still change or delete it", o.ref))
+		case o.guessed:
+			warnings = append(warnings, fmt.Sprintf("%s: what diff.comparePatches tolerates was left as it is, since nothing says what git declared before. If this commit changed it, change it once more", o.ref))
+		}
+	}
+	return warnings
 }
 
 // ApplyCRDs applies only the chart's crds/ folder, which its hooks may need.

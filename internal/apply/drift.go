@@ -36,10 +36,10 @@ func abridge(items []string, shown int, separator string) string {
 }
 
 // Drift compares the objects that this change did not write with git.
-func (c *Change) Drift(ctx context.Context, tolerance health.Tolerance) (Drift, error) {
+func (c *Change) Drift(ctx context.Context) (Drift, error) {
 	drift := Drift{}
 	err := each(c.objects, func(o *object) error {
-		how, err := c.compare(ctx, o, tolerance)
+		how, err := c.compare(ctx, o)
 		if how != "" {
 			c.session.mu.Lock()
 			defer c.session.mu.Unlock()
@@ -62,13 +62,13 @@ func (c *Change) InPlace(ctx context.Context, objects []manifest.Object) (bool, 
 			for _, field := range []string{"labels", "annotations"} {
 				entries, _, _ := unstructured.NestedStringMap(o.live.Object, "metadata", field)
 				for key, value := range entries {
-					if strings.HasPrefix(key, "pushboat.dev/") || strings.HasPrefix(key, "meta.helm.sh/") || key == helmManagedLabel {
+					if isMark(key) {
 						_ = unstructured.SetNestedField(o.want.Object, value, "metadata", field, key) // Stage has checked that it is a map
 					}
 				}
 			}
 		}
-		if how, err := c.compare(ctx, o, nil); how != "" || err != nil {
+		if how, err := c.compare(ctx, o); how != "" || err != nil {
 			return false, err
 		}
 	}
@@ -78,7 +78,8 @@ func (c *Change) InPlace(ctx context.Context, objects []manifest.Object) (bool, 
 // compare asks the server what an apply would change, which leaves defaults,
 // spellings and other managers' fields out of the matter. It need not ask when
 // the live object plainly holds every declared value.
-func (c *Change) compare(ctx context.Context, o *object, tolerance health.Tolerance) (string, error) {
+func (c *Change) compare(ctx context.Context, o *object) (string, error) {
+	tolerance := c.set.Tolerance
 	for attempt := 1; ; attempt++ {
 		switch {
 		case o.written || o.borrowed:

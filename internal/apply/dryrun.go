@@ -22,6 +22,11 @@ var dryRun = []string{metav1.DryRunAll}
 func (d *Draft) Effects(ctx context.Context) ([]Effect, error) {
 	var effects []Effect
 	s := d.change.session
+	for _, other := range d.forecast.drafts {
+		if other != d {
+			d.change.siblings = append(d.change.siblings, other.change.objects...)
+		}
+	}
 	err := each(d.change.objects, func(o *object) error {
 		// A copy, as other objects' dry runs look at the draft while this one is read again.
 		own := *o
@@ -91,7 +96,8 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 		if o.live.GetDeletionTimestamp() != nil {
 			return Effect{}, errors.New("an earlier object of this name is still being deleted")
 		}
-		after, _ := overlay(o.live.DeepCopy().Object, o.want.DeepCopy().Object).(map[string]any)
+		body, _ := c.body(o)
+		after, _ := overlay(o.live.DeepCopy().Object, body.Object).(map[string]any)
 		estimate = Effect{Object: diff.Object{Action: diff.Update}, Before: o.live, After: &unstructured.Unstructured{Object: after}}
 	}
 	kind, err := c.session.Client.Kind(ctx, o.ref)

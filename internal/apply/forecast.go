@@ -57,6 +57,7 @@ func (f *Forecast) Draft(ctx context.Context, s *Session, set Set) (*Draft, erro
 		return nil, err
 	}
 	c.widenRecord()
+	c.noteTakeover()
 	f.drafts = append(f.drafts, d)
 	return d, nil
 }
@@ -216,7 +217,7 @@ func (d *Draft) claim(ctx context.Context, o *object) (borrowed bool, err error)
 	if d.forecast.LetsGo(err, func(r *Record) bool { return r.Wants(o.ref) }) {
 		err = nil
 	}
-	if o.shared && o.live != nil && (errors.As(err, new(*OwnedError)) || s.heldElsewhere(adoption, o.live)) {
+	if (o.shared && errors.As(err, new(*OwnedError))) || d.change.installedByOthers(o) {
 		return true, nil
 	}
 	if first := d.forecast.wanting(o.ref); err == nil && first != d && !isNamespace(o.ref) && !marked(s.Owner, o.live) {

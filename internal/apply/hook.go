@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
@@ -18,13 +19,41 @@ import (
 // runAnnotation tells one run of a hook from the next.
 const runAnnotation = "pushboat.dev/hook-run"
 
-// StartedHook returns the object that CreateHook has made for this run, or nil.
-func (s *Session) StartedHook(ctx context.Context, hook manifest.Object, run string) (*unstructured.Unstructured, error) {
-	live, err := Get(ctx, s.Client, RefOf(hook.Unstructured))
-	if !marked(s.Owner, live) || live.GetAnnotations()[runAnnotation] != run || live.GetDeletionTimestamp() != nil {
-		return nil, err
+// StartedHook returns the object that CreateHook has made for this run, or nil, and whether it was made from this very manifest.
+func (s *Session) StartedHook(ctx context.Context, hook manifest.Object, run string) (live *unstructured.Unstructured, same bool, err error) {
+	o, err := prepare(hook, s.Owner, nil)
+	if err != nil {
+		return nil, false, err
 	}
-	return live, nil
+	live, err = Get(ctx, s.Client, o.ref)
+	if !marked(s.Owner, live) || live.GetAnnotations()[runAnnotation] != run {
+		return nil, false, err
+	}
+	_, hashKey := markKeys(s.Owner, o.ref)
+	return live, live.GetAnnotations()[hashKey] == o.hash, nil
+}
+
+// hookTTL is the least ttlSecondsAfterFinished with which a hook's Job is created.
+// It leaves time to see the Job's end, also for a worker that takes over.
+const hookTTL = int64(3600)
+
+// shortTTL returns a Job's ttlSecondsAfterFinished, and whether it has one below hookTTL.
+func shortTTL(u *unstructured.Unstructured) (int64, bool) {
+	ttl, found, _ := unstructured.NestedInt64(u.Object, "spec", "ttlSecondsAfterFinished")
+	return ttl, found && ttl >= 0 && ttl < hookTTL && RefOf(u).Is("batch", "Job")
+}
+
+// RestoreTTL gives a hook's Job, whose end has been seen, the ttlSecondsAfterFinished
+// that it declares. If that fails, the Job goes after hookTTL instead.
+func (s *Session) RestoreTTL(ctx context.Context, hook manifest.Object, job *unstructured.Unstructured) {
+	ttl, short := shortTTL(hook.Unstructured)
+	if !short {
+		return
+	}
+	if kind, err := s.Client.Kind(ctx, RefOf(job)); err == nil {
+		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"ttlSecondsAfterFinished":%d}}`, job.GetUID(), ttl)
+		_, _ = s.Client.Objects(kind, job.GetNamespace()).Patch(ctx, job.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	}
 }
 
 // CreateHook creates a hook's object, and returns it as the server has it.
@@ -35,6 +64,9 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	}
 	if err := unstructured.SetNestedField(o.want.Object, run, "metadata", "annotations", runAnnotation); err != nil {
 		return nil, o.fail(err)
+	}
+	if _, short := shortTTL(o.want); short {
+		_ = unstructured.SetNestedField(o.want.Object, hookTTL, "spec", "ttlSecondsAfterFinished") // the field was just read
 	}
 	c := &Change{session: s, objects: []*object{o}}
 	kind, err := c.kind(ctx, o)

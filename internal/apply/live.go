@@ -87,11 +87,7 @@ func (r *Record) Assess(live Live, ignore []map[string]string) (model.Condition,
 	worst, others := model.Condition{State: model.Ready}, -1
 	var culprit *model.Ref
 	for _, e := range r.Objects {
-		object := live[e.ID()]
-		if object == nil {
-			continue // that is drift
-		}
-		c := health.Of(object, ignore)
+		c := r.healthOf(e, live[e.ID()], ignore)
 		if c.State != model.Ready {
 			others++
 		}
@@ -112,13 +108,16 @@ func (c *Change) Unready(ctx context.Context, jobs bool, ignore []map[string]str
 		if o.live == nil || (!jobs && o.ref.Is("batch", "Job")) || health.Of(o.live, ignore).State == model.Ready {
 			continue
 		}
-		if err := c.read(ctx, o); err != nil {
+		run := RunOf(o.live)
+		err := c.read(ctx, o)
+		h := c.session.Record.healthOf(o.entry(), o.live, ignore)
+		if err == nil && o.live == nil && o.ref.Is("batch", "Job") {
+			h, err = c.session.OutcomeOfDeleted(ctx, run, ignore)
+		}
+		if err != nil {
 			return "", err
 		}
-		if o.live == nil {
-			continue
-		}
-		switch h := health.Of(o.live, ignore); h.State {
+		switch h.State {
 		case model.Failed:
 			return "", fmt.Errorf("%s: %s", o.ref, h.Message)
 		case model.Progressing:

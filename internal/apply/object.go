@@ -19,13 +19,17 @@ type object struct {
 	want  *unstructured.Unstructured
 	hash  string
 	live  *unstructured.Unstructured // nil if absent
+	// previous is what the set's Previous declared for it, or nil.
+	previous *unstructured.Unstructured
+	// guessed means that something tolerated was left alone, though git may have changed it.
+	guessed bool
 	// written means that this change has applied it, and before is what it was until then.
 	written bool
 	before  *unstructured.Unstructured
 	// created means that Stage has made it already.
 	created bool
 	// shared objects come from a chart's crds/ folder, which other releases of
-	// the chart hold too. One that another bundle owns is borrowed, and left alone.
+	// the chart hold too. One that is another's is borrowed, and left alone.
 	shared, borrowed bool
 	// copied objects are among a set's Copies.
 	copied bool

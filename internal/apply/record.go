@@ -53,6 +53,10 @@ type Record struct {
 	// Release is the bundle's Helm release, and OldReleases those it had under other names.
 	Release     *Release  `json:"release,omitempty"`
 	OldReleases []Release `json:"oldReleases,omitempty"`
+	// Optional holds a hash of what git declared for each object that may be absent: see optional.go.
+	Optional map[string]string `json:"optional,omitempty"`
+	// Runs are the Jobs that delete themselves, and have not been seen to succeed.
+	Runs []Run `json:"runs,omitempty"`
 	// Labelled is the namespace to which the bundle gave labels or annotations.
 	Labelled string `json:"labelled,omitempty"`
 	// Tried is the change of a staged rollout that has failed here, until another succeeds.

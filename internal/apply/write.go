@@ -101,7 +101,8 @@ func (c *Change) kind(ctx context.Context, o *object) (kind kube.Kind, err error
 
 // send makes the apply request.
 func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []string) (*unstructured.Unstructured, error) {
-	body := o.want.DeepCopy()
+	body, guessed := c.body(o)
+	o.guessed = o.guessed || guessed
 	body.SetResourceVersion(absentVersion)
 	c.session.stampGeneration(o, body, dryRun != nil)
 	if o.live != nil {
@@ -109,6 +110,9 @@ func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []s
 		body.SetUID(o.live.GetUID()) // or an update that lands late would bring a pruned object back
 		c.followInjector(o, body)
 		if err := c.followAutoscaler(ctx, o, body); err != nil {
+			return nil, err
+		}
+		if err := c.keepDroppedReplicas(ctx, o, body); err != nil {
 			return nil, err
 		}
 	}

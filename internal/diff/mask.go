@@ -174,7 +174,7 @@ func (m *Masker) scalar(value any, hide bool) any {
 // Helm's own, and those in which other tools keep a copy of the whole object.
 var marks = []string{
 	"pushboat.dev/owner", "pushboat.dev/hash", "pushboat.dev/reclaimed", "pushboat.dev/user-", "pushboat.dev/cluster-", "pushboat.dev/hook-run",
-	"pushboat.dev/generation",
+	"pushboat.dev/generation", "pushboat.dev/declared",
 	"meta.helm.sh/release-", "objectset.rio.cattle.io/", "kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original",
 }
 

@@ -95,9 +95,12 @@ func (t Tolerance) MayBeAbsent(ref model.Ref) bool {
 	})
 }
 
-// Fields names the fields in which live differs from want.
-func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, how Comparison) []string {
-	pointers := []string{"/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation"}
+// DeclaredAnnotation notes on an object what git declared for its tolerated fields.
+const DeclaredAnnotation = "pushboat.dev/declared"
+
+// Pointers returns the JSON pointers of an object's fields that may differ.
+func (t Tolerance) Pointers(ref model.Ref) []string {
+	var pointers []string
 	for _, p := range t {
 		if appliesTo(p, ref) && (p.Name == "" || p.Name == ref.Name) {
 			pointers = append(pointers, p.JSONPointers...)
@@ -109,19 +112,44 @@ func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, 
 			}
 		}
 	}
+	for i, pointer := range pointers {
+		pointers[i] = "/" + strings.TrimPrefix(pointer, "/")
+	}
+	return pointers
+}
+
+// Fields names the fields in which live differs from want.
+func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, how Comparison) []string {
+	pointers := append([]string{
+		"/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation", Below("/metadata/annotations", DeclaredAnnotation),
+	}, t.Pointers(ref)...)
 	a, b := any(live.DeepCopy().Object), any(want.DeepCopy().Object)
 	for _, pointer := range pointers {
-		path := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
-		a, b = without(a, path), without(b, path)
+		a, b = without(a, Steps(pointer)), without(b, Steps(pointer))
 	}
 	return differences("", a, b, how)
 }
 
-var unescape = strings.NewReplacer("~1", "/", "~0", "~")
+var (
+	escape   = strings.NewReplacer("/", "~1", "~", "~0")
+	unescape = strings.NewReplacer("~1", "/", "~0", "~")
+)
+
+// Steps splits a JSON pointer into its keys.
+func Steps(pointer string) []string {
+	steps := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
+	for i, step := range steps {
+		steps[i] = unescape.Replace(step)
+	}
+	return steps
+}
+
+// Below adds a key to a JSON pointer.
+func Below(pointer, key string) string { return pointer + "/" + escape.Replace(key) }
 
 // without removes what a JSON pointer names, if it is there.
 func without(value any, path []string) any {
-	key := unescape.Replace(path[0])
+	key := path[0]
 	switch node := value.(type) {
 	case map[string]any:
 		if child, ok := node[key]; ok && len(path) > 1 {

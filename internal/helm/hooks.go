@@ -3,7 +3,6 @@ package helm
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/apply"
-	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
@@ -56,26 +54,40 @@ func hooksFor(r *release.Release, event release.HookEvent) []*release.Hook {
 	return hooks
 }
 
-// patience says how long a hook is waited for.
-type patience struct {
-	timeout time.Duration
+// hookRunner runs the hooks of one change.
+type hookRunner struct {
+	*Release
+	progress *progress
+	// holder is the stored revision that keeps the progress.
+	holder *release.Release
+	// interrupted means that the last try ended without a result, as when its worker died.
+	interrupted bool
+	timeout     time.Duration
 	// superseded, if set, fails once the outcome no longer matters.
 	superseded func() error
 }
 
-// runHooks runs an event's hooks one by one. As in Helm, those that succeed are
-// deleted only at the end, since later ones may need them.
-func (r *Release) runHooks(ctx context.Context, revision *release.Release, event release.HookEvent, p patience) error {
+// markDone stores that a hook or an event has succeeded.
+func (r hookRunner) markDone(ctx context.Context, key string) error {
+	r.progress.Done = append(r.progress.Done, key)
+	r.progress.markOn(r.holder)
+	return r.save(ctx, r.holder)
+}
+
+// run runs an event's hooks one by one, apart from the Jobs and Pods that an earlier
+// try saw succeed. Hooks of other kinds are made to exist again, since later
+// ones may need them. For that reason too, as in Helm, none is deleted until the end.
+func (r hookRunner) run(ctx context.Context, revision *release.Release, event release.HookEvent) error {
+	hooks := hooksFor(revision, event)
+	if len(hooks) == 0 || r.progress.has(event.String()) {
+		return nil
+	}
 	var spent []*unstructured.Unstructured
 	var failure error
-	run := rand.Text()
-	if revision.Info.Status.IsPending() {
-		run = mark(revision, attemptMark) + "-" + event.String()
-	}
-	for _, hook := range hooksFor(revision, event) {
-		hook.LastRun = release.HookExecution{StartedAt: helmtime.Now(), Phase: release.HookPhaseSucceeded}
-		created, err := r.runHook(ctx, hook, run, p)
-		hook.LastRun.CompletedAt = helmtime.Now()
+	for _, hook := range hooks {
+		started := helmtime.Now()
+		created, err := r.runHook(ctx, hook, hookKey(revision, hook, event), r.progress.ID+"-"+event.String())
+		hook.LastRun = release.HookExecution{StartedAt: started, CompletedAt: helmtime.Now(), Phase: release.HookPhaseSucceeded}
 		policy := release.HookSucceeded
 		if err != nil {
 			hook.LastRun.Phase, policy, failure = release.HookPhaseFailed, release.HookFailed, fmt.Errorf("%s hook: %w", event, err)
@@ -90,68 +102,126 @@ func (r *Release) runHooks(ctx context.Context, revision *release.Release, event
 	for _, object := range slices.Backward(spent) {
 		failure = cmp.Or(failure, r.clearHook(ctx, object, 0))
 	}
-	return failure
+	if failure != nil {
+		return failure
+	}
+	return r.markDone(ctx, event.String())
 }
 
-// runHook returns the object that it created, also when that then failed.
-func (r *Release) runHook(ctx context.Context, hook *release.Hook, run string, p patience) (*unstructured.Unstructured, error) {
+// hookObject parses a stored hook.
+func (r *Release) hookObject(ctx context.Context, hook *release.Hook) (manifest.Object, error) {
 	objects, err := manifest.ParseGenerated(hook.Path, []byte(hook.Manifest))
 	if err != nil || len(objects) != 1 {
-		return nil, cmp.Or(err, fmt.Errorf("%s does not hold one object", hook.Path))
+		return manifest.Object{}, cmp.Or(err, fmt.Errorf("%s does not hold one object", hook.Path))
 	}
 	object := objects[0]
 	// Helm itself stores hooks with the namespace that the template gave them, if any.
 	switch kind, err := r.session.Client.Kind(ctx, apply.RefOf(object.Unstructured)); {
 	case err != nil && !errors.Is(err, kube.ErrNotServed):
-		return nil, err
+		return object, err
 	case err == nil && kind.Namespaced && object.GetNamespace() == "":
 		object.SetNamespace(r.name.Namespace)
 	}
-	// What a worker started before it died is waited for: it may be a migration.
-	created, err := r.session.StartedHook(ctx, object, run)
-	if created == nil && err == nil {
-		// An earlier run's object goes whatever the delete policy says: it would fail every retry.
-		if err = r.outwait(ctx, apply.RefOf(object.Unstructured), p.timeout); err == nil {
-			err = r.clearHook(ctx, object.Unstructured, p.timeout)
-		}
-		if err == nil {
-			created, err = r.session.CreateHook(ctx, object, r.name.Namespace, run)
-		}
-	}
-	if apierrors.IsAlreadyExists(err) {
-		return nil, r.awaitHook(ctx, apply.RefOf(object.Unstructured), p) // it is kept, and so is its outcome
-	}
+	return object, nil
+}
+
+// runHook returns the object that this change has created for the hook, also when that then failed.
+func (r hookRunner) runHook(ctx context.Context, hook *release.Hook, key, run string) (*unstructured.Unstructured, error) {
+	object, err := r.hookObject(ctx, hook)
 	if err != nil {
 		return nil, err
 	}
-	return created, r.awaitHook(ctx, apply.RefOf(created), p)
+	ref := apply.RefOf(object.Unstructured)
+	created, same, err := r.session.StartedHook(ctx, object, run)
+	if err != nil || r.progress.has(key) {
+		return created, err
+	}
+	if created == nil || !r.carriesOn(created, same) {
+		created, err = r.replace(ctx, object, run)
+	}
+	live := created
+	if apierrors.IsAlreadyExists(err) { // it is kept, and so is its outcome
+		live, err = apply.Get(ctx, r.session.Client, ref)
+		if live == nil && err == nil {
+			err = fmt.Errorf("%s was deleted while its hook was being created", ref)
+		}
+	}
+	if err != nil || !runs(ref) {
+		return created, err
+	}
+
+	outcome, err := r.await(ctx, live)
+	if err == nil && outcome.State == model.Ready {
+		err = r.markDone(ctx, key)
+	}
+	if err != nil {
+		return created, err
+	}
+	if created != nil {
+		r.session.RestoreTTL(ctx, object, created)
+	}
+	if outcome.State == model.Failed {
+		return created, fmt.Errorf("%s: %s", ref, outcome.Message)
+	}
+	return created, nil
 }
 
-// awaitHook waits for a Job or a Pod to end. Other kinds are done once they exist.
-func (r *Release) awaitHook(ctx context.Context, ref model.Ref, p patience) error {
-	if !runs(ref) {
-		return nil
+// carriesOn reports whether the object that an earlier try made for a hook stands
+// for this try too. same means that the hook's manifest has not changed since.
+func (r hookRunner) carriesOn(live *unstructured.Unstructured, same bool) bool {
+	deleted := live.GetDeletionTimestamp() != nil
+	if !runs(apply.RefOf(live)) {
+		return same && !deleted
 	}
-	return apply.Poll(ctx, p.timeout, func() (string, error) {
-		live, err := apply.Get(ctx, r.session.Client, ref)
-		if live == nil {
-			return "", err // a Job may delete itself when it ends
+	switch apply.Outcome(live, nil).State {
+	case model.Ready:
+		return true
+	case model.Failed:
+		return r.interrupted // its failure is yet to be reported
+	}
+	// What a worker started and lost sight of is waited for: it may be a migration.
+	return !deleted && (r.interrupted || time.Since(live.GetCreationTimestamp().Time) < r.timeout)
+}
+
+// replace creates a hook's object. An earlier run's goes whatever the delete policy says: it would fail every retry.
+func (r hookRunner) replace(ctx context.Context, object manifest.Object, run string) (*unstructured.Unstructured, error) {
+	if err := r.outwait(ctx, apply.RefOf(object.Unstructured), r.timeout); err != nil {
+		return nil, err
+	}
+	if err := r.clearHook(ctx, object.Unstructured, r.timeout); err != nil {
+		return nil, err
+	}
+	return r.session.CreateHook(ctx, object, r.name.Namespace, run)
+}
+
+// await waits for a Job or a Pod to end, and returns Ready or Failed.
+func (r hookRunner) await(ctx context.Context, started *unstructured.Unstructured) (model.Condition, error) {
+	run, outcome := apply.RunOf(started), apply.Outcome(started, nil)
+	if outcome.State != model.Progressing {
+		return outcome, nil
+	}
+	err := apply.Poll(ctx, r.timeout, func() (string, error) {
+		live, err := apply.Get(ctx, r.session.Client, run.Ref)
+		if err != nil {
+			return "", err
 		}
-		unstructured.RemoveNestedField(live.Object, "spec", "suspend") // a suspended Job is healthy, but has not finished
-		phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
-		switch h := health.Of(live, nil); {
-		case phase == "Failed" || (ref.Kind == "Job" && h.State == model.Failed):
-			return "", fmt.Errorf("%s: %s", ref, h.Message)
-		case phase == "Succeeded" || (ref.Kind == "Job" && h.State == model.Ready):
+		if live == nil || live.GetUID() != run.UID {
+			outcome, err = r.session.OutcomeOfDeleted(ctx, run, nil)
+			return "", err
+		}
+		run, outcome = apply.RunOf(live), apply.Outcome(live, nil)
+		if outcome.State != model.Progressing {
 			return "", nil
-		case p.superseded != nil:
-			// A newer change overtakes a hook that cannot start, but never one that is at work.
-			if err := p.superseded(); err != nil && !r.atWork(ctx, live) {
+		}
+		// A newer change overtakes a hook that cannot start, but never one that is at work.
+		if r.superseded != nil {
+			if err := r.superseded(); err != nil && !r.atWork(ctx, live) {
 				return "", err
 			}
 		}
-		return ref.String() + " to finish", nil
+		return run.String() + " to finish", nil
 	})
+	return outcome, err
 }
 
 // outwait gives an earlier run of a hook, which is still at work, the rest of its

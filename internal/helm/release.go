@@ -3,7 +3,6 @@ package helm
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,7 +28,7 @@ const (
 	commitMark   = "pushboat.dev/commit"
 	// upgradeMark says whether the chart was rendered for an upgrade.
 	upgradeMark = "pushboat.dev/upgrade"
-	// attemptMark is new with each try at a revision, unless that carries on an interrupted one.
+	// attemptMark is only read. It stands for a progress's ID in a revision that an earlier version left pending.
 	attemptMark = "pushboat.dev/attempt"
 )
 
@@ -158,12 +157,16 @@ func (r *Release) Deploy(ctx context.Context, revision Revision, steps Steps) er
 		verb, before, after = "Upgrade", release.HookPreUpgrade, release.HookPostUpgrade
 		next.SetStatus(release.StatusPendingUpgrade, "Preparing upgrade")
 	}
+	hooks := hookRunner{
+		Release: r, progress: r.progressFor(revision), holder: next, interrupted: r.latest() != nil && r.latest().Info.Status.IsPending(),
+		timeout: cmp.Or(steps.Timeout, DefaultTimeout), superseded: steps.Superseded,
+	}
+	hooks.progress.markOn(next)
 	if err := r.save(ctx, next); err != nil {
 		return err
 	}
 
-	wait := patience{timeout: cmp.Or(steps.Timeout, DefaultTimeout), superseded: steps.Superseded}
-	err = r.runHooks(ctx, next, before, wait)
+	err = hooks.run(ctx, next, before)
 	if err == nil {
 		err = steps.Apply()
 	}
@@ -171,11 +174,12 @@ func (r *Release) Deploy(ctx context.Context, revision Revision, steps Steps) er
 		err = steps.Wait()
 	}
 	if err == nil {
-		err = r.runHooks(ctx, next, after, wait)
+		err = hooks.run(ctx, next, after)
 	}
 
 	if err == nil {
 		next.SetStatus(release.StatusDeployed, verb+" complete")
+		delete(next.Chart.Metadata.Annotations, progressMark)
 	} else {
 		next.SetStatus(release.StatusFailed, model.Clip(fmt.Sprintf("%s failed: %v", verb, err)))
 	}
@@ -184,7 +188,7 @@ func (r *Release) Deploy(ctx context.Context, revision Revision, steps Steps) er
 		return errors.Join(err, saveErr)
 	}
 	if err != nil && steps.Undo != nil {
-		err = Undone(err, r.rollBack(ctx, previous, steps.Undo, patience{timeout: wait.timeout}))
+		err = Undone(err, r.rollBack(ctx, previous, steps.Undo, hooks))
 	}
 	// A failure here is met again, and reported, once the first one is mended.
 	return cmp.Or(err, r.tidy(ctx, cmp.Or(max(steps.MaxHistory, 0), defaultMaxHistory)))
@@ -198,23 +202,34 @@ func Undone(cause, undo error) error {
 	return fmt.Errorf("%w; the change was undone, as helm.atomic is set", cause)
 }
 
-func (r *Release) rollBack(ctx context.Context, to *release.Release, undo func() error, wait patience) error {
+func (r *Release) rollBack(ctx context.Context, to *release.Release, undo func() error, hooks hookRunner) error {
 	if to == nil {
 		return undo()
+	}
+	hooks.superseded = nil
+	if revertsHooks(to) {
+		// No try is of the change "", so the next one starts afresh.
+		hooks.progress = newProgress("")
+		hooks.progress.markOn(hooks.holder)
+		if err := r.save(ctx, hooks.holder); err != nil {
+			return err
+		}
 	}
 	back, chart, metadata := *to, *to.Chart, *to.Chart.Metadata
 	back.Version, back.Chart, chart.Metadata = r.nextVersion(), &chart, &metadata
 	back.Info = &release.Info{FirstDeployed: to.Info.FirstDeployed, LastDeployed: helmtime.Now(), Notes: to.Info.Notes}
 	r.stamp(&back, nil)
 	metadata.Annotations[upgradeMark] = strconv.FormatBool(wasUpgrade(to))
-	if err := r.runHooks(ctx, &back, release.HookPreRollback, wait); err != nil {
+	if err := hooks.run(ctx, &back, release.HookPreRollback); err != nil {
 		return err
 	}
 	if err := undo(); err != nil {
 		return err
 	}
 	back.SetStatus(release.StatusDeployed, fmt.Sprintf("Rollback to %d", to.Version))
-	return errors.Join(r.runHooks(ctx, &back, release.HookPostRollback, wait), r.save(ctx, &back))
+	err := hooks.run(ctx, &back, release.HookPostRollback)
+	hooks.progress.markOn(&back) // the failed revision may be trimmed before the next try
+	return errors.Join(err, r.save(ctx, &back))
 }
 
 // tidy gives the earlier revisions their final status, and deletes the oldest.
@@ -254,12 +269,8 @@ func (r *Release) build(revision Revision) (*release.Release, error) {
 	if next.Manifest, err = manifestOf(revision.Objects); err != nil {
 		return nil, err
 	}
-	marks := next.Chart.Metadata.Annotations
-	marks[upgradeMark], marks[attemptMark] = strconv.FormatBool(revision.Upgrade), rand.Text()
+	next.Chart.Metadata.Annotations[upgradeMark] = strconv.FormatBool(revision.Upgrade)
 	if earlier := revision.resumes; earlier != nil {
-		if earlier.Info.Status.IsPending() {
-			marks[attemptMark] = mark(earlier, attemptMark)
-		}
 		next.Hooks = earlier.Hooks
 		return next, nil
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +39,7 @@ type Deployed struct {
 type Placer func([]manifest.Object) error
 
 // Rerender renders the chart once more, a little later, as for a given revision.
-type Rerender func(revision int, upgrade bool) ([]manifest.Object, error)
+type Rerender func(revision int, upgrade bool) (objects, hooks []manifest.Object, err error)
 
 func objectsOf(r *release.Release) ([]manifest.Object, error) {
 	objects, err := manifest.ParseGenerated(fmt.Sprintf("revision %d", r.Version), []byte(r.Manifest))
@@ -171,7 +170,7 @@ func standsFor(revision *release.Release, objects, rendered []manifest.Object, r
 	if agrees(stored, first, first) {
 		return true, nil
 	}
-	again, err := rerender(revision.Version, wasUpgrade(revision))
+	again, _, err := rerender(revision.Version, wasUpgrade(revision))
 	if err != nil {
 		return false, err
 	}
@@ -194,13 +193,36 @@ func (r *Release) Resume(want *Revision, place Placer, rerender Rerender) error 
 	if !same {
 		return err
 	}
-	// A hook may be what failed, over something that it looked up and that has been mended.
-	hooks, err := hooksOf(want.Hooks)
-	sameHooks := slices.EqualFunc(hooks, last.Hooks, func(a, b *release.Hook) bool { return a.Manifest == b.Manifest })
-	if sameHooks || last.Info.Status.IsPending() || !reflect.DeepEqual(byID(objects), byID(want.Objects)) {
+	sameHooks := last.Info.Status.IsPending() || !reflect.DeepEqual(byID(objects), byID(want.Objects))
+	if !sameHooks {
+		// A hook may be what failed, over something that it looked up and that has been mended.
+		sameHooks, err = hooksStandFor(last, want.Hooks, rerender)
+	}
+	if sameHooks {
 		want.Objects, want.resumes = objects, last
 	}
 	return err
+}
+
+// hooksStandFor reports whether a revision's hooks are the rendered ones, random values apart.
+func hooksStandFor(revision *release.Release, rendered []manifest.Object, rerender Rerender) (bool, error) {
+	contents := func(objects []manifest.Object) (all []any) {
+		for _, o := range objects {
+			all = append(all, o.Object)
+		}
+		return all
+	}
+	var stored []any
+	for _, hook := range revision.Hooks {
+		objects, _ := manifest.ParseGenerated(hook.Path, []byte(hook.Manifest)) // one that is damaged makes the lists differ
+		stored = append(stored, contents(objects)...)
+	}
+	first := contents(rendered)
+	if agrees(stored, first, first) {
+		return true, nil
+	}
+	_, again, err := rerender(revision.Version, wasUpgrade(revision))
+	return err == nil && agrees(stored, first, contents(again)), err
 }
 
 func byID(objects []manifest.Object) map[string]any {

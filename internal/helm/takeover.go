@@ -17,6 +17,22 @@ import (
 // Unrecorded reports whether the release has no history, whatever objects there may be.
 func (r *Release) Unrecorded() bool { return len(r.secrets) == 0 }
 
+// FirstInstall says when the release was installed, and with which crds/. It is zero if there is no release.
+func (r *Release) FirstInstall() apply.Install {
+	if len(r.revisions) == 0 {
+		return apply.Install{}
+	}
+	oldest := r.revisions[0]
+	install := apply.Install{At: oldest.Info.FirstDeployed.Time}
+	if oldest.Version == 1 {
+		for _, file := range oldest.Chart.CRDObjects() {
+			objects, _, _ := manifest.Parse(file.Filename, file.File.Data) // a file that does not parse tells nothing
+			install.CRDs = append(install.CRDs, objects...)
+		}
+	}
+	return install
+}
+
 // AsLive returns first with the cluster's values wherever second, another
 // rendering of the same chart, differs from it.
 func AsLive(first, second []manifest.Object, live apply.Live) []manifest.Object {

@@ -18,15 +18,21 @@ func (r *Release) Uninstall(ctx context.Context, hooks bool, prune func() (done 
 		return prune()
 	}
 	running := r.running()
-	wait := patience{timeout: DefaultTimeout}
 	if hooks = hooks && running != nil; hooks {
 		var err error
 		if hooks, err = r.endsForGood(ctx, running); err != nil {
 			return false, err
 		}
 	}
+	var runner hookRunner
+	if hooks {
+		var err error
+		if runner, err = r.beginRemoval(ctx, running); err != nil {
+			return false, err
+		}
+	}
 	if hooks && running.Info.Status != release.StatusUninstalling {
-		if err := r.runHooks(ctx, running, release.HookPreDelete, wait); err != nil {
+		if err := runner.run(ctx, running, release.HookPreDelete); err != nil {
 			return false, err
 		}
 		running.SetStatus(release.StatusUninstalling, "Deletion in progress")
@@ -38,11 +44,22 @@ func (r *Release) Uninstall(ctx context.Context, hooks bool, prune func() (done 
 		return false, err
 	}
 	if hooks {
-		if err := r.runHooks(ctx, running, release.HookPostDelete, wait); err != nil {
+		if err := runner.run(ctx, running, release.HookPostDelete); err != nil {
 			return false, err
 		}
 	}
 	return true, r.trim(ctx, 0)
+}
+
+// beginRemoval stores the progress of a removal in the revision, unless an earlier run has.
+func (r *Release) beginRemoval(ctx context.Context, running *release.Release) (hookRunner, error) {
+	runner := hookRunner{Release: r, progress: progressOf(running, removal), holder: running, timeout: DefaultTimeout}
+	if runner.progress != nil {
+		return runner, nil
+	}
+	runner.progress = newProgress(removal)
+	runner.progress.markOn(running)
+	return runner, r.save(ctx, running)
 }
 
 // endsForGood reports whether the revision has delete hooks, and they may run.

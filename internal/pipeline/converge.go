@@ -37,6 +37,7 @@ func (d *deploying) converge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.set.PendingSibling = d.pendingSibling
 	record := d.session.Record
 	if d.held() && record.AppliedDigest != c.applied.AppliedDigest {
 		return c.report(ctx, model.Condition{State: model.Paused, Message: "a change of its values or of the cluster's APIs is held"})
@@ -70,16 +71,24 @@ func (d *deploying) converge(ctx context.Context) error {
 	if !d.held() {
 		record.Tried = rejection(d.desired)
 	}
+	change.Conclude()
 	if err := d.session.Complete(ctx, c.applied); err != nil {
 		return err
 	}
 	for _, redo := range d.stored.Redos {
 		state.DeleteRedo(&d.tx, d.id, redo)
 	}
+	if err := c.handOverReplicas(ctx, change); err != nil {
+		return err
+	}
 	drift, err := c.drift(ctx, change)
 	if err != nil {
 		return err
 	}
+	if err := d.session.FollowRuns(ctx, change.Live(), c.spec.Options.Ignore.Conditions); err != nil {
+		return err
+	}
+	c.warned = append(c.warned, change.Warnings()...)
 	if d.desired.Prune.Allowed && !d.held() && !d.awaitsLateWrites() {
 		err = d.prune(ctx, apply.Pruning{})
 	}
@@ -124,7 +133,7 @@ func (c *converging) gather(ctx context.Context) (context.Context, error) {
 	ctx = kube.As(ctx, user)
 	o := c.spec.Options
 	c.set = apply.Set{
-		Dir: c.spec.Dir, Force: o.Helm.Force || o.CorrectDrift.Force, Returning: c.desired.Returned(),
+		Dir: c.spec.Dir, Force: o.Helm.Force || o.CorrectDrift.Force, Returning: c.desired.Returned(), Tolerance: o.Diff.ComparePatches,
 		Policy: apply.Policy{User: user, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
 		Adoption: apply.Adoption{
 			Release:       apply.Release{Name: bundle.ReleaseName(c.id.Bundle, o), Namespace: c.input.Namespace},
@@ -166,6 +175,10 @@ func (c *converging) deployPlain(ctx context.Context) (*apply.Change, error) {
 		return nil, err
 	}
 	c.set.Objects, c.set.Settled = out.Objects, c.session.Record.AppliedDigest == c.applied.AppliedDigest
+	c.set.Unchanged = c.unchanged
+	if err := c.readFleetHistory(ctx); err != nil {
+		return nil, err
+	}
 	first := !c.session.Record.Installed
 	change, err := c.session.Stage(ctx, c.set)
 	if err != nil {
@@ -224,7 +237,7 @@ func (c *converging) steps(ctx context.Context, change *apply.Change) helm.Steps
 
 // drift describes what differs from git, after repairing it if the bundle asks for that.
 func (c *converging) drift(ctx context.Context, change *apply.Change) (string, error) {
-	drift, err := change.Drift(ctx, c.spec.Options.Diff.ComparePatches)
+	drift, err := change.Drift(ctx)
 	if err != nil || len(drift) == 0 {
 		return "", err
 	}

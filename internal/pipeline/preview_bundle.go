@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -79,7 +80,7 @@ func (b *bundlePreview) prepare(ctx context.Context, forecast *apply.Forecast) (
 	} else {
 		var out render.Output
 		out, err = b.render(ctx, b.input)
-		b.set.Objects = out.Objects
+		b.set.Objects, err = out.Objects, cmp.Or(err, b.readFleetHistory(ctx))
 	}
 	if err == nil {
 		b.draft, err = forecast.Draft(ctx, b.session, b.set)
@@ -90,6 +91,9 @@ func (b *bundlePreview) prepare(ctx context.Context, forecast *apply.Forecast) (
 // renderChart follows deployChart: a deployed revision that can stand for the new one is kept, and no hook runs.
 func (b *bundlePreview) renderChart(ctx context.Context, chart map[string][]byte) (err error) {
 	if b.release, err = helm.OpenRelease(ctx, b.session, b.set.Adoption); err != nil {
+		return err
+	}
+	if err := b.readHistory(ctx, b.release); err != nil {
 		return err
 	}
 	deployed, err := b.release.Deployed(b.spec.Dir, b.placeStored(ctx))

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/helm"
@@ -22,6 +25,9 @@ func (c *converging) deployChart(ctx context.Context, chart map[string][]byte) (
 	}
 	deployed, err := release.Deployed(c.spec.Dir, c.placeStored(ctx))
 	if err != nil {
+		return nil, err
+	}
+	if err := c.readHistory(ctx, release); err != nil {
 		return nil, err
 	}
 	intact := deployed != nil && deployed.Ours && (deployed.AppliedDigest == c.applied.AppliedDigest ||
@@ -68,6 +74,30 @@ func (c *converging) deployChart(ctx context.Context, chart map[string][]byte) (
 	return change, c.makeRevision(ctx, release, change, revision)
 }
 
+// readHistory tells the set what the release's earlier revisions declared.
+func (c *converging) readHistory(ctx context.Context, release *helm.Release) (err error) {
+	c.set.FirstInstall = sync.OnceValue(release.FirstInstall)
+	if len(c.set.Tolerance) > 0 {
+		c.set.Previous, err = release.Running(c.placeStored(ctx))
+	}
+	return err
+}
+
+// readFleetHistory is readHistory for a bundle that is no chart, whose only release is one that Fleet left.
+func (c *converging) readFleetHistory(ctx context.Context) error {
+	if c.session.Record.Installed || len(c.set.Tolerance) == 0 {
+		return nil
+	}
+	release, err := helm.OpenRelease(ctx, c.session, c.set.Adoption)
+	if apierrors.IsForbidden(err) {
+		return nil // such a bundle needs no right to read Secrets
+	}
+	if err != nil {
+		return err
+	}
+	return c.readHistory(ctx, release)
+}
+
 // renderRevision also gives the set the chart's CRDs.
 func (c *converging) renderRevision(ctx context.Context, chart map[string][]byte, number int, upgrade bool) (helm.Revision, error) {
 	input := c.input
@@ -82,7 +112,7 @@ func (c *converging) renderRevision(ctx context.Context, chart map[string][]byte
 }
 
 func (c *converging) stageRelease(ctx context.Context, release *helm.Release, number int, objects []manifest.Object) (*apply.Change, error) {
-	c.set.Objects, c.applied.Revision = objects, number
+	c.set.Objects, c.set.Unchanged, c.applied.Revision = objects, c.unchanged, number
 	change, err := c.session.Stage(ctx, c.set)
 	if err == nil {
 		err = release.Claim(ctx)
@@ -116,7 +146,7 @@ func (c *converging) takeOver(ctx context.Context, release *helm.Release, change
 	same, err := change.InPlace(ctx, revision.Objects)
 	if !same && err == nil {
 		var again []manifest.Object
-		if again, err = c.rerender(ctx)(revision.Number+1, false); err == nil {
+		if again, _, err = c.rerender(ctx)(revision.Number+1, false); err == nil {
 			revision.Objects = helm.AsLive(revision.Objects, again, change.Live())
 			same, err = change.InPlace(ctx, revision.Objects)
 		}
@@ -172,16 +202,16 @@ func (c *converging) makeRevision(ctx context.Context, release *helm.Release, ch
 // rerender renders a second later. What comes out differently is random, or
 // depends on the time or on the revision.
 func (c *converging) rerender(ctx context.Context) helm.Rerender {
-	return func(revision int, upgrade bool) ([]manifest.Object, error) {
+	return func(revision int, upgrade bool) (objects, hooks []manifest.Object, err error) {
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			return nil, nil, context.Cause(ctx)
 		}
 		input := c.input
 		input.Revision, input.Upgrade = revision, upgrade
 		out, err := c.render(ctx, input)
-		return out.Objects, err
+		return out.Objects, out.Hooks, err
 	}
 }
 

@@ -1,0 +1,192 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Run is a Job or a Pod that has not been seen to succeed. It may be deleted between
+// two looks, as by a Job's ttlSecondsAfterFinished, and that alone is no success.
+type Run struct {
+	model.Ref
+	UID types.UID `json:"uid"`
+	// SeenAt is a resourceVersion at which it existed.
+	SeenAt string `json:"seenAt"`
+	// Failure is set once it is known not to have succeeded.
+	Failure string `json:"failure,omitempty"`
+}
+
+// RunOf describes a live Job or Pod.
+func RunOf(live *unstructured.Unstructured) Run {
+	return Run{Ref: RefOf(live), UID: live.GetUID(), SeenAt: live.GetResourceVersion()}
+}
+
+// Outcome is Ready for a Job or a Pod that has succeeded, Failed for one that has
+// failed, and otherwise Progressing. It makes no difference if it is being deleted.
+func Outcome(live *unstructured.Unstructured, ignore []map[string]string) model.Condition {
+	if live.GetKind() == "Pod" {
+		switch phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); corev1.PodPhase(phase) {
+		case corev1.PodSucceeded:
+			return model.Condition{State: model.Ready}
+		case corev1.PodFailed:
+			return model.Condition{State: model.Failed, Message: "has failed"}
+		}
+		return model.Condition{State: model.Progressing}
+	}
+	job := live.DeepCopy()
+	job.SetDeletionTimestamp(nil)
+	unstructured.RemoveNestedField(job.Object, "spec", "suspend") // a suspended Job is healthy, but has not finished
+	return health.Of(job, ignore)
+}
+
+// OutcomeOfDeleted finds out how a run ended whose object is gone. It is Ready or Failed.
+func (s *Session) OutcomeOfDeleted(ctx context.Context, run Run, ignore []map[string]string) (model.Condition, error) {
+	last, err := s.lastState(ctx, run, run.SeenAt)
+	if oldest := oldestVersion(err); oldest != "" {
+		last, err = s.lastState(ctx, run, oldest)
+	}
+	if last != nil {
+		if outcome := Outcome(last, ignore); outcome.State != model.Progressing {
+			return outcome, nil
+		}
+		return model.Condition{State: model.Failed, Message: "was deleted before it finished"}, nil
+	}
+	advice := "raise its ttlSecondsAfterFinished"
+	switch {
+	case apierrors.IsForbidden(err):
+		advice = "let the account watch its kind, or " + advice
+	case err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err):
+		return model.Condition{}, fmt.Errorf("find out how %s ended: %w", run.Ref, err)
+	}
+	if completed, err := s.completedByEvent(ctx, run); completed || err != nil {
+		return model.Condition{State: model.Ready}, err
+	}
+	return model.Condition{State: model.Failed, Message: "was deleted, and was not seen to succeed: " + advice + "; a forced sync runs it again"}, nil
+}
+
+// replaySeconds bounds a watch that only reads what has already happened.
+const replaySeconds = 5
+
+// lastState replays the changes since a resourceVersion, and returns the run's
+// object as it was deleted. It returns nil if the deletion is not among them.
+func (s *Session) lastState(ctx context.Context, run Run, since string) (*unstructured.Unstructured, error) {
+	kind, err := s.Client.Kind(ctx, run.Ref)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := s.Client.Objects(kind, run.Namespace).Watch(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("metadata.name", run.Name).String(), ResourceVersion: since, TimeoutSeconds: new(int64(replaySeconds)),
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer changes.Stop()
+	for change := range changes.ResultChan() {
+		if change.Type == watch.Error {
+			return nil, apierrors.FromObject(change.Object)
+		}
+		if object, ok := change.Object.(*unstructured.Unstructured); ok && change.Type == watch.Deleted && object.GetUID() == run.UID {
+			return object, nil
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+var tooOld = regexp.MustCompile(`too old resource version: \d+ \((\d+)\)`)
+
+// oldestVersion returns the version from which the API server can still replay,
+// if err refuses an older one. The server gives it only in the message.
+func oldestVersion(err error) string {
+	if apierrors.IsResourceExpired(err) {
+		if match := tooOld.FindStringSubmatch(err.Error()); match != nil {
+			return match[1]
+		}
+	}
+	return ""
+}
+
+// completedByEvent looks for the Event by which the Job controller reports a success. Events last about an hour.
+func (s *Session) completedByEvent(ctx context.Context, run Run) (bool, error) {
+	events, err := s.Client.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("events")).Namespace(run.Namespace).List(ctx, metav1.ListOptions{
+		FieldSelector: fields.SelectorFromSet(fields.Set{"involvedObject.uid": string(run.UID), "reason": "Completed"}).String(),
+	})
+	if apierrors.IsForbidden(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("list the Events of %s: %w", run.Ref, err)
+	}
+	return len(events.Items) > 0, nil
+}
+
+// noteRuns has the record follow the change's self-deleting Jobs that have yet to succeed.
+func (c *Change) noteRuns() {
+	r := c.session.Record
+	for _, o := range c.objects {
+		if !o.entry().Transient || (o.live == nil && !o.written) {
+			continue
+		}
+		r.Runs = slices.DeleteFunc(r.Runs, func(run Run) bool { return run.ID() == o.ref.ID() })
+		// One that was written and is gone has been waited for.
+		if o.live != nil && health.Of(o.live, nil).State != model.Ready {
+			r.Runs = append(r.Runs, RunOf(o.live))
+		}
+	}
+}
+
+// FollowRuns stores how the record's runs have ended. It forgets those that have succeeded or left the bundle.
+func (s *Session) FollowRuns(ctx context.Context, live Live, ignore []map[string]string) error {
+	var open []Run
+	for _, run := range s.Record.Runs {
+		outcome := model.Condition{State: model.Failed, Message: run.Failure}
+		switch job := live[run.ID()]; {
+		case !s.Record.Wants(run.Ref):
+			continue
+		case job != nil:
+			if job.GetUID() != run.UID {
+				run = RunOf(job) // someone has started it again
+			}
+			outcome = Outcome(job, ignore)
+		case run.Failure == "":
+			var err error
+			if outcome, err = s.OutcomeOfDeleted(ctx, run, ignore); err != nil {
+				return err
+			}
+		}
+		if outcome.State == model.Failed {
+			run.Failure = model.Clip(outcome.Message)
+		}
+		if outcome.State != model.Ready {
+			open = append(open, run)
+		}
+	}
+	s.Record.Runs = open
+	return s.Save(ctx)
+}
+
+// healthOf judges one of the record's objects, which is nil if it is absent.
+func (r *Record) healthOf(e Entry, live *unstructured.Unstructured, ignore []map[string]string) model.Condition {
+	switch {
+	case live != nil && e.Transient && live.GetDeletionTimestamp() != nil:
+		return Outcome(live, ignore)
+	case live != nil:
+		return health.Of(live, ignore)
+	}
+	if i := slices.IndexFunc(r.Runs, func(run Run) bool { return run.ID() == e.ID() && run.Failure != "" }); i >= 0 {
+		return model.Condition{State: model.Failed, Message: r.Runs[i].Failure}
+	}
+	return model.Condition{State: model.Ready} // any other absence is a matter of drift
+}

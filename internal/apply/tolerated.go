@@ -1,0 +1,264 @@
+package apply
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// A tolerated field is one that diff.comparePatches names. It is written when its
+// object is created, and afterwards only when git changes it. To tell, each write
+// notes on the object what git declared. The note is no part of the object's hash.
+
+// declarations hold, for each tolerated pointer, a short hash of every value that
+// git declares at or below it, by that value's pointer. A list counts as one value.
+type declarations map[string]map[string]string
+
+// maxNote keeps the note well within the room that an object has for annotations.
+const maxNote = 32 << 10
+
+func declarationsOf(u *unstructured.Unstructured, pointers []string) declarations {
+	all, id := declarations{}, RefOf(u).ID()
+	for _, pointer := range pointers {
+		hashes := map[string]string{}
+		var add func(path string, value any)
+		add = func(path string, value any) {
+			fields, _ := value.(map[string]any)
+			for key, child := range fields {
+				add(health.Below(path, key), child)
+			}
+			if value != nil && len(fields) == 0 && !isMarkAt(path) {
+				hashes[path] = model.Hash(id, path, value)[:8]
+			}
+		}
+		add(pointer, valueAt(u.Object, health.Steps(pointer)))
+		all[pointer] = hashes
+	}
+	return all
+}
+
+func valueAt(value any, steps []string) any {
+	for _, step := range steps {
+		items, _ := value.([]any)
+		fields, _ := value.(map[string]any)
+		value = fields[step]
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(items) {
+			value = items[i]
+		}
+	}
+	return value
+}
+
+// isMarkAt reports whether a pointer names one of the labels and annotations by which objects are tracked.
+func isMarkAt(pointer string) bool {
+	steps := health.Steps(pointer)
+	return len(steps) == 3 && steps[0] == "metadata" && isMark(steps[2])
+}
+
+func isMark(key string) bool {
+	return strings.HasPrefix(key, "pushboat.dev/") || strings.HasPrefix(key, "meta.helm.sh/") || key == helmManagedLabel
+}
+
+// earlierDeclarations returns what git declared when the live object was last
+// written. It lacks the pointers for which nothing tells.
+func (c *Change) earlierDeclarations(o *object, pointers []string) declarations {
+	annotations := o.live.GetAnnotations()
+	if _, hashKey := markKeys(c.session.Owner, o.ref); annotations[hashKey] == o.hash {
+		return declarationsOf(o.want, pointers)
+	}
+	earlier, noted := declarations{}, declarations{}
+	if o.previous != nil {
+		earlier = declarationsOf(o.previous, pointers)
+	}
+	if json.Unmarshal([]byte(annotations[health.DeclaredAnnotation]), &noted) == nil {
+		maps.Copy(earlier, noted)
+	}
+	return earlier
+}
+
+// body returns a copy of the object as it is to be applied: as git has it, but for
+// the tolerated fields that git has not changed. It also reports whether a field
+// was left alone for want of a note.
+func (c *Change) body(o *object) (body *unstructured.Unstructured, guessed bool) {
+	body = o.want.DeepCopy()
+	pointers := c.set.Tolerance.Pointers(o.ref)
+	if len(pointers) == 0 {
+		return body, false
+	}
+	declared := declarationsOf(o.want, pointers)
+	if o.live != nil {
+		earlier := c.earlierDeclarations(o, pointers)
+		root := field{live: o.live.DeepCopy().Object, want: body.Object}
+		root.ours, root.theirs = holdingsOf(o.live, managerOf(c.session.Owner, o.ref))
+		for _, pointer := range pointers {
+			m := merge{ownObject: marked(c.session.Owner, o.live)}
+			if hashes, known := earlier[pointer]; known {
+				m.changed = changedPaths(hashes, declared[pointer])
+			}
+			m.along(root, health.Steps(pointer))
+			guessed = guessed || (m.guessed && m.ownObject)
+		}
+	}
+	if note, err := json.Marshal(declared); err == nil && len(note) <= maxNote {
+		_ = unstructured.SetNestedField(body.Object, string(note), "metadata", "annotations", health.DeclaredAnnotation) // prepare has made the map
+	}
+	return body, guessed
+}
+
+// changedPaths returns the pointers whose hashes differ, and all that lead to them.
+func changedPaths(earlier, now map[string]string) map[string]bool {
+	changed := map[string]bool{}
+	for _, path := range slices.Concat(slices.Collect(maps.Keys(earlier)), slices.Collect(maps.Keys(now))) {
+		if earlier[path] == now[path] {
+			continue
+		}
+		for end := len(path); end > 0; end = strings.LastIndex(path[:end], "/") {
+			changed[path[:end]] = true
+		}
+	}
+	return changed
+}
+
+// field is one place in an object. A nil value is absent.
+type field struct {
+	path         string
+	want, live   any
+	ours, theirs holding
+}
+
+func (f field) child(key string) field {
+	want, _ := f.want.(map[string]any)
+	live, _ := f.live.(map[string]any)
+	return field{path: health.Below(f.path, key), want: want[key], live: live[key], ours: f.ours.field(key), theirs: f.theirs.field(key)}
+}
+
+// item pairs a declared item of a list with the live one of its name, or else of its position.
+func (f field) item(i int) field {
+	want, _ := f.want.([]any)
+	live, _ := f.live.([]any)
+	item := field{path: health.Below(f.path, strconv.Itoa(i)), want: want[i]}
+	nameOf := func(item any) any { return valueAt(item, []string{"name"}) }
+	name, named := nameOf(item.want).(string)
+	if i < len(live) && (!named || nameOf(live[i]) == name) {
+		item.live = live[i]
+	} else if j := slices.IndexFunc(live, func(other any) bool { return named && nameOf(other) == name }); j >= 0 {
+		item.live = live[j]
+	}
+	item.ours, item.theirs = f.ours.item(item.live), f.theirs.item(item.live)
+	return item
+}
+
+// inAtomic reports whether the field is part of a list or map that an apply replaces whole.
+func (f field) inAtomic() bool { return f.ours.inAtomic || f.theirs.inAtomic }
+
+// staysIfOmitted reports whether only others hold the field. To send it would share it, and have their applies refused.
+func (f field) staysIfOmitted() bool {
+	return f.theirs.holds() && !f.ours.holds() && !f.inAtomic() && !f.theirs.identifies
+}
+
+// merge works out the values to apply below one tolerated pointer.
+type merge struct {
+	// changed holds the paths that git has changed. It is nil if that is not known.
+	changed map[string]bool
+	// ownObject means that the live object has this bundle's mark.
+	ownObject bool
+	guessed   bool
+}
+
+// along goes down steps, and returns f.want with the merged value at their end. It may edit f.want.
+func (m *merge) along(f field, steps []string) any {
+	if len(steps) == 0 {
+		return m.value(f)
+	}
+	switch want := f.want.(type) {
+	case map[string]any:
+		return with(want, steps[0], m.along(f.child(steps[0]), steps[1:]))
+	case []any:
+		return m.alongList(f, want, steps)
+	case nil:
+		if value := m.along(f.child(steps[0]), steps[1:]); value != nil {
+			return map[string]any{steps[0]: value}
+		}
+	}
+	return f.want
+}
+
+func (m *merge) alongList(f field, want []any, steps []string) []any {
+	live, _ := f.live.([]any)
+	switch i, err := strconv.Atoi(steps[0]); {
+	case err != nil || i < 0:
+	case i < len(want):
+		if item := f.item(i); item.live != nil {
+			if value := m.along(item, steps[1:]); value != nil {
+				want[i] = value
+			}
+		}
+	case len(steps) == 1 && i == len(want) && i < len(live) && f.theirs.atomic:
+		return append(want, live[i]) // an item that someone added, to a list that an apply replaces whole
+	}
+	return want
+}
+
+// value returns what to apply for a tolerated field, or nil to leave it out.
+func (m *merge) value(f field) any {
+	if isMarkAt(f.path) {
+		return f.want
+	}
+	value := f.live
+	want, wantsMap := f.want.(map[string]any)
+	live, hasMap := f.live.(map[string]any)
+	switch {
+	case (wantsMap && f.live == nil) || (hasMap && (wantsMap || f.want == nil)):
+		merged := map[string]any{}
+		for _, key := range slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(live))) {
+			if _, done := merged[key]; !done {
+				merged[key] = m.value(f.child(key))
+			}
+		}
+		maps.DeleteFunc(merged, func(_ string, value any) bool { return value == nil })
+		if len(merged) == 0 && (!wantsMap || (!hasMap && !m.gitChanged(f))) {
+			return nil
+		}
+		value = merged
+	case m.gitChanged(f):
+		return f.want
+	case f.want == nil && !f.inAtomic():
+		return nil
+	case m.changed == nil && f.want != nil && !reflect.DeepEqual(f.want, f.live):
+		m.guessed = true
+	}
+	if f.staysIfOmitted() && reflect.DeepEqual(value, f.live) {
+		return nil
+	}
+	return value
+}
+
+// gitChanged goes by the field's managers where there is no note: a value that
+// nobody else has written is the one that git declared last.
+func (m *merge) gitChanged(f field) bool {
+	switch {
+	case m.changed != nil:
+		return m.changed[f.path]
+	case f.live == nil:
+		return m.ownObject
+	}
+	return f.ours.holds() && !f.theirs.holds()
+}
+
+// with sets a key, or deletes it if value is nil.
+func with(fields map[string]any, key string, value any) map[string]any {
+	if value == nil {
+		delete(fields, key)
+	} else {
+		fields[key] = value
+	}
+	return fields
+}
