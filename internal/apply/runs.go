@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/pushboat/pushboat/internal/health"
@@ -118,18 +120,24 @@ func oldestVersion(err error) string {
 	return ""
 }
 
+// eventTime is how long an Event may come after what it reports.
+const eventTime = 3 * time.Second
+
 // completedByEvent looks for the Event by which the Job controller reports a success. Events last about an hour.
-func (s *Session) completedByEvent(ctx context.Context, run Run) (bool, error) {
-	events, err := s.Client.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("events")).Namespace(run.Namespace).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.SelectorFromSet(fields.Set{"involvedObject.uid": string(run.UID), "reason": "Completed"}).String(),
+func (s *Session) completedByEvent(ctx context.Context, run Run) (completed bool, err error) {
+	events := s.Client.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("events")).Namespace(run.Namespace)
+	selector := fields.SelectorFromSet(fields.Set{"involvedObject.uid": string(run.UID), "reason": "Completed"})
+	err = wait.PollUntilContextTimeout(ctx, eventTime/6, eventTime, true, func(context.Context) (bool, error) {
+		list, err := events.List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+		return err == nil && len(list.Items) > 0, err
 	})
-	if apierrors.IsForbidden(err) {
+	switch {
+	case err == nil:
+		return true, nil
+	case apierrors.IsForbidden(err) || (wait.Interrupted(err) && ctx.Err() == nil):
 		return false, nil
 	}
-	if err != nil {
-		return false, fmt.Errorf("list the Events of %s: %w", run.Ref, err)
-	}
-	return len(events.Items) > 0, nil
+	return false, fmt.Errorf("list the Events of %s: %w", run.Ref, err)
 }
 
 // noteRuns has the record follow the change's self-deleting Jobs that have yet to succeed.

@@ -132,12 +132,17 @@ type field struct {
 	path         string
 	want, live   any
 	ours, theirs holding
+	// besideTheirs means that others hold something in the map that the field is in.
+	besideTheirs bool
 }
 
 func (f field) child(key string) field {
 	want, _ := f.want.(map[string]any)
 	live, _ := f.live.(map[string]any)
-	return field{path: health.Below(f.path, key), want: want[key], live: live[key], ours: f.ours.field(key), theirs: f.theirs.field(key)}
+	return field{
+		path: health.Below(f.path, key), want: want[key], live: live[key],
+		ours: f.ours.field(key), theirs: f.theirs.field(key), besideTheirs: f.theirs.holds(),
+	}
 }
 
 // item pairs a declared item of a list with the live one of its name, or else of its position.
@@ -242,13 +247,14 @@ func (m *merge) value(f field) any {
 }
 
 // gitChanged goes by the field's managers where there is no note: a value that
-// nobody else has written is the one that git declared last.
+// nobody else has written is the one that git declared last, and an absent one is
+// new in git unless someone who writes beside it may have removed it.
 func (m *merge) gitChanged(f field) bool {
 	switch {
 	case m.changed != nil:
 		return m.changed[f.path]
 	case f.live == nil:
-		return m.ownObject
+		return m.ownObject && !f.besideTheirs
 	}
 	return f.ours.holds() && !f.theirs.holds()
 }

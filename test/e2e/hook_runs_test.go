@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -155,4 +157,65 @@ func TestJobThatVanishesBetweenTwoLooksHasItsRealOutcome(t *testing.T) {
 	e.Push(files{"apps/job/job.yaml": jobYAML("awaited", "job:1", "") + ttl, "apps/job/fleet.yaml": "helm: {atomic: true, waitForJobs: true}"})
 	local.endUnseen("awaited", statusOfFailedJob)
 	e.AwaitFailed("shop", "awaited", "BackoffLimitExceeded", "was undone")
+}
+
+func TestJobsWithATTLOfZeroAmongRealControllers(t *testing.T) {
+	t.Parallel()
+	for name, mayWatch := range map[string]bool{"with watches": true, "without watches": false} {
+		t.Run(name, func(t *testing.T) {
+			e, local := newEmptyShop(t, "--lease", "2s")
+			jobs := local.countCreations("Job")
+			if !mayWatch {
+				local.Proxy.Intercept(testenv.When(func(r *http.Request) bool { return r.URL.Query().Has("watch") }, testenv.Refuse(http.StatusForbidden)))
+			}
+			job := func(name, annotations string) string {
+				return jobYAML(name, "job:1", annotations) + "  ttlSecondsAfterFinished: 0\n"
+			}
+			// Each Job ends while no worker runs.
+			endUnattended := func(name string, done func() bool) {
+				t.Helper()
+				e.Worker.Kill()
+				local.mergePatch("Job", name, "person", letKubeletGo)
+				e.Eventually(func() error {
+					if !done() {
+						return fmt.Errorf("Job %s has not ended", name)
+					}
+					return nil
+				})
+				e.StartWorker("--lease", "2s")
+			}
+			gone := func(name string) func() bool {
+				return func() bool {
+					_, err := local.ofKind("Job").Get(t.Context(), name, metav1.GetOptions{})
+					return apierrors.IsNotFound(err)
+				}
+			}
+
+			commit := e.Push(merged(releaseOfWeb(""), files{
+				"apps/web/templates/jobs.yaml": job("migrate", "helm.sh/hook: pre-install, "+heldByKubelet) + job("seed", heldByKubelet),
+			}))
+			local.awaitLive("Job", "migrate")
+			endUnattended("migrate", func() bool {
+				return gone("migrate")() || strings.Contains(local.liveField("Job", "migrate", "status"), `"Complete"`)
+			})
+			local.awaitVerdict("web", "Progressing", "seed: 0 of 1 completed")
+			endUnattended("seed", gone("seed"))
+			e.AwaitReady("shop", commit)
+			wantSame(t, "runs", fmt.Sprint(jobs("migrate"), jobs("seed")), "1 1")
+			e.Eventually(func() error {
+				if !gone("migrate")() {
+					return errors.New("the hook's own TTL has not deleted it")
+				}
+				return nil
+			})
+
+			e.Push(merged(releaseOfWeb("values: {value: new}"), files{
+				"apps/web/templates/jobs.yaml": job("migrate", "helm.sh/hook: pre-upgrade, "+failedByKubelet),
+				"apps/job/job.yaml":            job("bad", failedByKubelet),
+			}))
+			wantText(t, local.awaitVerdict("web", "Failed", "").Message, "pre-upgrade hook", "BackoffLimitExceeded")
+			local.WantValue("web", "chart-default")
+			local.awaitVerdict("job", "Failed", "")
+		})
+	}
 }

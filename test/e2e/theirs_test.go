@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // createByHand creates objects as someone other than Pushboat, Helm or Fleet.
@@ -244,4 +245,34 @@ func writeFiles(t *testing.T, dir string, all files) {
 		must(t, os.MkdirAll(filepath.Dir(path), 0o750))
 		must(t, os.WriteFile(path, []byte(content), 0o600))
 	}
+}
+
+func TestToleratedFieldsWithinListsSurviveAPreviewAndADeploy(t *testing.T) {
+	e, local := newEmptyShop(t)
+	// An apply replaces tolerations whole, and merges containers by name.
+	web := func(key string) files {
+		return files{"apps/web/web.yaml": deploymentYAML("web", "", "tolerations: [{key: "+key+", value: git}]")}
+	}
+	e.AwaitReady("shop", e.Push(web("one")))
+	_, err := local.ofKind("Deployment").Patch(t.Context(), "web", types.JSONPatchType, []byte(`[
+		{"op":"replace","path":"/spec/template/spec/tolerations/0/value","value":"live"},
+		{"op":"add","path":"/spec/template/spec/tolerations/0/effect","value":"NoSchedule"},
+		{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"web:live"},
+		{"op":"add","path":"/spec/template/spec/containers/0","value":{"name":"sidecar","image":"proxy:1"}}]`), metav1.PatchOptions{FieldManager: "operator"})
+	must(t, err)
+	const pod = "/spec/template/spec"
+	e.AwaitReady("shop", e.Push(files{"apps/web/fleet.yaml": "diff: {comparePatches: [{jsonPointers: [" +
+		pod + "/tolerations/0/value, " + pod + "/tolerations/0/effect, " + pod + "/containers/0/image]}]}"}))
+
+	commit := e.Repo.Commit(web("two"))
+	preview, _ := previewJSON(e, 1, "shop", "--ref", commit)
+	for line := range strings.Lines(preview.want(t, "web", "upgrade: update Deployment web")) {
+		if strings.ContainsAny(line[:1], "+-") && !strings.Contains(line, "key: ") {
+			t.Errorf("the preview shows another change: %s", line)
+		}
+	}
+	e.Announce(commit)
+	e.AwaitReady("shop", commit)
+	wantSame(t, "tolerations", local.liveField("Deployment", "web", "spec", "template", "spec", "tolerations"), `[{"effect":"NoSchedule","key":"two","value":"live"}]`)
+	wantText(t, local.liveField("Deployment", "web", "spec", "template"), "web:live", "proxy:1")
 }
