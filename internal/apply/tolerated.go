@@ -96,14 +96,13 @@ func (c *Change) body(o *object) (body *unstructured.Unstructured, guessed bool)
 	declared := declarationsOf(o.want, pointers)
 	if o.live != nil {
 		earlier := c.earlierDeclarations(o, pointers)
-		root := field{live: o.live.DeepCopy().Object, want: body.Object}
-		root.ours, root.theirs = holdingsOf(o.live, managerOf(c.session.Owner, o.ref))
+		root := rootField(body, o.live, managerOf(c.session.Owner, o.ref))
 		for _, pointer := range pointers {
 			m := merge{ownObject: marked(c.session.Owner, o.live)}
 			if hashes, known := earlier[pointer]; known {
 				m.changed = changedPaths(hashes, declared[pointer])
 			}
-			m.along(root, health.Steps(pointer))
+			root.along(health.Steps(pointer), m.value)
 			guessed = guessed || (m.guessed && m.ownObject)
 		}
 	}
@@ -127,48 +126,6 @@ func changedPaths(earlier, now map[string]string) map[string]bool {
 	return changed
 }
 
-// field is one place in an object. A nil value is absent.
-type field struct {
-	path         string
-	want, live   any
-	ours, theirs holding
-	// besideTheirs means that others hold something in the map that the field is in.
-	besideTheirs bool
-}
-
-func (f field) child(key string) field {
-	want, _ := f.want.(map[string]any)
-	live, _ := f.live.(map[string]any)
-	return field{
-		path: health.Below(f.path, key), want: want[key], live: live[key],
-		ours: f.ours.field(key), theirs: f.theirs.field(key), besideTheirs: f.theirs.holds(),
-	}
-}
-
-// item pairs a declared item of a list with the live one of its name, or else of its position.
-func (f field) item(i int) field {
-	want, _ := f.want.([]any)
-	live, _ := f.live.([]any)
-	item := field{path: health.Below(f.path, strconv.Itoa(i)), want: want[i]}
-	nameOf := func(item any) any { return valueAt(item, []string{"name"}) }
-	name, named := nameOf(item.want).(string)
-	if i < len(live) && (!named || nameOf(live[i]) == name) {
-		item.live = live[i]
-	} else if j := slices.IndexFunc(live, func(other any) bool { return named && nameOf(other) == name }); j >= 0 {
-		item.live = live[j]
-	}
-	item.ours, item.theirs = f.ours.item(item.live), f.theirs.item(item.live)
-	return item
-}
-
-// inAtomic reports whether the field is part of a list or map that an apply replaces whole.
-func (f field) inAtomic() bool { return f.ours.inAtomic || f.theirs.inAtomic }
-
-// staysIfOmitted reports whether only others hold the field. To send it would share it, and have their applies refused.
-func (f field) staysIfOmitted() bool {
-	return f.theirs.holds() && !f.ours.holds() && !f.inAtomic() && !f.theirs.identifies
-}
-
 // merge works out the values to apply below one tolerated pointer.
 type merge struct {
 	// changed holds the paths that git has changed. It is nil if that is not known.
@@ -176,40 +133,6 @@ type merge struct {
 	// ownObject means that the live object has this bundle's mark.
 	ownObject bool
 	guessed   bool
-}
-
-// along goes down steps, and returns f.want with the merged value at their end. It may edit f.want.
-func (m *merge) along(f field, steps []string) any {
-	if len(steps) == 0 {
-		return m.value(f)
-	}
-	switch want := f.want.(type) {
-	case map[string]any:
-		return with(want, steps[0], m.along(f.child(steps[0]), steps[1:]))
-	case []any:
-		return m.alongList(f, want, steps)
-	case nil:
-		if value := m.along(f.child(steps[0]), steps[1:]); value != nil {
-			return map[string]any{steps[0]: value}
-		}
-	}
-	return f.want
-}
-
-func (m *merge) alongList(f field, want []any, steps []string) []any {
-	live, _ := f.live.([]any)
-	switch i, err := strconv.Atoi(steps[0]); {
-	case err != nil || i < 0:
-	case i < len(want):
-		if item := f.item(i); item.live != nil {
-			if value := m.along(item, steps[1:]); value != nil {
-				want[i] = value
-			}
-		}
-	case len(steps) == 1 && i == len(want) && i < len(live) && f.theirs.atomic:
-		return append(want, live[i]) // an item that someone added, to a list that an apply replaces whole
-	}
-	return want
 }
 
 // value returns what to apply for a tolerated field, or nil to leave it out.
@@ -259,12 +182,19 @@ func (m *merge) gitChanged(f field) bool {
 	return f.ours.holds() && !f.theirs.holds()
 }
 
-// with sets a key, or deletes it if value is nil.
-func with(fields map[string]any, key string, value any) map[string]any {
-	if value == nil {
-		delete(fields, key)
-	} else {
-		fields[key] = value
+// keepTolerated is for an undo. It copies from live into old the tolerated
+// fields in which the change had no part, as others may have written them since.
+func (c *Change) keepTolerated(o *object, old, live *unstructured.Unstructured) {
+	pointers := c.set.Tolerance.Pointers(o.ref)
+	before := *o
+	before.live = o.before
+	earlier, declared := c.earlierDeclarations(&before, pointers), declarationsOf(o.want, pointers)
+	for _, pointer := range pointers {
+		hashes, known := earlier[pointer]
+		steps := health.Steps(pointer)
+		holdsMarks := steps[0] == "metadata" && len(steps) < 3
+		if known && !holdsMarks && maps.Equal(hashes, declared[pointer]) {
+			rootField(old, live, fieldManager).along(steps, func(f field) any { return f.live })
+		}
 	}
-	return fields
 }

@@ -72,6 +72,7 @@ func (c *Change) undo(ctx context.Context, o *object) error {
 		return err
 	}
 	old := o.before.DeepCopy()
+	c.keepTolerated(o, old, live)
 	old.SetResourceVersion(live.GetResourceVersion())
 	old.SetFinalizers(live.GetFinalizers())
 	if o.live, err = s.Client.Objects(kind, o.ref.Namespace).Update(ctx, old, metav1.UpdateOptions{FieldManager: fieldManager}); err != nil {

@@ -276,3 +276,16 @@ func TestToleratedFieldsWithinListsSurviveAPreviewAndADeploy(t *testing.T) {
 	wantSame(t, "tolerations", local.liveField("Deployment", "web", "spec", "template", "spec", "tolerations"), `[{"effect":"NoSchedule","key":"two","value":"live"}]`)
 	wantText(t, local.liveField("Deployment", "web", "spec", "template"), "web:live", "proxy:1")
 }
+
+func TestUndoLeavesAToleratedFieldThatChangedMeanwhile(t *testing.T) {
+	e, local := newShop(t, "--retry-max", "1h")
+	const options = "helm: {atomic: true}\ndiff: {comparePatches: [{name: web, jsonPointers: [/data/value]}]}"
+	e.AwaitReady("shop", e.Push(files{"apps/web/fleet.yaml": options}))
+	later := newGate(local.Proxy, writeOf("/deployments/refused"))
+	e.Push(files{"apps/web/web.yaml": configMap("web", "1") + "  more: x\n" + deploymentYAML("refused", "replicas: -1", "")})
+	e.Await(later.Reached, "the write after the ConfigMap's")
+	local.mergePatch("ConfigMap", "web", "operator", `{"data":{"value":"live"}}`)
+	later.Open()
+	e.AwaitFailed("shop", "was undone")
+	local.WantValue("web", "live")
+}
