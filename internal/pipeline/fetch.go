@@ -116,6 +116,10 @@ func (f *fetching) look(ctx context.Context) error {
 	if err := f.resolveCharts(ctx, scan); err != nil {
 		return err
 	}
+	if err := f.upload(ctx, scan); err != nil {
+		f.read = nil // no plan will report on this commit
+		return fmt.Errorf("commit %s: %w", model.Short(f.tip.Commit), err)
+	}
 	f.store(scan)
 	// The listing began after this job was queued, and so after the plan asked for it, whatever the clocks say.
 	f.next.Confirmed = max(f.job.QueuedAt.UnixMilli(), f.stored.Plan.Unconfirmed, f.next.Confirmed)

@@ -45,17 +45,9 @@ func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.S
 	return scan, nil
 }
 
-// store writes a scan with the files that are new, and drops the files that
-// neither it, the scan before it nor a rollout uses.
+// store writes a scan whose files are uploaded, and drops the files that are no longer used.
 func (f *fetching) store(scan *state.Scan) {
 	name := f.repo.Key()
-	used := make(map[string]bool, len(f.contents))
-	noteUses(used, scan)
-	for hash, files := range f.fresh {
-		if used[hash] && !f.contents[hash] {
-			state.PutContent(&f.tx, name, hash, files)
-		}
-	}
 	warnings := f.pinWarnings(scan)
 	for i := range scan.Bundles {
 		for _, w := range scan.Bundles[i].Warnings {
@@ -82,16 +74,8 @@ func (f *fetching) store(scan *state.Scan) {
 		f.next.Update = model.Update{From: stored, Bundles: updated}
 	}
 	f.noteVersions(scan)
-	if f.stored.Plan.Scan != f.stored.Source.Scan {
-		return // the plan is behind, and has yet to say what it retains
-	}
-	if f.stored.Scan != nil {
-		noteUses(used, f.stored.Scan)
-	}
-	for hash := range f.contents {
-		if !used[hash] && !slices.Contains(f.stored.Plan.Retained, hash) {
-			state.DeleteContent(&f.tx, name, hash)
-		}
+	for _, hash := range f.unusedContents(scan) {
+		state.DeleteContent(&f.tx, name, hash)
 	}
 }
 

@@ -134,11 +134,6 @@ func PutSource(tx *queue.Tx, repo model.Name, source model.Source) {
 	tx.Do("SADD", reposKey, repo.String())
 }
 
-// PutContent stores files under their hash.
-func PutContent(tx *queue.Tx, repo model.Name, hash string, files bundle.Files) {
-	tx.Do("HSET", key(contentsKind, repo), hash, string(files.Encode()))
-}
-
 // DeleteContent forgets stored files.
 func DeleteContent(tx *queue.Tx, repo model.Name, hash string) {
 	tx.Do("HDEL", key(contentsKind, repo), hash)
