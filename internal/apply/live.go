@@ -82,12 +82,12 @@ func (m marks) fingerprint(r *Record) string {
 }
 
 // Assess returns the worst health among the record's objects, and the object
-// that has it. Conditions that match one of ignore are disregarded.
-func (r *Record) Assess(live Live, ignore []map[string]string) (model.Condition, *model.Ref) {
+// that has it.
+func (r *Record) Assess(live Live, rules health.Rules) (model.Condition, *model.Ref) {
 	worst, others := model.Condition{State: model.Ready}, -1
 	var culprit *model.Ref
 	for _, e := range r.Objects {
-		c := r.healthOf(e, live[e.ID()], ignore)
+		c := r.healthOf(e, live[e.ID()], rules)
 		if c.State != model.Ready {
 			others++
 		}
@@ -103,16 +103,16 @@ func (r *Record) Assess(live Live, ignore []map[string]string) (model.Condition,
 
 // Unready names an object of the change that is not ready yet, and fails if one
 // has failed. Jobs count only if jobs is set.
-func (c *Change) Unready(ctx context.Context, jobs bool, ignore []map[string]string) (string, error) {
+func (c *Change) Unready(ctx context.Context, jobs bool, rules health.Rules) (string, error) {
 	for _, o := range c.objects {
-		if o.live == nil || (!jobs && o.ref.Is("batch", "Job")) || health.Of(o.live, ignore).State == model.Ready {
+		if o.live == nil || (!jobs && o.ref.Is("batch", "Job")) || rules.Of(o.live).State == model.Ready {
 			continue
 		}
 		run := RunOf(o.live)
 		err := c.read(ctx, o)
-		h := c.session.Record.healthOf(o.entry(), o.live, ignore)
+		h := c.session.Record.healthOf(o.entry(), o.live, rules)
 		if err == nil && o.live == nil && o.ref.Is("batch", "Job") {
-			h, err = c.session.OutcomeOfDeleted(ctx, run, ignore)
+			h, err = c.session.OutcomeOfDeleted(ctx, run, rules)
 		}
 		if err != nil {
 			return "", err

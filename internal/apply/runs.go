@@ -38,7 +38,7 @@ func RunOf(live *unstructured.Unstructured) Run {
 
 // Outcome is Ready for a Job or a Pod that has succeeded, Failed for one that has
 // failed, and otherwise Progressing. It makes no difference if it is being deleted.
-func Outcome(live *unstructured.Unstructured, ignore []map[string]string) model.Condition {
+func Outcome(live *unstructured.Unstructured, rules health.Rules) model.Condition {
 	if live.GetKind() == "Pod" {
 		switch phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); corev1.PodPhase(phase) {
 		case corev1.PodSucceeded:
@@ -51,17 +51,17 @@ func Outcome(live *unstructured.Unstructured, ignore []map[string]string) model.
 	job := live.DeepCopy()
 	job.SetDeletionTimestamp(nil)
 	unstructured.RemoveNestedField(job.Object, "spec", "suspend") // a suspended Job is healthy, but has not finished
-	return health.Of(job, ignore)
+	return rules.Of(job)
 }
 
 // OutcomeOfDeleted finds out how a run ended whose object is gone. It is Ready or Failed.
-func (s *Session) OutcomeOfDeleted(ctx context.Context, run Run, ignore []map[string]string) (model.Condition, error) {
+func (s *Session) OutcomeOfDeleted(ctx context.Context, run Run, rules health.Rules) (model.Condition, error) {
 	last, err := s.lastState(ctx, run, run.SeenAt)
 	if oldest := oldestVersion(err); oldest != "" {
 		last, err = s.lastState(ctx, run, oldest)
 	}
 	if last != nil {
-		if outcome := Outcome(last, ignore); outcome.State != model.Progressing {
+		if outcome := Outcome(last, rules); outcome.State != model.Progressing {
 			return outcome, nil
 		}
 		return model.Condition{State: model.Failed, Message: "was deleted before it finished"}, nil
@@ -156,7 +156,7 @@ func (c *Change) noteRuns() {
 }
 
 // FollowRuns stores how the record's runs have ended. It forgets those that have succeeded or left the bundle.
-func (s *Session) FollowRuns(ctx context.Context, live Live, ignore []map[string]string) error {
+func (s *Session) FollowRuns(ctx context.Context, live Live, rules health.Rules) error {
 	var open []Run
 	for _, run := range s.Record.Runs {
 		outcome := model.Condition{State: model.Failed, Message: run.Failure}
@@ -167,10 +167,10 @@ func (s *Session) FollowRuns(ctx context.Context, live Live, ignore []map[string
 			if job.GetUID() != run.UID {
 				run = RunOf(job) // someone has started it again
 			}
-			outcome = Outcome(job, ignore)
+			outcome = Outcome(job, rules)
 		case run.Failure == "":
 			var err error
-			if outcome, err = s.OutcomeOfDeleted(ctx, run, ignore); err != nil {
+			if outcome, err = s.OutcomeOfDeleted(ctx, run, rules); err != nil {
 				return err
 			}
 		}
@@ -186,12 +186,12 @@ func (s *Session) FollowRuns(ctx context.Context, live Live, ignore []map[string
 }
 
 // healthOf judges one of the record's objects, which is nil if it is absent.
-func (r *Record) healthOf(e Entry, live *unstructured.Unstructured, ignore []map[string]string) model.Condition {
+func (r *Record) healthOf(e Entry, live *unstructured.Unstructured, rules health.Rules) model.Condition {
 	switch {
 	case live != nil && e.Transient && live.GetDeletionTimestamp() != nil:
-		return Outcome(live, ignore)
+		return Outcome(live, rules)
 	case live != nil:
-		return health.Of(live, ignore)
+		return rules.Of(live)
 	}
 	if i := slices.IndexFunc(r.Runs, func(run Run) bool { return run.ID() == e.ID() && run.Failure != "" }); i >= 0 {
 		return model.Condition{State: model.Failed, Message: r.Runs[i].Failure}

@@ -75,6 +75,7 @@ type Options struct {
 	YAML                 YAML                  `json:"yaml,omitzero"`
 	Diff                 Diff                  `json:"diff,omitzero"`
 	Ignore               Ignore                `json:"ignore,omitzero"`
+	Readiness            []Readiness           `json:"readiness,omitempty"`
 	CorrectDrift         v1alpha1.CorrectDrift `json:"correctDrift,omitzero"`
 }
 

@@ -20,7 +20,7 @@ var acceptedStates = []string{
 
 // notCustomizable are the options that count only at the top of the file.
 var notCustomizable = []string{
-	"ignore", "deleteCRDResources", "deleteNamespace",
+	"ignore", "readiness", "deleteCRDResources", "deleteNamespace",
 	"helm.maxHistory", "helm.skipSchemaValidation", "helm.disableDependencyUpdate",
 }
 
@@ -45,6 +45,7 @@ func (o *optionsFile) validate() {
 	mode := c.TargetCustomizationMode
 	o.check("targetCustomizationMode", mode == "" || mode == FirstMatch || mode == AllMatches, "%q must be %s or %s", mode, FirstMatch, AllMatches)
 	o.check("helm.maxHistory", c.Helm.MaxHistory >= 0, "must not be negative")
+	o.validateReadiness(c.Readiness)
 	for prefix, options := range c.blocks() {
 		o.validateOptions(prefix, options)
 	}

@@ -35,6 +35,7 @@ var descriptions = map[string]string{
 	"Options.yaml":                 "Options for a bundle of plain YAML.",
 	"Options.diff":                 "What drift detection overlooks.",
 	"Options.ignore":               "What the readiness check overlooks.",
+	"Options.readiness":            "The status conditions by which the objects of a kind are ready, or have failed.",
 	"Options.correctDrift":         "Whether changes made in the cluster are undone.",
 
 	"Helm.chart":                   "A folder, a chart's name in repo, an archive's URL, or a git address.",
@@ -76,6 +77,14 @@ var descriptions = map[string]string{
 	"Operation.path":            "A JSON pointer.",
 	"Operation.value":           "The operation's value.",
 	"Ignore.conditions":         "A status condition that has all the fields of one entry does not count.",
+
+	"Readiness.group":        "The kind's API group, such as example.com. The default is any.",
+	"Readiness.kind":         "The objects' kind.",
+	"Readiness.ready":        "Conditions that must all hold. They replace the usual rules for this kind.",
+	"Readiness.failed":       "Conditions of which any one fails the object.",
+	"StatusCondition.type":   "The condition's type.",
+	"StatusCondition.status": "True, False or Unknown. The default is True.",
+	"StatusCondition.reason": "The condition's reason. The default is any.",
 
 	"CorrectDrift.enabled":         "Repairs drift, which is otherwise only reported.",
 	"CorrectDrift.force":           "Replaces an object whose immutable fields differ.",

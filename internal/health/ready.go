@@ -42,7 +42,7 @@ func Of(live *unstructured.Unstructured, ignore []map[string]string) model.Condi
 		}
 	}
 	if status.GetLegacyConditionsFn(live) == nil {
-		return generic(live)
+		return custom(live, ignore)
 	}
 	return builtIn(live)
 }
@@ -92,32 +92,6 @@ func job(live *unstructured.Unstructured) model.Condition {
 	return progressing(fmt.Sprintf("%d of %d completed", count(live, 0, "status", "succeeded"), count(live, 1, "spec", "completions")))
 }
 
-// generic reads the conditions that custom resources commonly use. What a
-// controller said of an earlier generation counts neither for nor against.
-func generic(live *unstructured.Unstructured) model.Condition {
-	generation := live.GetGeneration()
-	unseen := progressing(fmt.Sprintf("its controller has not seen generation %d", generation))
-	if count(live, generation, "status", "observedGeneration") < generation {
-		return unseen
-	}
-	worst := model.Condition{State: model.Ready}
-	for _, c := range conditions(live) {
-		seen, _ := strconv.ParseInt(c["observedGeneration"], 10, 64)
-		kind, holds, stale := c["type"], c["status"] == "True", seen > 0 && seen < generation
-		readiness := kind == "Ready" || kind == "Available"
-		switch {
-		case stale && readiness:
-			worst = worst.Or(unseen)
-		case stale:
-		case (kind == "Failed" || kind == "Stalled") && holds:
-			worst = worst.Or(model.Condition{State: model.Failed, Message: describe(c)})
-		case readiness && !holds, kind == "Reconciling" && holds, c["reason"] == "Error":
-			worst = worst.Or(progressing(describe(c)))
-		}
-	}
-	return worst
-}
-
 // countPods says how far a workload's rollout has got, or returns "" if its pods are not what is missing.
 func countPods(live *unstructured.Unstructured) string {
 	want, updated, ready := count(live, 1, "spec", "replicas"), "updatedReplicas", "readyReplicas"
@@ -142,8 +116,7 @@ func countPods(live *unstructured.Unstructured) string {
 }
 
 func text(live *unstructured.Unstructured, path ...string) string {
-	value, _, _ := unstructured.NestedString(live.Object, path...)
-	return value
+	return nested(live.Object, path...)
 }
 
 func count(live *unstructured.Unstructured, otherwise int64, path ...string) int64 {
@@ -154,7 +127,7 @@ func count(live *unstructured.Unstructured, otherwise int64, path ...string) int
 }
 
 func describe(c map[string]string) string {
-	return join(c["type"]+" is "+c["status"], c["reason"], c["message"])
+	return join(c[partKey], c["type"]+" is "+c["status"], c["reason"], c["message"])
 }
 
 func join(parts ...string) string {
@@ -163,7 +136,11 @@ func join(parts ...string) string {
 
 // conditions returns the plain fields of each status condition, as text.
 func conditions(live *unstructured.Unstructured) []map[string]string {
-	field, _, _ := unstructured.NestedFieldNoCopy(live.Object, "status", "conditions")
+	return conditionsIn(live.Object, "status", "conditions")
+}
+
+func conditionsIn(fields map[string]any, path ...string) []map[string]string {
+	field, _, _ := unstructured.NestedFieldNoCopy(fields, path...)
 	list, _ := field.([]any)
 	all := make([]map[string]string, len(list))
 	for i, item := range list {
@@ -204,12 +181,7 @@ func withoutConditions(live *unstructured.Unstructured, ignore []map[string]stri
 	list, _, _ := unstructured.NestedSlice(live.Object, "status", "conditions")
 	kept := []any{}
 	for i, c := range all {
-		ignored := slices.ContainsFunc(ignore, func(pairs map[string]string) bool {
-			merged := maps.Clone(c)
-			maps.Copy(merged, pairs)
-			return len(pairs) > 0 && maps.Equal(merged, c)
-		})
-		if !ignored {
+		if !isIgnored(c, ignore) {
 			kept = append(kept, list[i])
 		} else if standIn := passing[kindOf(live)+" "+c["type"]]; standIn != nil {
 			kept = append(kept, standIn)
@@ -219,11 +191,23 @@ func withoutConditions(live *unstructured.Unstructured, ignore []map[string]stri
 	return live
 }
 
+func isIgnored(c map[string]string, ignore []map[string]string) bool {
+	return slices.ContainsFunc(ignore, func(pairs map[string]string) bool {
+		merged := maps.Clone(c)
+		maps.Copy(merged, pairs)
+		return len(pairs) > 0 && maps.Equal(merged, c)
+	})
+}
+
+func withoutIgnored(all, ignore []map[string]string) []map[string]string {
+	return slices.DeleteFunc(all, func(c map[string]string) bool { return isIgnored(c, ignore) })
+}
+
 // Stamp changes whenever an object's health may have, whatever is ignored, but
 // not with heartbeats.
 func Stamp(live *unstructured.Unstructured) string {
 	stamp := string(Of(live, nil).State)
-	for _, c := range conditions(live) {
+	for _, c := range allConditions(live) {
 		stamp += " " + c["type"] + c["status"] + c["reason"]
 	}
 	return stamp

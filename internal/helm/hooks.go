@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
@@ -173,7 +174,7 @@ func (r hookRunner) carriesOn(live *unstructured.Unstructured, same bool) bool {
 	if !runs(apply.RefOf(live)) {
 		return same && !deleted
 	}
-	switch apply.Outcome(live, nil).State {
+	switch apply.Outcome(live, health.Rules{}).State {
 	case model.Ready:
 		return true
 	case model.Failed:
@@ -196,7 +197,7 @@ func (r hookRunner) replace(ctx context.Context, object manifest.Object, run str
 
 // await waits for a Job or a Pod to end, and returns Ready or Failed.
 func (r hookRunner) await(ctx context.Context, started *unstructured.Unstructured) (model.Condition, error) {
-	run, outcome := apply.RunOf(started), apply.Outcome(started, nil)
+	run, outcome := apply.RunOf(started), apply.Outcome(started, health.Rules{})
 	if outcome.State != model.Progressing {
 		return outcome, nil
 	}
@@ -206,10 +207,10 @@ func (r hookRunner) await(ctx context.Context, started *unstructured.Unstructure
 			return "", err
 		}
 		if live == nil || live.GetUID() != run.UID {
-			outcome, err = r.session.OutcomeOfDeleted(ctx, run, nil)
+			outcome, err = r.session.OutcomeOfDeleted(ctx, run, health.Rules{})
 			return "", err
 		}
-		run, outcome = apply.RunOf(live), apply.Outcome(live, nil)
+		run, outcome = apply.RunOf(live), apply.Outcome(live, health.Rules{})
 		if outcome.State != model.Progressing {
 			return "", nil
 		}

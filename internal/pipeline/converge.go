@@ -8,6 +8,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/helm"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
@@ -85,7 +86,7 @@ func (d *deploying) converge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := d.session.FollowRuns(ctx, change.Live(), c.spec.Options.Ignore.Conditions); err != nil {
+	if err := d.session.FollowRuns(ctx, change.Live(), health.RulesOf(c.spec.Options)); err != nil {
 		return err
 	}
 	c.warned = append(c.warned, change.Warnings()...)
@@ -225,7 +226,7 @@ func (c *converging) steps(ctx context.Context, change *apply.Change) helm.Steps
 				if err := c.superseded(ctx); err != nil {
 					return "", err
 				}
-				return change.Unready(ctx, o.Helm.WaitForJobs, o.Ignore.Conditions)
+				return change.Unready(ctx, o.Helm.WaitForJobs, health.RulesOf(o))
 			})
 		}
 	}

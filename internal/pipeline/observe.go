@@ -29,7 +29,7 @@ func (d *deploying) stillUnready(ctx context.Context) (bool, error) {
 	if live == nil {
 		return false, err
 	}
-	c := health.Of(live, spec.Options.Ignore.Conditions)
+	c := health.RulesOf(spec.Options).Of(live)
 	if c.State == model.Ready {
 		return false, nil
 	}
@@ -62,7 +62,7 @@ func (d *deploying) observe(ctx context.Context) error {
 // assess reports the health of what has been applied.
 func (d *deploying) assess(live apply.Live, drift string, options bundle.Options, surroundings string) {
 	record := d.session.Record
-	c, unready := record.Assess(live, options.Ignore.Conditions)
+	c, unready := record.Assess(live, health.RulesOf(options))
 	c = d.overdue(c, options)
 	if c.State != model.Failed && d.failedJobExpired(live) {
 		c, unready = d.next.Health, d.next.Unready
