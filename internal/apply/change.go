@@ -92,7 +92,7 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 		if c.recall(o) {
 			return nil
 		}
-		if err := c.read(ctx, o); err != nil || !wasDropped[o.ref.ID()] {
+		if err := c.readAhead(ctx, o); err != nil || !wasDropped[o.ref.ID()] {
 			return err
 		}
 		return c.reclaim(ctx, o)
@@ -172,7 +172,7 @@ func (c *Change) reclaim(ctx context.Context, o *object) error {
 
 // Refresh reads the objects again, after something else may have changed them.
 func (c *Change) Refresh(ctx context.Context) error {
-	return each(c.objects, func(o *object) error { return c.read(ctx, o) })
+	return each(c.objects, func(o *object) error { return c.readAhead(ctx, o) })
 }
 
 // read refreshes the live object, and checks its owner.
@@ -271,7 +271,7 @@ func (c *Change) ApplyCRDs(ctx context.Context) error {
 // Apply writes objects in an order in which each finds what it needs. It stops
 // after the first group of kinds in which any fails.
 func (c *Change) Apply(ctx context.Context, mode Mode) error {
-	return c.apply(ctx, func(o *object) bool { return c.needs(o, mode) })
+	return c.apply(ctx, func(o *object) bool { return o.unread || c.needs(o, mode) })
 }
 
 func (c *Change) apply(ctx context.Context, chosen func(*object) bool) error {

@@ -33,6 +33,8 @@ type object struct {
 	shared, borrowed bool
 	// copied objects are among a set's Copies.
 	copied bool
+	// unread means that its kind failed when the change was staged.
+	unread bool
 }
 
 // prepare copies an object, tidies it and adds the owner's marks.

@@ -23,6 +23,11 @@ const absentVersion = "1"
 // write applies one object, on condition that it is as it was when its owner
 // was checked. So two bundles that race for an object cannot both win.
 func (c *Change) write(ctx context.Context, o *object) error {
+	if o.unread {
+		if err := c.readLate(ctx, o); err != nil || o.borrowed {
+			return err
+		}
+	}
 	var before *unstructured.Unstructured
 	for attempt := 1; ; attempt++ {
 		before = cmp.Or(o.live, before) // an object that an earlier attempt replaced was not created by this change

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"time"
 )
@@ -23,31 +22,54 @@ func Unreachable(err error) *UnreachableError {
 	return unreachable
 }
 
+// noAnswerError means that one request got no answer, from a cluster that answers others.
+type noAnswerError struct{ cause string }
+
+func (e *noAnswerError) Error() string {
+	return e.cause + ", though the cluster answers other requests"
+}
+
+// Unanswered reports whether a request ended without the cluster's reply, so that a write may yet be carried out.
+func Unanswered(err error) bool {
+	return Unreachable(err) != nil || errors.As(err, new(*noAnswerError))
+}
+
 const (
 	// probeEvery is the least time between requests to a cluster that is down.
 	probeEvery = 800 * time.Millisecond
-	// patience is how long requests wait out 429s before the cluster counts as down.
+	// patience is how long requests wait out 429s before they fail.
 	patience = 5 * time.Second
 	// maxPause bounds the Retry-After that is obeyed.
 	maxPause = 5 * time.Minute
 )
 
-// breaker fails requests at once while a cluster is down, letting one at a time
-// through to see whether it is back.
+// breaker fails requests at once while a cluster is down. Only a probe opens
+// or closes it, because any other request may fail for a reason of its own.
 type breaker struct {
+	// ask sends the probe's request. It returns nil if the cluster answers.
+	ask func() *fault
+
 	mu             sync.Mutex
 	contact        time.Time
 	down           *UnreachableError
-	probing        bool
+	probing        *probe
 	notBefore      time.Time
 	throttledSince time.Time
 }
 
-// attempt is one request that the breaker let through.
-type attempt struct {
-	*breaker
-	started time.Time
-	probe   bool
+// probe is one request of the breaker's own, which all who wait for it share.
+type probe struct {
+	done chan struct{}
+	diagnosis
+}
+
+// diagnosis is what a probe found. The zero value means that the cluster answers.
+type diagnosis struct {
+	down *UnreachableError
+	// silent means that it is down because the probe timed out.
+	silent bool
+	// busy means that it has begun to throttle all requests, and they are to wait.
+	busy bool
 }
 
 func (b *breaker) lastContact() time.Time {
@@ -56,81 +78,93 @@ func (b *breaker) lastContact() time.Time {
 	return b.contact
 }
 
-func (b *breaker) admit(ctx context.Context) (*attempt, error) {
+// admit returns nil when a request may be sent.
+func (b *breaker) admit(ctx context.Context) error {
 	b.mu.Lock()
-	pause, down := time.Until(b.notBefore), b.down
-	if down != nil && (b.probing || pause > 0) {
-		b.mu.Unlock()
-		return nil, down
-	}
-	b.probing = b.probing || down != nil
+	pause, down, probing := time.Until(b.notBefore), b.down, b.probing != nil
 	b.mu.Unlock()
-
-	a := &attempt{breaker: b, probe: down != nil}
-	if pause > 0 {
+	switch {
+	case down != nil && (probing || pause > 0):
+		return down
+	case down != nil:
+		_, err := b.diagnose(ctx)
+		return err
+	case pause > 0:
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			return context.Cause(ctx)
 		}
 	}
-	a.started = time.Now()
-	return a, nil
+	return nil
 }
 
-func (a *attempt) end() {
-	if a.probe {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.probing = false
+// diagnose waits for a probe. The error is the context's, or an UnreachableError.
+func (b *breaker) diagnose(ctx context.Context) (diagnosis, error) {
+	p := b.startProbe()
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		return diagnosis{}, context.Cause(ctx)
 	}
-}
-
-func (a *attempt) succeeded() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.contact, a.throttledSince = time.Now(), time.Time{}
-	// A late answer does not lift a long Retry-After: requests would wait it out in their slots.
-	if time.Until(a.notBefore) <= patience {
-		a.down = nil
+	if p.down != nil {
+		return p.diagnosis, p.down
 	}
+	return p.diagnosis, nil
 }
 
-// unretried rewords the phrases for which client-go repeats a read for ten seconds.
-var unretried = strings.NewReplacer(
-	"connection reset by peer", "the connection was reset",
-	"use of closed network connection", "the connection was closed",
-	"http2: server sent GOAWAY and closed the connection", "the server closed the connection",
-	"http2: client connection lost", "the connection was lost",
-)
-
-// failed opens the breaker, unless the cluster has answered another request since this one began.
-func (a *attempt) failed(cause error, pause time.Duration) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	err := &UnreachableError{Cause: unretried.Replace(cause.Error())}
-	if a.contact.Before(a.started) {
-		pause = max(pause, probeEvery, time.Until(a.notBefore))
-		a.down, a.notBefore = err, time.Now().Add(min(pause, maxPause))
+// startProbe returns the probe that is under way, or the finding of one that has just failed, or else a new one.
+func (b *breaker) startProbe() *probe {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.probing != nil {
+		return b.probing
 	}
-	return err
+	p := &probe{done: make(chan struct{})}
+	if time.Now().Before(b.notBefore) {
+		p.diagnosis = diagnosis{down: b.down, busy: b.down == nil}
+		close(p.done)
+		return p
+	}
+	b.probing = p
+	go func() {
+		defer close(p.done)
+		started := time.Now()
+		p.diagnosis = b.conclude(b.ask(), started)
+	}()
+	return p
 }
 
-// throttled makes all requests wait as the server asks. While the wait is short
-// it returns nil, and client-go repeats the request.
-func (a *attempt) throttled(retryAfter time.Duration) error {
-	a.mu.Lock()
+// conclude opens or closes the breaker, by the outcome of a probe.
+func (b *breaker) conclude(f *fault, started time.Time) diagnosis {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	now := time.Now()
-	if a.throttledSince.IsZero() {
-		a.throttledSince = now
+	b.probing = nil
+	if f == nil {
+		b.contact = now
 	}
-	brief := a.down == nil && retryAfter > 0 && now.Add(retryAfter).Sub(a.throttledSince) <= patience
-	if brief {
-		a.notBefore = now.Add(retryAfter)
+	// Another request that was answered meanwhile is as good as the probe.
+	if !b.contact.Before(started) {
+		b.down, b.throttledSince = nil, time.Time{}
+		return diagnosis{}
 	}
-	a.mu.Unlock()
-	if brief {
-		return nil
+	if f.retryAfter > 0 && b.down == nil {
+		if b.throttledSince.IsZero() {
+			b.throttledSince = now
+		}
+		if isBrief(b.throttledSince, f.retryAfter) {
+			b.notBefore = now.Add(f.retryAfter)
+			return diagnosis{busy: true}
+		}
 	}
-	return a.failed(errors.New("it throttles requests (429 Too Many Requests)"), retryAfter)
+	b.down, b.notBefore = &UnreachableError{Cause: f.cause}, now.Add(min(max(f.retryAfter, probeEvery), maxPause))
+	return diagnosis{down: b.down, silent: f.timedOut}
+}
+
+// answered notes a reply that shows the cluster to be up.
+func (b *breaker) answered() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.contact, b.throttledSince = time.Now(), time.Time{}
 }

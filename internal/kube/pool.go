@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -165,10 +164,12 @@ func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its kubeconfig: %w", err)
 	}
-	c.http = &http.Client{CheckRedirect: sameServer, Transport: &transport{
+	t := &transport{
 		next: base, breaker: c.breaker, timeout: cmp.Or(p.options.Timeout, defaultTimeout), impersonating: cfg.Impersonate.UserName != "",
-		server: strings.TrimSuffix(server.String(), "/"), plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil,
-	}}
+		probeURL: server.JoinPath("api/v1/namespaces", c.RecordNamespace(), "configmaps/pushboat-probe").String(),
+		plugin:   cfg.ExecProvider != nil || cfg.AuthProvider != nil,
+	}
+	c.breaker.ask, c.http = t.probe, &http.Client{CheckRedirect: sameServer, Transport: t}
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(cfg, c.http); err != nil {
 		return nil, err
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -47,26 +45,76 @@ const (
 type transport struct {
 	next          http.RoundTripper
 	breaker       *breaker
+	throttled     throttledKinds
 	timeout       time.Duration
-	server        string
+	probeURL      string
 	plugin        bool // its credentials come from an exec plugin
 	impersonating bool // the kubeconfig itself impersonates someone
 }
 
+// RoundTrip sends a request, and once more if it meets a fault of its own that allows that.
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	caller, _ := req.Context().Value(callerKey{}).(Caller)
-	attempt, err := t.breaker.admit(req.Context())
+	resp, f, err := t.try(req)
+	if f != nil && f.allowsRepeat(req) {
+		closeReply(resp)
+		if req, err = rewound(req); err != nil {
+			return nil, err
+		}
+		resp, f, err = t.try(req)
+	}
+	switch {
+	case f == nil:
+		return resp, err
+	case resp == nil:
+		return nil, &noAnswerError{f.cause}
+	case f.status == http.StatusTooManyRequests:
+		if since := t.throttled.note(req); !isBrief(since, f.retryAfter) {
+			resp.Header.Del("Retry-After") // or client-go would go on repeating it
+		}
+	}
+	return resp, nil
+}
+
+// try sends a request once. It returns a fault, with the reply if there is one,
+// only when a probe has shown that the fault is not the whole cluster's.
+func (t *transport) try(req *http.Request) (*http.Response, *fault, error) {
+	ctx := req.Context()
+	caller, _ := ctx.Value(callerKey{}).(Caller)
+	err := t.breaker.admit(ctx)
 	if err == nil {
-		defer attempt.end()
 		err = t.permit(req, caller)
 	}
 	if err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
-		return nil, err
+		return nil, nil, err
 	}
 
+	resp, f, err := t.exchange(req, caller)
+	if err != nil {
+		return nil, nil, err
+	}
+	if f == nil {
+		if !isGatewayError(resp.StatusCode) {
+			t.breaker.answered()
+		}
+		t.throttled.clear(req)
+		return resp, nil, nil
+	}
+	found, err := t.breaker.diagnose(ctx)
+	switch {
+	case err != nil:
+		closeReply(resp)
+		return nil, nil, err
+	case found.busy && f.status == http.StatusTooManyRequests:
+		return resp, nil, nil // client-go repeats it, and the breaker makes it wait
+	}
+	return resp, f, nil
+}
+
+// exchange sends a request under its timeout. The error is the caller's context's, or an UnreachableError.
+func (t *transport) exchange(req *http.Request, caller Caller) (*http.Response, *fault, error) {
 	timeout := t.timeout
 	if req.Method != http.MethodGet {
 		timeout += admissionTime
@@ -78,47 +126,71 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if caller.User != "" {
 		out.Header.Set("Impersonate-User", caller.User)
 	}
-
-	if req.Method != http.MethodGet {
-		defer time.AfterFunc(t.timeout/4, func() { t.watch(ctx, attempt, cancel) }).Stop()
-	}
+	started := time.Now()
+	defer time.AfterFunc(t.timeout/4, func() { t.watch(ctx, started, cancel) }).Stop()
 
 	resp, err := t.send(out)
-	if err != nil {
-		defer stop()
-		if req.Context().Err() != nil {
-			return nil, context.Cause(req.Context())
-		}
-		if errors.Is(context.Cause(ctx), errTimeout) {
-			err = fmt.Errorf("no answer within %s", timeout)
-		} else if errors.Is(context.Cause(ctx), errSilent) {
-			err = fmt.Errorf("no answer within %s", t.timeout)
-		}
-		return nil, attempt.failed(err, 0)
+	if err == nil {
+		timer.Reset(bodyTime)
+		resp.Body = &closingBody{ReadCloser: resp.Body, closed: stop}
+		return resp, replyFault(req, resp), nil
 	}
-	if err := judge(attempt, req, resp); err != nil {
-		_ = resp.Body.Close()
-		stop()
-		return nil, err
+	defer stop()
+	switch cause := context.Cause(ctx); {
+	case req.Context().Err() != nil:
+		return nil, nil, context.Cause(req.Context())
+	case Unreachable(cause) != nil:
+		return nil, nil, cause
+	case errors.Is(cause, errTimeout):
+		return nil, timeoutFault(timeout), nil
 	}
-	timer.Reset(bodyTime)
-	resp.Body = &closingBody{ReadCloser: resp.Body, closed: stop}
-	return resp, nil
+	return nil, connectionFault(err), nil
 }
 
-// watch ends a slow write if the server answers nothing at all, and so is not just waiting for an admission webhook.
-func (t *transport) watch(write context.Context, a *attempt, end context.CancelCauseFunc) {
-	ctx, cancel := context.WithTimeoutCause(write, t.timeout, errSilent)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, t.server+"/version", nil)
-	if err != nil || a.lastContact().After(a.started) {
+// watch probes while a request is slow, so that a cluster that hangs costs little more than one timeout.
+// It ends the request if the server answers nothing at all, and so is not just waiting for an admission webhook.
+func (t *transport) watch(ctx context.Context, started time.Time, end context.CancelCauseFunc) {
+	if t.breaker.lastContact().After(started) {
 		return
 	}
-	if resp, err := t.send(req); err == nil {
-		_ = resp.Body.Close()
-	} else if errors.Is(context.Cause(ctx), errSilent) {
-		end(errSilent)
+	if found, err := t.breaker.diagnose(ctx); found.silent {
+		end(err)
 	}
+}
+
+// probe asks for a ConfigMap that is not there, beside the records. That is cheap, yet
+// needs all that every job needs: valid credentials, a turn at the API server, and its storage.
+func (t *transport) probe() *fault {
+	ctx, cancel := context.WithTimeout(context.Background(), t.timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, t.probeURL, nil)
+	if err != nil {
+		return connectionFault(err)
+	}
+	resp, err := t.send(req)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return timeoutFault(t.timeout)
+	case err != nil:
+		return connectionFault(err)
+	}
+	closeReply(resp)
+	return replyFault(req, resp)
+}
+
+func closeReply(resp *http.Response) {
+	if resp != nil {
+		_ = resp.Body.Close()
+	}
+}
+
+// rewound returns a request that has been sent, with its body from the start.
+func rewound(req *http.Request) (again *http.Request, err error) {
+	again = req.Clone(req.Context())
+	if req.GetBody != nil {
+		again.Body, err = req.GetBody()
+	}
+	return again, err
 }
 
 // send returns when the request's context ends, which an exec plugin does not heed.
@@ -163,10 +235,7 @@ func sameServer(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-var (
-	errTimeout = errors.New("the cluster's reply took too long")
-	errSilent  = errors.New("the cluster answers nothing")
-)
+var errTimeout = errors.New("the cluster's reply took too long")
 
 func (t *transport) permit(req *http.Request, caller Caller) error {
 	switch {
@@ -181,25 +250,6 @@ func (t *transport) permit(req *http.Request, caller Caller) error {
 	default:
 		return caller.Lease()
 	}
-}
-
-// judge returns an error for a reply that shows the whole cluster to be unusable.
-func judge(a *attempt, req *http.Request, resp *http.Response) error {
-	switch resp.StatusCode {
-	case http.StatusUnauthorized:
-		return a.failed(errors.New("it rejects the kubeconfig's credentials (401 Unauthorized); they may have expired"), 0)
-	case http.StatusTooManyRequests:
-		seconds, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32)
-		return a.throttled(time.Duration(seconds) * time.Second)
-	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		// Under /apis, this may be only an extension server that is down.
-		if req.Method == http.MethodGet && !strings.Contains(req.URL.Path, "/apis/") {
-			return a.failed(fmt.Errorf("it answers %s", resp.Status), 0)
-		}
-		return nil // nor does it show that the cluster is up
-	}
-	a.succeeded()
-	return nil
 }
 
 type closingBody struct {

@@ -27,10 +27,8 @@ func stillInFlight(f *model.InFlight, lease time.Duration) *model.InFlight {
 
 // unanswered reports whether a write that failed so may yet be carried out.
 func unanswered(err error) bool {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return status.ErrStatus.Code == http.StatusGatewayTimeout || status.ErrStatus.Code == http.StatusBadGateway
-	}
-	return kube.Unreachable(err) != nil
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return kube.Unanswered(err) || (ok && (status.ErrStatus.Code == http.StatusGatewayTimeout || status.ErrStatus.Code == http.StatusBadGateway))
 }
 
 // noticeInterruption compares the record with how the last run said that it left it.
