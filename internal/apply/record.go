@@ -59,6 +59,11 @@ type Record struct {
 	Runs []Run `json:"runs,omitempty"`
 	// Labelled is the namespace to which the bundle gave labels or annotations.
 	Labelled string `json:"labelled,omitempty"`
+	// ExtensionKinds are those that extension servers served when a chart that asks
+	// for the cluster's APIs last changed. They stand in while such a server is down.
+	ExtensionKinds []string `json:"extensionKinds,omitempty"`
+	// Files says, of each file that was last read for manifests and is not empty, whether it held objects.
+	Files map[string]bool `json:"files,omitempty"`
 	// Tried is the change of a staged rollout that has failed here, until another succeeds.
 	Tried model.Trial `json:"tried,omitzero"`
 	// Removing means that the bundle is being uninstalled, and Held that this awaits approval.

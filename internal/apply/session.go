@@ -9,7 +9,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -142,25 +141,7 @@ func (s *Session) InNamespace(ctx context.Context, namespace string, write func(
 
 // Get reads an object in whichever version the cluster serves. It returns nil if there is none.
 func Get(ctx context.Context, client *kube.Client, ref model.Ref) (*unstructured.Unstructured, error) {
-	for fresh := false; ; fresh = true {
-		kind, err := client.AnyKind(ctx, ref)
-		if errors.Is(err, kube.ErrNotServed) {
-			return nil, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		live, err := client.Objects(kind, ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-		switch {
-		case err == nil:
-			return live, nil
-		case !apierrors.IsNotFound(err):
-			return nil, fmt.Errorf("read %s: %w", ref, err)
-		case fresh || !apierrors.IsUnexpectedServerError(err):
-			return nil, nil
-		}
-		client.ForgetKind(ref) // the path itself is gone: the version is no longer served
-	}
+	return client.Get(ctx, ref, client.AnyKind)
 }
 
 // RefOf names an object.

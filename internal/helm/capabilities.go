@@ -26,6 +26,8 @@ type Capabilities struct {
 	KubeVersion string `json:"kubeVersion,omitempty"`
 	// APIVersions holds both forms: "apps/v1" and "apps/v1/Deployment".
 	APIVersions []string `json:"apiVersions,omitempty"`
+	// Unknown lists each "group/version" whose kinds the cluster failed to tell.
+	Unknown []string `json:"unknown,omitempty"`
 }
 
 // forChart adds the APIs of the chart's own CRDs, which are in place by the

@@ -94,6 +94,9 @@ func template(in TemplateInput, lookup Lookup) (out Rendered, err error) {
 	if err != nil {
 		return out, manifest.Problem{File: in.Dir, Message: strings.TrimSpace(err.Error())}
 	}
+	if err := guardUnknown(c, values, caps, in.Capabilities.Unknown); err != nil {
+		return out, err
+	}
 	texts, err := runEngine(c, values, lookupClient{lookup: lookup}, in.EnableDNS)
 	if err != nil {
 		return out, locateTemplateError(in.Dir, err)

@@ -23,7 +23,9 @@ type accountCache struct {
 
 type account struct {
 	user string
-	at   time.Time
+	// forbidden means that the cluster would not say whether it exists.
+	forbidden bool
+	at        time.Time
 }
 
 func userName(namespace, name string) string {
@@ -40,20 +42,31 @@ func (c *Client) User(ctx context.Context, namespace, name string) (string, erro
 }
 
 // DefaultUser returns the user name of the default service account, or "" if
-// there is none. The answer is no older than maxAge.
-func (c *Client) DefaultUser(ctx context.Context, namespace string, maxAge time.Duration) (string, error) {
+// there is none. The answer is no older than maxAge. Where the account may not
+// be read, it is taken to exist if it is the user who acted last.
+func (c *Client) DefaultUser(ctx context.Context, namespace, last string, maxAge time.Duration) (string, error) {
+	found, err := c.defaultAccount(ctx, namespace, maxAge)
+	if found.forbidden && last == userName(namespace, defaultAccount) {
+		return last, nil
+	}
+	return found.user, err
+}
+
+func (c *Client) defaultAccount(ctx context.Context, namespace string, maxAge time.Duration) (account, error) {
 	c.accounts.mu.Lock()
 	defer c.accounts.mu.Unlock()
 	if known, ok := c.accounts.answer[namespace]; ok && time.Since(known.at) < maxAge {
-		return known.user, nil
+		return known, nil
 	}
 	found := account{at: time.Now()}
 	switch _, err := c.Core.ServiceAccounts(namespace).Get(As(ctx, ""), defaultAccount, metav1.GetOptions{}); {
 	case err == nil:
 		found.user = userName(namespace, defaultAccount)
-	case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
-		return "", fmt.Errorf("look for the service account %s: %w", defaultAccount, err)
+	case apierrors.IsForbidden(err):
+		found.forbidden = true
+	case !apierrors.IsNotFound(err):
+		return account{}, fmt.Errorf("look for the service account %s: %w", defaultAccount, err)
 	}
 	c.accounts.answer = map[string]account{namespace: found}
-	return found.user, nil
+	return found, nil
 }

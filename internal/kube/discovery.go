@@ -60,7 +60,11 @@ func (c *Client) Kind(ctx context.Context, ref model.Ref) (Kind, error) {
 	}
 	var list metav1.APIResourceList
 	if isSegment(gv.Version) && (gv.Group == "" || isSegment(gv.Group)) {
-		if err := c.discover(ctx, path.Join(root, gv.String()), &list); err != nil && !apierrors.IsNotFound(err) {
+		err := c.discover(ctx, path.Join(root, gv.String()), &list)
+		if apierrors.IsNotFound(err) {
+			err = c.confirmAbsent(ctx, gv)
+		}
+		if err != nil {
 			return Kind{}, fmt.Errorf("look up %s: %w", gv, err)
 		}
 	}
@@ -139,6 +143,9 @@ type Served struct {
 	KubeVersion string
 	// APIVersions holds each "group/version" and "group/version/Kind", sorted.
 	APIVersions []string
+	// Unknown lists each "group/version" that failed discovery, and so has no kinds
+	// in APIVersions. It is no part of an applied digest.
+	Unknown []string `json:"-"`
 }
 
 type servedCache struct {
@@ -171,9 +178,14 @@ func (c *Client) Served(ctx context.Context, notBefore time.Time) (Served, error
 		}
 	}
 	failed, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
-	for gv := range failed {
-		served.APIVersions = append(served.APIVersions, gv.String())
+	for gv, cause := range failed {
+		if Unreachable(cause) != nil {
+			return Served{}, cause
+		}
+		served.Unknown = append(served.Unknown, gv.String())
 	}
+	slices.Sort(served.Unknown)
+	served.APIVersions = append(served.APIVersions, served.Unknown...)
 	for _, list := range lists {
 		for _, r := range list.APIResources {
 			served.APIVersions = append(served.APIVersions, list.GroupVersion+"/"+r.Kind)

@@ -80,7 +80,7 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	}
 	next.Strays = confirm(strays, old.Strays)
 	// Asked here so that deploy jobs seldom have to.
-	if _, err := client.DefaultUser(ctx, cmp.Or(t.config.Cluster(name).Spec.AgentNamespace, kube.DefaultAgentNamespace), t.DriftInterval/2); err != nil {
+	if _, err := client.DefaultUser(ctx, cmp.Or(t.config.Cluster(name).Spec.AgentNamespace, kube.DefaultAgentNamespace), "", t.DriftInterval/2); err != nil {
 		return err
 	}
 	hosted, records := map[model.Deployment]bool{}, map[model.Deployment]*apply.Record{}
@@ -152,7 +152,7 @@ func (t *task) addSurroundings(ctx context.Context, client *kube.Client, records
 	}
 	versions, err := inputVersions(ctx, client, records)
 	for _, r := range records {
-		fingerprints[r.Owner] += surroundings(r.Applied, served, versions)
+		fingerprints[r.Owner] += surroundings(r.Applied, served.With(r.ExtensionKinds), versions)
 		if pending[r.Owner] {
 			fingerprints[r.Owner] += "pending"
 		}

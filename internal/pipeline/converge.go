@@ -145,9 +145,11 @@ func (c *converging) gather(ctx context.Context) (context.Context, error) {
 	if err := c.provide(ctx); err != nil {
 		return ctx, err
 	}
-	err = c.askCluster(ctx)
+	if err := c.askCluster(ctx); err != nil {
+		return ctx, err
+	}
 	c.applied.AppliedDigest = model.Hash(c.desired.Digest, c.input.Namespace, c.surroundings)
-	return ctx, err
+	return ctx, c.noteExtensionKinds(ctx)
 }
 
 // load reads from Redis what the plan refers to.

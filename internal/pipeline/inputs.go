@@ -27,7 +27,7 @@ func (c *converging) user(ctx context.Context) (string, error) {
 	if name := c.spec.Options.ServiceAccount; name != "" {
 		return c.client.User(ctx, namespace, name)
 	}
-	return c.client.DefaultUser(ctx, namespace, 2*c.DriftInterval)
+	return c.client.DefaultUser(ctx, namespace, c.session.Record.User, 2*c.DriftInterval)
 }
 
 // askCluster adds to the input what only the cluster knows.
@@ -69,8 +69,25 @@ func (c *converging) capabilities(ctx context.Context) (kube.Served, error) {
 		notBefore = c.job.QueuedAt
 	}
 	served, err := c.client.Served(ctx, notBefore)
+	served = served.With(c.session.Record.ExtensionKinds)
 	c.input.Capabilities = helm.Capabilities(served)
 	return served, err
+}
+
+// noteExtensionKinds has the record remember them, unless it would be written for that alone.
+func (c *converging) noteExtensionKinds(ctx context.Context) error {
+	record := c.session.Record
+	if !c.applied.Capabilities || record.AppliedDigest == c.applied.AppliedDigest {
+		return nil
+	}
+	kinds, err := c.client.ExtensionKinds(ctx, kube.Served(c.input.Capabilities))
+	if err == nil {
+		record.ExtensionKinds = kinds
+	}
+	if kube.Unreachable(err) != nil {
+		return err
+	}
+	return nil // without them, a chart that asks for one fails while its server is down
 }
 
 func (c *converging) readValues(ctx context.Context, kind string, from bundle.KeyRef, versions map[model.Ref]string) error {

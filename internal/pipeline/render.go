@@ -134,7 +134,8 @@ func (c *converging) lookup(ctx context.Context, apiVersion, kindName, namespace
 	if err != nil {
 		return nil, err
 	}
-	kind, err := c.client.Kind(ctx, model.Ref{Group: gv.Group, Version: gv.Version, Kind: kindName})
+	ref := model.Ref{Group: gv.Group, Version: gv.Version, Kind: kindName, Namespace: namespace, Name: name}
+	kind, err := c.client.Kind(ctx, ref)
 	if errors.Is(err, kube.ErrNotServed) {
 		return nil, nil
 	} else if err != nil {
@@ -146,9 +147,12 @@ func (c *converging) lookup(ctx context.Context, apiVersion, kindName, namespace
 	if err := c.mayReach(namespace); err != nil {
 		return nil, err
 	}
-	objects := c.client.Objects(kind, namespace)
 	if name == "" {
-		list, err := objects.List(ctx, metav1.ListOptions{})
+		list, err := c.client.Objects(kind, namespace).List(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) {
+			c.client.ForgetKind(ref) // the next try finds out whether the kind is gone
+			return nil, fmt.Errorf("list %s: the cluster answers 404", kind.Resource.Resource)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -157,10 +161,8 @@ func (c *converging) lookup(ctx context.Context, apiVersion, kindName, namespace
 		}
 		return list.UnstructuredContent(), nil
 	}
-	object, err := objects.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
+	object, err := c.client.Get(ctx, ref, c.client.Kind)
+	if object == nil {
 		return nil, err
 	}
 	c.noteSecret(object)
