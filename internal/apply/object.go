@@ -65,6 +65,7 @@ func prepare(source manifest.Object, owner model.Owner, release *Release) (*obje
 
 // fail says where the object is defined.
 func (o *object) fail(err error) error {
+	err = o.withoutValues(err)
 	if o.place == "" {
 		return fmt.Errorf("%s: %w", o.ref, err)
 	}

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -39,6 +40,7 @@ func (o *optionsFile) problem(key, format string, args ...any) Problem {
 func parseOptions(file string, data []byte) *optionsFile {
 	o := &optionsFile{file: file, data: data, lines: map[string]int{}}
 	docs, err := manifest.Documents(file, data)
+	err = cmp.Or(manifest.CheckIntact(file, data), err)
 	switch {
 	case err != nil:
 		o.errors, o.nameUnknown = []Problem{manifest.AsProblem(file, err)}, true

@@ -232,6 +232,9 @@ func (w *kustomizeWalk) resource(name string) error {
 func (w *kustomizeWalk) readYAML(name string) ([]byte, error) {
 	data, err := w.read(name, manifest.CleanYAML)
 	if err == nil {
+		err = manifest.CheckIntact(name, data)
+	}
+	if err == nil {
 		_, err = manifest.Documents(name, data)
 	}
 	return data, err
@@ -250,6 +253,9 @@ func (w *kustomizeWalk) read(name string, clean func([]byte) []byte) ([]byte, er
 	}
 	data, err := w.readFile(name)
 	if err != nil {
+		return nil, err
+	}
+	if err := manifest.CheckAvailable(name, data); err != nil {
 		return nil, err
 	}
 	w.result.Files[name] = clean(data)

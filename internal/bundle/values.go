@@ -187,6 +187,9 @@ func (c *collector) mergeValuesFile(h *Helm, name string) error {
 	}
 	c.entries++
 	c.size += len(data)
+	if err := manifest.CheckIntact(name, data); err != nil {
+		return err
+	}
 	values, err := ParseValues(name, data)
 	_ = c.values.Add(values) // overLimit reports it.
 	h.Values = MergeValues(h.Values, values)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +13,7 @@ import (
 	"helm.sh/helm/v3/pkg/chart/loader"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 func init() {
@@ -33,6 +36,22 @@ func loadChart(files map[string][]byte) (*chart.Chart, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// settingsFile matches the files that say what a chart or a subchart makes.
+var settingsFile = regexp.MustCompile(`^(charts/[^/_.][^/]*/)*(Chart|values|requirements)\.yaml$`)
+
+// checkIntact refuses a chart whose settings have been replaced by other text, which Helm may read as no settings.
+func checkIntact(dir string, files map[string][]byte) error {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !settingsFile.MatchString(name) {
+			continue
+		}
+		if err := manifest.CheckIntact(path.Join(dir, name), files[name]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkInstallable makes the checks with which `helm install` starts.

@@ -36,6 +36,12 @@ func SplitHooks(all []manifest.Object) (objects, hooks []manifest.Object, warnin
 	return objects, hooks, warnings
 }
 
+// OnlyForTests reports whether an object is a hook that only `helm test` creates.
+func OnlyForTests(o manifest.Object) bool {
+	events := strings.Split(strings.ToLower(o.GetAnnotations()[release.HookAnnotation]), ",")
+	return !slices.ContainsFunc(events, func(event string) bool { return !strings.HasPrefix(strings.TrimSpace(event), "test") })
+}
+
 func compareInstallOrder(a, b manifest.Object) int {
 	rank := func(o manifest.Object) int {
 		if i := slices.Index(releaseutil.InstallOrder, o.GetKind()); i >= 0 {

@@ -48,6 +48,8 @@ type Rendered struct {
 	// Values is a copy of the input's values, as Helm stores them.
 	Values   map[string]any
 	Warnings []manifest.Problem
+	// Skipped are the files in crds/ that are no manifests.
+	Skipped []manifest.Skipped
 }
 
 // Template does all that `helm install` does before it talks to the cluster.
@@ -61,6 +63,9 @@ func Template(in TemplateInput, lookup Lookup) (Rendered, error) {
 }
 
 func template(in TemplateInput, lookup Lookup) (out Rendered, err error) {
+	if err := checkIntact(in.Dir, in.Files); err != nil {
+		return out, err
+	}
 	c, err := loadChart(in.Files)
 	if err != nil {
 		return out, locateLoadError(in, err)
@@ -147,6 +152,9 @@ func (r *Rendered) addCRDs(dir string, c *chart.Chart) error {
 			return err
 		}
 		r.Warnings = append(r.Warnings, warnings...)
+		if len(objects) == 0 {
+			r.Skipped = append(r.Skipped, manifest.Skip(sourceFile(dir, f.Filename), f.File.Data)...)
+		}
 		for _, o := range objects {
 			// A subchart used under two aliases brings its CRDs twice.
 			if !slices.ContainsFunc(r.CRDs, func(seen manifest.Object) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -27,8 +28,11 @@ type document struct {
 //
 // An object that is skipped gets pruned, so whatever may be a damaged object
 // is an error, of type Problem. Only a file with no objects at all is skipped,
-// with a warning.
+// with a warning; see Skip. JSON in Git LFS is skipped too, as it is most often data.
 func Parse(file string, data []byte) (objects []Object, warnings []Problem, err error) {
+	if err := CheckAvailable(file, data); err != nil && path.Ext(file) != ".json" {
+		return nil, nil, err
+	}
 	docs, err := readDocuments(file, data)
 	if err != nil {
 		return nil, nil, err
@@ -95,7 +99,7 @@ func readDocuments(file string, data []byte) ([]document, error) {
 		}
 		value, err := Value(file, root)
 		if err != nil {
-			return nil, err
+			return nil, discreetIfSecret(file, data, err)
 		}
 		docs[i] = document{value: value, line: root.Line, node: root}
 	}

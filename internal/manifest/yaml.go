@@ -43,7 +43,7 @@ func Documents(file string, data []byte) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			return roots, nil
 		} else if err != nil {
-			return nil, syntaxProblem(file, data, err)
+			return nil, discreetIfSecret(file, data, syntaxProblem(file, data, err))
 		}
 		if len(doc.Content) == 0 || doc.Content[0].ShortTag() == "!!null" {
 			continue

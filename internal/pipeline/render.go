@@ -51,7 +51,10 @@ func (c *converging) render(ctx context.Context, input render.Input) (render.Out
 	if err := c.place(ctx, out); err != nil {
 		return out, err
 	}
-	return out, c.confine(out)
+	if err := c.confine(out); err != nil {
+		return out, err
+	}
+	return out, c.checkSkipped(input, out)
 }
 
 // checkStillAChart refuses to uninstall a release because its bundle has turned

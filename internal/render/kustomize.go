@@ -29,7 +29,7 @@ func kustomize(ctx context.Context, files bundle.Files, dir string) ([]manifest.
 	file := path.Join(dir, bundle.KustomizationFile)
 	text, err := build(ctx, k, dir)
 	if err != nil {
-		return nil, manifest.AsProblem(file, err)
+		return nil, kustomizeProblem(file, k.Files, err)
 	}
 	return manifest.ParseGenerated(file, text)
 }

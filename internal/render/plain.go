@@ -43,6 +43,9 @@ func plain(in Input, lookup Lookup) (Output, error) {
 				return Output{}, err
 			}
 			out.Objects, out.Warnings = append(out.Objects, objects...), append(out.Warnings, warnings...)
+			if len(objects) == 0 {
+				out.Skipped = append(out.Skipped, manifest.Skip(file, files[name])...)
+			}
 		}
 	}
 	if templated {

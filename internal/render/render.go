@@ -33,6 +33,9 @@ func Render(ctx context.Context, in Input, lookup Lookup) (out Output, err error
 	if out, err = render(ctx, in, lookup); err != nil {
 		return Output{}, err
 	}
+	if err := checkSecrets(out); err != nil {
+		return Output{}, err
+	}
 	if !in.Options.DeleteCRDResources {
 		keepCRDs(out.Objects)
 	}
@@ -84,7 +87,7 @@ func (in Input) renderChart(dir string, lookup Lookup) (Output, error) {
 		return Output{}, manifest.AsProblem(dir, err)
 	}
 	chart, err := in.template(files, dir, lookup)
-	return Output{Objects: chart.Objects, CRDs: chart.CRDs, Notes: chart.Notes, Values: chart.Values, Warnings: chart.Warnings}, err
+	return Output{Objects: chart.Objects, CRDs: chart.CRDs, Notes: chart.Notes, Values: chart.Values, Warnings: chart.Warnings, Skipped: chart.Skipped}, err
 }
 
 // keepCRDs guards against a removal that would take every object of the kind.

@@ -52,4 +52,6 @@ type Output struct {
 	// Values are the final ones, valuesFrom included, without the chart's defaults.
 	Values   map[string]any   `json:"values,omitzero"`
 	Warnings []bundle.Problem `json:"warnings,omitempty"`
+	// Skipped are the files that were read for manifests, and hold something else.
+	Skipped []manifest.Skipped `json:"skipped,omitempty"`
 }

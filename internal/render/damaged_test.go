@@ -1,0 +1,95 @@
+package render
+
+import (
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+)
+
+// firstFault discovers and renders the bundle in the folder app.
+func firstFault(t *testing.T, files map[string]string) error {
+	t.Helper()
+	scan := bundle.Discover(tree(files), bundle.Spec{RepoName: "shop", Paths: []string{"app"}})
+	if len(scan.Bundles) == 1 && len(scan.Bundles[0].Errors) > 0 {
+		return scan.Bundles[0].Errors[0]
+	}
+	_, err := Render(t.Context(), input(t, files), nil)
+	return err
+}
+
+const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:abab\nsize 12345\n"
+
+func TestTextInPlaceOfAFileFailsTheBundle(t *testing.T) {
+	texts := []string{
+		lfsPointer, "\x00GITCRYPT\x00\x9c\x01", "<html><body>Error: not found</body></html>\n", "404: Not Found",
+		`{"message": "Not Found", "documentation_url": "https://docs.example.com", "status": "404"}`,
+		"<<<<<<< HEAD\n=======\n>>>>>>> topic\n",
+	}
+	chart := map[string]string{"app/Chart.yaml": chartYAML, "app/charts/sub/Chart.yaml": strings.Replace(chartYAML, "web", "sub", 1)}
+	kustomization := map[string]string{"app/kustomization.yaml": "resources: [a.yaml]\npatches: [{path: patch.yaml}]\n",
+		"app/a.yaml": object("ConfigMap", "a"), "app/patch.yaml": object("ConfigMap", "a")}
+	for file, others := range map[string]map[string]string{
+		"app/fleet.yaml":             {"app/a.yaml": object("ConfigMap", "a")},
+		"app/templates/a.yaml":       chart,
+		"app/values.yaml":            chart,
+		"app/charts/sub/values.yaml": chart,
+		"app/prod.yaml":              {"app/Chart.yaml": chartYAML, "app/fleet.yaml": "helm: {chart: ., valuesFiles: [prod.yaml]}"},
+		"app/a.yaml":                 kustomization,
+		"app/patch.yaml":             kustomization,
+		"app/kustomization.yaml":     kustomization,
+	} {
+		for _, text := range texts {
+			files := maps.Clone(others)
+			files[file] = text
+			if err := firstFault(t, files); err == nil || !strings.Contains(err.Error(), file) {
+				t.Errorf("%s as %q: got %v", file, text, err)
+			}
+		}
+	}
+	wantError(t, firstFault(t, map[string]string{"app/a.yaml": lfsPointer}), "app/a.yaml: the file is a Git LFS pointer")
+	wantError(t, firstFault(t, map[string]string{"app/key": lfsPointer, "app/kustomization.yaml": "secretGenerator: [{name: a, files: [key]}]"}), "app/key")
+}
+
+func TestFilesThatOnlyResembleAnErrorPageAreRead(t *testing.T) {
+	for _, values := range []string{"message: hello", "message: Not Found", "404: /missing.html", "page: |\n  <html>\n  <<<<<<< x\n", "<<: {a: 1}"} {
+		files := map[string]string{"app/Chart.yaml": chartYAML, "app/values.yaml": values, "app/icon.png": lfsPointer}
+		if err := firstFault(t, files); err != nil {
+			t.Errorf("%q: %v", values, err)
+		}
+	}
+}
+
+func TestMalformedSecretIsRefusedWithoutItsValues(t *testing.T) {
+	for _, fields := range []string{
+		"stringData: {pin: 4711}", "stringData: {pin: 4711.5}", "stringData: {pin: true}", "stringData: {pin: {4711: a}}", "stringData: {pin: [4711]}",
+		"data: {pin: 4711}", "data: {pin: '4711!'}", "data: [4711]", "stringData: a4711",
+		"stringData: {pin: *4711}", "stringData: {pin: !!bool 4711}",
+	} {
+		secret := object("Secret", "login") + fields + "\n"
+		for _, files := range []map[string]string{
+			{"app/s.yaml": secret},
+			{"app/s.yaml": secret, "app/kustomization.yaml": "resources: [s.yaml]"},
+			{"app/templates/s.yaml": secret, "app/Chart.yaml": chartYAML},
+			{"app/templates/s.yaml": strings.Replace(secret, "  name:", "  annotations: {helm.sh/hook: post-delete}\n  name:", 1), "app/Chart.yaml": chartYAML},
+		} {
+			if err := firstFault(t, files); err == nil || strings.Contains(err.Error(), "4711") {
+				t.Errorf("%v: got %v", files, err)
+			}
+		}
+	}
+	for _, kustomization := range []string{
+		"secretGenerator: [{name: a, literals: [pin=4711, no-key-4711]}]",
+		"secretGenerator: [{name: a, literals: [pin=4711, pin=4711]}]",
+		`patches: [{patch: "kind: Secret\nstringData: {pin: 4711}"}]`,
+	} {
+		if err := firstFault(t, map[string]string{"app/kustomization.yaml": kustomization}); err == nil || strings.Contains(err.Error(), "4711") {
+			t.Errorf("%s: got %v", kustomization, err)
+		}
+	}
+	sound := object("Secret", "login") + "data: {a: null, b: \"aGk=\\n\", c: 1}\nstringData: {c: '1', d: null}\n"
+	if err := firstFault(t, map[string]string{"app/s.yaml": sound}); err != nil {
+		t.Error(err)
+	}
+}
