@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -54,11 +53,11 @@ var conventions = map[string]meaning{
 	"Degraded":                trouble, // OpenShift
 	"ResolutionFailed":        trouble, // OLM
 	"InstallPlanFailed":       trouble,
-	"InstallPlanMissing":      trouble,
 	"CatalogSourcesUnhealthy": trouble,
 	"Conflicted":              trouble, // Gateway API
 	"Fallback":                trouble, // KEDA
 	"NotReady":                trouble, // Strimzi
+	"PartiallyReady":          trouble, // External Secrets
 	"HasErrors":               trouble, // Keycloak
 	"ErrorOccurred":           trouble, // Argo CD's ApplicationSet
 	"InvalidSpec":             trouble, // Argo Rollouts
@@ -83,10 +82,18 @@ func custom(live *unstructured.Unstructured, ignore []map[string]string) model.C
 		worst = worst.Or(judgeCondition(live, c))
 		saysReady = saysReady || (c["type"] == "Ready" && c["status"] == "True")
 	}
-	if text(live, "status", "phase") == "Failed" && !saysReady {
-		return worst.Or(progressing("its phase is Failed"))
+	if complaint := complaintOf(live); complaint != "" && !saysReady {
+		return worst.Or(progressing(complaint))
 	}
 	return worst
+}
+
+// complaintOf reads the fields in which some operators report a fault, in place of a condition.
+func complaintOf(live *unstructured.Unstructured) string {
+	if phase := text(live, "status", "phase"); phase == "Failed" || phase == "Degraded" { // OLM, Argo Rollouts
+		return join("its phase is "+phase, text(live, "status", "message"))
+	}
+	return text(live, "status", "failureMessage") // Cluster API
 }
 
 func judgeCondition(live *unstructured.Unstructured, c map[string]string) model.Condition {
@@ -127,16 +134,9 @@ const partKey = "(part)"
 // for each parent of a route, listener of a Gateway and ancestor of a policy.
 // Controllers leave entries behind for former parents and ancestors, which do not count.
 func allConditions(live *unstructured.Unstructured) []map[string]string {
-	all := conditions(live)
-	for _, parent := range entries(live.Object, "status", "parents") {
-		name := nested(parent, "parentRef", "name")
-		if slices.ContainsFunc(entries(live.Object, "spec", "parentRefs"), func(ref map[string]any) bool { return isParent(live, ref, parent) }) {
-			all = append(all, partConditions(parent, "parent "+name)...)
-		}
-	}
+	all := append(conditions(live), parentConditions(live)...)
 	for _, ancestor := range entries(live.Object, "status", "ancestors") {
-		found := partConditions(ancestor, "ancestor "+nested(ancestor, "ancestorRef", "name"))
-		all = append(all, slices.DeleteFunc(found, func(c map[string]string) bool { return !isCurrent(live, c) })...)
+		all = append(all, onlyCurrent(live, partConditions(ancestor, "ancestor "+nested(ancestor, "ancestorRef", "name")))...)
 	}
 	if live.GroupVersionKind().Group == "gateway.networking.k8s.io" {
 		for _, listener := range entries(live.Object, "status", "listeners") {
@@ -146,13 +146,23 @@ func allConditions(live *unstructured.Unstructured) []map[string]string {
 	return all
 }
 
-// isParent reports whether an entry of a route's status.parents is about a reference in its spec.
-func isParent(route *unstructured.Unstructured, ref, entry map[string]any) bool {
-	other, _ := entry["parentRef"].(map[string]any)
-	identity := func(ref map[string]any) [3]string {
-		return [3]string{cmp.Or(nested(ref, "namespace"), route.GetNamespace()), nested(ref, "name"), nested(ref, "sectionName")}
+// parentConditions returns those of the newest generation or, until there are any, those of earlier ones.
+func parentConditions(route *unstructured.Unstructured) (found []map[string]string) {
+	refs := entries(route.Object, "spec", "parentRefs")
+	for _, parent := range entries(route.Object, "status", "parents") {
+		name := nested(parent, "parentRef", "name")
+		if slices.ContainsFunc(refs, func(ref map[string]any) bool { return nested(ref, "name") == name }) {
+			found = append(found, partConditions(parent, "parent "+name)...)
+		}
 	}
-	return identity(ref) == identity(other)
+	if current := onlyCurrent(route, found); len(current) > 0 {
+		return current
+	}
+	return found
+}
+
+func onlyCurrent(live *unstructured.Unstructured, all []map[string]string) []map[string]string {
+	return slices.DeleteFunc(slices.Clone(all), func(c map[string]string) bool { return !isCurrent(live, c) })
 }
 
 func partConditions(part map[string]any, name string) []map[string]string {

@@ -22,6 +22,7 @@ func TestConventionsOfCommonOperators(t *testing.T) {
 		with("{type: Programmed, status: Unknown, reason: Pending}"):                "Progressing: Programmed is Unknown: Pending",
 		with("{type: Programmed, status: 'True', observedGeneration: 1}"):           "Progressing: its controller has not seen generation 2",
 		with("{type: Synced, status: 'False', observedGeneration: 1}"):              "Progressing: its controller has not seen generation 2",
+		widget + "status: {failureMessage: no quota}":                               "Progressing: no quota",
 		widget + "status: {phase: Failed}":                                          "Progressing: its phase is Failed",
 
 		with("{type: Degraded, status: 'False'}, {type: Progressing, status: 'False'}, {type: Upgradeable, status: 'False'}"): "Ready",
@@ -29,10 +30,11 @@ func TestConventionsOfCommonOperators(t *testing.T) {
 		with("{type: Ready, status: 'True'}, {type: Synced, status: 'False', reason: ReconcilePaused}"):                       "Ready",
 		with("{type: Installed, status: 'True', observedGeneration: 1}, {type: Issuing, status: 'False'}"):                    "Ready",
 
-		parent("edge", "{type: Accepted, status: 'True', observedGeneration: 2}"): "Ready",
-		parent("edge", "{type: Accepted, status: 'True', observedGeneration: 1}"): "Progressing: its controller has not seen generation 2",
-		parent("edge", "{type: ResolvedRefs, status: 'False'}"):                   "Progressing: parent edge: ResolvedRefs is False",
-		parent("former", "{type: Accepted, status: 'False'}"):                     "Ready",
+		parent("edge", "{type: Accepted, status: 'True', observedGeneration: 2}"):                                                           "Ready",
+		parent("edge", "{type: Accepted, status: 'True', observedGeneration: 1}"):                                                           "Progressing: its controller has not seen generation 2",
+		parent("edge", "{type: ResolvedRefs, status: 'False'}"):                                                                             "Progressing: parent edge: ResolvedRefs is False",
+		parent("edge", "{type: Accepted, status: 'False', observedGeneration: 1}, {type: Accepted, status: 'True', observedGeneration: 2}"): "Ready",
+		parent("former", "{type: Accepted, status: 'False'}"):                                                                               "Ready",
 
 		gatewayAPI + "kind: Gateway, status: {listeners: [{name: tls, conditions: [{type: ResolvedRefs, status: 'False'}]}]}":              "Progressing: listener tls: ResolvedRefs is False",
 		widget + "status: {ancestors: [{ancestorRef: {name: edge}, conditions: [{type: Accepted, status: 'False'}]}]}":                     "Progressing: ancestor edge: Accepted is False",
