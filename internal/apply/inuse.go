@@ -144,6 +144,9 @@ func (p *pruner) unlistedIn(ctx context.Context, namespace string) (string, erro
 // servedKinds returns each of the cluster's kinds, in one version.
 func (p *pruner) servedKinds(ctx context.Context) ([]model.Ref, error) {
 	served, err := p.Client.Served(ctx, time.Now())
+	if len(served.Unknown) > 0 {
+		return nil, fmt.Errorf("cannot tell what a Namespace holds, as discovery of %s fails; check its APIService", served.Unknown[0])
+	}
 	var kinds []model.Ref
 	seen := map[model.Ref]bool{}
 	for _, api := range served.APIVersions {

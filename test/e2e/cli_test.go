@@ -44,7 +44,8 @@ func TestServeDeploysARepositoryToTheCurrentContext(t *testing.T) {
 	local.AwaitValue("web", "1")
 	wantText(t, serve.Log(), local.Proxy.Config.Host)
 
-	commit := e.Repo.Commit(app("web", "2"))
+	// The embedded Redis does not tell how much room it has for a large file.
+	commit := e.Repo.Commit(merged(app("web", "2"), files{"apps/web/image.bin": noise(1, 2<<20)}))
 	e.WantQueued(e.Deliver(pushHook(e.Repo.URL, "refs/heads/release", commit)), "shop")
 	e.AwaitReady("shop", commit)
 	local.WantValue("web", "2")

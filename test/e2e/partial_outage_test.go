@@ -142,7 +142,8 @@ func TestGroupThatFailsDiscoveryIsUnknownAndNotEmpty(t *testing.T) {
 	local := e.AddClusterOn(testenv.Cluster(t), "local", nil) // a failing APIService would disturb other tests
 	gauges := newExtension(local)
 	e.SetGitRepo("shop", "paths: [apps/*]")
-	e.Repo.Commit(merged(conditionalChart("asks", "1", asks), conditionalChart("ignores", "1", ignores), conditionalChart("looks", "1", looks)))
+	spare := files{"apps/spare/ns.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: spare}}", "apps/spare/fleet.yaml": "deleteNamespace: true"}
+	e.Repo.Commit(merged(spare, conditionalChart("asks", "1", asks), conditionalChart("ignores", "1", ignores), conditionalChart("looks", "1", looks)))
 	e.Start("--drift-interval", "1s")
 	e.AwaitReady("shop", e.Repo.Head())
 	untouched := local.Untouched("asks-extra", "ignores-extra", "looks-extra")
@@ -158,7 +159,18 @@ func TestGroupThatFailsDiscoveryIsUnknownAndNotEmpty(t *testing.T) {
 	local.WantNoWrites()
 	untouched()
 
-	e.Push(merged(conditionalChart("asks", "2", asks), conditionalChart("new-asks", "1", asks), conditionalChart("new-ignores", "1", ignores)))
+	// A Namespace may hold kept objects of the unknown kinds.
+	e.Push(files{"apps/spare/ns.yaml": configMap("spare", "1")})
+	e.Eventually(func() error {
+		if local.liveObject("Namespace", "spare") == nil {
+			t.Fatal("the Namespace was deleted")
+		}
+		if d := e.Deployments("shop")["shop-apps-spare on local"]; !strings.Contains(d.Message, "discovery of "+gaugeAPI) {
+			return fmt.Errorf("have %+v", d)
+		}
+		return nil
+	})
+	e.Push(merged(spare, conditionalChart("asks", "2", asks), conditionalChart("new-asks", "1", asks), conditionalChart("new-ignores", "1", ignores)))
 	local.AwaitValue("asks", "2")
 	local.AwaitValue("new-ignores-extra", "1")
 	wantText(t, e.awaitDeployment("shop", "shop-apps-new-asks on local", "Failed").Message, gaugeAPI+"/Gauge", "discovery")

@@ -6,14 +6,19 @@ import (
 	"testing"
 )
 
-// assets are files that do not compress, in bundles of half a MiB each.
-func assets(seed byte, bundles int) files {
-	all, random := files{}, rand.NewChaCha8([32]byte{seed})
+// noise does not compress.
+func noise(seed, size int) string {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(seed)}).Read(data)
+	return string(data)
+}
+
+// assets are bundles of half a MiB each.
+func assets(seed, bundles int) files {
+	all := files{}
 	for i := range bundles {
-		data := make([]byte, 512<<10)
-		_, _ = random.Read(data)
 		name := fmt.Sprint("big", i)
-		all = merged(all, app(name, "1"), files{"apps/" + name + "/image.bin": string(data)})
+		all = merged(all, app(name, "1"), files{"apps/" + name + "/image.bin": noise(seed*bundles+i, 512<<10)})
 	}
 	return all
 }
@@ -46,5 +51,32 @@ func TestCommitThatDoesNotFitInRedisFailsAloneAndRecovers(t *testing.T) {
 			must(t, rdb.ConfigSet(t.Context(), "maxmemory", "64mb").Err())
 			e.AwaitReady("shop", commit)
 		})
+	}
+}
+
+func TestDownloadedChartThatDoesNotFitInRedisStaysAnError(t *testing.T) {
+	e := newEnv(t)
+	must(t, e.Redis.Client().ConfigSet(t.Context(), "maxmemory", "8mb").Err())
+	e.AddCluster("local", nil)
+	charts := e.Git.Repo(t, "team/charts")
+	charts.Commit(merged(chart("web"), files{"web/image.bin": noise(1, 3<<20)}))
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	e.Repo.Commit(remoteChartApp("a", "chart: 'git::%s//web'", charts.URL))
+	e.Start()
+	e.StaysFailed("shop", "not fit in Redis", "the chart of bundle shop-apps-a")
+}
+
+func TestFilesOfAnEarlierCommitMakeRoomInRedis(t *testing.T) {
+	e := newEnv(t)
+	must(t, e.Redis.Client().ConfigSet(t.Context(), "maxmemory", "16mb").Err())
+	e.AddCluster("local", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	e.Repo.Commit(assets(1, 6))
+	e.Start()
+	e.AwaitReady("shop", e.Repo.Head())
+	// Redis has room for two of these commits, and not for three.
+	for seed := range 2 {
+		e.awaitNoJobs()
+		e.AwaitReady("shop", e.Push(assets(2+seed, 6)))
 	}
 }
