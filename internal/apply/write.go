@@ -24,7 +24,7 @@ const absentVersion = "1"
 // was checked. So two bundles that race for an object cannot both win.
 func (c *Change) write(ctx context.Context, o *object) error {
 	if o.unread {
-		if err := c.readLate(ctx, o); err != nil || o.borrowed {
+		if err := c.readLate(ctx, o); err != nil || !c.needs(o, Differing) {
 			return err
 		}
 	}
