@@ -200,7 +200,8 @@ func (c *converging) makeRevision(ctx context.Context, release *helm.Release, ch
 }
 
 // rerender renders a second later. What comes out differently is random, or
-// depends on the time or on the revision.
+// depends on the time or on the revision. An install did not find the release's own
+// objects, so its rerendering must not either: charts make up a password until they do.
 func (c *converging) rerender(ctx context.Context) helm.Rerender {
 	return func(revision int, upgrade bool) (objects, hooks []manifest.Object, err error) {
 		select {
@@ -210,7 +211,7 @@ func (c *converging) rerender(ctx context.Context) helm.Rerender {
 		}
 		input := c.input
 		input.Revision, input.Upgrade = revision, upgrade
-		out, err := c.render(ctx, input)
+		out, err := c.renderWithout(ctx, input, func(ref model.Ref) bool { return !upgrade && c.session.Record.Wants(ref) })
 		return out.Objects, out.Hooks, err
 	}
 }

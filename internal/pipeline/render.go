@@ -20,6 +20,11 @@ import (
 
 // render returns the bundle's objects, in their namespaces.
 func (c *converging) render(ctx context.Context, input render.Input) (render.Output, error) {
+	return c.renderWithout(ctx, input, func(model.Ref) bool { return false })
+}
+
+// renderWithout is render for a chart whose lookups of some objects are to find nothing.
+func (c *converging) renderWithout(ctx context.Context, input render.Input, hidden func(model.Ref) bool) (render.Output, error) {
 	release, err := c.renderTurn(ctx, input)
 	if err != nil {
 		return render.Output{}, err
@@ -30,6 +35,9 @@ func (c *converging) render(ctx context.Context, input render.Input) (render.Out
 		found, err := c.lookup(ctx, apiVersion, kind, namespace, name)
 		if kube.Unreachable(err) != nil {
 			lookupErr = err // the template engine keeps only its text
+		}
+		if found != nil && hidden(apply.RefOf(&unstructured.Unstructured{Object: found})) {
+			return nil, nil
 		}
 		return found, err
 	})

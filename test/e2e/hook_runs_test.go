@@ -219,3 +219,23 @@ func TestJobsWithATTLOfZeroAmongRealControllers(t *testing.T) {
 		})
 	}
 }
+
+func TestChartIsNotUpgradedBecauseItsOwnCRDsHaveArrived(t *testing.T) {
+	// As in many charts, the password is random until it can be looked up, and its checksum comes from another call.
+	const password = `{{ lookup "v1" "ConfigMap" .Release.Namespace "password" | dig "data" "value" (randAlphaNum 20) }}`
+	e, local := newWatchedShop(t, func(c *cluster) files {
+		return merged(releaseOfWeb(""), files{
+			"apps/web/crds/crd.yaml":       crdYAML(c.widgetGroup(), "Widget", ""),
+			"apps/web/templates/_pass.tpl": `{{ define "password" }}` + password + `{{ end }}`,
+			"apps/web/templates/login.yaml": "{{ if .Capabilities.APIVersions.Has \"v1\" }}\n" + configMap("password", "{{ include `password` . }}") +
+				configMap("checksum", "{{ include `password` . | sha256sum }}") + "{{ end }}",
+		})
+	})
+	e.AwaitReady("shop", e.Repo.Head())
+	untouched := local.Untouched("password", "checksum")
+	local.nextChecks(2)
+	e.awaitNoJobs()
+	e.AwaitReady("shop", e.Repo.Head())
+	local.wantHistory("web", "[{1 deployed}]")
+	untouched()
+}
