@@ -126,7 +126,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	jobs := &pipeline.Pipeline{
 		Settings: w.settings, Config: p.config, Queue: p.queue, Store: p.store, Sweeper: sweeper,
 		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log,
-		Memory: pipeline.NewMemory(),
+		Memory: pipeline.NewMemory(), Started: time.Now(),
 	}
 	jobs.Notifier = &notify.Notifier{
 		Installation: w.settings.Installation, DashboardURL: w.dashboardURL, RetryMax: w.settings.RetryMax,

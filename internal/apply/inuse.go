@@ -18,7 +18,7 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// inUse says why deleting a Namespace or CRD would take with it something that
+// inUse says why deleting a Namespace, CRD or volume would take with it something that
 // must stay, or returns "".
 func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (string, error) {
 	ref := RefOf(live)
@@ -40,6 +40,8 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 		unlisted = func() (string, error) {
 			return p.unlistedOf(ctx, model.Ref{Group: crd.Group, Version: storageVersion(live), Kind: crd.Kind}, "")
 		}
+	case ref.Is("", "PersistentVolume"):
+		return p.claimOf(ctx, live)
 	default:
 		return "", nil
 	}
@@ -59,6 +61,26 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 	return holder + " needs it", nil
 }
 
+// claimOf says which claim that stays is bound to a volume, or returns "".
+func (p *pruner) claimOf(ctx context.Context, volume *unstructured.Unstructured) (string, error) {
+	ref := model.Ref{Version: "v1", Kind: "PersistentVolumeClaim"}
+	ref.Namespace, _, _ = unstructured.NestedString(volume.Object, "spec", "claimRef", "namespace")
+	ref.Name, _, _ = unstructured.NestedString(volume.Object, "spec", "claimRef", "name")
+	if ref.Namespace == "" || ref.Name == "" {
+		return "", nil
+	}
+	claim, err := Get(ctx, p.Client, ref)
+	if claim == nil || claim.GetDeletionTimestamp() != nil {
+		return "", err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.Record.dropped(ref) && marked(p.Owner, claim) && !slices.Contains(p.spared, ref) {
+		return "", nil // in a forecast, where it would have gone by now
+	}
+	return ref.String() + " needs it", nil
+}
+
 // unlistableError means that a kind may never be listed, for want of rights or of its
 // webhook. What might hold its objects is then kept, and does not hold up the removal.
 type unlistableError struct {
@@ -72,7 +94,7 @@ func (e *unlistableError) Error() string {
 
 // listFailure tells a refusal that is likely to last from an error that a retry may clear.
 func listFailure(kind string, err error) error {
-	if apierrors.IsForbidden(err) || apierrors.IsInternalError(err) {
+	if apierrors.IsForbidden(err) || apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
 		return &unlistableError{kind, err}
 	}
 	return err

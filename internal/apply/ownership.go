@@ -214,10 +214,13 @@ func (s *Session) heldElsewhere(a Adoption, live *unstructured.Unstructured) boo
 
 // mayWrite returns nil if the bundle owns the live object, or may adopt it.
 func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
-	if o.live == nil || isNamespace(o.ref) {
+	if o.live == nil {
 		return nil
 	}
 	annotations := o.live.GetAnnotations()
+	if isNamespace(o.ref) {
+		return s.checkSharersRenamed(ctx, annotations)
+	}
 	if _, ok := o.live.GetLabels()[recordLabel]; ok {
 		return fmt.Errorf("%s is one of Pushboat's records", o.ref)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,7 +32,7 @@ func (s *Session) IsOwner(mark string) bool {
 // checkRenamed returns a RenamedError if other is this very bundle, on a Cluster
 // that has vanished, and its record is where this Cluster keeps its own.
 func (s *Session) checkRenamed(ctx context.Context, other model.Owner) error {
-	if other.Repo != s.Owner.Repo || other.Bundle != s.Owner.Bundle || !s.orphaned(other) {
+	if other.Repo != s.Owner.Repo || other.Bundle != s.Owner.Bundle || other == s.Owner || !s.orphaned(other) {
 		return nil
 	}
 	record, err := s.recordOf(ctx, other, (*Record).Exists)
@@ -39,6 +40,18 @@ func (s *Session) checkRenamed(ctx context.Context, other model.Owner) error {
 		return err
 	}
 	return &RenamedError{other}
+}
+
+// checkSharersRenamed is checkRenamed for each bundle that has a mark on a Namespace.
+func (s *Session) checkSharersRenamed(ctx context.Context, annotations map[string]string) error {
+	for key, mark := range annotations {
+		if sharer, ok := model.ParseOwner(mark); ok && strings.HasPrefix(key, sharerPrefix) {
+			if err := s.checkRenamed(ctx, sharer); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Inherit takes over the record and the objects that the bundle has under its Cluster's

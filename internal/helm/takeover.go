@@ -97,10 +97,10 @@ func (r *Release) Record(ctx context.Context, revision Revision) error {
 
 // Adopt marks the deployed revision as this bundle's, without making a new one.
 func (r *Release) Adopt(ctx context.Context, deployed *Deployed, as Revision) error {
-	if deployed.Ours {
+	last := r.latest()
+	if deployed.Ours && mark(last, apply.OwnerAnnotation) == r.session.Owner.String() { // and not its Cluster's former name
 		return nil
 	}
-	last := r.latest()
 	r.stamp(last, &as)
 	var err error
 	if last.Manifest, err = manifestOf(deployed.Objects); err != nil {

@@ -113,4 +113,6 @@ type Chart struct {
 	Pending bool `json:"pending,omitempty"`
 	// Resolving means that the pending download may bring another version, as for a range.
 	Resolving bool `json:"resolving,omitempty"`
+	// Unresolved means that such a download failed for want of its repository, and the earlier chart stands in.
+	Unresolved bool `json:"unresolved,omitempty"`
 }

@@ -103,7 +103,8 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 		}
 		scan.Editions[name] = earlier.Editions[name]
 		// A version is resolved when git is read, not when charts are published.
-		if earlier.Commit == scan.Commit && earlier.Spec == scan.Spec && old.Content != "" && !old.Pending {
+		awaited := old.Pending || (old.Unresolved && f.stored.Plan.Unconfirmed > 0)
+		if earlier.Commit == scan.Commit && earlier.Spec == scan.Spec && old.Content != "" && !awaited {
 			charts[name] = old
 			continue
 		}
@@ -201,7 +202,7 @@ func (f *fetching) outcome(earlier model.Chart, d *download, files bundle.Files)
 		chart.Warnings = f.warnings(chart.Warnings)
 		return chart
 	case earlier.Content != "" && errors.As(d.err, new(*chartrepo.UnavailableError)):
-		earlier.Pending, earlier.Resolving = false, false
+		earlier.Pending, earlier.Resolving, earlier.Unresolved = false, false, earlier.Resolving
 		earlier.Warnings = f.warnings([]string{fmt.Sprintf("chart version %s stays in use: %v", earlier.Version, d.err)})
 		return earlier
 	default:

@@ -95,7 +95,7 @@ func (d *deploying) run(ctx context.Context) (err error) {
 	}
 	if d.session != nil {
 		// What went wrong before the record was confirmed may come of trusting it.
-		if err = d.act(ctx); !d.session.Assumed() || errors.Is(err, errIncomplete) || kube.Unreachable(err) != nil {
+		if err = d.act(ctx); !d.session.Assumed() || errors.Is(err, errIncomplete) || errors.Is(err, errAwaitsGit) || kube.Unreachable(err) != nil {
 			return err
 		}
 	}
@@ -143,9 +143,12 @@ func (d *deploying) carryOut(ctx context.Context) error {
 		return cmp.Or(d.letGo(ctx), d.observe(ctx))
 	case d.desired.Action != model.Deploy || (d.held() && record.Digest != d.desired.Digest):
 		return d.observe(ctx)
-	default:
-		return d.converge(ctx)
+	case record.Digest != d.desired.Digest:
+		if err := d.checkConfirmedSince(ctx, d.stored.RewoundAt); err != nil {
+			return err
+		}
 	}
+	return d.converge(ctx)
 }
 
 // inherit carries on what the bundle deployed under its Cluster's former name, which is then no orphan.

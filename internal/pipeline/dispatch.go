@@ -107,7 +107,10 @@ func (p *planning) askAround(out plan.Output) {
 	if (out.NeedsChart && p.stored.Source.Failure == nil) || out.Unconfirmed > p.stored.Plan.Unconfirmed {
 		p.tx.Add(queue.Changes, state.FetchKey(p.name))
 	} else if out.Unconfirmed > 0 && p.stored.Source.Failure == nil {
-		p.tx.AddWithin(queue.Background, state.FetchKey(p.name), time.Second)
+		p.tx.AddWithin(queue.Background, state.FetchKey(p.name), replanBusy/3)
+	}
+	if out.Unconfirmed > 0 {
+		p.tx.AddWithin(queue.Background, p.job.Key, replanBusy)
 	}
 	if !out.UsesPeers && !out.AwaitsPeers {
 		return

@@ -2,10 +2,14 @@ package pipeline
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
 )
 
 // Redis may be old as well as empty: a restored backup, or a replica that lagged. Its plan
@@ -44,4 +48,35 @@ func generationOf(record *apply.Record, desired model.Desired, was model.Observe
 		return was.Newer // it vanished, as an earlier run has found
 	}
 	return record.Generation
+}
+
+// A commit that was reverted before it reached a cluster leaves no trace there. So once Redis
+// is known to have gone back, no change is made until git has been asked. A worker that has just
+// started cannot know, and takes the same care over what cannot be undone: deleting.
+
+// errAwaitsGit is worded for the status.
+var errAwaitsGit = errors.New("the plan in Redis may be an old one, so this waits until git has been asked")
+
+// checkConfirmedSince returns errAwaitsGit unless the job's entry was planned from what git has said since a time.
+func (d *deploying) checkConfirmedSince(ctx context.Context, since time.Time) error {
+	if since.IsZero() || d.config.Repo(d.id.Repo) == nil || d.desired.PassesPause {
+		return nil
+	}
+	heads, err := d.Store.Heads(ctx, []model.Name{d.id.Repo})
+	if err != nil {
+		return err
+	}
+	source := heads[0].Source
+	if source.Confirmed < since.UnixMilli() && source.Failure == nil { // a fetch that fails has its own retries
+		d.tx.Add(queue.Changes, state.FetchKey(d.id.Repo))
+	}
+	if source.Confirmed < since.UnixMilli() || heads[0].Plan.Scan != source.Scan {
+		return errAwaitsGit
+	}
+	// The entry is read again, as that plan may have been stored after the job began.
+	now, err := d.Store.Deployment(ctx, d.id)
+	if err == nil && now.Desired.Generation != d.desired.Generation {
+		return errSuperseded
+	}
+	return err
 }

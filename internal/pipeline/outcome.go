@@ -29,6 +29,9 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 			err, d.next.Health = errSiblingBusy, model.Condition{State: model.Waiting, Message: owned.Error() + ", which may be about to let go of it"}
 		}
 	}
+	if errors.Is(err, errAwaitsGit) {
+		d.next.Health = model.Condition{State: model.Waiting, Message: err.Error()}
+	}
 	d.next.Health.Message = model.Clip(d.redact(d.next.Health.Message))
 	if d.next.At = now; d.next.Health.State != old.Health.State || d.next.Generation != old.Generation {
 		d.next.HealthSince = now
@@ -49,7 +52,7 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		d.Log.Warn("the cluster is ahead of Redis; asking git before anything changes", "deployment", d.id.String())
 		d.next.Newer, d.next.Digest, d.next.Fingerprint = max(newer.Generation, old.Newer), "", ""
 		d.next.Health, d.next.Failure, d.next.Unready = model.Condition{}, nil, nil
-	case errors.Is(err, errSiblingBusy):
+	case errors.Is(err, errSiblingBusy), errors.Is(err, errAwaitsGit):
 		d.lookAgain()
 	case errors.Is(err, errSuperseded):
 		d.tx.Add(queue.Changes, d.job.Key)

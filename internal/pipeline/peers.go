@@ -75,7 +75,7 @@ func (p *planning) readDependants(ctx context.Context, in plan.Input) ([]*plan.P
 			return nil, err
 		}
 		peer := &plan.Peer{Name: name, Desired: stored.Desired, Observed: stored.Observed, Behind: p.config.Deleting(name) != nil}
-		if repo := p.config.Repo(name); repo != nil && atOtherCommit(repo, stored, in) {
+		if repo := p.config.Repo(name); repo != nil && atOtherCommit(repo, stored, in) && !keepsFailing(stored.Source) {
 			// The same commit may drop its objects too. Either may be the one that has missed a push.
 			peer.Behind = true
 			p.tx.AddWithin(queue.Background, state.FetchKey(name), replanBusy)
@@ -84,6 +84,11 @@ func (p *planning) readDependants(ctx context.Context, in plan.Input) ([]*plan.P
 		peers = append(peers, peer)
 	}
 	return peers, nil
+}
+
+// keepsFailing reports whether a GitRepo has failed to read git too often to be waited for.
+func keepsFailing(source model.Source) bool {
+	return source.Failure != nil && source.Failure.Count >= plan.TriesToFail
 }
 
 // storeNeeds keeps the index by which other GitRepos find this one as a dependant.

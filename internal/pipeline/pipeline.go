@@ -59,6 +59,8 @@ type Pipeline struct {
 	Metrics  *metrics.Metrics
 	Notifier *notify.Notifier
 	Memory   *Memory
+	// Started is when this worker began.
+	Started time.Time
 	// Reporter is nil unless the configuration is in Kubernetes.
 	Reporter *report.Reporter
 	Log      *slog.Logger

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -46,6 +47,16 @@ func (d *deploying) remove(ctx context.Context) error {
 // prune deletes the dropped objects, and the releases that held them, as far as it can without waiting.
 func (d *deploying) prune(ctx context.Context, p apply.Pruning) error {
 	record := d.session.Record
+	if record.Leftovers() == 0 {
+		return nil
+	}
+	switch err := d.checkConfirmedSince(ctx, model.Later(d.Started, d.stored.RewoundAt)); {
+	case errors.Is(err, errAwaitsGit):
+		d.follow(apply.Obstacle{Message: "pruning: " + err.Error()})
+		return nil
+	case err != nil:
+		return err
+	}
 	// A release that has changed its name or namespace is uninstalled, which keepResources governs.
 	p.KeepAll = p.KeepAll || (record.KeepResources && len(record.OldReleases) > 0)
 	objects := func() (bool, error) {

@@ -103,7 +103,7 @@ func rejection(d model.Desired) model.Trial {
 // the loss of Redis does not give this cluster's turn to another.
 func (d *deploying) noteTrial(ctx context.Context, failure error) {
 	r := d.session.Record
-	ownFault := failure != nil && kube.Unreachable(failure) == nil && !errors.As(failure, new(*apply.NewerError))
+	ownFault := failure != nil && kube.Unreachable(failure) == nil && !errors.As(failure, new(*apply.NewerError)) && !errors.Is(failure, errAwaitsGit)
 	if !ownFault || d.session.Assumed() || d.desired.Staging == nil || d.desired.Behind() || d.held() ||
 		!r.Exists() || r.Digest == d.desired.Digest || r.Tried == (model.Trial{Digest: d.desired.Digest}) {
 		return

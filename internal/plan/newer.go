@@ -15,10 +15,17 @@ func (p *planner) followClusters() {
 	if p.Repo == nil {
 		p.Confirmed = p.generation // there is no git to ask, and its deployments are left alone
 	}
+	// An earlier chart that stands in for a range's newest is as old as the rest of Redis.
+	unresolved := map[string]bool{}
+	for key, chart := range p.Charts {
+		if chart.Resolving || chart.Unresolved {
+			unresolved[BundleOf(key)] = true
+		}
+	}
 	for slot, o := range p.Observed {
 		switch {
 		case o.Newer == 0 || !o.Unconfirmed(p.Desired[slot]):
-		case o.Newer > p.Confirmed && p.Repo != nil:
+		case (o.Newer > p.Confirmed && p.Repo != nil) || unresolved[slot.Bundle]:
 			p.out.Unconfirmed = max(p.out.Unconfirmed, o.Newer)
 		default:
 			p.renewed[slot] = true

@@ -37,7 +37,8 @@ type Sweeper struct {
 	agreed atomic.Pointer[agreement]
 	lost   atomic.Bool
 	swept  *config.Snapshot
-	pulse  pulse
+	// rewound is set from when Redis is found to have gone back until everything has been queued.
+	rewound bool
 }
 
 // Run sweeps at once, on every change of the configuration, and periodically, until ctx ends.

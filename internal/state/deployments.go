@@ -220,8 +220,10 @@ type Deployment struct {
 	// Planned and Seen say whether Desired and Observed are stored.
 	Planned, Seen bool
 	Redos         []Redo
-	// Entries counts its GitRepo's deployments, and Backlog all jobs. Only Store.Deployment sets them.
+	// Entries counts its GitRepo's deployments, and Backlog all jobs. Only Store.Deployment sets them, and RewoundAt.
 	Entries, Backlog int
+	// RewoundAt is when Redis was last found to have gone back to an earlier state, if it has lately.
+	RewoundAt time.Time
 }
 
 // Redo asks for a full re-apply, after a worker lost its lease while writing.
@@ -248,13 +250,15 @@ func (s *Store) Deployments(ctx context.Context, ids ...model.Deployment) ([]Dep
 // Deployment reads the state of one.
 func (s *Store) Deployment(ctx context.Context, id model.Deployment) (Deployment, error) {
 	var entries, backlog *redis.IntCmd
+	var rewoundAt func() time.Time
 	all, err := s.each(ctx, []model.Deployment{id}, func(p redis.Pipeliner) {
 		entries, backlog = p.HLen(ctx, key(desiredKind, id.Repo)), p.HLen(ctx, queue.JobsKey)
+		rewoundAt = s.readRewound(ctx, p)
 	})
 	if err != nil {
 		return Deployment{}, err
 	}
-	all[0].Entries, all[0].Backlog = int(entries.Val()), int(backlog.Val())
+	all[0].Entries, all[0].Backlog, all[0].RewoundAt = int(entries.Val()), int(backlog.Val()), rewoundAt()
 	return all[0], nil
 }
 

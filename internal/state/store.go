@@ -7,6 +7,7 @@ package state
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -61,6 +62,8 @@ type Store struct {
 	mirrors *lru.Cache[model.Name, mirrored]
 	scans   *lru.Cache[model.Name, scanned]
 	checks  atomic.Pointer[mirror[model.Name, model.Check]]
+
+	pulse pulse
 }
 
 // The limits, in bytes, of what a Store keeps. Each always keeps the last GitRepo.
@@ -71,7 +74,10 @@ const (
 
 // New returns the Store kept in rdb.
 func New(rdb redis.UniversalClient) *Store {
-	return &Store{rdb: rdb, mirrors: lru.New[model.Name, mirrored](mirrorMemory), scans: lru.New[model.Name, scanned](scanMemory)}
+	return &Store{
+		rdb: rdb, mirrors: lru.New[model.Name, mirrored](mirrorMemory), scans: lru.New[model.Name, scanned](scanMemory),
+		pulse: pulse{key: queue.Prefix + "pulse:" + rand.Text()},
+	}
 }
 
 // Ping checks that Redis answers.
@@ -146,14 +152,4 @@ const (
 func (s *Store) Agree(ctx context.Context, hash string, modified time.Time) (Agreement, error) {
 	reply, err := agree.Run(ctx, s.rdb, []string{configKey}, hash, modified.UnixMicro(), agreementTTL.Milliseconds()).Text()
 	return Agreement(reply), failure(err)
-}
-
-// pulseTTL is how long a worker's count outlasts it.
-const pulseTTL = time.Minute
-
-// Pulse stores a count that only one worker writes, and returns the count before, or zero.
-func (s *Store) Pulse(ctx context.Context, worker string, count int64) (int64, error) {
-	text, err := s.rdb.SetArgs(ctx, queue.Prefix+"pulse:"+worker, count, redis.SetArgs{TTL: pulseTTL, Get: true}).Result()
-	before, _ := decode[int64](text)
-	return before, failure(err)
 }

@@ -132,15 +132,46 @@ func TestNamespaceStaysIfOneOfItsKindsMayNotBeListed(t *testing.T) {
 	local := e.AddCluster("local", nil)
 	own := local.Namespace + "-own"
 	e.SetGitRepo("shop", "paths: [apps/*]")
-	e.Repo.Commit(merged(app("anchor", "1"), files{
-		"apps/ns/fleet.yaml": "deleteNamespace: true", "apps/ns/ns.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + own + "}}",
-	}))
+	bundle := files{"apps/ns/fleet.yaml": "deleteNamespace: true", "apps/ns/ns.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + own + "}}"}
+	e.Repo.Commit(app("anchor", "1"))
 	e.Start()
-	e.AwaitReady("shop", e.Repo.Head())
-	local.Proxy.Intercept(testenv.When(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, own+"/secrets") }, testenv.Refuse(http.StatusForbidden)))
-	e.dropFromGit("apps/ns")
-	if local.liveObject("Namespace", own) == nil {
-		t.Error("the Namespace was deleted")
+	for _, refusal := range []int{http.StatusForbidden, http.StatusTooManyRequests} {
+		e.AwaitReady("shop", e.Push(bundle))
+		local.Proxy.Intercept(testenv.When(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, own+"/secrets") }, testenv.Refuse(refusal)))
+		e.dropFromGit("apps/ns")
+		if local.liveObject("Namespace", own) == nil {
+			t.Fatal("the Namespace was deleted")
+		}
 	}
 	wantText(t, e.keptNotes(), "Namespace "+own+" was kept", "Secret", "cannot be listed")
+}
+
+func TestVolumeOfAKeptClaimIsKeptToo(t *testing.T) {
+	e, local := newEmptyShop(t)
+	volume := fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {
+  capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}, claimRef: {namespace: %[1]s, name: data}}}
+`, local.Namespace)
+	e.AwaitReady("shop", e.Push(files{"apps/disk/o.yaml": volume + claimYAML}))
+	e.dropFromGit("apps/disk")
+	local.wantNoDeletes()
+	wantText(t, e.keptNotes(), "PersistentVolume "+local.Namespace+" was kept: PersistentVolumeClaim "+local.Namespace+"/data needs it")
+}
+
+func TestDependantThatCannotReadGitDoesNotHoldUpPruning(t *testing.T) {
+	e, local := newShop(t)
+	e.WriteConfig("login.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: default}, stringData: {username: a, password: b}}")
+	e.AwaitReady("shop", e.Push(files{
+		"apps/db/extra.yaml": configMap("extra", "1"), "team/a/map.yaml": configMap("team", "1"), "team/a/fleet.yaml": "dependsOn: [{name: shop-apps-db}]",
+	}))
+	e.SetGitRepo("team", "paths: [team/*]", "clientSecretName: login")
+	e.AwaitReady("team", e.Repo.Head())
+	e.RemoveConfig("login.yaml")
+	e.Eventually(func() error {
+		if _, err := e.answering("", "sync", "team"); err != nil || e.Status("team").State != "Failed" {
+			return fmt.Errorf("team is %+v (%w)", e.Status("team"), err)
+		}
+		return nil
+	})
+	e.dropFromGit("apps/db/extra.yaml")
+	local.WantValue("extra", absent)
 }

@@ -123,6 +123,7 @@ func TestRenamingAGitRepoRestartsNothing(t *testing.T) {
 
 func TestRenamingAClusterRestartsNothing(t *testing.T) {
 	e, local, carriesOn := newMovableShop(t)
+	e.AwaitReady("shop", e.Push(files{"apps/ns/ns.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: " + local.Namespace + "-own}}"}))
 	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]", everyCluster) })
 	e.WriteConfig("cluster-local.yaml", e.Object("Cluster", "prod", nil, map[string]any{"kubeConfigSecret": "kubeconfig-local"}))
 	for _, bundle := range []string{"web", "db", "anchor"} {
@@ -131,6 +132,8 @@ func TestRenamingAClusterRestartsNothing(t *testing.T) {
 	e.awaitOrphans()
 	e.AwaitReady("shop", e.Repo.Head())
 	carriesOn()
+	// Under the former name's mark, a Cluster that came back with that name could uninstall the release.
+	wantText(t, local.helmCLI("get", "metadata", "web", "--output", "json"), "/shop/prod/shop-apps-web")
 	local.wantInCharge("shop", "apps")
 }
 

@@ -140,3 +140,33 @@ func TestRestoredRedisDoesNotBringBackARemovedBundle(t *testing.T) {
 	e.AwaitReady("shop", e.Repo.Head())
 	local.WantNoWrites()
 }
+
+// A commit that was reverted before it reached a cluster leaves no newer record there.
+func TestRestoredRedisDoesNotCarryOutWhatGitHasRevertedSince(t *testing.T) {
+	e, local := newShop(t)
+	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]", "paused: true") })
+	e.Repo.Git("rm", "--quiet", "-r", "apps/db")
+	e.Push(app("web", "2"))
+	local.awaitVerdict("db", "Paused", "")
+	restore := e.backUpRedis()
+	e.Repo.Git("revert", "--no-edit", "HEAD")
+	tip := e.Push(nil)
+	e.AwaitReady("shop", tip)
+	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]") })
+	e.AwaitReady("shop", tip)
+	e.awaitNoJobs()
+
+	// A worker that saw Redis go back changes nothing, and one that has just started deletes nothing.
+	e.Git.Intercept(testenv.Refuse(http.StatusServiceUnavailable))
+	untouched := local.Untouched("web")
+	restore()
+	local.awaitVerdict("web", "Waiting", "until git has been asked")
+	untouched()
+	e.Worker.Kill()
+	e.StartWorker("--lease", "1s")
+	local.awaitVerdict("db", "Pending", "until git has been asked")
+	e.Git.Intercept(nil)
+	e.AwaitReady("shop", tip)
+	local.WantValue("web", "1")
+	local.wantNoDeletes()
+}
