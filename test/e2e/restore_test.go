@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -21,6 +22,16 @@ return all`
 	rdb, ctx := e.Redis.Client(), e.t.Context()
 	saved, err := rdb.Eval(ctx, dump, nil).StringSlice()
 	must(e.t, err)
+	// Like any real backup, this one is to be older than the worker's last pulse.
+	const pulse = `return redis.call('GET', redis.call('KEYS', '*:pulse:*')[1] or '') or 0`
+	before, err := rdb.Eval(ctx, pulse, nil).Int()
+	must(e.t, err)
+	e.Eventually(func() error {
+		if now, err := rdb.Eval(ctx, pulse, nil).Int(); now < before+2 {
+			return fmt.Errorf("the pulse is at %d (%w)", now, err)
+		}
+		return nil
+	})
 	return func() {
 		e.t.Helper()
 		_, err := rdb.TxPipelined(ctx, func(p redis.Pipeliner) error {
@@ -163,7 +174,8 @@ func TestRestoredRedisDoesNotCarryOutWhatGitHasRevertedSince(t *testing.T) {
 	local.awaitVerdict("web", "Waiting", "until git has been asked")
 	untouched()
 	e.Worker.Kill()
-	e.StartWorker("--lease", "1s")
+	restore()
+	e.StartWorker()
 	local.awaitVerdict("db", "Pending", "until git has been asked")
 	e.Git.Intercept(nil)
 	e.AwaitReady("shop", tip)
