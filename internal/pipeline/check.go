@@ -112,19 +112,23 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 		if r != nil && s.Observed.Fingerprint != "" {
 			changed = s.Observed.Fingerprint != t.fingerprint(id, s.Observed, fingerprints[r.Owner])
 		}
-		// What a removal would delete depends on another bundle, which this check cannot judge.
-		changed = changed || (s.Observed.Leftover != nil && s.Observed.Leftover.Awaited)
-		// Its own job has looked more recently. The next check compares with that.
-		changed = changed && !s.Observed.ReadAt.After(began)
-		// A deployment that fails has its own retries, which only the cluster's return cuts short.
-		if failure := s.Observed.Failure; failure != nil {
-			changed = old.Failure != nil || failure.State == model.Unreachable
-		}
-		if changed && s.Planned {
+		if s.Planned && needsLook(s.Observed, changed, old, began) {
 			t.tx.Add(queue.Bulk, state.DeployKey(id))
 		}
 	}
 	return nil
+}
+
+// needsLook reports whether a check that began at a time, and follows previous, is to queue a deployment's job.
+func needsLook(o model.Observed, changed bool, previous model.Check, began time.Time) bool {
+	switch {
+	case o.Failure != nil: // it has its own retries, which only the cluster's return cuts short
+		return previous.Failure != nil || o.Failure.State == model.Unreachable
+	case o.ReadAt.After(began): // its own job has looked more recently, and the next check compares with that
+		return false
+	}
+	// What a removal would delete may depend on another bundle, which a check cannot judge.
+	return changed || (o.Leftover != nil && o.Leftover.Awaited)
 }
 
 const maxStrays = 20

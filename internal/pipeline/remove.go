@@ -140,7 +140,7 @@ func (d *deploying) noteLeftover(ctx context.Context) error {
 	}
 	for _, e := range effects {
 		if e.Action == diff.Delete {
-			objects = append(objects, e.Ref.String())
+			objects = append(objects, e.String())
 		}
 		leftover.Awaited = leftover.Awaited || e.Action == diff.HandOver
 	}

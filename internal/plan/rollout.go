@@ -85,7 +85,7 @@ func (r *rollout) run() {
 		rejected := slices.ContainsFunc(st.members, (*member).rejected)
 		asks := open && !rejected && r.advance(st, r.stages[:i], &left)
 		soak := r.soakOf(st, r.stages[i+1:])
-		lagging := only(st.members, func(m *member) bool { return !m.skipped && (!m.ready || !r.soaked(m, soak)) })
+		lagging := r.lagging(st, soak)
 		progress.Soaks = progress.Soaks || (soak > 0 && len(lagging) > 0)
 		if len(lagging) > st.tolerance {
 			blocked++
@@ -203,6 +203,11 @@ func (r *rollout) afterFreshReading(due []*member, earlier []*stage) []*member {
 		}
 	}
 	return only(due, func(m *member) bool { return !m.staging.DueAt.After(oldest) })
+}
+
+// lagging returns the members that keep a stage from being done.
+func (r *rollout) lagging(st *stage, soak time.Duration) []*member {
+	return only(st.members, func(m *member) bool { return !m.skipped && (!m.ready || !r.soaked(m, soak)) })
 }
 
 // soakOf is how long a stage must stay ready: not at all if nothing depends on how that ends.

@@ -21,7 +21,8 @@ func TestTwoFetchesCannotCountOnTheSameRoom(t *testing.T) {
 		}
 		return err == nil
 	}
-	if !fits(first) || !fits(first) || fits(second) {
+	reserved, reservedAgain := fits(first), fits(first)
+	if !reserved || !reservedAgain || fits(second) {
 		t.Error("the room must go to the first alone, however often it asks")
 	}
 	// The first one's worker has died, and its time is up.

@@ -120,7 +120,7 @@ func (x *extension) answer(status int32) {
 		priority++
 		_, err := x.c.Server.Dynamic.Resource(apiServices).Patch(x.c.e.t.Context(), "v1.metrics.example.com", types.MergePatchType,
 			fmt.Appendf(nil, `{"spec": {"versionPriority": %d}}`, priority), metav1.PatchOptions{})
-		return fmt.Errorf("discovery lists the Gauge: %t (%v)", listed, err)
+		return fmt.Errorf("discovery lists the Gauge: %t (%w)", listed, err)
 	})
 }
 
