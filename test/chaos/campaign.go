@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -18,6 +19,7 @@ type campaign struct {
 	cast             cast
 	seed             uint64
 	faults, perRound int
+	favoured         string // part of the name of faults that are to be more likely
 	patience         time.Duration
 	programs         string
 	workerFlags      []string // beyond hurried
@@ -34,9 +36,11 @@ var fullCast = cast{receivers: 2, workers: 3}
 // than for a time, so that a seed gives the same ones on any machine.
 const step = 250 * time.Millisecond
 
+const lease = 1500 * time.Millisecond
+
 // hurried makes timers short enough for faults to outlast them.
 var hurried = []string{
-	"--lease", "1500ms", "--retry-max", "1s", "--drift-interval", "2s", "--cluster-timeout", "1s", "--git-timeout", "3s",
+	"--lease", lease.String(), "--retry-max", "1s", "--drift-interval", "2s", "--cluster-timeout", "1s", "--git-timeout", "3s",
 	"--removal-delay", "500ms", "--mass-removal-percent", "100",
 }
 
@@ -45,7 +49,7 @@ type commit struct {
 	tree tree
 }
 
-// storm is a campaign under way. Only webhooks leave its goroutine.
+// storm is a campaign under way. Only webhooks and samples of the status leave its goroutine.
 type storm struct {
 	campaign
 	*rig
@@ -55,14 +59,19 @@ type storm struct {
 	counts  map[string]int
 	now     int      // in steps
 	pending []remedy // for the faults in progress
+	backup  backup
 	hooks   sync.WaitGroup
 }
 
 func (c campaign) begin(t testenv.TB, servers []*testenv.KubeCluster) *storm {
 	s := &storm{campaign: c, random: rand.New(rand.NewPCG(c.seed, 0)), counts: map[string]int{}}
 	s.rig = newRig(t, layout{programs: c.programs, servers: servers, cast: c.cast, polling: 2 * time.Second, workerFlags: slices.Concat(hurried, c.workerFlags), trace: c.trace})
+	for _, c := range s.clusters {
+		c.extension = c.server.ExtensionServer(t, c.namespace, c.namespace+extensionDomain, extensionKind)
+	}
 	first := firstTree()
 	s.oracle = newOracle(s.clusters, first)
+	s.onReceiverStart = func(m *member) { go sample(m.monitor, m.process.Done(), s.oracle.heard) }
 	s.commit(first, "the first commit")
 	s.startAll()
 	return s
@@ -92,7 +101,11 @@ func (s *storm) round(faults int) {
 		if s.random.IntN(3) == 0 {
 			s.deliver(s.change())
 		}
-		s.pause()
+		if s.random.IntN(8) == 0 && !s.down(redisTarget) {
+			s.saveRedis()
+		}
+		s.awaitStep()
+		s.notePauses()
 		s.strike()
 		s.now++
 		s.mend(s.now)
@@ -112,9 +125,9 @@ func (s *storm) round(faults int) {
 	s.journal.note("faults have stopped")
 }
 
-// pause waits for about a step. It prefers to end as a write arrives, which is
+// awaitStep waits for about a step. It prefers to end as a write arrives, which is
 // when a fault has most to break.
-func (s *storm) pause() {
+func (s *storm) awaitStep() {
 	time.Sleep(step * 2 / 3)
 	select {
 	case <-pick(s.random, s.clusters).writing:
@@ -138,15 +151,16 @@ func (s *storm) change() string {
 }
 
 func (s *storm) commit(t tree, what string) string {
-	s.oracle.sawTip(t)
+	pushed := time.Now()
 	s.history = append(s.history, commit{s.push(t), t})
+	s.oracle.sawTip(tip{s.tip(), pushed})
 	s.journal.note("push %.7s: %s", s.tip().hash, what)
 	return s.tip().hash
 }
 
 // returnTo force-pushes an earlier tip, and returns its commit.
 func (s *storm) returnTo(c commit) string {
-	s.oracle.sawTip(c.tree)
+	s.oracle.sawTip(tip{c, time.Now()})
 	s.forcePush(c.hash, c.tree)
 	s.history = append(s.history, c)
 	s.journal.note("push %.7s again", c.hash)
@@ -172,6 +186,9 @@ func (s *storm) settle() error {
 			if unready == nil {
 				unready = saysReady(receiver, tip.hash, len(tip.tree.bundles)*len(s.clusters))
 			}
+		}
+		if violations := s.oracle.review(); len(violations) > 0 {
+			return errors.New(strings.Join(violations, "\n"))
 		}
 		late := time.Now().After(deadline)
 		if unready != nil && !late {
@@ -216,6 +233,8 @@ func (s *storm) summarise(waits []time.Duration) {
 	}
 	fmt.Fprintf(s.out, "PASS: seed %d, %d faults, %d pushes, %d writes to clusters, of which %d landed after their sender had gone\n",
 		s.seed, s.faults, len(s.history), writes, late)
+	fmt.Fprintf(s.out, "Checked %d changes of objects, %d claims of Ready, and %d pushes made while a pause was surely in force\n",
+		s.oracle.countChanges(), s.oracle.reviewed, s.oracle.countHeldTips())
 	if slices.Sort(waits); len(waits) > 0 {
 		fmt.Fprintf(s.out, "Settling took %s at the median, and %s at most\n", waits[len(waits)/2], waits[len(waits)-1])
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -22,12 +23,24 @@ var (
 	programs = flag.String("programs", "", "folder with the receiver and worker to test (default: build them)")
 )
 
-func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
+// server is shared by all tests.
+var server *testenv.KubeCluster
+
+func TestMain(m *testing.M) {
+	code := 1
+	err := testenv.Run(func(t testenv.TB) {
+		server = newServer(t)
+		code = testenv.Main(m)
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(code)
+}
 
 // The three clusters are namespaces of one API server here, which boots sooner.
 func TestClustersConvergeAfterRandomFaults(t *testing.T) {
 	t.Parallel()
-	server := testenv.SharedControlledCluster(t)
 	c := campaign{cast: fullCast, seed: 1, faults: 24, perRound: 12, patience: *patience, programs: *programs, out: t.Output()}
 	c.run(t, []*testenv.KubeCluster{server, server, server})
 }
@@ -79,18 +92,18 @@ func TestPlantedFaultsAreNoticed(t *testing.T) {
 }
 
 func TestEveryRandomTreeHoldsTheAnchorsInItsBundles(t *testing.T) {
-	random, tip := rand.New(rand.NewPCG(1, 0)), firstTree()
-	o := newOracle(nil, tip)
+	random, latest := rand.New(rand.NewPCG(1, 0)), firstTree()
+	o := newOracle(nil, latest)
 	for range 2000 {
-		tip.mutate(random, "v")
-		o.sawTip(tip)
-		for r, object := range tip.objects {
-			if _, ok := tip.bundles[object.bundle]; !ok {
+		latest.mutate(random, "v")
+		o.sawTip(tip{commit: commit{tree: latest}})
+		for r, object := range latest.objects {
+			if _, ok := latest.bundles[object.bundle]; !ok {
 				t.Fatalf("%s is in %s, which is gone", r, object.bundle)
 			}
 		}
 	}
-	if lasting := slices.DeleteFunc(slices.Collect(maps.Keys(o.lasting)), ref.isResident); len(lasting) != anchors {
+	if lasting := slices.DeleteFunc(slices.Collect(maps.Keys(o.lasting)), ref.staysInItsBundle); len(lasting) != anchors {
 		t.Fatalf("want the %d anchors to last, got %v", anchors, lasting)
 	}
 }

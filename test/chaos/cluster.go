@@ -16,6 +16,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/pushboat/pushboat/internal/config"
@@ -36,7 +37,9 @@ type cluster struct {
 	name, namespace string
 	server          *testenv.KubeCluster
 	proxy           *testenv.Proxy
+	kubeconfig      string // the file that leads to proxy
 	journal         *journal
+	extension       *testenv.ExtensionServer // serves the kind that the probing bundle asks for
 
 	writing            chan struct{} // told, if anyone listens, that a write has arrived
 	held               atomic.Int64  // writes that have been delayed, and have yet to land
@@ -46,16 +49,25 @@ type cluster struct {
 
 	mu      sync.Mutex
 	deleted map[ref]time.Time // when each object was last seen to go
+
+	recorder  sync.Mutex // held for as long as a modelled object is being written
+	timelines map[ref]timeline
+	recordErr error // set once a timeline may lack a change
 }
 
 func newCluster(t testenv.TB, name string, server *testenv.KubeCluster, j *journal) *cluster {
 	c := &cluster{
 		name: name, namespace: server.Namespace(t), server: server, proxy: server.Proxy(t), journal: j,
-		writing: make(chan struct{}), deleted: map[ref]time.Time{},
+		writing: make(chan struct{}), deleted: map[ref]time.Time{}, timelines: map[ref]timeline{},
 	}
+	c.kubeconfig = c.proxy.KubeconfigFile(c.namespace)
 	c.restore()
 	c.watch(t)
 	return c
+}
+
+func (c *cluster) objects(kind string) dynamic.ResourceInterface {
+	return c.server.Dynamic.Resource(resources[kind]).Namespace(c.namespace)
 }
 
 // watch notes deletions until t ends.
@@ -67,14 +79,14 @@ func (c *cluster) watch(t testenv.TB) {
 		running.Wait()
 	})
 	var synced []cache.InformerSynced
-	for kind, resource := range resources {
+	for kind := range resources {
 		gone := func(o any) {
 			name, _ := cache.DeletionHandlingObjectToName(o) // fails only for what is no object
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.deleted[ref{kind, name.Name}] = time.Now()
 		}
-		informer := config.NewInformer(c.server.Dynamic.Resource(resource).Namespace(c.namespace), nil)
+		informer := config.NewInformer(c.objects(kind), nil)
 		_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			DeleteFunc: gone,
 			// After a broken watch, a replacement looks like an update.
@@ -97,13 +109,19 @@ func (c *cluster) deletions() map[ref]time.Time {
 	return maps.Clone(c.deleted)
 }
 
+// intercept puts a fault between Pushboat and the recording of its writes.
+func (c *cluster) intercept(fault testenv.Interceptor) {
+	c.proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		fault(w, r, c.recording(time.Now(), next))
+	})
+}
+
 // restore ends an outage. Writes that are being held still land.
-func (c *cluster) restore() { c.proxy.Intercept(c.relay(0, true)) }
+func (c *cluster) restore() { c.intercept(c.relay(0, true)) }
 
 // relay passes each write on after a delay, even if its sender has died or given
 // up by then, as a slow network or an overloaded server would.
 func (c *cluster) relay(delay time.Duration, answer bool) testenv.Interceptor {
-	isWrite := func(r *http.Request) bool { return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") }
 	return testenv.When(isWrite, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {

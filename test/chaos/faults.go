@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -14,13 +15,15 @@ import (
 // longestFault is in steps, and is well over a lease.
 const longestFault = 12
 
-// faultKinds lists what can go wrong. A cause returns what it struck, or "" if
-// its target is already down, and then does not count.
-var faultKinds = []struct {
+type faultKind struct {
 	name   string
 	weight int
-	cause  func(*storm) string
-}{
+	// cause returns what it struck, or "" if its target is already down, and then does not count.
+	cause func(*storm) string
+}
+
+// faultKinds lists what can go wrong.
+var faultKinds = []faultKind{
 	{"broken commit", 2, (*storm).breakBundle},
 	{"force push", 4, (*storm).rewind},
 	{"webhook lost", 3, func(s *storm) string { return s.change()[:7] }},
@@ -33,7 +36,8 @@ var faultKinds = []struct {
 	{"Redis flushed", 2, (*storm).flushRedis},
 	{"Redis restarted", 1, (*storm).restartRedis},
 	{"Redis key deleted", 3, (*storm).deleteKey},
-	{"git server fails", 1, (*storm).failGit},
+	{"Redis restored", 3, (*storm).rewindRedis},
+	{"git server fails", 1, func(s *storm) string { return s.failGitFor(4) }},
 	{"cluster hangs", 2, func(s *storm) string { return s.outage(testenv.Hang()) }},
 	{"cluster refuses", 2, func(s *storm) string {
 		return s.outage(pick(s.random, []testenv.Interceptor{testenv.Disconnect(), testenv.Refuse(http.StatusServiceUnavailable)}))
@@ -41,18 +45,30 @@ var faultKinds = []struct {
 	{"cluster throttles", 2, func(s *storm) string { return s.outage(testenv.Refuse(http.StatusTooManyRequests)) }},
 	{"cluster writes land late", 4, (*storm).holdWrites},
 	{"cluster answers are lost", 2, (*storm).loseAnswers},
+	{"APIService fails", 2, (*storm).failExtension},
+	{"finalizer clears late", 3, (*storm).delayDeletion},
+	{"hook fails", 2, (*storm).failHook},
+	{"GitRepo paused", 1, func(s *storm) string { return s.pauseAndDrop(repoName) }},
+	{"Cluster paused", 2, func(s *storm) string { return s.pauseAndDrop(pick(s.random, s.clusters).name) }},
+}
+
+func (c campaign) weight(kind faultKind) int {
+	if c.favoured != "" && strings.Contains(kind.name, c.favoured) {
+		return 5 * kind.weight
+	}
+	return kind.weight
 }
 
 // strike causes one fault.
 func (s *storm) strike() {
 	total := 0
 	for _, kind := range faultKinds {
-		total += kind.weight
+		total += s.weight(kind)
 	}
 	for {
 		i := 0
-		for n := s.random.IntN(total); n >= faultKinds[i].weight; i++ {
-			n -= faultKinds[i].weight
+		for n := s.random.IntN(total); n >= s.weight(faultKinds[i]); i++ {
+			n -= s.weight(faultKinds[i])
 		}
 		if struck := faultKinds[i].cause(s); struck != "" {
 			s.counts[faultKinds[i].name]++
@@ -62,7 +78,7 @@ func (s *storm) strike() {
 	}
 }
 
-// remedy ends the fault of a target at a step.
+// remedy continues or ends the fault of a target at a step.
 type remedy struct {
 	target string
 	at     int
@@ -79,8 +95,16 @@ func (s *storm) disable(target string, steps int, start, end func()) string {
 		return ""
 	}
 	start()
-	s.pending = append(s.pending, remedy{target, s.now + 2 + s.random.IntN(steps-1), end})
+	s.later(target, 2+s.random.IntN(steps-1), func() {
+		end()
+		s.journal.note("%s is back", target)
+	})
 	return target
+}
+
+// later calls apply after so many steps, or when the round ends. The target is down until then.
+func (s *storm) later(target string, steps int, apply func()) {
+	s.pending = append(s.pending, remedy{target, s.now + steps, apply})
 }
 
 // mend ends the faults that are due by a step.
@@ -88,7 +112,6 @@ func (s *storm) mend(by int) {
 	s.pending = slices.DeleteFunc(s.pending, func(r remedy) bool {
 		if r.at <= by {
 			r.apply()
-			s.journal.note("%s is back", r.target)
 		}
 		return r.at <= by
 	})
@@ -97,9 +120,54 @@ func (s *storm) mend(by int) {
 func (s *storm) breakBundle() string {
 	t := s.tip().tree.clone()
 	edit := t.mutate(s.random, fmt.Sprint("v", len(s.history)))
-	t.broken, t.flaw = pick(s.random, t.bundleNames()), s.random.IntN(len(flaws))
+	t.broken, t.flaw = pick(s.random, t.bundleNames()), s.random.IntN(failingHook)
 	s.deliver(s.commit(t, edit))
 	return t.broken + " has " + flaws[t.flaw].what
+}
+
+// failHook pushes an upgrade behind a hook that fails. Whether the Job expires stays so for later hooks, which succeed.
+func (s *storm) failHook() string {
+	t := s.tip().tree.clone()
+	t.broken, t.flaw, t.hookExpires = hookedBundle, failingHook, s.random.IntN(2) == 0
+	s.deliver(s.commit(t, "a hook that fails"))
+	return fmt.Sprintf("its Job expires: %t", t.hookExpires)
+}
+
+// failExtension takes an extension server down, and meanwhile changes the chart that asks for its kind.
+func (s *storm) failExtension() string {
+	c := pick(s.random, s.clusters)
+	name := "the extension server of " + c.name
+	if s.down(name) {
+		return ""
+	}
+	c.extension.SetDown(true)
+	s.later(name, 2, func() {
+		t := s.tip().tree.clone()
+		t.addBundle(probingBundle, chart, fmt.Sprint("v", len(s.history)))
+		s.deliver(s.commit(t, "change "+probingBundle))
+	})
+	s.later(name, longestFault-s.random.IntN(longestFault/2), func() {
+		c.extension.SetDown(false)
+		s.journal.note("%s is back", name)
+	})
+	return c.name
+}
+
+// victim returns an object that may leave git, or the zero ref if there is none.
+func (s *storm) victim() ref {
+	if all := s.tip().tree.droppable(); len(all) > 0 {
+		return pick(s.random, all)
+	}
+	return ref{}
+}
+
+func (s *storm) drop(victim ref) {
+	if victim == (ref{}) {
+		return
+	}
+	t := s.tip().tree.clone()
+	what := t.drop(s.random, victim)
+	s.deliver(s.commit(t, what))
 }
 
 // recent returns one of the last few tips.
@@ -150,7 +218,10 @@ func (s *storm) freeze(members []*member) string {
 const redisTarget = "Redis"
 
 func (s *storm) restartRedis() string {
-	return s.disable(redisTarget, 4, s.redis.Stop, func() {
+	return s.disable(redisTarget, 4, func() {
+		s.oracle.redisLosesData()
+		s.redis.Stop()
+	}, func() {
 		s.redis.Start()
 		s.keys = s.redis.Client()
 	})
@@ -160,6 +231,7 @@ func (s *storm) flushRedis() string {
 	if s.down(redisTarget) {
 		return ""
 	}
+	s.oracle.redisLosesData()
 	must(s.t, s.keys.FlushAll(context.Background()).Err())
 	return "all keys"
 }
@@ -176,13 +248,14 @@ func (s *storm) deleteKey() string {
 		return "none, as Redis is empty"
 	}
 	slices.Sort(keys)
+	s.oracle.redisLosesData()
 	must(s.t, s.keys.Del(context.Background(), keys[n%len(keys)]).Err())
 	return keys[n%len(keys)]
 }
 
-func (s *storm) failGit() string {
+func (s *storm) failGitFor(steps int) string {
 	how := pick(s.random, []testenv.Interceptor{testenv.Hang(), testenv.Disconnect(), testenv.Refuse(http.StatusBadGateway)})
-	return s.disable("the git server", 4, func() { s.git.Intercept(how) }, func() { s.git.Intercept(nil) })
+	return s.disable("the git server", steps, func() { s.git.Intercept(how) }, func() { s.git.Intercept(nil) })
 }
 
 func (s *storm) outage(how testenv.Interceptor) string {
@@ -190,7 +263,7 @@ func (s *storm) outage(how testenv.Interceptor) string {
 }
 
 func (s *storm) intercept(c *cluster, how testenv.Interceptor) string {
-	return s.disable(c.name, 8, func() { c.proxy.Intercept(how) }, c.restore)
+	return s.disable(c.name, 8, func() { c.intercept(how) }, c.restore)
 }
 
 func (s *storm) holdWrites() string {

@@ -19,6 +19,7 @@ func main() {
 	flag.IntVar(&c.perRound, "round", 25, "faults between checks of the clusters")
 	flag.DurationVar(&c.patience, "patience", 90*time.Second, "how long the clusters may take to settle after a round")
 	flag.StringVar(&c.programs, "programs", "", "folder with the receiver and worker to test (default: build them)")
+	flag.StringVar(&c.favoured, "favour", "", "make the faults whose name has this text five times as likely")
 	trace := flag.String("trace", "", "file for every fault, write to a cluster and log line, in order")
 	commits := flag.Int("soak", 0, "cause no faults, but push this many commits and watch the use of resources")
 	flag.Parse()
@@ -34,12 +35,17 @@ func main() {
 			t.Cleanup(func() { _ = file.Close() })
 			c.trace = file
 		}
-		c.run(t, []*testenv.KubeCluster{testenv.ControlledCluster(t), testenv.ControlledCluster(t), testenv.ControlledCluster(t)})
+		c.run(t, []*testenv.KubeCluster{newServer(t), newServer(t), newServer(t)})
 	})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "FAIL:", err)
 		os.Exit(1)
 	}
+}
+
+// newServer has controllers, and can reach the extension servers. No chart here has a webhook.
+func newServer(t testenv.TB) *testenv.KubeCluster {
+	return testenv.ControlledCluster(t, "--enable-aggregator-routing=false")
 }
 
 func must(t testenv.TB, err error) {

@@ -33,6 +33,8 @@ type tree struct {
 	// broken names a bundle that cannot be deployed, and flaw is the index of what is wrong with it.
 	broken string
 	flaw   int
+	// hookExpires makes the hook's Job delete itself as it ends.
+	hookExpires bool
 }
 
 // canary is the cluster that staged bundles reach first.
@@ -44,6 +46,7 @@ const (
 	dependentBundle = "dependent"
 	hookedBundle    = "hooked"
 	layeredBundle   = "layered"
+	probingBundle   = "probing"
 )
 
 var (
@@ -64,8 +67,23 @@ func item(i int) ref   { return ref{objectKinds[i%len(objectKinds)], fmt.Sprint(
 // resident is the object that never leaves a bundle, so that none is empty.
 func resident(bundle string) ref { return ref{"ConfigMap", "in-" + bundle} }
 
+var (
+	// conditional is made by the probing bundle's chart only if the cluster serves the extension's kind.
+	conditional = ref{"ConfigMap", "if-served"}
+	// behindFailedHook is in the hooked bundle's chart exactly when its hook fails.
+	behindFailedHook = ref{"ConfigMap", "behind-failed-hook"}
+)
+
+func (r ref) isItem() bool     { return strings.HasPrefix(r.name, "item-") }
 func (r ref) isAnchor() bool   { return strings.HasPrefix(r.name, "anchor-") }
 func (r ref) isResident() bool { return strings.HasPrefix(r.name, "in-") }
+
+func (r ref) staysInItsBundle() bool { return r.isResident() || r == conditional }
+
+// isModelled is false for hooks, records, Helm's revisions and objects that the server refuses.
+func (r ref) isModelled() bool {
+	return r.isItem() || r.isAnchor() || r.staysInItsBundle() || r == behindFailedHook
+}
 
 func firstTree() tree {
 	t := tree{bundles: map[string]format{}, objects: map[ref]object{}}
@@ -79,6 +97,8 @@ func firstTree() tree {
 	for i := range items / 2 {
 		t.objects[item(i)] = object{names[i%len(names)], "v0"}
 	}
+	t.addBundle(probingBundle, chart, "v0")
+	t.objects[conditional] = object{probingBundle, "v0"}
 	return t
 }
 
@@ -107,21 +127,38 @@ func (t *tree) mutate(random *rand.Rand, value string) string {
 		t.objects[r] = object{t.objects[r].bundle, value}
 		return fmt.Sprintf("set %s in %s to %s", r.name, t.objects[r].bundle, value)
 	case n < 6:
-		r := pick(random, slices.DeleteFunc(t.refs(), ref.isResident))
+		r := pick(random, slices.DeleteFunc(t.refs(), ref.staysInItsBundle))
 		from, to := t.objects[r], pick(random, t.bundleNames())
 		t.objects[r] = object{to, from.value}
 		return fmt.Sprintf("move %s from %s to %s", r.name, from.bundle, to)
 	case n < 8:
 		r := item(random.IntN(items))
-		if o, ok := t.objects[r]; ok {
-			delete(t.objects, r)
-			return fmt.Sprintf("remove %s from %s", r.name, o.bundle)
+		if _, ok := t.objects[r]; ok {
+			return t.drop(random, r)
 		}
 		t.objects[r] = object{pick(random, t.bundleNames()), value}
 		return fmt.Sprintf("add %s to %s", r.name, t.objects[r].bundle)
 	default:
 		return t.toggleBundle(random, pick(random, extraBundles), value)
 	}
+}
+
+// droppable lists the objects that may leave git: items, and the residents of extra bundles.
+func (t tree) droppable() []ref {
+	return slices.DeleteFunc(t.refs(), func(r ref) bool {
+		isExtra := r.isResident() && slices.Contains(extraBundles, t.objects[r].bundle)
+		return !r.isItem() && !isExtra
+	})
+}
+
+// drop removes a droppable object. A resident takes its bundle along.
+func (t *tree) drop(random *rand.Rand, r ref) string {
+	bundle := t.objects[r].bundle
+	if r.isResident() {
+		return t.toggleBundle(random, bundle, "")
+	}
+	delete(t.objects, r)
+	return fmt.Sprintf("remove %s from %s", r.name, bundle)
 }
 
 // toggleBundle adds a bundle in any format, or removes it and finds its anchors new homes.

@@ -8,11 +8,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 // contents is everything in a cluster's namespace.
@@ -27,8 +30,8 @@ func (c *cluster) read() (contents, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	found := contents{values: map[ref]string{}, uids: map[ref]types.UID{}, releases: map[string]map[int]string{}}
-	for kind, resource := range resources {
-		list, err := c.server.Dynamic.Resource(resource).Namespace(c.namespace).List(ctx, metav1.ListOptions{})
+	for kind := range resources {
+		list, err := c.objects(kind).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return found, err
 		}
@@ -50,9 +53,14 @@ func (c *contents) add(r ref, o unstructured.Unstructured) {
 	case r.kind == "ConfigMap" && labels["pushboat.dev/record"] != "":
 		c.records = append(c.records, strings.TrimPrefix(r.name[:strings.LastIndex(r.name, "-")], "pushboat-"))
 	case r == ref{"ConfigMap", "kube-root-ca.crt"}: // a controller puts it in every namespace
+	case isFailedHook(o): // as in Helm, it stays until the hook runs again
 	default:
 		c.values[r], c.uids[r] = valueOf(r, o), o.GetUID()
 	}
+}
+
+func isFailedHook(o unstructured.Unstructured) bool {
+	return o.GetAnnotations()[testenv.KubeletAnnotation] == testenv.Failed && o.GetDeletionTimestamp() == nil
 }
 
 func valueOf(r ref, o unstructured.Unstructured) string {
@@ -130,15 +138,23 @@ type oracle struct {
 	// tip since the clusters last settled, when they had the UIDs in settled.
 	lasting, steady map[ref]object
 	settled         []contents
+
+	tips     []tip
+	pauses   []pause
+	amnesia  amnesia
+	reviewed int // claims
+
+	mu     sync.Mutex
+	claims []claim // not yet reviewed
 }
 
 func newOracle(clusters []*cluster, first tree) *oracle {
 	return &oracle{clusters: clusters, lasting: maps.Clone(first.objects)}
 }
 
-// sawTip must be told of a commit before it is pushed.
-func (o *oracle) sawTip(t tree) {
-	absent := func(r ref, _ object) bool { _, ok := t.objects[r]; return !ok }
+func (o *oracle) sawTip(t tip) {
+	o.tips = append(o.tips, t)
+	absent := func(r ref, _ object) bool { _, ok := t.tree.objects[r]; return !ok }
 	maps.DeleteFunc(o.lasting, absent)
 	maps.DeleteFunc(o.steady, absent)
 }
@@ -182,4 +198,5 @@ func (o *oracle) judge(tip tree) verdict {
 // settle starts a round from a verdict that found nothing wrong.
 func (o *oracle) settle(tip tree, v verdict) {
 	o.steady, o.settled = maps.Clone(tip.objects), v.contents
+	o.amnesia.snapshots = nil
 }

@@ -26,7 +26,7 @@ func calm(t *testing.T, workers int, workerFlags ...string) *storm {
 	t.Helper()
 	t.Parallel()
 	c := campaign{cast: cast{receivers: 1, workers: workers}, patience: *patience, programs: *programs, workerFlags: workerFlags}
-	s := c.begin(t, []*testenv.KubeCluster{testenv.SharedControlledCluster(t)})
+	s := c.begin(t, []*testenv.KubeCluster{server})
 	s.mustSettle()
 	return s
 }
@@ -57,7 +57,7 @@ func (s *storm) stall(method string, texts ...string) *stalled {
 	released := make(chan struct{})
 	h := &stalled{s: s, release: sync.OnceFunc(func() { close(released) })}
 	s.t.Cleanup(h.release)
-	s.clusters[0].proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	s.clusters[0].intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, _ := io.ReadAll(r.Body) // the server refuses a part of one
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		matches := r.Method == method
@@ -164,7 +164,7 @@ func TestObjectThatIsCreatedAfterItsRequestTimedOutIsStillPruned(t *testing.T) {
 	s := calm(t, 1, "--lease", "4s")
 	first, c := s.tip(), s.clusters[0]
 	late := make(chan func(), 1)
-	c.proxy.Intercept(testenv.When(func(r *http.Request) bool {
+	c.intercept(testenv.When(func(r *http.Request) bool {
 		return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/item-9")
 	}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, _ := io.ReadAll(r.Body)
@@ -212,7 +212,7 @@ func TestLateAdoptionAfterAnInterruptedMoveBackDeletesNothing(t *testing.T) {
 	s.await("the adoption to be sent", adopt.arrived.Load)
 	// The first owner's record takes the object back, and its job fails right after.
 	var failed atomic.Bool
-	s.clusters[0].proxy.Intercept(testenv.When(func(r *http.Request) bool {
+	s.clusters[0].intercept(testenv.When(func(r *http.Request) bool {
 		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, fullName(baseBundle)) && !failed.Swap(true)
 	}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(httptest.NewRecorder(), r)
@@ -227,7 +227,7 @@ func TestLateAdoptionAfterAnInterruptedMoveBackDeletesNothing(t *testing.T) {
 func TestRemovedBundleFoundAfterRedisIsLostWaitsForItsHeir(t *testing.T) {
 	s := calm(t, 1)
 	c := s.clusters[0]
-	c.proxy.Intercept(testenv.Disconnect())
+	c.intercept(testenv.Disconnect())
 	s.edit(func(t *tree) {
 		delete(t.bundles, "extra-a")
 		maps.DeleteFunc(t.objects, func(_ ref, o object) bool { return o.bundle == "extra-a" })

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +33,11 @@ type rig struct {
 	receivers []*member
 	workers   []*member
 
-	written map[string]string // the working copy's files
+	// onReceiverStart, if set, is told of each new process of a receiver.
+	onReceiverStart func(*member)
+
+	written       map[string]string // the working copy's files
+	configuration configuration
 }
 
 // layout says what a rig runs.
@@ -62,28 +67,18 @@ func newRig(t testenv.TB, l layout) *rig {
 	}
 	programs, err := filepath.Abs(l.programs)
 	must(t, err)
-	config := t.TempDir()
 	r := &rig{t: t, journal: &journal{trace: l.trace}, redis: testenv.Redis(t), git: testenv.GitServer(t)}
 	r.keys, r.repo = r.redis.Client(), r.git.Repo(t, "team/"+repoName)
-	objects := fmt.Sprintf(`apiVersion: pushboat.dev/v1alpha1
-kind: GitRepo
-metadata: {name: %s, namespace: default}
-spec: {repo: %q, branch: main, paths: [apps/*], pollingInterval: %s, webhookSecret: hook, targets: [{clusterSelector: {}}]}
----
-{apiVersion: v1, kind: Secret, metadata: {name: hook, namespace: default}, stringData: {token: %s}}
-`, repoName, r.repo.URL, l.polling, hookSecret)
+	r.configuration = configuration{dir: t.TempDir(), polling: l.polling, paused: map[string]bool{}}
 	for i, server := range l.servers {
-		c := newCluster(t, fmt.Sprint("cluster-", i+1), server, r.journal)
-		r.clusters = append(r.clusters, c)
-		objects += fmt.Sprintf("---\n{apiVersion: pushboat.dev/v1alpha1, kind: Cluster, metadata: {name: %s, namespace: default}, spec: {kubeConfigFile: %q}}\n",
-			c.name, c.proxy.KubeconfigFile(c.namespace))
+		r.clusters = append(r.clusters, newCluster(t, fmt.Sprint("cluster-", i+1), server, r.journal))
 	}
-	must(t, os.WriteFile(filepath.Join(config, "config.yaml"), []byte(objects), 0o600))
+	r.writeConfiguration()
 
 	newMember := func(name, program string, flags ...string) *member {
 		home := t.TempDir()
 		return &member{name: name, command: testenv.Command{
-			Path: filepath.Join(programs, program), Args: append([]string{"--config", config, "--redis-url", r.redis.URL}, flags...),
+			Path: filepath.Join(programs, program), Args: append([]string{"--config", r.configuration.dir, "--redis-url", r.redis.URL}, flags...),
 			Dir: home, Env: []string{"HOME=" + home}, Output: r.journal.output(name),
 		}}
 	}
@@ -111,6 +106,9 @@ func (r *rig) start(m *member) {
 		command.Args = append(command.Args, "--api-listen", m.monitor)
 	}
 	m.process = testenv.Start(r.t, command)
+	if r.onReceiverStart != nil && slices.Contains(r.receivers, m) {
+		r.onReceiverStart(m)
+	}
 }
 
 // startAll returns once every process answers.
@@ -193,8 +191,10 @@ func saysReady(receiver *member, commit string, deployments int) error {
 	return nil
 }
 
-func get(m *member, path string) (string, error) {
-	return send(http.MethodGet, "http://"+m.monitor+path, http.Header{}, "", 30*time.Second)
+func get(m *member, path string) (string, error) { return getFrom(m.monitor + path) }
+
+func getFrom(address string) (string, error) {
+	return send(http.MethodGet, "http://"+address, http.Header{}, "", 30*time.Second)
 }
 
 func send(method, url string, header http.Header, body string, timeout time.Duration) (string, error) {
