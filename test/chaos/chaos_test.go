@@ -91,6 +91,50 @@ func TestPlantedFaultsAreNoticed(t *testing.T) {
 	noticed(nil, "deployments Ready at "+s.tip().hash)
 }
 
+// The test writes through the proxy here, as a faulty worker would.
+func TestPlantedFaultsOnTheWayAreNoticed(t *testing.T) {
+	s := calm(t, 1)
+	s.edit(func(t *tree) { t.objects[item(0)] = object{baseBundle, "v1"} })
+	s.mustSettle()
+	s.workers[0].process.Kill()
+	s.workers, s.patience = nil, 0
+
+	c, ctx := s.clusters[0], t.Context()
+	configMaps := c.proxy.Client.CoreV1().ConfigMaps(c.namespace)
+	set := func(name, value string) {
+		t.Helper()
+		_, err := configMaps.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"data":{"value":%q}}`, value), metav1.PatchOptions{})
+		must(t, err)
+	}
+	says := func(want string) error {
+		if err := s.settle(); err == nil || !strings.Contains(err.Error(), want) {
+			return fmt.Errorf("want a failure with %q, got: %w", want, err)
+		}
+		return nil
+	}
+
+	set("item-0", "v0")
+	must(t, says("the cluster went back, and git did not: ConfigMap item-0 of bundle base went from v1 to v0"))
+
+	// The status stays Ready. A write that was slow counts as late, which excuses that, so each try writes anew.
+	tries := 0
+	testenv.Eventually(t, *patience, func() error {
+		tries++
+		set("item-0", fmt.Sprint("wrong-", tries))
+		time.Sleep(3 * sampleEvery)
+		return says(fmt.Sprintf("the GitRepo showed Ready for commit %.7s, but ConfigMap item-0 was wrong-", s.tip().hash))
+	})
+
+	_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: behindFailedHook.name}}, metav1.CreateOptions{})
+	must(t, err)
+	must(t, says("an upgrade went ahead after its hook failed"))
+
+	s.oracle.pauses = []pause{{target: c.name, span: span{from: time.Now()}}}
+	s.drop(item(0))
+	must(t, configMaps.Delete(ctx, "item-0", metav1.DeleteOptions{}))
+	must(t, says(fmt.Sprintf("commit %.7s passed a pause: ConfigMap item-0", s.tip().hash)))
+}
+
 func TestEveryRandomTreeHoldsTheAnchorsInItsBundles(t *testing.T) {
 	random, latest := rand.New(rand.NewPCG(1, 0)), firstTree()
 	o := newOracle(nil, latest)

@@ -154,11 +154,16 @@ func (s *storm) failExtension() string {
 }
 
 // victim returns an object that may leave git, or the zero ref if there is none.
+// At least half the time it takes a bundle along, if one can go.
 func (s *storm) victim() ref {
-	if all := s.tip().tree.droppable(); len(all) > 0 {
-		return pick(s.random, all)
+	all := s.tip().tree.droppable()
+	if slices.ContainsFunc(all, ref.isResident) && s.random.IntN(2) == 0 {
+		all = slices.DeleteFunc(all, ref.isItem)
 	}
-	return ref{}
+	if len(all) == 0 {
+		return ref{}
+	}
+	return pick(s.random, all)
 }
 
 func (s *storm) drop(victim ref) {

@@ -142,14 +142,15 @@ type oracle struct {
 	tips     []tip
 	pauses   []pause
 	amnesia  amnesia
-	reviewed int // claims
+	reviewed int             // claims
+	reported map[string]bool // by review
 
 	mu     sync.Mutex
 	claims []claim // not yet reviewed
 }
 
 func newOracle(clusters []*cluster, first tree) *oracle {
-	return &oracle{clusters: clusters, lasting: maps.Clone(first.objects)}
+	return &oracle{clusters: clusters, lasting: maps.Clone(first.objects), reported: map[string]bool{}}
 }
 
 func (o *oracle) sawTip(t tip) {

@@ -29,8 +29,16 @@ func (s *storm) pauseAndDrop(target string) string {
 	}
 	index := len(s.oracle.pauses)
 	s.oracle.pauses = append(s.oracle.pauses, pause{target: target, edition: s.setPaused(target, true)})
-	s.later(name, longestFault/2, func() { s.drop(s.victim()) })
-	s.later(name, longestFault-s.random.IntN(3), func() {
+	// Nothing else is pushed meanwhile: a held change of a sibling would hold the removal anyway.
+	// The wait is bounded, as a frozen worker reads nothing.
+	for i := 0; i < 4 && s.oracle.pauses[index].from.IsZero(); i++ {
+		time.Sleep(step)
+		s.notePauses()
+	}
+	time.Sleep(step)
+	s.drop(s.victim())
+	time.Sleep(step)
+	s.later(name, longestFault-s.random.IntN(longestFault/2), func() {
 		s.oracle.pauses[index].to = time.Now()
 		s.setPaused(target, false)
 		s.journal.note("%s is resumed", target)

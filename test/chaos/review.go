@@ -25,7 +25,7 @@ func (o *oracle) takeClaims() []claim {
 
 func (o *oracle) redisLosesData() { o.amnesia.losses = append(o.amnesia.losses, time.Now()) }
 
-// review lists every wrong change so far, and the false claims since the last review.
+// review lists the wrong changes and false claims that it has not listed before.
 func (o *oracle) review() []string {
 	// The claims come first, so that the timelines have every write that they may rest on.
 	claims := o.takeClaims()
@@ -42,7 +42,11 @@ func (o *oracle) review() []string {
 			problems = append(problems, t.wrongChanges(r, o.tips, pauses)...)
 		}
 		for _, problem := range problems {
-			found = append(found, c.name+": "+problem)
+			line := c.name + ": " + problem
+			if !o.reported[line] {
+				o.reported[line] = true
+				found = append(found, line)
+			}
 		}
 	}
 	slices.Sort(found)

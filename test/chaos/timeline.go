@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // state is what a cluster holds under one name. The zero state is nothing.
@@ -108,9 +108,10 @@ func targetOf(r *http.Request, body []byte) ref {
 		if rest != "" {
 			return ref{kind, strings.TrimPrefix(rest, "/")}
 		}
-		var created struct{ Metadata struct{ Name string } }
-		_ = yaml.Unmarshal(body, &created) // Helm's revisions may be protobuf, and are not modelled
-		return ref{kind, created.Metadata.Name}
+		decoded, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
+		if created, ok := decoded.(metav1.Object); ok && err == nil {
+			return ref{kind, created.GetName()}
+		}
 	}
 	return ref{}
 }
