@@ -4,6 +4,7 @@ PKG ?= ./...
 TESTFLAGS ?=
 SEED ?= 1
 FAULTS ?= 250
+CHAOSFLAGS ?=
 COMMITS ?= 2000
 # CASES narrows bench, and BENCHFLAGS goes to it (-help lists them):
 #   make bench CASES=A,B BENCHFLAGS='-rounds 10 -profile .tools/profiles'
@@ -37,7 +38,7 @@ demo:
 chaos:
 	@scripts/setup.sh test
 	@go build -o .tools/chaos ./test/chaos
-	@exec .tools/chaos -seed $(SEED) -faults $(FAULTS) -trace .tools/chaos-$(SEED).log
+	@exec .tools/chaos -seed $(SEED) -faults $(FAULTS) -trace .tools/chaos-$(SEED).log $(CHAOSFLAGS)
 
 soak:
 	@scripts/setup.sh test
