@@ -27,23 +27,30 @@ func (s *storm) pauseAndDrop(target string) string {
 	if s.down(name) {
 		return ""
 	}
-	index := len(s.oracle.pauses)
-	s.oracle.pauses = append(s.oracle.pauses, pause{target: target, edition: s.setPaused(target, true)})
 	// Nothing else is pushed meanwhile: a held change of a sibling would hold the removal anyway.
-	// The wait is bounded, as a frozen worker reads nothing.
-	for i := 0; i < 4 && s.oracle.pauses[index].from.IsZero(); i++ {
-		time.Sleep(step)
-		s.notePauses()
-	}
-	time.Sleep(step)
+	// The wait is short, as a frozen worker reads nothing.
+	resume := s.pause(target, 4*step)
 	s.drop(s.victim())
 	time.Sleep(step)
-	s.later(name, longestFault-s.random.IntN(longestFault/2), func() {
+	s.later(name, longestFault-s.random.IntN(longestFault/2), resume)
+	return target
+}
+
+// pause pauses a target, and waits up to timeout for that to be surely in force.
+func (s *storm) pause(target string, timeout time.Duration) (resume func()) {
+	index := len(s.oracle.pauses)
+	s.oracle.pauses = append(s.oracle.pauses, pause{target: target, edition: s.setPaused(target, true)})
+	s.journal.note("%s is paused", target)
+	for deadline := time.Now().Add(timeout); s.oracle.pauses[index].from.IsZero() && time.Now().Before(deadline); {
+		time.Sleep(step / 5)
+		s.notePauses()
+	}
+	time.Sleep(time.Until(s.oracle.pauses[index].from))
+	return func() {
 		s.oracle.pauses[index].to = time.Now()
 		s.setPaused(target, false)
 		s.journal.note("%s is resumed", target)
-	})
-	return target
+	}
 }
 
 // notePauses starts the span of each pause that every worker has read by now.

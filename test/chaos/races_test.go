@@ -246,6 +246,21 @@ func TestRemovedBundleFoundAfterRedisIsLostWaitsForItsHeir(t *testing.T) {
 	s.mustSettle()
 }
 
+// Under random faults a sibling's held change often holds the removal too, which would hide this.
+func TestPauseAloneHoldsTheRemovalOfABundle(t *testing.T) {
+	s := calm(t, 1)
+	s.edit(func(t *tree) { t.addBundle("extra-c", plain, "v1") })
+	s.mustSettle()
+	resume := s.pause(repoName, *patience)
+	s.drop(resident("extra-c"))
+	s.await("the removal to be held, or to go ahead", func() bool {
+		_, deleted := s.clusters[0].deletions()[resident("extra-c")]
+		return deleted || s.deployment("extra-c").State == "Paused"
+	})
+	resume()
+	s.mustSettle()
+}
+
 type deployment struct{ Bundle, State, Commit, Message string }
 
 // deployment returns a bundle's status, or nothing while that cannot be read.
