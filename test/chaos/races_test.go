@@ -54,10 +54,14 @@ type stalled struct {
 
 // stall holds the next request with this method whose path and body hold every text.
 func (s *storm) stall(method string, texts ...string) *stalled {
+	return s.stallOn(s.clusters[0], method, texts...)
+}
+
+func (s *storm) stallOn(c *cluster, method string, texts ...string) *stalled {
 	released := make(chan struct{})
 	h := &stalled{s: s, release: sync.OnceFunc(func() { close(released) })}
 	s.t.Cleanup(h.release)
-	s.clusters[0].intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	c.intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, _ := io.ReadAll(r.Body) // the server refuses a part of one
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		matches := r.Method == method
@@ -261,15 +265,46 @@ func TestPauseAloneHoldsTheRemovalOfABundle(t *testing.T) {
 	s.mustSettle()
 }
 
-type deployment struct{ Bundle, State, Commit, Message string }
+func TestObjectThatMovesBetweenStagedBundlesDuringAPauseSurvives(t *testing.T) {
+	t.Parallel()
+	c := campaign{cast: cast{receivers: 1, workers: 2}, patience: *patience, programs: *programs}
+	s := c.begin(t, []*testenv.KubeCluster{server, server})
+	s.mustSettle()
+	const heir = "extra-b"
+	last := s.clusters[1]
+	resume := s.pause(repoName, *patience)
+	s.edit(func(t *tree) {
+		t.addBundle(heir, plain, "v1")
+		t.objects[anchor(0)] = object{heir, "v0"}
+	})
+	s.await("the commit to be held", func() bool { return s.deploymentOn(last, heir).State == "Paused" })
+
+	// The old owner's rollout reaches the last cluster before the heir's does.
+	onCanary, onLast := s.stall(http.MethodPost, fullName(heir)), s.stallOn(last, http.MethodPost, fullName(heir))
+	resume()
+	waitsOrDeleted := func() bool {
+		_, deleted := last.deletions()[anchor(0)]
+		return deleted || strings.Contains(s.deploymentOn(last, baseBundle).Message, fullName(heir))
+	}
+	s.await("pruning to wait for the heir", waitsOrDeleted)
+	onCanary.land()
+	s.await("the heir's turn", onLast.arrived.Load)
+	s.await("pruning to go on waiting, or to go ahead", waitsOrDeleted)
+	onLast.land()
+	s.mustSettle()
+}
+
+type deployment struct{ Bundle, Cluster, State, Commit, Message string }
 
 // deployment returns a bundle's status, or nothing while that cannot be read.
-func (s *storm) deployment(bundle string) deployment {
+func (s *storm) deployment(bundle string) deployment { return s.deploymentOn(s.clusters[0], bundle) }
+
+func (s *storm) deploymentOn(c *cluster, bundle string) deployment {
 	var page struct{ Items []deployment }
 	if body, err := get(s.receivers[0], statusPath+"/deployments"); err == nil {
 		must(s.t, json.Unmarshal([]byte(body), &page))
 	}
-	if i := slices.IndexFunc(page.Items, func(d deployment) bool { return d.Bundle == fullName(bundle) }); i >= 0 {
+	if i := slices.IndexFunc(page.Items, func(d deployment) bool { return d.Bundle == fullName(bundle) && d.Cluster == c.name }); i >= 0 {
 		return page.Items[i]
 	}
 	return deployment{}
