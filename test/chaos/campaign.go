@@ -141,7 +141,7 @@ func (s *storm) tip() commit { return s.history[len(s.history)-1] }
 func (s *storm) change() string {
 	t := s.tip().tree.clone()
 	var edits []string
-	if t.broken != "" && s.random.IntN(2) == 0 {
+	if t.broken != "" && !s.down(hookTarget) && s.random.IntN(2) == 0 {
 		t.broken, edits = "", []string{"repair"}
 	}
 	for range 1 + s.random.IntN(3) {

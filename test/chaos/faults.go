@@ -118,6 +118,9 @@ func (s *storm) mend(by int) {
 }
 
 func (s *storm) breakBundle() string {
+	if s.down(hookTarget) {
+		return ""
+	}
 	t := s.tip().tree.clone()
 	edit := t.mutate(s.random, fmt.Sprint("v", len(s.history)))
 	t.broken, t.flaw = pick(s.random, t.bundleNames()), s.random.IntN(failingHook)
@@ -125,8 +128,15 @@ func (s *storm) breakBundle() string {
 	return t.broken + " has " + flaws[t.flaw].what
 }
 
+// While hookTarget is down, no commit repairs or replaces the flaw, so that the Job has time to fail.
+const hookTarget = "the hook"
+
 // failHook pushes an upgrade behind a hook that fails. Whether the Job expires stays so for later hooks, which succeed.
 func (s *storm) failHook() string {
+	if s.down(hookTarget) {
+		return ""
+	}
+	s.later(hookTarget, longestFault, func() {})
 	t := s.tip().tree.clone()
 	t.broken, t.flaw, t.hookExpires = hookedBundle, failingHook, s.random.IntN(2) == 0
 	s.deliver(s.commit(t, "a hook that fails"))
