@@ -2,6 +2,7 @@ package main
 
 import (
 	"flag"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -22,12 +23,24 @@ var (
 	programs = flag.String("programs", "", "folder with the receiver and worker to test (default: build them)")
 )
 
-func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
+// server is shared by all tests.
+var server *testenv.KubeCluster
+
+func TestMain(m *testing.M) {
+	code := 1
+	err := testenv.Run(func(t testenv.TB) {
+		server = newServer(t)
+		code = testenv.Main(m)
+	})
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	os.Exit(code)
+}
 
 // The three clusters are namespaces of one API server here, which boots sooner.
 func TestClustersConvergeAfterRandomFaults(t *testing.T) {
 	t.Parallel()
-	server := testenv.SharedControlledCluster(t)
 	c := campaign{cast: fullCast, seed: 1, faults: 24, perRound: 12, patience: *patience, programs: *programs, out: t.Output()}
 	c.run(t, []*testenv.KubeCluster{server, server, server})
 }
@@ -78,19 +91,63 @@ func TestPlantedFaultsAreNoticed(t *testing.T) {
 	noticed(nil, "deployments Ready at "+s.tip().hash)
 }
 
+// The test writes through the proxy here, as a faulty worker would.
+func TestPlantedFaultsOnTheWayAreNoticed(t *testing.T) {
+	s := calm(t, 1)
+	s.edit(func(t *tree) { t.objects[item(0)] = object{baseBundle, "v1"} })
+	s.mustSettle()
+	s.workers[0].process.Kill()
+	s.workers, s.patience = nil, 0
+
+	c, ctx := s.clusters[0], t.Context()
+	configMaps := c.proxy.Client.CoreV1().ConfigMaps(c.namespace)
+	set := func(name, value string) {
+		t.Helper()
+		_, err := configMaps.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"data":{"value":%q}}`, value), metav1.PatchOptions{})
+		must(t, err)
+	}
+	says := func(want string) error {
+		if err := s.settle(); err == nil || !strings.Contains(err.Error(), want) {
+			return fmt.Errorf("want a failure with %q, got: %w", want, err)
+		}
+		return nil
+	}
+
+	set("item-0", "v0")
+	must(t, says("the cluster went back, and git did not: ConfigMap item-0 of bundle base went from v1 to v0"))
+
+	// The status stays Ready. A write that was slow counts as late, which excuses that, so each try writes anew.
+	tries := 0
+	testenv.Eventually(t, *patience, func() error {
+		tries++
+		set("item-0", fmt.Sprint("wrong-", tries))
+		time.Sleep(3 * sampleEvery)
+		return says(fmt.Sprintf("the GitRepo showed Ready for commit %.7s, but ConfigMap item-0 was wrong-", s.tip().hash))
+	})
+
+	_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: behindFailedHook.name}}, metav1.CreateOptions{})
+	must(t, err)
+	must(t, says("an upgrade went ahead after its hook failed"))
+
+	s.oracle.pauses = []pause{{target: c.name, span: span{from: time.Now()}}}
+	s.drop(item(0))
+	must(t, configMaps.Delete(ctx, "item-0", metav1.DeleteOptions{}))
+	must(t, says(fmt.Sprintf("commit %.7s passed a pause: ConfigMap item-0", s.tip().hash)))
+}
+
 func TestEveryRandomTreeHoldsTheAnchorsInItsBundles(t *testing.T) {
-	random, tip := rand.New(rand.NewPCG(1, 0)), firstTree()
-	o := newOracle(nil, tip)
+	random, latest := rand.New(rand.NewPCG(1, 0)), firstTree()
+	o := newOracle(nil, latest)
 	for range 2000 {
-		tip.mutate(random, "v")
-		o.sawTip(tip)
-		for r, object := range tip.objects {
-			if _, ok := tip.bundles[object.bundle]; !ok {
+		latest.mutate(random, "v")
+		o.sawTip(tip{commit: commit{tree: latest}})
+		for r, object := range latest.objects {
+			if _, ok := latest.bundles[object.bundle]; !ok {
 				t.Fatalf("%s is in %s, which is gone", r, object.bundle)
 			}
 		}
 	}
-	if lasting := slices.DeleteFunc(slices.Collect(maps.Keys(o.lasting)), ref.isResident); len(lasting) != anchors {
+	if lasting := slices.DeleteFunc(slices.Collect(maps.Keys(o.lasting)), ref.staysInItsBundle); len(lasting) != anchors {
 		t.Fatalf("want the %d anchors to last, got %v", anchors, lasting)
 	}
 }

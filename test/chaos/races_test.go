@@ -26,7 +26,7 @@ func calm(t *testing.T, workers int, workerFlags ...string) *storm {
 	t.Helper()
 	t.Parallel()
 	c := campaign{cast: cast{receivers: 1, workers: workers}, patience: *patience, programs: *programs, workerFlags: workerFlags}
-	s := c.begin(t, []*testenv.KubeCluster{testenv.SharedControlledCluster(t)})
+	s := c.begin(t, []*testenv.KubeCluster{server})
 	s.mustSettle()
 	return s
 }
@@ -54,10 +54,14 @@ type stalled struct {
 
 // stall holds the next request with this method whose path and body hold every text.
 func (s *storm) stall(method string, texts ...string) *stalled {
+	return s.stallOn(s.clusters[0], method, texts...)
+}
+
+func (s *storm) stallOn(c *cluster, method string, texts ...string) *stalled {
 	released := make(chan struct{})
 	h := &stalled{s: s, release: sync.OnceFunc(func() { close(released) })}
 	s.t.Cleanup(h.release)
-	s.clusters[0].proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	c.intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, _ := io.ReadAll(r.Body) // the server refuses a part of one
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		matches := r.Method == method
@@ -164,7 +168,7 @@ func TestObjectThatIsCreatedAfterItsRequestTimedOutIsStillPruned(t *testing.T) {
 	s := calm(t, 1, "--lease", "4s")
 	first, c := s.tip(), s.clusters[0]
 	late := make(chan func(), 1)
-	c.proxy.Intercept(testenv.When(func(r *http.Request) bool {
+	c.intercept(testenv.When(func(r *http.Request) bool {
 		return r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/item-9")
 	}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, _ := io.ReadAll(r.Body)
@@ -212,7 +216,7 @@ func TestLateAdoptionAfterAnInterruptedMoveBackDeletesNothing(t *testing.T) {
 	s.await("the adoption to be sent", adopt.arrived.Load)
 	// The first owner's record takes the object back, and its job fails right after.
 	var failed atomic.Bool
-	s.clusters[0].proxy.Intercept(testenv.When(func(r *http.Request) bool {
+	s.clusters[0].intercept(testenv.When(func(r *http.Request) bool {
 		return r.Method == http.MethodPut && strings.Contains(r.URL.Path, fullName(baseBundle)) && !failed.Swap(true)
 	}, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		next.ServeHTTP(httptest.NewRecorder(), r)
@@ -227,7 +231,7 @@ func TestLateAdoptionAfterAnInterruptedMoveBackDeletesNothing(t *testing.T) {
 func TestRemovedBundleFoundAfterRedisIsLostWaitsForItsHeir(t *testing.T) {
 	s := calm(t, 1)
 	c := s.clusters[0]
-	c.proxy.Intercept(testenv.Disconnect())
+	c.intercept(testenv.Disconnect())
 	s.edit(func(t *tree) {
 		delete(t.bundles, "extra-a")
 		maps.DeleteFunc(t.objects, func(_ ref, o object) bool { return o.bundle == "extra-a" })
@@ -246,15 +250,61 @@ func TestRemovedBundleFoundAfterRedisIsLostWaitsForItsHeir(t *testing.T) {
 	s.mustSettle()
 }
 
-type deployment struct{ Bundle, State, Commit, Message string }
+// Under random faults a sibling's held change often holds the removal too, which would hide this.
+func TestPauseAloneHoldsTheRemovalOfABundle(t *testing.T) {
+	s := calm(t, 1)
+	s.edit(func(t *tree) { t.addBundle("extra-c", plain, "v1") })
+	s.mustSettle()
+	resume := s.pause(repoName, *patience)
+	s.drop(resident("extra-c"))
+	s.await("the removal to be held, or to go ahead", func() bool {
+		_, deleted := s.clusters[0].deletions()[resident("extra-c")]
+		return deleted || s.deployment("extra-c").State == "Paused"
+	})
+	resume()
+	s.mustSettle()
+}
+
+func TestObjectThatMovesBetweenStagedBundlesDuringAPauseSurvives(t *testing.T) {
+	t.Parallel()
+	c := campaign{cast: cast{receivers: 1, workers: 2}, patience: *patience, programs: *programs}
+	s := c.begin(t, []*testenv.KubeCluster{server, server})
+	s.mustSettle()
+	const heir = "extra-b"
+	last := s.clusters[1]
+	resume := s.pause(repoName, *patience)
+	s.edit(func(t *tree) {
+		t.addBundle(heir, plain, "v1")
+		t.objects[anchor(0)] = object{heir, "v0"}
+	})
+	s.await("the commit to be held", func() bool { return s.deploymentOn(last, heir).State == "Paused" })
+
+	// The old owner's rollout reaches the last cluster before the heir's does.
+	onCanary, onLast := s.stall(http.MethodPost, fullName(heir)), s.stallOn(last, http.MethodPost, fullName(heir))
+	resume()
+	waitsOrDeleted := func() bool {
+		_, deleted := last.deletions()[anchor(0)]
+		return deleted || strings.Contains(s.deploymentOn(last, baseBundle).Message, fullName(heir))
+	}
+	s.await("pruning to wait for the heir", waitsOrDeleted)
+	onCanary.land()
+	s.await("the heir's turn", onLast.arrived.Load)
+	s.await("pruning to go on waiting, or to go ahead", waitsOrDeleted)
+	onLast.land()
+	s.mustSettle()
+}
+
+type deployment struct{ Bundle, Cluster, State, Commit, Message string }
 
 // deployment returns a bundle's status, or nothing while that cannot be read.
-func (s *storm) deployment(bundle string) deployment {
+func (s *storm) deployment(bundle string) deployment { return s.deploymentOn(s.clusters[0], bundle) }
+
+func (s *storm) deploymentOn(c *cluster, bundle string) deployment {
 	var page struct{ Items []deployment }
 	if body, err := get(s.receivers[0], statusPath+"/deployments"); err == nil {
 		must(s.t, json.Unmarshal([]byte(body), &page))
 	}
-	if i := slices.IndexFunc(page.Items, func(d deployment) bool { return d.Bundle == fullName(bundle) }); i >= 0 {
+	if i := slices.IndexFunc(page.Items, func(d deployment) bool { return d.Bundle == fullName(bundle) && d.Cluster == c.name }); i >= 0 {
 		return page.Items[i]
 	}
 	return deployment{}
