@@ -2,6 +2,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -126,7 +127,7 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 		out.Stage = d.Staging.Stage
 	}
 	if o.Current(d) {
-		out.Commit = v.State.Plan.Commit
+		out.Commit = cmp.Or(v.State.Plan.Commit, o.Commit)
 	}
 	if failure != nil {
 		out.Failures, out.NextRetry = failure.Count, failure.Retry
