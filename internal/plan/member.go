@@ -204,6 +204,8 @@ func (r *rollout) enter(m *member, returning bool) {
 		}
 		if before.Next != "" {
 			m.staging.NextSince = before.NextSince
+		} else if m.old.Action != "" && !m.seen.Settled(m.old) {
+			m.staging.NextSince = m.old.Since // as when a pause has held it, and the siblings that changed with it
 		}
 		if returning {
 			m.given = m.staging.Good

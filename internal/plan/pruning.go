@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/pushboat/pushboat/internal/model"
+import (
+	"math"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
 
 // change is a bundle's newest generation.
 type change struct {
@@ -9,7 +13,7 @@ type change struct {
 }
 
 // gatePruning says when a bundle may delete what it has dropped: once every sibling
-// that changed along with it has applied, since one of them may adopt the objects,
+// that changed along with it, or is being applied, has applied, since one of them may adopt the objects,
 // and once the bundles that depend on it have deleted theirs.
 func (p *planner) gatePruning() {
 	var pruning []model.Slot
@@ -61,12 +65,21 @@ func (p *planner) newestUnapplied() (all, unpaused newestChanges) {
 			continue
 		}
 		this := change{slot.Bundle, max(d.Generation, stagingOf(d).NextGeneration)}
+		if onItsWay(d, p.Observed[slot]) {
+			this.generation = math.MaxInt64
+		}
 		all.add(slot.Cluster, this)
 		if d.Hold == nil || d.Hold.State != model.Paused {
 			unpaused.add(slot.Cluster, this)
 		}
 	}
 	return all, unpaused
+}
+
+// onItsWay reports whether a change is about to be applied or to fail. However old it is, it is worth the wait.
+func onItsWay(d model.Desired, o model.Observed) bool {
+	failed := o.Generation == d.Generation && o.Failure != nil && o.Failure.State == model.Failed
+	return d.Hold == nil && !o.Applied(d) && !failed
 }
 
 // newestChanges holds a change for each cluster.
