@@ -63,6 +63,11 @@ func (d Desired) Behind() bool { return d.Staging != nil && d.Staging.Next != ""
 // Returned reports whether a rollout has put the deployment back on an earlier version.
 func (d Desired) Returned() bool { return d.Staging != nil && d.Staging.Returned }
 
+// StagedBefore reports whether what a rollout remembers of the deployment may date from before a time.
+func (d Desired) StagedBefore(t time.Time) bool {
+	return d.Staging != nil && d.Replaces < t.UnixMilli()
+}
+
 // Prune says whether objects that a bundle has dropped may be deleted.
 type Prune struct {
 	Allowed bool `json:"allowed,omitempty"`

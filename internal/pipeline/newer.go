@@ -75,8 +75,16 @@ func (d *deploying) checkConfirmedSince(ctx context.Context, since time.Time) er
 	}
 	// The entry is read again, as that plan may have been stored after the job began.
 	now, err := d.Store.Deployment(ctx, d.id)
-	if err == nil && now.Desired.Generation != d.desired.Generation {
+	switch {
+	case err != nil:
+		return err
+	case now.Desired.Generation != d.desired.Generation:
 		return errSuperseded
+	case source.Confirmed < now.RewoundAt.UnixMilli():
+		return errAwaitsGit
+	case now.Desired.StagedBefore(now.RewoundAt):
+		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		return errAwaitsGit
 	}
-	return err
+	return nil
 }

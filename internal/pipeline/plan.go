@@ -45,6 +45,7 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 	}
 	in := t.planInput(name)
 	in.Previous, in.Desired, in.Observed, in.Approved, in.SyncAt = stored.Plan, stored.Desired, stored.Observed, stored.Approved, stored.SyncAt
+	in.RewoundAt = stored.RewoundAt
 	for _, cluster := range in.Namespace.Clusters {
 		if check, ok := checks[cluster.Key()]; !ok || check.Endpoint != in.Endpoints[cluster.Name] {
 			in.Unchecked = cluster.Name

@@ -6,10 +6,10 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// followClusters deals with clusters that hold a change which the old entries do
-// not know of, as after Redis was restored from a backup. Their jobs change nothing
-// until git has confirmed the scan. Each is then planned afresh from what it runs:
-// its old entry may name an earlier version as the one to keep, or to return to.
+// followClusters deals with old entries that their clusters may be ahead of, as after
+// Redis was restored from a backup. Their jobs change nothing until git has confirmed
+// the scan. Each is then planned afresh from what its cluster runs: its old entry may
+// name an earlier version as the one to keep, or to return to.
 func (p *planner) followClusters() {
 	p.renewed = map[model.Slot]bool{}
 	if p.Repo == nil {
@@ -22,18 +22,36 @@ func (p *planner) followClusters() {
 			unresolved[BundleOf(key)] = true
 		}
 	}
-	for slot, o := range p.Observed {
-		switch {
-		case o.Newer == 0 || !o.Unconfirmed(p.Desired[slot]):
-		case (o.Newer > p.Confirmed && p.Repo != nil) || unresolved[slot.Bundle]:
-			p.out.Unconfirmed = max(p.out.Unconfirmed, o.Newer)
-		default:
-			p.renewed[slot] = true
-			p.Confirmed, p.generation = max(p.Confirmed, o.Newer), max(p.generation, o.Newer+1)
+	for slot, generation := range p.doubts() {
+		if (generation > p.Confirmed && p.Repo != nil) || unresolved[slot.Bundle] {
+			p.out.Unconfirmed = max(p.out.Unconfirmed, generation)
+			continue
 		}
+		p.renewed[slot] = true
+		p.Confirmed, p.generation = max(p.Confirmed, generation), max(p.generation, generation+1)
 	}
 	if len(p.renewed) > 0 {
+		// A cluster that has merely been wiped keeps its entry, and so need not wait for its turn again.
 		p.Desired = maps.Clone(p.Desired)
-		maps.DeleteFunc(p.Desired, func(slot model.Slot, _ model.Desired) bool { return p.renewed[slot] && p.Observed[slot].Recorded })
+		maps.DeleteFunc(p.Desired, func(slot model.Slot, d model.Desired) bool {
+			return p.renewed[slot] && (p.Observed[slot].Recorded || d.StagedBefore(p.RewoundAt))
+		})
 	}
+}
+
+// doubts returns the entries that may be out of date, each with the generation up to which git must confirm the scan.
+func (p *planner) doubts() map[model.Slot]int64 {
+	doubts := map[model.Slot]int64{}
+	for slot, o := range p.Observed {
+		if o.Newer > 0 && o.Unconfirmed(p.Desired[slot]) {
+			doubts[slot] = o.Newer
+		}
+	}
+	// A rollout keeps clusters on versions that are not the tip's, which git cannot confirm.
+	for slot, d := range p.Desired {
+		if d.StagedBefore(p.RewoundAt) {
+			doubts[slot] = max(doubts[slot], p.RewoundAt.UnixMilli())
+		}
+	}
+	return doubts
 }

@@ -30,6 +30,8 @@ type Input struct {
 	Scan   bundle.Scan
 	// Confirmed is the model.Source.Confirmed of Scan.
 	Confirmed int64
+	// RewoundAt is when Redis was last found to have gone back to an earlier state, if it has lately.
+	RewoundAt time.Time
 	// Charts holds the outcome of each download, by ChartKey.
 	Charts map[string]model.Chart
 	// Peers are needed only if the output says UsesPeers. UnknownPeer names one

@@ -30,6 +30,7 @@ func (s *Sweeper) noticeRewind(ctx context.Context, snapshot *config.Snapshot) e
 	for i, name := range repos {
 		if heads[i].Source.Spec != "" {
 			tx.AddWithin(queue.Background, state.FetchKey(name), stagger(len(repos)))
+			tx.AddWithin(queue.Background, state.PlanKey(name), stagger(len(repos)))
 		}
 	}
 	for name := range checks {

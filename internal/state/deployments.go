@@ -82,6 +82,8 @@ type Planning struct {
 	Specs []string
 	// Approved holds the generation of each removal, or change in a stage, that a person has approved.
 	Approved map[model.Slot]int64
+	// RewoundAt is as in Deployment.
+	RewoundAt time.Time
 }
 
 // Planning reads the input of a GitRepo's plan job.
@@ -89,17 +91,19 @@ func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error)
 	var deployments Deployments
 	var specs *redis.StringSliceCmd
 	var approved *redis.MapStringStringCmd
+	var rewoundAt func() time.Time
 	fetched, err := s.fetched(ctx, repo, false, func(reads func(redis.Pipeliner)) (err error) {
 		deployments, err = s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
 			reads(p)
 			specs, approved = p.HKeys(ctx, key(specsKind, repo)), p.HGetAll(ctx, key(approvedKind, repo))
+			rewoundAt = s.readRewound(ctx, p)
 		})
 		return err
 	})
 	if err != nil {
 		return Planning{}, err
 	}
-	return Planning{Fetched: fetched, Deployments: deployments, Specs: specs.Val(), Approved: bySlot[int64](approved.Val())}, nil
+	return Planning{Fetched: fetched, Deployments: deployments, Specs: specs.Val(), Approved: bySlot[int64](approved.Val()), RewoundAt: rewoundAt()}, nil
 }
 
 // PutPlan stores the summary of a planning.

@@ -21,7 +21,8 @@ type pulse struct {
 const rewoundKey = queue.Prefix + "rewound"
 
 const (
-	pulseTTL   = time.Minute
+	// A count must outlast an outage of Redis, or its loss would be taken for a rewind.
+	pulseTTL   = time.Hour
 	rewoundTTL = 24 * time.Hour
 )
 

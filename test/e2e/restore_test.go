@@ -182,3 +182,32 @@ func TestRestoredRedisDoesNotCarryOutWhatGitHasRevertedSince(t *testing.T) {
 	local.WantValue("web", "1")
 	local.wantNoDeletes()
 }
+
+func TestRestoredRedisDoesNotInstallTheVersionThatALaterStageWasOnceGiven(t *testing.T) {
+	e := newEnv(t)
+	_, prod := e.AddCluster("canary", nil), e.AddCluster("prod", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]", everyCluster)
+	staged := func(value string) files {
+		return merged(app("web", value), files{"apps/web/fleet.yaml": "rolloutStrategy: {partitions: [{clusterName: canary}, {clusterName: prod, requireApproval: true}]}"})
+	}
+	e.Repo.Commit(app("anchor", "1"))
+	e.Start()
+	e.awaitMessage("Waiting", e.Push(staged("1")), "waits for approval")
+	prod.Proxy.Intercept(testenv.When(notGET, testenv.Refuse(http.StatusForbidden)))
+	if output, err := e.answering("", "approve", "shop"); err != nil {
+		t.Fatal(err, output)
+	}
+	e.awaitDeployment("shop", "shop-apps-web on prod", "Failed")
+	restore := e.backUpRedis()
+
+	prod.Proxy.Intercept(nil)
+	prod.AwaitValue("web", "1")
+	e.dropFromGit("apps/web")
+	tip := e.Push(staged("3"))
+	e.awaitMessage("Waiting", tip, "waits for approval")
+	prod.Proxy.Reset()
+	restore()
+	e.awaitMessage("Waiting", tip, "waits for approval")
+	e.awaitNoJobs()
+	prod.WantNoWrites()
+}
