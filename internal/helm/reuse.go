@@ -69,8 +69,10 @@ func read(r *release.Release, place Placer) (objects []manifest.Object, usable b
 	return objects, err == nil, err
 }
 
-// Deployed takes the bundle's folder. A revision that was made in another is judged as a stranger's
-// would be, since the hash of its inputs covers the paths of their files. It returns nil if there is no revision, or the newest is not deployed or cannot be read.
+// Deployed returns nil if there is no revision, or the newest is not deployed or cannot be read.
+//
+// dir is the bundle's folder. If that has moved, the revision does not count as Ours: the hash
+// of its inputs covers the paths of their files, so Serves must compare its chart and values instead.
 func (r *Release) Deployed(dir string, place Placer) (*Deployed, error) {
 	last := r.latest()
 	if last == nil || last.Info.Status != release.StatusDeployed {

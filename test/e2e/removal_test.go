@@ -14,7 +14,7 @@ const clearFinalizers = `{"metadata":{"finalizers":null}}`
 
 // widget is a custom resource whose finalizer only the test clears.
 func (c *cluster) widget(name string) string {
-	return fmt.Sprintf("---\n{apiVersion: %s/v1, kind: Widget, metadata: {name: %s, finalizers: [example.com/clean-up]}}\n", c.widgetGroup(), name)
+	return c.widgetYAML(name, "finalizers: [example.com/clean-up]")
 }
 
 // awaitSaid waits until a GitRepo is not Ready, and one of its deployments has a message with every part.
