@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 var (
@@ -36,7 +38,7 @@ func (c *Change) followAutoscaler(ctx context.Context, o *object, body *unstruct
 			return fmt.Errorf("list autoscalers: %w", err)
 		}
 		byAutoscaler = actual > 0 && slices.ContainsFunc(list.Items, func(hpa unstructured.Unstructured) bool {
-			return scales(&hpa, o) && !c.session.Record.dropped(RefOf(&hpa))
+			return scales(&hpa, o) && !c.session.Record.dropped(manifest.RefOf(&hpa))
 		})
 	}
 	if byAutoscaler {

@@ -117,7 +117,7 @@ func (s *Session) newChange(set Set) (*Change, error) {
 	c := &Change{session: s, set: set}
 	previous := map[model.Ref]*unstructured.Unstructured{}
 	for _, source := range set.Previous {
-		ref, u := RefOf(source.Unstructured), source.DeepCopy()
+		ref, u := manifest.RefOf(source.Unstructured), source.DeepCopy()
 		tidy(u, ref)
 		previous[ref.ID()] = u
 	}

@@ -34,7 +34,7 @@ func (s *Session) Provide(ctx context.Context, set Set, mode Mode) error {
 func (s *Session) LetGo(ctx context.Context, keep []manifest.Object) error {
 	kept := map[model.Ref]bool{}
 	for _, o := range keep {
-		kept[RefOf(o.Unstructured).ID()] = true
+		kept[manifest.RefOf(o.Unstructured).ID()] = true
 	}
 	s.Record.want(slices.DeleteFunc(slices.Clone(s.Record.Objects), func(e Entry) bool { return !kept[e.ID()] }), s.Record.Release)
 	return s.Save(ctx)

@@ -29,9 +29,9 @@ func (i Install) created(live *unstructured.Unstructured) bool {
 	})
 	_, theirs := holdingsOf(live, fieldManager)
 	replacedSince := theirs.field("spec").field("versions").holds()
-	ref := RefOf(live)
+	ref := manifest.RefOf(live)
 	otherCopy := slices.ContainsFunc(i.CRDs, func(o manifest.Object) bool {
-		if other := RefOf(o.Unstructured); !other.Is(ref.Group, ref.Kind) || other.Name != ref.Name {
+		if other := manifest.RefOf(o.Unstructured); !other.Is(ref.Group, ref.Kind) || other.Name != ref.Name {
 			return false
 		}
 		want := o.DeepCopy()

@@ -8,11 +8,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // delete deletes exactly the object that was read, and fails with a conflict if it has changed since.
 func (s *Session) delete(ctx context.Context, live *unstructured.Unstructured) error {
-	ref := RefOf(live)
+	ref := manifest.RefOf(live)
 	kind, err := s.Client.Kind(ctx, ref)
 	if err != nil {
 		return err
@@ -29,16 +31,16 @@ func (s *Session) delete(ctx context.Context, live *unstructured.Unstructured) e
 
 // mayLinger reports whether an object can outlast the request that deletes it.
 func mayLinger(live *unstructured.Unstructured) bool {
-	ref := RefOf(live)
+	ref := manifest.RefOf(live)
 	return len(live.GetFinalizers()) > 0 || ref.Is("", "Pod") || isNamespace(ref) || isCRD(ref)
 }
 
 // describeDeletion says what an object that is being deleted waits for.
 func describeDeletion(live *unstructured.Unstructured) string {
-	message := RefOf(live).String() + " is being deleted"
+	message := manifest.RefOf(live).String() + " is being deleted"
 	ofNamespace, _, _ := unstructured.NestedStringSlice(live.Object, "spec", "finalizers")
 	finalizers := live.GetFinalizers()
-	if isNamespace(RefOf(live)) {
+	if isNamespace(manifest.RefOf(live)) {
 		finalizers = append(finalizers, ofNamespace...)
 	}
 	if len(finalizers) > 0 {

@@ -55,7 +55,7 @@ func (c *Change) Drift(ctx context.Context) (Drift, error) {
 func (c *Change) InPlace(ctx context.Context, objects []manifest.Object) (bool, error) {
 	live := c.Live()
 	for _, source := range objects {
-		o := &object{want: source.DeepCopy(), ref: RefOf(source.Unstructured), place: source.File}
+		o := &object{want: source.DeepCopy(), ref: manifest.RefOf(source.Unstructured), place: source.File}
 		tidy(o.want, o.ref)
 		if o.live = live[o.ref.ID()]; o.live != nil {
 			// An apply without the marks would count their removal as a difference.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // predecessors are the field managers of tools that Pushboat takes over from.
@@ -28,7 +29,7 @@ func isOurs(entry metav1.ManagedFieldsEntry) bool {
 
 // heldByPredecessor reports whether live may have fields that git does not, as after `helm rollback`.
 func heldByPredecessor(live *unstructured.Unstructured) bool {
-	return !isNamespace(RefOf(live)) && slices.ContainsFunc(live.GetManagedFields(), isPredecessor)
+	return !isNamespace(manifest.RefOf(live)) && slices.ContainsFunc(live.GetManagedFields(), isPredecessor)
 }
 
 // takeFields makes the predecessors' fields the bundle's own. Otherwise a field

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // When git drops spec.replicas, the API server resets it to one, unless another
@@ -41,7 +43,7 @@ func replicasAtRisk(o *object) int64 {
 
 // scales reports whether u is a HorizontalPodAutoscaler or a KEDA ScaledObject for the object.
 func scales(u *unstructured.Unstructured, o *object) bool {
-	ref := RefOf(u)
+	ref := manifest.RefOf(u)
 	if !ref.Is(autoscalers.Group, "HorizontalPodAutoscaler") && !ref.Is(scaledObjects.Group, "ScaledObject") {
 		return false
 	}
@@ -65,7 +67,9 @@ func (c *Change) hasAutoscaler(ctx context.Context, o *object) (bool, error) {
 		case err != nil:
 			return false, fmt.Errorf("list %s: %w", resource.Resource, err)
 		}
-		if slices.ContainsFunc(list.Items, func(u unstructured.Unstructured) bool { return scales(&u, o) && !c.session.Record.dropped(RefOf(&u)) }) {
+		if slices.ContainsFunc(list.Items, func(u unstructured.Unstructured) bool {
+			return scales(&u, o) && !c.session.Record.dropped(manifest.RefOf(&u))
+		}) {
 			return true, nil
 		}
 	}

@@ -40,7 +40,7 @@ const hookTTL = int64(3600)
 // shortTTL returns a Job's ttlSecondsAfterFinished, and whether it has one below hookTTL.
 func shortTTL(u *unstructured.Unstructured) (int64, bool) {
 	ttl, found, _ := unstructured.NestedInt64(u.Object, "spec", "ttlSecondsAfterFinished")
-	return ttl, found && ttl >= 0 && ttl < hookTTL && RefOf(u).Is("batch", "Job")
+	return ttl, found && ttl >= 0 && ttl < hookTTL && manifest.RefOf(u).Is("batch", "Job")
 }
 
 // RestoreTTL gives a hook's Job, whose end has been seen, the ttlSecondsAfterFinished
@@ -50,7 +50,7 @@ func (s *Session) RestoreTTL(ctx context.Context, hook manifest.Object, job *uns
 	if !short {
 		return
 	}
-	if kind, err := s.Client.Kind(ctx, RefOf(job)); err == nil {
+	if kind, err := s.Client.Kind(ctx, manifest.RefOf(job)); err == nil {
 		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"ttlSecondsAfterFinished":%d}}`, job.GetUID(), ttl)
 		_, _ = s.Client.Objects(kind, job.GetNamespace()).Patch(ctx, job.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	}
@@ -88,7 +88,7 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 // DeleteHook deletes what a run of a hook left, unless it is to be kept, and
 // refuses what is another's. It reports whether there is an object that is going away.
 func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructured, a Adoption) (going bool, err error) {
-	ref := RefOf(hook)
+	ref := manifest.RefOf(hook)
 	if isNamespace(ref) || isCRD(ref) {
 		return false, nil
 	}
@@ -101,7 +101,7 @@ func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructure
 	case ref.Is("", "PersistentVolumeClaim") && keepReason(s.Record.Policy, live) != "":
 		return false, nil
 	}
-	ref, annotations := RefOf(live), live.GetAnnotations()
+	ref, annotations := manifest.RefOf(live), live.GetAnnotations()
 	// As in Helm, a resource policy does not keep a hook from running again.
 	reason := keepReason(s.Record.Policy, live)
 	if !applied(live) && annotations[manifest.PruneAnnotation] != "false" {
@@ -131,7 +131,7 @@ func applied(live *unstructured.Unstructured) bool {
 
 // mayReplaceHook returns nil if a hook may take the place of the live object.
 func (s *Session) mayReplaceHook(ctx context.Context, live *unstructured.Unstructured, a Adoption) error {
-	ref, annotations := RefOf(live), live.GetAnnotations()
+	ref, annotations := manifest.RefOf(live), live.GetAnnotations()
 	switch {
 	case annotations[manifest.HookAnnotation] == "" && (!s.Record.dropped(ref) || !marked(s.Owner, live)):
 		return fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)

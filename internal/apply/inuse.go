@@ -21,7 +21,7 @@ import (
 // inUse says why deleting a Namespace, CRD or volume would take with it something that
 // must stay, or returns "".
 func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (string, error) {
-	ref := RefOf(live)
+	ref := manifest.RefOf(live)
 	var holds func(model.Ref) bool
 	var unlisted func() (string, error) // finds what no record knows of
 	switch {
@@ -210,7 +210,7 @@ func (p *pruner) describeHolder(live *unstructured.Unstructured) string {
 	case live.GetDeletionTimestamp() != nil || len(live.GetOwnerReferences()) > 0:
 		return ""
 	case mark == released:
-		return RefOf(live).String()
+		return manifest.RefOf(live).String()
 	case !owned || p.IsOwner(mark) || (owner.SameTenant(p.Owner) && owner.Cluster == p.Owner.Cluster):
 		return ""
 	}

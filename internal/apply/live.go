@@ -59,13 +59,13 @@ func (m marks) add(object *unstructured.Unstructured) {
 		version = model.Hash(object.GetGeneration(), object.GetLabels(), annotations, health.Stamp(object))
 	}
 	owners := []string{annotations[OwnerAnnotation]}
-	if isNamespace(RefOf(object)) {
+	if isNamespace(manifest.RefOf(object)) {
 		owners = slices.Collect(maps.Values(annotations))
 	}
-	m[RefOf(object).ID()] = mark{
+	m[manifest.RefOf(object).ID()] = mark{
 		owners: owners, stamp: string(object.GetUID()) + version,
 		recordable: annotations[manifest.HookAnnotation] == "" && len(object.GetOwnerReferences()) == 0 &&
-			object.GetDeletionTimestamp() == nil && !isNamespace(RefOf(object)),
+			object.GetDeletionTimestamp() == nil && !isNamespace(manifest.RefOf(object)),
 	}
 }
 

@@ -39,7 +39,7 @@ type object struct {
 
 // prepare copies an object, tidies it and adds the owner's marks.
 func prepare(source manifest.Object, owner model.Owner, release *Release) (*object, error) {
-	o := &object{want: source.DeepCopy(), ref: RefOf(source.Unstructured), place: source.Source()}
+	o := &object{want: source.DeepCopy(), ref: manifest.RefOf(source.Unstructured), place: source.Source()}
 	tidy(o.want, o.ref)
 	o.hash = model.Hash(o.want.Object, release)[:16]
 

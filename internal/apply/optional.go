@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -26,7 +27,7 @@ func contentHash(u *unstructured.Unstructured) string {
 			unstructured.RemoveNestedField(u.Object, "metadata", field)
 		}
 	}
-	if RefOf(u).Is("", "Secret") {
+	if manifest.RefOf(u).Is("", "Secret") {
 		data, _ := u.Object["data"].(map[string]any)
 		for key := range data {
 			data[key] = nil

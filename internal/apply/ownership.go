@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -70,7 +71,7 @@ func marked(owner model.Owner, live *unstructured.Unstructured) bool {
 	if live == nil {
 		return false
 	}
-	key, _ := markKeys(owner, RefOf(live))
+	key, _ := markKeys(owner, manifest.RefOf(live))
 	return live.GetAnnotations()[key] == owner.String()
 }
 
@@ -198,7 +199,7 @@ func (s *Session) inherited(a Adoption, live *unstructured.Unstructured) bool {
 	if release := releaseOf(live); release.Name != "" && release == a.Release {
 		return true
 	}
-	if ref := RefOf(live); (ref.Is("", "Secret") || ref.Is("", "ConfigMap")) && live.GetLabels()[fleetCopyLabel] == s.Owner.Bundle {
+	if ref := manifest.RefOf(live); (ref.Is("", "Secret") || ref.Is("", "ConfigMap")) && live.GetLabels()[fleetCopyLabel] == s.Owner.Bundle {
 		return true
 	}
 	id := live.GetAnnotations()[fleetIDAnnotation]
@@ -228,7 +229,7 @@ func (s *Session) mayWrite(ctx context.Context, a Adoption, o *object) error {
 		return s.Plan.MayReplace(annotations)
 	}
 	if mark := annotations[OwnerAnnotation]; mark != "" {
-		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(RefOf(o.live)) })
+		return s.Yields(ctx, a, o.ref.String(), mark, func(r *Record) bool { return r.Wants(manifest.RefOf(o.live)) })
 	}
 	if s.inherited(a, o.live) || a.TakeOwnership || s.Record.Installed || o.shared {
 		return nil

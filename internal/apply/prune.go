@@ -15,7 +15,7 @@ import (
 
 // keepReason says why an object must outlive its place in git, or returns "".
 func keepReason(policy Policy, live *unstructured.Unstructured) string {
-	ref, annotations := RefOf(live), live.GetAnnotations()
+	ref, annotations := manifest.RefOf(live), live.GetAnnotations()
 	optIn := fmt.Sprintf("the annotation %s: \"true\"", manifest.PruneAnnotation)
 	switch {
 	case annotations[manifest.PruneAnnotation] == "false":
@@ -153,7 +153,7 @@ func (p *pruner) pruneOnce(ctx context.Context, ref model.Ref) (done bool, err e
 	if err != nil {
 		return false, err
 	}
-	p.note(RefOf(live), fate, reason)
+	p.note(manifest.RefOf(live), fate, reason)
 	return fate != postponed, nil
 }
 
@@ -164,7 +164,7 @@ func (p *pruner) deleteAndFollow(ctx context.Context, live *unstructured.Unstruc
 			return err == nil, err
 		}
 		uid := live.GetUID()
-		if live, err = Get(ctx, p.Client, RefOf(live)); live == nil || live.GetUID() != uid {
+		if live, err = Get(ctx, p.Client, manifest.RefOf(live)); live == nil || live.GetUID() != uid {
 			return err == nil, err
 		}
 	}
@@ -190,7 +190,7 @@ const (
 // kept. It only reads, and serves a forecast as it does a deploy.
 func (p *pruner) decide(ctx context.Context, live *unstructured.Unstructured) (fate, string, error) {
 	// The record's entry may have a namespace that the object has not.
-	ref, mark := RefOf(live), live.GetAnnotations()[OwnerAnnotation]
+	ref, mark := manifest.RefOf(live), live.GetAnnotations()[OwnerAnnotation]
 	ours := marked(p.Owner, live)
 	_, wanted := p.heirAmong(p.neighbours, wanting(ref))
 	// Another bundle shares a Namespace, and may only borrow a CRD, so it would never come to adopt one.
@@ -239,7 +239,7 @@ func (p *pruner) note(ref model.Ref, fate fate, reason string) {
 
 // release takes the owner's mark off an object, so that any bundle may adopt it.
 func (s *Session) release(ctx context.Context, live *unstructured.Unstructured) error {
-	ref := RefOf(live)
+	ref := manifest.RefOf(live)
 	ownerKey, hashKey := markKeys(s.Owner, ref)
 	annotations := map[string]any{ownerKey: nil, hashKey: nil}
 	if !isNamespace(ref) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -107,7 +108,7 @@ func (s *Session) replaceMarks(ctx context.Context, ref model.Ref, former model.
 
 // patchMetadata merges metadata into an object, if that is still as it was read. One that is gone needs none.
 func (s *Session) patchMetadata(ctx context.Context, live *unstructured.Unstructured, metadata map[string]any) error {
-	ref := RefOf(live)
+	ref := manifest.RefOf(live)
 	metadata["resourceVersion"] = live.GetResourceVersion()
 	patch, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -33,7 +34,7 @@ type Run struct {
 
 // RunOf describes a live Job or Pod.
 func RunOf(live *unstructured.Unstructured) Run {
-	return Run{Ref: RefOf(live), UID: live.GetUID(), SeenAt: live.GetResourceVersion()}
+	return Run{Ref: manifest.RefOf(live), UID: live.GetUID(), SeenAt: live.GetResourceVersion()}
 }
 
 // Outcome is Ready for a Job or a Pod that has succeeded, Failed for one that has

@@ -144,12 +144,6 @@ func Get(ctx context.Context, client *kube.Client, ref model.Ref) (*unstructured
 	return client.Get(ctx, ref, client.AnyKind)
 }
 
-// RefOf names an object.
-func RefOf(u *unstructured.Unstructured) model.Ref {
-	gvk := u.GroupVersionKind()
-	return model.Ref{Group: gvk.Group, Version: gvk.Version, Kind: gvk.Kind, Namespace: u.GetNamespace(), Name: u.GetName()}
-}
-
 // each runs f on every item, a few at a time, and returns the first errors in the items' order.
 func each[T any](items []T, f func(T) error) error {
 	if len(items) == 1 {

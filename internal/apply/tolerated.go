@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/health"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -26,7 +27,7 @@ type declarations map[string]map[string]string
 const maxNote = 32 << 10
 
 func declarationsOf(u *unstructured.Unstructured, pointers []string) declarations {
-	all, id := declarations{}, RefOf(u).ID()
+	all, id := declarations{}, manifest.RefOf(u).ID()
 	for _, pointer := range pointers {
 		hashes := map[string]string{}
 		var add func(path string, value any)

@@ -117,7 +117,7 @@ func (r *Release) hookObject(ctx context.Context, hook *release.Hook) (manifest.
 	}
 	object := objects[0]
 	// Helm itself stores hooks with the namespace that the template gave them, if any.
-	switch kind, err := r.session.Client.Kind(ctx, apply.RefOf(object.Unstructured)); {
+	switch kind, err := r.session.Client.Kind(ctx, manifest.RefOf(object.Unstructured)); {
 	case err != nil && !errors.Is(err, kube.ErrNotServed):
 		return object, err
 	case err == nil && kind.Namespaced && object.GetNamespace() == "":
@@ -132,7 +132,7 @@ func (r hookRunner) runHook(ctx context.Context, hook *release.Hook, key, run st
 	if err != nil {
 		return nil, err
 	}
-	ref := apply.RefOf(object.Unstructured)
+	ref := manifest.RefOf(object.Unstructured)
 	created, same, err := r.session.StartedHook(ctx, object, run)
 	if err != nil || r.progress.has(key) {
 		return created, err
@@ -171,7 +171,7 @@ func (r hookRunner) runHook(ctx context.Context, hook *release.Hook, key, run st
 // for this try too. same means that the hook's manifest has not changed since.
 func (r hookRunner) carriesOn(live *unstructured.Unstructured, same bool) bool {
 	deleted := live.GetDeletionTimestamp() != nil
-	if !runs(apply.RefOf(live)) {
+	if !runs(manifest.RefOf(live)) {
 		return same && !deleted
 	}
 	switch apply.Outcome(live, health.Rules{}).State {
@@ -186,7 +186,7 @@ func (r hookRunner) carriesOn(live *unstructured.Unstructured, same bool) bool {
 
 // replace creates a hook's object. An earlier run's goes whatever the delete policy says: it would fail every retry.
 func (r hookRunner) replace(ctx context.Context, object manifest.Object, run string) (*unstructured.Unstructured, error) {
-	if err := r.outwait(ctx, apply.RefOf(object.Unstructured), r.timeout); err != nil {
+	if err := r.outwait(ctx, manifest.RefOf(object.Unstructured), r.timeout); err != nil {
 		return nil, err
 	}
 	if err := r.clearHook(ctx, object.Unstructured, r.timeout); err != nil {
@@ -246,7 +246,7 @@ func (r *Release) clearHook(ctx context.Context, hook *unstructured.Unstructured
 	return apply.Poll(ctx, cmp.Or(timeout, time.Minute), func() (string, error) {
 		going, err := r.session.DeleteHook(ctx, hook, r.adoption)
 		if apierrors.IsConflict(err) || (going && timeout > 0 && err == nil) {
-			return apply.RefOf(hook).String() + " to be deleted", nil
+			return manifest.RefOf(hook).String() + " to be deleted", nil
 		}
 		return "", err
 	})

@@ -12,7 +12,6 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -52,7 +51,7 @@ func objectsOf(r *release.Release) ([]manifest.Object, error) {
 func refsOf(objects []manifest.Object) []model.Ref {
 	var refs []model.Ref
 	for _, o := range objects {
-		refs = append(refs, apply.RefOf(o.Unstructured))
+		refs = append(refs, manifest.RefOf(o.Unstructured))
 	}
 	return refs
 }
@@ -105,7 +104,7 @@ func (d *Deployed) FollowCRDPolicy(rendered []manifest.Object) {
 			continue
 		}
 		for _, stored := range d.Objects {
-			if apply.RefOf(stored.Unstructured) != apply.RefOf(o.Unstructured) {
+			if manifest.RefOf(stored.Unstructured) != manifest.RefOf(o.Unstructured) {
 				continue
 			}
 			unstructured.RemoveNestedField(stored.Object, "metadata", "annotations", key)
@@ -242,7 +241,7 @@ func byID(objects []manifest.Object) map[string]any {
 				delete(metadata, field)
 			}
 		}
-		all[model.Hash(apply.RefOf(o.Unstructured))] = copied.Object
+		all[model.Hash(manifest.RefOf(o.Unstructured))] = copied.Object
 	}
 	return all
 }

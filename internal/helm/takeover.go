@@ -38,11 +38,11 @@ func (r *Release) FirstInstall() apply.Install {
 func AsLive(first, second []manifest.Object, live apply.Live) []manifest.Object {
 	again := map[model.Ref]map[string]any{}
 	for _, o := range second {
-		again[apply.RefOf(o.Unstructured)] = o.Object
+		again[manifest.RefOf(o.Unstructured)] = o.Object
 	}
 	var objects []manifest.Object
 	for _, o := range first {
-		ref := apply.RefOf(o.Unstructured)
+		ref := manifest.RefOf(o.Unstructured)
 		o.Unstructured = o.DeepCopy()
 		if found := live[ref.ID()]; found != nil {
 			actual := maps.Clone(found.Object)

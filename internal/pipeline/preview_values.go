@@ -11,6 +11,7 @@ import (
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/helm"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/state"
@@ -104,7 +105,7 @@ func (c *converging) plannedValues(ref model.Ref) (map[string][]byte, bool) {
 		return nil, false
 	}
 	for _, o := range c.set.Copies {
-		if apply.RefOf(o.Unstructured) == ref {
+		if manifest.RefOf(o.Unstructured) == ref {
 			return entriesOf(o.Unstructured), true
 		}
 	}

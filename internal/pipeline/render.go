@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/render"
 )
@@ -36,7 +36,7 @@ func (c *converging) renderWithout(ctx context.Context, input render.Input, hidd
 		if kube.Unreachable(err) != nil {
 			lookupErr = err // the template engine keeps only its text
 		}
-		if found != nil && hidden(apply.RefOf(&unstructured.Unstructured{Object: found})) {
+		if found != nil && hidden(manifest.RefOf(&unstructured.Unstructured{Object: found})) {
 			return nil, nil
 		}
 		return found, err
@@ -123,7 +123,7 @@ func sizeOf(tree any) int {
 func (c *converging) place(ctx context.Context, out render.Output) error {
 	versions := map[schema.GroupKind]model.Ref{}
 	for _, o := range slices.Concat(out.CRDs, out.Objects, out.Hooks) {
-		versions[o.GroupVersionKind().GroupKind()] = apply.RefOf(o.Unstructured)
+		versions[o.GroupVersionKind().GroupKind()] = manifest.RefOf(o.Unstructured)
 	}
 	var failure error
 	err := render.Place(out, c.spec.Options, c.input.Namespace, func(gk schema.GroupKind) (scoped, known bool) {
@@ -182,7 +182,7 @@ func (c *converging) lookup(ctx context.Context, apiVersion, kindName, namespace
 
 // noteSecret has a Secret's values redacted from whatever this job reports.
 func (c *converging) noteSecret(object *unstructured.Unstructured) {
-	if !apply.RefOf(object).Is("", "Secret") {
+	if !manifest.RefOf(object).Is("", "Secret") {
 		return
 	}
 	for _, field := range []string{"data", "stringData"} {

@@ -49,7 +49,7 @@ func (c *converging) checkSkipped(input render.Input, out render.Output) error {
 func firstDropped(record *apply.Record, objects []manifest.Object) (model.Ref, bool) {
 	wanted := map[model.Ref]bool{}
 	for _, o := range objects {
-		wanted[apply.RefOf(o.Unstructured).ID()] = true
+		wanted[manifest.RefOf(o.Unstructured).ID()] = true
 	}
 	for _, e := range record.Objects {
 		if !wanted[e.ID()] {
