@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -256,7 +257,7 @@ func (r *Release) tidy(ctx context.Context, keep int) error {
 }
 
 func (r *Release) build(revision Revision) (*release.Release, error) {
-	chart, err := loadChart(revision.Chart)
+	chart, err := templating.LoadChart(revision.Chart)
 	if err != nil {
 		return nil, err
 	}

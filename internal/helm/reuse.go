@@ -12,6 +12,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -152,7 +153,7 @@ func (r *Release) Serves(deployed *Deployed, want Revision, rerender Rerender) (
 	last := r.latest()
 	sameInputs := mark(last, inputsMark) == want.Inputs
 	if !deployed.Ours || mark(last, inputsMark) == "" {
-		c, err := loadChart(want.Chart)
+		c, err := templating.LoadChart(want.Chart)
 		if err != nil {
 			return false, err
 		}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/render"
@@ -70,7 +70,7 @@ func (c *converging) capabilities(ctx context.Context) (kube.Served, error) {
 	}
 	served, err := c.client.Served(ctx, notBefore)
 	served = served.With(c.session.Record.ExtensionKinds)
-	c.input.Capabilities = helm.Capabilities(served)
+	c.input.Capabilities = templating.Capabilities(served)
 	return served, err
 }
 

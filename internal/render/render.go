@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
@@ -68,7 +68,7 @@ func render(ctx context.Context, in Input, lookup Lookup) (Output, error) {
 	}
 	if isChart {
 		var warnings []bundle.Problem
-		out.Objects, out.Hooks, warnings = helm.SplitHooks(out.Objects)
+		out.Objects, out.Hooks, warnings = templating.SplitHooks(out.Objects)
 		out.Warnings = append(out.Warnings, warnings...)
 	}
 	if len(in.Options.YAML.Overlays) > 0 {
@@ -177,12 +177,12 @@ func (in Input) locate(ref, marker string) (string, bool, error) {
 	return dir, ok, nil
 }
 
-func (in Input) template(files bundle.Files, dir string, lookup Lookup) (helm.Rendered, error) {
+func (in Input) template(files bundle.Files, dir string, lookup Lookup) (templating.Rendered, error) {
 	values, err := in.values()
 	if err != nil {
-		return helm.Rendered{}, err
+		return templating.Rendered{}, err
 	}
-	return helm.Template(helm.TemplateInput{
+	return templating.Template(templating.Input{
 		Files:                files,
 		Dir:                  dir,
 		ReleaseName:          bundle.ReleaseName(in.Name, in.Options),

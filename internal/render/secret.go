@@ -6,14 +6,14 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // checkSecrets refuses a malformed Secret, because the API server's own refusal would quote its values.
 func checkSecrets(out Output) error {
 	for _, o := range slices.Concat(out.CRDs, out.Objects, out.Hooks) {
-		if o.GetAPIVersion() != "v1" || o.GetKind() != "Secret" || helm.OnlyForTests(o) {
+		if o.GetAPIVersion() != "v1" || o.GetKind() != "Secret" || templating.OnlyForTests(o) {
 			continue
 		}
 		if fault := secretFault(o); fault != "" {

@@ -4,7 +4,7 @@ package render
 
 import (
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
@@ -17,10 +17,10 @@ type Input struct {
 	Files   bundle.Files   `json:"files"`
 	Options bundle.Options `json:"options,omitzero"`
 	// Namespace is the release namespace.
-	Namespace    string            `json:"namespace"`
-	Revision     int               `json:"revision,omitempty"`
-	Upgrade      bool              `json:"upgrade,omitempty"`
-	Capabilities helm.Capabilities `json:"capabilities,omitzero"`
+	Namespace    string                  `json:"namespace"`
+	Revision     int                     `json:"revision,omitempty"`
+	Upgrade      bool                    `json:"upgrade,omitempty"`
+	Capabilities templating.Capabilities `json:"capabilities,omitzero"`
 	// Chart is a whole chart, from its root, for a bundle that needs a download.
 	// It replaces any chart in Files.
 	Chart bundle.Files `json:"chart,omitempty"`
@@ -39,7 +39,7 @@ type ValuesSource struct {
 }
 
 // Lookup reads the cluster for a chart. Nil means offline.
-type Lookup = helm.Lookup
+type Lookup = templating.Lookup
 
 // Output is a rendered bundle. It is plain data, and survives a trip through
 // JSON. Only a Helm bundle has Hooks, CRDs, Notes and Values.

@@ -1,4 +1,4 @@
-package helm
+package templating
 
 import (
 	"cmp"
@@ -20,8 +20,8 @@ import (
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
-// TemplateInput is a chart and the release to render it for.
-type TemplateInput struct {
+// Input is a chart and the release to render it for.
+type Input struct {
 	// Files are keyed by path from the chart's root.
 	Files map[string][]byte
 	// Dir is the chart's folder, which starts the file names in the results.
@@ -54,7 +54,7 @@ type Rendered struct {
 
 // Template does all that `helm install` does before it talks to the cluster.
 // It leaves its input unchanged. Errors are of type manifest.Problem.
-func Template(in TemplateInput, lookup Lookup) (Rendered, error) {
+func Template(in Input, lookup Lookup) (Rendered, error) {
 	out, err := template(in, lookup)
 	if err != nil {
 		return Rendered{}, manifest.AsProblem(path.Join(in.Dir, chartutil.ChartfileName), err)
@@ -62,11 +62,11 @@ func Template(in TemplateInput, lookup Lookup) (Rendered, error) {
 	return out, nil
 }
 
-func template(in TemplateInput, lookup Lookup) (out Rendered, err error) {
+func template(in Input, lookup Lookup) (out Rendered, err error) {
 	if err := checkIntact(in.Dir, in.Files); err != nil {
 		return out, err
 	}
-	c, err := loadChart(in.Files)
+	c, err := LoadChart(in.Files)
 	if err != nil {
 		return out, locateLoadError(in, err)
 	}
@@ -191,7 +191,7 @@ func sourceFile(dir, name string) string {
 }
 
 // locateLoadError finds the file and line behind a YAML error from the loader.
-func locateLoadError(in TemplateInput, err error) error {
+func locateLoadError(in Input, err error) error {
 	for _, name := range []string{chartutil.ChartfileName, chartutil.ValuesfileName} {
 		if _, syntaxErr := manifest.Documents(path.Join(in.Dir, name), in.Files[name]); syntaxErr != nil {
 			return syntaxErr

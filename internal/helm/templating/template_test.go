@@ -1,4 +1,4 @@
-package helm
+package templating
 
 import (
 	"errors"
@@ -20,8 +20,8 @@ import (
 
 const templateChartYAML = "apiVersion: v2\nname: web\nversion: 1.0.0\n"
 
-func templateInput(files map[string]string) TemplateInput {
-	in := TemplateInput{Dir: "app", ReleaseName: "shop", Namespace: "prod", Files: map[string][]byte{"Chart.yaml": []byte(templateChartYAML)}}
+func templateInput(files map[string]string) Input {
+	in := Input{Dir: "app", ReleaseName: "shop", Namespace: "prod", Files: map[string][]byte{"Chart.yaml": []byte(templateChartYAML)}}
 	for name, text := range files {
 		in.Files[name] = []byte(text)
 	}

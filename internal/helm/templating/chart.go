@@ -1,4 +1,4 @@
-package helm
+package templating
 
 import (
 	"bytes"
@@ -22,9 +22,9 @@ func init() {
 	loader.MaxDecompressedChartSize = bundle.MaxBundleSize
 }
 
-// loadChart builds a chart from its files, keyed by path from the chart's
+// LoadChart builds a chart from its files, keyed by path from the chart's
 // root. Helm changes a chart as it renders it, so each use needs its own.
-func loadChart(files map[string][]byte) (*chart.Chart, error) {
+func LoadChart(files map[string][]byte) (*chart.Chart, error) {
 	buffered := make([]*loader.BufferedFile, 0, len(files))
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		// Helm drops byte order marks when it reads a folder, but not here.

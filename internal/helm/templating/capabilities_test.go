@@ -1,4 +1,4 @@
-package helm
+package templating
 
 import (
 	"strings"
@@ -15,7 +15,7 @@ func TestChartFailsOnlyIfItAsksForAKindOfAnUnknownGroup(t *testing.T) {
 		`{{ .Capabilities.APIVersions.Has "m.example/v2/Gauge" }} m.example/v1/Gauge`:       false,
 		`{{ has "v1" .Capabilities.APIVersions }} {{ .Capabilities.KubeVersion.Minor }}`:    false,
 	} {
-		_, err := Template(TemplateInput{
+		_, err := Template(Input{
 			Files:        map[string][]byte{"Chart.yaml": []byte("apiVersion: v2\nname: a\nversion: 1.0.0\n"), "templates/a.yaml": []byte("# " + template)},
 			Capabilities: Capabilities{APIVersions: []string{"v1", "m.example/v1"}, Unknown: []string{"m.example/v1"}},
 		}, nil)
