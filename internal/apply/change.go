@@ -77,20 +77,13 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 	for _, e := range s.Record.Dropped {
 		wasDropped[e.ID()] = true
 	}
-	lone := s.assumed && !s.Record.Exists() && !set.Helm && len(c.objects) == 1 && !c.optional(c.objects[0])
 	c.widenRecord()
 	if err := s.Save(ctx); err != nil {
 		return nil, err
 	}
-	if lone && c.create(ctx, c.objects[0]) {
-		return c, nil
-	}
 	err = each(c.objects, func(o *object) error {
 		if _, err := s.Client.Kind(ctx, o.ref); err != nil && (!errors.Is(err, kube.ErrNotServed) || !c.defines(o.ref)) {
 			return o.fail(err)
-		}
-		if c.recall(o) {
-			return nil
 		}
 		if err := c.readAhead(ctx, o); err != nil || !wasDropped[o.ref.ID()] {
 			return err
@@ -217,7 +210,7 @@ const (
 
 func (c *Change) needs(o *object, mode Mode) bool {
 	switch {
-	case o.borrowed, o.created:
+	case o.borrowed:
 		return false
 	case o.live == nil:
 		return mode == Differing && (!c.set.Settled || !o.entry().Transient) && !c.staysDeleted(o)

@@ -26,8 +26,6 @@ type object struct {
 	// written means that this change has applied it, and before is what it was until then.
 	written bool
 	before  *unstructured.Unstructured
-	// created means that Stage has made it already.
-	created bool
 	// shared objects come from a chart's crds/ folder, which other releases of
 	// the chart hold too. One that is another's is borrowed, and left alone.
 	shared, borrowed bool

@@ -46,9 +46,6 @@ type Session struct {
 	Orphaned func(model.Deployment) bool
 
 	stored string // a hash of Record as the cluster has it
-	// assumed means that Record was not read. recalled holds objects as they were last left.
-	assumed  bool
-	recalled map[model.Ref]recalled
 
 	mu     sync.Mutex
 	others map[model.Owner]*Record
@@ -90,13 +87,9 @@ func (s *Session) Save(ctx context.Context) error {
 			return err
 		})
 	}
-	if s.assumed && misremembered(err) {
-		return ErrMisremembered
-	}
 	if err != nil {
 		return fmt.Errorf("write the record: %w", err)
 	}
-	s.assumed = false
 	s.Record.resourceVersion, s.Record.uid, s.stored = saved.ResourceVersion, string(saved.UID), model.Hash(s.Record)
 	return nil
 }

@@ -90,16 +90,6 @@ func (d *deploying) run(ctx context.Context) (err error) {
 	if waiting, err := d.stillUnready(ctx); waiting || err != nil {
 		return err
 	}
-	if d.session, err = d.resume(ctx); err != nil {
-		return err
-	}
-	if d.session != nil {
-		// What went wrong before the record was confirmed may come of trusting it.
-		if err = d.act(ctx); !d.session.Assumed() || errors.Is(err, errIncomplete) || errors.Is(err, errAwaitsGit) || kube.Unreachable(err) != nil {
-			return err
-		}
-	}
-	d.change = nil
 	session, err := apply.Open(ctx, d.client, d.owner())
 	if err != nil {
 		return err
@@ -176,9 +166,6 @@ func (d *deploying) paused() bool {
 }
 
 func (d *deploying) noteRecord() {
-	if d.session.Assumed() {
-		return
-	}
 	r := d.session.Record
 	d.next.Recorded, d.next.RemovalHeld = r.Exists() && !d.next.Removed, r.Held
 	d.next.UnfinishedRecord = cmp.Or(d.trialVersion, r.Unfinished())

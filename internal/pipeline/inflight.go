@@ -34,7 +34,7 @@ func unanswered(err error) bool {
 // noticeInterruption compares the record with how the last run said that it left it.
 func (d *deploying) noticeInterruption() {
 	record := d.session.Record
-	if version := record.Unfinished(); version != "" && version != d.next.UnfinishedRecord && !d.session.Assumed() {
+	if version := record.Unfinished(); version != "" && version != d.next.UnfinishedRecord {
 		d.expectLateWrites()
 	}
 }

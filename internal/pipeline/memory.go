@@ -22,12 +22,6 @@ type Memory struct {
 	specs    *lru.Cache[stored, plan.Spec]
 	files    *lru.Cache[stored, bundle.Files]
 	rendered *lru.Cache[stored, render.Output]
-	deployed *lru.Cache[deployedAt, recollection]
-}
-
-type deployedAt struct {
-	model.Deployment
-	endpoint string
 }
 
 // stored names something that a GitRepo keeps in Redis under its hash.
@@ -43,7 +37,7 @@ const (
 	maxShared  = 256
 )
 
-// NewMemory returns an empty Memory, which grows to at most about 300 MiB.
+// NewMemory returns an empty Memory, which grows to at most about 220 MiB.
 func NewMemory() *Memory {
 	return &Memory{
 		scans:    lru.New[model.Name, bundle.Memory](48 << 20),
@@ -51,7 +45,6 @@ func NewMemory() *Memory {
 		specs:    lru.New[stored, plan.Spec](specMemory),
 		files:    lru.New[stored, bundle.Files](fileMemory),
 		rendered: lru.New[stored, render.Output](fileMemory),
-		deployed: lru.New[deployedAt, recollection](96 << 20),
 	}
 }
 

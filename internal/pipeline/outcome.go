@@ -72,7 +72,6 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		d.succeed()
 	}
 
-	d.remember()
 	state.PutObserved(&d.tx, d.id, d.next)
 	if concernsPlan(old, d.next) || (d.desired.Staging != nil && concernsRollout(old, d.next)) {
 		// Results of a rollout are planned for in batches.

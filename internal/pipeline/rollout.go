@@ -104,7 +104,7 @@ func rejection(d model.Desired) model.Trial {
 func (d *deploying) noteTrial(ctx context.Context, failure error) {
 	r := d.session.Record
 	ownFault := failure != nil && kube.Unreachable(failure) == nil && !errors.As(failure, new(*apply.NewerError)) && !errors.Is(failure, errAwaitsGit)
-	if !ownFault || d.session.Assumed() || d.desired.Staging == nil || d.desired.Behind() || d.held() ||
+	if !ownFault || d.desired.Staging == nil || d.desired.Behind() || d.held() ||
 		!r.Exists() || r.Digest == d.desired.Digest || r.Tried == (model.Trial{Digest: d.desired.Digest}) {
 		return
 	}

@@ -76,14 +76,3 @@ func (s *Store) Observations(ctx context.Context, ids []model.Deployment) ([]Dep
 	}
 	return all, nil
 }
-
-// Unrecorded reports whether a sound check of the endpoint, and every job since, has met no record of a deployment.
-func (s *Store) Unrecorded(ctx context.Context, d model.Deployment, endpoint string) (bool, error) {
-	var text *redis.StringCmd
-	var hosted *redis.BoolCmd
-	err := s.together(ctx, func(p redis.Pipeliner) {
-		text, hosted = p.HGet(ctx, checksKey, d.ClusterName().String()), p.SIsMember(ctx, key(hostedKind, d.ClusterName()), d.String())
-	})
-	check, checked := decode[model.Check](text.Val())
-	return checked && check.Failure == nil && check.Endpoint == endpoint && !hosted.Val(), err
-}

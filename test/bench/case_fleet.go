@@ -179,7 +179,7 @@ func (f *fleet) pushPastRollout(r *result) {
 // shareAndKill is case W: one rollout, in whose middle a worker is killed.
 func (f *fleet) shareAndKill(r *result) {
 	const workers = 3
-	// All are new, as one that recalls its last deploys makes fewer requests, and so takes more jobs.
+	// All are new, so that none starts with warmer caches than the others.
 	f.must(f.workers[0].Stop())
 	for f.workers = nil; len(f.workers) < workers; {
 		f.startWorker()

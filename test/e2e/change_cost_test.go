@@ -10,7 +10,7 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-func TestRecalledDeploymentSkipsItsReadsAndIsNotFooledByStaleMemory(t *testing.T) {
+func TestChangeCostsFourRequestsAndMeetsWhatOthersDidMeanwhile(t *testing.T) {
 	e, local := newShop(t, "--drift-interval", "10000h")
 	push := func(value string) {
 		t.Helper()
@@ -34,8 +34,8 @@ func TestRecalledDeploymentSkipsItsReadsAndIsNotFooledByStaleMemory(t *testing.T
 	local.Proxy.Reset()
 	push("3")
 	own := slices.DeleteFunc(local.Proxy.Requests(), func(r testenv.Request) bool { return !strings.Contains(r.Path, "web") })
-	if len(own) != 2 || len(local.Proxy.Writes()) != 2 {
-		t.Errorf("want one apply and one write of the record, have %v", own)
+	if len(own) != 4 || len(local.Proxy.Writes()) != 2 {
+		t.Errorf("want one read and one write each of the object and the record, have %v", own)
 	}
 
 	local.setByHand("web", "edited")
@@ -46,7 +46,7 @@ func TestRecalledDeploymentSkipsItsReadsAndIsNotFooledByStaleMemory(t *testing.T
 	push("6")
 	wantText(t, local.ConfigMap(record()).Data["record.json"], `"installed":true`, `"name":"web"`)
 
-	// Another bundle's mark must stop the write, though the memory shows this one's.
+	// Another bundle's mark must stop the write.
 	local.mergePatch("ConfigMap", "web", "someone", `{"metadata":{"annotations":{"pushboat.dev/owner":"elsewhere/default/other/local/web"}}}`)
 	e.Push(app("web", "7"))
 	e.AwaitFailed("shop", "belongs to")
