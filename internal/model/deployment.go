@@ -63,6 +63,14 @@ func (d Desired) Behind() bool { return d.Staging != nil && d.Staging.Next != ""
 // Returned reports whether a rollout has put the deployment back on an earlier version.
 func (d Desired) Returned() bool { return d.Staging != nil && d.Staging.Returned }
 
+// Rejected returns the change of a staged rollout that has failed on this cluster, or the zero Trial.
+func (d Desired) Rejected() Trial {
+	if d.Staging == nil {
+		return Trial{}
+	}
+	return d.Staging.Rejected
+}
+
 // StagedBefore reports whether what a rollout remembers of the deployment may date from before a time.
 func (d Desired) StagedBefore(t time.Time) bool {
 	return d.Staging != nil && d.Replaces < t.UnixMilli()

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Source is what a GitRepo's last look at git found. Only its fetch job writes it.
 type Source struct {
@@ -115,4 +118,10 @@ type Chart struct {
 	Resolving bool `json:"resolving,omitempty"`
 	// Unresolved means that such a download failed for want of its repository, and the earlier chart stands in.
 	Unresolved bool `json:"unresolved,omitempty"`
+}
+
+// BundleOf returns the name of the bundle in the key of a Chart.
+func BundleOf(chartKey string) string {
+	name, _, _ := strings.Cut(chartKey, " ")
+	return name
 }

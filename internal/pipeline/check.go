@@ -3,12 +3,12 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -24,21 +24,21 @@ const probeMax = 10 * time.Second
 // for each kind, and queues the deployments of which anything has changed. It
 // never writes to the cluster.
 func (t *task) check(ctx context.Context, name model.Name) error {
-	if t.config.Cluster(name) == nil {
-		state.DeleteCheck(&t.tx, name)
-		return t.finish(ctx)
+	if t.Config.Cluster(name) == nil {
+		state.DeleteCheck(&t.Tx, name)
+		return t.Finish(ctx)
 	}
 	old, err := t.Store.Check(ctx, name)
 	if err != nil {
 		return err
 	}
-	next := model.Check{Endpoint: t.Clusters.Endpoint(t.config, name), ContactAt: old.ContactAt}
-	client, err := t.Clusters.Get(t.config, name)
+	next := model.Check{Endpoint: t.Clusters.Endpoint(t.Config, name), ContactAt: old.ContactAt}
+	client, err := t.Clusters.Get(t.Config, name)
 	if err == nil {
-		err = t.guard(func() error { return t.survey(ctx, name, client, old, &next) })
+		err = t.Guard(func() error { return t.survey(ctx, name, client, old, &next) })
 		next.ContactAt = model.Later(old.ContactAt, client.LastContact())
 	}
-	if err := t.interrupted(ctx, err); err != nil {
+	if err := t.Interrupted(ctx, err); err != nil {
 		return err
 	}
 
@@ -46,18 +46,18 @@ func (t *task) check(ctx context.Context, name model.Name) error {
 	delay := resync.Jitter(t.DriftInterval)
 	switch unreachable := kube.Unreachable(err); {
 	case unreachable != nil:
-		next.Failure = t.failure(old.Failure, model.Unreachable, fmt.Sprintf("%v (%s)", unreachable, lastContact(next.ContactAt)))
+		next.Failure = t.Failure(old.Failure, model.Unreachable, job.UnreachableMessage(unreachable, next.ContactAt))
 		delay = min(time.Until(next.Failure.Retry), probeMax)
 		next.Failure.Retry = next.At.Add(delay)
 	case err != nil:
-		next.Failure = t.failure(old.Failure, model.Failed, err.Error())
+		next.Failure = t.Failure(old.Failure, model.Failed, err.Error())
 		delay = time.Until(next.Failure.Retry)
 	case old.At.IsZero():
 		delay = resync.Spread(t.DriftInterval)
 	}
-	state.PutCheck(&t.tx, name, next)
-	t.tx.AddWithin(queue.Background, t.job.Key, delay)
-	return t.finish(ctx)
+	state.PutCheck(&t.Tx, name, next)
+	t.Tx.AddWithin(queue.Background, t.Job.Key, delay)
+	return t.Finish(ctx)
 }
 
 func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client, old model.Check, next *model.Check) error {
@@ -80,7 +80,7 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	}
 	next.Strays = confirm(strays, old.Strays)
 	// Asked here so that deploy jobs seldom have to.
-	if _, err := client.DefaultUser(ctx, cmp.Or(t.config.Cluster(name).Spec.AgentNamespace, kube.DefaultAgentNamespace), "", t.DriftInterval/2); err != nil {
+	if _, err := client.DefaultUser(ctx, cmp.Or(t.Config.Cluster(name).Spec.AgentNamespace, kube.DefaultAgentNamespace), "", t.DriftInterval/2); err != nil {
 		return err
 	}
 	hosted, records := map[model.Deployment]bool{}, map[model.Deployment]*apply.Record{}
@@ -101,19 +101,19 @@ func (t *task) survey(ctx context.Context, name model.Name, client *kube.Client,
 	for i, id := range ids {
 		s, r := stored[i], records[id]
 		if r != nil && (!s.Seen || !hosted[id]) {
-			state.PutFound(&t.tx, id, model.Observed{At: time.Now(), Dir: r.Dir, Commit: r.Commit, Recorded: true, RemovalHeld: r.Held, Needs: r.Needs})
-			state.PutNeeds(&t.tx, id.Repo, r.Needs)
-			t.tx.Add(queue.Changes, state.PlanKey(id.Repo))
+			state.PutFound(&t.Tx, id, model.Observed{At: time.Now(), Dir: r.Dir, Commit: r.Commit, Recorded: true, RemovalHeld: r.Held, Needs: r.Needs})
+			state.PutNeeds(&t.Tx, id.Repo, r.Needs)
+			t.Tx.Add(queue.Changes, state.PlanKey(id.Repo))
 		}
-		if old.Failure != nil && t.tx.First(state.PlanKey(id.Repo)) {
-			t.tx.Add(queue.Changes, state.PlanKey(id.Repo)) // its commit may be ready now
+		if old.Failure != nil && t.Tx.First(state.PlanKey(id.Repo)) {
+			t.Tx.Add(queue.Changes, state.PlanKey(id.Repo)) // its commit may be ready now
 		}
 		changed := s.Observed.Recorded && r == nil
 		if r != nil && s.Observed.Fingerprint != "" {
 			changed = s.Observed.Fingerprint != t.fingerprint(id, s.Observed, fingerprints[r.Owner])
 		}
 		if s.Planned && needsLook(s.Observed, changed, old, began) {
-			t.tx.Add(queue.Bulk, state.DeployKey(id))
+			t.Tx.Add(queue.Bulk, state.DeployKey(id))
 		}
 	}
 	return nil
@@ -145,7 +145,7 @@ func confirm(strays, earlier []model.Stray) []model.Stray {
 func (t *task) addSurroundings(ctx context.Context, client *kube.Client, records []*apply.Record, fingerprints map[string]string) (err error) {
 	var served kube.Served
 	if slices.ContainsFunc(records, func(r *apply.Record) bool { return r.Capabilities }) {
-		if served, err = client.Served(ctx, t.job.QueuedAt); err != nil {
+		if served, err = client.Served(ctx, t.Job.QueuedAt); err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,7 @@ func (d *deploying) converge(ctx context.Context) error {
 		d.session.Remember(redo.Objects)
 	}
 
-	if rejected := rejection(d.desired); rejected.Digest != "" && !d.held() {
+	if rejected := d.desired.Rejected(); rejected.Digest != "" && !d.held() {
 		record.Tried = rejected // saved with the first write
 	}
 	if o := c.spec.Options; !c.unchanged {
@@ -70,14 +70,14 @@ func (d *deploying) converge(ctx context.Context) error {
 		return err
 	}
 	if !d.held() {
-		record.Tried = rejection(d.desired)
+		record.Tried = d.desired.Rejected()
 	}
 	change.Conclude()
 	if err := d.session.Complete(ctx, c.applied); err != nil {
 		return err
 	}
 	for _, redo := range d.stored.Redos {
-		state.DeleteRedo(&d.tx, d.id, redo)
+		state.DeleteRedo(&d.Tx, d.id, redo)
 	}
 	if err := c.handOverReplicas(ctx, change); err != nil {
 		return err
@@ -98,7 +98,7 @@ func (d *deploying) converge(ctx context.Context) error {
 	for i, w := range c.warned {
 		c.warned[i] = d.redact(w)
 	}
-	d.next.Warnings = d.warnings(c.warned)
+	d.next.Warnings = d.Warnings(c.warned)
 	return err
 }
 
@@ -113,7 +113,7 @@ func (d *deploying) letGo(ctx context.Context) error {
 		out, err = c.render(ctx, c.input)
 	}
 	if err != nil {
-		return d.interrupted(ctx, err) // it may well need its dependency to render
+		return d.Interrupted(ctx, err) // it may well need its dependency to render
 	}
 	return d.session.LetGo(ctx, slices.Concat(out.CRDs, c.set.Copies, out.Objects))
 }

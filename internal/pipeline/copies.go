@@ -52,12 +52,12 @@ func (c *converging) provide(ctx context.Context) (err error) {
 		if strings.EqualFold(r.Kind, "Secret") {
 			ref.Kind = "Secret"
 		}
-		if err := mayCopy(c.config, c.id.Repo.Namespace, ref); err != nil {
+		if err := mayCopy(c.Config, c.id.Repo.Namespace, ref); err != nil {
 			return err
 		}
 		c.next.Copies = append(c.next.Copies, ref)
 	}
-	if c.set.Copies, err = copiesOf(c.config, c.id.Repo.Namespace, c.next.Copies); err != nil || len(c.set.Copies) == 0 || c.held() {
+	if c.set.Copies, err = copiesOf(c.Config, c.id.Repo.Namespace, c.next.Copies); err != nil || len(c.set.Copies) == 0 || c.held() {
 		return err
 	}
 	mode := apply.Differing

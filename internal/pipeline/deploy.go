@@ -43,10 +43,10 @@ func (t *task) deploy(ctx context.Context, id model.Deployment) error {
 	if err != nil {
 		return err
 	}
-	if !stored.Planned || t.config.Cluster(id.ClusterName()) == nil ||
-		(t.config.Repo(id.Repo) == nil && stored.Desired.Action != model.Orphan && !stored.Desired.Approved) {
-		t.tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second) // the plan is behind the configuration
-		return t.finish(ctx)
+	if !stored.Planned || t.Config.Cluster(id.ClusterName()) == nil ||
+		(t.Config.Repo(id.Repo) == nil && stored.Desired.Action != model.Orphan && !stored.Desired.Approved) {
+		t.Tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second) // the plan is behind the configuration
+		return t.Finish(ctx)
 	}
 	d := &deploying{task: t, id: id, stored: stored, desired: stored.Desired, next: stored.Observed, started: time.Now()}
 	d.next.InFlight = stillInFlight(d.next.InFlight, d.Lease)
@@ -57,16 +57,16 @@ func (t *task) deploy(ctx context.Context, id model.Deployment) error {
 		d.next.Leftover = nil
 	}
 
-	err = t.guard(func() error { return d.run(kube.WithCaller(ctx, kube.Caller{Lease: d.mayWrite})) })
-	stop := t.interrupted(ctx, err)
+	err = t.Guard(func() error { return d.run(kube.WithCaller(ctx, kube.Caller{Lease: d.mayWrite})) })
+	stop := t.Interrupted(ctx, err)
 	switch {
 	case stop != nil:
 	case errors.Is(err, errIncomplete) || errors.Is(err, sandbox.ErrBusy):
-		t.tx.AddWithin(queue.Bulk, t.job.Key, time.Second)
-		stop = t.finish(ctx)
+		t.Tx.AddWithin(queue.Bulk, t.Job.Key, time.Second)
+		stop = t.Finish(ctx)
 	default:
 		if stop = d.conclude(ctx, err); stop == nil {
-			stop = t.finish(ctx)
+			stop = t.Finish(ctx)
 		}
 	}
 	if stop != nil && d.wrote.Load() {
@@ -76,7 +76,7 @@ func (t *task) deploy(ctx context.Context, id model.Deployment) error {
 }
 
 func (d *deploying) mayWrite() error {
-	err := d.job.Check()
+	err := d.Job.Check()
 	if err == nil {
 		d.wrote.Store(true)
 	}
@@ -84,7 +84,7 @@ func (d *deploying) mayWrite() error {
 }
 
 func (d *deploying) run(ctx context.Context) (err error) {
-	if d.client, err = d.Clusters.Get(d.config, d.id.ClusterName()); err != nil {
+	if d.client, err = d.Clusters.Get(d.Config, d.id.ClusterName()); err != nil {
 		return err
 	}
 	if waiting, err := d.stillUnready(ctx); waiting || err != nil {
@@ -147,13 +147,13 @@ func (d *deploying) inherit(ctx context.Context, former model.Owner) error {
 		return err
 	}
 	d.Log.Info("carried on under the Cluster's new name", "deployment", d.id.String(), "former", former.Cluster)
-	state.PutObserved(&d.tx, former.Deployment, model.Observed{At: time.Now(), Removed: true})
-	d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+	state.PutObserved(&d.Tx, former.Deployment, model.Observed{At: time.Now(), Removed: true})
+	d.Tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 	return nil
 }
 
 func (t *task) orphaned(d model.Deployment) bool {
-	return t.config.Repo(d.Repo) == nil || t.config.Cluster(d.ClusterName()) == nil
+	return t.Config.Repo(d.Repo) == nil || t.Config.Cluster(d.ClusterName()) == nil
 }
 
 func (d *deploying) held() bool { return d.desired.Hold != nil || d.paused() }
@@ -161,8 +161,8 @@ func (d *deploying) held() bool { return d.desired.Hold != nil || d.paused() }
 // paused asks the configuration, so that a pause works while no plan can be made.
 // A GitRepo that has vanished is only ever removed on request, which passes a pause.
 func (d *deploying) paused() bool {
-	repo := d.config.Repo(d.id.Repo)
-	return repo != nil && (repo.Spec.Paused || repo.Refusal != "" || d.config.Cluster(d.id.ClusterName()).Spec.Paused)
+	repo := d.Config.Repo(d.id.Repo)
+	return repo != nil && (repo.Spec.Paused || repo.Refusal != "" || d.Config.Cluster(d.id.ClusterName()).Spec.Paused)
 }
 
 func (d *deploying) noteRecord() {
@@ -174,12 +174,12 @@ func (d *deploying) noteRecord() {
 	// A bundle of another GitRepo is told by no plan that its objects have been adopted.
 	for _, owner := range d.session.Yielded() {
 		if owner.Repo != d.id.Repo && d.change != nil {
-			d.tx.Add(queue.Changes, state.DeployKey(owner.Deployment))
+			d.Tx.Add(queue.Changes, state.DeployKey(owner.Deployment))
 		}
 	}
 	for _, note := range d.session.Kept {
 		d.Log.Warn("kept an object", "deployment", d.id.String(), "note", note)
-		state.NoteKept(&d.tx, d.id.Repo, fmt.Sprintf("bundle %s on cluster %s: %s", d.id.Bundle, d.id.Cluster, note))
+		state.NoteKept(&d.Tx, d.id.Repo, fmt.Sprintf("bundle %s on cluster %s: %s", d.id.Bundle, d.id.Cluster, note))
 	}
 }
 
@@ -192,13 +192,13 @@ func (d *deploying) askRedo(ctx context.Context) {
 	}
 	var tx queue.Tx
 	state.PutRedo(&tx, d.id, redo)
-	tx.Add(queue.Changes, d.job.Key)
+	tx.Add(queue.Changes, d.Job.Key)
 	// A request that was cut off may land later still, which the check would notice.
 	tx.AddWithin(queue.Background, state.CheckKey(d.id.ClusterName()), time.Minute)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	if err := d.Queue.Commit(ctx, &tx); err != nil {
-		d.Log.Warn("could not ask for a full re-apply; the next check of the cluster stands in for it", "job", d.job.Key, "error", err)
+		d.Log.Warn("could not ask for a full re-apply; the next check of the cluster stands in for it", "job", d.Job.Key, "error", err)
 	}
 }
 

@@ -57,7 +57,7 @@ func (d *deploying) awaitsLateWrites() bool {
 	}
 	wait := time.Until(f.Until)
 	if wait > 0 {
-		d.tx.AddWithin(queue.Bulk, d.job.Key, wait)
+		d.Tx.AddWithin(queue.Bulk, d.Job.Key, wait)
 	}
 	return wait > 0
 }

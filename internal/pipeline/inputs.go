@@ -66,7 +66,7 @@ func (c *converging) capabilities(ctx context.Context) (kube.Served, error) {
 	// A chart that never asks needs only the version, for its kubeVersion constraint.
 	notBefore := time.Now().Add(-time.Minute)
 	if c.applied.Capabilities {
-		notBefore = c.job.QueuedAt
+		notBefore = c.Job.QueuedAt
 	}
 	served, err := c.client.Served(ctx, notBefore)
 	served = served.With(c.session.Record.ExtensionKinds)

@@ -17,8 +17,6 @@ import (
 // Memory is what a worker keeps from one job to the next, so that work follows
 // change. It is named by content, or checked when it is used.
 type Memory struct {
-	scans    *lru.Cache[model.Name, bundle.Memory]
-	plans    *lru.Cache[model.Name, plan.Memory]
 	specs    *lru.Cache[stored, plan.Spec]
 	files    *lru.Cache[stored, bundle.Files]
 	rendered *lru.Cache[stored, render.Output]
@@ -40,8 +38,6 @@ const (
 // NewMemory returns an empty Memory, which grows to at most about 220 MiB.
 func NewMemory() *Memory {
 	return &Memory{
-		scans:    lru.New[model.Name, bundle.Memory](48 << 20),
-		plans:    lru.New[model.Name, plan.Memory](32 << 20),
 		specs:    lru.New[stored, plan.Spec](specMemory),
 		files:    lru.New[stored, bundle.Files](fileMemory),
 		rendered: lru.New[stored, render.Output](fileMemory),
@@ -68,8 +64,8 @@ func readPart[T any](ctx context.Context, d *deploying, hash string) (T, error) 
 	}
 	part, ok, err := state.Spec[T](ctx, d.Store, d.id.Repo, hash)
 	if err == nil && !ok {
-		state.DeleteSpec(&d.tx, d.id.Repo, hash)
-		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		state.DeleteSpec(&d.Tx, d.id.Repo, hash)
+		d.Tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		err = errIncomplete
 	}
 	return part, err
@@ -89,9 +85,9 @@ func (d *deploying) files(ctx context.Context, hash string) (bundle.Files, error
 		return nil, err
 	}
 	if files == nil {
-		state.DeleteContent(&d.tx, d.id.Repo, hash)
-		state.DeleteScan(&d.tx, d.id.Repo)
-		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		state.DeleteContent(&d.Tx, d.id.Repo, hash)
+		state.DeleteScan(&d.Tx, d.id.Repo)
+		d.Tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		return nil, errIncomplete
 	}
 	size := fileMemory / maxShared

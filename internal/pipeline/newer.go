@@ -59,7 +59,7 @@ var errAwaitsGit = errors.New("the plan in Redis may be an old one, so this wait
 
 // checkConfirmedSince returns errAwaitsGit unless the job's entry was planned from what git has said since a time.
 func (d *deploying) checkConfirmedSince(ctx context.Context, since time.Time) error {
-	if since.IsZero() || d.config.Repo(d.id.Repo) == nil || d.desired.PassesPause {
+	if since.IsZero() || d.Config.Repo(d.id.Repo) == nil || d.desired.PassesPause {
 		return nil
 	}
 	heads, err := d.Store.Heads(ctx, []model.Name{d.id.Repo})
@@ -68,7 +68,7 @@ func (d *deploying) checkConfirmedSince(ctx context.Context, since time.Time) er
 	}
 	source := heads[0].Source
 	if source.Confirmed < since.UnixMilli() && source.Failure == nil { // a fetch that fails has its own retries
-		d.tx.Add(queue.Changes, state.FetchKey(d.id.Repo))
+		d.Tx.Add(queue.Changes, state.FetchKey(d.id.Repo))
 	}
 	if source.Confirmed < since.UnixMilli() || heads[0].Plan.Scan != source.Scan {
 		return errAwaitsGit
@@ -83,7 +83,7 @@ func (d *deploying) checkConfirmedSince(ctx context.Context, since time.Time) er
 	case source.Confirmed < now.RewoundAt.UnixMilli():
 		return errAwaitsGit
 	case now.Desired.StagedBefore(now.RewoundAt):
-		d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		d.Tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		return errAwaitsGit
 	}
 	return nil

@@ -91,6 +91,6 @@ func (d *deploying) failedJobExpired(live apply.Live) bool {
 // fingerprint adds the sources of a deployment's copies to what its cluster
 // shows. That is never stored by itself, so it salts the hash of their values.
 func (t *task) fingerprint(id model.Deployment, o model.Observed, cluster string) string {
-	copies, err := copiesOf(t.config, id.Repo.Namespace, o.Copies)
+	copies, err := copiesOf(t.Config, id.Repo.Namespace, o.Copies)
 	return model.Hash(cluster, copies, err != nil)[:16]
 }

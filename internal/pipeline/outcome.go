@@ -3,12 +3,12 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
@@ -45,7 +45,7 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		d.next.Known = max(d.next.Known, d.desired.Generation)
 	}
 	if d.desired.Hold == nil && d.paused() {
-		d.tx.AddWithin(queue.Bulk, d.job.Key, d.RetryMax) // only the configuration knows of this pause, so the plan would not see it end
+		d.Tx.AddWithin(queue.Bulk, d.Job.Key, d.RetryMax) // only the configuration knows of this pause, so the plan would not see it end
 	}
 	switch unreachable := kube.Unreachable(err); {
 	case isNewer:
@@ -55,16 +55,16 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 	case errors.Is(err, errSiblingBusy), errors.Is(err, errAwaitsGit):
 		d.lookAgain()
 	case errors.Is(err, errSuperseded):
-		d.tx.Add(queue.Changes, d.job.Key)
+		d.Tx.Add(queue.Changes, d.Job.Key)
 	case unreachable != nil:
 		check, readErr := d.Store.Check(ctx, d.id.ClusterName())
 		if readErr != nil {
 			return readErr
 		}
 		if check.Failure == nil {
-			d.tx.Add(queue.Background, state.CheckKey(d.id.ClusterName())) // it watches for the cluster's return
+			d.Tx.Add(queue.Background, state.CheckKey(d.id.ClusterName())) // it watches for the cluster's return
 		}
-		d.fail(model.Unreachable, fmt.Sprintf("%v (%s)", unreachable, lastContact(model.Later(check.ContactAt, d.client.LastContact()))))
+		d.fail(model.Unreachable, job.UnreachableMessage(unreachable, model.Later(check.ContactAt, d.client.LastContact())))
 	case err != nil:
 		d.fail(model.Failed, err.Error())
 		d.next.Failure.Cause = causeOf(err)
@@ -72,13 +72,13 @@ func (d *deploying) conclude(ctx context.Context, err error) error {
 		d.succeed()
 	}
 
-	state.PutObserved(&d.tx, d.id, d.next)
+	state.PutObserved(&d.Tx, d.id, d.next)
 	if concernsPlan(old, d.next) || (d.desired.Staging != nil && concernsRollout(old, d.next)) {
 		// Results of a rollout are planned for in batches.
-		if d.job.Lane == queue.Changes {
-			d.tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
+		if d.Job.Lane == queue.Changes {
+			d.Tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		} else {
-			d.tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planPause(d.stored))
+			d.Tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planPause(d.stored))
 		}
 	}
 	return nil
@@ -116,13 +116,13 @@ func (d *deploying) fail(s model.State, message string) {
 	if f := d.next.Failure; f != nil && f.State == model.Unreachable && s != f.State {
 		d.next.Failure = f.Afresh() // the tries so far said nothing about the change
 	}
-	d.next.Failure = d.failure(d.next.Failure, s, d.redact(message))
-	d.tx.AddWithin(queue.Bulk, d.job.Key, time.Until(d.next.Failure.Retry))
+	d.next.Failure = d.Failure(d.next.Failure, s, d.redact(message))
+	d.Tx.AddWithin(queue.Bulk, d.Job.Key, time.Until(d.next.Failure.Retry))
 }
 
 // lookAgain polls quickly at first, and more slowly the longer nothing changes.
 func (d *deploying) lookAgain() {
-	d.tx.AddWithin(queue.Bulk, d.job.Key, min(100*time.Millisecond+time.Since(d.next.HealthSince)/4, 5*time.Second))
+	d.Tx.AddWithin(queue.Bulk, d.Job.Key, min(100*time.Millisecond+time.Since(d.next.HealthSince)/4, 5*time.Second))
 }
 
 func concernsPlan(old, next model.Observed) bool {

@@ -5,11 +5,16 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/job/control"
+	"github.com/pushboat/pushboat/internal/job/fetch"
+	planjob "github.com/pushboat/pushboat/internal/job/plan"
 
 	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/config"
@@ -65,25 +70,38 @@ type Pipeline struct {
 	Reporter *report.Reporter
 	Log      *slog.Logger
 
-	downloads      downloads
-	hosts          hosts
+	fetch          *fetch.Handler
+	plan           *planjob.Handler
+	once           sync.Once
 	metUnknownKind sync.Once
 }
 
 // task is one job, with the configuration that it works from throughout.
 type task struct {
-	*Pipeline
-	job    *queue.Job
-	config *config.Snapshot
-	tx     queue.Tx // the job's result
+	*job.Run
+	Settings
+	Renderer *sandbox.Pool
+	Clusters *kube.Pool
+	Memory   *Memory
+	Started  time.Time
+	fetch    *fetch.Handler
+	RetryMax time.Duration
 	// unstored is set for a preview, whose specs and files are not in Redis.
 	unstored *unstored
 }
 
 // Handle runs one job. A fault of the job's subject is stored as its result;
 // an error is returned only when nothing could be stored.
-func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
-	t := &task{Pipeline: p, job: job, config: p.Config.Current()}
+func (p *Pipeline) Handle(ctx context.Context, queued *queue.Job) error {
+	p.once.Do(func() {
+		p.fetch, p.plan = fetch.New(p.Git, p.Charts, p.WidenTargets), planjob.New(p.Clusters, p.Safety, p.WidenTargets)
+	})
+	run := &job.Run{Job: queued, Config: p.Config.Current(), Services: job.Services{
+		Clock: clock.RealClock{}, Queue: p.Queue, Store: p.Store, Secrets: p.Secrets, Metrics: p.Metrics, Log: p.Log, RetryMax: p.RetryMax,
+	}}
+	run.FollowUps = p.followUps(run)
+	t := &task{Run: run, Settings: p.Settings, Renderer: p.Renderer, Clusters: p.Clusters, Memory: p.Memory, Started: p.Started, fetch: p.fetch, RetryMax: p.RetryMax}
+	job := queued
 	kind, subject := state.SplitKey(job.Key)
 	if !kind.Known() {
 		return p.leaveForNewer(ctx, job)
@@ -92,7 +110,7 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 	if kind == state.DeployJob {
 		agree = p.Sweeper.AgreedLately
 	}
-	if err := agree(ctx, t.config); errors.Is(err, resync.ErrStale) {
+	if err := agree(ctx, t.Config); errors.Is(err, resync.ErrStale) {
 		return job.Postpone(ctx, 0)
 	} else if err != nil {
 		return err
@@ -104,22 +122,22 @@ func (p *Pipeline) Handle(ctx context.Context, job *queue.Job) error {
 	errand, asked := state.ParseErrand(job.Key)
 	switch {
 	case asked && kind == state.ControlJob:
-		return t.control(ctx, errand)
+		return (&control.Handler{Config: p.Config, Sweeper: p.Sweeper, Fetch: p.fetch, Reporter: p.Reporter}).Run(ctx, run, errand)
 	case asked && kind == state.PreviewJob:
 		return t.preview(ctx, errand)
 	case kind == state.ReportJob && p.Reporter != nil:
 		return p.Reporter.Handle(ctx, job)
 	case ok && kind == state.FetchJob:
-		return t.fetch(ctx, name)
+		return p.fetch.Run(ctx, run, name)
 	case ok && kind == state.PlanJob:
-		return t.plan(ctx, name)
+		return p.plan.Run(ctx, run, name)
 	case ok && kind == state.CheckJob:
 		return t.check(ctx, name)
 	case ok && kind == state.NotifyJob:
-		return t.notify(ctx, name)
+		return p.notify(ctx, run, name)
 	}
 	p.Log.Warn("dropped a job that cannot be run", "job", job.Key)
-	return t.finish(ctx)
+	return t.Finish(ctx)
 }
 
 // unknownKindDelay is how long a job waits, after a worker that does not know its kind, for the next.
@@ -133,33 +151,33 @@ func (p *Pipeline) leaveForNewer(ctx context.Context, job *queue.Job) error {
 	return job.Postpone(ctx, unknownKindDelay)
 }
 
-func (t *task) notify(ctx context.Context, name model.Name) error {
-	if repo := t.config.Repo(name); notify.Wanted(repo) {
-		return t.Notifier.Handle(ctx, t.job, t.config, repo, caBundleOf(t.config, repo))
+func (p *Pipeline) notify(ctx context.Context, t *job.Run, name model.Name) error {
+	if repo := t.Config.Repo(name); notify.Wanted(repo) {
+		return p.Notifier.Handle(ctx, t.Job, t.Config, repo, fetch.CABundleOf(t.Config, repo))
 	}
-	state.DeleteLedger(&t.tx, name)
-	return t.finish(ctx)
+	state.DeleteLedger(&t.Tx, name)
+	return t.Finish(ctx)
 }
 
 // finish stores the job's result, and has it written to the subject's Kubernetes
 // object and told to whoever the GitRepo names.
-func (t *task) finish(ctx context.Context) error {
-	kind, subject := state.SplitKey(t.job.Key)
-	if name, ok := model.ParseName(subject); ok && t.Reporter != nil && kind != state.ControlJob && kind != state.PreviewJob {
+func (p *Pipeline) followUps(t *job.Run) (next []job.Next) {
+	kind, subject := state.SplitKey(t.Job.Key)
+	if name, ok := model.ParseName(subject); ok && p.Reporter != nil && kind != state.ControlJob && kind != state.PreviewJob {
 		plural := "gitrepos"
 		if kind == state.CheckJob {
 			plural = "clusters"
 		}
-		t.tx.AddWithin(queue.Changes, state.ReportKey(plural, name), report.Pace)
+		next = append(next, job.Next{Lane: queue.Changes, Key: state.ReportKey(plural, name), Within: report.Pace})
 	}
 	repo, _ := model.ParseName(subject)
 	if d, ok := model.ParseDeployment(subject); ok {
 		repo = d.Repo
 	}
-	if (kind == state.FetchJob || kind == state.PlanJob || kind == state.DeployJob) && notify.Wanted(t.config.Repo(repo)) {
-		t.tx.AddWithin(queue.Background, state.NotifyKey(repo), notify.Pace)
+	if (kind == state.FetchJob || kind == state.PlanJob || kind == state.DeployJob) && notify.Wanted(t.Config.Repo(repo)) {
+		next = append(next, job.Next{Lane: queue.Background, Key: state.NotifyKey(repo), Within: notify.Pace})
 	}
-	return t.job.Finish(ctx, &t.tx)
+	return next
 }
 
 // Resource names the git server or cluster that a job will be busy with.
@@ -177,58 +195,6 @@ func (p *Pipeline) Resource(key string) string {
 	return ""
 }
 
-// guard makes a panic in step that step's error.
-func (t *task) guard(step func() error) (err error) {
-	defer func() {
-		if v := recover(); v != nil {
-			t.Log.Error("job panicked", "job", t.job.Key, "panic", v, "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error: panic: %v", v)
-		}
-	}()
-	return step()
-}
-
-// interrupted returns the reason if err is not the subject's fault, but comes
-// of the job's losing Redis, its lease or its worker.
-func (t *task) interrupted(ctx context.Context, err error) error {
-	var redis *state.Error
-	if errors.As(err, &redis) {
-		return err
-	}
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return t.job.Check()
-}
-
-// failure returns what follows the previous failure, and logs it if it is news.
-func (t *task) failure(previous *model.Failure, s model.State, message string) *model.Failure {
-	kind, _ := state.SplitKey(t.job.Key)
-	t.Metrics.Failure(kind)
-	f := previous.Again(model.Condition{State: s, Message: t.Secrets.Text(message)}, time.Now(), t.RetryMax)
-	if previous == nil || previous.Message != f.Message {
-		t.Log.Error("job failed", "job", t.job.Key, "state", string(s), "error", f.Message, "failures", f.Count)
-	}
-	return f
-}
-
-func lastContact(at time.Time) string {
-	if at.IsZero() {
-		return "last contact: none on record"
-	}
-	return "last contact " + at.UTC().Format(time.RFC3339)
-}
+const replanBusy = 15 * time.Second
 
 const maxWarnings = 50
-
-// warnings bounds and redacts what is about to be stored.
-func (t *task) warnings(all []string) []string {
-	var shown []string
-	for _, w := range all[:min(len(all), maxWarnings)] {
-		shown = append(shown, model.Clip(t.Secrets.Text(w)))
-	}
-	if len(all) > maxWarnings {
-		shown = append(shown, fmt.Sprintf("and %d more warnings", len(all)-maxWarnings))
-	}
-	return shown
-}

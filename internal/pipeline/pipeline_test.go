@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -92,28 +91,4 @@ func TestAPanicInOneDeploymentLeavesTheOthersAlone(t *testing.T) {
 		}
 		return errors.Join(err, wantPanics(s.Observed[model.Slot{Cluster: "local", Bundle: "shop-chart"}].Failure))
 	})
-}
-
-func TestOneGitRepoRetriesForAServerThatIsDownAndWakesTheRest(t *testing.T) {
-	var h hosts
-	name := func(n string) model.Name { return model.Name{Namespace: "ns", Name: n} }
-	down := &source.UnavailableError{Host: "git", Err: errors.New("refused")}
-	var slowed []bool
-	for _, repo := range []string{"a", "b", "c", "a", "b"} {
-		slowed = append(slowed, h.failed("git", name(repo), down))
-	}
-	if want := []bool{false, false, true, false, true}; !slices.Equal(slowed, want) {
-		t.Errorf("slowed %v, want %v", slowed, want)
-	}
-	if err := h.admit("git"); err != nil {
-		t.Errorf("a poll was kept from a server that asked for no pause: %v", err)
-	}
-	if woken := slices.SortedFunc(slices.Values(h.answered("git", name("a"))), model.Name.Compare); !slices.Equal(woken, []model.Name{name("b"), name("c")}) {
-		t.Errorf("woke %v", woken)
-	}
-
-	h.failed("git", name("a"), &source.UnavailableError{Host: "git", RetryAfter: time.Hour, Err: errors.New("429")})
-	if h.admit("git") == nil || h.admit("other") != nil {
-		t.Error("Retry-After must stop the requests to its own server, and only those")
-	}
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/diff"
+	"github.com/pushboat/pushboat/internal/job/fetch"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
@@ -47,7 +49,7 @@ func (t *task) preview(ctx context.Context, errand state.Errand) error {
 	case previewTurns <- struct{}{}:
 		defer func() { <-previewTurns }()
 	default:
-		return t.job.Postpone(ctx, 500*time.Millisecond)
+		return t.Job.Postpone(ctx, 500*time.Millisecond)
 	}
 	request, found, err := state.Request[diff.Request](ctx, t.Store, errand)
 	if err != nil {
@@ -56,27 +58,27 @@ func (t *task) preview(ctx context.Context, errand state.Errand) error {
 	if _, answered, err := state.Answer[diff.Result](ctx, t.Store, errand); err != nil {
 		return err
 	} else if !answered && !found {
-		return t.finish(ctx) // nobody waits for it any more
+		return t.Finish(ctx) // nobody waits for it any more
 	}
 	t.unstored = newUnstored()
-	p := &previewing{task: t, errand: errand, request: request, repo: t.config.Repo(errand.Subject)}
+	p := &previewing{task: t, errand: errand, request: request, repo: t.Config.Repo(errand.Subject)}
 	p.result = diff.Result{ID: errand.ID, Namespace: errand.Subject.Namespace, Name: errand.Subject.Name, Ref: request.Ref}
 
 	work, cancel := context.WithTimeoutCause(kube.ReadOnly(ctx), diff.MaxWork, errPreviewTime)
 	defer cancel()
 	if err = fmt.Errorf("no worker had room for the preview within %s: ask for it again", diff.MaxWait); found {
-		err = t.guard(func() error { return p.run(work) })
+		err = t.Guard(func() error { return p.run(work) })
 	}
-	if stop := t.interrupted(ctx, err); stop != nil || ctx.Err() != nil {
+	if stop := t.Interrupted(ctx, err); stop != nil || ctx.Err() != nil {
 		return errors.Join(stop, context.Cause(ctx))
 	}
 	if err != nil {
 		p.result.Errors = append(p.result.Errors, timedOut(work, err).Error())
 	}
-	p.result.Errors, p.result.Warnings = t.warnings(p.result.Errors), t.warnings(p.result.Warnings)
+	p.result.Errors, p.result.Warnings = t.Warnings(p.result.Errors), t.Warnings(p.result.Warnings)
 	p.changes.Conclude(&p.result)
-	state.PutAnswer(&t.tx, errand, p.result, diff.Retention)
-	return t.finish(ctx)
+	state.PutAnswer(&t.Tx, errand, p.result, diff.Retention)
+	return t.Finish(ctx)
 }
 
 // timedOut names the limit in place of whatever it has cut short.
@@ -94,19 +96,24 @@ func (p *previewing) run(ctx context.Context) error {
 	if p.repo.Refusal != "" {
 		return errors.New(p.repo.Refusal)
 	}
-	scan, err := p.scan(ctx)
+	fetched, err := p.Store.Fetched(ctx, p.repo.Key())
 	if err != nil {
 		return err
 	}
+	trial, err := p.fetch.Try(ctx, p.Run, fetch.TrialRequest{Repo: p.repo, Ref: p.request.Ref, Checkout: p.request.Checkout, CheckoutID: p.errand.ID, Stored: fetched.Scan})
+	p.result.Ref, p.result.Commit = cmp.Or(trial.Ref, p.request.Ref), trial.Commit
+	p.result.Warnings, p.result.Errors = trial.Warnings, trial.Errors
+	if err != nil {
+		return err
+	}
+	scan := trial.Scan
+	p.unstored.files = trial.Files
 	installed, err := p.installed(ctx)
 	if err != nil {
 		return err
 	}
-	if err := p.download(ctx, scan); err != nil {
-		return err
-	}
 	out := plan.Make(plan.Input{
-		Now: time.Now(), Repo: p.repo, Namespace: p.config.Namespace(p.repo.Namespace), Endpoints: p.Clusters.Endpoints(p.config, p.repo.Namespace),
+		Now: time.Now(), Repo: p.repo, Namespace: p.Config.Namespace(p.repo.Namespace), Endpoints: p.Clusters.Endpoints(p.Config, p.repo.Namespace),
 		Commit: scan.Commit, Scan: scan.Scan, Charts: scan.Charts, UnknownPeer: "any", Observed: installed,
 		Safety: plan.Safety{MassCount: p.Safety.MassCount, MassPercent: p.Safety.MassPercent}, WidenTargets: p.WidenTargets,
 	})
@@ -137,13 +144,13 @@ func (p *previewing) installed(ctx context.Context) (map[model.Slot]model.Observ
 			installed[slot] = model.Observed{Recorded: true, Dir: o.Dir, RemovalHeld: o.RemovalHeld}
 		}
 	}
-	clusters := p.config.Namespace(p.repo.Namespace).Clusters
+	clusters := p.Config.Namespace(p.repo.Namespace).Clusters
 	records, failures := make([][]*apply.Record, len(clusters)), make([]error, len(clusters))
 	var group errgroup.Group
 	group.SetLimit(previewClusters)
 	for i, cluster := range clusters {
 		check, checked := checks[cluster.Key()]
-		if !p.chosen(cluster.Name) || (checked && check.Endpoint == p.Clusters.Endpoint(p.config, cluster.Key()) && !check.ContactAt.IsZero()) {
+		if !p.chosen(cluster.Name) || (checked && check.Endpoint == p.Clusters.Endpoint(p.Config, cluster.Key()) && !check.ContactAt.IsZero()) {
 			continue
 		}
 		if checked && check.Failure != nil {
@@ -151,7 +158,7 @@ func (p *previewing) installed(ctx context.Context) (map[model.Slot]model.Observ
 			continue
 		}
 		group.Go(func() error {
-			client, err := p.Clusters.Get(p.config, cluster.Key())
+			client, err := p.Clusters.Get(p.Config, cluster.Key())
 			if failures[i] = err; err == nil {
 				records[i], failures[i] = apply.Records(ctx, client, p.Installation, cluster.Key())
 			}
@@ -191,7 +198,7 @@ func (p *previewing) compare(ctx context.Context, desired map[model.Slot]model.D
 	for i, name := range slices.Sorted(maps.Keys(slots)) {
 		group.Go(func() error {
 			c := p.onCluster(name)
-			p.result.Clusters[i] = c.conclude(ctx, p.guard(func() error { return c.run(ctx, slots[name], desired) }))
+			p.result.Clusters[i] = c.conclude(ctx, p.Guard(func() error { return c.run(ctx, slots[name], desired) }))
 			return nil
 		})
 	}

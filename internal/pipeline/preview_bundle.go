@@ -37,7 +37,7 @@ type bundlePreview struct {
 
 // attempt makes a step's error the bundle's, unless it concerns the whole cluster.
 func (b *bundlePreview) attempt(ctx context.Context, step func() error) error {
-	err := b.guard(step)
+	err := b.Guard(step)
 	if err == nil || kube.Unreachable(err) != nil || ctx.Err() != nil || errors.As(err, new(*state.Error)) {
 		return err
 	}
@@ -121,7 +121,7 @@ func (b *bundlePreview) renderChart(ctx context.Context, chart map[string][]byte
 func (b *bundlePreview) foresee(ctx context.Context, forecast *apply.Forecast) error {
 	ctx = kube.As(ctx, b.user)
 	record, removing := b.session.Record, b.desired.Action == model.Remove
-	keepAll := record.KeepResources && (removing || len(record.OldReleases) > 0) || removing && b.config.Repo(b.id.Repo).Spec.KeepResources
+	keepAll := record.KeepResources && (removing || len(record.OldReleases) > 0) || removing && b.Config.Repo(b.id.Repo).Spec.KeepResources
 	add := func(effects []apply.Effect, err error) error {
 		b.effects = append(b.effects, effects...)
 		return err

@@ -47,7 +47,7 @@ func (c *clusterPreview) run(ctx context.Context, slots []model.Slot, desired ma
 			b.done = true
 			continue
 		}
-		if c.client, err = c.Clusters.Get(c.config, b.id.ClusterName()); err != nil {
+		if c.client, err = c.Clusters.Get(c.Config, b.id.ClusterName()); err != nil {
 			return err
 		}
 		if b.client = c.client; !c.repo.Binding.Namespace {

@@ -27,7 +27,7 @@ func (d *deploying) remove(ctx context.Context) error {
 		return err
 	}
 	if record.Leftovers() > 0 && d.desired.Prune.Allowed && !d.awaitsLateWrites() {
-		repo := d.config.Repo(d.id.Repo)
+		repo := d.Config.Repo(d.id.Repo)
 		keepAll := record.KeepResources || (repo != nil && repo.Spec.KeepResources)
 		if err := d.prune(ctx, apply.Pruning{OnlyForget: held, KeepAll: keepAll}); err != nil {
 			return err
@@ -79,7 +79,7 @@ func (d *deploying) prune(ctx context.Context, p apply.Pruning) error {
 // endRelease prunes the objects of a release that the bundle no longer has, and reports whether it is done with that release.
 func (d *deploying) endRelease(ctx context.Context, name apply.Release, p apply.Pruning, objects func() (bool, error)) (bool, error) {
 	removing := d.session.Record.Removing
-	release, err := helm.OpenRelease(ctx, d.session, apply.Adoption{Release: name, AgentNamespace: d.config.Cluster(d.id.ClusterName()).Spec.AgentNamespace})
+	release, err := helm.OpenRelease(ctx, d.session, apply.Adoption{Release: name, AgentNamespace: d.Config.Cluster(d.id.ClusterName()).Spec.AgentNamespace})
 	if err != nil {
 		return false, err
 	}
@@ -109,10 +109,10 @@ func (d *deploying) follow(obstacle apply.Obstacle) {
 	if was := d.stored.Observed.PruneWait; was.Message == wait.Message {
 		wait.Since = was.Since
 	} else if obstacle.Heir != (model.Owner{}) {
-		d.tx.Add(queue.Bulk, state.DeployKey(obstacle.Heir.Deployment)) // it has been refused until now, and may be backing off
+		d.Tx.Add(queue.Bulk, state.DeployKey(obstacle.Heir.Deployment)) // it has been refused until now, and may be backing off
 	}
 	d.next.PruneWait = wait
-	d.tx.AddWithin(queue.Bulk, d.job.Key, min(100*time.Millisecond+time.Since(wait.Since).Abs()/4, d.RetryMax))
+	d.Tx.AddWithin(queue.Bulk, d.Job.Key, min(100*time.Millisecond+time.Since(wait.Since).Abs()/4, d.RetryMax))
 }
 
 // maxLeftovers bounds the objects that are named for one deployment.

@@ -39,7 +39,7 @@ func (c *converging) handOverReplicas(ctx context.Context, change *apply.Change)
 		if c.unchanged {
 			delay += min(time.Since(c.stored.Observed.AppliedAt)/4, 5*time.Minute)
 		}
-		c.tx.AddWithin(queue.Bulk, c.job.Key, delay)
+		c.Tx.AddWithin(queue.Bulk, c.Job.Key, delay)
 	}
 	return err
 }

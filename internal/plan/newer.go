@@ -19,7 +19,7 @@ func (p *planner) followClusters() {
 	unresolved := map[string]bool{}
 	for key, chart := range p.Charts {
 		if chart.Resolving || chart.Unresolved {
-			unresolved[BundleOf(key)] = true
+			unresolved[model.BundleOf(key)] = true
 		}
 	}
 	for slot, generation := range p.doubts() {

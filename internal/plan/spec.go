@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
@@ -52,12 +51,6 @@ func Resolve(repo v1alpha1.GitRepoSpec, b *bundle.Bundle, cluster *v1alpha1.Clus
 // ChartKey names a bundle's download among a GitRepo's.
 func ChartKey(b *bundle.Bundle, ref bundle.ChartRef) string {
 	return b.Name + " " + model.Hash(ref)[:12]
-}
-
-// BundleOf returns the name of the bundle in a ChartKey.
-func BundleOf(chartKey string) string {
-	name, _, _ := strings.Cut(chartKey, " ")
-	return name
 }
 
 // Download is a chart that some cluster needs.

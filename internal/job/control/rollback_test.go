@@ -1,4 +1,4 @@
-package pipeline
+package control
 
 import (
 	"strings"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/testenv"
@@ -65,7 +66,7 @@ func TestRollbackWarnsOfAPausedCluster(t *testing.T) {
 		}},
 	}, time.Now(), nil)
 	c := &controlling{
-		task:    &task{Pipeline: &Pipeline{Store: state.New(testenv.Redis(t).Client())}, config: snapshot},
+		Run:     &job.Run{Services: job.Services{Store: state.New(testenv.Redis(t).Client())}, Config: snapshot},
 		subject: model.Subject{Kind: model.GitRepoKind, Name: name}, ControlRequest: model.ControlRequest{To: commit},
 	}
 	_, err := c.choosePin(t.Context(), config.Controls{Pin: &v1alpha1.Pin{Commit: commit}})

@@ -1,4 +1,4 @@
-package pipeline
+package plan
 
 import (
 	"context"
@@ -28,9 +28,9 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) (open []model
 	for slot, d := range desired {
 		old, o := p.stored.Desired[slot], p.stored.Observed[slot]
 		switch {
-		case p.config.Cluster(p.deployment(slot).ClusterName()) == nil:
+		case p.Config.Cluster(p.deployment(slot).ClusterName()) == nil:
 		case d.Generation != old.Generation, d.Hold == nil && old.Hold != nil, d.Dependent && !old.Dependent, d.Prune.Allowed && d.Prune != old.Prune,
-			rejection(d).Digest != rejection(old).Digest:
+			d.Rejected().Digest != old.Rejected().Digest:
 			fresh, delay = append(fresh, slot), min(delay, replanBusy)
 		case unfinished(d, o):
 			open, delay = append(open, slot), min(delay, replanBusy)
@@ -48,7 +48,7 @@ func (p *planning) queueWork(desired map[model.Slot]model.Desired) (open []model
 	if delay >= replanBusy {
 		delay = resync.Jitter(delay)
 	}
-	p.tx.AddWithin(queue.Background, p.job.Key, delay)
+	p.Tx.AddWithin(queue.Background, p.Job.Key, delay)
 
 	// A commit that changes nothing is ready as soon as it is planned.
 	p.stored.Desired = desired
@@ -61,12 +61,12 @@ func (p *planning) start(fresh []model.Slot) {
 		lane = queue.Bulk
 	}
 	if len(fresh) > reviveOver {
-		p.next.RevivedAt = time.Now()
+		p.next.RevivedAt = p.Clock.Now()
 	}
 	// By bundle, then cluster: consecutive jobs go to different clusters.
 	slices.SortFunc(fresh, model.Slot.Compare)
 	for _, slot := range fresh {
-		p.tx.Add(lane, state.DeployKey(p.deployment(slot)))
+		p.Tx.Add(lane, state.DeployKey(p.deployment(slot)))
 	}
 }
 
@@ -77,7 +77,7 @@ func (p *planning) revive(ctx context.Context, open []model.Slot) error {
 		if time.Since(p.stored.Plan.RevivedAt).Abs() < replanBusy*2/3 {
 			return nil
 		}
-		p.next.RevivedAt = time.Now()
+		p.next.RevivedAt = p.Clock.Now()
 	}
 	keys := make([]string, len(open))
 	for i, slot := range open {
@@ -95,7 +95,7 @@ func (p *planning) revive(ctx context.Context, open []model.Slot) error {
 	newer, err := p.Store.Deployments(ctx, ids...)
 	for i, s := range newer {
 		if unfinished(p.stored.Desired[ids[i].Slot], s.Observed) {
-			p.tx.Revive(queue.Bulk, state.DeployKey(ids[i]))
+			p.Tx.Revive(queue.Bulk, state.DeployKey(ids[i]))
 		}
 	}
 	return err
@@ -105,12 +105,12 @@ func (p *planning) revive(ctx context.Context, open []model.Slot) error {
 func (p *planning) askAround(out plan.Output) {
 	// A fetch that fails has its own retries.
 	if (out.NeedsChart && p.stored.Source.Failure == nil) || out.Unconfirmed > p.stored.Plan.Unconfirmed {
-		p.tx.Add(queue.Changes, state.FetchKey(p.name))
+		p.Tx.Add(queue.Changes, state.FetchKey(p.name))
 	} else if out.Unconfirmed > 0 && p.stored.Source.Failure == nil {
-		p.tx.AddWithin(queue.Background, state.FetchKey(p.name), replanBusy/3)
+		p.Tx.AddWithin(queue.Background, state.FetchKey(p.name), replanBusy/3)
 	}
 	if out.Unconfirmed > 0 {
-		p.tx.AddWithin(queue.Background, p.job.Key, replanBusy)
+		p.Tx.AddWithin(queue.Background, p.Job.Key, replanBusy)
 	}
 	if !out.UsesPeers && !out.AwaitsPeers {
 		return
@@ -123,11 +123,11 @@ func (p *planning) askAround(out plan.Output) {
 		}
 	}
 	delay := min(200*time.Millisecond+time.Since(time.UnixMilli(newest)).Abs()/10, 3*time.Second)
-	p.tx.AddWithin(queue.Background, p.job.Key, delay)
+	p.Tx.AddWithin(queue.Background, p.Job.Key, delay)
 	if out.Lagging != (model.Name{}) {
 		// Either may be the one that has missed a push.
-		p.tx.AddWithin(queue.Background, state.FetchKey(out.Lagging), 5*delay)
-		p.tx.AddWithin(queue.Background, state.FetchKey(p.name), 5*delay)
+		p.Tx.AddWithin(queue.Background, state.FetchKey(out.Lagging), 5*delay)
+		p.Tx.AddWithin(queue.Background, state.FetchKey(p.name), 5*delay)
 	}
 }
 

@@ -1,4 +1,5 @@
-package pipeline
+// Package control is the job that carries out a pause, a resume or a rollback.
+package control
 
 import (
 	"context"
@@ -10,8 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/job/fetch"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/report"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/state"
 )
@@ -26,9 +30,19 @@ const (
 	editTTL = time.Hour
 )
 
+// Handler runs control jobs.
+type Handler struct {
+	Config  *config.Live
+	Sweeper *resync.Sweeper
+	Fetch   *fetch.Handler
+	// Reporter is nil unless the configuration is in Kubernetes.
+	Reporter *report.Reporter
+}
+
 // controlling is a control errand: write a pause or a pin to the configuration, or say how to.
 type controlling struct {
-	*task
+	*job.Run
+	handler *Handler
 	model.ControlRequest
 	errand  state.Errand
 	subject model.Subject
@@ -37,25 +51,26 @@ type controlling struct {
 
 var errWithdrawn = errors.New("the request was withdrawn")
 
-func (t *task) control(ctx context.Context, errand state.Errand) error {
+// Run carries out one request, and stores its answer.
+func (h *Handler) Run(ctx context.Context, t *job.Run, errand state.Errand) error {
 	request, wanted, err := state.Request[model.ControlRequest](ctx, t.Store, errand)
 	if err != nil {
 		return err
 	}
 	if !wanted {
-		return t.finish(ctx)
+		return t.Finish(ctx)
 	}
-	c := &controlling{task: t, ControlRequest: request, errand: errand, subject: model.Subject{Kind: request.Kind, Name: errand.Subject}}
-	err = t.guard(func() error { return c.run(ctx) })
-	if stop := t.interrupted(ctx, err); stop != nil {
+	c := &controlling{Run: t, handler: h, ControlRequest: request, errand: errand, subject: model.Subject{Kind: request.Kind, Name: errand.Subject}}
+	err = t.Guard(func() error { return c.run(ctx) })
+	if stop := t.Interrupted(ctx, err); stop != nil {
 		return stop
 	}
 	if err != nil {
 		c.reply = model.ControlReply{Result: model.ControlRefused, Message: fmt.Sprintf("%v; nothing has changed", err)}
 	}
-	c.reply.Message, c.reply.Warnings = model.Clip(t.Secrets.Text(c.reply.Message)), t.warnings(c.reply.Warnings)
-	state.PutAnswer(&t.tx, errand, c.reply, answerTTL)
-	return t.finish(ctx)
+	c.reply.Message, c.reply.Warnings = model.Clip(t.Secrets.Text(c.reply.Message)), t.Warnings(c.reply.Warnings)
+	state.PutAnswer(&t.Tx, errand, c.reply, answerTTL)
+	return t.Finish(ctx)
 }
 
 // run fills in the reply, or returns the reason for a refusal.
@@ -86,13 +101,13 @@ func (c *controlling) run(ctx context.Context) error {
 		c.reply.Result, c.reply.Message = model.ControlUnchanged, fmt.Sprintf("%s has no pause or pin to remove", c.subject)
 	case reflect.DeepEqual(old, next):
 		c.reply.Result, c.reply.Message = model.ControlUnchanged, fmt.Sprintf("%s is already %s", c.subject, outcome)
-	case c.Reporter == nil && !c.config.InFolder(c.subject):
+	case c.handler.Reporter == nil && !c.Config.InFolder(c.subject):
 		return fmt.Errorf("%s comes from the flags of `pushboat serve --repo`, which cannot hold a pause or a pin: use --config with a folder", c.subject)
-	case c.Reporter == nil:
-		if c.reply.Edit, err = c.config.Edit(c.subject, next); err != nil {
+	case c.handler.Reporter == nil:
+		if c.reply.Edit, err = c.Config.Edit(c.subject, next); err != nil {
 			return err
 		}
-		state.PutIntent(&c.tx, c.subject, intent, editTTL)
+		state.PutIntent(&c.Tx, c.subject, intent, editTTL)
 		c.reply.Result, c.reply.Message = model.ControlNeedsEdit,
 			fmt.Sprintf("nothing has changed yet: %s will be %s once you edit %s", c.subject, outcome, c.reply.Edit.File)
 	default:
@@ -103,8 +118,8 @@ func (c *controlling) run(ctx context.Context) error {
 }
 
 func (c *controlling) current(ctx context.Context) (config.Controls, error) {
-	if c.Reporter == nil {
-		controls, exists := c.config.Controls(c.subject)
+	if c.handler.Reporter == nil {
+		controls, exists := c.Config.Controls(c.subject)
 		if !exists {
 			return controls, fmt.Errorf("the worker's configuration has no %s", c.subject)
 		}
@@ -112,7 +127,7 @@ func (c *controlling) current(ctx context.Context) (config.Controls, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, homeTimeout)
 	defer cancel()
-	controls, err := c.Reporter.Config.ReadControls(ctx, c.subject)
+	controls, err := c.handler.Reporter.Config.ReadControls(ctx, c.subject)
 	if err != nil {
 		err = fmt.Errorf("cannot read %s from Kubernetes: %w", c.subject, err)
 	}
@@ -131,13 +146,13 @@ func (c *controlling) write(ctx context.Context, old, next config.Controls, inte
 	}
 	var tx queue.Tx
 	state.PutIntent(&tx, c.subject, intent, answerTTL)
-	if err := c.job.Write(ctx, &tx); err != nil {
+	if err := c.Job.Write(ctx, &tx); err != nil {
 		return err
 	}
-	err := c.Reporter.Config.WriteControls(writing, c.subject, old, next)
+	err := c.handler.Reporter.Config.WriteControls(writing, c.subject, old, next)
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsNotFound(err):
-		state.DeleteIntent(&c.tx, c.subject)
+		state.DeleteIntent(&c.Tx, c.subject)
 		return fmt.Errorf("the change of %s was refused by Kubernetes: %w", c.subject, err)
 	case err != nil:
 		c.reply = model.ControlReply{Result: model.ControlFailed, Message: fmt.Sprintf(
@@ -151,10 +166,10 @@ func (c *controlling) write(ctx context.Context, old, next config.Controls, inte
 // awaitShown holds the answer back until the change is in force and in the
 // history, so that the next request cannot hide it. Failing that, the sweep notes it.
 func (c *controlling) awaitShown(ctx context.Context, want state.Noted) {
-	for start := time.Now(); time.Since(start) < showTimeout && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		snapshot := c.Config.Current()
+	for start := c.Clock.Now(); time.Since(start) < showTimeout && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		snapshot := c.handler.Config.Current()
 		if controls, _ := snapshot.Controls(c.subject); resync.NotedOf(controls) == want &&
-			c.Sweeper.Agree(ctx, snapshot) == nil && c.Sweeper.NoteControls(ctx, snapshot, c.subject) == nil {
+			c.handler.Sweeper.Agree(ctx, snapshot) == nil && c.handler.Sweeper.NoteControls(ctx, snapshot, c.subject) == nil {
 			return
 		}
 	}

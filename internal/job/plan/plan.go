@@ -1,4 +1,6 @@
-package pipeline
+// Package plan is the plan job. It reads the planner's input from Redis, and
+// stores and queues its output. The planner itself is internal/plan.
+package plan
 
 import (
 	"context"
@@ -9,32 +11,52 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/lru"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
+// Handler runs plan jobs.
+type Handler struct {
+	Clusters *kube.Pool
+	Safety   plan.Safety
+	// WidenTargets lets overrideTargets reach clusters that the GitRepo does not.
+	WidenTargets bool
+
+	plans *lru.Cache[model.Name, plan.Memory]
+}
+
+// New returns a Handler with an empty cache.
+func New(clusters *kube.Pool, safety plan.Safety, widenTargets bool) *Handler {
+	return &Handler{Clusters: clusters, Safety: safety, WidenTargets: widenTargets, plans: lru.New[model.Name, plan.Memory](32 << 20)}
+}
+
 // planning is a plan job: compare the stored bundles with the configuration and
 // with what has been observed, and queue the deployments that have work to do.
 type planning struct {
-	*task
-	name   model.Name
-	stored state.Planning
-	checks map[model.Name]model.Check
-	next   model.Plan
+	*job.Run
+	handler *Handler
+	name    model.Name
+	stored  state.Planning
+	checks  map[model.Name]model.Check
+	next    model.Plan
 }
 
-func (t *task) plan(ctx context.Context, name model.Name) error {
-	if amended, err := t.amend(ctx, name); err != nil {
+// Run runs the job of one GitRepo.
+func (h *Handler) Run(ctx context.Context, t *job.Run, name model.Name) error {
+	if amended, err := h.amend(ctx, t, name); err != nil {
 		return err
 	} else if amended {
-		return t.finish(ctx)
+		return t.Finish(ctx)
 	}
-	return t.planInFull(ctx, name)
+	return h.planInFull(ctx, t, name)
 }
 
-func (t *task) planInFull(ctx context.Context, name model.Name) error {
+func (h *Handler) planInFull(ctx context.Context, t *job.Run, name model.Name) error {
 	stored, err := t.Store.Planning(ctx, name)
 	if err != nil {
 		return err
@@ -43,7 +65,7 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 	if err != nil {
 		return err
 	}
-	in := t.planInput(name)
+	in := h.planInput(t, name)
 	in.Previous, in.Desired, in.Observed, in.Approved, in.SyncAt = stored.Plan, stored.Desired, stored.Observed, stored.Approved, stored.SyncAt
 	in.RewoundAt = stored.RewoundAt
 	for _, cluster := range in.Namespace.Clusters {
@@ -51,7 +73,7 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 			in.Unchecked = cluster.Name
 		}
 	}
-	p := &planning{task: t, name: name, stored: stored, checks: checks}
+	p := &planning{Run: t, handler: h, name: name, stored: stored, checks: checks}
 	// The last results of the plan before may have come in just ahead of a new commit.
 	if stored.Scan != nil && stored.Scan.Commit != stored.Plan.Commit && stored.Plan.ReadyCommit != stored.Plan.Commit && in.Repo != nil && stored.Scan.Spec == in.Repo.SourceHash {
 		p.chronicle(&stored.Plan, stored.Deployments)
@@ -61,35 +83,35 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 		// Bundles read for another branch or other paths must not meet the new targets.
 		if stored.Scan == nil || stored.Scan.Spec != in.Repo.SourceHash {
 			if stored.Scan == nil && stored.HasScan {
-				state.DeleteScan(&t.tx, name) // it is damaged, which a worker that has a copy would not notice
+				state.DeleteScan(&t.Tx, name) // it is damaged, which a worker that has a copy would not notice
 			}
 			if stored.Source.Failure == nil && stored.Source.Spec != "" {
-				t.tx.Add(queue.Changes, state.FetchKey(name))
+				t.Tx.Add(queue.Changes, state.FetchKey(name))
 			}
-			t.tx.AddWithin(queue.Background, t.job.Key, replanBusy)
-			return t.finish(ctx)
+			t.Tx.AddWithin(queue.Background, t.Job.Key, replanBusy)
+			return t.Finish(ctx)
 		}
 		in.Commit, in.Scan, in.Charts, in.Confirmed = stored.Scan.Commit, stored.Scan.Scan, stored.Scan.Charts, stored.Source.Confirmed
-		p.next.Resolving = resolvingOf(stored.Scan)
+		p.next.Resolving = stored.Scan.Resolving()
 		p.next.Commit, p.next.Scan, p.next.Config = in.Commit, stored.Source.Scan, in.Repo.PlanHash
-		if p.next.Incomplete = faultOf(stored.Scan) != nil; in.Commit == stored.Plan.Commit {
+		if p.next.Incomplete = stored.Scan.Fault() != nil; in.Commit == stored.Plan.Commit {
 			p.next.Steps = stored.Plan.Steps
 		}
 	}
 
 	var out plan.Output
-	err = t.guard(func() (err error) {
+	err = t.Guard(func() (err error) {
 		out, err = p.make(ctx, in)
 		return err
 	})
-	if stop := t.interrupted(ctx, err); stop != nil {
+	if stop := t.Interrupted(ctx, err); stop != nil {
 		return stop
 	}
 	if err != nil {
 		p.next = stored.Plan
 		p.next.AtRest = false
 		p.conclude(plan.Output{Errors: []string{err.Error()}})
-		return t.finish(ctx)
+		return t.Finish(ctx)
 	}
 	p.next.Generation, p.next.Unconfirmed = out.Generation, out.Unconfirmed
 	p.noteUnchanged(out.Desired)
@@ -102,18 +124,18 @@ func (t *task) planInFull(ctx context.Context, name model.Name) error {
 	p.followRollouts(out)
 	p.askAround(out)
 	if in.Repo == nil && len(out.Desired) == 0 {
-		state.DeletePlan(&t.tx, name)
-		return t.finish(ctx)
+		state.DeletePlan(&t.Tx, name)
+		return t.Finish(ctx)
 	}
 	p.conclude(out)
-	return t.finish(ctx)
+	return t.Finish(ctx)
 }
 
 // planInput is what a plan takes from the configuration and the settings.
-func (t *task) planInput(name model.Name) plan.Input {
+func (h *Handler) planInput(t *job.Run, name model.Name) plan.Input {
 	return plan.Input{
-		Now: time.Now(), Repo: t.config.Repo(name), Namespace: t.config.Namespace(name.Namespace),
-		Endpoints: t.Clusters.Endpoints(t.config, name.Namespace), Safety: t.Safety, WidenTargets: t.WidenTargets, UnknownPeer: "any",
+		Now: time.Now(), Repo: t.Config.Repo(name), Namespace: t.Config.Namespace(name.Namespace),
+		Endpoints: h.Clusters.Endpoints(t.Config, name.Namespace), Safety: h.Safety, WidenTargets: h.WidenTargets, UnknownPeer: "any",
 	}
 }
 
@@ -122,11 +144,11 @@ func (p *planning) make(ctx context.Context, in plan.Input) (out plan.Output, er
 	if in.Dependants, err = p.readDependants(ctx, in); err != nil {
 		return out, err
 	}
-	in.Memory, _ = p.Memory.plans.Get(p.name)
+	in.Memory, _ = p.handler.plans.Get(p.name)
 	out = plan.Make(in)
-	p.Memory.plans.Put(p.name, out.Memory, out.Memory.Size)
+	p.handler.plans.Put(p.name, out.Memory, out.Memory.Size)
 	if in.Memory = out.Memory; out.UsesPeers {
-		if err := p.readPeers(ctx, &in); err != nil {
+		if err := readPeers(ctx, p.Run, &in); err != nil {
 			return out, err
 		}
 		out = plan.Make(in)
@@ -146,47 +168,47 @@ func (p *planning) storeSpecs(out plan.Output) {
 	for _, hash := range p.stored.Specs {
 		_, retained := slices.BinarySearch(earlier, hash)
 		if delete(missing, hash); out.Specs[hash] == nil && !retained {
-			state.DeleteSpec(&p.tx, p.name, hash)
+			state.DeleteSpec(&p.Tx, p.name, hash)
 		}
 	}
 	for hash, spec := range missing {
-		state.PutSpec(&p.tx, p.name, hash, spec)
+		state.PutSpec(&p.Tx, p.name, hash, spec)
 	}
 }
 
 func (p *planning) storeDesired(desired map[model.Slot]model.Desired) {
 	damaged := p.stored.Entries != len(p.stored.Desired)
 	if damaged {
-		state.ResetDesired(&p.tx, p.name)
+		state.ResetDesired(&p.Tx, p.name)
 	}
 	for slot, d := range desired {
 		if old := p.stored.Desired[slot]; damaged || (d != old && !reflect.DeepEqual(d, old)) {
-			state.PutDesired(&p.tx, p.deployment(slot), d)
+			state.PutDesired(&p.Tx, p.deployment(slot), d)
 		}
 	}
 	for _, slots := range []iter.Seq[model.Slot]{maps.Keys(p.stored.Desired), maps.Keys(p.stored.Observed)} {
 		for slot := range slots {
 			if _, kept := desired[slot]; !kept {
-				state.DeleteDeployment(&p.tx, p.deployment(slot))
+				state.DeleteDeployment(&p.Tx, p.deployment(slot))
 			}
 		}
 	}
 	for slot := range p.stored.Approved {
-		state.DeleteApproval(&p.tx, p.deployment(slot))
+		state.DeleteApproval(&p.Tx, p.deployment(slot))
 	}
 	p.next.Entries = len(desired)
 }
 
 func (p *planning) conclude(out plan.Output) {
-	p.next.Warnings, p.next.Failure = p.warnings(out.Warnings), nil
+	p.next.Warnings, p.next.Failure = p.Warnings(out.Warnings), nil
 	if len(out.Errors) > 0 {
 		old, message := p.stored.Plan.Failure, strings.Join(out.Errors, "; ")
 		// Plans are made for many reasons, and only a retry counts as another failure.
 		if p.next.Failure = old; old == nil || old.Message != message || !time.Now().Before(old.Retry) {
-			p.next.Failure = p.failure(old, model.Failed, message)
+			p.next.Failure = p.Failure(old, model.Failed, message)
 		}
-		p.tx.AddWithin(queue.Background, p.job.Key, time.Until(p.next.Failure.Retry))
+		p.Tx.AddWithin(queue.Background, p.Job.Key, time.Until(p.next.Failure.Retry))
 	}
 	p.chronicle(&p.next, p.stored.Deployments)
-	state.PutPlan(&p.tx, p.name, p.next)
+	state.PutPlan(&p.Tx, p.name, p.next)
 }

@@ -1,4 +1,4 @@
-package pipeline
+package control
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job/fetch"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/source"
@@ -25,7 +26,7 @@ const (
 
 // choosePin decides what a rollback returns to.
 func (c *controlling) choosePin(ctx context.Context, old config.Controls) (*v1alpha1.Pin, error) {
-	repo := c.config.Repo(c.subject.Name)
+	repo := c.Config.Repo(c.subject.Name)
 	switch {
 	case repo == nil:
 		return nil, fmt.Errorf("there is no %s", c.subject)
@@ -66,7 +67,7 @@ func (c *controlling) choosePin(ctx context.Context, old config.Controls) (*v1al
 	if old.Paused {
 		c.warn("the pin takes the place of the pause, which would hold the rollback back")
 	}
-	for _, cluster := range plan.Targeted(repo, c.config.Namespace(repo.Namespace)) {
+	for _, cluster := range plan.Targeted(repo, c.Config.Namespace(repo.Namespace)) {
 		if cluster.Spec.Paused {
 			c.warn("Cluster %s is paused, so it is not rolled back until it is resumed", cluster.Key())
 		}
@@ -81,19 +82,19 @@ func (c *controlling) warn(format string, args ...any) {
 // confirm makes sure that every worker will be able to read the commit. While
 // git is down, this worker's copy is better than no rollback.
 func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit string) error {
-	remote, err := remoteOf(c.config, repo)
+	remote, err := fetch.RemoteOf(c.Config, repo)
 	if err != nil {
 		return err
 	}
 	remote.Revision = commit
 	var tip source.Tip
-	if err = c.hosts.admit(source.Host(remote.URL)); err == nil {
+	if err = c.handler.Fetch.Admit(source.Host(remote.URL)); err == nil {
 		listing, cancel := context.WithTimeout(ctx, listPatience)
 		defer cancel()
-		tip, err = c.Git.Resolve(listing, remote, c.job.QueuedAt)
+		tip, err = c.handler.Fetch.Git.Resolve(listing, remote, c.Job.QueuedAt)
 	}
 	switch {
-	case err != nil && c.Git.Cached(remote, commit):
+	case err != nil && c.handler.Fetch.Git.Cached(remote, commit):
 		c.warn("git cannot be asked, so only workers that have commit %s in their cache can deploy it for now: %v", model.Short(commit), err)
 		return nil
 	case err != nil:
@@ -103,12 +104,12 @@ func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit str
 	}
 	confirming, cancel := context.WithTimeout(ctx, confirmPatience)
 	defer cancel()
-	switch err := c.Git.Confirm(confirming, remote, commit); {
+	switch err := c.handler.Fetch.Git.Confirm(confirming, remote, commit); {
 	case err == nil:
 		return nil
 	case confirming.Err() == nil:
 		return fmt.Errorf("git does not give commit %s, which is unknown or was dropped by a force push: %w", model.Short(commit), err)
-	case c.Git.Cached(remote, commit):
+	case c.handler.Fetch.Git.Cached(remote, commit):
 		c.warn("git did not confirm within %s that it still has commit %s", confirmPatience, model.Short(commit))
 		return nil
 	default:
@@ -143,7 +144,7 @@ func rollbackTarget(events []model.Event, current, pinned, to string) (string, e
 
 // expand completes a commit's first digits, which git's protocol cannot do.
 func expand(events []model.Event, known []string, prefix string) (string, error) {
-	if fullCommit.MatchString(prefix) {
+	if fetch.FullCommit.MatchString(prefix) {
 		return prefix, nil
 	}
 	for _, e := range events {

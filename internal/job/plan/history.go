@@ -1,4 +1,4 @@
-package pipeline
+package plan
 
 import (
 	"slices"
@@ -8,35 +8,6 @@ import (
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
-
-// chronicle adds to the history what a look at git has shown.
-func (f *fetching) chronicle(announced bool) {
-	old, name := f.stored.Source, f.repo.Key()
-	note := func(at time.Time, step model.Step, message string) {
-		state.PutEvent(&f.tx, name, model.Event{Time: at, Commit: f.next.Commit, Step: step, Message: message})
-	}
-	moved := f.next.Commit != old.Commit
-	switch {
-	case f.next.Commit == "":
-		return
-	case moved && announced && f.stored.HookAt.After(old.SeenAt) && f.stored.HookAt.Before(f.job.QueuedAt):
-		f.next.SeenAt = f.stored.HookAt
-		note(f.next.SeenAt, model.Announced, "")
-	case moved && announced:
-		f.next.SeenAt = f.job.QueuedAt
-		note(f.next.SeenAt, model.Announced, "")
-	case moved:
-		f.next.SeenAt = f.job.QueuedAt
-		note(f.next.SeenAt, model.Polled, "")
-	}
-	if f.read != nil && (moved || f.stored.Scan == nil || f.stored.Scan.Commit != f.next.Commit) {
-		note(time.Now(), model.Fetched, f.subject())
-	}
-	// The plan reports on a commit that could be read.
-	if f.read == nil && f.next.Failure != nil && moved {
-		note(time.Now(), model.HasFailed, f.next.Failure.Message)
-	}
-}
 
 // maxSteps keeps a commit that fails and recovers again and again from filling the history.
 const maxSteps = 12
@@ -49,7 +20,7 @@ func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
 	note := func(step model.Step, message string) {
 		if len(plan.Steps) < maxSteps && (len(plan.Steps) == 0 || plan.Steps[len(plan.Steps)-1] != step) {
 			plan.Steps = append(plan.Steps, step)
-			state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: plan.Commit, Step: step, Message: message})
+			state.PutEvent(&p.Tx, p.name, model.Event{Time: p.Clock.Now(), Commit: plan.Commit, Step: step, Message: message})
 		}
 	}
 	// The deployments are copied without what has been derived from them, since the plan has just replaced their entries.
@@ -105,5 +76,5 @@ func (p *planning) noteUnchanged(desired map[model.Slot]model.Desired) {
 		}
 	}
 	p.next.Steps = append(p.next.Steps, model.Unchanged)
-	state.PutEvent(&p.tx, p.name, model.Event{Time: time.Now(), Commit: p.next.Commit, Step: model.Unchanged})
+	state.PutEvent(&p.Tx, p.name, model.Event{Time: p.Clock.Now(), Commit: p.next.Commit, Step: model.Unchanged})
 }

@@ -1,16 +1,17 @@
-package pipeline
+package fetch
 
 import (
 	"strings"
 	"testing"
 
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/redact"
 	"github.com/pushboat/pushboat/internal/source"
 )
 
 func TestCuttingASubjectSplitsNeitherASecretNorARune(t *testing.T) {
 	t.Parallel()
-	f := &fetching{task: &task{Pipeline: &Pipeline{Secrets: &redact.Redactor{}}}}
+	f := &fetching{Run: &job.Run{Services: job.Services{Secrets: &redact.Redactor{}}}}
 	f.Secrets.Set([]string{"a-long-git-password"})
 	start := strings.Repeat("x", maxSubject-len(redact.Mask))
 	for subject, want := range map[string]string{

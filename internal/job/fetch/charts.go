@@ -1,11 +1,10 @@
-package pipeline
+package fetch
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -80,7 +79,7 @@ func (d *downloads) expire() {
 
 // resolveCharts fills in scan.Charts, and keeps the files of new charts for store.
 func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
-	f.downloads.expire()
+	f.handler.downloads.expire()
 	var earlier state.Scan
 	if f.stored.Scan != nil {
 		earlier = *f.stored.Scan
@@ -92,7 +91,7 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 	waiting, charts := map[string]started{}, map[string]model.Chart{}
 	scan.Editions = map[string][]model.Edition{}
 	unpacking := semaphore.NewWeighted(16)
-	for name, want := range plan.Downloads(f.repo, f.config.Namespace(f.repo.Namespace), scan.Bundles, f.WidenTargets) {
+	for name, want := range plan.Downloads(f.repo, f.Config.Namespace(f.repo.Namespace), scan.Bundles, f.handler.WidenTargets) {
 		old := earlier.Charts[name]
 		if !f.has(old.Content) || (want.Ref.Local && old.From != want.Bundle.Content) {
 			old.Content = ""
@@ -120,13 +119,13 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 		old.Resolving = !chartrepo.Pinned(want.Ref)
 		charts[name] = old
 		key := f.downloadKey(name, want, request)
-		waiting[name] = started{key, f.downloads.start(key, func(d *download) {
+		waiting[name] = started{key, f.handler.downloads.start(key, func(d *download) {
 			ctx := context.WithoutCancel(ctx)
 			_ = unpacking.Acquire(ctx, 1) // this context never ends
 			release := sync.OnceFunc(func() { unpacking.Release(1) })
 			defer time.AfterFunc(chartPatience/4, release).Stop() // a slow registry keeps no turn
 			defer release()
-			d.err = f.guard(func() error { return d.get(ctx, f.Charts, request, want.Bundle.Content) })
+			d.err = f.Guard(func() error { return d.get(ctx, f.handler.Charts, request, want.Bundle.Content) })
 		})}
 	}
 
@@ -139,7 +138,7 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 		}
 		select {
 		case <-s.done:
-			if files, usable := f.downloads.take(s.key, s.download, f.has); usable {
+			if files, usable := f.handler.downloads.take(s.key, s.download, f.has); usable {
 				charts[name] = f.outcome(charts[name], s.download, files)
 				if s.err == nil {
 					scan.Editions[name] = s.editions
@@ -156,7 +155,7 @@ func (f *fetching) resolveCharts(ctx context.Context, scan *state.Scan) error {
 func (f *fetching) has(hash string) bool { return f.contents[hash] || f.fresh[hash] != nil }
 
 func (f *fetching) request(ctx context.Context, scan *state.Scan, want plan.Download) (chartrepo.Request, error) {
-	access, err := chartrepo.AccessFor(f.config, f.repo, want.Bundle.Dir)
+	access, err := chartrepo.AccessFor(f.Config, f.repo, want.Bundle.Dir)
 	request := chartrepo.Request{
 		Ref: want.Ref, Files: want.Bundle.Files, SkipDependencies: want.SkipDependencies, Access: access,
 		Epoch: fmt.Sprintf("%s-%d", scan.Commit, f.repo.Spec.ForceSyncGeneration), Editions: f.pinnedEditions(want.Bundle.Name),
@@ -172,7 +171,7 @@ func (f *fetching) request(ctx context.Context, scan *state.Scan, want plan.Down
 func (f *fetching) downloadKey(name string, want plan.Download, request chartrepo.Request) string {
 	var secrets []map[string][]byte
 	for _, secretName := range []string{f.repo.Spec.HelmSecretName, f.repo.Spec.HelmSecretNameForPaths} {
-		if secret, err := f.config.Secret(f.repo.Namespace, secretName); err == nil {
+		if secret, err := f.Config.Secret(f.repo.Namespace, secretName); err == nil {
 			secrets = append(secrets, secret.Data)
 		}
 	}
@@ -199,30 +198,13 @@ func (f *fetching) outcome(earlier model.Chart, d *download, files bundle.Files)
 			f.fresh[d.chart.Content] = files
 		}
 		chart := d.chart
-		chart.Warnings = f.warnings(chart.Warnings)
+		chart.Warnings = f.Warnings(chart.Warnings)
 		return chart
 	case earlier.Content != "" && errors.As(d.err, new(*chartrepo.UnavailableError)):
 		earlier.Pending, earlier.Resolving, earlier.Unresolved = false, false, earlier.Resolving
-		earlier.Warnings = f.warnings([]string{fmt.Sprintf("chart version %s stays in use: %v", earlier.Version, d.err)})
+		earlier.Warnings = f.Warnings([]string{fmt.Sprintf("chart version %s stays in use: %v", earlier.Version, d.err)})
 		return earlier
 	default:
 		return model.Chart{Error: model.Clip(f.Secrets.Text(d.err.Error()))}
 	}
-}
-
-// chartsOf returns a scan's charts in order, with the name of each one's bundle.
-func chartsOf(scan *state.Scan) (bundles []string, charts []model.Chart) {
-	for _, key := range slices.Sorted(maps.Keys(scan.Charts)) {
-		bundles, charts = append(bundles, plan.BundleOf(key)), append(charts, scan.Charts[key])
-	}
-	return bundles, charts
-}
-
-// resolvingOf names a bundle whose chart's version is still being resolved, or returns "".
-func resolvingOf(scan *state.Scan) string {
-	bundles, charts := chartsOf(scan)
-	if i := slices.IndexFunc(charts, func(c model.Chart) bool { return c.Resolving }); i >= 0 {
-		return bundles[i]
-	}
-	return ""
 }

@@ -1,4 +1,4 @@
-package pipeline
+package fetch
 
 import (
 	"cmp"
@@ -10,31 +10,31 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
-var fullCommit = regexp.MustCompile(`^[0-9a-f]{40}$`)
+// FullCommit matches a commit's 40 digits.
+var FullCommit = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 // chroniclePin is chronicle for a pinned GitRepo, whose commit is not its ref's.
 func (f *fetching) chroniclePin(announced bool) {
 	old, name := f.stored.Source, f.repo.Key()
 	note := func(at time.Time, commit string, step model.Step, message string) {
-		state.PutEvent(&f.tx, name, model.Event{Time: at, Commit: commit, Step: step, Message: message})
+		state.PutEvent(&f.Tx, name, model.Event{Time: at, Commit: commit, Step: step, Message: message})
 	}
 	if f.next.Commit != old.Commit {
-		f.next.SeenAt = f.job.QueuedAt
+		f.next.SeenAt = f.Job.QueuedAt
 		note(f.next.SeenAt, f.next.Commit, model.Restored, "")
 	}
 	if f.read != nil && (f.stored.Scan == nil || f.stored.Scan.Commit != f.next.Commit) {
-		note(time.Now(), f.next.Commit, model.Fetched, f.subject())
+		note(f.Clock.Now(), f.next.Commit, model.Fetched, f.subject())
 	} else if f.next.Commit != old.Commit && f.next.Failure != nil {
-		note(time.Now(), f.next.Commit, model.HasFailed, f.next.Failure.Message)
+		note(f.Clock.Now(), f.next.Commit, model.HasFailed, f.next.Failure.Message)
 	}
 	if held := f.held(); held != "" && held != f.stored.Held && held != old.Commit {
-		note(time.Now(), held, model.WasHeld, "the GitRepo is pinned to commit "+model.Short(f.next.Commit))
+		note(f.Clock.Now(), held, model.WasHeld, "the GitRepo is pinned to commit "+model.Short(f.next.Commit))
 		if !announced && old.Spec == f.repo.SourceHash {
-			f.next.MissedAt = f.job.QueuedAt
+			f.next.MissedAt = f.Job.QueuedAt
 		}
 	}
 }
@@ -92,7 +92,7 @@ func versionsOf(scan *state.Scan) []v1alpha1.PinnedChart {
 	var all []v1alpha1.PinnedChart
 	for key, editions := range scan.Editions {
 		for _, e := range editions {
-			all = append(all, v1alpha1.PinnedChart{Bundle: plan.BundleOf(key), Chart: e.Chart, Range: e.Range, Version: e.Version})
+			all = append(all, v1alpha1.PinnedChart{Bundle: model.BundleOf(key), Chart: e.Chart, Range: e.Range, Version: e.Version})
 		}
 	}
 	slices.SortFunc(all, func(a, b v1alpha1.PinnedChart) int {
@@ -105,6 +105,6 @@ func versionsOf(scan *state.Scan) []v1alpha1.PinnedChart {
 func (f *fetching) noteVersions(scan *state.Scan) {
 	charts, old := versionsOf(scan), f.stored.Scan
 	if len(charts) > 0 && (old == nil || old.Commit != scan.Commit || !slices.Equal(charts, versionsOf(old))) {
-		state.PutVersions(&f.tx, f.repo.Key(), state.Versions{Time: time.Now(), Commit: scan.Commit, Charts: charts})
+		state.PutVersions(&f.Tx, f.repo.Key(), state.Versions{Time: f.Clock.Now(), Commit: scan.Commit, Charts: charts})
 	}
 }

@@ -1,4 +1,6 @@
-package pipeline
+// Package fetch is the fetch job: it asks the git server where a GitRepo's ref
+// points, and stores the bundles and charts of that commit.
+package fetch
 
 import (
 	"cmp"
@@ -9,7 +11,10 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/lru"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/resync"
@@ -17,10 +22,27 @@ import (
 	"github.com/pushboat/pushboat/internal/state"
 )
 
-// fetching is a fetch job: ask the git server where the ref points, and store
-// the bundles of that commit.
+// Handler runs fetch jobs.
+type Handler struct {
+	Git    *source.Git
+	Charts *chartrepo.Downloader
+	// WidenTargets lets overrideTargets reach clusters that the GitRepo does not.
+	WidenTargets bool
+
+	scans     *lru.Cache[model.Name, bundle.Memory]
+	downloads downloads
+	hosts     hosts
+}
+
+// New returns a Handler with empty caches.
+func New(git *source.Git, charts *chartrepo.Downloader, widenTargets bool) *Handler {
+	return &Handler{Git: git, Charts: charts, WidenTargets: widenTargets, scans: lru.New[model.Name, bundle.Memory](48 << 20)}
+}
+
+// fetching is one run of the job.
 type fetching struct {
-	*task
+	*job.Run
+	handler  *Handler
 	repo     *config.Repo
 	stored   state.Fetched
 	contents map[string]bool         // the hashes of the stored files
@@ -32,37 +54,38 @@ type fetching struct {
 	read     *source.Checkout // without its files; nil unless this job has read the commit
 }
 
-func (t *task) fetch(ctx context.Context, name model.Name) error {
-	repo := t.config.Repo(name)
+// Run runs the job of one GitRepo.
+func (h *Handler) Run(ctx context.Context, t *job.Run, name model.Name) error {
+	repo := t.Config.Repo(name)
 	if repo == nil {
-		state.DeleteFetched(&t.tx, name)
-		t.tx.Settle(t.job.Key, "")
-		t.tx.Add(queue.Changes, state.PlanKey(name))
-		return t.finish(ctx)
+		state.DeleteFetched(&t.Tx, name)
+		t.Tx.Settle(t.Job.Key, "")
+		t.Tx.Add(queue.Changes, state.PlanKey(name))
+		return t.Finish(ctx)
 	}
 	// A push is in a hurry, and will replace the scan.
-	stored, contents, err := t.Store.Contents(ctx, name, t.job.Hint == "")
+	stored, contents, err := t.Store.Contents(ctx, name, t.Job.Hint == "")
 	if err != nil {
 		return err
 	}
 	// Written first, so that no fault in this poll can cost the next one.
 	if delay := resync.NextPoll(repo, stored.Head); delay > 0 {
 		var tx queue.Tx
-		tx.AddWithin(queue.Background, t.job.Key, delay)
-		if err := t.job.Write(ctx, &tx); err != nil {
+		tx.AddWithin(queue.Background, t.Job.Key, delay)
+		if err := t.Job.Write(ctx, &tx); err != nil {
 			return err
 		}
 	}
 
-	f := &fetching{task: t, repo: repo, stored: stored, contents: make(map[string]bool, len(contents)), fresh: map[string]bundle.Files{}, next: stored.Source}
+	f := &fetching{Run: t, handler: h, repo: repo, stored: stored, contents: make(map[string]bool, len(contents)), fresh: map[string]bundle.Files{}, next: stored.Source}
 	for _, hash := range contents {
 		f.contents[hash] = true
 	}
-	err = t.guard(func() error { return f.look(ctx) })
-	if err := t.interrupted(ctx, err); err != nil {
+	err = t.Guard(func() error { return f.look(ctx) })
+	if err := t.Interrupted(ctx, err); err != nil {
 		return err
 	}
-	announced := t.job.Hint != "" || stored.Source.Awaited != "" || stored.HookAt.After(stored.Source.ContactAt)
+	announced := t.Job.Hint != "" || stored.Source.Awaited != "" || stored.HookAt.After(stored.Source.ContactAt)
 	f.conclude(err, announced)
 	if repo.Spec.Pin == nil {
 		f.chronicle(announced)
@@ -70,15 +93,15 @@ func (t *task) fetch(ctx context.Context, name model.Name) error {
 		f.chroniclePin(announced)
 	}
 	if held := f.held(); held != stored.Held {
-		state.PutHeld(&t.tx, name, held)
+		state.PutHeld(&t.Tx, name, held)
 	}
 	f.schedule(err)
-	state.PutSource(&t.tx, name, f.next)
+	state.PutSource(&t.Tx, name, f.next)
 	confirmationAwaited := stored.Plan.Unconfirmed > stored.Source.Confirmed
 	if f.next.Scan != stored.Source.Scan || stored.Scan == nil || confirmationAwaited {
-		t.tx.Add(queue.Changes, state.PlanKey(name))
+		t.Tx.Add(queue.Changes, state.PlanKey(name))
 	}
-	return t.finish(ctx)
+	return t.Finish(ctx)
 }
 
 // look returns the error that the GitRepo is to show.
@@ -86,21 +109,21 @@ func (f *fetching) look(ctx context.Context) error {
 	if f.repo.Refusal != "" {
 		return errors.New(f.repo.Refusal)
 	}
-	remote, err := remoteOf(f.config, f.repo)
+	remote, err := RemoteOf(f.Config, f.repo)
 	if err != nil {
 		return err
 	}
-	unlisted := f.hosts.admit(source.Host(remote.URL))
+	unlisted := f.handler.hosts.admit(source.Host(remote.URL))
 	if unlisted == nil {
-		if f.head, unlisted = f.Git.Resolve(ctx, remote, f.job.QueuedAt); unlisted == nil {
-			f.next.Ref, f.next.ContactAt = f.head.Ref, time.Now()
+		if f.head, unlisted = f.handler.Git.Resolve(ctx, remote, f.Job.QueuedAt); unlisted == nil {
+			f.next.Ref, f.next.ContactAt = f.head.Ref, f.Clock.Now()
 		}
 	}
 	// A pin needs no ref, and once its commit is cached no server.
 	switch pin := f.repo.Spec.Pin; {
-	case pin != nil && !fullCommit.MatchString(pin.Commit):
+	case pin != nil && !FullCommit.MatchString(pin.Commit):
 		return fmt.Errorf("spec.pin.commit %.60q is not a commit's 40 hexadecimal digits, in lower case", pin.Commit)
-	case pin != nil && (!errors.As(unlisted, new(*source.UnavailableError)) || f.Git.Cached(remote, pin.Commit)):
+	case pin != nil && (!errors.As(unlisted, new(*source.UnavailableError)) || f.handler.Git.Cached(remote, pin.Commit)):
 		f.tip = source.Tip{Ref: pin.Commit, Commit: pin.Commit}
 	case unlisted != nil:
 		return unlisted
@@ -122,20 +145,20 @@ func (f *fetching) look(ctx context.Context) error {
 	}
 	f.store(scan)
 	// The listing began after this job was queued, and so after the plan asked for it, whatever the clocks say.
-	f.next.Confirmed = max(f.job.QueuedAt.UnixMilli(), f.stored.Plan.Unconfirmed, f.next.Confirmed)
-	return cmp.Or(faultOf(scan), unlisted)
+	f.next.Confirmed = max(f.Job.QueuedAt.UnixMilli(), f.stored.Plan.Unconfirmed, f.next.Confirmed)
+	return cmp.Or(scan.Fault(), unlisted)
 }
 
 // conclude records the outcome, and what it shows about webhooks.
 func (f *fetching) conclude(err error, announced bool) {
-	old, now := f.stored.Source, time.Now()
+	old, now := f.stored.Source, f.Clock.Now()
 	f.next.Spec, f.next.Schedule, f.next.CheckedAt = f.repo.SourceHash, f.repo.ScheduleHash, now
 
 	if !announced && f.next.Commit != old.Commit && old.Commit != "" && old.Spec == f.repo.SourceHash {
-		f.next.MissedAt = f.job.QueuedAt
+		f.next.MissedAt = f.Job.QueuedAt
 	}
-	if f.job.Hint != "" && f.job.Hint != old.Awaited {
-		f.next.Awaited, f.next.AwaitedAt = f.job.Hint, now
+	if f.Job.Hint != "" && f.Job.Hint != old.Awaited {
+		f.next.Awaited, f.next.AwaitedAt = f.Job.Hint, now
 	}
 	if a := f.next.Awaited; a == f.head.Commit || a == f.head.Object || resync.NextLook(now.Sub(f.next.AwaitedAt)) == 0 {
 		f.next.Awaited, f.next.AwaitedAt = "", time.Time{}
@@ -144,8 +167,8 @@ func (f *fetching) conclude(err error, announced bool) {
 	host := source.Host(strings.TrimSpace(f.repo.Spec.Repo))
 	var unavailable *source.UnavailableError
 	if !errors.As(err, &unavailable) && f.head.Commit != "" {
-		for _, waiting := range f.hosts.answered(host, f.repo.Key()) {
-			f.tx.Add(queue.Background, state.FetchKey(waiting))
+		for _, waiting := range f.handler.hosts.answered(host, f.repo.Key()) {
+			f.Tx.Add(queue.Background, state.FetchKey(waiting))
 		}
 	}
 	if err == nil {
@@ -153,21 +176,21 @@ func (f *fetching) conclude(err error, announced bool) {
 			f.Log.Info("fetched", "gitrepo", f.repo.Key().String(), "commit", f.next.Commit)
 		}
 		f.next.Failure = nil
-		f.tx.Settle(f.job.Key, cmp.Or(f.held(), f.next.Commit))
+		f.Tx.Settle(f.Job.Key, cmp.Or(f.held(), f.next.Commit))
 		return
 	}
 	if f.next.Commit != old.Commit || f.next.Spec != old.Spec {
 		old.Failure = old.Failure.Afresh()
 	}
 	if unavailable != nil {
-		f.next.Failure = f.failure(old.Failure, model.Unreachable, fmt.Sprintf("%v (%s)", err, lastContact(f.next.ContactAt)))
-		if f.hosts.failed(host, f.repo.Key(), unavailable) {
+		f.next.Failure = f.Failure(old.Failure, model.Unreachable, job.UnreachableMessage(err, f.next.ContactAt))
+		if f.handler.hosts.failed(host, f.repo.Key(), unavailable) {
 			f.next.Failure.Retry = now.Add(resync.Spread(f.RetryMax)/2 + f.RetryMax/2)
 		}
 	} else {
-		f.next.Failure = f.failure(old.Failure, model.Failed, err.Error())
+		f.next.Failure = f.Failure(old.Failure, model.Failed, err.Error())
 	}
-	f.tx.Settle(f.job.Key, "")
+	f.Tx.Settle(f.Job.Key, "")
 }
 
 // schedule sets the next look to the soonest of a poll, a retry and another try for an announced commit.
@@ -192,11 +215,11 @@ func (f *fetching) schedule(err error) {
 		if errors.As(err, &unavailable) {
 			delay = max(delay, unavailable.RetryAfter)
 		}
-		failure.Retry = time.Now().Add(delay)
+		failure.Retry = f.Clock.Now().Add(delay)
 	}
-	f.tx.CancelDue(f.job.Key)
+	f.Tx.CancelDue(f.Job.Key)
 	if f.next.NextCheck = (time.Time{}); delay > 0 {
-		f.tx.AddWithin(queue.Background, f.job.Key, delay)
-		f.next.NextCheck = time.Now().Add(delay)
+		f.Tx.AddWithin(queue.Background, f.Job.Key, delay)
+		f.next.NextCheck = f.Clock.Now().Add(delay)
 	}
 }

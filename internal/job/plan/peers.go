@@ -1,10 +1,11 @@
-package pipeline
+package plan
 
 import (
 	"context"
 	"slices"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -12,9 +13,9 @@ import (
 )
 
 // readPeers adds to a plan's input the other GitRepos of its namespace.
-func (t *task) readPeers(ctx context.Context, in *plan.Input) error {
+func readPeers(ctx context.Context, t *job.Run, in *plan.Input) error {
 	in.UnknownPeer = ""
-	for _, name := range t.config.RepoNames() {
+	for _, name := range t.Config.RepoNames() {
 		if name.Namespace != in.Repo.Namespace || name == in.Repo.Key() {
 			continue
 		}
@@ -22,7 +23,7 @@ func (t *task) readPeers(ctx context.Context, in *plan.Input) error {
 		if err != nil {
 			return err
 		}
-		repo := t.config.Repo(name)
+		repo := t.Config.Repo(name)
 		if stored.Scan == nil {
 			// One that has never been read, and fails, must not hold up all the others.
 			if stored.Source.Failure == nil {
@@ -74,12 +75,12 @@ func (p *planning) readDependants(ctx context.Context, in plan.Input) ([]*plan.P
 		if err != nil {
 			return nil, err
 		}
-		peer := &plan.Peer{Name: name, Desired: stored.Desired, Observed: stored.Observed, Behind: p.config.Deleting(name) != nil}
-		if repo := p.config.Repo(name); repo != nil && atOtherCommit(repo, stored, in) && !keepsFailing(stored.Source) {
+		peer := &plan.Peer{Name: name, Desired: stored.Desired, Observed: stored.Observed, Behind: p.Config.Deleting(name) != nil}
+		if repo := p.Config.Repo(name); repo != nil && atOtherCommit(repo, stored, in) && !keepsFailing(stored.Source) {
 			// The same commit may drop its objects too. Either may be the one that has missed a push.
 			peer.Behind = true
-			p.tx.AddWithin(queue.Background, state.FetchKey(name), replanBusy)
-			p.tx.AddWithin(queue.Background, state.FetchKey(p.name), replanBusy)
+			p.Tx.AddWithin(queue.Background, state.FetchKey(name), replanBusy)
+			p.Tx.AddWithin(queue.Background, state.FetchKey(p.name), replanBusy)
 		}
 		peers = append(peers, peer)
 	}
@@ -102,10 +103,10 @@ func (p *planning) storeNeeds(desired map[model.Slot]model.Desired) {
 	}
 	for needs := range before {
 		if !now[needs] {
-			state.DeleteNeeds(&p.tx, p.name, needs)
+			state.DeleteNeeds(&p.Tx, p.name, needs)
 		}
 	}
 	for needs := range now {
-		state.PutNeeds(&p.tx, p.name, needs)
+		state.PutNeeds(&p.Tx, p.name, needs)
 	}
 }

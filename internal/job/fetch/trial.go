@@ -1,4 +1,4 @@
-package pipeline
+package fetch
 
 import (
 	"cmp"
@@ -12,7 +12,9 @@ import (
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/chartrepo"
+	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/diff"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/source"
@@ -21,8 +23,49 @@ import (
 
 const previewDownloads = 4
 
+// TrialRequest asks for the bundles of a ref, or of an uploaded checkout, which is not to be deployed.
+type TrialRequest struct {
+	Repo *config.Repo
+	// Ref is empty for the GitRepo's own. Checkout, if set, replaces it, and CheckoutID stands for its commit.
+	Ref        string
+	Checkout   []byte
+	CheckoutID string
+	// Stored is the GitRepo's scan in Redis, if it has one.
+	Stored *state.Scan
+}
+
+// Trial is what a fetch job would store.
+type Trial struct {
+	// Ref and Commit say what was read from git.
+	Ref, Commit string
+	Scan        *state.Scan
+	// Files holds the files of the bundles and charts, by hash.
+	Files            map[string]bundle.Files
+	Warnings, Errors []string
+}
+
+type trying struct {
+	*job.Run
+	handler *Handler
+	repo    *config.Repo
+	request TrialRequest
+	result  Trial
+}
+
+// Try reads bundles and charts as a fetch job would, and stores nothing. After an error, the result holds what was found until then.
+func (h *Handler) Try(ctx context.Context, run *job.Run, request TrialRequest) (Trial, error) {
+	p := &trying{Run: run, handler: h, repo: request.Repo, request: request, result: Trial{Files: map[string]bundle.Files{}}}
+	scan, err := p.scan(ctx)
+	if err != nil {
+		return p.result, err
+	}
+	p.result.Scan = scan
+	err = p.download(ctx, scan)
+	return p.result, err
+}
+
 // scan finds the bundles of the checkout or ref that was asked for.
-func (p *previewing) scan(ctx context.Context) (*state.Scan, error) {
+func (p *trying) scan(ctx context.Context) (*state.Scan, error) {
 	scan := &state.Scan{Spec: p.repo.SourceHash, Charts: map[string]model.Chart{}}
 	if len(p.request.Checkout) > 0 {
 		files, err := diff.Unpack(p.request.Checkout)
@@ -30,12 +73,12 @@ func (p *previewing) scan(ctx context.Context) (*state.Scan, error) {
 			return nil, err
 		}
 		// Like a new commit, it has the versions of its charts resolved afresh.
-		scan.Commit, scan.Scan = p.errand.ID, bundle.Discover(files, plan.ScanSpec(p.repo))
+		scan.Commit, scan.Scan = p.request.CheckoutID, bundle.Discover(files, plan.ScanSpec(p.repo))
 	} else if err := p.read(ctx, scan); err != nil {
 		return nil, err
 	}
 	for _, b := range scan.Bundles {
-		p.unstored.files[b.Content] = b.Files
+		p.result.Files[b.Content] = b.Files
 		for _, w := range b.Warnings {
 			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("bundle %s: %v", b.Name, w))
 		}
@@ -51,8 +94,8 @@ func (p *previewing) scan(ctx context.Context) (*state.Scan, error) {
 	return scan, nil
 }
 
-func (p *previewing) read(ctx context.Context, scan *state.Scan) error {
-	remote, err := remoteOf(p.config, p.repo)
+func (p *trying) read(ctx context.Context, scan *state.Scan) error {
+	remote, err := RemoteOf(p.Config, p.repo)
 	if err != nil {
 		return err
 	}
@@ -60,14 +103,14 @@ func (p *previewing) read(ctx context.Context, scan *state.Scan) error {
 		remote.Branch, remote.Revision = "", p.request.Ref
 	}
 	p.result.Ref = cmp.Or(remote.Revision, remote.Branch, "HEAD")
-	if err := p.hosts.admit(source.Host(remote.URL)); err != nil {
+	if err := p.handler.hosts.admit(source.Host(remote.URL)); err != nil {
 		return err
 	}
-	tip, err := p.Git.Resolve(ctx, remote, p.job.QueuedAt)
+	tip, err := p.handler.Git.Resolve(ctx, remote, p.Job.QueuedAt)
 	if err != nil {
 		return err
 	}
-	return p.Git.Read(ctx, remote, tip, func(c source.Checkout) error {
+	return p.handler.Git.Read(ctx, remote, tip, func(c source.Checkout) error {
 		p.result.Commit, scan.Commit, scan.Scan = c.Commit, c.Commit, bundle.Discover(c.FS, plan.ScanSpec(p.repo))
 		return nil
 	})
@@ -75,23 +118,23 @@ func (p *previewing) read(ctx context.Context, scan *state.Scan) error {
 
 // download fills in scan.Charts. It keeps clear of the fetch jobs' downloads,
 // whose files go to the first that asks.
-func (p *previewing) download(ctx context.Context, scan *state.Scan) error {
+func (p *trying) download(ctx context.Context, scan *state.Scan) error {
 	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(previewDownloads)
-	for name, want := range plan.Downloads(p.repo, p.config.Namespace(p.repo.Namespace), scan.Bundles, p.WidenTargets) {
+	for name, want := range plan.Downloads(p.repo, p.Config.Namespace(p.repo.Namespace), scan.Bundles, p.handler.WidenTargets) {
 		group.Go(func() error {
 			d := &download{}
-			err := p.guard(func() error { return p.chart(ctx, scan, name, want, d) })
+			err := p.Guard(func() error { return p.chart(ctx, scan, name, want, d) })
 			if errors.As(err, new(*state.Error)) {
 				return err
 			}
 			if err != nil {
-				d.chart = model.Chart{Error: timedOut(ctx, err).Error()}
+				d.chart = model.Chart{Error: cmp.Or(context.Cause(ctx), err).Error()}
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			scan.Charts[name], p.unstored.files[d.chart.Content] = d.chart, d.files
+			scan.Charts[name], p.result.Files[d.chart.Content] = d.chart, d.files
 			for _, w := range d.chart.Warnings {
 				p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("bundle %s: %s", want.Bundle.Name, w))
 			}
@@ -102,8 +145,8 @@ func (p *previewing) download(ctx context.Context, scan *state.Scan) error {
 }
 
 // chart keeps the stored chart where a fetch job would: for the same commit, and while its registry is down.
-func (p *previewing) chart(ctx context.Context, scan *state.Scan, name string, want plan.Download, d *download) error {
-	earlier := cmp.Or(p.stored.Scan, &state.Scan{})
+func (p *trying) chart(ctx context.Context, scan *state.Scan, name string, want plan.Download, d *download) error {
+	earlier := cmp.Or(p.request.Stored, &state.Scan{})
 	useEarlier := func() (found bool, err error) {
 		if old := earlier.Charts[name]; old.Content != "" && (!want.Ref.Local || old.From == want.Bundle.Content) {
 			d.chart = old
@@ -116,9 +159,9 @@ func (p *previewing) chart(ctx context.Context, scan *state.Scan, name string, w
 			return err
 		}
 	}
-	request, err := (&fetching{task: p.task, repo: p.repo}).request(ctx, scan, want)
+	request, err := (&fetching{Run: p.Run, handler: p.handler, repo: p.repo}).request(ctx, scan, want)
 	if request.Editions = nil; err == nil { // a pin's versions are for the pinned commit alone
-		err = d.get(ctx, p.Charts, request, want.Bundle.Content)
+		err = d.get(ctx, p.handler.Charts, request, want.Bundle.Content)
 	}
 	if errors.As(err, new(*chartrepo.UnavailableError)) {
 		if found, readErr := useEarlier(); found || readErr != nil {

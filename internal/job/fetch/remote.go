@@ -1,4 +1,4 @@
-package pipeline
+package fetch
 
 import (
 	"fmt"
@@ -25,9 +25,9 @@ const (
 	appPrivateKey      = "github_app_private_key"
 )
 
-// remoteOf takes whichever credentials the Secret's keys hold, as files often leave
+// RemoteOf takes whichever credentials the Secret's keys hold, as files often leave
 // out its type. A type of basic-auth or ssh-auth only rules out a GitHub App.
-func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
+func RemoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
 	secret, err := snapshot.GitSecret(repo)
 	if err != nil {
 		return source.Remote{}, err
@@ -37,7 +37,7 @@ func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, erro
 		Username: strings.TrimSpace(string(secret.Data[corev1.BasicAuthUsernameKey])),
 		Password: strings.TrimRight(string(secret.Data[corev1.BasicAuthPasswordKey]), "\r\n"),
 		SSHKey:   secret.Data[corev1.SSHAuthPrivateKey], KnownHosts: knownHostsOf(snapshot, repo.Namespace, secret),
-		CABundle: caBundleOf(snapshot, repo), InsecureSkipTLSVerify: repo.Spec.InsecureSkipTLSVerify,
+		CABundle: CABundleOf(snapshot, repo), InsecureSkipTLSVerify: repo.Spec.InsecureSkipTLSVerify,
 	}
 	if secret.Type != corev1.SecretTypeBasicAuth && secret.Type != corev1.SecretTypeSSHAuth {
 		if remote.App, err = githubAppOf(secret); err != nil {
@@ -91,8 +91,8 @@ func knownHostsOf(snapshot *config.Snapshot, namespace string, secret *corev1.Se
 	return nil
 }
 
-// caBundleOf falls back on the authorities that Rancher was given.
-func caBundleOf(snapshot *config.Snapshot, repo *config.Repo) []byte {
+// CABundleOf falls back on the authorities that Rancher was given.
+func CABundleOf(snapshot *config.Snapshot, repo *config.Repo) []byte {
 	if len(repo.Spec.CABundle) > 0 {
 		return repo.Spec.CABundle
 	}

@@ -1,4 +1,4 @@
-package pipeline
+package fetch
 
 import (
 	"maps"
@@ -74,3 +74,6 @@ func (h *hosts) answered(host string, repo model.Name) []model.Name {
 	delete(o.failed, repo)
 	return slices.Collect(maps.Keys(o.failed))
 }
+
+// Admit returns an error while a git server has asked to be left alone.
+func (h *Handler) Admit(host string) error { return h.hosts.admit(host) }

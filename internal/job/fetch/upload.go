@@ -1,4 +1,4 @@
-package pipeline
+package fetch
 
 import (
 	"context"
@@ -23,21 +23,21 @@ func (f *fetching) upload(ctx context.Context, scan *state.Scan) error {
 	if old := f.stored.Scan; len(u.Contents) == 0 && old != nil && old.Commit == scan.Commit && old.Spec == scan.Spec {
 		return nil
 	}
-	put := func() error { return f.Store.PutContents(ctx, f.job, &f.tx, f.repo.Key(), u) }
+	put := func() error { return f.Store.PutContents(ctx, f.Job, &f.Tx, f.repo.Key(), u) }
 	err := put()
 	if !isNoRoom(err) {
 		return err
 	}
 	// Storing the scan would drop these, so they may as well make room for it.
 	if unused := f.unusedContents(scan); len(unused) > 0 {
-		if err := state.DeleteContents(ctx, f.job, f.repo.Key(), unused); err != nil {
+		if err := state.DeleteContents(ctx, f.Job, f.repo.Key(), unused); err != nil {
 			return err
 		}
 		if err = put(); !isNoRoom(err) {
 			return err
 		}
 	}
-	f.downloads.giveBack(f.fresh)
+	f.handler.downloads.giveBack(f.fresh)
 	return fmt.Errorf("%w.%s Leave files out with .fleetignore, or give Redis more memory", err, largest(u))
 }
 
@@ -72,7 +72,7 @@ func largest(u state.Upload) (sentence string) {
 	for i := range u.Scan.Bundles {
 		consider("bundle "+u.Scan.Bundles[i].Name, u.Scan.Bundles[i].Content)
 	}
-	bundles, charts := chartsOf(u.Scan)
+	bundles, charts := u.Scan.SortedCharts()
 	for i, chart := range charts {
 		consider("the chart of bundle "+bundles[i], chart.Content)
 	}

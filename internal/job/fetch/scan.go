@@ -1,11 +1,9 @@
-package pipeline
+package fetch
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/model"
@@ -20,13 +18,13 @@ func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.S
 	scan := &state.Scan{Spec: f.repo.SourceHash}
 	if s := f.stored.Scan; s != nil && s.Commit == f.tip.Commit && s.Spec == scan.Spec {
 		scan.Commit, scan.Scan = s.Commit, s.Scan
-		if faultOf(scan) == nil && !slices.ContainsFunc(s.Bundles, func(b bundle.Bundle) bool { return !f.contents[b.Content] }) {
+		if scan.Fault() == nil && !slices.ContainsFunc(s.Bundles, func(b bundle.Bundle) bool { return !f.contents[b.Content] }) {
 			return scan, nil
 		}
 	}
-	last, _ := f.Memory.scans.Get(f.repo.Key())
+	last, _ := f.handler.scans.Get(f.repo.Key())
 	var memory bundle.Memory
-	err := f.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
+	err := f.handler.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
 		scan.Commit = c.Commit
 		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanSpec(f.repo), last, f.has)
 		c.FS, f.read = nil, &c
@@ -36,7 +34,7 @@ func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.S
 		f.read = nil
 		return scan, err
 	}
-	f.Memory.scans.Put(f.repo.Key(), memory, memory.Size)
+	f.handler.scans.Put(f.repo.Key(), memory, memory.Size)
 	for i := range scan.Bundles {
 		if b := &scan.Bundles[i]; len(b.Errors) == 0 && b.Files != nil {
 			f.fresh[b.Content] = b.Files
@@ -54,19 +52,19 @@ func (f *fetching) store(scan *state.Scan) {
 			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", scan.Bundles[i].Name, w))
 		}
 	}
-	bundles, charts := chartsOf(scan)
+	bundles, charts := scan.SortedCharts()
 	for i, chart := range charts {
 		f.waiting = f.waiting || chart.Pending
 		for _, w := range chart.Warnings {
 			warnings = append(warnings, fmt.Sprintf("bundle %s: %s", bundles[i], w))
 		}
 	}
-	f.next.Commit, f.next.Warnings = scan.Commit, f.warnings(warnings)
+	f.next.Commit, f.next.Warnings = scan.Commit, f.Warnings(warnings)
 	stored := ""
 	if f.stored.Scan != nil {
 		stored = f.stored.Source.Scan
 	}
-	if f.next.Scan = f.Store.PutScan(&f.tx, name, scan, stored); f.next.Scan == stored {
+	if f.next.Scan = f.Store.PutScan(&f.Tx, name, scan, stored); f.next.Scan == stored {
 		return
 	}
 	f.next.Update = model.Update{}
@@ -75,7 +73,7 @@ func (f *fetching) store(scan *state.Scan) {
 	}
 	f.noteVersions(scan)
 	for _, hash := range f.unusedContents(scan) {
-		state.DeleteContent(&f.tx, name, hash)
+		state.DeleteContent(&f.Tx, name, hash)
 	}
 }
 
@@ -87,35 +85,4 @@ func noteUses(used map[string]bool, scan *state.Scan) {
 	for _, chart := range scan.Charts {
 		used[chart.Content] = true
 	}
-}
-
-// faultOf sums up what is wrong with a scan, or returns nil.
-func faultOf(scan *state.Scan) error {
-	var faults []string
-	named := map[bundle.Problem]bool{}
-	for i := range scan.Bundles {
-		for _, problem := range scan.Bundles[i].Errors {
-			named[problem] = true
-			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %v", scan.Bundles[i].Name, model.Short(scan.Commit), problem))
-		}
-	}
-	bundles, charts := chartsOf(scan)
-	for i, chart := range charts {
-		if chart.Error != "" {
-			faults = append(faults, fmt.Sprintf("bundle %s at commit %s: %s", bundles[i], model.Short(scan.Commit), chart.Error))
-		}
-	}
-	for _, problem := range scan.Errors {
-		if !named[problem] {
-			faults = append(faults, fmt.Sprintf("commit %s: %v", model.Short(scan.Commit), problem))
-		}
-	}
-	const shown = 3
-	if len(faults) > shown {
-		faults = append(faults[:shown], fmt.Sprintf("and %d more", len(faults)-shown))
-	}
-	if len(faults) == 0 {
-		return nil
-	}
-	return errors.New(strings.Join(faults, "; "))
 }
