@@ -76,7 +76,8 @@ func (o *optionsFile) shorten(problems []Problem) []Problem {
 
 // salvageName looks for the name in a file that does not parse.
 func salvageName(data []byte) string {
-	for line := range strings.Lines(string(manifest.Text(data))) {
+	text, _ := manifest.Text("", data) // A file that is not text gives no name.
+	for line := range strings.Lines(string(text)) {
 		var entry struct{ Name string }
 		if strings.HasPrefix(line, "name:") && yaml.Unmarshal([]byte(line), &entry) == nil && validName(entry.Name) {
 			return entry.Name

@@ -23,7 +23,11 @@ func (r ignoreRule) matches(name string, isDir bool) bool {
 
 // parseIgnore warns of the lines that work in a .gitignore but not here.
 func parseIgnore(file string, data []byte) (rules []ignoreRule, warnings []Problem, err error) {
-	for i, line := range strings.Split(string(manifest.Text(data)), "\n") {
+	text, err := manifest.Text(file, data)
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, line := range strings.Split(string(text), "\n") {
 		pattern := strings.TrimRight(line, " \t")
 		if strings.HasSuffix(pattern, `\`) && pattern != line {
 			pattern = line[:len(pattern)+1]

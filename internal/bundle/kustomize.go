@@ -242,12 +242,18 @@ func (w *kustomizeWalk) readYAML(name string) ([]byte, error) {
 
 // readVerbatim is for a file whose bytes end up in a ConfigMap or Secret.
 func (w *kustomizeWalk) readVerbatim(name string) error {
-	_, err := w.read(name, func(data []byte) []byte { return data })
+	_, err := w.read(name, func(_ string, data []byte) ([]byte, error) { return data, nil })
+	return err
+}
+
+// readEnv is for a generator's file of KEY=value lines.
+func (w *kustomizeWalk) readEnv(name string) error {
+	_, err := w.read(name, manifest.DecodeText)
 	return err
 }
 
 // read adds a file to the result once, so that the build sees what was checked.
-func (w *kustomizeWalk) read(name string, clean func([]byte) []byte) ([]byte, error) {
+func (w *kustomizeWalk) read(name string, decode func(file string, data []byte) ([]byte, error)) ([]byte, error) {
 	if data, ok := w.result.Files[name]; ok {
 		return data, nil
 	}
@@ -258,6 +264,10 @@ func (w *kustomizeWalk) read(name string, clean func([]byte) []byte) ([]byte, er
 	if err := manifest.CheckAvailable(name, data); err != nil {
 		return nil, err
 	}
-	w.result.Files[name] = clean(data)
-	return w.result.Files[name], nil
+	data, err = decode(name, data)
+	if err != nil {
+		return nil, err
+	}
+	w.result.Files[name] = data
+	return data, nil
 }

@@ -34,7 +34,7 @@ func (w *kustomizeWalk) follow(from referrer, f fileFields) error {
 		paths = append(paths, r.Path)
 	}
 	paths = slices.DeleteFunc(paths, inline)
-	verbatim := slices.Concat(f.Envs, []string{f.Env})
+	var verbatim []string
 	for _, entry := range f.Files {
 		if _, file, keyed := strings.Cut(entry, "="); keyed {
 			entry = file
@@ -42,6 +42,9 @@ func (w *kustomizeWalk) follow(from referrer, f fileFields) error {
 		verbatim = append(verbatim, entry)
 	}
 	if err := from.each(verbatim, w.readVerbatim); err != nil {
+		return err
+	}
+	if err := from.each(slices.Concat(f.Envs, []string{f.Env}), w.readEnv); err != nil {
 		return err
 	}
 	return from.each(paths, func(name string) error {

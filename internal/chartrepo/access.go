@@ -110,9 +110,13 @@ func accessByPath(s *config.Snapshot, repo *config.Repo, dir string) (Access, er
 	if !ok {
 		return Access{}, fmt.Errorf("the Secret %s has no key %q", name, pathsKey)
 	}
+	text, err := manifest.CleanYAML(pathsKey+" in the Secret "+name, data)
+	if err != nil {
+		return Access{}, err
+	}
 	var entries map[string]pathEntry
 	// The parser's own message would quote the Secret.
-	if yaml.Unmarshal(manifest.CleanYAML(data), &entries) != nil {
+	if yaml.Unmarshal(text, &entries) != nil {
 		return Access{}, fmt.Errorf("%s in the Secret %s must be YAML that maps folders to username, password, caBundle, sshPrivateKey, insecureSkipVerify and basicHTTP", pathsKey, name)
 	}
 	key, ok := matchFolder(slices.Sorted(maps.Keys(entries)), dir)

@@ -40,7 +40,11 @@ func (f folder) read(names ...string) (metadata, error) {
 	var meta metadata
 	for _, name := range names {
 		name = path.Join(f.dir, name)
-		if err := yaml.Unmarshal(manifest.CleanYAML(f.tree[name]), &meta); err != nil {
+		text, err := manifest.CleanYAML(name, f.tree[name])
+		if err != nil {
+			return metadata{}, err
+		}
+		if err := yaml.Unmarshal(text, &meta); err != nil {
 			return metadata{}, fmt.Errorf("%s: %w", name, err)
 		}
 	}

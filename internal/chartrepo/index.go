@@ -166,9 +166,13 @@ func (i *index) weight() (versions int) {
 func parseIndex(data []byte) (*index, bool) {
 	parsed := new(index)
 	if json.Unmarshal(data, parsed) != nil {
+		text, err := manifest.Text("", data)
+		if err != nil {
+			return nil, false
+		}
 		parsed = new(index)
 		var partial *yaml.TypeError
-		if err := yaml.Unmarshal(manifest.Text(data), parsed); err != nil && !errors.As(err, &partial) {
+		if err := yaml.Unmarshal(text, parsed); err != nil && !errors.As(err, &partial) {
 			return nil, false
 		}
 	}

@@ -38,7 +38,7 @@ func TestLintReportsEveryProblemAtItsLine(t *testing.T) {
 		},
 		"all files of a kustomization": {
 			files{"kustomization.yaml": "resources: [a.yaml, b.yaml]\n", "a.yaml": lintPod + "a: b: c\n", "b.yaml": "a: b: c\n"},
-			[]string{"a.yaml:4: error", "b.yaml:1: error"},
+			[]string{"a.yaml:4: error", "b.yaml: error"},
 		},
 		"a customization's overlay": {
 			files{"fleet.yaml": "targetCustomizations:\n- clusterName: a\n- clusterGroup: b\n  yaml: {overlays: [b]}\n", "a.yaml": lintPod, "overlays/b/c_patch.yaml": "a: b"},

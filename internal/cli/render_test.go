@@ -71,7 +71,7 @@ func TestRenderPrintsEveryBundleInItsNamespace(t *testing.T) {
 
 func TestRenderPrintsOnlyErrorsWhenAnythingFails(t *testing.T) {
 	for arg, causes := range map[string][]string{
-		"--path=bad/*":        {"bad/yaml/pod.yaml:4: invalid YAML", "bad/options/fleet.yaml:1: invalid YAML"},
+		"--path=bad/*":        {"bad/yaml/pod.yaml:4: invalid YAML", "bad/options/fleet.yaml: invalid YAML"},
 		"--path=typo":         {`path "typo" matches no folder`},
 		"--cluster-label=env": {"key=value"},
 		"--cluster=eu-1":      {"needs --config"},

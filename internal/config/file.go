@@ -7,8 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,13 +27,20 @@ func readLimited(path string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-var topKind = regexp.MustCompile(`(?m)^(?:kind|.*"kind") *: *["']?(\w+)`)
-
-// isNeighbour recognises a file that holds only what often shares a folder with
-// the configuration: a kubeconfig or a kustomization.
-func isNeighbour(data []byte) bool {
-	kinds := topKind.FindAllStringSubmatch(string(manifest.Text(data)), -1)
-	return len(kinds) > 0 && !slices.ContainsFunc(kinds, func(m []string) bool { return m[1] != "Config" && m[1] != "Kustomization" })
+// isForAnotherTool reports whether a file is only what often shares a folder with
+// the configuration, and has a kind but no name: a kubeconfig or a kustomization.
+func isForAnotherTool(data []byte) bool {
+	docs, err := manifest.Decode("", data)
+	if err != nil {
+		return false
+	}
+	for _, doc := range docs {
+		fields, _ := doc.(map[string]any)
+		if kind := fields["kind"]; kind != "Config" && kind != "Kustomization" {
+			return false
+		}
+	}
+	return len(docs) > 0
 }
 
 // readFile returns, for a file that is faulty, only what it declares.
@@ -46,10 +51,10 @@ func readFile(path string) (file, error) {
 	}
 	objects, skipped, err := manifest.Parse(path, data)
 	if err != nil {
-		if isNeighbour(data) {
+		if isForAnotherTool(data) {
 			return file{}, nil
 		}
-		return file{}, manifest.DiscreetProblem(path, err)
+		return file{}, err
 	}
 	declared := map[string]declaration{}
 	for _, object := range objects {

@@ -98,13 +98,26 @@ func TestFaultsNameTheirPlaceAndNoSecret(t *testing.T) {
 		{secret("stringData:\n  token: [hunter2]"), "5", "stringData.token is not a string"},
 		{secret("stringData: hunter2"), "4", "stringData must be a map"},
 		{secret("stringData: {token:hunter2}"), "4", "space missing"},
-		{secret("stringData:\n  token: *hunter2"), "5", "unknown anchor"},
 		{secret("stringData:\n  token: !!int hunter2"), "5", "cannot decode"},
 		{secret("stringdata:\n  token: hunter2"), "4", `"stringdata"`},
 	} {
 		_, err := OpenFolder(write(t, t.TempDir(), map[string]string{"a.yaml": c.text}))
 		if err == nil || !strings.Contains(err.Error(), "a.yaml:"+c.line+":") || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("got %v, want line %s and %q, for\n%s", err, c.line, c.want, c.text)
+		}
+	}
+}
+
+func TestFileThatCannotBeReadIsAFaultWhateverItSeemsToHold(t *testing.T) {
+	for text, want := range map[string]string{
+		object("Secret", "s", "stringData:\n  token: *hunter2"):     "unknown anchor",
+		strings.Join(strings.Split(repo("a", "x"), ""), "\x00"):     "NUL bytes",
+		"kind: Config\n---\n{kind: GitRepo, metadata: {name: a}}\n": "has no apiVersion",
+		"kind: Kustomization\nresources: [\n":                       "invalid YAML",
+	} {
+		_, err := OpenFolder(write(t, t.TempDir(), map[string]string{"a.yaml": text}))
+		if err == nil || !strings.Contains(err.Error(), "a.yaml") || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+			t.Errorf("got %v, want %q, for %q", err, want, text)
 		}
 	}
 }

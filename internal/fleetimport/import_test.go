@@ -173,6 +173,9 @@ func TestBadManifestsAreRefusedAndLeaveNoFiles(t *testing.T) {
 		cluster + "{name: a}\na: b: c\n":                                      "in.yaml:4: invalid YAML",
 		cluster + "{name: a}\n---\n" + cluster + "{name: a}\nspec: {}\n":      "differs from its definition",
 		cluster + "{name: a, namespace: ../up}\n":                             "not a valid namespace",
+		"{kind: Secret, data: {\n":                                            "invalid YAML",
+		"apiVersion: v1\nkind: Secret\n":                                      "has no metadata.name",
+		"kind: Kustomization\nresources: []\n":                                "found no GitRepo",
 		cluster + "{name: Upper}\n":                                           "would not load",
 		"apiVersion: cluster.x-k8s.io/v1\nkind: Cluster\nmetadata: {name: a}": "found no GitRepo",
 	} {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -61,9 +60,24 @@ func filesUnder(root string) ([]string, error) {
 	return files, err
 }
 
-// relevant tells a damaged export from a file that merely lies beside one, such
-// as a kustomization.
-var relevant = regexp.MustCompile(`fleet\.cattle\.io/v1alpha1|kind"?: *["']?(Secret|ConfigMap)`)
+// isImported reports whether the import reads objects of a type.
+func isImported(o *unstructured.Unstructured) bool {
+	if o.GetAPIVersion() == "v1" {
+		return o.GetKind() == kindSecret || o.GetKind() == kindConfigMap
+	}
+	return o.GetAPIVersion() == v1alpha1.FleetAPIVersion
+}
+
+// mayBeExport tells a damaged export from a file that merely lies beside one,
+// such as a kustomization. A file that is not YAML may be anything.
+func mayBeExport(data []byte) bool {
+	docs, err := manifest.Decode("", data)
+	return err != nil || slices.ContainsFunc(docs, func(doc any) bool {
+		fields, _ := doc.(map[string]any)
+		o := &unstructured.Unstructured{Object: fields}
+		return o.IsList() || o.GetAPIVersion() == v1alpha1.FleetAPIVersion || o.GetKind() == kindSecret || o.GetKind() == kindConfigMap
+	})
+}
 
 func (m manifests) read(file, namespace string) error {
 	data, err := readLimited(file)
@@ -71,12 +85,11 @@ func (m manifests) read(file, namespace string) error {
 		return err
 	}
 	objects, _, err := manifest.Parse(file, data)
-	if err != nil && relevant.Match(manifest.Text(data)) {
-		return manifest.DiscreetProblem(file, err)
+	if err != nil && mayBeExport(data) {
+		return err
 	}
 	for _, o := range objects {
-		core := o.GetAPIVersion() == "v1" && (o.GetKind() == kindSecret || o.GetKind() == kindConfigMap)
-		if !core && o.GetAPIVersion() != v1alpha1.FleetAPIVersion {
+		if !isImported(o.Unstructured) {
 			continue
 		}
 		if o.GetNamespace() == "" {

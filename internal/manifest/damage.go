@@ -26,18 +26,22 @@ func CheckAvailable(file string, data []byte) error {
 	return nil
 }
 
-// CheckIntact fails for what a tool or a failed download leaves in place of a
-// YAML file. Some of that is valid YAML, and would read as a file that sets nothing.
+// CheckIntact fails for a file that is not text, and for what a tool or a failed download
+// leaves in place of a YAML file. Some of that is valid YAML, and would read as a file that sets nothing.
 func CheckIntact(file string, data []byte) error {
 	if err := CheckAvailable(file, data); err != nil {
 		return err
 	}
-	switch data = Text(data); {
-	case bytes.Contains(data, []byte("<<<<<<<")) && conflict.Match(data):
-		return Problem{File: file, Line: 1 + bytes.Count(data[:conflict.FindIndex(data)[0]], []byte("\n")), Message: "the file has a merge conflict's markers"}
-	case markup.Match(data):
+	text, err := Text(file, data)
+	switch {
+	case err != nil:
+		return err
+	case bytes.Contains(text, []byte("<<<<<<<")) && conflict.Match(text):
+		before := text[:conflict.FindIndex(text)[0]]
+		return Problem{File: file, Line: 1 + bytes.Count(before, []byte("\n")), Message: "the file has a merge conflict's markers"}
+	case markup.Match(text):
 		return Problem{File: file, Message: "the file is HTML or XML, such as a web server's error page"}
-	case statusLine.Match(data), isJSONError(data):
+	case statusLine.Match(text), isJSONError(text):
 		return Problem{File: file, Message: "the file is a web server's error message"}
 	}
 	return nil
@@ -73,7 +77,8 @@ func Skip(file string, data []byte) []Skipped {
 	if len(docs) == 0 {
 		return nil
 	}
-	return []Skipped{{File: file, Damaged: CheckIntact(file, data) != nil || slices.ContainsFunc(docs, document.isDamaged)}}
+	damaged := CheckIntact(file, data) != nil || slices.ContainsFunc(docs, document.isDamaged)
+	return []Skipped{{File: file, Damaged: damaged}}
 }
 
 func (d document) isEmpty() bool {

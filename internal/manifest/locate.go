@@ -17,9 +17,12 @@ func LineOf(node *yaml.Node, path string, sameKey func(a, b string) bool) (line 
 		}
 		parent := Resolve(node)
 		node = nil
-		if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
-			node, line = parent.Content[i], parent.Content[i].Line
-		} else if parent.Kind == yaml.MappingNode {
+		switch parent.Kind {
+		case yaml.SequenceNode:
+			if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(parent.Content) {
+				node, line = parent.Content[i], parent.Content[i].Line
+			}
+		case yaml.MappingNode:
 			pairs, _ := Pairs("", parent) // a bad merge leaves no key to find
 			for _, pair := range pairs {
 				if sameKey(pair.Key.Value, step) {

@@ -30,7 +30,8 @@ type document struct {
 // is an error, of type Problem. Only a file with no objects at all is skipped,
 // with a warning; see Skip. JSON in Git LFS is skipped too, as it is most often data.
 func Parse(file string, data []byte) (objects []Object, warnings []Problem, err error) {
-	if err := CheckAvailable(file, data); err != nil && path.Ext(file) != ".json" {
+	isJSONInLFS := path.Ext(file) == ".json" && lfsPointer.Match(data)
+	if err := CheckAvailable(file, data); err != nil && !isJSONInLFS {
 		return nil, nil, err
 	}
 	docs, err := readDocuments(file, data)
@@ -54,19 +55,27 @@ func ParseGenerated(file string, data []byte) ([]Object, error) {
 		objects, err = appendObjects(nil, file, docs)
 	}
 	if err != nil {
-		p := AsProblem(file, err)
-		// Only the key is quoted: a value may be a secret.
-		if lines := bytes.Split(Text(data), []byte("\n")); p.Line > 0 && p.Line <= len(lines) {
-			if key, _, ok := bytes.Cut(lines[p.Line-1], []byte(": ")); ok {
-				p.Message += fmt.Sprintf(", at %.60q", bytes.TrimSpace(key))
-			}
-		}
-		return nil, Problem{File: file, Message: fmt.Sprintf("line %d of a rendered document: %s", p.Line, p.Message)}
+		return nil, generatedProblem(data, AsProblem(file, err))
 	}
 	for i := range objects {
 		objects[i].Line = 0
 	}
 	return objects, nil
+}
+
+// generatedProblem moves a problem's line into its message, with the key on
+// that line. It does not quote the value, which may be a secret.
+func generatedProblem(text []byte, p Problem) Problem {
+	if p.Line == 0 {
+		return Problem{File: p.File, Message: "a rendered document: " + p.Message}
+	}
+	message := fmt.Sprintf("line %d of a rendered document: %s", p.Line, p.Message)
+	if lines := bytes.Split(text, []byte("\n")); p.Line <= len(lines) {
+		if key, _, ok := bytes.Cut(lines[p.Line-1], []byte(": ")); ok {
+			message += fmt.Sprintf(", at %.60q", bytes.TrimSpace(key))
+		}
+	}
+	return Problem{File: p.File, Message: message}
 }
 
 // Decode returns each document of a YAML or JSON file that is not empty, in
@@ -81,25 +90,25 @@ func Decode(file string, data []byte) ([]any, error) {
 }
 
 func readDocuments(file string, data []byte) ([]document, error) {
-	data = Text(data)
-	if err := checkSeparators(file, data); err != nil {
+	text, err := boundedYAML(file, data)
+	if err != nil {
 		return nil, err
 	}
-	if docs, ok := readJSON(data); ok {
+	if docs, ok := readJSON(text); ok {
 		return docs, nil
 	}
-	roots, err := Documents(file, data)
+	roots, err := parseYAML(file, text)
 	if err != nil {
 		return nil, err
 	}
 	docs := make([]document, len(roots))
 	for i, root := range roots {
-		if err := checkSeparated(file, root); err != nil {
+		if err := checkOneObject(file, root); err != nil {
 			return nil, err
 		}
 		value, err := Value(file, root)
 		if err != nil {
-			return nil, discreetIfSecret(file, data, err)
+			return nil, err
 		}
 		docs[i] = document{value: value, line: root.Line, node: root}
 	}
@@ -113,7 +122,8 @@ func readJSON(data []byte) (docs []document, ok bool) {
 		return nil, false
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
-	for line, counted := 1, 0; ; {
+	line, counted := 1, 0
+	for {
 		var raw json.RawMessage
 		if err := decoder.Decode(&raw); err != nil {
 			return docs, errors.Is(err, io.EOF)
@@ -129,9 +139,9 @@ func readJSON(data []byte) (docs []document, ok bool) {
 	}
 }
 
-// checkSeparated catches two objects with no "---" between them, which would
+// checkOneObject catches two objects with no "---" between them, which would
 // otherwise read as the second alone.
-func checkSeparated(file string, root *yaml.Node) error {
+func checkOneObject(file string, root *yaml.Node) error {
 	if root.Kind != yaml.MappingNode {
 		return nil
 	}
@@ -139,7 +149,7 @@ func checkSeparated(file string, root *yaml.Node) error {
 	for entry := range slices.Chunk(root.Content, 2) {
 		lines[entry[0].Value] = append(lines[entry[0].Value], entry[0].Line)
 	}
-	if again := lines["metadata"]; len(again) > 1 && len(lines["kind"]) > 1 {
+	if len(lines["metadata"]) > 1 && len(lines["kind"]) > 1 {
 		return Problem{File: file, Line: lines["kind"][1], Message: `kind and metadata appear twice in one document; is a "---" missing?`}
 	}
 	return nil

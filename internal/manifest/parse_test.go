@@ -28,14 +28,40 @@ func mustParse(t *testing.T, text string) []Object {
 	return objects
 }
 
-func TestFilesAsPeopleSaveThemReadLikeTheCleanFile(t *testing.T) {
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) string {
-		text, err := unicode.UTF16(order, bom).NewEncoder().String(clean)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return text
+// utf16 encodes the clean file.
+func utf16(t *testing.T, order unicode.Endianness, bom unicode.BOMPolicy) string {
+	t.Helper()
+	text, err := unicode.UTF16(order, bom).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
 	}
+	return text
+}
+
+func TestFileThatIsNotTextIsAnErrorThatNamesTheCause(t *testing.T) {
+	marked := utf16(t, unicode.LittleEndian, unicode.UseBOM)
+	for name, c := range map[string]struct{ text, want string }{
+		"UTF-16LE, no mark":      {utf16(t, unicode.LittleEndian, unicode.IgnoreBOM), "f.json: the file has NUL bytes"},
+		"UTF-16BE, no mark":      {utf16(t, unicode.BigEndian, unicode.IgnoreBOM), "f.json: the file has NUL bytes"},
+		"UTF-32":                 {"\xff\xfe\x00\x00a\x00\x00\x00", "f.json: the file has NUL bytes"},
+		"zeroed by a crash":      {"\x00\x00\x00\x00", "f.json: the file has NUL bytes"},
+		"UTF-16, cut short":      {marked[:len(marked)-1], "f.json: the file is not valid UTF-16"},
+		"UTF-16, half of a pair": {marked + "#\x00\x00\xd8\n\x00", "f.json: the file is not valid UTF-16"},
+		"Latin-1":                {strings.Replace(clean, "é", "\xe9", 1), "f.json:6: the file is not valid UTF-8"},
+		"Latin-1 after a mark":   {"\uFEFF# caf\xe9\n", "f.json:1: the file is not valid UTF-8"},
+		"Latin-1 in JSON":        {`{"apiVersion":"v1","kind":"A","metadata":{"name":"a"},"text":"caf` + "\xe9\"}", "f.json:1: the file is not valid UTF-8"},
+		"git-crypt":              {"\x00GITCRYPT\x00\x9c", "f.json: the file is encrypted"},
+	} {
+		if _, _, err := Parse("f.json", []byte(c.text)); err == nil || !strings.HasPrefix(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+	}
+	if got := mustParse(t, second+"text: \uFFFD\n")[0].Object["text"]; got != "\uFFFD" {
+		t.Errorf("a replacement character that the file really holds became %q", got)
+	}
+}
+
+func TestFilesAsPeopleSaveThemReadLikeTheCleanFile(t *testing.T) {
 	const jsonA = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"data":{"text":"\u00e9\n---\n"}}`
 	const jsonB = "{\n\t\"apiVersion\":\"v1\",\"kind\":\"ConfigMap\",\"metadata\":{\"name\":\"b\"}}"
 	want := mustParse(t, clean)
@@ -43,17 +69,16 @@ func TestFilesAsPeopleSaveThemReadLikeTheCleanFile(t *testing.T) {
 		text  string
 		lines [2]int
 	}{
-		"BOM":            {"\uFEFF" + clean, [2]int{1, 9}},
-		"joined BOMs":    {"\uFEFF" + first + "---\n\uFEFF" + second, [2]int{1, 9}},
-		"UTF-16LE":       {utf16(unicode.LittleEndian, unicode.UseBOM), [2]int{1, 9}},
-		"UTF-16BE":       {utf16(unicode.BigEndian, unicode.UseBOM), [2]int{1, 9}},
-		"UTF-16, no BOM": {utf16(unicode.LittleEndian, unicode.IgnoreBOM), [2]int{1, 9}},
-		"CRLF":           {strings.ReplaceAll(clean, "\n", "\r\n"), [2]int{1, 9}},
-		"empty docs":     {"---\n# note\n---\n" + clean + "--- # end\n\n---", [2]int{4, 12}},
-		"end markers":    {"%YAML 1.2\n---\n" + first + "...\n" + second + "...\n", [2]int{3, 11}},
-		"JSON stream":    {jsonA + "\n\n" + jsonB, [2]int{1, 3}},
-		"List":           {"apiVersion: v1\nkind: List\nitems:\n- " + jsonA + "\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}", [2]int{4, 5}},
-		"typed List":     {"apiVersion: v1\nkind: ConfigMapList\nitems:\n- " + jsonA + "\n- metadata: {name: b}", [2]int{4, 5}},
+		"BOM":         {"\uFEFF" + clean, [2]int{1, 9}},
+		"joined BOMs": {"\uFEFF" + first + "---\n\uFEFF" + second, [2]int{1, 9}},
+		"UTF-16LE":    {utf16(t, unicode.LittleEndian, unicode.UseBOM), [2]int{1, 9}},
+		"UTF-16BE":    {utf16(t, unicode.BigEndian, unicode.UseBOM), [2]int{1, 9}},
+		"CRLF":        {strings.ReplaceAll(clean, "\n", "\r\n"), [2]int{1, 9}},
+		"empty docs":  {"---\n# note\n---\n" + clean + "--- # end\n\n---", [2]int{4, 12}},
+		"end markers": {"%YAML 1.2\n---\n" + first + "...\n" + second + "...\n", [2]int{3, 11}},
+		"JSON stream": {jsonA + "\n\n" + jsonB, [2]int{1, 3}},
+		"List":        {"apiVersion: v1\nkind: List\nitems:\n- " + jsonA + "\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}", [2]int{4, 5}},
+		"typed List":  {"apiVersion: v1\nkind: ConfigMapList\nitems:\n- " + jsonA + "\n- metadata: {name: b}", [2]int{4, 5}},
 		"merge": {"kind: List\nx: &x {apiVersion: v1, kind: ConfigMap, metadata: {name: c}}\nitems:\n- " + jsonA +
 			"\n- <<: *x\n  metadata: {name: b}", [2]int{4, 5}},
 	} {
@@ -90,6 +115,26 @@ func TestValuesAreTypedAsKubernetesTypesThem(t *testing.T) {
 	}
 }
 
+func TestSyntaxErrorIsTheParsersOwnWithoutValues(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: 1\nb: c: d\nz: 1\n":          "f.yaml:2: invalid YAML: mapping values",
+		"a: 1\nb\nc: 1\nd: 1\n":          "f.yaml:2: invalid YAML: could not find expected ':'",
+		"a: 1\nb: \"open\nc: 1\nd: 1\n":  "f.yaml:2: invalid YAML: found unexpected end of stream",
+		"a:\n  b: 1\n  c: 2\n d: 3\n":    "invalid YAML: did not find expected key",
+		"a:\n  - b\n  - c\n  d: 3\n":     "invalid YAML: did not find expected '-'",
+		"a:\n  b: 1\n\tc: 2\n":           "indent with spaces",
+		"a: 1\nb: [1, 2\nc: 1\nd: 1\n":   "invalid YAML: did not find expected ','",
+		"  a: 1\nb: 2\nc: 3\n":           "invalid YAML: did not find expected <document start>",
+		"a: 1\nb: \x01\nc: 1\n":          "f.yaml: invalid YAML: control characters",
+		"a: 1\nb: *hunter2\nc: 1\n":      "f.yaml: invalid YAML: unknown anchor referenced",
+		"a: 1\nb: !!int hunter2\nc: 1\n": "f.yaml:2: cannot decode !!str as a !!int",
+	} {
+		if _, _, err := Parse("f.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
 func TestErrorsGiveTheTrueLine(t *testing.T) {
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
 	for i := 1; i < 12; i++ {
@@ -100,17 +145,6 @@ func TestErrorsGiveTheTrueLine(t *testing.T) {
 		line    int // within text
 		message string
 	}{
-		{"a:\n  b: 1\n  c: 2\n d: 3\n", 4, "did not find expected key"},
-		{"a:\n  - b\n  - c\n  d: 3\n", 4, "did not find expected '-'"},
-		{"a:\n  b: 1\n\tc: 2\n", 3, "tab"},
-		{"a: 1\nb: c: d\nz: 1\n", 2, "mapping values"},
-		{"a: 1\nb\nc: 1\nd: 1\n", 2, "expected ':'"},
-		{"a: 1\nb: \"open\nc: 1\nd: 1\n", 2, "end of stream"},
-		{"a: 1\nb: [1, 2\nc: 1\nd: 1\n", 2, "','"},
-		{"a: 1\nb: *gone\nc: 1\n", 2, "unknown anchor"},
-		{"a: 1\nb: \x01\nc: 1\n", 2, "control"},
-		{"a: 1\nb: caf\xe9 au lait\nc: 1\n", 2, "UTF-8"},
-		{"  a: 1\nb: 2\nc: 3\n", 2, "document start"},
 		{"a: 1\nb: {{ .x }}\n", 2, "template"},
 		{"a: 1\nb: .inf\n", 2, "quote it"},
 		{"a: &a [*a]\n", 1, "limit"},
@@ -174,8 +208,8 @@ func FuzzParseGivesWholeObjectsOrALocatedError(f *testing.F) {
 	f.Add("kind: List\nitems: [&a {kind: A, apiVersion: v1, metadata: {name: a}}, {<<: *a}]")
 	f.Fuzz(func(t *testing.T, text string) {
 		objects, _, err := Parse("f.yaml", []byte(text))
-		if p, _ := errors.AsType[Problem](err); err != nil && p.Line < 1 {
-			t.Errorf("no line in %v", err)
+		if p, _ := errors.AsType[Problem](err); err != nil && p.File != "f.yaml" {
+			t.Errorf("no file in %v", err)
 		}
 		for _, o := range objects {
 			if o.DeepCopy().GetName() == "" {

@@ -3,53 +3,74 @@ package manifest
 import (
 	"bytes"
 	"regexp"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
+
+// DecodeText turns a file's bytes into UTF-8 text. A file is UTF-8, unless a byte
+// order mark says that it is UTF-16. Anything else is a Problem, and is never
+// guessed at: a misread manifest would deploy wrong values, or prune its objects.
+func DecodeText(file string, data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	switch {
+	case err != nil:
+		return nil, AsProblem(file, err)
+	case bytes.IndexByte(text, 0) >= 0:
+		return nil, Problem{File: file, Message: "the file has NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8"}
+	case !utf8.Valid(text):
+		return nil, Problem{File: file, Line: firstInvalidLine(text), Message: "the file is not valid UTF-8; save it as UTF-8"}
+	case !utf8.Valid(data) && bytes.Contains(text, []byte("\uFFFD")):
+		// The UTF-16 decoder returns no error. It writes U+FFFD for what it cannot read.
+		return nil, Problem{File: file, Message: "the file is not valid UTF-16; save it as UTF-8"}
+	}
+	return text, nil
+}
+
+func firstInvalidLine(text []byte) int {
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		if !utf8.Valid(line) {
+			break
+		}
+	}
+	return number
+}
+
+// Text is DecodeText with Unix line ends. Every line keeps its number.
+func Text(file string, data []byte) ([]byte, error) {
+	text, err := DecodeText(file, data)
+	if err != nil {
+		return nil, err
+	}
+	// Files that were joined together have a byte order mark at the start of a later line.
+	for _, lineEnd := range []string{"\r\n", "\r", "\n\uFEFF"} {
+		if bytes.Contains(text, []byte(lineEnd)) {
+			text = bytes.ReplaceAll(text, []byte(lineEnd), []byte("\n"))
+		}
+	}
+	return text, nil
+}
 
 var (
 	documentEnd      = regexp.MustCompile(`(?m)^\.\.\.([ \t]|$)`)
 	versionDirective = regexp.MustCompile(`(?m)^%YAML[ \t].*$`)
 )
 
-// Text returns data as UTF-8 with Unix line ends and no byte order marks.
-// Every line keeps its number, and data itself is not changed.
-func Text(data []byte) []byte {
-	if len(data) >= 2 {
-		switch {
-		case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-			data = fromUTF16(data, unicode.LittleEndian)
-		case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-			data = fromUTF16(data, unicode.BigEndian)
-		}
-	}
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	// Files that were joined together have marks in the middle.
-	for _, old := range []string{"\r\n", "\r", "\n\uFEFF"} {
-		if bytes.Contains(data, []byte(old)) {
-			data = bytes.ReplaceAll(data, []byte(old), []byte("\n"))
-		}
-	}
-	return data
-}
-
-func fromUTF16(data []byte, order unicode.Endianness) []byte {
-	text, err := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
-	if err != nil {
-		return data // The parser will say what is wrong with it.
-	}
-	return text
-}
-
 // CleanYAML is Text, with "---" as the only document marker. Go's parsers
 // refuse "%YAML 1.2", and refuse or drop a document that follows "...".
-func CleanYAML(data []byte) []byte {
-	data = Text(data)
-	if bytes.Contains(data, []byte("\n...")) || bytes.HasPrefix(data, []byte("...")) {
-		data = documentEnd.ReplaceAll(data, []byte("---$1"))
+func CleanYAML(file string, data []byte) ([]byte, error) {
+	text, err := Text(file, data)
+	if err != nil {
+		return nil, err
 	}
-	if bytes.Contains(data, []byte("%YAML")) {
-		data = versionDirective.ReplaceAll(data, nil)
+	if bytes.Contains(text, []byte("\n...")) || bytes.HasPrefix(text, []byte("...")) {
+		text = documentEnd.ReplaceAll(text, []byte("---$1"))
 	}
-	return data
+	if bytes.Contains(text, []byte("%YAML")) {
+		text = versionDirective.ReplaceAll(text, nil)
+	}
+	return text, nil
 }

@@ -35,7 +35,8 @@ func Pairs(file string, mapping *yaml.Node) ([]Pair, error) {
 			sources = value.Content
 		}
 		for _, source := range slices.Backward(sources) {
-			if source = Resolve(source); source.Kind != yaml.MappingNode {
+			source = Resolve(source)
+			if source.Kind != yaml.MappingNode {
 				return nil, Problem{File: file, Line: key.Line, Message: "<< needs a map or a list of maps"}
 			}
 			merged, err := Pairs(file, source)
@@ -51,7 +52,8 @@ func Pairs(file string, mapping *yaml.Node) ([]Pair, error) {
 // Value converts a node from Documents to JSON's types as Kubernetes does:
 // by YAML 1.1, where an unquoted yes is true, and with whole numbers as int64.
 func Value(file string, n *yaml.Node) (any, error) {
-	switch n = Resolve(n); n.Kind {
+	n = Resolve(n)
+	switch n.Kind {
 	case yaml.MappingNode:
 		return mapValue(file, n)
 	case yaml.SequenceNode:

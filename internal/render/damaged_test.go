@@ -1,6 +1,7 @@
 package render
 
 import (
+	"encoding/json"
 	"maps"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ func TestTextInPlaceOfAFileFailsTheBundle(t *testing.T) {
 	texts := []string{
 		lfsPointer, "\x00GITCRYPT\x00\x9c\x01", "<html><body>Error: not found</body></html>\n", "404: Not Found",
 		`{"message": "Not Found", "documentation_url": "https://docs.example.com", "status": "404"}`,
-		"<<<<<<< HEAD\n=======\n>>>>>>> topic\n",
+		"<<<<<<< HEAD\n=======\n>>>>>>> topic\n", "#\x00\n\x00", "# caf\xe9\n",
 	}
 	chart := map[string]string{"app/Chart.yaml": chartYAML, "app/charts/sub/Chart.yaml": strings.Replace(chartYAML, "web", "sub", 1)}
 	kustomization := map[string]string{"app/kustomization.yaml": "resources: [a.yaml]\npatches: [{path: patch.yaml}]\n",
@@ -50,6 +51,56 @@ func TestTextInPlaceOfAFileFailsTheBundle(t *testing.T) {
 	}
 	wantError(t, firstFault(t, map[string]string{"app/a.yaml": lfsPointer}), "app/a.yaml: the file is a Git LFS pointer")
 	wantError(t, firstFault(t, map[string]string{"app/key": lfsPointer, "app/kustomization.yaml": "secretGenerator: [{name: a, files: [key]}]"}), "app/key")
+}
+
+// utf16 encodes ASCII, little end first, with no byte order mark.
+func utf16(text string) string { return strings.Join(strings.Split(text, ""), "\x00") + "\x00" }
+
+func TestEveryFileThatIsReadAsTextNeedsAMarkToBeUTF16(t *testing.T) {
+	const want = `{"a":"b"}`
+	configMap := object("ConfigMap", "a") + "data: {a: b}\n"
+	valueOf := func(action string) string { return object("ConfigMap", "a") + "data: {a: '{{ " + action + " }}'}\n" }
+	for file, files := range map[string]map[string]string{
+		"app/a.yaml":           {"app/a.yaml": configMap},
+		"app/.fleetignore":     {"app/.fleetignore": "0.yaml\n", "app/0.yaml": "[", "app/a.yaml": configMap},
+		"app/a.env":            {"app/a.env": "a=b\r\n", "app/kustomization.yaml": "configMapGenerator: [{name: a, envs: [a.env]}]"},
+		"app/values.yaml":      {"app/Chart.yaml": chartYAML, "app/values.yaml": "a: b\n", "app/templates/a.yaml": valueOf(".Values.a")},
+		"app/templates/a.yaml": {"app/Chart.yaml": chartYAML, "app/templates/a.yaml": valueOf(`"b"`)},
+		"app/templates/_a.tpl": {"app/Chart.yaml": chartYAML, "app/templates/_a.tpl": `{{ define "a" }}b{{ end }}`, "app/templates/a.yaml": valueOf(`include "a" .`)},
+	} {
+		files[file] = utf16(files[file])
+		wantError(t, firstFault(t, files), file+": the file has NUL bytes")
+
+		files[file] = "\xff\xfe" + files[file]
+		out, err := Render(t.Context(), input(t, files), nil)
+		if err != nil || len(out.Objects) != 1 {
+			t.Fatalf("%s: got %v, %v", file, out.Objects, err)
+		}
+		if got, _ := json.Marshal(out.Objects[0].Object["data"]); string(got) != want {
+			t.Errorf("%s: got %s, want %s", file, got, want)
+		}
+	}
+}
+
+func TestBinaryFilesAreHarmlessAndKeepTheirBytes(t *testing.T) {
+	const binary, encoded = "\xff\xfe\x00\xd8\x00", "//4A2AA="
+	for _, files := range []map[string]string{
+		{"app/a.yaml": object("Secret", "a") + "data: {logo.png: " + encoded + "}"},
+		{"app/kustomization.yaml": "secretGenerator: [{name: a, files: [logo.png]}]"},
+		{
+			"app/Chart.yaml": chartYAML, "app/templates/_logo.png": binary, "app/templates/NOTES.txt": "caf\xe9",
+			"app/templates/a.yaml": object("Secret", "a") + `data: {logo.png: {{ .Files.Get "logo.png" | b64enc }}}`,
+		},
+	} {
+		files["app/logo.png"] = binary
+		out, err := Render(t.Context(), input(t, files), nil)
+		if err != nil || len(out.Objects) != 1 {
+			t.Fatalf("%q: got %v, %v", files, out.Objects, err)
+		}
+		if got, _ := out.Objects[0].Object["data"].(map[string]any); got["logo.png"] != encoded {
+			t.Errorf("%q: got %v", files, got)
+		}
+	}
 }
 
 func TestFilesThatOnlyResembleAnErrorPageAreRead(t *testing.T) {

@@ -70,8 +70,12 @@ func kustomizeChart(ctx context.Context, files bundle.Files, dir string, objects
 	files[path.Join(dir, bundle.HelmOutputFile)] = stream
 
 	file := path.Join(dir, bundle.KustomizationFile)
+	written, err := manifest.CleanYAML(file, files[file])
+	if err != nil {
+		return nil, err
+	}
 	var k types.Kustomization
-	if err := k.Unmarshal(manifest.CleanYAML(files[file])); err != nil {
+	if err := k.Unmarshal(written); err != nil {
 		return nil, manifest.AsProblem(file, err)
 	}
 	if !slices.ContainsFunc(k.Resources, func(r string) bool { return path.Clean(r) == bundle.HelmOutputFile }) {

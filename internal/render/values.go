@@ -39,6 +39,9 @@ func (in Input) values() (map[string]any, error) {
 		}
 	}
 	for _, source := range in.ValuesFrom {
+		if _, err := manifest.DecodeText(source.Name, source.Data); err != nil {
+			return nil, bundle.Problem{File: in.Dir, Message: "helm.valuesFrom: " + err.Error()}
+		}
 		more, err := bundle.ParseValues("", source.Data)
 		if err != nil {
 			// The parser's message may quote a secret.

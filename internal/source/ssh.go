@@ -13,6 +13,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 const maxStderrBytes = 4 << 10
@@ -28,20 +30,32 @@ func (g *Git) newSSHDialer(r Remote) (*sshDialer, error) {
 	if len(bytes.TrimSpace(r.SSHKey)) == 0 {
 		return nil, errors.New("an SSH URL needs a private key (ssh-privatekey in the Secret), and none was given")
 	}
-	return &sshDialer{git: g, key: r.SSHKey, knownHosts: tidy(r.KnownHosts)}, nil
+	key, err := tidy("the SSH private key", r.SSHKey)
+	if err != nil {
+		return nil, err
+	}
+	knownHosts, err := tidy("known_hosts", r.KnownHosts)
+	if err != nil {
+		return nil, err
+	}
+	return &sshDialer{git: g, key: key, knownHosts: knownHosts}, nil
 }
 
 // tidy undoes what editors and YAML do to pasted text.
-func tidy(text []byte) []byte {
+func tidy(name string, data []byte) ([]byte, error) {
+	text, err := manifest.DecodeText(name, data)
+	if err != nil {
+		return nil, err
+	}
 	var tidied []byte
-	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\uFEFF"))) {
+	for line := range bytes.Lines(text) {
 		tidied = append(append(tidied, bytes.TrimSpace(line)...), '\n')
 	}
-	return tidied
+	return tidied, nil
 }
 
 func (d *sshDialer) signer() (ssh.Signer, error) {
-	signer, err := ssh.ParsePrivateKey(tidy(d.key))
+	signer, err := ssh.ParsePrivateKey(d.key)
 	var locked *ssh.PassphraseMissingError
 	switch {
 	case errors.As(err, &locked):

@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/config"
+
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // Limits on the submodules that one Read enters.
@@ -149,8 +151,12 @@ func (s *submodules) urlOf(link node) (string, error) {
 			return "", err
 		}
 	}
+	text, err := manifest.DecodeText(".gitmodules", data)
+	if err != nil {
+		return "", err
+	}
 	modules := config.New()
-	if err := config.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF")))).Decode(modules); err != nil {
+	if err := config.NewDecoder(bytes.NewReader(text)).Decode(modules); err != nil {
 		return "", fmt.Errorf(".gitmodules is malformed: %w", err)
 	}
 	for _, module := range modules.Section("submodule").Subsections {

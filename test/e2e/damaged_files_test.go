@@ -19,7 +19,10 @@ func TestFileThatStopsBeingAManifestFailsItsBundleAndDeletesNothing(t *testing.T
 	e.AwaitReady("shop", e.Repo.Head())
 	untouched := local.Untouched("big")
 
-	for i, text := range []string{"owner: someone else\n", "metadata: {name: big}\ndata: {value: '1'}\n", "<html>Bad Gateway</html>\n", pointer} {
+	unmarkedUTF16 := strings.Join(strings.Split(configMap("big", "2"), ""), "\x00") + "\x00"
+	for i, text := range []string{
+		"owner: someone else\n", "metadata: {name: big}\ndata: {value: '1'}\n", "<html>Bad Gateway</html>\n", pointer, unmarkedUTF16, "# caf\xe9\n",
+	} {
 		if i == 1 {
 			e.loseRedis()
 		}

@@ -27,8 +27,10 @@ func init() {
 func LoadChart(files map[string][]byte) (*chart.Chart, error) {
 	buffered := make([]*loader.BufferedFile, 0, len(files))
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		// Helm drops byte order marks when it reads a folder, but not here.
-		data := bytes.TrimPrefix(files[name], []byte("\uFEFF"))
+		data, err := contentOf(name, files[name])
+		if err != nil {
+			return nil, err
+		}
 		buffered = append(buffered, &loader.BufferedFile{Name: name, Data: data})
 	}
 	c, err := loader.LoadFiles(buffered)
@@ -38,16 +40,43 @@ func LoadChart(files map[string][]byte) (*chart.Chart, error) {
 	return c, nil
 }
 
-// settingsFile matches the files that say what a chart or a subchart makes.
-var settingsFile = regexp.MustCompile(`^(charts/[^/_.][^/]*/)*(Chart|values|requirements)\.yaml$`)
+// contentOf decodes a chart's settings and templates. Other files are data, which may be binary.
+func contentOf(name string, data []byte) ([]byte, error) {
+	if settingsFile.MatchString(name) || makesManifests(name) {
+		return manifest.DecodeText(name, data)
+	}
+	// Helm's folder loader makes this one change to data, and LoadFiles does not.
+	return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
+}
 
-// checkIntact refuses a chart whose settings have been replaced by other text, which Helm may read as no settings.
+var (
+	// settingsFile matches the files that say what a chart or a subchart makes.
+	settingsFile = regexp.MustCompile(`^(charts/[^/_.][^/]*/)*(Chart|values|requirements)\.yaml$`)
+	templateFile = regexp.MustCompile(`^(charts/[^/_.][^/]*/)*templates/`)
+)
+
+// makesManifests reports whether a file is a template whose text can end up in an object.
+// Helm renders no file whose name starts with "_", so only helpers count among those.
+func makesManifests(name string) bool {
+	if !templateFile.MatchString(name) || strings.HasSuffix(name, "NOTES.txt") {
+		return false
+	}
+	isHelper := slices.Contains([]string{".tpl", ".yaml", ".yml"}, path.Ext(name))
+	return isHelper || !strings.HasPrefix(path.Base(name), "_")
+}
+
+// checkIntact refuses a chart with a template that is not text, or whose settings
+// have been replaced by other text, which Helm may read as no settings.
 func checkIntact(dir string, files map[string][]byte) error {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if !settingsFile.MatchString(name) {
-			continue
+		var err error
+		switch {
+		case settingsFile.MatchString(name):
+			err = manifest.CheckIntact(path.Join(dir, name), files[name])
+		case makesManifests(name):
+			_, err = manifest.DecodeText(path.Join(dir, name), files[name])
 		}
-		if err := manifest.CheckIntact(path.Join(dir, name), files[name]); err != nil {
+		if err != nil {
 			return err
 		}
 	}
