@@ -59,7 +59,8 @@ func (c *Client) defaultAccount(ctx context.Context, namespace string, maxAge ti
 		return known, nil
 	}
 	found := account{at: time.Now()}
-	switch _, err := c.Core.ServiceAccounts(namespace).Get(As(ctx, ""), defaultAccount, metav1.GetOptions{}); {
+	_, err := c.Core.ServiceAccounts(namespace).Get(As(ctx, ""), defaultAccount, metav1.GetOptions{})
+	switch {
 	case err == nil:
 		found.user = userName(namespace, defaultAccount)
 	case apierrors.IsForbidden(err):

@@ -81,7 +81,9 @@ func (b *breaker) lastContact() time.Time {
 // admit returns nil when a request may be sent.
 func (b *breaker) admit(ctx context.Context) error {
 	b.mu.Lock()
-	pause, down, probing := time.Until(b.notBefore), b.down, b.probing != nil
+	pause := time.Until(b.notBefore)
+	down := b.down
+	probing := b.probing != nil
 	b.mu.Unlock()
 	switch {
 	case down != nil && (probing || pause > 0):
@@ -146,7 +148,8 @@ func (b *breaker) conclude(f *fault, started time.Time) diagnosis {
 	}
 	// Another request that was answered meanwhile is as good as the probe.
 	if !b.contact.Before(started) {
-		b.down, b.throttledSince = nil, time.Time{}
+		b.down = nil
+		b.throttledSince = time.Time{}
 		return diagnosis{}
 	}
 	if f.retryAfter > 0 && b.down == nil {
@@ -158,7 +161,8 @@ func (b *breaker) conclude(f *fault, started time.Time) diagnosis {
 			return diagnosis{busy: true}
 		}
 	}
-	b.down, b.notBefore = &UnreachableError{Cause: f.cause}, now.Add(min(max(f.retryAfter, probeEvery), maxPause))
+	b.down = &UnreachableError{Cause: f.cause}
+	b.notBefore = now.Add(max(f.retryAfter, probeEvery))
 	return diagnosis{down: b.down, silent: f.timedOut}
 }
 
@@ -166,5 +170,6 @@ func (b *breaker) conclude(f *fault, started time.Time) diagnosis {
 func (b *breaker) answered() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.contact, b.throttledSince = time.Now(), time.Time{}
+	b.contact = time.Now()
+	b.throttledSince = time.Time{}
 }

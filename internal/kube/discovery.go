@@ -79,7 +79,8 @@ func (c *Client) Kind(ctx context.Context, ref model.Ref) (Kind, error) {
 	if c.kinds.versions == nil {
 		c.kinds.versions = map[schema.GroupVersion]groupVersion{}
 	}
-	if c.kinds.versions[gv] = fresh; len(fresh.kinds) == 0 {
+	c.kinds.versions[gv] = fresh
+	if len(fresh.kinds) == 0 {
 		delete(c.kinds.versions, gv)
 	}
 	if kind, ok := fresh.kinds[ref.Kind]; ok {
@@ -88,7 +89,7 @@ func (c *Client) Kind(ctx context.Context, ref model.Ref) (Kind, error) {
 	return Kind{}, fmt.Errorf("%w the kind %s in %s", ErrNotServed, ref.Kind, gv)
 }
 
-// AnyKind is like Kind, but settles for another version. It is for objects
+// AnyKind is like Kind, but accepts another version. It is for objects
 // that were applied in a version which may have been removed since.
 func (c *Client) AnyKind(ctx context.Context, ref model.Ref) (Kind, error) {
 	kind, err := c.Kind(ctx, ref)
@@ -101,7 +102,8 @@ func (c *Client) AnyKind(ctx context.Context, ref model.Ref) (Kind, error) {
 	}
 	for _, v := range group.Versions {
 		other := ref
-		if other.Version = v.Version; other != ref {
+		other.Version = v.Version
+		if other != ref {
 			if kind, err := c.Kind(ctx, other); !errors.Is(err, ErrNotServed) {
 				return kind, err
 			}
@@ -193,6 +195,7 @@ func (c *Client) Served(ctx context.Context, notBefore time.Time) (Served, error
 	}
 	slices.Sort(served.APIVersions)
 	served.APIVersions = slices.Compact(served.APIVersions)
-	c.served.served, c.served.began = served, began
+	c.served.served = served
+	c.served.began = began
 	return served, nil
 }

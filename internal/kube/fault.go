@@ -3,9 +3,10 @@ package kube
 import (
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 // fault is an outcome of a request that may mean that the whole cluster is down.
@@ -38,8 +39,8 @@ func replyFault(req *http.Request, resp *http.Response) *fault {
 	case f.status == http.StatusUnauthorized:
 		f.cause = "it rejects the kubeconfig's credentials (401 Unauthorized); they may have expired"
 	case f.status == http.StatusTooManyRequests:
-		seconds, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32)
-		f.cause, f.retryAfter = "it throttles requests (429 Too Many Requests)", time.Duration(seconds)*time.Second
+		f.cause = "it throttles requests (429 Too Many Requests)"
+		f.retryAfter, _ = outbound.RetryAfter(resp.Header, time.Now(), maxPause)
 	// An extension server answers so under /apis, and an admission webhook can make a write do so.
 	case isGatewayError(f.status) && req.Method == http.MethodGet && !strings.Contains(req.URL.Path, "/apis/"):
 		f.cause = "it answers " + resp.Status
@@ -54,7 +55,7 @@ func isGatewayError(status int) bool {
 }
 
 // allowsRepeat reports whether the request may be sent again at once: it is a
-// read, or a write that was turned away at the door. Client-go repeats a 429.
+// read, or a write that was refused with a 401 and so had no effect. Client-go repeats a 429.
 func (f *fault) allowsRepeat(req *http.Request) bool {
 	if req.Method == http.MethodGet {
 		return f.status != http.StatusTooManyRequests

@@ -72,7 +72,7 @@ var loadsCode = regexp.MustCompile(`=|^(LD_|DYLD_|PYTHON|CLOUDSDK_PYTHON|BASH_|N
 // checkUntrusted refuses what would let a Secret's author run programs on the
 // worker, or send its files to a server.
 func checkUntrusted(cluster *clientcmdapi.Cluster, user *clientcmdapi.AuthInfo, allowedCommands []string) error {
-	if cluster.CertificateAuthority != "" || user.ClientCertificate != "" || user.ClientKey != "" || user.TokenFile != "" {
+	if localFile := cmp.Or(cluster.CertificateAuthority, user.ClientCertificate, user.ClientKey, user.TokenFile); localFile != "" {
 		return errors.New("its kubeconfig Secret refers to local files: embed them, as `kubectl config view --flatten` does")
 	}
 	if user.AuthProvider != nil {

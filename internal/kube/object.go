@@ -15,7 +15,7 @@ import (
 // Get reads an object, in the version that find gives: c.Kind or c.AnyKind. It returns
 // nil only if the cluster says that there is no such object, or no such kind.
 func (c *Client) Get(ctx context.Context, ref model.Ref, find func(context.Context, model.Ref) (Kind, error)) (*unstructured.Unstructured, error) {
-	for fresh := false; ; fresh = true {
+	for rediscovered := false; ; rediscovered = true {
 		kind, err := find(ctx, ref)
 		if errors.Is(err, ErrNotServed) {
 			return nil, nil
@@ -29,9 +29,9 @@ func (c *Client) Get(ctx context.Context, ref model.Ref, find func(context.Conte
 			return live, nil
 		case !apierrors.IsNotFound(err):
 			return nil, fmt.Errorf("read %s: %w", ref, err)
-		case !apierrors.IsUnexpectedServerError(err) && (fresh || namesObject(err)):
+		case !apierrors.IsUnexpectedServerError(err) && (rediscovered || namesObject(err)):
 			return nil, nil
-		case fresh:
+		case rediscovered:
 			// Not wrapped, so that no caller takes it for the object's absence.
 			return nil, fmt.Errorf("read %s: the cluster lists its kind, but answers 404 for the kind's path", ref)
 		}

@@ -97,7 +97,7 @@ func (p *Pool) Get(s *config.Snapshot, name model.Name) (*Client, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	old, ok := p.clients[name]
-	if ok && bytes.Equal(old.from.Data, k.Data) && old.from.Context == k.Context && old.from.Path == k.Path && old.from.Trusted == k.Trusted {
+	if ok && sameKubeconfig(old.from, k) {
 		return old.client, nil
 	}
 	client, err := p.connect(k)
@@ -109,6 +109,10 @@ func (p *Pool) Get(s *config.Snapshot, name model.Name) (*Client, error) {
 	}
 	p.clients[name] = pooled{from: k, client: client}
 	return client, nil
+}
+
+func sameKubeconfig(a, b config.Kubeconfig) bool {
+	return bytes.Equal(a.Data, b.Data) && a.Context == b.Context && a.Path == b.Path && a.Trusted == b.Trusted
 }
 
 // Endpoint is a hash of where a Cluster leads. It is empty while that is
@@ -146,7 +150,8 @@ func (p *Pool) configure(k config.Kubeconfig) (*rest.Config, string, error) {
 	if cfg.Proxy == nil {
 		cfg.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment) // client-go's default
 	}
-	cfg.Dial, cfg.Proxy = p.options.Guard.Dial, p.options.Guard.Proxy(cfg.Proxy)
+	cfg.Dial = p.options.Guard.Dial
+	cfg.Proxy = p.options.Guard.Proxy(cfg.Proxy)
 	return cfg, namespace, nil
 }
 
@@ -169,7 +174,8 @@ func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
 		probeURL: server.JoinPath("api/v1/namespaces", c.RecordNamespace(), "configmaps/pushboat-probe").String(),
 		plugin:   cfg.ExecProvider != nil || cfg.AuthProvider != nil,
 	}
-	c.breaker.ask, c.http = t.probe, &http.Client{CheckRedirect: sameServer, Transport: t}
+	c.breaker.ask = t.probe
+	c.http = &http.Client{CheckRedirect: checkRedirect, Transport: t}
 	if c.Dynamic, err = dynamic.NewForConfigAndClient(cfg, c.http); err != nil {
 		return nil, err
 	}

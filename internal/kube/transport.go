@@ -9,6 +9,8 @@ import (
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 // Caller is who makes the requests under a context.
@@ -52,7 +54,8 @@ type transport struct {
 	impersonating bool // the kubeconfig itself impersonates someone
 }
 
-// RoundTrip sends a request, and once more if it meets a fault of its own that allows that.
+// RoundTrip sends a request. If that fails while the cluster answers others, and
+// it is safe to repeat, it is sent once more.
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, f, err := t.try(req)
 	if f != nil && f.allowsRepeat(req) {
@@ -68,7 +71,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	case resp == nil:
 		return nil, &noAnswerError{f.cause}
 	case f.status == http.StatusTooManyRequests:
-		if since := t.throttled.note(req); !isBrief(since, f.retryAfter) {
+		since := t.throttled.note(req)
+		if !isBrief(since, f.retryAfter) {
 			resp.Header.Del("Retry-After") // or client-go would go on repeating it
 		}
 	}
@@ -136,7 +140,8 @@ func (t *transport) exchange(req *http.Request, caller Caller) (*http.Response, 
 		return resp, replyFault(req, resp), nil
 	}
 	defer stop()
-	switch cause := context.Cause(ctx); {
+	cause := context.Cause(ctx)
+	switch {
 	case req.Context().Err() != nil:
 		return nil, nil, context.Cause(req.Context())
 	case Unreachable(cause) != nil:
@@ -224,9 +229,9 @@ func (t *transport) send(req *http.Request) (*http.Response, error) {
 // CloseIdleConnections is what the http.Client's method of that name calls.
 func (t *transport) CloseIdleConnections() { utilnet.CloseIdleConnectionsFor(t.next) }
 
-// sameServer keeps a redirect from taking the cluster's credentials elsewhere.
-func sameServer(req *http.Request, via []*http.Request) error {
-	if first := via[0].URL; req.URL.Scheme != first.Scheme || req.URL.Host != first.Host {
+// checkRedirect keeps a redirect from taking the cluster's credentials elsewhere.
+func checkRedirect(req *http.Request, via []*http.Request) error {
+	if !outbound.SameServer(via[0].URL, req.URL) {
 		return fmt.Errorf("the cluster redirects to another server, %s", req.URL.Host)
 	}
 	if len(via) >= 10 {

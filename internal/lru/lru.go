@@ -53,6 +53,15 @@ func (c *Cache[K, V]) Put(key K, value V, cost int) {
 	}
 }
 
+// Delete removes a key, if it is there.
+func (c *Cache[K, V]) Delete(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e, ok := c.items[key]; ok {
+		c.remove(e)
+	}
+}
+
 func (c *Cache[K, V]) remove(e *list.Element) {
 	gone := c.order.Remove(e).(item[K, V])
 	delete(c.items, gone.key)

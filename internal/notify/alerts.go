@@ -10,6 +10,7 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -163,7 +164,9 @@ func (r *run) nextAlert(ctx context.Context, c *channel, secretName string, box 
 		return nil, nil
 	}
 	req := c.request(secret, box.Messages[0], time.Now())
-	req.url, req.private, req.trust = secret["url"], true, trust{CABundle: r.caBundle}
+	req.url = secret["url"]
+	req.private = true
+	req.trust = outbound.Trust{CABundle: r.caBundle}
 	return &post{
 		request: req, channel: c.name, what: "the " + string(box.Messages[0].Event) + " message", budget: budget, limits: c.limits,
 		needed: true, since: box.Messages[0].Time, failure: box.Failure,

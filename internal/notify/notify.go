@@ -16,6 +16,7 @@ import (
 	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/netguard"
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/redact"
 	"github.com/pushboat/pushboat/internal/resync"
@@ -46,7 +47,8 @@ type Notifier struct {
 	Metrics      *metrics.Metrics
 	Log          *slog.Logger
 
-	sender sender
+	connect    sync.Once
+	transports *outbound.Transports
 
 	mu sync.Mutex
 	// copies stand in for the ledgers if Redis loses them.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,17 +15,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/netguard"
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 const (
 	requestTimeout = 10 * time.Second
 	maxRetryAfter  = 24 * time.Hour
-	maxClients     = 64
 )
 
 // request is a POST of JSON.
@@ -38,13 +34,7 @@ type request struct {
 	repeated string
 	// private means that the URL is a secret, and that what is there is not for the GitRepo's readers to see.
 	private bool
-	trust   trust
-}
-
-// trust says which certificates a request accepts.
-type trust struct {
-	CABundle []byte
-	Insecure bool
+	trust   outbound.Trust
 }
 
 // answerError is an answer other than success.
@@ -64,49 +54,29 @@ func (e *answerError) refused() bool {
 	return e.wait == 0 && e.code < http.StatusInternalServerError && e.code != http.StatusConflict && e.code != http.StatusRequestTimeout
 }
 
-// sender keeps a client, and so its connections, for each trust.
-type sender struct {
-	mu      sync.Mutex
-	clients map[string]*http.Client
-}
-
-func (s *sender) client(guard netguard.Guard, t trust) (*http.Client, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	key := model.Hash(t)
-	if client := s.clients[key]; client != nil {
-		return client, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: t.Insecure} //nolint:gosec // The GitRepo asked for it.
-	if len(t.CABundle) > 0 {
-		if config.RootCAs, _ = x509.SystemCertPool(); config.RootCAs == nil {
-			config.RootCAs = x509.NewCertPool()
-		}
-		if !config.RootCAs.AppendCertsFromPEM(t.CABundle) {
-			return nil, errors.New("the CA bundle holds no PEM certificate")
-		}
-	}
-	if s.clients == nil || len(s.clients) >= maxClients {
-		s.clients = map[string]*http.Client{} // their idle connections time out
-	}
-	s.clients[key] = &http.Client{CheckRedirect: checkRedirect, Timeout: requestTimeout, Transport: &http.Transport{
-		Proxy: guard.Proxy(http.ProxyFromEnvironment), DialContext: guard.Dial, TLSClientConfig: config, IdleConnTimeout: 30 * time.Second,
-	}}
-	return s.clients[key], nil
-}
-
 // checkRedirect follows one only on the same server, and only if it stays a
 // POST: the GET that follows a 301 or 302 would succeed, and store nothing.
 func checkRedirect(req *http.Request, via []*http.Request) error {
-	if from := via[0].URL; len(via) > 3 || req.Method != http.MethodPost || req.URL.Scheme != from.Scheme || req.URL.Host != from.Host {
+	if len(via) > 3 || req.Method != http.MethodPost || !outbound.SameServer(via[0].URL, req.URL) {
 		return http.ErrUseLastResponse
 	}
 	return nil
 }
 
+func (n *Notifier) client(trust outbound.Trust) (*http.Client, error) {
+	n.connect.Do(func() {
+		n.transports = outbound.NewTransports(outbound.Network{Dial: n.Guard.Dial, Proxy: n.Guard.Proxy(http.ProxyFromEnvironment)}, 0)
+	})
+	transport, err := n.transports.For(trust)
+	if err != nil {
+		return nil, err
+	}
+	return &http.Client{CheckRedirect: checkRedirect, Timeout: requestTimeout, Transport: transport}, nil
+}
+
 // send returns an error that holds no secret.
 func (n *Notifier) send(ctx context.Context, r request) error {
-	client, err := n.sender.client(n.Guard, r.trust)
+	client, err := n.client(r.trust)
 	if err != nil {
 		return err
 	}
@@ -189,15 +159,10 @@ func explain(code int, body []byte, private bool) string {
 func waitAfter(response *http.Response, body []byte, now time.Time) time.Duration {
 	header, code := response.Header, response.StatusCode
 	limited := code == http.StatusTooManyRequests || code == http.StatusForbidden
-	seconds, notSeconds := strconv.ParseUint(header.Get("Retry-After"), 10, 64)
-	date, notDate := http.ParseTime(header.Get("Retry-After"))
+	wait, stated := outbound.RetryAfter(header, now, maxRetryAfter)
 	reset, noReset := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64)
-	var wait time.Duration
 	switch {
-	case notSeconds == nil:
-		wait = time.Duration(min(seconds, uint64(maxRetryAfter/time.Second))) * time.Second
-	case notDate == nil:
-		wait = date.Sub(now)
+	case stated:
 	case limited && noReset == nil && header.Get("X-RateLimit-Remaining") == "0":
 		wait = time.Unix(reset, 0).Sub(now)
 	case code == http.StatusTooManyRequests || (limited && bytes.Contains(bytes.ToLower(body), []byte("rate limit"))):

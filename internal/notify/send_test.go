@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/pushboat/pushboat/internal/netguard"
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/redact"
 )
 
@@ -47,7 +48,7 @@ func TestRequestsAreGuardedAndTrustTheCABundle(t *testing.T) {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	trusted := trust{CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}
+	trusted := outbound.Trust{CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}
 
 	n := &Notifier{Secrets: &redact.Redactor{}}
 	must(t, n.send(t.Context(), request{url: server.URL, trust: trusted}))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -33,7 +34,7 @@ func (r *run) status(ctx context.Context) (*post, error) {
 		r.warn(statusChannel, fault.Error())
 		return nil, nil
 	}
-	trusted := trust{r.caBundle, r.repo.Spec.InsecureSkipTLSVerify}
+	trusted := outbound.Trust{CABundle: r.caBundle, Insecure: r.repo.Spec.InsecureSkipTLSVerify}
 	c.reach(model.Hash(t.api, t.name), model.Hash(t.api, t.name, t.budget(), t.username, trusted))
 
 	var chosen *entry
@@ -98,7 +99,7 @@ func (c *commits) reach(api, access string) {
 	c.API, c.Access = api, access
 }
 
-func (r *run) statusPost(t target, e *entry, trusted trust) *post {
+func (r *run) statusPost(t target, e *entry, trusted outbound.Trust) *post {
 	c := &r.ledger.Commits
 	p := &post{
 		request: t.request(t, commitStatus{
@@ -116,7 +117,8 @@ func (r *run) statusPost(t target, e *entry, trusted trust) *post {
 			}
 		},
 	}
-	if p.trust = trusted; !e.urgent() {
+	p.trust = trusted
+	if !e.urgent() {
 		p.limits = half(t.limits)
 	}
 	return p

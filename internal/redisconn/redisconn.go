@@ -4,7 +4,6 @@ package redisconn
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 // Options say where Redis is.
@@ -51,7 +52,9 @@ func Open(o Options) (redis.UniversalClient, error) {
 	if o.Password != "" {
 		opts.Password = o.Password
 	}
-	opts.ContextTimeoutEnabled, opts.DialTimeout, opts.DialerRetries = true, dialTimeout, 1
+	opts.ContextTimeoutEnabled = true
+	opts.DialTimeout = dialTimeout
+	opts.DialerRetries = 1
 	opts.PoolSize = max(opts.PoolSize, poolSize)
 	if err := trust(opts.TLSConfig, o.CAFile); err != nil {
 		return nil, err
@@ -69,7 +72,8 @@ func wellFormed(u *url.URL) bool {
 		return false
 	}
 	for option := range strings.SplitSeq(u.RawQuery, "&") {
-		if name, _, _ := strings.Cut(option, "="); name != "username" && name != "password" && strings.Contains(option, "@") {
+		name, _, _ := strings.Cut(option, "=")
+		if name != "username" && name != "password" && strings.Contains(option, "@") {
 			return false
 		}
 	}
@@ -85,7 +89,9 @@ func openSentinel(o Options) (redis.UniversalClient, error) {
 	if o.Password != "" {
 		opts.Password = o.Password
 	}
-	opts.ContextTimeoutEnabled, opts.DialTimeout, opts.DialerRetries = true, dialTimeout, 1
+	opts.ContextTimeoutEnabled = true
+	opts.DialTimeout = dialTimeout
+	opts.DialerRetries = 1
 	opts.PoolSize = max(opts.PoolSize, poolSize)
 	if opts.TLSConfig != nil {
 		opts.TLSConfig.ServerName = "" // each Sentinel and server is checked against its own address
@@ -107,8 +113,8 @@ func trust(config *tls.Config, caFile string) error {
 	if err != nil {
 		return fmt.Errorf("the Redis CA file: %w", err)
 	}
-	config.RootCAs = x509.NewCertPool()
-	if !config.RootCAs.AppendCertsFromPEM(pem) {
+	config.RootCAs, err = outbound.CertPool(pem)
+	if err != nil {
 		return fmt.Errorf("the Redis CA file %s holds no PEM certificate", caFile)
 	}
 	return nil

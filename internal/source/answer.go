@@ -61,8 +61,8 @@ func (a *answer) explain(err error) error {
 func (a *answer) close() { _ = a.body.Close() }
 
 // decodeRefs takes the whole list, because the decoder would take a cut-off one
-// for a short one.
-func (a *answer) decodeRefs(data []byte) (*packp.AdvRefs, error) {
+// for a short one. base is the URL that served it.
+func (a *answer) decodeRefs(data []byte, base *url.URL) (*listing, error) {
 	_, rest, _ := bytes.Cut(data, []byte{0})
 	if capabilities, _, _ := bytes.Cut(rest, []byte("\n")); bytes.Contains(capabilities, []byte("object-format=sha256")) {
 		return nil, fmt.Errorf("%s is a SHA-256 repository, which is not supported", a.repo)
@@ -71,5 +71,5 @@ func (a *answer) decodeRefs(data []byte) (*packp.AdvRefs, error) {
 	if err := refs.Decode(bytes.NewReader(data)); err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
 		return nil, fmt.Errorf("list %s: %w", a.repo, a.explain(err))
 	}
-	return refs, nil
+	return newListing(refs, base), nil
 }

@@ -189,11 +189,14 @@ func (b *builder) overBase(ctx context.Context, commit plumbing.Hash) ([]record,
 	own, err := b.reachable(ctx, commit, base)
 	size := b.written + trailerBytes
 	for _, r := range own {
-		if size += recordBytes; r.file != b.file {
+		size += recordBytes
+		if r.file != b.file {
 			size += int64(r.stored)
 		}
 	}
-	if size > base.size/4 || size+base.size > b.cache.maxBytes || len(own)+len(base.index)/recordBytes > maxObjects {
+	small := size <= base.size/4
+	withinLimits := size+base.size <= b.cache.maxBytes && len(own)+len(base.index)/recordBytes <= maxObjects
+	if !small || !withinLimits {
 		return nil, err
 	}
 	return own, err
@@ -202,7 +205,8 @@ func (b *builder) overBase(ctx context.Context, commit plumbing.Hash) ([]record,
 // reachable lists the commit and the objects of its tree, each once. It leaves out
 // those of base, which may be nil: a base holds all that lies under its trees.
 func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash, base *layer) ([]record, error) {
-	found, seen := make([]record, 0, len(b.records)), make(map[plumbing.Hash]plumbing.ObjectType, len(b.records))
+	found := make([]record, 0, len(b.records))
+	seen := make(map[plumbing.Hash]plumbing.ObjectType, len(b.records))
 	need := func(id plumbing.Hash, kind plumbing.ObjectType) error {
 		if seen[id] == kind {
 			return nil
@@ -218,7 +222,8 @@ func (b *builder) reachable(ctx context.Context, commitID plumbing.Hash, base *l
 		case len(found) == maxObjects:
 			return &limitError{"the number of files and folders", fmt.Sprint(maxObjects)}
 		}
-		seen[id], found = kind, append(found, r)
+		seen[id] = kind
+		found = append(found, r)
 		return nil
 	}
 	if err := need(commitID, plumbing.CommitObject); err != nil {

@@ -107,7 +107,7 @@ func (c *diskCache) has(id snapshotID) bool {
 	return slices.ContainsFunc(c.files(id.repo), func(f cacheFile) bool { return f.id == id })
 }
 
-// open fails if the commit is not cached, or not soundly.
+// open fails if the commit is not cached, or its files are damaged.
 func (c *diskCache) open(id snapshotID) (*snapshot, error) {
 	files := c.files(id.repo)
 	i := slices.IndexFunc(files, func(f cacheFile) bool { return f.id == id })
@@ -179,7 +179,8 @@ func (c *diskCache) pin(id snapshotID) (release func()) {
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.pins[id]--; c.pins[id] == 0 {
+		c.pins[id]--
+		if c.pins[id] == 0 {
 			delete(c.pins, id)
 			if c.overfull {
 				c.evict()
@@ -281,7 +282,8 @@ func (c *diskCache) evict() {
 func (c *diskCache) sweep() (files []cacheFile, downloading int64) {
 	entries, _ := os.ReadDir(c.root)
 	for _, entry := range entries {
-		switch name := entry.Name(); {
+		name := entry.Name()
+		switch {
 		case entry.IsDir() && repoName.MatchString(name):
 			files = append(files, c.files(name)...)
 		case entry.Type().IsRegular() && tempName.MatchString(name):

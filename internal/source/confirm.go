@@ -34,9 +34,10 @@ func (g *Git) Confirm(ctx context.Context, r Remote, commit string) error {
 	if err != nil || slices.Contains(l.objects(""), id.commit) {
 		return err
 	}
-	job := transfer{git: g, repo: repo, listing: l, tip: commitTip(id.commit), id: id, probe: true}
-	if err = job.ask(ctx); err != nil && ctx.Err() == nil && mayHaveMoved(err) {
-		return job.afterRefusal(ctx, err)
+	t := transfer{git: g, repo: repo, listing: l, tip: commitTip(id.commit), id: id, probe: true}
+	err = t.ask(ctx)
+	if err != nil && ctx.Err() == nil && mayHaveMoved(err) {
+		return t.searchHistory(ctx, err)
 	}
 	return err
 }

@@ -10,31 +10,22 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"time"
 
 	"golang.org/x/net/proxy"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
-const (
-	dialTimeout         = 30 * time.Second
-	maxProxyAnswerBytes = 64 << 10
-)
-
-// dial is the only place where a connection is opened.
-func (g *Git) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	return g.opts.Dial(ctx, network, address)
-}
+const maxProxyAnswerBytes = 64 << 10
 
 // tunnel connects to host:port, through the proxy that HTTPS to it would take.
 func (g *Git) tunnel(ctx context.Context, address string) (net.Conn, error) {
-	via, err := g.opts.Proxy(&http.Request{URL: &url.URL{Scheme: "https", Host: address}, Header: http.Header{}})
+	via, err := g.network.ProxyFor(&http.Request{URL: &url.URL{Scheme: "https", Host: address}, Header: http.Header{}})
 	if err != nil {
 		return nil, err
 	}
 	if via == nil {
-		return g.dial(ctx, "tcp", address)
+		return g.network.DialContext(ctx, "tcp", address)
 	}
 	var conn net.Conn
 	if via.Scheme == "http" || via.Scheme == "https" {
@@ -49,7 +40,7 @@ func (g *Git) tunnel(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (g *Git) connectThrough(ctx context.Context, via *url.URL, address string) (_ net.Conn, err error) {
-	raw, err := g.dial(ctx, "tcp", hostPort(via))
+	raw, err := g.network.DialContext(ctx, "tcp", outbound.HostPort(via))
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +82,7 @@ type prefixedConn struct {
 func (c prefixedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 func (g *Git) socksThrough(ctx context.Context, via *url.URL, address string) (net.Conn, error) {
-	dialer, err := proxy.FromURL(via, proxyDialer{g})
+	dialer, err := proxy.FromURL(via, proxyDialer{g.network})
 	if err != nil {
 		return nil, err
 	}
@@ -102,13 +93,13 @@ func (g *Git) socksThrough(ctx context.Context, via *url.URL, address string) (n
 	return socks.DialContext(ctx, "tcp", address)
 }
 
-// proxyDialer gives Git.dial the form that package proxy takes.
-type proxyDialer struct{ git *Git }
+// proxyDialer has the form that package proxy takes. It uses DialContext if there is one, but demands Dial.
+type proxyDialer struct{ network outbound.Network }
 
 func (d proxyDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	return d.git.dial(ctx, network, address)
+	return d.network.DialContext(ctx, network, address)
 }
 
 func (d proxyDialer) Dial(network, address string) (net.Conn, error) {
-	return d.git.dial(d.git.lifetime, network, address)
+	return d.DialContext(context.Background(), network, address)
 }

@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -11,44 +10,34 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+
+	"github.com/pushboat/pushboat/internal/shared"
 )
 
-// download puts the tip's commit in the cache, sharing the work with every
-// caller that wants the same one.
-func (g *Git) download(ctx context.Context, repo *repository, tip Tip, id snapshotID) error {
-	f, err := g.joinDownload(repo, tip, id)
-	if err != nil {
-		return err
-	}
-	_, err = f.wait(ctx)
-	return err
-}
-
-func (g *Git) joinDownload(repo *repository, tip Tip, id snapshotID) (*flight[struct{}], error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if f, ok := g.downloads[id]; ok {
-		return f, nil
-	}
-	if refusal, ok := g.refusals.Get(id); ok {
-		return nil, refusal
-	}
-	f, err := launch(g, repo, g.opts.FetchTimeout, func(ctx context.Context) (struct{}, error) {
-		if err := g.fetch(ctx, repo, tip, id); err != nil {
-			return struct{}{}, fmt.Errorf("download commit %.12s of %s: %w", tip.Commit, repo, err)
+// download puts the tip's commit in the cache and opens it. It shares the work
+// with every caller that wants the same commit.
+func (g *Git) download(ctx context.Context, repo *repository, tip Tip, id snapshotID) (*snapshot, error) {
+	fetch := func(ctx context.Context) (struct{}, error) {
+		err := g.fetch(ctx, repo, tip, id)
+		if err != nil {
+			err = fmt.Errorf("download commit %.12s of %s: %w", tip.Commit, repo, err)
 		}
-		return struct{}{}, nil
-	}, func(f *flight[struct{}]) {
-		delete(g.downloads, id)
-		var limit *limitError
-		if errors.As(f.err, &limit) {
-			g.refusals.Put(id, f.err, 1)
-		}
+		return struct{}{}, err
+	}
+	call := g.downloads.Start(shared.Task[struct{}]{
+		Key: id.repo + id.commit.String(),
+		Run: func(ctx context.Context) (struct{}, error) { return within(ctx, g.opts.FetchTimeout, repo, fetch) },
+		Cost: func(_ struct{}, err error) int {
+			if overLimit(err) {
+				return 1 // Remembered, as the commit will be just as large next time.
+			}
+			return 0
+		},
 	})
-	if err == nil {
-		g.downloads[id] = f
+	if _, err := call.Wait(ctx); err != nil {
+		return nil, err
 	}
-	return f, err
+	return g.cache.open(id)
 }
 
 func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotID) error {
@@ -61,14 +50,15 @@ func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotI
 	began := time.Now()
 	l, err := g.list(ctx, repo, time.Time{})
 	if err != nil {
-		if l, err = g.list(ctx, repo, began); err != nil {
-			return err
-		}
+		l, err = g.list(ctx, repo, began)
 	}
-	job := transfer{git: g, repo: repo, listing: l, tip: tip, id: id}
-	err = job.ask(ctx)
-	if err != nil && tip.pinned() && ctx.Err() == nil && mayHaveMoved(err) {
-		return job.afterRefusal(ctx, err)
+	if err != nil {
+		return err
+	}
+	t := transfer{git: g, repo: repo, listing: l, tip: tip, id: id}
+	err = t.ask(ctx)
+	if err != nil && tip.byID() && ctx.Err() == nil && mayHaveMoved(err) {
+		return t.searchHistory(ctx, err)
 	}
 	return err
 }
@@ -92,12 +82,10 @@ func (t transfer) ask(ctx context.Context) error {
 		if previous, err := cache.open(nearest); err == nil {
 			defer previous.close()
 			err := t.run(ctx, previous)
-			var unavailable *UnavailableError
-			var limit *limitError
 			switch {
 			case previous.damage() != nil:
 				cache.discard(previous)
-			case err == nil, ctx.Err() != nil, errors.As(err, &unavailable), errors.As(err, &limit):
+			case err == nil, ctx.Err() != nil, unavailable(err), overLimit(err):
 				return err
 			}
 		}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -19,6 +20,8 @@ func (e *UnavailableError) Error() string {
 }
 
 func (e *UnavailableError) Unwrap() error { return e.Err }
+
+func unavailable(err error) bool { return errors.As(err, new(*UnavailableError)) }
 
 var (
 	errTimeout    = errors.New("timed out")
@@ -48,9 +51,22 @@ type limitError struct {
 
 func (e *limitError) Error() string { return e.what + " is over the limit of " + e.limit }
 
+func overLimit(err error) bool { return errors.As(err, new(*limitError)) }
+
 func tooLarge(what string, limit int64) error {
 	if limit%(1<<20) == 0 {
 		return &limitError{what, fmt.Sprintf("%d MiB", limit>>20)}
 	}
 	return &limitError{what, fmt.Sprintf("%d bytes", limit)}
+}
+
+// within runs work under a timeout, and reports its passing as an outage of the repository's server.
+func within[T any](ctx context.Context, timeout time.Duration, repo *repository, work func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	value, err := work(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = &UnavailableError{Host: repo.host, Err: fmt.Errorf("%s %w after %s", repo, errTimeout, timeout)}
+	}
+	return value, err
 }

@@ -21,6 +21,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/pushboat/pushboat/internal/lru"
+	"github.com/pushboat/pushboat/internal/outbound"
+	"github.com/pushboat/pushboat/internal/shared"
 )
 
 // Defaults for the zero values of GitOptions.
@@ -34,7 +36,6 @@ const (
 const (
 	listingMemory = 32 << 20
 	treeMemory    = 64 << 20
-	maxClients    = 64
 	maxApps       = 1024
 	maxRefusals   = 1024
 )
@@ -68,8 +69,8 @@ func commitTip(id plumbing.Hash) Tip {
 	return Tip{Ref: id.String(), Commit: id.String(), Object: id.String()}
 }
 
-// pinned reports whether no other commit will do.
-func (t Tip) pinned() bool { return t.Ref == t.Commit }
+// byID reports whether the commit was asked for by its id, so that no other will do.
+func (t Tip) byID() bool { return t.Ref == t.Commit }
 
 // Checkout is one commit. FS is valid only inside the function given to Read.
 type Checkout struct {
@@ -86,20 +87,19 @@ type Checkout struct {
 
 // Git lists and reads remote repositories. It is safe for concurrent use.
 type Git struct {
-	opts  GitOptions
-	cache *diskCache
-	trees *lru.Cache[plumbing.Hash, *tree]
+	opts       GitOptions
+	network    outbound.Network
+	transports *outbound.Transports
+	cache      *diskCache
+	trees      *lru.Cache[plumbing.Hash, *tree]
 
-	clients  *lru.Cache[string, *http.Client]
-	apps     *lru.Cache[string, *appTokens]
-	listings *lru.Cache[string, *flight[*listing]]
-	refusals *lru.Cache[snapshotID, error] // commits known to be over a limit, or absent from a history
+	listings  *shared.Group[*listing]
+	downloads *shared.Group[struct{}] // their results are in cache
+	// failedSearches holds why a commit was not found in a history.
+	failedSearches *lru.Cache[snapshotID, error]
 
-	mu        sync.Mutex // guards downloads, and the start of every flight
-	downloads map[snapshotID]*flight[struct{}]
-	lifetime  context.Context
-	stop      context.CancelFunc
-	running   sync.WaitGroup
+	appsMu sync.Mutex // held while an entry of apps is made, so that callers share one token
+	apps   *lru.Cache[string, *appTokens]
 }
 
 // NewGit opens the cache, and clears what a killed process left in it.
@@ -110,44 +110,34 @@ func NewGit(opts GitOptions) (*Git, error) {
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, DefaultMaxBytes)
 	opts.ListTimeout = cmp.Or(opts.ListTimeout, DefaultListTimeout)
 	opts.FetchTimeout = cmp.Or(opts.FetchTimeout, DefaultFetchTimeout)
-	if opts.Dial == nil {
-		opts.Dial = new(net.Dialer).DialContext
-	}
-	if opts.Proxy == nil {
-		opts.Proxy = http.ProxyFromEnvironment
-	}
 	cache, err := newDiskCache(opts.Dir, opts.MaxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("open the git cache: %w", err)
 	}
-	lifetime, stop := context.WithCancel(context.Background())
+	network := outbound.Network{Dial: opts.Dial, Proxy: opts.Proxy}
 	return &Git{
-		opts:      opts,
-		cache:     cache,
-		trees:     lru.New[plumbing.Hash, *tree](treeMemory),
-		clients:   lru.New[string, *http.Client](maxClients),
-		apps:      lru.New[string, *appTokens](maxApps),
-		listings:  lru.New[string, *flight[*listing]](listingMemory),
-		refusals:  lru.New[snapshotID, error](maxRefusals),
-		downloads: map[snapshotID]*flight[struct{}]{},
-		lifetime:  lifetime,
-		stop:      stop,
+		opts:           opts,
+		network:        network,
+		transports:     outbound.NewTransports(network, 0),
+		cache:          cache,
+		trees:          lru.New[plumbing.Hash, *tree](treeMemory),
+		listings:       shared.NewGroup[*listing](listingMemory),
+		downloads:      shared.NewGroup[struct{}](maxRefusals),
+		failedSearches: lru.New[snapshotID, error](maxRefusals),
+		apps:           lru.New[string, *appTokens](maxApps),
 	}, nil
 }
 
 // Close stops listings and downloads, which outlive their callers, and waits
 // for them.
 func (g *Git) Close() {
-	g.mu.Lock()
-	g.stop()
-	g.mu.Unlock()
-	g.running.Wait()
+	g.listings.Close()
+	g.downloads.Close()
 }
 
 // Resolve asks the server where the remote's revision or branch points. A commit
-// id is taken on trust until it is read. Callers with the
-// same URL and credentials share a listing, running, finished or failed, that
-// began at or after notBefore, and never an older one.
+// id is taken on trust until it is read. Callers with the same URL and credentials
+// share a listing, running, finished or failed, that began at or after notBefore.
 func (g *Git) Resolve(ctx context.Context, r Remote, notBefore time.Time) (Tip, error) {
 	repo, err := g.repository(r)
 	if err != nil {
@@ -184,7 +174,7 @@ func (g *Git) Read(ctx context.Context, r Remote, tip Tip, use func(Checkout) er
 			return err
 		case errors.Is(err, errDamaged):
 			continue
-		case tip.pinned() || !mayHaveMoved(err) || ctx.Err() != nil:
+		case tip.byID() || !mayHaveMoved(err) || ctx.Err() != nil:
 			return err
 		}
 		if tip.Ref != "" {
@@ -202,7 +192,7 @@ func (g *Git) Read(ctx context.Context, r Remote, tip Tip, use func(Checkout) er
 	return err
 }
 
-// readOnce reports whether use ran on sound data, so that err is its verdict.
+// readOnce reports whether use ran on undamaged data, in which case err is what it returned.
 func (g *Git) readOnce(ctx context.Context, repo *repository, tip Tip, use func(Checkout) error) (used bool, err error) {
 	root, err := g.mount(ctx, repo, tip)
 	if err != nil {
@@ -234,9 +224,7 @@ func (g *Git) mount(ctx context.Context, repo *repository, tip Tip) (*mount, err
 	unpin := g.cache.pin(id)
 	snap, err := g.cache.open(id)
 	if err != nil {
-		if err = g.download(ctx, repo, tip, id); err == nil {
-			snap, err = g.cache.open(id)
-		}
+		snap, err = g.download(ctx, repo, tip, id)
 	}
 	if err != nil {
 		unpin()
@@ -263,6 +251,5 @@ func mayHaveMoved(err error) bool {
 	if errors.As(err, &status) {
 		return status.code != http.StatusTooManyRequests
 	}
-	var limit *limitError
-	return !errors.As(err, &limit) && !errors.Is(err, errTimeout)
+	return !overLimit(err) && !errors.Is(err, errTimeout)
 }

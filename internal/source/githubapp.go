@@ -26,7 +26,7 @@ type appTokens struct {
 	key, api         string
 	id, installation int64
 	signer           *rsa.PrivateKey
-	turn             chan struct{} // guards expires, and heeds contexts as a mutex would not
+	lock             chan struct{} // guards expires; unlike a mutex, it can be given up on
 	expires          time.Time
 	last             atomic.Value
 	revoked          atomic.Bool // the server refused the token, so it is not to be used again
@@ -50,8 +50,8 @@ func (g *Git) appTokens(repo *repository, trust string) (*appTokens, error) {
 		return nil, errors.New("a GitHub App needs an app id and an installation id")
 	}
 	key := digest(api, fmt.Sprint(app.ID, app.InstallationID), string(app.PrivateKey), trust)
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.appsMu.Lock()
+	defer g.appsMu.Unlock()
 	if tokens, ok := g.apps.Get(key); ok && !tokens.revoked.Load() {
 		return tokens, nil
 	}
@@ -59,7 +59,7 @@ func (g *Git) appTokens(repo *repository, trust string) (*appTokens, error) {
 	if err != nil {
 		return nil, errors.New("the GitHub App's private key is not an RSA key in PEM form: use the .pem file from the app's settings")
 	}
-	tokens := &appTokens{key: key, api: api, id: app.ID, installation: app.InstallationID, signer: signer, turn: make(chan struct{}, 1)}
+	tokens := &appTokens{key: key, api: api, id: app.ID, installation: app.InstallationID, signer: signer, lock: make(chan struct{}, 1)}
 	g.apps.Put(key, tokens, 1)
 	return tokens, nil
 }
@@ -72,8 +72,8 @@ func (a *appTokens) latest() string {
 
 func (a *appTokens) token(ctx context.Context, repo *repository) (string, error) {
 	select {
-	case a.turn <- struct{}{}:
-		defer func() { <-a.turn }()
+	case a.lock <- struct{}{}:
+		defer func() { <-a.lock }()
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
@@ -126,11 +126,12 @@ func (a *appTokens) mint(ctx context.Context, repo *repository) error {
 }
 
 func explainMinting(repo *repository, response *http.Response, message string) error {
-	code, wait := response.StatusCode, response.Header.Get("Retry-After")
+	code := response.StatusCode
+	rateLimited := code == http.StatusTooManyRequests || code == http.StatusForbidden && response.Header.Get("Retry-After") != ""
 	detail := fmt.Sprintf("HTTP %d, %.200q", code, message)
 	switch {
-	case code == http.StatusTooManyRequests, code >= http.StatusInternalServerError, code == http.StatusForbidden && wait != "":
-		return &UnavailableError{Host: repo.host, RetryAfter: retryAfter(wait), Err: &statusError{code, detail}}
+	case rateLimited, code >= http.StatusInternalServerError:
+		return &UnavailableError{Host: repo.host, RetryAfter: retryAfter(response), Err: &statusError{code, detail}}
 	case code == http.StatusUnauthorized:
 		return fmt.Errorf("refused: check the app id, its private key and this machine's clock (%s)", detail)
 	case code == http.StatusNotFound:

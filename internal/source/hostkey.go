@@ -34,24 +34,25 @@ func (d *sshDialer) hostKeys(host string) (*hostKeys, error) {
 	if err != nil {
 		return nil, fmt.Errorf("write to the git cache: %w", err)
 	}
-	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
+	defer os.Remove(file.Name())
+	defer file.Close()
 	if _, err := file.Write(d.knownHosts); err != nil {
 		return nil, fmt.Errorf("write to the git cache: %w", err)
 	}
 	k := &hostKeys{host: host}
 	if k.check, err = knownhosts.New(file.Name()); err != nil {
-		// Connecting all the same gives the line to put there.
+		// The connection still goes ahead, so that the error can quote the server's key.
 		k.malformed = errors.New(strings.TrimPrefix(err.Error(), "knownhosts: "+file.Name()+": "))
 		k.check = func(string, net.Addr, ssh.PublicKey) error { return &knownhosts.KeyError{} }
 	}
 
-	// The refusal of a key that nobody has lists the keys that would do.
-	nobodys, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	// The parser lists a host's known keys only when it refuses another, so it is shown a dummy.
+	dummy, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	if err != nil {
 		return nil, err
 	}
 	var refusal *knownhosts.KeyError
-	if errors.As(k.check(host, &net.TCPAddr{}, nobodys), &refusal) {
+	if errors.As(k.check(host, &net.TCPAddr{}, dummy), &refusal) {
 		lines := bytes.Split(d.knownHosts, []byte("\n"))
 		for _, known := range refusal.Want {
 			k.types = append(k.types, known.Key.Type())

@@ -4,17 +4,15 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 const (
@@ -26,35 +24,6 @@ const (
 
 var errRedirect = errors.New("refused a redirect")
 
-func (g *Git) newHTTPClient(r Remote) (*http.Client, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: r.InsecureSkipTLSVerify} //nolint:gosec // The GitRepo asked for it.
-	if len(r.CABundle) > 0 {
-		pool, err := x509.SystemCertPool()
-		if err != nil {
-			pool = x509.NewCertPool()
-		}
-		if !pool.AppendCertsFromPEM(r.CABundle) {
-			return nil, errors.New("the CA bundle holds no PEM certificate")
-		}
-		config.RootCAs = pool
-	}
-	return &http.Client{
-		CheckRedirect: checkRedirect,
-		Transport: &http.Transport{
-			Proxy:               g.opts.Proxy,
-			DialContext:         g.dial,
-			TLSClientConfig:     config,
-			TLSHandshakeTimeout: 30 * time.Second,
-			ForceAttemptHTTP2:   true,
-			// Without pings, a dead connection would fail every later request.
-			HTTP2:               &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
-			MaxIdleConns:        64,
-			MaxIdleConnsPerHost: 8,
-			IdleConnTimeout:     90 * time.Second,
-		},
-	}, nil
-}
-
 // checkRedirect follows redirects as git does: for the listing only.
 func checkRedirect(req *http.Request, via []*http.Request) error {
 	switch {
@@ -62,38 +31,36 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 		return fmt.Errorf("%w of the download", errRedirect)
 	case len(via) >= 10:
 		return fmt.Errorf("%w after ten others", errRedirect)
-	case req.URL.Scheme != "https" && req.URL.Scheme != via[len(via)-1].URL.Scheme:
+	case !outbound.MayRedirect(via[len(via)-1].URL, req.URL):
 		return fmt.Errorf("%w to the scheme %s", errRedirect, req.URL.Scheme)
 	}
-	if !sameServer(via[0].URL, req.URL) {
+	if !outbound.SameGitServer(via[0].URL, req.URL) {
 		req.Header.Del("Authorization")
 	}
 	return nil
 }
 
-func (r *repository) advertiseHTTP(ctx context.Context) (*packp.AdvRefs, *url.URL, error) {
+func (r *repository) listHTTP(ctx context.Context) (*listing, error) {
 	target := r.url.JoinPath("info/refs")
 	target.RawQuery = "service=git-upload-pack"
 	body, err := r.request(ctx, target, nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer body.close()
 	body.limit("the list of refs", maxListingBytes)
 
-	final := *body.url
-	path, ok := strings.CutSuffix(final.Path, "/info/refs")
+	path, ok := strings.CutSuffix(body.url.Path, "/info/refs")
 	if !ok || !strings.HasPrefix(body.contentType, "application/x-git-upload-pack-advertisement") {
-		return nil, nil, fmt.Errorf("%s did not answer as a git repository: check that it is the clone URL and that the credentials are right, as this may be a sign-in page (the dumb HTTP protocol is not supported)", r)
+		return nil, fmt.Errorf("%s did not answer as a git repository: check that it is the clone URL and that the credentials are right, as this may be a sign-in page (the dumb HTTP protocol is not supported)", r)
 	}
-	final.Path, final.RawPath, final.RawQuery, final.User = path, "", "", nil
+	base := url.URL{Scheme: body.url.Scheme, Host: body.url.Host, Path: path}
 
 	data, err := io.ReadAll(body)
 	if err != nil {
-		return nil, nil, fmt.Errorf("list %s: %w", r, err)
+		return nil, fmt.Errorf("list %s: %w", r, err)
 	}
-	refs, err := body.decodeRefs(data)
-	return refs, &final, err
+	return body.decodeRefs(data, &base)
 }
 
 // request posts message, or gets target if message is nil.
@@ -114,7 +81,7 @@ func (r *repository) request(ctx context.Context, target *url.URL, message []byt
 		// Lets net/http resend it if an idle connection has just been closed.
 		req.Header["Idempotency-Key"] = nil
 	}
-	if r.hasCredentials() && sameServer(r.url, target) {
+	if r.hasCredentials() && outbound.SameGitServer(r.url, target) {
 		username, password := r.access.Username, r.access.Password
 		if r.app != nil {
 			username = appUser
@@ -175,8 +142,8 @@ func (r *repository) refusal(response *http.Response) error {
 		what = "needs a password or token, and an SSH key was given: use the repository's SSH URL"
 	case denied && !r.hasCredentials():
 		what = "needs credentials, and none were given"
-	case denied && !sameServer(r.url, response.Request.URL):
-		what = "redirects to " + hostPort(response.Request.URL) + ", where its credentials are not sent: use the new URL"
+	case denied && !outbound.SameGitServer(r.url, response.Request.URL):
+		what = "redirects to " + outbound.HostPort(response.Request.URL) + ", where its credentials are not sent: use the new URL"
 	case denied && r.app != nil:
 		what = "refused the GitHub App's token: check that the installation may read the repository's contents"
 	case denied:
@@ -188,17 +155,12 @@ func (r *repository) refusal(response *http.Response) error {
 	}
 	err := &statusError{code, fmt.Sprintf("repository %s %s (%s)", r, what, detail)}
 	if code == http.StatusTooManyRequests || code >= http.StatusInternalServerError {
-		return &UnavailableError{Host: r.host, RetryAfter: retryAfter(response.Header.Get("Retry-After")), Err: err}
+		return &UnavailableError{Host: r.host, RetryAfter: retryAfter(response), Err: err}
 	}
 	return err
 }
 
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 64); err == nil {
-		return time.Duration(min(seconds, uint64(maxRetryAfter/time.Second))) * time.Second
-	}
-	if at, err := http.ParseTime(header); err == nil {
-		return min(max(time.Until(at), 0), maxRetryAfter)
-	}
-	return 0
+func retryAfter(response *http.Response) time.Duration {
+	wait, _ := outbound.RetryAfter(response.Header, time.Now(), maxRetryAfter)
+	return wait
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+
+	"github.com/pushboat/pushboat/internal/shared"
 )
 
 const (
@@ -45,38 +47,22 @@ func (g *Git) resolve(ctx context.Context, repo *repository, r Remote, notBefore
 	return l.tip(repo, r.Branch)
 }
 
+// list returns a listing, or the failure of one, that began at or after notBefore.
 func (g *Git) list(ctx context.Context, repo *repository, notBefore time.Time) (*listing, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	f, err := g.joinListing(repo, notBefore)
-	if err != nil {
-		return nil, err
-	}
-	return f.wait(ctx)
-}
-
-func (g *Git) joinListing(repo *repository, notBefore time.Time) (*flight[*listing], error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if f, ok := g.listings.Get(repo.key); ok && !f.began.Before(notBefore) {
-		return f, nil
-	}
-	f, err := launch(g, repo, g.opts.ListTimeout, func(ctx context.Context) (*listing, error) {
-		refs, base, err := repo.advertise(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return newListing(refs, base), nil
-	}, func(f *flight[*listing]) {
-		if latest, _ := g.listings.Get(repo.key); latest == f && f.err == nil {
-			g.listings.Put(repo.key, f, listingCost+refCost*len(f.value.refs))
-		}
-	})
-	if err == nil {
-		g.listings.Put(repo.key, f, listingCost)
-	}
-	return f, err
+	return g.listings.Start(shared.Task[*listing]{
+		Key:        repo.key,
+		BegunAfter: notBefore,
+		Run:        func(ctx context.Context) (*listing, error) { return within(ctx, g.opts.ListTimeout, repo, repo.list) },
+		Cost: func(l *listing, err error) int {
+			if err != nil {
+				return listingCost
+			}
+			return listingCost + refCost*len(l.refs)
+		},
+	}).Wait(ctx)
 }
 
 func newListing(adv *packp.AdvRefs, base *url.URL) *listing {
@@ -115,7 +101,8 @@ func (l *listing) tip(repo *repository, branch string) (Tip, error) {
 	if target, ok := l.refs[ref]; ok {
 		return Tip{Ref: ref, Commit: target.commit.String(), Object: target.object.String()}, nil
 	}
-	switch _, isTag := l.refs[tagPrefix+branch]; {
+	_, isTag := l.refs[tagPrefix+branch]
+	switch {
 	case len(l.refs) == 0 && ref == "":
 		return Tip{}, fmt.Errorf("repository %s is empty: push a commit to it", repo)
 	case len(l.refs) == 0:

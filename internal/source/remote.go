@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 // Remote names a repository, a commit in it, and how to get in.
@@ -69,7 +71,7 @@ func (g *Git) repository(r Remote) (*repository, error) {
 
 func (g *Git) repositoryAt(a address, access Remote) (*repository, error) {
 	access.URL, access.Branch, access.Revision = "", "", ""
-	repo := &repository{address: a, host: hostPort(a.url), access: access}
+	repo := &repository{address: a, host: outbound.HostPort(a.url), access: access}
 	var err error
 	if a.isSSH() {
 		repo.key = digest("ssh", repo.host, a.url.User.Username(), a.url.Path, string(access.SSHKey), string(access.KnownHosts))
@@ -83,19 +85,19 @@ func (g *Git) repositoryAt(a address, access Remote) (*repository, error) {
 	return repo, nil
 }
 
-func (g *Git) prepareHTTP(repo *repository) (err error) {
+func (g *Git) prepareHTTP(repo *repository) error {
 	access := &repo.access
-	password, _ := repo.user.Password()
-	access.Username, access.Password = cmp.Or(access.Username, repo.user.Username()), cmp.Or(access.Password, password)
+	passwordInURL, _ := repo.user.Password()
+	access.Username = cmp.Or(access.Username, repo.user.Username())
+	access.Password = cmp.Or(access.Password, passwordInURL)
+
+	transport, err := g.transports.For(outbound.Trust{CABundle: access.CABundle, Insecure: access.InsecureSkipTLSVerify})
+	if err != nil {
+		return err
+	}
+	repo.client = &http.Client{CheckRedirect: checkRedirect, Transport: transport}
 
 	trust := digest(string(access.CABundle), fmt.Sprint(access.InsecureSkipTLSVerify))
-	var ok bool
-	if repo.client, ok = g.clients.Get(trust); !ok {
-		if repo.client, err = g.newHTTPClient(*access); err != nil {
-			return err
-		}
-		g.clients.Put(trust, repo.client, 1)
-	}
 	username, password := access.Username, access.Password
 	if !access.App.isZero() {
 		if repo.app, err = g.appTokens(repo, trust); err != nil {
@@ -111,13 +113,12 @@ func (r *repository) hasCredentials() bool {
 	return r.app != nil || r.access.Username != "" || r.access.Password != ""
 }
 
-// advertise lists the refs, and returns the URL that served them.
-func (r *repository) advertise(ctx context.Context) (*packp.AdvRefs, *url.URL, error) {
+// list asks the server for its refs.
+func (r *repository) list(ctx context.Context) (*listing, error) {
 	if r.isSSH() {
-		refs, err := r.advertiseSSH(ctx)
-		return refs, r.url, err
+		return r.listSSH(ctx)
 	}
-	return r.advertiseHTTP(ctx)
+	return r.listHTTP(ctx)
 }
 
 // uploadPack sends the whole negotiation at once. The caller closes the answer.

@@ -59,9 +59,9 @@ func (l *listing) objects(prefix string) []plumbing.Hash {
 
 var errNoSuchCommit = errors.New("the commit is on no branch or tag: check its id, and that it was pushed")
 
-// afterRefusal goes on when a request for a commit by its id has failed. Many
-// servers send only what a ref points at, so it searches the history.
-func (t transfer) afterRefusal(ctx context.Context, refusal error) (err error) {
+// searchHistory goes on when a request for a commit by its id has failed,
+// since many servers send only what a ref points at.
+func (t transfer) searchHistory(ctx context.Context, refusal error) (err error) {
 	if t.listing, err = t.git.list(ctx, t.repo, time.Now()); err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (t transfer) afterRefusal(ctx context.Context, refusal error) (err error) {
 	}
 	// A search is costly, and ends the same way until a ref moves.
 	searched := snapshotID{repo: digest(t.repo.key, fmt.Sprint(all)), commit: t.id.commit}
-	if outcome, ok := t.git.refusals.Get(searched); ok {
+	if outcome, ok := t.git.failedSearches.Get(searched); ok {
 		return outcome
 	}
 	err = errNoSuchCommit
@@ -87,7 +87,7 @@ func (t transfer) afterRefusal(ctx context.Context, refusal error) (err error) {
 		err = fmt.Errorf("the server does not send commits by id, and in its history %s: tag the commit, or set uploadpack.allowReachableSHA1InWant on the server", limit.Error())
 	}
 	if limit != nil || errors.Is(err, errNoSuchCommit) {
-		t.git.refusals.Put(searched, err, 1)
+		t.git.failedSearches.Put(searched, err, 1)
 	}
 	return err
 }

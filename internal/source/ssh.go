@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -82,7 +81,10 @@ func (d *sshDialer) connect(ctx context.Context, r *repository) (client *ssh.Cli
 	}
 	// Package ssh knows no contexts, but gives up when its connection closes.
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	hangUp = func() { _, _ = stop(), raw.Close() }
+	hangUp = func() {
+		stop()
+		_ = raw.Close()
+	}
 
 	var trusted atomic.Bool
 	conn, channels, requests, err := ssh.NewClientConn(raw, r.host, &ssh.ClientConfig{
@@ -101,17 +103,20 @@ func (d *sshDialer) connect(ctx context.Context, r *repository) (client *ssh.Cli
 	hangUp()
 	var identity *hostKeyError
 	var mismatch *ssh.AlgorithmNegotiationError
-	var broken net.Error
 	switch {
 	case errors.As(err, &identity):
 		return nil, nil, identity
 	case errors.As(err, &mismatch):
 		return nil, nil, fmt.Errorf("connect to %s: %w", r, err)
-	case !trusted.Load(), errors.As(err, &broken), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case !trusted.Load(), connectionBroke(err):
 		return nil, nil, &UnavailableError{Host: r.host, Err: err}
 	}
 	return nil, nil, fmt.Errorf("%s refused the SSH key %s for the user %s: add its public key to the repository's deploy keys (%w)",
 		r.host, ssh.FingerprintSHA256(signer.PublicKey()), r.url.User.Username(), err)
+}
+
+func connectionBroke(err error) bool {
+	return errors.As(err, new(net.Error)) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // uploadPackCommand quotes the path for the server's shell, as git does.
@@ -143,7 +148,7 @@ func (r *repository) startSSH(ctx context.Context) (body *answer, stdin io.Write
 	return body, stdin, refs, nil
 }
 
-func (r *repository) advertiseSSH(ctx context.Context) (*packp.AdvRefs, error) {
+func (r *repository) listSSH(ctx context.Context) (*listing, error) {
 	body, stdin, refs, err := r.startSSH(ctx)
 	if err != nil {
 		return nil, err
@@ -152,7 +157,7 @@ func (r *repository) advertiseSSH(ctx context.Context) (*packp.AdvRefs, error) {
 	// Saying that nothing is wanted keeps an error out of the server's log.
 	_, _ = io.WriteString(stdin, "0000")
 	_ = stdin.Close()
-	return body.decodeRefs(refs)
+	return body.decodeRefs(refs, r.url)
 }
 
 func (r *repository) requestSSH(ctx context.Context, message []byte) (*answer, error) {
@@ -233,7 +238,8 @@ func (c *sshCommand) Read(p []byte) (int, error) {
 		return n, err
 	}
 	var exit *ssh.ExitError
-	switch err := c.session.Wait(); {
+	err = c.session.Wait()
+	switch {
 	case errors.As(err, &exit):
 		c.end = &exitError{exit.ExitStatus(), strings.Join(strings.Fields(string(c.stderr)), " ")}
 	case err != nil:

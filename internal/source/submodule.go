@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 
 	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 // Limits on the submodules that one Read enters.
@@ -84,8 +85,7 @@ func (s *submodules) open(link node) (node, error) {
 		m, err = s.mount(repo, link)
 	}
 	if err != nil {
-		var unavailable *UnavailableError
-		if !sameServer(parent.url, at.url) && (parent.hasCredentials() || parent.isSSH()) && !errors.As(err, &unavailable) {
+		if parent.withholdsCredentials(at) && !unavailable(err) {
 			err = fmt.Errorf("%w (the credentials for %s are not sent to another server)", err, parent.host)
 		}
 		return node{}, err
@@ -94,14 +94,19 @@ func (s *submodules) open(link node) (node, error) {
 	return m.top(commit), err
 }
 
+func (r *repository) withholdsCredentials(sub address) bool {
+	return (r.hasCredentials() || r.isSSH()) && !outbound.SameGitServer(r.url, sub.url)
+}
+
 // accessTo returns what a submodule may use of its parent's credentials and trust.
 func (r *repository) accessTo(sub address) Remote {
-	if _, own := sub.user.Password(); !own && sameServer(r.url, sub.url) {
+	sameServer := outbound.SameGitServer(r.url, sub.url)
+	if _, hasOwn := sub.user.Password(); sameServer && !hasOwn {
 		return r.access
 	}
 	return Remote{
 		CABundle: r.access.CABundle, KnownHosts: r.access.KnownHosts,
-		InsecureSkipTLSVerify: r.access.InsecureSkipTLSVerify && sameServer(r.url, sub.url),
+		InsecureSkipTLSVerify: r.access.InsecureSkipTLSVerify && sameServer,
 	}
 }
 

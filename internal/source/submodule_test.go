@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -168,7 +169,7 @@ func TestSubmoduleURLsAndWhoGetsCredentials(t *testing.T) {
 		check(t, err)
 		got, err := parent.follow(c.link)
 		check(t, err)
-		if got.String() != c.want || sameServer(parent.url, got.url) != c.trusted {
+		if got.String() != c.want || outbound.SameGitServer(parent.url, got.url) != c.trusted {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}

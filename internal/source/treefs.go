@@ -151,7 +151,8 @@ func (t *treeFS) lookup(name string, follow bool) (none node, err error) {
 			continue
 		}
 		target, err := t.target(entry)
-		switch hops++; {
+		hops++
+		switch {
 		case err != nil:
 			return none, err
 		case hops > maxLinkHops:

@@ -90,7 +90,8 @@ func (u *unpacker) accept(ctx context.Context, header *packfile.ObjectHeader, da
 		}
 	}
 	if _, ok := u.into.find(base.id); !ok {
-		if u.waitingBytes += len(data); u.waitingBytes > maxObjectBytes {
+		u.waitingBytes += len(data)
+		if u.waitingBytes > maxObjectBytes {
 			return tooLarge("the pack's unresolved data", maxObjectBytes)
 		}
 		u.waiting[base] = append(u.waiting[base], delta{header.Offset, bytes.Clone(data)})

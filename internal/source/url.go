@@ -3,16 +3,18 @@ package source
 import (
 	"cmp"
 	"errors"
-	"net"
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 var (
-	defaultPorts = map[string]string{"http": "80", "https": "443", "ssh": "22", "git": "9418"}
+	knownSchemes = []string{"http", "https", "ssh", "git", "file"}
 	// A single letter before the colon is a Windows drive, and a second colon
 	// names one of git's remote helpers.
 	scpLike = regexp.MustCompile(`^(?:([\w.+~@-]+)@)?(\w[\w.-]+|\[[0-9a-fA-F:.]+\]):([^:@][^@]*)$`)
@@ -36,22 +38,24 @@ func parseAddress(raw string) (address, error) {
 	raw = strings.TrimSpace(raw)
 	var a address
 	scheme, _, isURL := strings.Cut(strings.ToLower(raw), "://")
-	switch m := scpLike.FindStringSubmatch(raw); {
+	m := scpLike.FindStringSubmatch(raw)
+	switch {
 	case isURL && (scheme == "https" || scheme == "http" || scheme == "ssh"):
 		u, err := url.Parse(raw)
-		if err != nil || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "" || strings.Contains(u.EscapedPath(), "@") {
+		if err != nil || !wellFormed(u) {
 			return a, errMalformedURL
 		}
 		a = address{url: u, user: u.User}
 	case isURL || m == nil:
 		return a, errTransport
-	case m[1] == "" && (defaultPorts[strings.ToLower(m[2])] != "" || m[2] == "file"): // A slash is missing.
+	case m[1] == "" && slices.Contains(knownSchemes, strings.ToLower(m[2])): // A URL that lacks a slash, such as https:/host.
 		return a, errMalformedURL
 	default:
 		a = address{url: &url.URL{Scheme: "ssh", Host: m[2], Path: m[3]}, scp: true, user: url.User(m[1])}
 	}
 	u := a.url
-	u.User, u.ForceQuery = nil, false
+	u.User = nil
+	u.ForceQuery = false
 	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
 	if !a.isSSH() {
 		return a, nil
@@ -65,6 +69,11 @@ func parseAddress(raw string) (address, error) {
 	}
 	u.User = url.User(cmp.Or(a.user.Username(), "git"))
 	return a, nil
+}
+
+// wellFormed is false also when a /, ? or # in the password has pushed the rest of it into another part of the URL.
+func wellFormed(u *url.URL) bool {
+	return u.Hostname() != "" && u.RawQuery == "" && u.Fragment == "" && !strings.Contains(u.EscapedPath(), "@")
 }
 
 func (a address) isSSH() bool { return a.url.Scheme == "ssh" }
@@ -94,7 +103,8 @@ func (a address) follow(link string) (address, error) {
 		return parseAddress(link)
 	}
 	root, rest := a.split()
-	if rest = path.Join(rest, link); rest == ".." || strings.HasPrefix(rest, "../") {
+	rest = path.Join(rest, link)
+	if rest == ".." || strings.HasPrefix(rest, "../") {
 		return address{}, errors.New("its relative URL leads above the root of the server")
 	}
 	return parseAddress(root + rest)
@@ -107,20 +117,5 @@ func Host(rawURL string) string {
 	if err != nil {
 		return ""
 	}
-	return hostPort(a.url)
-}
-
-func hostPort(u *url.URL) string {
-	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
-}
-
-// sameServer reports whether credentials meant for from may go to to: the same
-// host and port, or the same host with both on standard ports; and never from
-// an encrypted transport to a plain one.
-func sameServer(from, to *url.URL) bool {
-	if to.Scheme == "http" && from.Scheme != "http" {
-		return false
-	}
-	standard := func(u *url.URL) bool { return u.Port() == "" || u.Port() == defaultPorts[u.Scheme] }
-	return hostPort(from) == hostPort(to) || standard(from) && standard(to) && strings.EqualFold(from.Hostname(), to.Hostname())
+	return outbound.HostPort(a.url)
 }
