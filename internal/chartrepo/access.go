@@ -72,7 +72,7 @@ func accessBySecret(s *config.Snapshot, repo *config.Repo) (Access, error) {
 	}
 	data := secret.Data
 	access := Access{
-		Username: line(string(data["username"])), Password: line(string(data["password"])),
+		Username: trimLineEnd(string(data["username"])), Password: trimLineEnd(string(data["password"])),
 		SSHKey: data["ssh-privatekey"], KnownHosts: data["known_hosts"], CABundle: data["cacerts"],
 	}
 	for key, flag := range map[string]*bool{"insecureSkipVerify": &access.InsecureSkipTLSVerify, "basicHTTP": &access.BasicHTTP} {
@@ -83,8 +83,8 @@ func accessBySecret(s *config.Snapshot, repo *config.Repo) (Access, error) {
 	return access, nil
 }
 
-// line drops the line ending that a Secret made from a file tends to have.
-func line(value string) string { return strings.TrimRight(value, "\r\n") }
+// trimLineEnd drops the line ending that a Secret made from a file tends to have.
+func trimLineEnd(value string) string { return strings.TrimRight(value, "\r\n") }
 
 func parseFlag(value string) (bool, error) {
 	return strconv.ParseBool(cmp.Or(strings.TrimSpace(value), "false"))
@@ -125,7 +125,7 @@ func accessByPath(s *config.Snapshot, repo *config.Repo, dir string) (Access, er
 	}
 	entry := entries[key]
 	access := Access{
-		Username: line(entry.Username), Password: line(entry.Password), KnownHosts: secret.Data["known_hosts"],
+		Username: trimLineEnd(entry.Username), Password: trimLineEnd(entry.Password), KnownHosts: secret.Data["known_hosts"],
 		InsecureSkipTLSVerify: entry.InsecureSkipVerify, BasicHTTP: entry.BasicHTTP,
 	}
 	if access.CABundle, err = base64.StdEncoding.DecodeString(entry.CABundle); err != nil {
@@ -176,13 +176,9 @@ type grant struct {
 
 func newGrant(a Access) (grant, error) {
 	pattern, err := a.pattern()
-	key := digest(a.Username, a.Password, string(a.SSHKey), string(a.KnownHosts), a.URLRegex, a.trust(), strconv.FormatBool(a.BasicHTTP))
+	trust := digest(string(a.CABundle), strconv.FormatBool(a.InsecureSkipTLSVerify))
+	key := digest(a.Username, a.Password, string(a.SSHKey), string(a.KnownHosts), a.URLRegex, trust, strconv.FormatBool(a.BasicHTTP))
 	return grant{a, pattern, key}, err
-}
-
-// trust identifies the certificates that a accepts.
-func (a Access) trust() string {
-	return digest(string(a.CABundle), strconv.FormatBool(a.InsecureSkipTLSVerify))
 }
 
 func (a Access) hasPassword() bool { return a.Username != "" || a.Password != "" }
@@ -198,9 +194,9 @@ func (g grant) matches(address string) bool {
 
 // admits reports whether credentials may go to u. It ignores the user and the
 // query, and refuses "..", so that no URL can pass for another.
-func (g grant) admits(u *url.URL) bool { return !climbs(u) && g.matches(display(u)) }
+func (g grant) admits(u *url.URL) bool { return !hasDotDot(u) && g.matches(display(u)) }
 
-func climbs(u *url.URL) bool { return slices.Contains(strings.Split(u.Path, "/"), "..") }
+func hasDotDot(u *url.URL) bool { return slices.Contains(strings.Split(u.Path, "/"), "..") }
 
 // withheld explains why the credentials did not go to address.
 func (g grant) withheld(address string) string {

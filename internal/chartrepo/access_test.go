@@ -24,7 +24,7 @@ func TestCredentialsGoOnlyWhereTheRegexAdmits(t *testing.T) {
 	other.Put("/token", []byte(`{"token": "granted"}`))
 	archive := web("1.0.0").Archive(t)
 	home.Put("/v2/web/blobs/sha256:"+hashOf(archive), archive)
-	home.Put("/v2/web/manifests/1.0.0", fmt.Appendf(nil, `{"layers": [{"mediaType": %q, "digest": "sha256:%s"}]}`, chartLayerTypes[0], hashOf(archive)))
+	home.Put("/v2/web/manifests/1.0.0", chartManifest(hashOf(archive), len(archive)))
 	home.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if rest, ok := strings.CutPrefix(r.URL.Path, "/moved"); ok {
 			http.Redirect(w, r, other.URL+rest, http.StatusFound)

@@ -54,7 +54,7 @@ func hashOf(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) 
 // digest identifies a list of strings.
 func digest(parts ...string) string { return hashOf(fmt.Appendf(nil, "%q", parts)) }
 
-func seal(key string, data []byte) []byte {
+func checksum(key string, data []byte) []byte {
 	sum := sha256.New()
 	sum.Write([]byte(key))
 	sum.Write(data)
@@ -64,7 +64,7 @@ func seal(key string, data []byte) []byte {
 func (c *cache) get(key string) ([]byte, bool) {
 	path := filepath.Join(c.dir, key)
 	raw, err := os.ReadFile(path)
-	if err != nil || len(raw) < sha256.Size || !bytes.Equal(raw[:sha256.Size], seal(key, raw[sha256.Size:])) {
+	if err != nil || len(raw) < sha256.Size || !bytes.Equal(raw[:sha256.Size], checksum(key, raw[sha256.Size:])) {
 		return nil, false
 	}
 	now := time.Now()
@@ -79,8 +79,8 @@ func (c *cache) put(key string, data []byte) error {
 	return c.write(key, data, os.Rename)
 }
 
-// settle stores data unless the key has a value, and returns the one that stands.
-func (c *cache) settle(key string, data []byte) ([]byte, error) {
+// putIfAbsent stores data unless the key has a value, and returns the value that it then has.
+func (c *cache) putIfAbsent(key string, data []byte) ([]byte, error) {
 	err := c.write(key, data, func(temp, path string) error {
 		if os.Link(temp, path) == nil {
 			return nil
@@ -96,18 +96,18 @@ func (c *cache) settle(key string, data []byte) ([]byte, error) {
 }
 
 func (c *cache) write(key string, data []byte, publish func(temp, path string) error) error {
-	temp, err := os.CreateTemp(c.dir, tempPrefix)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(c.dir, 0o700); err == nil {
-			temp, err = os.CreateTemp(c.dir, tempPrefix)
-		}
+	// Someone may have removed the folder.
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return fmt.Errorf("write to the chart cache: %w", err)
 	}
+	temp, err := os.CreateTemp(c.dir, tempPrefix)
 	if err != nil {
 		return fmt.Errorf("write to the chart cache: %w", err)
 	}
 	defer os.Remove(temp.Name())
-	_, err = temp.Write(append(seal(key, data), data...))
-	if err = errors.Join(err, temp.Close()); err == nil {
+	_, err = temp.Write(append(checksum(key, data), data...))
+	err = errors.Join(err, temp.Close())
+	if err == nil {
 		err = publish(temp.Name(), filepath.Join(c.dir, key))
 	}
 	if err != nil {
@@ -115,7 +115,8 @@ func (c *cache) write(key string, data []byte, publish func(temp, path string) e
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.written += onDisk(int64(sha256.Size + len(data))); c.written > c.slack() {
+	c.written += onDisk(int64(sha256.Size + len(data)))
+	if c.written > c.slack() {
 		c.written = 0
 		c.trim()
 	}

@@ -1,8 +1,8 @@
 // Package chartrepo downloads Helm charts and their dependencies from index
 // repositories, OCI registries, archive URLs and git, through a disk cache.
 //
-// It makes its own requests rather than using Helm's getters, so that a single
-// place decides where credentials go, for redirects and token services too.
+// It does not use Helm's getters. Every request, those of oras-go too, goes through
+// [site], which alone decides where credentials go, after redirects as well.
 package chartrepo
 
 import (
@@ -14,11 +14,12 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/outbound"
+	"github.com/pushboat/pushboat/internal/shared"
 	"github.com/pushboat/pushboat/internal/source"
 )
 
@@ -73,12 +74,15 @@ type Chart struct {
 
 // Downloader gets charts. It is safe for concurrent use.
 type Downloader struct {
-	opts    Options
-	cache   *cache
-	flights *flights
+	opts       Options
+	cache      *cache
+	transports *outbound.Transports
+	hangs      hangs
 
-	mu         sync.Mutex
-	transports map[string]*http.Transport // by Access.trust
+	indexes  *shared.Group[*index]
+	tags     *shared.Group[tags]
+	ids      *shared.Group[string] // what a branch, a moving tag or a URL leads to
+	archives *shared.Group[[]byte]
 }
 
 // New opens the cache.
@@ -87,25 +91,28 @@ func New(opts Options) (*Downloader, error) {
 		return nil, errors.New("the chart cache size and the chart timeout must not be negative")
 	}
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
-	if opts.Proxy == nil {
-		opts.Proxy = http.ProxyFromEnvironment
-	}
-	if opts.Dial == nil {
-		opts.Dial = (&net.Dialer{}).DialContext
-	}
 	cache, err := openCache(opts.Dir, cmp.Or(opts.MaxBytes, DefaultMaxBytes))
 	if err != nil {
 		return nil, fmt.Errorf("open the chart cache: %w", err)
 	}
-	return &Downloader{opts: opts, cache: cache, flights: newFlights(opts.Timeout), transports: map[string]*http.Transport{}}, nil
+	return &Downloader{
+		opts:       opts,
+		cache:      cache,
+		transports: outbound.NewTransports(outbound.Network{Dial: opts.Dial, Proxy: opts.Proxy}, silenceTimeout),
+		hangs:      hangs{byServer: map[string]*hang{}},
+		indexes:    shared.NewGroup[*index](resultBudget),
+		tags:       shared.NewGroup[tags](resultBudget),
+		ids:        shared.NewGroup[string](resultBudget),
+		archives:   shared.NewGroup[[]byte](resultBudget),
+	}, nil
 }
 
 // Close stops the downloads, which outlive their callers, and waits for them.
 func (d *Downloader) Close() {
-	d.flights.close()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.dropTransports()
+	d.indexes.Close()
+	d.tags.Close()
+	d.ids.Close()
+	d.archives.Close()
 }
 
 // Get returns a chart with its dependencies. When a server is down and the

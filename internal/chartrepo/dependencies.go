@@ -106,7 +106,8 @@ func (a *assembly) complete(ctx context.Context, chart folder, prefix string, de
 		if vendored[dep.Name] || depth > 0 && dep.Repository == "" {
 			continue
 		}
-		if dep.Version, err = a.locked(chart, i, dep); err == nil {
+		dep.Version, err = a.locked(chart, i, dep)
+		if err == nil {
 			err = a.addDependency(ctx, chart, dep, prefix, depth, placed)
 		}
 		if err != nil {
@@ -178,7 +179,8 @@ func (a *assembly) locked(chart folder, i int, dep dependency) (string, error) {
 }
 
 func (a *assembly) addDependency(ctx context.Context, parent folder, dep dependency, prefix string, depth int, placed map[string]bool) error {
-	if a.added++; a.added > MaxDependencies {
+	a.added++
+	if a.added > MaxDependencies {
 		return fmt.Errorf("the chart is over the limit of %d dependencies", MaxDependencies)
 	}
 	chart, err := a.locate(ctx, parent, dep)
@@ -189,7 +191,7 @@ func (a *assembly) addDependency(ctx context.Context, parent folder, dep depende
 	if err != nil {
 		return err
 	}
-	// Helm would leave out, without a word, a subchart that does not fit.
+	// Helm would silently leave out a subchart with another name or version.
 	if meta.Name != dep.Name || !allows(dep.Version, meta.Version) {
 		return fmt.Errorf("its repository holds %s %s, not %s %s", meta.Name, meta.Version, dep.Name, dep.Version)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/source"
 )
 
 func compareEditions(a, b model.Edition) int {
@@ -50,7 +51,8 @@ func (c *call) fixed(o origin) (string, error) {
 		valid = contentHash.MatchString(id)
 	case *gitChart:
 		// With the commit for its ref too, no other commit can stand in for it.
-		valid, id = fullCommit.MatchString(id), strings.Join([]string{id, id, id}, " ")
+		valid = fullCommit.MatchString(id)
+		id = gitID(source.Tip{Commit: id, Object: id, Ref: id})
 	}
 	if !valid {
 		return "", fmt.Errorf("chart %s is pinned to %.80q, which cannot name a version of it", want.Chart, c.given[i].Version)

@@ -24,11 +24,15 @@ var (
 )
 
 func isGit(address string) bool {
+	if strings.HasPrefix(address, "git::") || strings.HasPrefix(address, "ssh://") {
+		return true
+	}
+	if scpLike.MatchString(address) || shorthand.MatchString(address) {
+		return true
+	}
 	repo, _ := cutSubdir(address)
 	repo, _, _ = strings.Cut(repo, "?")
-	return strings.HasPrefix(address, "git::") || strings.HasPrefix(address, "ssh://") ||
-		scpLike.MatchString(address) || shorthand.MatchString(address) ||
-		strings.HasPrefix(address, "http") && strings.HasSuffix(repo, ".git")
+	return strings.HasPrefix(repo, "http") && strings.HasSuffix(repo, ".git")
 }
 
 // gitAddress is a chart in git, read from one of go-getter's spellings.
@@ -138,31 +142,41 @@ func (o *gitChart) remote() source.Remote {
 	return remote
 }
 
-func (o *gitChart) resolve(ctx context.Context) (string, error) {
-	tip, err := o.tip(ctx)
-	return strings.Join([]string{tip.Commit, tip.Object, tip.Ref}, " "), err
+func gitID(tip source.Tip) string { return tip.Commit + " " + tip.Object + " " + tip.Ref }
+
+// tipOf reverses gitID. It reports false for a commit alone, which a reference may give.
+func tipOf(id string) (source.Tip, bool) {
+	parts := strings.SplitN(id, " ", 3)
+	if len(parts) != 3 {
+		return source.Tip{}, false
+	}
+	return source.Tip{Commit: parts[0], Object: parts[1], Ref: parts[2]}, true
 }
 
-func (o *gitChart) tip(ctx context.Context) (source.Tip, error) {
+var errNoGit = errors.New("charts in git cannot be read here")
+
+func (o *gitChart) resolve(ctx context.Context) (string, error) {
 	if o.opts.Git == nil {
-		return source.Tip{}, errors.New("charts in git cannot be read here")
+		return "", errNoGit
 	}
 	task := o.lookup(source.Host(o.url), digest(o.key(), o.ref, fmt.Sprint(o.admitted())))
-	return share(ctx, o.flights, task, func(ctx context.Context) (source.Tip, error) {
+	return share(ctx, o.call, o.ids, task, func(ctx context.Context) (string, error) {
 		tip, err := o.opts.Git.Resolve(ctx, o.remote(), time.Now())
-		return tip, o.explain(err)
+		return gitID(tip), o.explain(err)
 	})
 }
 
 func (o *gitChart) fetch(ctx context.Context, id string) ([]byte, error) {
-	var tip source.Tip
-	if parts := strings.SplitN(id, " ", 3); len(parts) == 3 && o.opts.Git != nil {
-		tip = source.Tip{Commit: parts[0], Object: parts[1], Ref: parts[2]}
-	} else {
-		var err error
-		if tip, err = o.tip(ctx); err != nil {
+	if o.opts.Git == nil {
+		return nil, errNoGit
+	}
+	tip, ok := tipOf(id)
+	if !ok {
+		resolved, err := o.resolve(ctx)
+		if err != nil {
 			return nil, err
 		}
+		tip, _ = tipOf(resolved)
 	}
 	return o.fetchOnce(ctx, o, id, source.Host(o.url), func(ctx context.Context) ([]byte, error) {
 		var tree *collector

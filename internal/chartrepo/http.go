@@ -4,72 +4,23 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 const (
-	maxRedirects  = 10
-	maxTransports = 64
-	// silenceTimeout bounds connecting, and waiting for an answer to begin.
+	maxRedirects = 10
+	// silenceTimeout bounds the wait for an answer to begin.
 	silenceTimeout = 30 * time.Second
 )
-
-func (d *Downloader) transport(a Access) (*http.Transport, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	trust := a.trust()
-	if transport := d.transports[trust]; transport != nil {
-		return transport, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: a.InsecureSkipTLSVerify} //nolint:gosec // The GitRepo asked for it.
-	if len(a.CABundle) > 0 {
-		pool, err := x509.SystemCertPool()
-		if err != nil {
-			pool = x509.NewCertPool()
-		}
-		if !pool.AppendCertsFromPEM(a.CABundle) {
-			return nil, errors.New("the CA bundle for charts (cacerts or caBundle) holds no PEM certificate")
-		}
-		config.RootCAs = pool
-	}
-	if len(d.transports) >= maxTransports {
-		d.dropTransports()
-	}
-	d.transports[trust] = &http.Transport{
-		Proxy: d.opts.Proxy,
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, silenceTimeout)
-			defer cancel()
-			return d.opts.Dial(ctx, network, address)
-		},
-		TLSClientConfig:       config,
-		TLSHandshakeTimeout:   silenceTimeout,
-		ResponseHeaderTimeout: silenceTimeout,
-		ForceAttemptHTTP2:     true,
-		// Without pings, a dead connection would fail every later request.
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
-		MaxIdleConns:        64,
-		MaxIdleConnsPerHost: 8,
-		IdleConnTimeout:     90 * time.Second,
-	}
-	return d.transports[trust], nil
-}
-
-func (d *Downloader) dropTransports() {
-	for _, transport := range d.transports {
-		transport.CloseIdleConnections()
-	}
-	clear(d.transports)
-}
 
 // site makes the requests for one chart, and decides which carry credentials.
 type site struct {
@@ -84,28 +35,23 @@ func (s site) key() string { return digest(s.grant.key, s.named.String()) }
 
 // login returns the Authorization header for u, or "".
 func (s site) login(u *url.URL) string {
-	atHome := beneath(s.home, u)
-	username, password := s.grant.Username, s.grant.Password
+	admitted := s.grant.admits(u) || beneath(s.home, u) && s.grant.admits(s.named)
 	switch {
-	case s.grant.hasPassword() && (s.grant.admits(u) || atHome && s.grant.admits(s.named)):
-	case s.named.User != nil && sameServer(s.home, u):
-		username = s.named.User.Username()
-		password, _ = s.named.User.Password()
-	default:
-		return ""
+	case s.grant.hasPassword() && admitted:
+		return basicAuth(s.grant.Username, s.grant.Password)
+	case s.named.User != nil && outbound.SameServer(s.home, u):
+		password, _ := s.named.User.Password()
+		return basicAuth(s.named.User.Username(), password)
 	}
+	return ""
+}
+
+func basicAuth(username, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 }
 
-func sameServer(a, b *url.URL) bool {
-	port := func(u *url.URL) string {
-		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	}
-	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
-}
-
 func beneath(base, u *url.URL) bool {
-	return sameServer(base, u) && !climbs(u) && strings.HasPrefix(u.Path+"/", strings.TrimRight(base.Path, "/")+"/")
+	return outbound.SameServer(base, u) && !hasDotDot(u) && strings.HasPrefix(u.Path+"/", strings.TrimRight(base.Path, "/")+"/")
 }
 
 // query is one GET.
@@ -117,8 +63,8 @@ type query struct {
 	// packed asks for the bytes as stored. Some servers label a .tgz as
 	// gzip-encoded, and unzipping it would change its hash.
 	packed bool
-	// token replaces the login on url's server.
-	token string
+	// bearer is an Authorization header that replaces the login on url's server.
+	bearer string
 }
 
 // reply is the answer at the end of the redirects. Only a 200 has a body.
@@ -150,7 +96,7 @@ func (s site) send(ctx context.Context, q query) (reply, error) {
 			return r, err
 		}
 		next, err := target.Parse(location)
-		if err != nil || next.Scheme != "https" && next.Scheme != target.Scheme {
+		if err != nil || !outbound.MayRedirect(target, next) {
 			return reply{}, fmt.Errorf("%s redirects to an address that is refused: it must be https, or http from http", display(target))
 		}
 		target = next
@@ -159,14 +105,14 @@ func (s site) send(ctx context.Context, q query) (reply, error) {
 }
 
 func (s site) roundTrip(ctx context.Context, q query, target *url.URL) (reply, error) {
-	transport, err := s.transport(s.grant.Access)
+	transport, err := s.transports.For(outbound.Trust{CABundle: s.grant.CABundle, Insecure: s.grant.InsecureSkipTLSVerify})
 	if err != nil {
-		return reply{}, err
+		return reply{}, errors.New("the CA bundle for charts (cacerts or caBundle) holds no PEM certificate")
 	}
 	req := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"User-Agent": {"pushboat"}}}).WithContext(ctx)
 	login := s.login(target)
-	if q.token != "" && sameServer(q.url, target) {
-		login = "Bearer " + q.token
+	if q.bearer != "" && outbound.SameServer(q.url, target) {
+		login = q.bearer
 	}
 	if login != "" {
 		req.Header.Set("Authorization", login)

@@ -40,7 +40,7 @@ func (o *indexChart) describe() description {
 func (o *indexChart) open(data []byte) (folder, error) { return openArchive(data, "") }
 
 func (o *indexChart) resolve(ctx context.Context) (string, error) {
-	return consult(ctx, o.flights, o.lookup(o.home.Host, o.key()), o.list, func(index *index) (string, error) {
+	return consult(ctx, o.call, o.indexes, o.lookup(o.home.Host, o.key()), o.list, func(index *index) (string, error) {
 		entry, err := o.find(index, o.version)
 		return entry.Version, err
 	})
@@ -49,7 +49,7 @@ func (o *indexChart) resolve(ctx context.Context) (string, error) {
 var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (o *indexChart) fetch(ctx context.Context, version string) ([]byte, error) {
-	return consult(ctx, o.flights, o.lookup(o.home.Host, o.key()), o.list, func(index *index) ([]byte, error) {
+	return consult(ctx, o.call, o.indexes, o.lookup(o.home.Host, o.key()), o.list, func(index *index) ([]byte, error) {
 		entry, err := o.find(index, version)
 		if err != nil {
 			return nil, err
@@ -155,7 +155,7 @@ type indexEntry struct {
 	URLs    []string `json:"urls" yaml:"urls"`
 }
 
-func (i *index) weight() (versions int) {
+func (i *index) size() (versions int) {
 	for _, entries := range i.Entries {
 		versions += len(entries)
 	}

@@ -1,11 +1,13 @@
 package chartrepo
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
@@ -49,11 +51,9 @@ func (c *call) origin(ref bundle.ChartRef) (origin, error) {
 // of a malformed one is the password.
 func parseURL(raw string, schemes ...string) (*url.URL, error) {
 	u, err := url.Parse(raw)
-	for _, scheme := range schemes {
-		if err == nil && u.Scheme == scheme && u.Hostname() != "" {
-			u.Host = strings.ToLower(u.Host)
-			return u, nil
-		}
+	if err == nil && slices.Contains(schemes, u.Scheme) && u.Hostname() != "" {
+		u.Host = strings.ToLower(u.Host)
+		return u, nil
 	}
 	return nil, fmt.Errorf("the chart's address must be a well-formed URL that starts with %s://; local files and other protocols are not supported", strings.Join(schemes, ":// or "))
 }
@@ -81,47 +81,59 @@ func (c *call) download(ctx context.Context, ref bundle.ChartRef) (folder, error
 	return chart, nil
 }
 
+// obtain returns the edition that the reference gives outright, else the one that
+// the request fixes, else the one that the reference means in the call's epoch.
 func (c *call) obtain(ctx context.Context, o origin) ([]byte, error) {
-	about := o.describe()
-	if about.pin != "" {
-		return c.edition(ctx, o, about.pin)
+	if pin := o.describe().pin; pin != "" {
+		return c.edition(ctx, o, pin)
 	}
-	if id, err := c.fixed(o); err != nil {
+	id, err := c.fixed(o)
+	if err != nil {
 		return nil, err
-	} else if id != "" {
-		c.used = append(c.used, editionOf(o, id))
-		return c.edition(ctx, o, id)
 	}
-	key := digest("answer", about.key, about.wants, c.epoch)
-	settled, ok := c.cache.get(key)
-	if !ok {
-		found, data, err := c.choose(ctx, o)
-		if err != nil {
+	found := answer{ID: id}
+	var data []byte
+	if id == "" {
+		if found, data, err = c.resolveInEpoch(ctx, o); err != nil {
 			return nil, err
 		}
-		encoded, err := json.Marshal(found)
-		if err != nil {
-			return nil, err
-		}
-		// Of callers that race, in any process, the first decides.
-		if settled = encoded; c.epoch != "" {
-			if settled, err = c.cache.settle(key, encoded); err != nil {
-				return nil, err
-			}
-		}
-		if string(settled) == string(encoded) {
-			c.warn(found.Warning)
-			c.used = append(c.used, editionOf(o, found.ID))
-			return data, nil
-		}
-	}
-	var found answer
-	if err := json.Unmarshal(settled, &found); err != nil {
-		return nil, fmt.Errorf("read the chart cache: %w", err)
 	}
 	c.warn(found.Warning)
 	c.used = append(c.used, editionOf(o, found.ID))
+	if data != nil {
+		return data, nil
+	}
 	return c.edition(ctx, o, found.ID)
+}
+
+// resolveInEpoch gives every caller in an epoch, in any process, the answer that
+// was stored first. It returns that edition's data too, if it has just read it.
+func (c *call) resolveInEpoch(ctx context.Context, o origin) (answer, []byte, error) {
+	if c.epoch == "" {
+		return c.choose(ctx, o)
+	}
+	about := o.describe()
+	key := digest("answer", about.key, about.wants, c.epoch)
+	stored, ok := c.cache.get(key)
+	if !ok {
+		found, data, err := c.choose(ctx, o)
+		if err != nil {
+			return answer{}, nil, err
+		}
+		encoded, err := json.Marshal(found)
+		if err != nil {
+			return answer{}, nil, err
+		}
+		stored, err = c.cache.putIfAbsent(key, encoded)
+		if err != nil || bytes.Equal(stored, encoded) {
+			return found, data, err
+		}
+	}
+	var first answer
+	if err := json.Unmarshal(stored, &first); err != nil {
+		return answer{}, nil, fmt.Errorf("read the chart cache: %w", err)
+	}
+	return first, nil, nil
 }
 
 // choose asks the server, and falls back on its last answer if it is down.
@@ -194,7 +206,7 @@ func (c *call) keep(o origin, id string, data []byte) error {
 
 // fetchOnce runs get for all who want an edition at the moment, and keeps the result.
 func (c *call) fetchOnce(ctx context.Context, o origin, id, host string, get func(context.Context) ([]byte, error)) ([]byte, error) {
-	return share(ctx, c.flights, c.task(host, editionKey(o, id)), func(ctx context.Context) ([]byte, error) {
+	return share(ctx, c, c.archives, task{key: editionKey(o, id), host: host}, func(ctx context.Context) ([]byte, error) {
 		if data, ok := c.cached(o, id); ok {
 			return data, nil
 		}
@@ -204,15 +216,4 @@ func (c *call) fetchOnce(ctx context.Context, o origin, id, host string, get fun
 		}
 		return data, c.keep(o, id, data)
 	})
-}
-
-func (c *call) task(host, key string) task {
-	return task{key: key, host: host, server: digest(c.grant.key, host)}
-}
-
-// lookup is a task whose result serves the whole epoch.
-func (c *call) lookup(host, key string) task {
-	t := c.task(host, digest("lookup", key, c.epoch))
-	t.remember = c.epoch != ""
-	return t
 }

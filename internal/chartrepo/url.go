@@ -91,7 +91,7 @@ func (o *archiveChart) describe() description {
 func (o *archiveChart) open(data []byte) (folder, error) { return openArchive(data, o.subdir) }
 
 func (o *archiveChart) resolve(ctx context.Context) (string, error) {
-	return share(ctx, o.flights, o.lookup(o.home.Host, o.describe().key), func(ctx context.Context) (string, error) {
+	return share(ctx, o.call, o.ids, o.lookup(o.home.Host, o.describe().key), func(ctx context.Context) (string, error) {
 		data, err := o.get(ctx, archiveQuery(o.home))
 		if err != nil {
 			return "", err
@@ -110,7 +110,8 @@ func (o *archiveChart) fetch(ctx context.Context, id string) ([]byte, error) {
 		kind, _, _ := strings.Cut(id, ":")
 		sum := hashes[kind]()
 		sum.Write(data)
-		switch got := fmt.Sprintf("%s:%x", kind, sum.Sum(nil)); {
+		got := fmt.Sprintf("%s:%x", kind, sum.Sum(nil))
+		switch {
 		case got == id:
 			return data, nil
 		case o.checksum != "":
