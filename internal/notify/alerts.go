@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net/url"
 	"slices"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 	"github.com/pushboat/pushboat/internal/status"
 )
 
-// A channel is a format in which failure and recovery are told.
+// A channel is a format in which failure and recovery are sent.
 type channel struct {
 	name string
 	// keys are those that its Secret needs.
@@ -40,31 +39,31 @@ type message struct {
 // alerts is the part of a ledger that is about failure and recovery.
 type alerts struct {
 	Incident incident `json:"incident"`
-	// Doubt means that the ledger may replace one that was lost, so that a
-	// failure may have been told already. It lasts while the commit is DoubtAt.
-	Doubt   bool   `json:"doubt,omitempty"`
-	DoubtAt string `json:"doubtAt,omitempty"`
+	// MayRepeat means that the ledger may replace one that was lost, so that a
+	// failure may have been sent already. It lasts while the commit is MayRepeatAt.
+	MayRepeat   bool   `json:"doubt,omitempty"`
+	MayRepeatAt string `json:"doubtAt,omitempty"`
 	// Opening is the message that began the incident, for a channel that is added during it.
 	Opening message `json:"opening,omitzero"`
 	Webhook outbox  `json:"webhook,omitzero"`
 	Slack   outbox  `json:"slack,omitzero"`
 }
 
-// outbox is what one channel has yet to be told, oldest first.
+// outbox is what one channel has yet to be sent, oldest first.
 type outbox struct {
 	// Access is a hash of how it is reached; empty until it is configured.
 	Access   string    `json:"access,omitempty"`
 	Messages []message `json:"messages,omitempty"`
-	// Doubted is the ID of a message that may be a repeat.
-	Doubted string         `json:"doubted,omitempty"`
-	Failure *model.Failure `json:"failure,omitempty"`
+	// PossibleRepeat is the ID of a message that may have been sent already.
+	PossibleRepeat string         `json:"doubted,omitempty"`
+	Failure        *model.Failure `json:"failure,omitempty"`
 }
 
 // maxOwed keeps the last two incidents for a receiver that is down.
 const maxOwed = 4
 
-// repeats is how many messages that may be repeats one address gets.
-var repeats = []state.Window{{Span: time.Hour, Limit: 3}}
+// repeatLimits bounds, for one address, the messages that may have been sent already.
+var repeatLimits = []state.Window{{Span: time.Hour, Limit: 3}}
 
 // alert returns the next request for each channel that is owed one.
 func (r *run) alert(ctx context.Context) ([]*post, error) {
@@ -73,7 +72,7 @@ func (r *run) alert(ctx context.Context) ([]*post, error) {
 		*a = alerts{}
 		return nil, nil
 	}
-	news := r.news(r.view.Repo(r.repo, r.config.WebhookSecrets(model.Name{})))
+	news := r.newMessage(r.view.Repo(r.repo, r.config.WebhookSecrets(model.Name{})))
 	var posts []*post
 	for _, to := range []struct {
 		*channel
@@ -86,9 +85,9 @@ func (r *run) alert(ctx context.Context) ([]*post, error) {
 		}
 		switch {
 		case to.box.Access == "" && a.Incident.Open:
-			to.box.add(a.Opening, a.Doubt)
+			to.box.add(a.Opening, a.MayRepeat)
 		case news != nil:
-			to.box.add(*news, a.Doubt)
+			to.box.add(*news, a.MayRepeat)
 		}
 		p, err := r.nextAlert(ctx, to.channel, to.receiver.SecretName, to.box)
 		if err != nil {
@@ -101,18 +100,18 @@ func (r *run) alert(ctx context.Context) ([]*post, error) {
 	return posts, nil
 }
 
-// news returns the message that the GitRepo's status calls for, or nil.
-func (r *run) news(s status.Repo) *message {
+// newMessage returns the message that the GitRepo's status calls for, or nil.
+func (r *run) newMessage(s status.Repo) *message {
 	a := &r.ledger.Alerts
-	if a.DoubtAt == "" {
-		a.DoubtAt = s.Commit
+	if a.MayRepeatAt == "" {
+		a.MayRepeatAt = s.Commit
 	}
-	if s.State == model.Ready || s.Commit != a.DoubtAt {
-		a.Doubt = false
+	if s.State == model.Ready || s.Commit != a.MayRepeatAt {
+		a.MayRepeat = false
 	}
 	e := a.Incident.observe(s.State, s.Failures, r.now)
 	if !a.Incident.Open && !a.Incident.Failing.IsZero() {
-		r.due(a.Incident.Failing.Add(sureAfter))
+		r.lookAgainBy(a.Incident.Failing.Add(sureAfter))
 	}
 	if e == "" {
 		return nil
@@ -121,46 +120,55 @@ func (r *run) news(s status.Repo) *message {
 		ID: rand.Text(), Event: e, Time: r.now.UTC(), Namespace: s.Namespace, Name: s.Name,
 		Commit: s.Commit, State: s.State, Message: clip(r.Secrets.Text(s.Message), maxText), URL: r.link(s.Commit),
 	}
-	if a.Opening = m; e == recovery {
-		a.Opening, m.Message = message{}, fmt.Sprintf("%d of %d deployments ready", s.Deployments.Ready, s.Deployments.Desired)
+	if e == recovery {
+		m.Message = fmt.Sprintf("%d of %d deployments ready", s.Deployments.Ready, s.Deployments.Desired)
+		a.Opening = message{}
+	} else {
+		a.Opening = m
 	}
 	return &m
 }
 
-func (o *outbox) add(m message, doubt bool) {
-	if o.Messages = append(o.Messages, m); len(o.Messages) > maxOwed {
+func (o *outbox) add(m message, mayRepeat bool) {
+	o.Messages = append(o.Messages, m)
+	if len(o.Messages) > maxOwed {
 		o.Messages = slices.Delete(o.Messages, 0, 2) // two, so that failure and recovery still take turns
 	}
-	if doubt {
-		o.Doubted = m.ID
+	if mayRepeat {
+		o.PossibleRepeat = m.ID
 	}
 }
 
 func (r *run) nextAlert(ctx context.Context, c *channel, secretName string, box *outbox) (*post, error) {
 	secret, fault := secretOf(r.config, r.repo, secretName, c.keys...)
-	address, err := url.Parse(secret["url"])
-	if fault == nil && (err != nil || address.Hostname() == "" || (address.Scheme != "https" && address.Scheme != "http")) {
+	if _, ok := parseHTTPURL(secret["url"]); fault == nil && !ok {
 		fault = fmt.Errorf("the key \"url\" of the Secret %s/%s is not an https:// or http:// URL", r.repo.Namespace, secretName)
 	}
 	budget := budgetOf(c.name, secret["url"])
 	if access := model.Hash(budget, budgetOf(c.name, secret["signingKey"]), r.caBundle); access != box.Access {
-		box.Access, box.Failure = access, nil
+		box.Access = access
+		box.Failure = nil
 	}
 	if fault != nil {
 		r.warn(c.name, fault.Error())
 		return nil, nil
 	}
-	if len(box.Messages) > 0 && box.Messages[0].ID == box.Doubted {
-		wait, err := r.Store.Spend(ctx, budget+":repeats", box.Doubted, repeats)
+	if len(box.Messages) > 0 && box.Messages[0].ID == box.PossibleRepeat {
+		wait, err := r.Store.Spend(ctx, budget+":repeats", box.PossibleRepeat, repeatLimits)
 		if err != nil {
 			return nil, err
 		}
-		if box.Doubted = ""; wait > 0 {
+		box.PossibleRepeat = ""
+		if wait > 0 {
 			r.Log.Warn("left out an alert that may have been sent before Redis lost its data", "gitrepo", r.repo.Key().String(), "channel", c.name)
 			box.Messages = box.Messages[1:]
 		}
 	}
-	if len(box.Messages) == 0 || !r.due(retryAt(box.Failure)) {
+	if len(box.Messages) == 0 {
+		return nil, nil
+	}
+	if at := retryAt(box.Failure); at.After(r.now) {
+		r.lookAgainBy(at)
 		return nil, nil
 	}
 	req := c.request(secret, box.Messages[0], time.Now())
@@ -171,7 +179,8 @@ func (r *run) nextAlert(ctx context.Context, c *channel, secretName string, box 
 		request: req, channel: c.name, what: "the " + string(box.Messages[0].Event) + " message", budget: budget, limits: c.limits,
 		needed: true, since: box.Messages[0].Time, failure: box.Failure,
 		end: func(f *model.Failure, _ bool) {
-			if box.Failure = f; f == nil {
+			box.Failure = f
+			if f == nil {
 				box.Messages = box.Messages[1:]
 			}
 		},

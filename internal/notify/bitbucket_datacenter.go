@@ -15,7 +15,8 @@ var bitbucketDataCenterStates = map[status.Outcome]string{
 var bitbucketDataCenter = provider{
 	root: dataCenterRoot, limits: ownServer,
 	locate: func(path []string) (site, name []string) {
-		if site, name = ownerAndName(path); len(site) > 0 && site[len(site)-1] == "scm" {
+		site, name = ownerAndName(path)
+		if len(site) > 0 && site[len(site)-1] == "scm" {
 			site = site[:len(site)-1]
 		}
 		return site, name

@@ -11,9 +11,9 @@ import (
 const (
 	// maxPosts is GitHub's limit for a commit and context. The last is kept for when the commit is superseded.
 	maxPosts = 1000
-	// settleFor is how long a commit must be pending again before a final state
-	// gives way, and how long a former tip may wait for its last results.
-	settleFor = 30 * time.Second
+	// gracePeriod is how long a commit must be pending again before that replaces
+	// a final state, and how long a former tip may wait for its last results.
+	gracePeriod = 30 * time.Second
 	// maxCommits bounds those that are owed a status, and keptCommits those that are remembered in case they return.
 	maxCommits  = 100
 	keptCommits = 5
@@ -37,8 +37,8 @@ type commits struct {
 	AbandonedAt time.Time `json:"abandonedAt,omitzero"`
 }
 
-// saying is the content of a status.
-type saying struct {
+// statusText is the content of a status.
+type statusText struct {
 	Outcome status.Outcome `json:"outcome,omitempty"`
 	Text    string         `json:"text,omitempty"`
 }
@@ -48,22 +48,23 @@ type entry struct {
 	Commit string `json:"commit"`
 	Ref    string `json:"ref,omitempty"`
 	// Want is what it should say, and has had that outcome from Since on. Final is the last Want that was not pending.
-	Want  saying    `json:"want"`
-	Since time.Time `json:"since,omitzero"`
-	Final saying    `json:"final,omitzero"`
-	// Left is when it stopped being the tip. Closed means that Want is its last word.
+	Want  statusText `json:"want"`
+	Since time.Time  `json:"since,omitzero"`
+	Final statusText `json:"final,omitzero"`
+	// Left is when it stopped being the tip. Closed means that Want will not change again.
 	Left   time.Time `json:"left,omitzero"`
 	Closed bool      `json:"closed,omitempty"`
 
 	// Posted is what the provider shows, unless Unsure: a request that failed may still have arrived.
-	Posted   saying         `json:"posted,omitzero"`
+	Posted   statusText     `json:"posted,omitzero"`
 	Unsure   bool           `json:"unsure,omitempty"`
 	PostedAt time.Time      `json:"postedAt,omitzero"`
 	Posts    int            `json:"posts,omitempty"`
 	Failure  *model.Failure `json:"failure,omitempty"`
-	// Refused means that the failure needs a person, and Doomed that it came again after another commit's status got through.
+	// Refused means that the failure needs a person.
 	Refused bool `json:"refused,omitempty"`
-	Doomed  bool `json:"doomed,omitempty"`
+	// FailsAlone means that it failed again after another commit's status got through.
+	FailsAlone bool `json:"doomed,omitempty"`
 }
 
 // track adds the tip, the commits that were the tip since the last look, and any that a pin holds back.
@@ -78,11 +79,14 @@ func (c *commits) track(source model.Source, held string, events []model.Event) 
 		if e.Ref == "" || e.done() {
 			e.Ref = source.Ref
 		}
-		e.Closed, e.Left = false, time.Time{}
+		e.Closed = false
+		e.Left = time.Time{}
 		c.Entries = append(c.Entries, e)
 	}
 	for _, e := range events {
-		if (e.Step == model.Announced || e.Step == model.Polled) && !c.Seen.IsZero() && e.Time.After(c.Seen) && e.Time.Before(source.SeenAt) {
+		becameTip := e.Step == model.Announced || e.Step == model.Polled
+		sinceLastLook := !c.Seen.IsZero() && e.Time.After(c.Seen) && e.Time.Before(source.SeenAt)
+		if becameTip && sinceLastLook {
 			add(e.Commit)
 		}
 	}
@@ -93,32 +97,36 @@ func (c *commits) track(source model.Source, held string, events []model.Event) 
 	c.Seen = source.SeenAt
 }
 
-// judge sets what the commit's status should say. moved means that no more of its results are to come.
-func (e *entry) judge(v status.Verdict, tip string, moved bool, now time.Time) {
-	want := saying{v.Outcome, describe(v)}
-	if e.Commit != tip && (v.Outcome != status.Pending || v.Reason != status.Pinned) {
+// update sets what the commit's status should say. planMoved means that no more of its results are to come.
+func (e *entry) update(v status.Verdict, tip string, planMoved bool, now time.Time) {
+	want := statusText{v.Outcome, describe(v)}
+	heldByPin := v.Outcome == status.Pending && v.Reason == status.Pinned
+	if e.Commit != tip && !heldByPin {
 		if e.Left.IsZero() {
 			e.Left = now
 		}
-		if (!moved || v.Outcome == status.Pending) && now.Sub(e.Left) < settleFor {
+		if (!planMoved || v.Outcome == status.Pending) && now.Sub(e.Left) < gracePeriod {
 			return
 		}
-		// The history may have been lost, or trimmed.
-		switch e.Closed = true; {
-		case v.Outcome == status.Succeeded || v.Outcome == status.Failed:
-		case e.Final.Outcome != "":
+		e.Closed = true
+		switch {
+		case isResult(v.Outcome):
+		case e.Final.Outcome != "": // The history that showed this outcome may have been lost, or trimmed.
 			want = e.Final
 		case v.Outcome == status.Pending:
-			want = saying{status.Skipped, "Superseded by " + model.Short(tip)}
+			want = statusText{status.Skipped, "Superseded by " + model.Short(tip)}
 		}
 	}
 	if want.Outcome != e.Want.Outcome {
 		e.Since = now
 	}
-	if e.Want = want; want.Outcome != status.Pending {
+	e.Want = want
+	if want.Outcome != status.Pending {
 		e.Final = want
 	}
 }
+
+func isResult(o status.Outcome) bool { return o == status.Succeeded || o == status.Failed }
 
 // describe leads with the count, so that it survives the shortest limit.
 func describe(v status.Verdict) string {
@@ -138,11 +146,15 @@ func (e *entry) owed() bool {
 
 func (e *entry) done() bool { return e.Closed && !e.owed() }
 
-// urgent is a final state that stands a chance.
+// urgent reports whether a final state is owed, and the provider has not refused it.
 func (e *entry) urgent() bool { return e.owed() && e.Want.Outcome != status.Pending && !e.Refused }
 
 func (e *entry) exhausted() bool {
 	return e.Posts >= maxPosts || (e.Posts == maxPosts-1 && !e.Closed)
+}
+
+func (e *entry) retriedTooLong(now time.Time) bool {
+	return e.Failure != nil && e.FailsAlone && now.Sub(e.Failure.Since) > giveUpAfter
 }
 
 // next is when the status may be posted, if it has to be. The gaps grow with
@@ -154,8 +166,8 @@ func (e *entry) next() (at time.Time, needed bool) {
 	case e.owed() && e.Closed:
 	case e.owed():
 		at = e.PostedAt.Add(time.Duration(e.Posts*e.Posts) * 10 * time.Millisecond)
-		if e.Want.Outcome == status.Pending && e.Posted.Outcome != "" && e.Posted.Outcome != status.Pending && e.Posted.Outcome != status.Skipped {
-			at = model.Later(at, e.Since.Add(settleFor))
+		if e.Want.Outcome == status.Pending && isResult(e.Posted.Outcome) {
+			at = model.Later(at, e.Since.Add(gracePeriod))
 		}
 	case e.Want.Text != e.Posted.Text && e.Left.IsZero() && e.Posts < maxPosts/4:
 		at = e.PostedAt.Add(time.Duration(e.Posts) * 3 * time.Second)
@@ -169,23 +181,27 @@ func (e *entry) next() (at time.Time, needed bool) {
 func (c *commits) trim(now time.Time) {
 	drop := func(i int) {
 		if e := c.Entries[i]; !e.done() {
-			c.Abandoned, c.AbandonedAt = e.Commit, now
+			c.Abandoned = e.Commit
+			c.AbandonedAt = now
 		}
 		c.Entries = slices.Delete(c.Entries, i, i+1)
 	}
 	kept := 0
 	for i := len(c.Entries) - 1; i >= 0; i-- {
-		switch e := &c.Entries[i]; {
+		e := &c.Entries[i]
+		switch {
 		case e.done():
-			if kept++; kept > keptCommits {
+			kept++
+			if kept > keptCommits {
 				drop(i)
 			}
-		case e.Closed && (e.exhausted() || (e.Failure != nil && e.Doomed && now.Sub(e.Failure.Since) > giveUpAfter)):
+		case e.Closed && (e.exhausted() || e.retriedTooLong(now)):
 			drop(i)
 		}
 	}
-	// A commit that shows nothing goes before one that would stay pending.
+	// Dropping a commit whose posted status is pending would leave it so for ever, so others go first.
+	harmless := func(e entry) bool { return e.done() || (e.Closed && e.Posted.Outcome == "" && !e.Unsure) }
 	for len(c.Entries) > maxCommits {
-		drop(max(slices.IndexFunc(c.Entries, func(e entry) bool { return e.done() || (e.Closed && e.Posted.Outcome == "" && !e.Unsure) }), 0))
+		drop(max(slices.IndexFunc(c.Entries, harmless), 0))
 	}
 }

@@ -15,7 +15,7 @@ var githubStates = map[status.Outcome]string{
 
 var github = provider{
 	root: "/api/v3", locate: ownerAndName,
-	// Those for creating content, which are lower than the general one.
+	// GitHub's limits for creating content, which are lower than its general one.
 	limits: []state.Window{per(time.Minute, 80), per(time.Hour, 500)},
 	request: func(t target, s commitStatus) request {
 		header := t.bearer("Bearer")

@@ -18,10 +18,10 @@ const (
 	// A failure is an incident once it has happened sureAfterTries times, or lasted sureAfter.
 	sureAfterTries = 3
 	sureAfter      = 10 * time.Second
-	// Incidents less than calmAfter apart are a streak. From the third on, one
-	// ends only after a time without failure that starts at firstProof and doubles.
-	calmAfter  = time.Hour
-	firstProof = 5 * time.Minute
+	// Incidents less than streakGap apart are a streak. From the third on, one
+	// ends only after a time without failure that starts at firstQuietPeriod and doubles.
+	streakGap        = time.Hour
+	firstQuietPeriod = 5 * time.Minute
 )
 
 // incident follows a GitRepo from failure to recovery.
@@ -38,19 +38,21 @@ type incident struct {
 func (i *incident) observe(s model.State, failures int, now time.Time) event {
 	if s != model.Failed && s != model.Unreachable {
 		i.Failing = time.Time{}
-		if !i.Open || s != model.Ready || now.Sub(i.Failed) < i.proof() {
+		if !i.Open || s != model.Ready || now.Sub(i.Failed) < i.quietPeriod() {
 			return ""
 		}
-		i.Open, i.Ended = false, now
+		i.Open = false
+		i.Ended = now
 		return recovery
 	}
-	if i.Failed = now; i.Failing.IsZero() {
+	i.Failed = now
+	if i.Failing.IsZero() {
 		i.Failing = now
 	}
 	if i.Open || (failures < sureAfterTries && now.Sub(i.Failing) < sureAfter) {
 		return ""
 	}
-	if now.Sub(i.Ended) > calmAfter {
+	if now.Sub(i.Ended) > streakGap {
 		i.Streak = 0
 	}
 	i.Open = true
@@ -58,10 +60,10 @@ func (i *incident) observe(s model.State, failures int, now time.Time) event {
 	return failure
 }
 
-// proof is how long the GitRepo must go without failing for the incident to end.
-func (i *incident) proof() time.Duration {
+// quietPeriod is how long the GitRepo must go without failing for the incident to end.
+func (i *incident) quietPeriod() time.Duration {
 	if i.Streak < 3 {
 		return 0
 	}
-	return min(firstProof<<min(i.Streak-3, 4), calmAfter)
+	return min(firstQuietPeriod<<min(i.Streak-3, 4), streakGap)
 }

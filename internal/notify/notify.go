@@ -66,7 +66,8 @@ type ledger struct {
 
 func (l ledger) clone() ledger {
 	l.Commits.Entries = slices.Clone(l.Commits.Entries)
-	l.Alerts.Webhook.Messages, l.Alerts.Slack.Messages = slices.Clone(l.Alerts.Webhook.Messages), slices.Clone(l.Alerts.Slack.Messages)
+	l.Alerts.Webhook.Messages = slices.Clone(l.Alerts.Webhook.Messages)
+	l.Alerts.Slack.Messages = slices.Clone(l.Alerts.Slack.Messages)
 	return l
 }
 
@@ -91,8 +92,9 @@ func (n *Notifier) Handle(ctx context.Context, job *queue.Job, snapshot *config.
 		return err
 	}
 	r.now = r.view.Now
-	var found bool
-	if r.ledger, found = stored[name]; !found {
+	if l, ok := stored[name]; ok {
+		r.ledger = l
+	} else {
 		r.ledger = n.recall(name)
 	}
 	r.ledger.At = r.now
@@ -102,7 +104,8 @@ func (n *Notifier) Handle(ctx context.Context, job *queue.Job, snapshot *config.
 		return job.Write(ctx, &tx)
 	})
 	// Also after an error, which may be the loss of Redis.
-	if n.remember(name, r.ledger); err != nil {
+	n.remember(name, r.ledger)
+	if err != nil {
 		return err
 	}
 	var tx queue.Tx
@@ -130,7 +133,7 @@ func (n *Notifier) recall(name model.Name) ledger {
 	if l, ok := n.copies[name]; ok {
 		return l.clone()
 	}
-	return ledger{Alerts: alerts{Doubt: !n.fresh[name]}}
+	return ledger{Alerts: alerts{MayRepeat: !n.fresh[name]}}
 }
 
 // Run queues the job of each GitRepo whose settings change, and of any that has none due, until ctx ends.
@@ -140,9 +143,12 @@ func (n *Notifier) Run(ctx context.Context) {
 	var seen *config.Snapshot
 	var swept time.Time
 	for {
-		// The runner reports Redis' failures.
-		if snapshot := n.Config.Current(); (snapshot != seen || time.Since(swept) >= sweepEvery) && n.sweep(ctx, seen, snapshot) == nil {
-			seen, swept = snapshot, time.Now()
+		snapshot := n.Config.Current()
+		if snapshot != seen || time.Since(swept) >= sweepEvery {
+			// A failure is Redis', which the queue's runner reports. The next tick tries again.
+			if err := n.sweep(ctx, seen, snapshot); err == nil {
+				seen, swept = snapshot, time.Now()
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -152,7 +158,7 @@ func (n *Notifier) Run(ctx context.Context) {
 	}
 }
 
-// sweep takes a nil old for the first.
+// sweep queues the jobs. old is the configuration of the previous sweep, or nil.
 func (n *Notifier) sweep(ctx context.Context, old, snapshot *config.Snapshot) error {
 	var tx queue.Tx
 	var names []model.Name
@@ -172,7 +178,8 @@ func (n *Notifier) sweep(ctx context.Context, old, snapshot *config.Snapshot) er
 			tx.Revive(queue.Background, state.NotifyKey(name))
 		}
 		if Wanted(repo) {
-			names, fresh[name] = append(names, name), old != nil && !Wanted(before)
+			names = append(names, name)
+			fresh[name] = old != nil && !Wanted(before)
 		}
 	}
 	n.mu.Lock()

@@ -57,9 +57,11 @@ func (r *run) look(ctx context.Context, save func() error) error {
 	if err != nil {
 		return err
 	}
-	if p, err := r.status(ctx); err != nil {
+	p, err := r.status(ctx)
+	if err != nil {
 		return err
-	} else if p != nil {
+	}
+	if p != nil {
 		owed = append(owed, p)
 	}
 	posts, err := r.admit(ctx, owed)
@@ -122,12 +124,14 @@ func (r *run) deliver(ctx context.Context, posts []*post, save func() error) err
 
 // conclude notes the outcome of a request, and when to try again.
 func (r *run) conclude(ctx context.Context, p *post) error {
-	if r.Metrics.Notification(p.channel, p.err == nil); p.err == nil {
+	r.Metrics.Notification(p.channel, p.err == nil)
+	if p.err == nil {
 		p.end(nil, false)
 		return nil
 	}
 	var answer *answerError
-	refused, limit := errors.As(p.err, &answer) && answer.refused(), r.RetryMax
+	refused := errors.As(p.err, &answer) && answer.refused()
+	limit := r.RetryMax
 	if refused {
 		limit *= 10 // a change of the settings or the Secret cuts it short
 	}
@@ -140,19 +144,17 @@ func (r *run) conclude(ctx context.Context, p *post) error {
 	case answer != nil && answer.wait > 0:
 		return r.Store.Hold(ctx, p.budget, answer.wait)
 	case answer == nil || answer.code >= http.StatusInternalServerError:
-		// An outage must not use up what is needed after it.
+		// Requests that fail in an outage must not use up the rate limit for the time after it.
 		return r.Store.Refund(ctx, p.budget, p.id)
 	}
 	return nil
 }
 
-// due reports whether a time has come, and otherwise has the next look be no later.
-func (r *run) due(at time.Time) bool {
-	wait := at.Sub(r.now)
-	if wait > 0 {
+// lookAgainBy has the next look be no later than a time, unless that has passed.
+func (r *run) lookAgainBy(at time.Time) {
+	if wait := at.Sub(r.now); wait > 0 {
 		r.again = min(r.again, wait)
 	}
-	return wait <= 0
 }
 
 func retryAt(f *model.Failure) time.Time {

@@ -96,7 +96,8 @@ func (n *Notifier) send(ctx context.Context, r request) error {
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // the status is enough to go by
 	code := response.StatusCode
-	if code/100 == 2 || (code == http.StatusBadRequest && r.repeated != "" && bytes.Contains(body, []byte(r.repeated))) {
+	hasItAlready := code == http.StatusBadRequest && r.repeated != "" && bytes.Contains(body, []byte(r.repeated))
+	if code/100 == 2 || hasItAlready {
 		return nil
 	}
 	return &answerError{code: code, detail: clip(n.Secrets.Text(explain(code, body, r.private)), 300), wait: waitAfter(response, body, time.Now())}

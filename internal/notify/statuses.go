@@ -21,29 +21,33 @@ func (r *run) status(ctx context.Context) (*post, error) {
 		return nil, nil
 	}
 	t, fault := targetOf(r.config, r.repo)
-	// A URL that is refused or malformed may be put back, and must not cost what is owed.
+	// Another repository starts afresh. A refused or malformed URL does not, as it may be corrected.
 	if a, err := parseAddress(r.repo.Spec.Repo); err == nil && r.repo.Refusal == "" {
 		if _, name := ownerAndName(a.path); c.Repository != model.Hash(name) {
 			*c = commits{Repository: model.Hash(name)}
 		}
 	}
-	if err := r.judge(ctx, t.provider); err != nil {
+	if err := r.updateEntries(ctx, t.provider); err != nil {
 		return nil, err
 	}
-	if c.trim(r.now); fault != nil {
+	c.trim(r.now)
+	if fault != nil {
 		r.warn(statusChannel, fault.Error())
 		return nil, nil
 	}
 	trusted := outbound.Trust{CABundle: r.caBundle, Insecure: r.repo.Spec.InsecureSkipTLSVerify}
-	c.reach(model.Hash(t.api, t.name), model.Hash(t.api, t.name, t.budget(), t.username, trusted))
+	c.noteSettings(model.Hash(t.api, t.name), model.Hash(t.api, t.name, t.budget(), t.username, trusted))
 
 	var chosen *entry
 	for i := range slices.Backward(c.Entries) {
 		e := &c.Entries[i]
 		at, needed := e.next()
-		if !needed {
+		switch {
+		case !needed:
 			e.Failure = nil
-		} else if r.due(at) && (chosen == nil || (e.urgent() && !chosen.urgent())) {
+		case at.After(r.now):
+			r.lookAgainBy(at)
+		case chosen == nil, e.urgent() && !chosen.urgent():
 			chosen = e
 		}
 	}
@@ -53,8 +57,8 @@ func (r *run) status(ctx context.Context) (*post, error) {
 	return r.statusPost(t, chosen, trusted), nil
 }
 
-// judge brings what the statuses should say up to date. p is nil if the provider is not known.
-func (r *run) judge(ctx context.Context, p *provider) error {
+// updateEntries brings what the statuses should say up to date. p is nil if the provider is not known.
+func (r *run) updateEntries(ctx context.Context, p *provider) error {
 	c, source := &r.ledger.Commits, r.view.State.Source
 	if source.Commit == "" || source.Spec != r.repo.SourceHash {
 		return nil
@@ -78,19 +82,20 @@ func (r *run) judge(ctx context.Context, p *provider) error {
 		if e.Commit == r.view.State.Held {
 			tip = e.Commit
 		}
-		if e.judge(v, tip, r.view.State.Plan.Commit != e.Commit, r.now); !e.Closed && !e.Left.IsZero() {
-			r.due(e.Left.Add(settleFor))
+		e.update(v, tip, r.view.State.Plan.Commit != e.Commit, r.now)
+		if !e.Closed && !e.Left.IsZero() {
+			r.lookAgainBy(e.Left.Add(gracePeriod))
 		}
 	}
 	return nil
 }
 
-// reach starts the retries afresh when the settings have changed.
-func (c *commits) reach(api, access string) {
+// noteSettings starts the retries afresh when the settings have changed.
+func (c *commits) noteSettings(api, access string) {
 	for i := range c.Entries {
 		e := &c.Entries[i]
 		if access != c.Access {
-			e.Failure, e.Refused, e.Doomed = nil, false, false
+			e.Failure, e.Refused, e.FailsAlone = nil, false, false
 		}
 		if api != c.API && !e.Closed && e.Posted.Outcome != "" {
 			e.Unsure = true
@@ -110,10 +115,15 @@ func (r *run) statusPost(t target, e *entry, trusted outbound.Trust) *post {
 		budget: t.budget(), limits: t.limits, needed: e.owed(), since: e.Since, failure: e.Failure,
 		begin: func() { e.Unsure = e.owed() },
 		end: func(f *model.Failure, refused bool) {
-			e.Doomed = f != nil && c.PostedAt.After(f.Since)
-			if e.Failure, e.Refused = f, refused; f == nil {
-				e.Posted, e.Unsure, e.PostedAt, c.PostedAt = e.Want, false, r.now, r.now
+			e.FailsAlone = f != nil && c.PostedAt.After(f.Since)
+			e.Failure = f
+			e.Refused = refused
+			if f == nil {
+				e.Posted = e.Want
+				e.Unsure = false
+				e.PostedAt = r.now
 				e.Posts++
+				c.PostedAt = r.now
 			}
 		},
 	}
@@ -135,12 +145,14 @@ func half(limits []state.Window) []state.Window {
 
 // warnOfStatuses says why statuses are not getting through, newest first.
 func (r *run) warnOfStatuses() {
-	c, failing := &r.ledger.Commits, 0
+	c := &r.ledger.Commits
+	failing := 0
 	for _, e := range slices.Backward(c.Entries) {
 		if e.exhausted() && e.owed() {
 			r.warn(statusChannel, fmt.Sprintf("commit %s has had the %d statuses that it may, so its status is out of date", model.Short(e.Commit), maxPosts))
 		} else if e.Failure != nil {
-			if failing++; failing <= 2 {
+			failing++
+			if failing <= 2 {
 				r.warn(statusChannel, e.Failure.Message)
 			}
 		}

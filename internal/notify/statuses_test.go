@@ -138,7 +138,7 @@ func TestLostHistoryLeavesNoCommitPending(t *testing.T) {
 	s.look(0)
 	must(t, redis.Client().FlushAll(t.Context()).Err())
 	s.push()
-	s.looks(4, settleFor)
+	s.looks(4, gracePeriod)
 	server.want(live, "success")
 	server.want(stranded, "pending", "error")
 }
@@ -238,13 +238,13 @@ func TestFlappingCommitKeepsAPostForItsLastState(t *testing.T) {
 		return needed
 	}
 	for i := range 2000 {
-		e.judge(status.Verdict{Outcome: []status.Outcome{status.Failed, status.Pending}[(i+1)%2]}, "a", false, now)
+		e.update(status.Verdict{Outcome: []status.Outcome{status.Failed, status.Pending}[(i+1)%2]}, "a", false, now)
 		post()
 	}
 	if e.Posts != 999 || now.Sub(start) < 14*24*time.Hour {
 		t.Errorf("%d posts in %s", e.Posts, now.Sub(start))
 	}
-	if e.judge(status.Verdict{Outcome: status.Failed}, "b", true, now); !post() || post() {
+	if e.update(status.Verdict{Outcome: status.Failed}, "b", true, now); !post() || post() {
 		t.Errorf("want exactly one more post: %+v", e)
 	}
 }

@@ -97,12 +97,13 @@ func locate(repoURL, kind, api string) (target, error) {
 		return target{}, fmt.Errorf("provider is %s, but %s is %s", kind, a.host, known.provider)
 	}
 	site, name := t.locate(a.path)
-	if t.name = name; len(name) == 0 {
+	if len(name) == 0 {
 		return target{}, errors.New("the repository's URL does not have the form host/owner/name")
 	}
+	t.name = name
 	switch {
 	case api != "":
-		return t.rooted(a)
+		return t.withGivenAPI(a)
 	case known.api != "":
 		t.api = known.api
 	case a.origin == "" || t.root == "":
@@ -113,13 +114,14 @@ func locate(repoURL, kind, api string) (target, error) {
 	return t, nil
 }
 
-// rooted checks an API address that a user gave, and completes a bare host.
-func (t target) rooted(repo address) (target, error) {
+// withGivenAPI checks an API address that a user gave, and completes a bare host.
+func (t target) withGivenAPI(repo address) (target, error) {
 	u, err := ParseBase(t.api)
 	if err != nil {
 		return target{}, fmt.Errorf("apiURL %w", err)
 	}
-	if t.api = u.String(); u.Path == "" && !strings.HasPrefix(u.Host, "api.") {
+	t.api = u.String()
+	if u.Path == "" && !strings.HasPrefix(u.Host, "api.") {
 		t.api += t.root
 	}
 	// A GitLab that is served below a path has that path in front of its groups.
@@ -130,10 +132,15 @@ func (t target) rooted(repo address) (target, error) {
 	return t, nil
 }
 
+func parseHTTPURL(raw string) (*url.URL, bool) {
+	u, err := url.Parse(raw)
+	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
+}
+
 // ParseBase reads a URL to which paths are to be added, and drops any slash at its end.
 func ParseBase(raw string) (*url.URL, error) {
-	u, err := url.Parse(strings.TrimRight(strings.TrimSpace(raw), "/"))
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" || u.User != nil || strings.ContainsAny(raw, "?#") {
+	u, ok := parseHTTPURL(strings.TrimRight(strings.TrimSpace(raw), "/"))
+	if !ok || u.User != nil || strings.ContainsAny(raw, "?#") {
 		return nil, errors.New("must start with https:// or http:// and a host, and have no credentials, query or fragment")
 	}
 	return u, nil

@@ -25,7 +25,8 @@ func clip(text string, limit int) string {
 		if length < limit {
 			fits = i
 		}
-		if length += utf16.RuneLen(r); length > limit {
+		length += utf16.RuneLen(r)
+		if length > limit {
 			return text[:fits] + "…"
 		}
 	}

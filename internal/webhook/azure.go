@@ -15,7 +15,7 @@ const (
 
 var azureProvider = &provider{
 	name:       "azure-devops",
-	marks:      []string{"X-Vss-Activityid", "X-Vss-Subscriptionid"},
+	knownBy:    []string{"X-Vss-Activityid", "X-Vss-Subscriptionid"},
 	peek:       peekAzure,
 	credential: "Basic password",
 	secretKeys: []string{tokenKey},

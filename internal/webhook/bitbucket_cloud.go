@@ -17,7 +17,7 @@ const (
 
 var bitbucketCloudProvider = &provider{
 	name:         "bitbucket",
-	marks:        []string{bitbucketHookHeader},
+	knownBy:      []string{bitbucketHookHeader},
 	eventHeaders: []string{bitbucketEventHeader},
 	idHeaders:    []string{"X-Request-UUID"},
 	peek:         peekBitbucketCloud,

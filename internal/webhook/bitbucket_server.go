@@ -16,7 +16,7 @@ const maxConnectionTest = 1024
 // bitbucketServerProvider is Bitbucket Data Center, formerly Server.
 var bitbucketServerProvider = &provider{
 	name:         "bitbucket-server",
-	marks:        []string{bitbucketEventHeader},
+	knownBy:      []string{bitbucketEventHeader},
 	eventHeaders: []string{bitbucketEventHeader},
 	idHeaders:    []string{"X-Request-Id"},
 	peek:         peekBitbucketServer,

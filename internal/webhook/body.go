@@ -90,7 +90,7 @@ func (b *bodyReader) read(w http.ResponseWriter, r *http.Request) (body []byte, 
 		case len(body) > MaxBody:
 			return nil, nil, errTooLarge
 		case errors.Is(err, io.EOF):
-			held.settle()
+			held.protect()
 			_ = conn.SetReadDeadline(time.Time{})
 			return body, held.release, nil
 		case ctx.Err() != nil:

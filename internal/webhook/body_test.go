@@ -149,7 +149,7 @@ func TestBudgetServesSmallestFirstAndNeverOverspends(t *testing.T) {
 					t.Error(err)
 					return
 				}
-				r.settle()
+				r.protect()
 				order = append(order, size)
 				time.Sleep(time.Minute)
 				r.release()

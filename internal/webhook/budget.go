@@ -32,7 +32,7 @@ func newBudget(size int, grace time.Duration) *budget {
 	return &budget{free: size, grace: grace}
 }
 
-// reserve waits for size bytes. Until the reservation is settled or released,
+// reserve waits for size bytes. Until the reservation is protected or released,
 // evict may be called, and must make its holder release it soon.
 func (b *budget) reserve(ctx context.Context, size int, evict func()) (*reservation, error) {
 	r := &reservation{budget: b, size: size, evict: evict, granted: make(chan struct{})}
@@ -80,8 +80,8 @@ func (b *budget) evictFor(size int) {
 	}
 }
 
-// settle ends the risk of eviction. Like release, it accepts a nil reservation.
-func (r *reservation) settle() {
+// protect ends the risk of eviction. Like release, it accepts a nil reservation.
+func (r *reservation) protect() {
 	if r == nil {
 		return
 	}

@@ -43,7 +43,8 @@ func parse[P any, E ~string](method func(*http.Request, ...E) (any, error), even
 // lists; neither matters to Pushboat.
 func keepFields(payload []byte, keys []string) ([]byte, error) {
 	f := fieldFilter{keys: keys, out: make([]byte, 0, 512)}
-	if f.add(view(payload), 0); f.kept > maxValues {
+	f.add(view(payload), 0)
+	if f.kept > maxValues {
 		return nil, errTooManyRefs
 	}
 	return f.out, nil
@@ -64,7 +65,8 @@ type fieldFilter struct {
 }
 
 func (f *fieldFilter) add(value gjson.Result, depth int) {
-	switch f.kept++; {
+	f.kept++
+	switch {
 	case value.Type != gjson.JSON:
 		f.out = append(f.out, value.Raw...)
 	case depth == maxDepth:
@@ -83,7 +85,8 @@ func (f *fieldFilter) addMembers(value gjson.Result, depth int, brackets string)
 		if isObject && !slices.Contains(f.keys, key.Str) {
 			return true
 		}
-		if members++; members > maxRefs {
+		members++
+		if members > maxRefs {
 			f.kept = maxValues
 		}
 		if members > 1 {

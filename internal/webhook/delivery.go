@@ -46,15 +46,20 @@ type Delivery struct {
 	Matches []Match `json:"matches,omitempty"`
 }
 
+func (d *Delivery) setOutcome(out outcome) {
+	d.Status, d.Result, d.Reason = out.status, out.Result, out.Reason
+	d.Repos = clipAll(out.Repos, maxListed)
+}
+
 // with completes d and applies the bounds.
 func (d Delivery) with(out outcome) Delivery {
-	d.Status, d.Result, d.Reason = out.status, out.Result, out.Reason
+	d.setOutcome(out)
 	if out.private != "" {
 		d.Reason += " (" + out.private + ")"
 	}
 	d.Reason = clip(d.Reason, maxReason)
 	d.ID, d.Event, d.URL = clip(d.ID, maxName), clip(d.Event, maxName), clip(d.URL, maxName)
-	d.Refs, d.Repos = clipAll(d.Refs, maxListed), clipAll(out.Repos, maxListed)
+	d.Refs = clipAll(d.Refs, maxListed)
 	for i, m := range d.Matches {
 		switch {
 		case m.Result == ResultIgnored:

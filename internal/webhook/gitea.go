@@ -7,7 +7,7 @@ const giteaEventHeader = "X-Gitea-Event"
 // giteaProvider also serves Forgejo.
 var giteaProvider = &provider{
 	name:         "gitea",
-	marks:        []string{giteaEventHeader, "X-Forgejo-Event"},
+	knownBy:      []string{giteaEventHeader, "X-Forgejo-Event"},
 	eventHeaders: []string{giteaEventHeader, "X-Forgejo-Event"},
 	idHeaders:    []string{"X-Gitea-Delivery", "X-Forgejo-Delivery"},
 	forms:        true,

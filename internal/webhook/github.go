@@ -10,7 +10,7 @@ const githubEventHeader = "X-GitHub-Event"
 
 var githubProvider = &provider{
 	name:         "github",
-	marks:        []string{githubEventHeader},
+	knownBy:      []string{githubEventHeader},
 	eventHeaders: []string{githubEventHeader},
 	idHeaders:    []string{"X-GitHub-Delivery"},
 	forms:        true,

@@ -15,7 +15,7 @@ const gitlabEventHeader = "X-Gitlab-Event"
 
 var gitlabProvider = &provider{
 	name:         "gitlab",
-	marks:        []string{gitlabEventHeader},
+	knownBy:      []string{gitlabEventHeader},
 	eventHeaders: []string{gitlabEventHeader},
 	idHeaders:    []string{"Idempotency-Key", "Webhook-Id", "X-Gitlab-Event-UUID"},
 	peek:         peekGitLab,
@@ -43,9 +43,10 @@ func peekGitLab(m *message) error {
 	err := json.Unmarshal(m.payload, &p)
 	m.urls = []string{p.Project.HTTPURL, p.Project.WebURL, p.Project.SSHURL, p.Repository.HTTPURL, p.Repository.SSHURL}
 
-	event, system := gitlab.Event(m.event), cmp.Or(p.ObjectKind, p.EventName)
-	if event == gitlab.PushEvents || event == gitlab.TagEvents ||
-		event == gitlab.SystemHookEvents && (system == "push" || system == "tag_push") {
+	event := gitlab.Event(m.event)
+	kind := cmp.Or(p.ObjectKind, p.EventName)
+	systemPush := event == gitlab.SystemHookEvents && (kind == "push" || kind == "tag_push")
+	if event == gitlab.PushEvents || event == gitlab.TagEvents || systemPush {
 		m.kind = pushEvent
 	}
 	return err

@@ -9,7 +9,7 @@ const gogsEventHeader = "X-Gogs-Event"
 
 var gogsProvider = &provider{
 	name:         "gogs",
-	marks:        []string{gogsEventHeader},
+	knownBy:      []string{gogsEventHeader},
 	eventHeaders: []string{gogsEventHeader},
 	idHeaders:    []string{"X-Gogs-Delivery"},
 	forms:        true,

@@ -96,7 +96,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *Handler) inspect(w http.ResponseWriter, r *http.Request, d *Delivery) ([]Announcement, outcome) {
 	p := detect(r.Header)
 	if p != nil {
-		d.Provider, d.Event, d.ID = p.name, firstHeader(r.Header, p.eventHeaders), firstHeader(r.Header, p.idHeaders)
+		d.Provider = p.name
+		d.Event = firstHeader(r.Header, p.eventHeaders)
+		d.ID = firstHeader(r.Header, p.idHeaders)
 	}
 	body, release, err := h.bodies.read(w, r)
 	if err != nil {
@@ -124,7 +126,8 @@ func (h *Handler) inspect(w http.ResponseWriter, r *http.Request, d *Delivery) (
 	if !ok {
 		return nil, out
 	}
-	d.Verified, d.Matches = true, matchesOf(repos, push{}, nil)
+	d.Verified = true
+	d.Matches = matchesOf(repos, push{}, nil)
 
 	switch {
 	case m.kind == pingEvent && len(repos) == 0 && len(m.urls) > 0:
@@ -143,7 +146,9 @@ func (h *Handler) inspect(w http.ResponseWriter, r *http.Request, d *Delivery) (
 		return nil, ignored(noMatch(m))
 	}
 	announcements := pushed.announcements(repos)
-	if d.Pushes, d.Matches = pushesOf(pushed, m.payload), matchesOf(repos, pushed, announcements); len(announcements) > 0 {
+	d.Pushes = pushesOf(pushed, m.payload)
+	d.Matches = matchesOf(repos, pushed, announcements)
+	if len(announcements) > 0 {
 		return announcements, outcome{}
 	}
 	return nil, ignored(untracked(pushed, repos))

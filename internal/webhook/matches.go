@@ -46,30 +46,21 @@ func (d Delivery) Match(repo string) (Match, bool) {
 
 // Only returns the delivery as if no GitRepos but those of matches were configured.
 func (d Delivery) Only(matches []Match) Delivery {
-	d.Matches, d.Repos = matches, nil
-	for _, result := range []string{ResultQueued, ResultDuplicate} {
-		for _, m := range matches {
-			if m.Result == result {
-				d.Repos = append(d.Repos, m.Repo)
-			}
-		}
-		if len(d.Repos) > 0 {
-			out := repeatedOnly(d.Repos)
-			if result == ResultQueued {
-				out = queuedSome(d.Repos, 0)
-			}
-			d.Status, d.Result, d.Reason, d.Repos = out.status, out.Result, out.Reason, clipAll(d.Repos, maxListed)
-			return d
-		}
+	d.Matches = matches
+	d.Repos = nil
+	byResult := map[string][]string{}
+	var tracked []string
+	for _, m := range matches {
+		byResult[m.Result] = append(byResult[m.Result], m.Repo)
+		tracked = append(tracked, m.Repo+" tracks "+m.Tracks)
 	}
-	// Only the answer to a push names GitRepos.
-	if len(d.Pushes) > 0 {
-		tracked := make([]string, len(matches))
-		for i, m := range matches {
-			tracked[i] = m.Repo + " tracks " + m.Tracks
-		}
-		out := ignored("no GitRepo tracks " + summarize(d.Refs) + ": " + summarize(tracked))
-		d.Status, d.Result, d.Reason = out.status, out.Result, out.Reason
+	switch {
+	case len(byResult[ResultQueued]) > 0:
+		d.setOutcome(queuedSome(byResult[ResultQueued], 0))
+	case len(byResult[ResultDuplicate]) > 0:
+		d.setOutcome(repeatedOnly(byResult[ResultDuplicate]))
+	case len(d.Pushes) > 0: // The answer to any other event names no GitRepo, and so can stay.
+		d.setOutcome(ignored("no GitRepo tracks " + summarize(d.Refs) + ": " + summarize(tracked)))
 	}
 	return d
 }
@@ -95,7 +86,7 @@ func pushesOf(p push, payload []byte) []Push {
 	for _, u := range p.updates[:min(len(p.updates), maxListed)] {
 		pushes = append(pushes, Push{Ref: clip(u.ref, maxName), Commit: u.commit})
 	}
-	// With several refs, the payloads do not say alike which commit is whose.
+	// With several refs, providers differ in how they say which commit belongs to which.
 	if len(p.updates) == 1 && pushes[0].Commit != "" {
 		pushes[0].Earlier = slices.DeleteFunc(listedCommits(payload), func(commit string) bool { return commit == pushes[0].Commit })
 	}

@@ -13,8 +13,8 @@ import (
 // provider describes one git service's webhooks.
 type provider struct {
 	name string
-	// Any one of the marks identifies the provider.
-	marks, eventHeaders, idHeaders []string
+	// Any one of the knownBy headers identifies the provider.
+	knownBy, eventHeaders, idHeaders []string
 	// forms says that the JSON may come as the form field "payload".
 	forms bool
 
@@ -43,7 +43,7 @@ var providers = []*provider{
 
 func detect(header http.Header) *provider {
 	for _, p := range providers {
-		if firstHeader(header, p.marks) != "" {
+		if firstHeader(header, p.knownBy) != "" {
 			return p
 		}
 	}

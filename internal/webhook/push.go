@@ -110,7 +110,8 @@ func moved(ref, after, peeled, defaultBranch string) push {
 // commitID returns s in lower case if it is a SHA-1 or SHA-256 hash other than
 // zero, else "".
 func commitID(s string) string {
-	if (len(s) != 40 && len(s) != 64) || strings.Trim(s, "0123456789abcdefABCDEF") != "" || strings.Trim(s, "0") == "" {
+	isHash := (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdefABCDEF") == ""
+	if !isHash || strings.Trim(s, "0") == "" {
 		return ""
 	}
 	return strings.ToLower(s)

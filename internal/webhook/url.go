@@ -8,7 +8,7 @@ import (
 
 const maxURL = 2048
 
-// hostAliases maps the public services' other front doors to their main one.
+// hostAliases maps the public services' other host names to their main one.
 var hostAliases = map[string]string{
 	"ssh.github.com":          "github.com",
 	"www.github.com":          "github.com",
