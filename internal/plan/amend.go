@@ -1,9 +1,6 @@
 package plan
 
 import (
-	"slices"
-
-	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -15,7 +12,7 @@ import (
 // give these very entries. Whatever else may follow from a commit, such as a
 // gate, a removal or pruning, depends on the other bundles, and is left to Make.
 func Amend(in Input) (out Output, ok bool) {
-	if slices.ContainsFunc(in.Scan.Bundles, func(b bundle.Bundle) bool { return len(b.Config.DependsOn) > 0 }) {
+	if hasDependencies(in.Scan.Bundles) {
 		return out, false
 	}
 	out = Make(in)
@@ -32,6 +29,7 @@ func Amend(in Input) (out Output, ok bool) {
 	return out, ok
 }
 
+// plain reports whether an entry is simply to be deployed, with nothing to wait for.
 func plain(d model.Desired) bool {
 	return d.Action == model.Deploy && d.Hold == nil && d.Staging == nil && d.Needs == "" && d.RemoveAt.IsZero()
 }

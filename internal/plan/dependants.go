@@ -22,7 +22,8 @@ func (p *planner) noteNeeds() {
 		}
 		d.Needs = declared[slot.Bundle]
 		// Until a change is carried out in full, objects of the version before may remain.
-		if old.Needs != "" && old.Needs != d.Needs && (!o.Settled(d) || d.Behind() || partial[slot.Bundle]) {
+		mayRemain := !o.Settled(d) || d.Behind()
+		if old.Needs != "" && old.Needs != d.Needs && (mayRemain || partial[slot.Bundle]) {
 			d.Needs = d.Needs.With(old.Needs.Names()...)
 		}
 		if d.Needs != "" {
@@ -48,13 +49,16 @@ func (p *planner) declaredNeeds() (declared map[string]model.Bundles, partial ma
 			for _, match := range p.graph.matches(n, &n.Config.DependsOn[i]) {
 				names = append(names, match.Name)
 			}
-			partial[n.Name] = p.UnknownPeer != ""
-			p.out.UsesPeers = p.out.UsesPeers || p.Previous.Rules < model.PlanRules
+			partial[n.Name] = !p.PeersRead || p.UnknownPeer != ""
+			p.out.UsesPeers = p.out.UsesPeers || p.lacksNeeds()
 		}
 		declared[n.Name] = model.Bundles("").With(names...)
 	}
 	return declared, partial
 }
+
+// lacksNeeds reports whether the old entries were made by a release that did not note their needs.
+func (p *planner) lacksNeeds() bool { return p.Previous.Rules < model.PlanRules }
 
 // dependant is a deployment that depends on another, and has objects that are about to go.
 type dependant struct {
@@ -62,7 +66,7 @@ type dependant struct {
 	ofPeer bool
 }
 
-// dependants holds them, in order, by the deployment that they depend on.
+// dependants lists, for each deployment, its dependants in order of name.
 type dependants map[model.Slot][]dependant
 
 func (p *planner) leavingDependants() dependants {
@@ -81,11 +85,13 @@ func (p *planner) leavingDependants() dependants {
 	for _, peer := range p.Dependants {
 		for slot, o := range peer.Observed {
 			d, planned := peer.Desired[slot]
+			// A peer that has yet to plan or to apply a change may turn out to drop objects too.
+			unapplied := d.Hold == nil && o.Generation != d.Generation
 			switch {
 			case !o.Recorded:
 			case !planned:
 				add(slot, o.Needs, true)
-			case peer.Behind || leaving(d, o) || (d.Hold == nil && o.Generation != d.Generation):
+			case leaving(d, o) || peer.Behind || unapplied:
 				add(slot, d.Needs, true)
 			}
 		}

@@ -49,7 +49,8 @@ func newGraph(repos []*Peer) *graph {
 				"fleet.cattle.io/repo-name": repo.Name.Name, "fleet.cattle.io/bundle-name": n.Name,
 				"fleet.cattle.io/bundle-namespace": repo.Name.Namespace, "fleet.cattle.io/commit": repo.Commit,
 			})
-			g.nodes, g.byName[n.Name] = append(g.nodes, n), append(g.byName[n.Name], n)
+			g.nodes = append(g.nodes, n)
+			g.byName[n.Name] = append(g.byName[n.Name], n)
 		}
 	}
 	return g
@@ -71,7 +72,13 @@ func (g *graph) matches(n *node, d *bundle.Dependency) []*node {
 	return found
 }
 
-// cycles returns, for each node that a search from the first GitRepo's finds on a cycle, that cycle's names.
+// reachesOutside reports whether one of n's dependencies may name a bundle of another GitRepo.
+func (g *graph) reachesOutside(n *node, d *bundle.Dependency) bool {
+	matches := g.matches(n, d)
+	return d.Name == "" || len(matches) == 0 || matches[0].repo != n.repo
+}
+
+// cycles searches from the bundles of the first GitRepo. For each node that it finds on a cycle, it returns the names along that cycle.
 func (g *graph) cycles() map[*node][]string {
 	onCycle, done := map[*node][]string{}, map[*node]bool{}
 	var path []*node
@@ -86,7 +93,8 @@ func (g *graph) cycles() map[*node][]string {
 				onCycle[member] = names
 			}
 		} else if !done[n] {
-			done[n], path = true, append(path, n)
+			done[n] = true
+			path = append(path, n)
 			for i := range n.Config.DependsOn {
 				for _, next := range g.matches(n, &n.Config.DependsOn[i]) {
 					visit(next)
@@ -116,55 +124,77 @@ func Cycle(repoName string, repoLabels map[string]string, bundles []bundle.Bundl
 	return nil
 }
 
+func hasDependencies(bundles []bundle.Bundle) bool {
+	return slices.ContainsFunc(bundles, func(b bundle.Bundle) bool { return len(b.Config.DependsOn) > 0 })
+}
+
+// self is the GitRepo that is being planned, as the graph knows it.
+func (p *planner) self() *Peer {
+	return &Peer{Name: p.Repo.Key(), Labels: p.Repo.Labels, Commit: p.Commit, Bundles: p.Scan.Bundles, Desired: p.out.Desired, Observed: p.Observed}
+}
+
 // gateDependencies holds each change until the bundles that it depends on are
 // in an accepted state on its cluster, with their own newest change applied.
 func (p *planner) gateDependencies() {
-	if !slices.ContainsFunc(p.Scan.Bundles, func(b bundle.Bundle) bool { return len(b.Config.DependsOn) > 0 }) {
+	if !hasDependencies(p.Scan.Bundles) {
 		return
 	}
-	self := &Peer{Name: p.Repo.Key(), Labels: p.Repo.Labels, Commit: p.Commit, Bundles: p.Scan.Bundles, Desired: p.out.Desired, Observed: p.Observed}
-	g := newGraph(append([]*Peer{self}, p.Peers...))
-	p.graph = g
-	cycles := g.cycles()
-	for _, n := range g.nodes[:len(self.Bundles)] {
-		cycle := ""
-		if cycles[n] != nil {
-			if cycle = "dependency cycle: " + strings.Join(cycles[n], " -> "); !slices.Contains(p.out.Errors, cycle) {
-				p.out.Errors = append(p.out.Errors, cycle)
-			}
-		}
+	p.graph = newGraph(append([]*Peer{p.self()}, p.Peers...))
+	cycles := p.graph.cycles()
+	for _, n := range p.graph.nodes[:len(p.Scan.Bundles)] {
 		if len(n.Config.DependsOn) == 0 {
 			continue
 		}
+		cycle := ""
+		if cycles[n] != nil {
+			cycle = "dependency cycle: " + strings.Join(cycles[n], " -> ")
+			if !slices.Contains(p.out.Errors, cycle) {
+				p.out.Errors = append(p.out.Errors, cycle)
+			}
+		}
 		for cluster := range p.clusters {
 			slot := model.Slot{Cluster: cluster, Bundle: n.Name}
-			d, old := p.out.Desired[slot], p.Desired[slot]
-			released := old.Generation == d.Generation && old.Hold == nil
-			if d.Action != model.Deploy || d.Hold != nil || d.Behind() || released || p.Observed[slot].Applied(d) {
+			d := p.out.Desired[slot]
+			if !p.aboutToStart(slot, d) {
 				continue
 			}
 			if cycle != "" {
 				d.Hold = &model.Condition{State: model.Failed, Message: cycle}
-			} else if reason := p.blocker(g, n, cluster); reason != "" {
-				d.Hold, d.Dependent = &model.Condition{State: model.Waiting, Message: reason}, true
+			} else if reason := p.blocker(n, cluster); reason != "" {
+				d.Hold = &model.Condition{State: model.Waiting, Message: reason}
+				d.Dependent = true
 			}
 			p.out.Desired[slot] = d
 		}
 	}
 }
 
+// aboutToStart reports whether this plan would be the first to let an entry be deployed.
+// Once a change has started, its dependencies no longer hold it.
+func (p *planner) aboutToStart(slot model.Slot, d model.Desired) bool {
+	if d.Action != model.Deploy || d.Hold != nil || d.Behind() {
+		return false
+	}
+	old := p.Desired[slot]
+	released := old.Generation == d.Generation && old.Hold == nil
+	return !released && !p.Observed[slot].Applied(d)
+}
+
 // blocker says what n waits for on a cluster, or returns "".
-func (p *planner) blocker(g *graph, n *node, cluster string) string {
+func (p *planner) blocker(n *node, cluster string) string {
 	for i := range n.Config.DependsOn {
 		dependency := &n.Config.DependsOn[i]
-		matches, present := g.matches(n, dependency), 0
-		if dependency.Name == "" || len(matches) == 0 || matches[0].repo != n.repo {
+		if p.graph.reachesOutside(n, dependency) {
 			p.out.UsesPeers = true
+			if !p.PeersRead {
+				return "waiting until the other GitRepos have been read, as it may depend on one"
+			}
 			if p.UnknownPeer != "" {
 				return "waiting until the bundles of GitRepo " + p.UnknownPeer + " are known, as it may depend on one"
 			}
 		}
-		for _, other := range matches {
+		present := 0
+		for _, other := range p.graph.matches(n, dependency) {
 			slot := model.Slot{Cluster: cluster, Bundle: other.Name}
 			d, o := other.repo.Desired[slot], other.repo.Observed[slot]
 			if other.repo.Behind {
@@ -193,7 +223,7 @@ func describeDependency(d *bundle.Dependency) string {
 	return strings.Join(strings.Fields("a bundle "+d.Name+" with labels "+formatSelector(d.Selector)), " ")
 }
 
-// accepts takes both Pushboat's names for states and Fleet's.
+// accepts reports whether a dependency's acceptedStates allow a state. They may use Pushboat's names or Fleet's.
 func accepts(accepted []string, state model.State, applied bool) bool {
 	if len(accepted) == 0 {
 		return state == model.Ready

@@ -1,19 +1,19 @@
 package plan
 
 import (
-	"fmt"
-	"time"
+	"slices"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// TriesToFail is how often an apply must fail before a rollout believes it.
+// TriesToFail is how often an apply must fail before a rollout counts the cluster as failed.
 const TriesToFail = 3
 
 // member is one cluster in a rollout. All that it says of health is about the
 // wanted digest: what an earlier commit did there holds nothing back.
 type member struct {
-	slot      model.Slot
+	slot model.Slot
+	// want is the cluster's candidate, old its entry in the plan before, and staging the one being made for it.
 	want, old model.Desired
 	seen      model.Observed
 	staging   model.Staging
@@ -28,6 +28,8 @@ type member struct {
 	skipped bool
 	// failure says why want counts as failed there.
 	failure string
+	// returning means that this plan takes want away from it.
+	returning bool
 }
 
 func versionOf(d model.Desired) model.Version {
@@ -57,9 +59,8 @@ func suspended(old model.Desired) *model.Staging {
 // released reports whether the cluster's entry is in force, so that its health is known.
 func (m *member) released() bool { return m.old.Hold == nil && m.given.Digest != "" }
 
-func (m *member) same() bool {
-	return m.old.Action == model.Deploy && m.old.Digest == m.want.Digest && m.old.Endpoint == m.want.Endpoint
-}
+// same reports whether the old entry is for the wanted version already.
+func (m *member) same() bool { return sameChange(m.old, m.want) }
 
 // broken reports whether the cluster is unavailable already, so that a change costs nothing.
 func (m *member) broken() bool { return m.released() && !m.unread && !m.seen.Available(m.old) }
@@ -79,151 +80,43 @@ func (m *member) returnable() bool {
 	return m.staging.Good.Digest != "" && m.staging.Good.Digest != m.want.Digest && m.want.Hold == nil
 }
 
-// usable returns a version unless it was for another endpoint, or Redis has lost it.
-func (r *rollout) usable(m *member, v model.Version) model.Version {
-	if m.old.Endpoint != m.want.Endpoint || r.Lost[v.Spec] || r.Lost[v.Context] {
-		return model.Version{}
-	}
-	return v
-}
+// undoable reports whether want has failed on the cluster, and can be taken away.
+func (m *member) undoable() bool { return m.failure != "" && m.returnable() }
 
-// examine works out where a member stands.
-func (r *rollout) examine(m *member, st *stage, proven bool) {
-	before := stagingOf(m.old)
-	m.given, m.staging = r.usable(m, givenTo(m.old)), model.Staging{Stage: st.name, Good: r.usable(m, before.Good)}
-	if (proven || m.old.Staging == nil) && m.released() && m.seen.Available(m.old) {
-		m.staging.Good = m.given
-	}
-
-	r.findStart(m, before)
-	m.ready = m.started && m.same() && m.seen.Available(m.old)
-	m.skipped = r.skips(m)
-	m.unread = m.waiting() && !m.skipped && r.unknown(m)
-
-	if before.Next == m.want.Digest && m.waiting() {
-		m.staging.Approved = before.Approved || r.Approved[m.slot] == before.NextGeneration
-		m.staging.NotBefore = r.settled(before)
-	}
-	if m.started && m.same() && !m.ready && !m.skipped && m.want.Hold == nil {
-		r.judge(m, before)
-	}
-}
-
-// findStart works out whether the cluster has been given want, or has rejected it.
-func (r *rollout) findStart(m *member, before model.Staging) {
-	trial := before.Rejected
-	if m.old.Hold != nil && trial.Digest == "" {
-		trial = m.seen.Tried
-	}
-	tried := trial.Digest == m.want.Digest
-	if tried && trial.Reason != "" && trial.At.After(r.SyncAt) && r.autoRollback {
-		m.staging.Rejected = trial
-	}
-	m.started = !m.rejected() && (m.given.Digest == m.want.Digest ||
-		(m.same() && (m.old.Dependent || m.seen.Applied(m.old) || (tried && trial.Reason == ""))))
-}
-
-// unknown reports whether a job has yet to say what the cluster runs.
-func (r *rollout) unknown(m *member) bool {
-	answered := m.seen.Generation == m.old.Generation
+// trouble is the state of a member that will not become ready by waiting, or "".
+func (m *member) trouble() model.State {
+	f := m.seen.Failure
 	switch {
-	case m.seen.Generation == 0:
-		return true
-	case m.released():
-		return m.old.Behind() && !answered
-	case m.given.Digest != "":
-		return false
+	case m.ready || m.skipped:
+		return ""
+	case m.rejected() || m.failure != "":
+		return model.Failed
+	case m.want.Hold != nil && m.want.Hold.State != model.Pending:
+		return m.want.Hold.State
+	case (m.started || m.unread) && f != nil && m.seen.Generation == m.old.Generation:
+		return f.State
 	}
-	// A record that cannot be read may say that the change was rolled back. Nothing else in it is worth a halt.
-	return !m.same() || !answered || (r.autoRollback && !m.seen.RecordRead)
+	return ""
 }
 
-// skips reports whether a member holds nothing back. One that went silent after the change had gone wrong there still does.
-func (r *rollout) skips(m *member) bool {
-	o := m.seen
-	unreachable := o.Failure != nil && o.Failure.State == model.Unreachable
-	if r.Repo.Spec.Pin != nil {
-		return unreachable || r.pausedAlone(m)
-	}
-	unwell := o.Tried.Digest == m.want.Digest || (m.same() && o.Applied(m.old) && o.Health.State != model.Ready && o.Health.State != model.Drifted)
-	return r.skipUnreachable && unreachable && !unwell
-}
+func (m *member) troubled() bool { return m.trouble() != "" }
 
-func (r *rollout) pausedAlone(m *member) bool { return r.clusters[m.slot.Cluster].Spec.Paused }
+// stuck reports whether the cluster counts as unavailable, and will stay so.
+func (m *member) stuck() bool { return m.unavailable() && m.troubled() }
 
-// judge decides whether a member that has started, and is not ready, has failed.
-func (r *rollout) judge(m *member, before model.Staging) {
-	o := m.seen
-	if f := o.Failure; f != nil && f.State == model.Failed && o.Generation == m.old.Generation &&
-		(f.Tries >= TriesToFail || o.Health.State == model.Failed) {
-		m.failure = f.Message
-	}
-	if r.deadline == 0 || m.old.Dependent || m.staging.Good.Digest == m.want.Digest {
-		return
-	}
-	if m.staging.StartedAt = before.StartedAt; before.StartedAt.IsZero() {
-		m.staging.StartedAt = r.Now
-	}
-	if due := m.staging.StartedAt.Add(r.deadline); due.After(r.Now) {
-		r.wake(due)
-	} else if m.failure == "" {
-		m.failure = fmt.Sprintf("not ready within the progressDeadline of %s: %s", r.deadline, o.Condition(m.old).Message)
-		m.staging.Note = model.Condition{State: model.Failed, Message: model.Clip(m.failure)}
-	}
-}
+// updating reports whether the cluster counts as unavailable, but may yet become ready.
+func (m *member) updating() bool { return m.unavailable() && !m.troubled() }
 
-// soaked reports whether a ready member has been seen to stay so. If not, it asks for another look.
-func (r *rollout) soaked(m *member, soak time.Duration) bool {
-	if m.seen.Soaked(soak) {
-		return true
-	}
-	end := m.seen.HealthSince.Add(soak)
-	look := m.seen.ReadAt.Add(min(max(soak/10, time.Second), 30*time.Second))
-	if look.After(end) {
-		look = end
-	}
-	r.out.Looks[m.slot] = look
-	return false
-}
-
-// start gives the cluster the wanted version.
-func (r *rollout) start(m *member) {
-	if m.started, m.staging.NotBefore = true, (time.Time{}); r.deadline > 0 {
-		m.staging.StartedAt = r.Now
-		r.wake(r.Now.Add(r.deadline))
-	}
-}
-
-// enter puts a member's entry in the plan. One that must wait keeps the version it was last given.
-func (r *rollout) enter(m *member, returning bool) {
-	before, d := stagingOf(m.old), m.want
-	if m.waiting() {
-		m.staging.Next, m.staging.NextGeneration, m.staging.NextSince = m.want.Digest, r.generation, r.generation
-		if before.Next == m.want.Digest {
-			m.staging.NextGeneration = before.NextGeneration
+func count(members []*member, is func(*member) bool) int {
+	n := 0
+	for _, m := range members {
+		if is(m) {
+			n++
 		}
-		if before.Next != "" {
-			m.staging.NextSince = before.NextSince
-		} else if m.old.Action != "" && !m.seen.Settled(m.old) {
-			m.staging.NextSince = m.old.Since // as when a pause has held it, and the siblings that changed with it
-		}
-		if returning {
-			m.given = m.staging.Good
-		}
-		if v := m.given; v.Digest != "" {
-			d.Dir, d.Digest, d.Spec, d.Context, d.Commit = v.Dir, v.Digest, v.Spec, v.Context, v.Commit
-		} else {
-			d.Hold = &m.staging.Note
-		}
-		m.staging.StartedAt = time.Time{}
-	} else {
-		m.staging.Approved, m.staging.DueAt = false, time.Time{}
 	}
-	m.staging.Returned = !m.started && (returning || before.Returned)
-	// A dependency may yet put a hold on an entry that has just started.
-	if d.Hold != nil || (d.Digest != m.given.Digest && r.dependent) {
-		m.staging.Given = m.given
-	}
-	d.Staging = &m.staging
-	r.set(m.slot, d)
+	return n
+}
+
+func only(members []*member, is func(*member) bool) []*member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return !is(m) })
 }

@@ -6,29 +6,30 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// followClusters deals with old entries that their clusters may be ahead of, as after
+// renewOutdated deals with old entries that their clusters may be ahead of, as after
 // Redis was restored from a backup. Their jobs change nothing until git has confirmed
 // the scan. Each is then planned afresh from what its cluster runs: its old entry may
 // name an earlier version as the one to keep, or to return to.
-func (p *planner) followClusters() {
+func (p *planner) renewOutdated() {
 	p.renewed = map[model.Slot]bool{}
 	if p.Repo == nil {
 		p.Confirmed = p.generation // there is no git to ask, and its deployments are left alone
 	}
-	// An earlier chart that stands in for a range's newest is as old as the rest of Redis.
+	// Git cannot confirm a chart whose version range is yet to be resolved: the stored one may be as old as the rest of Redis.
 	unresolved := map[string]bool{}
 	for key, chart := range p.Charts {
 		if chart.Resolving || chart.Unresolved {
 			unresolved[model.BundleOf(key)] = true
 		}
 	}
-	for slot, generation := range p.doubts() {
+	for slot, generation := range p.maybeOutdated() {
 		if (generation > p.Confirmed && p.Repo != nil) || unresolved[slot.Bundle] {
 			p.out.Unconfirmed = max(p.out.Unconfirmed, generation)
 			continue
 		}
 		p.renewed[slot] = true
-		p.Confirmed, p.generation = max(p.Confirmed, generation), max(p.generation, generation+1)
+		p.Confirmed = max(p.Confirmed, generation)
+		p.generation = max(p.generation, generation+1)
 	}
 	if len(p.renewed) > 0 {
 		// A cluster that has merely been wiped keeps its entry, and so need not wait for its turn again.
@@ -39,19 +40,19 @@ func (p *planner) followClusters() {
 	}
 }
 
-// doubts returns the entries that may be out of date, each with the generation up to which git must confirm the scan.
-func (p *planner) doubts() map[model.Slot]int64 {
-	doubts := map[model.Slot]int64{}
+// maybeOutdated returns the entries that may be out of date, each with the generation up to which git must confirm the scan.
+func (p *planner) maybeOutdated() map[model.Slot]int64 {
+	entries := map[model.Slot]int64{}
 	for slot, o := range p.Observed {
 		if o.Newer > 0 && o.Unconfirmed(p.Desired[slot]) {
-			doubts[slot] = o.Newer
+			entries[slot] = o.Newer
 		}
 	}
 	// A rollout keeps clusters on versions that are not the tip's, which git cannot confirm.
 	for slot, d := range p.Desired {
 		if d.StagedBefore(p.RewoundAt) {
-			doubts[slot] = max(doubts[slot], p.RewoundAt.UnixMilli())
+			entries[slot] = max(entries[slot], p.RewoundAt.UnixMilli())
 		}
 	}
-	return doubts
+	return entries
 }

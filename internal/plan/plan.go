@@ -1,5 +1,8 @@
 // Package plan decides which bundle goes to which cluster, with which options,
-// and whether yet. It does no I/O.
+// and whether yet. It does no I/O: Needs says what its caller must read, and Make plans.
+//
+// An entry is the model.Desired of one deployment. An entry is released when it
+// has no hold, so that its deploy job may carry it out.
 package plan
 
 import (
@@ -9,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
@@ -34,10 +36,11 @@ type Input struct {
 	RewoundAt time.Time
 	// Charts holds the outcome of each download, by ChartKey.
 	Charts map[string]model.Chart
-	// Peers are needed only if the output says UsesPeers. UnknownPeer names one
-	// whose bundles are not known, or is any text while Peers have not been read.
+	// Peers are the other GitRepos of the namespace, and UnknownPeer names one whose bundles are not
+	// known yet. Unless PeersRead is set, a change that may depend on one of them is held.
 	Peers       []*Peer
 	UnknownPeer string
+	PeersRead   bool
 	// Dependants are the other GitRepos that depend on a bundle which has objects to prune.
 	Dependants []*Peer
 
@@ -48,7 +51,7 @@ type Input struct {
 	Approved map[model.Slot]int64
 	// SyncAt is when a person last asked for everything to be tried again.
 	SyncAt time.Time
-	// Lost holds the parts of earlier digests that can no longer be deployed.
+	// Lost holds those of Reads.Parts that can no longer be deployed, because Redis lacks them or their files.
 	Lost map[string]bool
 
 	Safety Safety
@@ -58,7 +61,7 @@ type Input struct {
 	WidenTargets bool
 }
 
-// Safety holds the brakes on removal.
+// Safety holds the limits on removal.
 type Safety struct {
 	// Delay is how long a removal or pruning waits unless a commit asked for it,
 	// in case the configuration was only half-written.
@@ -78,9 +81,10 @@ type Output struct {
 	Specs map[string][]byte
 	// Rollouts are those under way, by bundle.
 	Rollouts []model.Rollout
-	// Looks says when deployments that a gate relies on are to be read again, and Wake when a progress deadline next passes.
+	// Looks says when each deployment that a rollout waits for is to be read again.
 	Looks map[model.Slot]time.Time
-	Wake  time.Time
+	// Wake is when a progress deadline or a delay next ends, so that the plan must be made again.
+	Wake time.Time
 	// Errors are faults of the GitRepo as a whole.
 	Errors, Warnings []string
 	// NeedsChart means that a chart is needed that has not been asked for.
@@ -97,11 +101,11 @@ type Output struct {
 
 type planner struct {
 	Input
-	out        Output
-	generation int64
-	clusters   map[string]*config.Cluster
-	targeting  *targeting
-	idleTarget string // describes a target of the GitRepo that matches no cluster
+	out             Output
+	generation      int64 // of the entries that this plan changes
+	clusters        map[string]*config.Cluster
+	targeting       *targeting
+	unmatchedTarget string // describes a target of the GitRepo that matches no cluster
 	// excluded holds the deployments that doNotDeploy rules out.
 	excluded map[model.Slot]bool
 	// renewed holds the deployments that are planned afresh, since their clusters are ahead of the old entries.
@@ -111,26 +115,9 @@ type planner struct {
 
 // Make plans one GitRepo.
 func Make(in Input) Output {
-	p := &planner{
-		Input: in,
-		out: Output{
-			Desired: make(map[model.Slot]model.Desired, len(in.Desired)), Specs: make(map[string][]byte, len(in.Scan.Bundles)),
-			Looks: map[model.Slot]time.Time{},
-		},
-		generation: max(in.Now.UnixMilli(), in.Previous.Generation+1), // so that it does not start again when state is lost
-		clusters:   map[string]*config.Cluster{}, excluded: map[model.Slot]bool{},
-	}
-	for _, d := range in.Desired {
-		p.generation = max(p.generation, d.Generation+1)
-	}
-	for _, cluster := range in.Namespace.Clusters {
-		p.clusters[cluster.Name] = cluster
-	}
-	p.keepEndpoints()
-	p.followClusters()
+	p := newPlanner(in)
 	if in.Repo != nil {
-		p.chooseClusters()
-		p.startMemory()
+		p.checkTargets()
 		for i := range in.Scan.Bundles {
 			p.place(&in.Scan.Bundles[i])
 		}
@@ -146,7 +133,36 @@ func Make(in Input) Output {
 	return p.out
 }
 
-// keepEndpoints takes a Cluster whose kubeconfig cannot be read to lead where it did.
+func newPlanner(in Input) *planner {
+	p := &planner{
+		Input: in,
+		out: Output{
+			Desired: make(map[model.Slot]model.Desired, len(in.Desired)),
+			Specs:   make(map[string][]byte, len(in.Scan.Bundles)),
+			Looks:   map[model.Slot]time.Time{},
+		},
+		// Generations follow the clock, so that they do not start again when Redis is lost.
+		generation: max(in.Now.UnixMilli(), in.Previous.Generation+1),
+		clusters:   map[string]*config.Cluster{},
+		excluded:   map[model.Slot]bool{},
+	}
+	for _, d := range in.Desired {
+		p.generation = max(p.generation, d.Generation+1)
+	}
+	for _, cluster := range in.Namespace.Clusters {
+		p.clusters[cluster.Name] = cluster
+	}
+	p.keepEndpoints()
+	p.renewOutdated()
+	if in.Repo != nil {
+		p.targeting = newTargeting(p.Repo, p.Namespace, p.WidenTargets)
+		p.unmatchedTarget = p.targeting.unmatched(p.targeting.targets)
+		p.startMemory()
+	}
+	return p
+}
+
+// keepEndpoints gives a Cluster whose kubeconfig cannot be read the endpoint that it had before.
 func (p *planner) keepEndpoints() {
 	if !slices.Contains(slices.Collect(maps.Values(p.Endpoints)), "") {
 		return
@@ -159,18 +175,17 @@ func (p *planner) keepEndpoints() {
 	}
 }
 
-func (p *planner) chooseClusters() {
-	p.targeting = newTargeting(p.Repo, p.Namespace, p.WidenTargets)
-	p.idleTarget = p.targeting.idle(p.targeting.targets)
+// checkTargets reports a target that matches no cluster. That is an error if nothing is deployed anywhere.
+func (p *planner) checkTargets() {
 	anywhere := func(b bundle.Bundle) bool { return len(p.targeting.clustersOf(&b)) > 0 }
 	switch {
-	case p.idleTarget == "":
+	case p.unmatchedTarget == "":
 	case len(p.targeting.chosen) > 0 || slices.ContainsFunc(p.Scan.Bundles, anywhere):
-		p.warn("target %s matches no cluster", p.idleTarget)
+		p.warn("target %s matches no cluster", p.unmatchedTarget)
 	case len(p.Repo.Spec.Targets) == 0:
-		p.fail(model.NoClusterMatches+": the GitRepo has no targets, and the default %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
+		p.fail(model.NoClusterMatches+": the GitRepo has no targets, and the default %s chooses no Cluster in namespace %s", p.unmatchedTarget, p.Repo.Namespace)
 	default:
-		p.fail(model.NoClusterMatches+": target %s chooses no Cluster in namespace %s", p.idleTarget, p.Repo.Namespace)
+		p.fail(model.NoClusterMatches+": target %s chooses no Cluster in namespace %s", p.unmatchedTarget, p.Repo.Namespace)
 	}
 }
 
@@ -182,64 +197,74 @@ func (p *planner) warn(format string, args ...any) {
 	p.out.Warnings = append(p.out.Warnings, fmt.Sprintf(format, args...))
 }
 
+func (p *planner) wake(at time.Time) {
+	if p.out.Wake.IsZero() || at.Before(p.out.Wake) {
+		p.out.Wake = at
+	}
+}
+
 // place plans a bundle on each cluster that is to have it.
 func (p *planner) place(b *bundle.Bundle) {
-	strategy := &b.Config.RolloutStrategy
-	if strategy.Empty() {
-		strategy = p.Repo.Spec.RolloutStrategy
-	}
-	entries := p.awaitCharts(b, p.wishesOf(b).entries)
-	// A strategy that has just vanished from the configuration holds its rollout for a moment longer.
-	lingers := func(w wish) bool {
-		old := p.Desired[model.Slot{Cluster: w.cluster, Bundle: b.Name}]
-		return old.Behind() && old.Staging.Next == w.desired.Digest && !p.settled(*old.Staging).IsZero()
-	}
-	if len(entries) > 0 && len(b.Errors) == 0 && p.Repo.Refusal == "" && (!strategy.Empty() || (len(p.Previous.Rollouts) > 0 && slices.ContainsFunc(entries, lingers))) {
-		members := make([]*member, len(entries))
-		for i, w := range entries {
-			slot := model.Slot{Cluster: w.cluster, Bundle: b.Name}
-			members[i] = &member{slot: slot, want: w.desired, old: p.Desired[slot], seen: p.Observed[slot]}
+	candidates := p.addBundle(b)
+	deployable := len(b.Errors) == 0 && p.Repo.Refusal == ""
+	if deployable && len(candidates) > 0 {
+		if !strategyOf(p.Repo, b).Empty() {
+			p.newRollout(b, candidates).run()
+			return
 		}
-		p.newRollout(b, cmp.Or(strategy, &v1alpha1.RolloutStrategy{}), members).run()
-		return
+		if until := p.rolloutLastsUntil(candidates); !until.IsZero() {
+			p.wake(until)
+			p.newRollout(b, candidates).run()
+			return
+		}
 	}
-	for _, w := range entries {
-		slot, d := model.Slot{Cluster: w.cluster, Bundle: b.Name}, w.desired
-		if old := p.Desired[slot]; old.Staging != nil && (len(b.Errors) > 0 || p.Repo.Refusal != "") {
+	for _, c := range candidates {
+		d := c.desired
+		if old := p.Desired[c.slot]; old.Staging != nil && !deployable {
 			d.Staging = suspended(old)
 			d.Hold = cmp.Or(d.Hold, &model.Condition{State: model.Failed, Message: p.Repo.Refusal})
 		}
-		p.set(slot, d)
+		p.set(c.slot, d)
 	}
 }
 
-// awaitCharts holds a change back while its chart's version is being resolved, or it would be deployed with the earlier chart.
-func (p *planner) awaitCharts(b *bundle.Bundle, entries []wish) []wish {
-	resolving := func(w wish) bool { return w.chart != "" && p.Charts[w.chart].Resolving }
-	if !slices.ContainsFunc(entries, resolving) {
-		return entries
+// rolloutLastsUntil returns zero unless a bundle's strategy has only just left the
+// configuration. That may be half-written, so its rollout lasts a moment longer.
+func (p *planner) rolloutLastsUntil(candidates []candidate) time.Time {
+	if len(p.Previous.Rollouts) == 0 {
+		return time.Time{}
 	}
-	entries = slices.Clone(entries)
-	for i, w := range entries {
-		old := p.Desired[model.Slot{Cluster: w.cluster, Bundle: b.Name}]
-		underWay := givenTo(old).Digest == w.desired.Digest || stagingOf(old).Next == w.desired.Digest
-		if resolving(w) && !underWay {
-			entries[i].desired.Hold = cmp.Or(w.desired.Hold, &model.Condition{State: model.Pending, Message: "resolving the version of its chart"})
+	for _, c := range candidates {
+		old := p.Desired[c.slot]
+		if !old.Behind() || old.Staging.Next != c.desired.Digest {
+			continue
+		}
+		if until := p.notBefore(*old.Staging); !until.IsZero() {
+			return until
 		}
 	}
-	return entries
+	return time.Time{}
 }
 
-// set adds an entry, giving it a new generation if it asks for something new.
-func (p *planner) set(slot model.Slot, d model.Desired) {
+// sameChange reports whether two entries ask for the same thing, and so may share a generation.
+func sameChange(a, b model.Desired) bool {
+	return a.Action == b.Action && a.Digest == b.Digest && a.Endpoint == b.Endpoint
+}
+
+// set adds an entry to the plan.
+func (p *planner) set(slot model.Slot, d model.Desired) { p.out.Desired[slot] = p.entry(slot, d) }
+
+// entry completes d from the old entry. It gets a new generation if it asks for something new.
+func (p *planner) entry(slot model.Slot, d model.Desired) model.Desired {
 	old, had := p.Desired[slot]
-	d.Generation, d.Commit, d.Since = p.generation, cmp.Or(d.Commit, p.Commit), p.generation
+	d.Generation, d.Since = p.generation, p.generation
+	d.Commit = cmp.Or(d.Commit, p.Commit)
 	d.Replaces = max(old.Replaces, min(old.Generation, p.Confirmed))
 	switch {
 	case !had || p.renewed[slot]:
 		d.Since = 0 // its record may be older than every entry here, so any sibling may be about to adopt from it
 		d.Replaces = p.Confirmed
-	case old.Action == d.Action && old.Digest == d.Digest && old.Endpoint == d.Endpoint:
+	case sameChange(old, d):
 		d.Generation, d.Commit, d.Since, d.Replaces = old.Generation, old.Commit, old.Since, old.Replaces
 	case !p.Observed[slot].Settled(old):
 		d.Since = old.Since
@@ -249,8 +274,10 @@ func (p *planner) set(slot model.Slot, d model.Desired) {
 	if d.Action == model.Deploy {
 		d.RemoveAt = p.pruneAt(old, d)
 	}
-	p.out.Desired[slot] = d
+	return d
 }
+
+func (p *planner) configChanged() bool { return p.Previous.Config != p.Repo.PlanHash }
 
 // pruneAt delays the pruning that follows a change of configuration, as a file
 // that is cut short may lack a targetNamespace, a branch or a label.
@@ -259,7 +286,8 @@ func (p *planner) pruneAt(old, d model.Desired) time.Time {
 	if old.Action == model.Deploy {
 		due = old.RemoveAt
 	}
-	if old.Action != "" && (old.Digest != d.Digest || d.Behind()) && p.Previous.Config != p.Repo.PlanHash {
+	changed := old.Action != "" && (old.Digest != d.Digest || d.Behind())
+	if changed && p.configChanged() {
 		due = p.Now.Add(p.Safety.Delay)
 	}
 	if !due.After(p.Now) {
@@ -268,16 +296,15 @@ func (p *planner) pruneAt(old, d model.Desired) time.Time {
 	return due
 }
 
-// settled is when a change that already waited may go on, or zero for now. A
-// file that is cut short may lack the canary, its label or the whole strategy.
-func (p *planner) settled(before model.Staging) time.Time {
+// notBefore is when a change that was already waiting for its turn may go on, or zero for now. A change of
+// configuration delays it, as a file that is cut short may lack the canary, its label or the whole strategy.
+func (p *planner) notBefore(before model.Staging) time.Time {
 	at := before.NotBefore
-	if at.IsZero() && p.Previous.Config != p.Repo.PlanHash {
+	if at.IsZero() && p.configChanged() {
 		at = p.Now.Add(p.Safety.Delay)
 	}
 	if !at.After(p.Now) {
 		return time.Time{}
 	}
-	p.wake(at)
 	return at
 }

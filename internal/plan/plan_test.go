@@ -23,6 +23,7 @@ type world struct {
 	t *testing.T
 	Input
 	objects config.Objects
+	reads   Reads
 	out     Output
 	commits int
 }
@@ -91,9 +92,12 @@ func (w *world) commit(change func()) {
 func (w *world) plan() {
 	s := config.NewSnapshot(w.objects, w.Now, nil)
 	w.Repo, w.Namespace = s.Repo(model.Name{Namespace: "ns", Name: "shop"}), s.Namespace("ns")
+	w.reads = Needs(w.Input)
+	w.PeersRead = w.reads.Peers
 	w.out = Make(w.Input)
+	w.checkReads()
 	w.Memory = w.out.Memory
-	w.Desired, w.Approved, w.Previous = w.out.Desired, nil, model.Plan{Commit: w.Commit, Rollouts: w.out.Rollouts}
+	w.Desired, w.Approved, w.Previous = w.out.Desired, nil, model.Plan{Rules: model.PlanRules, Commit: w.Commit, Rollouts: w.out.Rollouts}
 	if w.Repo != nil {
 		w.Previous.Config = w.Repo.PlanHash
 	}

@@ -11,53 +11,37 @@ import (
 
 const maxBlockers = 5
 
-// standing is what a pass has found out about a stage.
-type standing struct {
-	open, rejected, asks bool
-	lagging              []*member
-	// all are the members of every stage.
-	all []*member
-}
-
-// trouble is the state of a member that will not become ready by waiting, or "".
-func (m *member) trouble() model.State {
-	f := m.seen.Failure
-	switch {
-	case m.ready || m.skipped:
-		return ""
-	case m.rejected() || m.failure != "":
-		return model.Failed
-	case m.want.Hold != nil && m.want.Hold.State != model.Pending:
-		return m.want.Hold.State
-	case (m.started || m.unread) && f != nil && m.seen.Generation == m.old.Generation:
-		return f.State
-	}
-	return ""
-}
-
-func (m *member) troubled() bool { return m.trouble() != "" }
-
-func only(members []*member, is func(*member) bool) []*member {
-	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return !is(m) })
+// stageState is what rollout.run has found out about a stage.
+type stageState struct {
+	// open means that the earlier stages let it start.
+	open bool
+	// rejected means that it was rolled back, and asks that it waits for approval.
+	rejected, asks bool
+	lagging        []*member
 }
 
 // report adds a stage to the progress. The first that is not done speaks for the rollout, unless a later one is halted.
-func (r *rollout) report(progress *model.Rollout, st *stage, s standing) {
+func (r *rollout) report(progress *model.Rollout, st *stage, s stageState) {
+	phase, blockers := r.phase(st, s)
 	out := model.Stage{
-		Name: st.name, Clusters: len(st.members),
-		Started: count(st.members, func(m *member) bool { return m.started }), Ready: count(st.members, func(m *member) bool { return m.ready }),
+		Name:     st.name,
+		Phase:    phase,
+		Clusters: len(st.members),
+		Started:  count(st.members, func(m *member) bool { return m.started }),
+		Ready:    count(st.members, func(m *member) bool { return m.ready }),
 	}
-	var blockers []*member
-	out.Phase, blockers = r.phase(st, s)
 	var names []string
 	for _, m := range blockers[:min(len(blockers), maxBlockers)] {
-		out.Blockers, names = append(out.Blockers, m.slot.Cluster), append(names, m.slot.Cluster)
+		name := m.slot.Cluster
+		out.Blockers = append(out.Blockers, name)
 		if m.troubled() {
-			names[len(names)-1] += " (" + string(m.trouble()) + ")"
+			name += " (" + string(m.trouble()) + ")"
 		}
+		names = append(names, name)
 	}
 	who := strings.Join(names, ", ")
-	if out.MoreBlockers = len(blockers) - len(names); out.MoreBlockers > 0 {
+	out.MoreBlockers = len(blockers) - len(names)
+	if out.MoreBlockers > 0 {
 		who += fmt.Sprintf(" and %d more", out.MoreBlockers)
 	}
 
@@ -73,7 +57,8 @@ func (r *rollout) report(progress *model.Rollout, st *stage, s standing) {
 		out.Until = soakEnd(st, s.lagging)
 		message = fmt.Sprintf("stage %s soaks until %s", st.name, out.Until.UTC().Format(time.RFC3339))
 	case model.Updating:
-		if message = fmt.Sprintf("stage %s has %d of %d clusters ready", st.name, out.Ready, out.Clusters); who != "" {
+		message = fmt.Sprintf("stage %s has %d of %d clusters ready", st.name, out.Ready, out.Clusters)
+		if who != "" {
 			message += ", and waits for " + who
 		}
 	}
@@ -84,10 +69,12 @@ func (r *rollout) report(progress *model.Rollout, st *stage, s standing) {
 	progress.Stages = append(progress.Stages, out)
 }
 
-// phase also returns the clusters that the stage waits for.
-func (r *rollout) phase(st *stage, s standing) (model.Phase, []*member) {
-	waiting, troubled := slices.ContainsFunc(st.members, (*member).waiting), only(st.members, (*member).troubled)
-	occupies := func(m *member) bool { return m.unavailable() && m.troubled() }
+// phase decides where a stage stands, and returns the clusters that it waits for.
+func (r *rollout) phase(st *stage, s stageState) (model.Phase, []*member) {
+	waiting := slices.ContainsFunc(st.members, (*member).waiting)
+	troubled := only(st.members, (*member).troubled)
+	unreadable := slices.ContainsFunc(troubled, func(m *member) bool { return m.unread })
+	unready := count(st.members, func(m *member) bool { return !m.ready && !m.skipped })
 	switch {
 	case s.rejected:
 		return model.RolledBack, only(st.members, (*member).rejected)
@@ -95,17 +82,17 @@ func (r *rollout) phase(st *stage, s standing) (model.Phase, []*member) {
 		return model.Queued, nil
 	case s.asks:
 		return model.AwaitingApproval, nil
-	case len(troubled) > st.tolerance, slices.ContainsFunc(troubled, func(m *member) bool { return m.unread }), waiting && count(st.members, occupies) >= st.pace:
+	case len(troubled) > st.tolerance, unreadable, waiting && count(st.members, (*member).stuck) >= st.pace:
 		return model.Halted, troubled
-	case waiting && count(s.all, occupies) >= r.pace:
-		return model.Halted, only(s.all, occupies)
-	case waiting && count(s.all, (*member).unavailable) >= r.pace:
-		return model.Updating, only(s.all, (*member).unavailable)
-	case waiting, len(st.members)-count(st.members, func(m *member) bool { return m.ready || m.skipped }) > st.tolerance:
+	case waiting && count(r.members, (*member).stuck) >= r.pace:
+		return model.Halted, only(r.members, (*member).stuck)
+	case waiting && count(r.members, (*member).unavailable) >= r.pace:
+		return model.Updating, only(r.members, (*member).unavailable)
+	case waiting, unready > st.tolerance:
 		return model.Updating, only(st.members, (*member).unavailable)
 	case len(s.lagging) > st.tolerance:
 		return model.Soaking, nil
-	case slices.ContainsFunc(st.members, func(m *member) bool { return m.unavailable() && !m.troubled() }):
+	case slices.ContainsFunc(st.members, (*member).updating):
 		return model.Updating, only(st.members, (*member).unavailable)
 	}
 	return model.Done, nil

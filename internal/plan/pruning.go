@@ -29,11 +29,7 @@ func (p *planner) gatePruning() {
 	dependants := p.leavingDependants()
 	for _, slot := range pruning {
 		d, planned := p.out.Desired[slot]
-		if o := p.Observed[slot]; !planned || o.Generation != d.Generation || (d.Action != model.Remove && !o.Applied(d)) {
-			continue
-		}
-		// What the failed change brought may have come from a sibling, and what a waiting one wants may be among the dropped.
-		if d.Behind() {
+		if !planned || !asksToPrune(d, p.Observed[slot]) {
 			continue
 		}
 		sibling, contested := unapplied[slot.Cluster]
@@ -52,6 +48,16 @@ func (p *planner) gatePruning() {
 		}
 		p.out.Desired[slot] = d
 	}
+}
+
+// asksToPrune reports whether a deployment has carried out its newest change, all but the pruning.
+// One that a rollout keeps on an earlier version has not: the change that waits may want the
+// dropped objects, and those of a change that was rolled back may have come from a sibling.
+func asksToPrune(d model.Desired, o model.Observed) bool {
+	if d.Action == model.Remove {
+		return o.Generation == d.Generation
+	}
+	return o.Current(d)
 }
 
 // deletesNothing is true of a removal that awaits approval, which only forgets what others have adopted.
@@ -76,13 +82,12 @@ func (p *planner) newestUnapplied() (all, unpaused newestChanges) {
 	return all, unpaused
 }
 
-// onItsWay reports whether a change is about to be applied or to fail. However old it is, it is worth the wait.
+// onItsWay reports whether a change is about to be applied or to fail. Pruning waits for such a change, however old it is.
 func onItsWay(d model.Desired, o model.Observed) bool {
-	failed := o.Generation == d.Generation && o.Failure != nil && o.Failure.State == model.Failed
-	return d.Hold == nil && !o.Applied(d) && !failed
+	return d.Hold == nil && !o.Applied(d) && !failedOn(d, o)
 }
 
-// newestChanges holds a change for each cluster.
+// newestChanges holds the newest change for each cluster. Of two that are as new, the first by name wins.
 type newestChanges map[string]change
 
 func (n newestChanges) add(cluster string, c change) {

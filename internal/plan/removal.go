@@ -27,18 +27,20 @@ func (p *planner) retire() {
 	for _, slot := range slices.SortedFunc(maps.Keys(unwanted), model.Slot.Compare) {
 		old := p.Desired[slot]
 		asked := old.Action != model.Deploy && old.Generation > 0 && p.Approved[slot] == old.Generation
-		// `pushboat approve` only lifts the brake on a mass removal. All else that a person asks for, they ask for by name.
-		approved, passesPause := old.Approved || asked, old.PassesPause || (asked && old.Action != model.Remove)
+		approved := old.Approved || asked
+		// An approval of a Remove comes from `pushboat approve`, and only lets a mass removal go ahead.
+		// Any other comes from a person who named this very deployment or its GitRepo, so it also passes a pause.
+		passesPause := old.PassesPause || (asked && old.Action != model.Remove)
 		switch {
 		case p.clusters[slot.Cluster] == nil:
 			p.orphan(slot, "its Cluster is no longer configured")
 		case approved && (passesPause || p.pausedRemoval(slot) == nil):
-			p.retired(slot, model.Desired{Action: model.Remove, Approved: true, PassesPause: passesPause})
+			p.setUnwanted(slot, model.Desired{Action: model.Remove, Approved: true, PassesPause: passesPause})
 		case p.Repo == nil:
 			p.orphan(slot, "its GitRepo is no longer configured")
-		case p.doubt(slot) != "":
-			p.retired(slot, model.Desired{Action: model.Keep, Hold: &model.Condition{
-				State: model.Waiting, Message: "no longer wanted, but not removed while " + p.doubt(slot),
+		case p.reasonToKeep(slot) != "":
+			p.setUnwanted(slot, model.Desired{Action: model.Keep, Hold: &model.Condition{
+				State: model.Waiting, Message: "no longer wanted, but not removed while " + p.reasonToKeep(slot),
 			}})
 		default:
 			removable = append(removable, slot)
@@ -57,39 +59,44 @@ func (p *planner) gone(slot model.Slot) bool {
 	return model.Gone(old, o)
 }
 
-// doubt says why a deployment's being unwanted may be a mistake, or returns ""
+// reasonToKeep says why an unwanted deployment may be unwanted by mistake. It returns ""
 // if there is positive evidence that it should go.
-func (p *planner) doubt(slot model.Slot) string {
+func (p *planner) reasonToKeep(slot model.Slot) string {
 	b := p.Scan.Find(slot.Bundle)
 	listed := b != nil
 	var override []v1alpha1.Target
 	if listed {
 		override = b.Config.OverrideTargets
 	}
-	chosen := p.targeting.Any(p.targeting.targets, p.clusters[slot.Cluster].Cluster)
-	idle := p.idleTarget
+	cluster := p.clusters[slot.Cluster].Cluster
+	chosen := p.targeting.Any(p.targeting.targets, cluster)
+	allowed := chosen || p.WidenTargets // the bundle's own targets could choose the cluster
+	scanIsSound := len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0
 	dir := cmp.Or(p.Desired[slot].Dir, p.Observed[slot].Dir)
+	brokenInDir := func(b bundle.Bundle) bool { return b.Dir == dir && len(b.Errors) > 0 }
+	unmatched := p.unmatchedTarget
 	switch {
-	case !listed && slices.ContainsFunc(p.Scan.Bundles, func(b bundle.Bundle) bool { return b.Dir == dir && len(b.Errors) > 0 }):
-		return "the bundle in its folder cannot be read" // nor, then, the name that its fleet.yaml gives it
-	case p.excluded[slot], !listed && len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0:
+	case !listed && slices.ContainsFunc(p.Scan.Bundles, brokenInDir):
+		// Its name comes from its fleet.yaml, so it may be this very bundle.
+		return "the bundle in its folder cannot be read"
+	case p.excluded[slot], !listed && scanIsSound:
 		return ""
-	case listed && len(b.Errors) > 0 && (chosen || p.WidenTargets):
+	case listed && len(b.Errors) > 0 && allowed:
 		return "the bundle cannot be read"
-	case !listed && (chosen || p.WidenTargets):
+	case !listed && allowed:
 		return "the repository's bundles cannot all be read"
-	case len(override) > 0 && !chosen && p.targeting.Any(override, p.clusters[slot.Cluster].Cluster):
+	case len(override) > 0 && !chosen && p.targeting.Any(override, cluster):
 		return "its overrideTargets match the cluster, which the worker's --allow-override-targets would allow"
-	case len(override) > 0 && (chosen || p.WidenTargets):
-		idle = p.targeting.idle(override)
+	case len(override) > 0 && allowed:
+		unmatched = p.targeting.unmatched(override)
 	}
-	if idle != "" {
-		return "target " + idle + " matches no cluster"
+	if unmatched != "" {
+		return "target " + unmatched + " matches no cluster"
 	}
 	return ""
 }
 
-// remove plans removals for which there is evidence, under the brakes of Safety.
+// remove plans removals for which there is evidence, within the limits of Safety.
 func (p *planner) remove(slots []model.Slot) {
 	if len(slots) == 0 {
 		return
@@ -106,14 +113,15 @@ func (p *planner) remove(slots []model.Slot) {
 		}
 	}
 	mass := going > p.Safety.MassCount && going*100 > installed*p.Safety.MassPercent
-	byCommit := p.Repo != nil && p.Previous.Config == p.Repo.PlanHash && p.Previous.Commit != p.Commit
+	byCommit := !p.configChanged() && p.Previous.Commit != p.Commit
 
 	for _, slot := range slots {
 		old, planned := p.Desired[slot]
 		d := model.Desired{Action: model.Remove}
 		due := old.RemoveAt
 		if due.IsZero() {
-			if due = p.Now; !planned || !byCommit {
+			due = p.Now
+			if !planned || !byCommit {
 				due = p.Now.Add(p.Safety.Delay)
 			}
 		}
@@ -129,11 +137,12 @@ func (p *planner) remove(slots []model.Slot) {
 		case due.After(p.Now):
 			d = postponed(due, "to be removed at "+due.UTC().Format(time.RFC3339)+", unless it is wanted again by then")
 		}
-		p.retired(slot, d)
+		p.setUnwanted(slot, d)
 	}
 }
 
-// pausedRemoval returns the hold that a pause puts on a removal, or nil. A bundle's own pause leaves git with its folder.
+// pausedRemoval returns the hold that a pause puts on a removal, or nil.
+// A bundle's own pause is in its fleet.yaml, so it does not hold the removal of a bundle that has left git.
 func (p *planner) pausedRemoval(slot model.Slot) *model.Condition {
 	if p.Repo == nil {
 		return nil
@@ -147,12 +156,14 @@ func postponed(due time.Time, message string) model.Desired {
 }
 
 func (p *planner) orphan(slot model.Slot, reason string) {
-	p.retired(slot, model.Desired{Action: model.Orphan, Hold: &model.Condition{State: model.Waiting, Message: reason}})
+	p.setUnwanted(slot, model.Desired{Action: model.Orphan, Hold: &model.Condition{State: model.Waiting, Message: reason}})
 }
 
-func (p *planner) retired(slot model.Slot, d model.Desired) {
+// setUnwanted adds the entry of a deployment that is no longer wanted.
+func (p *planner) setUnwanted(slot model.Slot, d model.Desired) {
 	old := p.Desired[slot]
-	d.Dir, d.Endpoint = cmp.Or(old.Dir, p.Observed[slot].Dir), cmp.Or(p.Endpoints[slot.Cluster], old.Endpoint)
+	d.Dir = cmp.Or(old.Dir, p.Observed[slot].Dir)
+	d.Endpoint = cmp.Or(p.Endpoints[slot.Cluster], old.Endpoint)
 	if d.Action != model.Remove && old.Staging != nil && d.Endpoint == old.Endpoint {
 		d.Staging = suspended(old) // it may be wanted again
 	}

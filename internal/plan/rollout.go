@@ -8,25 +8,8 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-func count(members []*member, is func(*member) bool) int {
-	n := 0
-	for _, m := range members {
-		if is(m) {
-			n++
-		}
-	}
-	return n
-}
-
-func (p *planner) wake(at time.Time) {
-	if p.out.Wake.IsZero() || at.Before(p.out.Wake) {
-		p.out.Wake = at
-	}
-}
-
-// room is what a pass over the stages has left to give.
-type room struct {
-	// unavailable and installing count over all stages.
+// load is what counts against the limits that all stages share.
+type load struct {
 	unavailable, installing int
 	// unread means that some record has yet to be read, so that unavailable may be too low.
 	unread bool
@@ -37,7 +20,8 @@ type room struct {
 func (r *rollout) provenEverywhere() bool {
 	for _, st := range r.stages {
 		for _, m := range st.members {
-			if !m.seen.Soaked(st.soak) || m.old.Hold != nil || m.old.Behind() || !m.seen.Available(m.old) {
+			upToDate := m.old.Hold == nil && !m.old.Behind()
+			if !upToDate || !m.seen.Available(m.old) || !m.seen.Soaked(st.soak) {
 				return false
 			}
 		}
@@ -46,44 +30,47 @@ func (r *rollout) provenEverywhere() bool {
 }
 
 // prepare examines every member, and deals with those that are to go back, which wait for no stage.
-func (r *rollout) prepare() (all []*member, returning map[*member]bool) {
+func (r *rollout) prepare() {
 	proven := r.provenEverywhere()
 	for _, st := range r.stages {
 		for _, m := range st.members {
 			r.examine(m, st, proven)
 		}
-		if all = append(all, st.members...); r.strict {
+		if r.strict {
 			st.tolerance = min(st.tolerance, max(count(st.members, func(m *member) bool { return !m.skipped })-1, 0))
 		}
 	}
-	returning = map[*member]bool{}
-	full := count(all, (*member).undoable) >= r.pace
+	full := count(r.members, (*member).undoable) >= r.pace
 	for _, st := range r.stages {
-		r.rollBack(st, full, returning)
+		r.rollBack(st, full)
 	}
-	for _, m := range all {
+	for _, m := range r.members {
 		// A broken cluster need not wait for the version that was good everywhere.
 		if m.waiting() && m.broken() && m.want.Digest == m.staging.Good.Digest {
 			r.start(m)
 		}
 	}
-	return all, returning
 }
 
 // run gives the wanted version to the clusters whose turn it is.
 func (r *rollout) run() {
-	all, returning := r.prepare()
-	left := room{
-		unavailable: count(all, (*member).unavailable),
-		installing:  count(all, func(m *member) bool { return m.started && m.fresh() && !m.old.Dependent }),
-		unread:      r.pace < r.size && slices.ContainsFunc(r.stages, (*stage).unread),
+	r.prepare()
+	total := load{
+		unavailable: count(r.members, (*member).unavailable),
+		installing:  count(r.members, func(m *member) bool { return m.started && m.fresh() && !m.old.Dependent }),
+		unread:      r.pace < len(r.members) && slices.ContainsFunc(r.stages, (*stage).unread),
 	}
 
 	progress := model.Rollout{Bundle: r.bundle}
-	blocked, open, finished := 0, true, true
+	blocked := 0     // stages so far with more lagging members than they tolerate
+	open := true     // whether the stages so far let the next one start
+	finished := true // whether the wanted version can be called good
 	for i, st := range r.stages {
 		rejected := slices.ContainsFunc(st.members, (*member).rejected)
-		asks := open && !rejected && r.advance(st, r.stages[:i], &left)
+		asks := false
+		if open && !rejected {
+			asks = r.advance(st, r.stages[:i], &total)
+		}
 		soak := r.soakOf(st, r.stages[i+1:])
 		lagging := r.lagging(st, soak)
 		progress.Soaks = progress.Soaks || (soak > 0 && len(lagging) > 0)
@@ -91,29 +78,27 @@ func (r *rollout) run() {
 			blocked++
 		}
 		// A paused cluster must not keep the others' good version in the past.
-		finished = finished && count(lagging, func(m *member) bool { return !r.pausedAlone(m) }) <= st.tolerance
+		finished = finished && count(lagging, func(m *member) bool { return !r.clusterPaused(m) }) <= st.tolerance
 		r.annotate(st, open)
-		r.report(&progress, st, standing{open: open, rejected: rejected, asks: asks, lagging: lagging, all: all})
+		r.report(&progress, st, stageState{open: open, rejected: rejected, asks: asks, lagging: lagging})
 		open = open && !rejected && !asks && !st.unread() && blocked <= r.maxBlocked
 	}
 
-	finished = finished && !slices.ContainsFunc(all, func(m *member) bool { return m.waiting() || (m.unavailable() && !m.troubled()) })
-	if progress.Message != "" && slices.ContainsFunc(all, func(m *member) bool { return m.want.Hold == nil }) {
+	finished = finished && !slices.ContainsFunc(r.members, func(m *member) bool { return m.waiting() || m.updating() })
+	if progress.Message != "" && slices.ContainsFunc(r.members, func(m *member) bool { return m.want.Hold == nil }) {
 		r.out.Rollouts = append(r.out.Rollouts, progress)
 	}
-	for _, m := range all {
+	for _, m := range r.members {
 		if finished && m.ready && m.want.Hold == nil {
 			m.staging.Good = versionOf(m.old)
 		}
-		r.enter(m, returning[m])
+		r.enter(m)
 	}
 }
 
-func (m *member) undoable() bool { return m.failure != "" && m.returnable() }
-
-// rollBack takes the wanted version away from a stage in which enough clusters have failed to
-// stop it, or any if failures have used up the room of all stages. Those clusters then keep the stage halted.
-func (r *rollout) rollBack(st *stage, full bool, returning map[*member]bool) {
+// rollBack takes the wanted version away from a stage in which enough clusters have failed to stop it. One failure
+// is enough if full is set: failures have then used up the limit that all stages share. The failed clusters keep the stage halted.
+func (r *rollout) rollBack(st *stage, full bool) {
 	failed := count(st.members, (*member).undoable)
 	stopped := failed >= min(st.tolerance+1, st.pace) || (full && failed > 0) || slices.ContainsFunc(st.members, (*member).rejected)
 	if !r.autoRollback || !stopped {
@@ -124,48 +109,56 @@ func (r *rollout) rollBack(st *stage, full bool, returning map[*member]bool) {
 			m.staging.Rejected = model.Trial{Digest: m.want.Digest, Reason: m.failure, At: r.Now}
 		}
 		if m.started && m.returnable() {
-			m.started, m.ready, m.failure, returning[m] = false, false, "", true
+			m.started, m.ready = false, false
+			m.failure = ""
+			m.returning = true
 		}
 	}
 }
 
 // advance starts as many members of an open stage as the limits allow, and
 // reports whether any waits for approval.
-func (r *rollout) advance(st *stage, earlier []*stage, left *room) (asks bool) {
+func (r *rollout) advance(st *stage, earlier []*stage, total *load) (asks bool) {
 	unread := st.unread()
 	if unread && r.autoRollback {
 		return false // a record may say that the stage was rolled back
 	}
-	due := only(st.members, func(m *member) bool {
+	var due []*member
+	for _, m := range st.members {
 		if !m.waiting() || m.unread {
-			return false
+			continue
 		}
-		m.staging.Asks = st.approval && !m.staging.Approved
-		asks = asks || m.staging.Asks
-		return !m.staging.Asks && m.staging.NotBefore.IsZero()
-	})
+		if st.approval && !m.staging.Approved {
+			m.staging.Asks = true
+			asks = true
+		} else if m.staging.NotBefore.IsZero() {
+			due = append(due, m)
+		}
+	}
 	due = r.afterFreshReading(due, earlier)
 	unavailable := count(st.members, (*member).unavailable)
 	start := func(m *member) {
-		if r.start(m); m.unavailable() {
+		r.start(m)
+		if m.unavailable() {
 			unavailable++
-			left.unavailable++
+			total.unavailable++
 		}
 	}
-	// Those that are down already, or have nothing to lose, need no room.
+	// Those that are down already, or have nothing installed, do not count against maxUnavailable.
 	for _, m := range due {
 		if m.broken() || m.skipped {
 			start(m)
-		} else if m.fresh() && left.installing < r.maxNew {
-			left.installing++
+		} else if m.fresh() && total.installing < r.maxNew {
+			total.installing++
 			start(m)
 		}
 	}
-	if left.unread || (unread && st.pace < len(st.members)) {
+	if total.unread || (unread && st.pace < len(st.members)) {
 		return asks
 	}
 	for _, m := range due {
-		if !m.started && !m.fresh() && unavailable < st.pace && left.unavailable < r.pace {
+		withinLimits := unavailable < st.pace && total.unavailable < r.pace
+		if !m.started && !m.fresh() && withinLimits {
 			start(m)
 		}
 	}
@@ -205,12 +198,18 @@ func (r *rollout) afterFreshReading(due []*member, earlier []*stage) []*member {
 	return only(due, func(m *member) bool { return !m.staging.DueAt.After(oldest) })
 }
 
-// lagging returns the members that keep a stage from being done.
+// lagging returns the members that keep a stage from being done, and asks for another look at those that are soaking.
 func (r *rollout) lagging(st *stage, soak time.Duration) []*member {
-	return only(st.members, func(m *member) bool { return !m.skipped && (!m.ready || !r.soaked(m, soak)) })
+	lagging := only(st.members, func(m *member) bool { return !m.skipped && (!m.ready || !m.seen.Soaked(soak)) })
+	for _, m := range lagging {
+		if m.ready {
+			r.out.Looks[m.slot] = nextSoakLook(m.seen, soak)
+		}
+	}
+	return lagging
 }
 
-// soakOf is how long a stage must stay ready: not at all if nothing depends on how that ends.
+// soakOf is how long a stage must stay ready. That is zero if no later stage waits for it, and it cannot be rolled back.
 func (r *rollout) soakOf(st *stage, later []*stage) time.Duration {
 	awaited := slices.ContainsFunc(later, func(s *stage) bool { return slices.ContainsFunc(s.members, (*member).waiting) })
 	if awaited || (r.autoRollback && slices.ContainsFunc(st.members, (*member).returnable)) {
@@ -241,4 +240,50 @@ func (r *rollout) annotate(st *stage, open bool) {
 		}
 		m.staging.Note = note
 	}
+}
+
+// start gives the cluster the wanted version.
+func (r *rollout) start(m *member) {
+	m.started = true
+	m.staging.NotBefore = time.Time{}
+	if r.deadline > 0 {
+		m.staging.StartedAt = r.Now
+		r.wake(r.Now.Add(r.deadline))
+	}
+}
+
+// enter puts a member's entry in the plan. One that must wait keeps the version it was last given.
+func (r *rollout) enter(m *member) {
+	before, d := stagingOf(m.old), m.want
+	if m.waiting() {
+		m.staging.Next = m.want.Digest
+		m.staging.NextGeneration, m.staging.NextSince = r.generation, r.generation
+		if before.Next == m.want.Digest {
+			m.staging.NextGeneration = before.NextGeneration
+		}
+		if before.Next != "" {
+			m.staging.NextSince = before.NextSince
+		} else if m.old.Action != "" && !m.seen.Settled(m.old) {
+			m.staging.NextSince = m.old.Since // as when a pause has held it, and the siblings that changed with it
+		}
+		if m.returning {
+			m.given = m.staging.Good
+		}
+		if v := m.given; v.Digest != "" {
+			d.Dir, d.Digest, d.Spec, d.Context, d.Commit = v.Dir, v.Digest, v.Spec, v.Context, v.Commit
+		} else {
+			d.Hold = &m.staging.Note
+		}
+		m.staging.StartedAt = time.Time{}
+	} else {
+		m.staging.Approved = false
+		m.staging.DueAt = time.Time{}
+	}
+	m.staging.Returned = !m.started && (m.returning || before.Returned)
+	// An entry with a hold does not say what the cluster was given, and a dependency may yet put a hold on one that has just started.
+	if d.Hold != nil || (d.Digest != m.given.Digest && r.dependent) {
+		m.staging.Given = m.given
+	}
+	d.Staging = &m.staging
+	r.set(m.slot, d)
 }

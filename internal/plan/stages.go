@@ -10,6 +10,7 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/config"
 )
 
 // Fleet's defaults.
@@ -38,18 +39,20 @@ func (s *stage) unread() bool {
 // rollout is a strategy, applied to the clusters that are to have one bundle.
 type rollout struct {
 	*planner
-	bundle string
-	stages []*stage
-	size   int
+	bundle  string
+	stages  []*stage
+	members []*member // of all stages, in their order
 	// pace is as a stage's, for all stages together.
-	pace, maxBlocked, maxNew      int
+	pace int
+	// maxBlocked is how many blocked stages still let the next start, and maxNew how many first installs may run at once.
+	maxBlocked, maxNew            int
 	deadline                      time.Duration
 	autoRollback, skipUnreachable bool
 	// strict means that a stage needs at least one ready cluster, and dependent that the bundle has dependsOn.
 	strict, dependent bool
 }
 
-// scale takes a value that has passed RolloutStrategy.Check.
+// scale turns a count or a percentage of total into a count. The value has passed RolloutStrategy.Check.
 func scale(value *intstr.IntOrString, total, unset int) int {
 	if value == nil {
 		return unset
@@ -65,14 +68,32 @@ func duration(text string) time.Duration {
 
 func orDefault(value *int, unset int) int { return *cmp.Or(value, &unset) }
 
-// newRollout divides members, which are sorted by name, into stages.
-func (p *planner) newRollout(b *bundle.Bundle, s *v1alpha1.RolloutStrategy, members []*member) *rollout {
-	// Whoever pins a commit is in a hurry, and has chosen a version to return to.
+// strategyOf returns a bundle's own strategy, or else its GitRepo's, which may be empty.
+func strategyOf(repo *config.Repo, b *bundle.Bundle) *v1alpha1.RolloutStrategy {
+	if b.Config.RolloutStrategy.Empty() && repo.Spec.RolloutStrategy != nil {
+		return repo.Spec.RolloutStrategy
+	}
+	return &b.Config.RolloutStrategy
+}
+
+// newRollout divides the candidates, which are sorted by cluster, into stages.
+func (p *planner) newRollout(b *bundle.Bundle, candidates []candidate) *rollout {
+	members := make([]*member, len(candidates))
+	for i, c := range candidates {
+		members[i] = &member{slot: c.slot, want: c.desired, old: p.Desired[c.slot], seen: p.Observed[c.slot]}
+	}
+	s := strategyOf(p.Repo, b)
+	// A pin skips soaks, approvals and automatic rollback: whoever set it is in a hurry, and has chosen the version.
 	pinned := p.Repo.Spec.Pin != nil
 	r := &rollout{
-		planner: p, bundle: b.Name, size: len(members), dependent: len(b.Config.DependsOn) > 0,
-		pace: max(scale(s.MaxUnavailable, len(members), len(members)), 1), maxNew: orDefault(s.MaxNew, defaultMaxNew),
-		deadline: duration(s.ProgressDeadline), autoRollback: s.AutoRollback && !pinned, skipUnreachable: s.SkipUnreachable,
+		planner:         p,
+		bundle:          b.Name,
+		pace:            max(scale(s.MaxUnavailable, len(members), len(members)), 1),
+		maxNew:          orDefault(s.MaxNew, defaultMaxNew),
+		deadline:        duration(s.ProgressDeadline),
+		autoRollback:    s.AutoRollback && !pinned,
+		skipUnreachable: s.SkipUnreachable,
+		dependent:       len(b.Config.DependsOn) > 0,
 	}
 	// Fleet's limits let a stage pass with no cluster ready, which would make a soak or a deadline pointless.
 	r.strict = s.Soak != "" || s.ProgressDeadline != "" || s.AutoRollback ||
@@ -88,6 +109,7 @@ func (p *planner) newRollout(b *bundle.Bundle, s *v1alpha1.RolloutStrategy, memb
 			st.soak, st.approval = duration(cmp.Or(partition.Soak, s.Soak)), partition.RequireApproval
 		}
 		r.stages = append(r.stages, st)
+		r.members = append(r.members, members...)
 	}
 	if len(s.Partitions) > 0 {
 		r.divide(s.Partitions, members, add)
@@ -95,7 +117,9 @@ func (p *planner) newRollout(b *bundle.Bundle, s *v1alpha1.RolloutStrategy, memb
 		chunk(s, members, add)
 	}
 	r.maxBlocked = scale(s.MaxUnavailablePartitions, len(r.stages), 0)
-	if first := r.stages[0]; len(s.Partitions) > 0 && len(r.stages) > 1 && first.tolerance >= len(first.members) && r.pace > len(first.members) {
+	first := r.stages[0]
+	neverBlocks := first.tolerance >= len(first.members) && r.pace > len(first.members)
+	if len(s.Partitions) > 0 && len(r.stages) > 1 && neverBlocks {
 		p.warn("bundle %s: partition %s holds back no later one, as all its clusters may be unavailable: give it maxUnavailable: 0", b.Name, first.name)
 	}
 	return r
@@ -105,6 +129,7 @@ func named(name string) v1alpha1.Partition {
 	return v1alpha1.Partition{Target: v1alpha1.Target{Name: name}}
 }
 
+// divide puts each member in the first partition that matches it.
 func (r *rollout) divide(partitions []v1alpha1.Partition, rest []*member, add func(v1alpha1.Partition, []*member)) {
 	for i, partition := range partitions {
 		partition.Name = cmp.Or(partition.Name, fmt.Sprint("partition-", i+1))
@@ -116,7 +141,8 @@ func (r *rollout) divide(partitions []v1alpha1.Partition, rest []*member, add fu
 				out = append(out, m)
 			}
 		}
-		if rest = out; len(in) > 0 {
+		rest = out
+		if len(in) > 0 {
 			add(partition, in)
 		} else {
 			r.warn("bundle %s: partition %s has no cluster", r.bundle, describe(partition.Target))
@@ -127,8 +153,10 @@ func (r *rollout) divide(partitions []v1alpha1.Partition, rest []*member, add fu
 	}
 }
 
+// chunk makes the partitions of a strategy that names none.
 func chunk(s *v1alpha1.RolloutStrategy, members []*member, add func(v1alpha1.Partition, []*member)) {
-	threshold, size := orDefault(s.AutoPartitionThreshold, defaultThreshold), scale(cmp.Or(s.AutoPartitionSize, &defaultPartitionSize), len(members), 0)
+	threshold := orDefault(s.AutoPartitionThreshold, defaultThreshold)
+	size := scale(cmp.Or(s.AutoPartitionSize, &defaultPartitionSize), len(members), 0)
 	if threshold <= 0 || size <= 0 || len(members) < threshold {
 		add(named("all"), members)
 		return

@@ -46,7 +46,8 @@ func (m *Matcher) Matches(t v1alpha1.Target, c *v1alpha1.Cluster) bool {
 	grouped := false
 	for _, group := range m.groups {
 		if m.selects(group.Spec.Selector, c.Labels) {
-			if grouped = true; suits(group.Name, group.Labels) {
+			grouped = true
+			if suits(group.Name, group.Labels) {
 				return true
 			}
 		}
@@ -107,8 +108,23 @@ func (t *targeting) clustersOf(b *bundle.Bundle) []*config.Cluster {
 	}
 }
 
-// idle describes the first of the targets that matches no cluster, or returns "".
-func (t *targeting) idle(targets []v1alpha1.Target) string {
+// overrideWarnings says where a bundle's overrideTargets do not do what they seem to.
+func (t *targeting) overrideWarnings(b *bundle.Bundle) (warnings []string) {
+	override := b.Config.OverrideTargets
+	if len(override) == 0 {
+		return nil
+	}
+	if target := t.unmatched(override); target != "" {
+		warnings = append(warnings, "bundle "+b.Name+": target "+target+" of overrideTargets matches no cluster")
+	}
+	if len(t.among(t.all, override)) > len(t.clustersOf(b)) {
+		warnings = append(warnings, "bundle "+b.Name+": overrideTargets matches clusters that the GitRepo does not, which needs the worker's --allow-override-targets")
+	}
+	return warnings
+}
+
+// unmatched describes the first of the targets that matches no cluster, or returns "".
+func (t *targeting) unmatched(targets []v1alpha1.Target) string {
 	for _, target := range targets {
 		if !slices.ContainsFunc(t.all, func(c *config.Cluster) bool { return t.Matches(target, c.Cluster) }) {
 			return describe(target)

@@ -1,0 +1,223 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// candidate is the entry that a bundle would have on one cluster if no rollout and no dependency held it back.
+type candidate struct {
+	slot    model.Slot
+	desired model.Desired
+	// chart is the ChartKey of its download, if it has one.
+	chart string
+}
+
+// resolvedBundle is what follows from a bundle and the configuration alone, whatever
+// has been deployed so far. Plans share it through Memory, so it must not be changed.
+type resolvedBundle struct {
+	candidates []candidate
+	// excluded are the deployments that doNotDeploy rules out.
+	excluded []model.Slot
+	parts    map[string][]byte
+	// charts are the downloads that were looked up; nil for one that has not been asked for.
+	charts   map[string]*model.Chart
+	warnings []string
+}
+
+// Memory lets the next plan skip the bundles that have not changed. It must not be changed.
+type Memory struct {
+	// config is a hash of the configuration that the bundles were resolved with.
+	config  string
+	bundles map[string]*resolvedBundle // by bundle.Bundle.Text
+	// Size is about how many bytes it takes.
+	Size int
+}
+
+// startMemory discards the memory of the plan before if the configuration has changed since.
+func (p *planner) startMemory() {
+	config := model.Hash(p.Repo.PlanHash, p.Endpoints, p.WidenTargets)
+	if p.Memory.config != config {
+		p.Memory = Memory{}
+	}
+	p.out.Memory = Memory{config: config, bundles: make(map[string]*resolvedBundle, len(p.Scan.Bundles))}
+}
+
+// addBundle returns a bundle's candidates, and adds their parts and warnings to the output.
+func (p *planner) addBundle(b *bundle.Bundle) []candidate {
+	r := p.Memory.bundles[b.Text]
+	if r == nil || !p.sameCharts(r) {
+		r = p.resolveBundle(b)
+	}
+	if b.Text != "" {
+		p.out.Memory.bundles[b.Text] = r
+		p.out.Memory.Size += 500 + 300*len(r.candidates) + len(r.parts)*len(b.Text)
+	}
+	maps.Copy(p.out.Specs, r.parts)
+	p.out.Warnings = append(p.out.Warnings, r.warnings...)
+	for _, chart := range r.charts {
+		p.out.NeedsChart = p.out.NeedsChart || chart == nil
+	}
+	for _, slot := range r.excluded {
+		p.excluded[slot] = true
+	}
+	return p.holdForCharts(r.candidates)
+}
+
+// sameCharts reports whether the downloads that a bundle was resolved with still have the same outcome.
+func (p *planner) sameCharts(r *resolvedBundle) bool {
+	for key, was := range r.charts {
+		is, asked := p.Charts[key]
+		if asked != (was != nil) {
+			return false
+		}
+		if asked && (is.Content != was.Content || is.Error != was.Error) {
+			return false
+		}
+	}
+	return true
+}
+
+// holdForCharts holds a change back while its chart's version is being resolved, or it would be deployed with the earlier chart.
+func (p *planner) holdForCharts(candidates []candidate) []candidate {
+	resolving := func(c candidate) bool { return c.chart != "" && p.Charts[c.chart].Resolving }
+	if !slices.ContainsFunc(candidates, resolving) {
+		return candidates
+	}
+	candidates = slices.Clone(candidates)
+	for i, c := range candidates {
+		old := p.Desired[c.slot]
+		underWay := givenTo(old).Digest == c.desired.Digest || stagingOf(old).Next == c.desired.Digest
+		if resolving(c) && !underWay {
+			candidates[i].desired.Hold = cmp.Or(c.desired.Hold, &model.Condition{State: model.Pending, Message: "resolving the version of its chart"})
+		}
+	}
+	return candidates
+}
+
+// variant is how a bundle is deployed to the clusters that match the same customizations.
+type variant struct {
+	Resolved
+	// desired lacks what differs between those clusters: the endpoint, a pause and the context.
+	desired model.Desired
+	chart   string
+}
+
+func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
+	clusters := p.targeting.clustersOf(b)
+	r := &resolvedBundle{
+		candidates: make([]candidate, 0, len(clusters)),
+		parts:      map[string][]byte{},
+		charts:     map[string]*model.Chart{},
+		warnings:   p.targeting.overrideWarnings(b),
+	}
+	type variantKey struct{ customizations, agentNamespace string }
+	variants := map[variantKey]variant{}
+	for _, cluster := range clusters {
+		key := variantKey{p.matchedCustomizations(b, cluster.Cluster), cluster.Spec.AgentNamespace}
+		v, ok := variants[key]
+		if !ok {
+			v = p.resolveVariant(r, b, cluster.Cluster)
+			variants[key] = v
+		}
+		slot := model.Slot{Cluster: cluster.Name, Bundle: b.Name}
+		if !v.Deploy {
+			r.excluded = append(r.excluded, slot)
+			continue
+		}
+		d := v.desired
+		d.Endpoint = p.Endpoints[cluster.Name]
+		if d.Hold == nil {
+			d.Hold = p.pause("a change", cluster.Cluster, v.Paused)
+			if v.Options.UsesCluster() {
+				d.Context = store(r.parts, bundle.ContextOf(cluster.Cluster))
+				d.Digest = model.Hash(d.Spec, d.Context)
+			}
+		}
+		r.candidates = append(r.candidates, candidate{slot, d, v.chart})
+	}
+	return r
+}
+
+// matchedCustomizations has a byte for each of a bundle's customizations, which says whether it matches the cluster.
+func (p *planner) matchedCustomizations(b *bundle.Bundle, cluster *v1alpha1.Cluster) string {
+	var matches []byte
+	for _, list := range [][]bundle.TargetCustomization{b.Config.Targets, b.Config.TargetCustomizations} {
+		for i := range list {
+			if p.targeting.Matches(list[i].Target, cluster) {
+				matches = append(matches, 'y')
+			} else {
+				matches = append(matches, 'n')
+			}
+		}
+	}
+	return string(matches)
+}
+
+// resolveVariant works out a cluster's variant, and adds to r the part and the chart that it uses.
+// A bundle that is broken, or lacks its chart, gets a hold and a digest that stands for the fault.
+func (p *planner) resolveVariant(r *resolvedBundle, b *bundle.Bundle, cluster *v1alpha1.Cluster) variant {
+	v := variant{desired: model.Desired{Action: model.Deploy, Dir: b.Dir}}
+	if len(b.Errors) > 0 {
+		v.Deploy = true
+		v.desired.Digest = model.Hash("broken", b.Content, b.Errors)
+		v.desired.Hold = &model.Condition{State: model.Failed, Message: model.Clip(b.Errors[0].Error())}
+		return v
+	}
+	v.Resolved = Resolve(p.Repo.Spec, b, cluster, p.targeting.Matcher)
+	if !v.Deploy {
+		return v
+	}
+	spec := Spec{
+		Dir: b.Dir, Content: b.Content, Options: v.Options,
+		ForceSync: p.Repo.Spec.ForceSyncGeneration, Binding: p.Repo.Binding, AgentNamespace: cluster.Spec.AgentNamespace,
+	}
+	if spec.Binding.Account {
+		spec.Options.ServiceAccount = p.Repo.Spec.ServiceAccount
+	}
+	if ref, remote := b.Download(v.Options); remote {
+		v.chart = ChartKey(b, ref)
+		chart, asked := p.Charts[v.chart]
+		r.charts[v.chart] = nil
+		if asked {
+			r.charts[v.chart] = &chart
+		}
+		if chart.Content == "" {
+			v.desired.Digest = model.Hash("no chart", spec)
+			v.desired.Hold = missingChart(chart)
+			return v
+		}
+		spec.Chart = chart.Content
+	}
+	v.desired.Spec = store(r.parts, spec)
+	v.desired.Digest = model.Hash(v.desired.Spec, v.desired.Context)
+	return v
+}
+
+func missingChart(chart model.Chart) *model.Condition {
+	if chart.Error != "" {
+		return &model.Condition{State: model.Failed, Message: chart.Error}
+	}
+	return &model.Condition{State: model.Pending, Message: "downloading its chart"}
+}
+
+// pause returns the hold that a pause puts on something, or nil.
+func (p *planner) pause(held string, cluster *v1alpha1.Cluster, bundlePaused bool) *model.Condition {
+	var what string
+	switch {
+	case p.Repo.Spec.Paused:
+		what = "the GitRepo"
+	case cluster.Spec.Paused:
+		what = "the Cluster"
+	case bundlePaused:
+		what = "the bundle"
+	default:
+		return nil
+	}
+	return &model.Condition{State: model.Paused, Message: held + " is held, as " + what + " is paused"}
+}
