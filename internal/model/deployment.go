@@ -57,8 +57,16 @@ type Desired struct {
 	Staging *Staging `json:"staging,omitempty"`
 }
 
+// Next is the digest that waits for its turn in a rollout, if one does.
+func (d Desired) Next() string {
+	if d.Staging == nil {
+		return ""
+	}
+	return d.Staging.Next
+}
+
 // Behind reports whether a rollout keeps the newest change from the deployment.
-func (d Desired) Behind() bool { return d.Staging != nil && d.Staging.Next != "" }
+func (d Desired) Behind() bool { return d.Next() != "" }
 
 // Returned reports whether a rollout has put the deployment back on an earlier version.
 func (d Desired) Returned() bool { return d.Staging != nil && d.Staging.Returned }

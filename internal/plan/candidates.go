@@ -92,7 +92,7 @@ func (p *planner) holdForCharts(candidates []candidate) []candidate {
 	candidates = slices.Clone(candidates)
 	for i, c := range candidates {
 		old := p.Desired[c.slot]
-		underWay := givenTo(old).Digest == c.desired.Digest || stagingOf(old).Next == c.desired.Digest
+		underWay := givenTo(old).Digest == c.desired.Digest || old.Next() == c.desired.Digest
 		if resolving(c) && !underWay {
 			candidates[i].desired.Hold = cmp.Or(c.desired.Hold, &model.Condition{State: model.Pending, Message: "resolving the version of its chart"})
 		}

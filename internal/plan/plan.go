@@ -236,7 +236,7 @@ func (p *planner) rolloutLastsUntil(candidates []candidate) time.Time {
 	}
 	for _, c := range candidates {
 		old := p.Desired[c.slot]
-		if !old.Behind() || old.Staging.Next != c.desired.Digest {
+		if old.Next() != c.desired.Digest {
 			continue
 		}
 		if until := p.notBefore(*old.Staging); !until.IsZero() {

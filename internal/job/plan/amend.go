@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -21,73 +20,95 @@ const (
 )
 
 // amend reports whether it has planned the updated bundles, and so done this run's work.
-func (h *Handler) amend(ctx context.Context, t *job.Run, name model.Name) (bool, error) {
-	repo := t.Config.Repo(name)
-	stored, err := t.Store.Fetched(ctx, name)
-	if err != nil || repo == nil || stored.Scan == nil || stored.Scan.Spec != repo.SourceHash {
+func (p *planning) amend(ctx context.Context) (bool, error) {
+	stored, err := p.Store.Fetched(ctx, p.name)
+	if err != nil {
 		return false, err
 	}
-	previous, update := stored.Plan, stored.Source.Update
-	if !previous.AtRest || len(update.Bundles) == 0 || update.From != previous.Scan || previous.Config != repo.PlanHash || previous.Entries != stored.Entries {
+	repo := p.Config.Repo(p.name)
+	if repo == nil || !hasScanFor(repo, stored) || !onlyBundlesChanged(repo, stored.Head) {
 		return false, nil
 	}
-	in := h.planInput(t, name)
-	if previous.Endpoints != model.Hash(in.Endpoints) || len(update.Bundles)*len(in.Namespace.Clusters) > maxAmendedDeployments {
+	in := p.baseInput(stored)
+	updated := stored.Source.Update.Bundles
+	if stored.Plan.Endpoints != model.Hash(in.Endpoints) || len(updated)*len(in.Namespace.Clusters) > maxAmendedDeployments {
 		return false, nil
 	}
-	in.Previous, in.Commit, in.Charts, in.Confirmed = previous, stored.Scan.Commit, stored.Scan.Charts, stored.Source.Confirmed
-	if err := h.narrow(ctx, t, &in, stored.Scan.Scan, update.Bundles); err != nil {
-		return false, err
-	}
-	var out plan.Output
-	var ok bool
-	// A fault is left for the full plan to meet, and to report.
-	if t.Guard(func() error { out, ok = plan.Amend(in); return nil }) != nil || !ok {
-		return false, nil
-	}
-
-	p := &planning{Run: t, handler: h, name: name, next: previous}
-	p.next.Scan, p.next.Generation, p.next.AtRest = stored.Source.Scan, out.Generation, false
-	p.next.Resolving = stored.Scan.Resolving()
-	if in.Commit != previous.Commit {
-		p.next.Commit, p.next.Steps = in.Commit, nil
-	}
-	for hash, spec := range out.Specs {
-		state.PutSpec(&t.Tx, name, hash, spec)
-	}
-	var fresh []model.Slot
-	for slot, d := range out.Desired {
-		if d != in.Desired[slot] {
-			state.PutDesired(&t.Tx, p.deployment(slot), d)
-			fresh = append(fresh, slot)
+	for _, name := range updated {
+		if b := stored.Scan.Find(name); b != nil {
+			in.Scan.Bundles = append(in.Scan.Bundles, *b)
 		}
 	}
-	p.start(fresh)
-	t.Tx.AddWithin(queue.Background, t.Job.Key, fullPlanWithin)
-	state.PutPlan(&t.Tx, name, p.next)
+	if in.Desired, in.Observed, err = p.readDeployments(ctx, updated, in.Namespace.Clusters); err != nil {
+		return false, err
+	}
+
+	var out plan.Output
+	var plain bool
+	err = p.Guard(func() error {
+		out, plain = plan.Amend(in)
+		return nil
+	})
+	if err != nil || !plain {
+		return false, nil // the full plan will meet the same panic, and report it
+	}
+	p.storeAmendment(stored, in.Desired, out)
 	return true, nil
 }
 
-// narrow gives a plan's input the named bundles, and their deployments on every Cluster.
-func (h *Handler) narrow(ctx context.Context, t *job.Run, in *plan.Input, all bundle.Scan, names []string) error {
+// onlyBundlesChanged reports whether the stored plan is whole and left everything ready, and only the bundles in Source.Update have changed since.
+func onlyBundlesChanged(repo *config.Repo, stored state.Head) bool {
+	previous, update := stored.Plan, stored.Source.Update
+	followsPlan := len(update.Bundles) > 0 && update.From == previous.Scan
+	whole := previous.Entries == stored.Entries
+	return previous.AtRest && whole && followsPlan && previous.Config == repo.PlanHash
+}
+
+// readDeployments reads the deployments of some bundles on every one of the Clusters.
+func (p *planning) readDeployments(ctx context.Context, bundles []string, clusters []*config.Cluster) (map[model.Slot]model.Desired, map[model.Slot]model.Observed, error) {
 	var ids []model.Deployment
-	for _, name := range names {
-		if b := all.Find(name); b != nil {
-			in.Scan.Bundles = append(in.Scan.Bundles, *b)
-		}
-		for _, cluster := range in.Namespace.Clusters {
-			ids = append(ids, model.Deployment{Repo: in.Repo.Key(), Slot: model.Slot{Cluster: cluster.Name, Bundle: name}})
+	for _, name := range bundles {
+		for _, cluster := range clusters {
+			ids = append(ids, p.deployment(model.Slot{Cluster: cluster.Name, Bundle: name}))
 		}
 	}
-	stored, err := t.Store.Deployments(ctx, ids...)
-	in.Desired, in.Observed = map[model.Slot]model.Desired{}, map[model.Slot]model.Observed{}
+	stored, err := p.Store.Deployments(ctx, ids...)
+	desired, observed := map[model.Slot]model.Desired{}, map[model.Slot]model.Observed{}
 	for i, s := range stored {
 		if s.Planned {
-			in.Desired[ids[i].Slot] = s.Desired
+			desired[ids[i].Slot] = s.Desired
 		}
 		if s.Seen {
-			in.Observed[ids[i].Slot] = s.Observed
+			observed[ids[i].Slot] = s.Observed
 		}
 	}
-	return err
+	return desired, observed, err
+}
+
+// storeAmendment stores and starts the entries that have changed, and queues the full plan.
+func (p *planning) storeAmendment(stored state.Fetched, old map[model.Slot]model.Desired, out plan.Output) {
+	for hash, part := range out.Specs {
+		state.PutSpec(&p.Tx, p.name, hash, part)
+	}
+	var changed []model.Slot
+	for slot, d := range out.Desired {
+		if d != old[slot] {
+			state.PutDesired(&p.Tx, p.deployment(slot), d)
+			changed = append(changed, slot)
+		}
+	}
+	revivedAt := p.start(changed, stored.Plan.RevivedAt)
+	p.Tx.AddWithin(queue.Background, p.Job.Key, fullPlanWithin)
+
+	summary := stored.Plan
+	summary.Commit = stored.Scan.Commit
+	summary.Scan = stored.Source.Scan
+	summary.Generation = out.Generation
+	summary.Resolving = stored.Scan.Resolving()
+	summary.AtRest = false
+	summary.RevivedAt = revivedAt
+	if summary.Commit != stored.Plan.Commit {
+		summary.Steps = nil
+	}
+	state.PutPlan(&p.Tx, p.name, summary)
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/state"
@@ -12,69 +11,99 @@ import (
 // maxSteps keeps a commit that fails and recovers again and again from filling the history.
 const maxSteps = 12
 
-// chronicle adds to the history how far a plan's commit has got, and notes that in the plan.
-func (p *planning) chronicle(plan *model.Plan, all state.Deployments) {
-	if plan.Commit == "" || plan.Entries != len(all.Desired) {
-		return
-	}
-	note := func(step model.Step, message string) {
-		if len(plan.Steps) < maxSteps && (len(plan.Steps) == 0 || plan.Steps[len(plan.Steps)-1] != step) {
-			plan.Steps = append(plan.Steps, step)
-			state.PutEvent(&p.Tx, p.name, model.Event{Time: p.Clock.Now(), Commit: plan.Commit, Step: step, Message: message})
-		}
-	}
-	// The deployments are copied without what has been derived from them, since the plan has just replaced their entries.
-	view := status.View{Name: p.name, Checks: p.checks, State: state.Repo{
-		Head: state.Head{Source: p.stored.Source, Plan: *plan}, Deployments: state.Deployments{Desired: all.Desired, Observed: all.Observed},
-	}}
-	readiness := view.Readiness()
-	failure := readiness.Failure
-	if readiness.Applied && !slices.Contains(plan.Steps, model.Applied) {
-		note(model.Applied, "")
-	}
-	stopped := stopOf(plan.Rollouts)
-	switch {
-	case stopped.Step != "" && slices.Contains(plan.Steps, stopped.Step):
-	case stopped.Step != "":
-		if failure != "" {
-			note(model.HasFailed, p.Secrets.Text(failure))
-		}
-		note(stopped.Step, stopped.Message)
-	case failure != "":
-		note(model.HasFailed, p.Secrets.Text(failure))
-	case readiness.State == model.Ready:
-		if source := p.stored.Source; plan.ReadyCommit != plan.Commit && source.Commit == plan.Commit && !source.SeenAt.IsZero() {
-			p.Metrics.Ready(time.Since(source.SeenAt))
-		}
-		plan.ReadyCommit, plan.AtRest = plan.Commit, len(plan.Rollouts) == 0
-		note(model.BecameReady, "")
-	}
+// replacesUnreadyCommit reports whether a new commit is about to be planned, and the one before was never seen to be ready.
+func replacesUnreadyCommit(stored state.Fetched) bool {
+	return stored.Scan.Commit != stored.Plan.Commit && stored.Plan.ReadyCommit != stored.Plan.Commit
 }
 
-// stopOf returns the step and message of a rollout that has stopped, if one has.
-func stopOf(rollouts []model.Rollout) (stop model.Event) {
+// recordProgress adds to the history how far a summary's commit has got, and returns the summary with that noted.
+func (p *planning) recordProgress(summary model.Plan, source model.Source, all state.Deployments, checks map[model.Name]model.Check) model.Plan {
+	if summary.Commit == "" || summary.Entries != len(all.Desired) {
+		return summary
+	}
+	view := status.View{Name: p.name, Checks: checks}
+	view.State.Source, view.State.Plan = source, summary
+	view.State.Desired, view.State.Observed = all.Desired, all.Observed
+
+	events, ready := progress(summary, view.Readiness())
+	for _, event := range events {
+		summary.Steps = append(summary.Steps, event.Step)
+		p.recordEvent(summary.Commit, event)
+	}
+	if !ready {
+		return summary
+	}
+	firstTime := summary.ReadyCommit != summary.Commit
+	if firstTime && source.Commit == summary.Commit && !source.SeenAt.IsZero() {
+		p.Metrics.Ready(p.Clock.Since(source.SeenAt))
+	}
+	summary.ReadyCommit = summary.Commit
+	summary.AtRest = len(summary.Rollouts) == 0
+	return summary
+}
+
+func (p *planning) recordEvent(commit string, event model.Event) {
+	event.Time = p.Clock.Now()
+	event.Commit = commit
+	event.Message = p.Secrets.Text(event.Message)
+	state.PutEvent(&p.Tx, p.name, event)
+}
+
+// progress decides which events a commit's history still lacks, and whether it counts as ready there.
+func progress(summary model.Plan, readiness status.Readiness) (events []model.Event, ready bool) {
+	steps := slices.Clone(summary.Steps)
+	add := func(step model.Step, message string) {
+		repeats := len(steps) > 0 && steps[len(steps)-1] == step
+		if len(steps) < maxSteps && !repeats {
+			steps = append(steps, step)
+			events = append(events, model.Event{Step: step, Message: message})
+		}
+	}
+	if readiness.Applied && !slices.Contains(steps, model.Applied) {
+		add(model.Applied, "")
+	}
+	stop, stopped := stopOf(summary.Rollouts)
+	if stopped && slices.Contains(steps, stop.Step) {
+		return events, false
+	}
+	if readiness.Failure != "" {
+		add(model.HasFailed, readiness.Failure)
+	}
+	if stopped {
+		add(stop.Step, stop.Message)
+	}
+	ready = readiness.State == model.Ready && readiness.Failure == "" && !stopped
+	if ready {
+		add(model.BecameReady, "")
+	}
+	return events, ready
+}
+
+// stopOf returns the event for a rollout that was rolled back, or else for one that is halted.
+func stopOf(rollouts []model.Rollout) (stop model.Event, stopped bool) {
 	for _, r := range slices.Backward(rollouts) {
+		message := "bundle " + r.Bundle + ": " + r.Message
 		if slices.ContainsFunc(r.Stages, func(s model.Stage) bool { return s.Phase == model.RolledBack }) {
-			return model.Event{Step: model.Reverted, Message: "bundle " + r.Bundle + ": " + r.Message}
-		} else if r.Halted {
-			stop = model.Event{Step: model.HasHalted, Message: "bundle " + r.Bundle + ": " + r.Message}
+			return model.Event{Step: model.Reverted, Message: message}, true
+		}
+		if r.Halted {
+			stop, stopped = model.Event{Step: model.HasHalted, Message: message}, true
 		}
 	}
-	return stop
+	return stop, stopped
 }
 
-// noteUnchanged adds to the history that a new commit asks for nothing new.
-func (p *planning) noteUnchanged(desired map[model.Slot]model.Desired) {
-	old := p.stored.Plan
-	if old.Commit == "" || old.Commit == p.next.Commit || p.next.Commit == "" || p.next.Incomplete || p.next.Resolving != "" || len(desired) == 0 {
-		return
+// changesNothing reports whether a plan is the first of a new commit, and asks nothing new of any cluster.
+func changesNothing(stored state.Planning, summary model.Plan, desired map[model.Slot]model.Desired) bool {
+	newCommit := stored.Plan.Commit != "" && summary.Commit != "" && summary.Commit != stored.Plan.Commit
+	fullyRead := !summary.Incomplete && summary.Resolving == ""
+	if !newCommit || !fullyRead || len(desired) == 0 {
+		return false
 	}
 	for slot, d := range desired {
-		was := p.stored.Desired[slot]
-		if d.Generation != was.Generation || d.Behind() != was.Behind() || (d.Behind() && d.Staging.Next != was.Staging.Next) {
-			return
+		if old := stored.Desired[slot]; d.Generation != old.Generation || d.Next() != old.Next() {
+			return false
 		}
 	}
-	p.next.Steps = append(p.next.Steps, model.Unchanged)
-	state.PutEvent(&p.Tx, p.name, model.Event{Time: p.Clock.Now(), Commit: p.next.Commit, Step: model.Unchanged})
+	return true
 }

@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+func (p *planning) readState(ctx context.Context) (state.Planning, map[model.Name]model.Check, error) {
+	stored, err := p.Store.Planning(ctx, p.name)
+	if err != nil {
+		return state.Planning{}, nil, err
+	}
+	checks, err := p.Store.Checks(ctx)
+	return stored, checks, err
+}
+
+// hasScanFor reports whether the stored bundles were read with the GitRepo as it is now.
+// Those that were read for another branch or other paths must not go to its new targets.
+func hasScanFor(repo *config.Repo, stored state.Fetched) bool {
+	return stored.Scan != nil && stored.Scan.Spec == repo.SourceHash
+}
+
+// baseInput is the planner's input without any bundle or deployment.
+func (p *planning) baseInput(stored state.Fetched) plan.Input {
+	in := plan.Input{
+		Now:          p.Clock.Now(),
+		Repo:         p.Config.Repo(p.name),
+		Namespace:    p.Config.Namespace(p.name.Namespace),
+		Endpoints:    p.handler.clusters.Endpoints(p.Config, p.name.Namespace),
+		Previous:     stored.Plan,
+		SyncAt:       stored.SyncAt,
+		Safety:       p.handler.safety,
+		WidenTargets: p.handler.widenTargets,
+	}
+	if in.Repo != nil {
+		in.Commit = stored.Scan.Commit
+		in.Charts = stored.Scan.Charts
+		in.Confirmed = stored.Source.Confirmed
+	}
+	return in
+}
+
+// fullInput is the planner's input, but for what plan.Needs may ask for.
+func (p *planning) fullInput(stored state.Planning, checks map[model.Name]model.Check) plan.Input {
+	in := p.baseInput(stored.Fetched)
+	if in.Repo != nil {
+		in.Scan = stored.Scan.Scan
+	}
+	in.Desired, in.Observed = stored.Desired, stored.Observed
+	in.Approved = stored.Approved
+	in.RewoundAt = stored.RewoundAt
+	for _, cluster := range in.Namespace.Clusters {
+		if check, ok := checks[cluster.Key()]; !ok || check.Endpoint != in.Endpoints[cluster.Name] {
+			in.Unchecked = cluster.Name
+		}
+	}
+	return in
+}
+
+// earlierParts is what Redis holds of the earlier versions that a rollout may use. Both maps are by a part's hash.
+type earlierParts struct {
+	// files holds the hashes of the files that each part needs.
+	files map[string][]string
+	// lost holds the parts that are missing, or whose files are.
+	lost map[string]bool
+}
+
+func (p *planning) readEarlierParts(ctx context.Context, hashes []string) (earlierParts, error) {
+	if len(hashes) == 0 {
+		return earlierParts{}, nil
+	}
+	// A part that is a cluster's context decodes as a Spec with no files.
+	specs, contents, err := state.Specs[plan.Spec](ctx, p.Store, p.name, hashes)
+	if err != nil {
+		return earlierParts{}, err
+	}
+	parts := earlierParts{files: map[string][]string{}, lost: map[string]bool{}}
+	for _, hash := range hashes {
+		spec, found := specs[hash]
+		files := slices.DeleteFunc([]string{spec.Content, spec.Chart}, func(hash string) bool { return hash == "" })
+		if !found || slices.ContainsFunc(files, func(hash string) bool { return !contents[hash] }) {
+			parts.lost[hash] = true
+		} else {
+			parts.files[hash] = files
+		}
+	}
+	return parts, nil
+}
+
+// filesOf lists, in order and once each, the files that the parts need.
+func (e earlierParts) filesOf(hashes []string) []string {
+	var files []string
+	for _, hash := range hashes {
+		files = append(files, e.files[hash]...)
+	}
+	slices.Sort(files)
+	return slices.Compact(files)
+}
