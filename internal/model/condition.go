@@ -2,8 +2,11 @@ package model
 
 import "time"
 
-// This file decides whether a deployment is ready. Gates ask Available and Soaked;
-// all that is shown or recorded of a commit is summed up from ConditionOf.
+// This file decides whether a deployment is ready. Observed.Condition holds the rule, and the rest build on it:
+//
+//   - Available is what a rollout asks of a stage's clusters.
+//   - Running adds what the rollout has to say, and is what dependsOn asks.
+//   - ConditionOf adds pruning. It is what is shown, and what status.View.Readiness sums up for a commit.
 
 // Condition is how d has fared, apart from any rollout and from pruning.
 func (o Observed) Condition(d Desired) Condition {
@@ -46,7 +49,7 @@ func Running(d Desired, o Observed) Condition {
 	return c
 }
 
-// ConditionOf is the condition that a deployment shows.
+// ConditionOf is the condition that a deployment shows. It is Ready only once nothing is left to apply or to prune.
 func ConditionOf(d Desired, o Observed) Condition {
 	c := Running(d, o)
 	switch {

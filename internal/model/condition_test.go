@@ -13,3 +13,25 @@ func TestDeploymentIsNotReadyWhileAPauseHoldsItsPruning(t *testing.T) {
 		t.Errorf("with objects left to prune it is %v", c)
 	}
 }
+
+func TestWhatAStageCountsAsAvailable(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*Observed)
+		want   bool
+	}{
+		"healthy":                 {func(*Observed) {}, true},
+		"still pruning":           {func(o *Observed) { o.Dropped = 1 }, true},
+		"drifted":                 {func(o *Observed) { o.Health.State = Drifted }, true},
+		"drifted and not healthy": {func(o *Observed) { o.Health.State, o.Unfinished = Drifted, true }, false},
+		"not yet healthy":         {func(o *Observed) { o.Health.State = Progressing }, false},
+		"on an older generation":  {func(o *Observed) { o.Generation-- }, false},
+		"unreachable":             {func(o *Observed) { o.Failure = &Failure{Condition: Condition{State: Unreachable}} }, false},
+		"ahead of the plan":       {func(o *Observed) { o.Newer = 9 }, false},
+	} {
+		o := Observed{Generation: 2, Digest: "a", Health: Condition{State: Ready}}
+		c.change(&o)
+		if got := o.Available(Desired{Action: Deploy, Generation: 2, Digest: "a"}); got != c.want {
+			t.Errorf("%s: available is %t", name, got)
+		}
+	}
+}

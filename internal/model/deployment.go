@@ -109,7 +109,7 @@ type Observed struct {
 	Failure *Failure  `json:"failure,omitempty"`
 	// HealthSince is when Health took its state, or the generation began.
 	HealthSince time.Time `json:"healthSince,omitzero"`
-	// Unfinished means that drift hides a wait for readiness.
+	// Unfinished means that Health says Drifted, and some object is not ready yet either.
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Unready is an object that Health waits for.
 	Unready *Ref `json:"unready,omitempty"`
@@ -119,8 +119,8 @@ type Observed struct {
 	PruneWait PruneWait `json:"pruneWait,omitzero"`
 	// Needs is what the record says of Desired.Needs.
 	Needs Bundles `json:"needs,omitempty"`
-	// Known is the newest generation that is accounted for in the cluster. Newer
-	// is one that the cluster holds and the plan did not know of.
+	// Known is the newest generation that a job has met in the cluster and could explain. Newer is
+	// one that the cluster holds and the plan did not know of, as after Redis was restored from a backup.
 	Known int64 `json:"known,omitempty"`
 	Newer int64 `json:"newer,omitempty"`
 	// Recorded means that the cluster has a record, and Removed that it has none and should have none.
@@ -129,7 +129,7 @@ type Observed struct {
 	// RemovalHeld means that the record says its removal awaits approval.
 	RemovalHeld bool     `json:"removalHeld,omitempty"`
 	Warnings    []string `json:"warnings,omitempty"`
-	// RecordRead means that some job has read the record, and Tried is what that says.
+	// RecordRead means that some job has read the record. Tried is the version that the record says went wrong there.
 	RecordRead bool  `json:"recordRead,omitempty"`
 	Tried      Trial `json:"tried,omitzero"`
 	// UnfinishedRecord is the version of a record that was left with objects yet to be applied.

@@ -22,7 +22,7 @@ type Failure struct {
 	Condition
 	// Cause is set for the kinds of failure that are told apart.
 	Cause Cause `json:"cause,omitempty"`
-	// Count is the number of consecutive failures, and Tries those of them that met the same input.
+	// Count is the number of consecutive failures. Tries counts only those since the input last changed, and sets the backoff.
 	Tries int       `json:"tries"`
 	Count int       `json:"count"`
 	Since time.Time `json:"since"`
@@ -34,7 +34,8 @@ type Failure struct {
 func (f *Failure) Again(c Condition, now time.Time, limit time.Duration) *Failure {
 	next := &Failure{Condition: Condition{c.State, Clip(c.Message)}, Count: 1, Tries: 1, Since: now}
 	if f != nil {
-		next.Count, next.Tries, next.Since = f.Count+1, f.Tries+1, f.Since
+		next.Count, next.Tries = f.Count+1, f.Tries+1
+		next.Since = f.Since
 	}
 	next.Retry = now.Add(Backoff(next.Tries, limit))
 	return next

@@ -18,7 +18,7 @@ const (
 	HasFailed   Step = "failed"
 	// Superseded means that another commit became the tip before this one was ready.
 	Superseded Step = "superseded"
-	// Hinted is a webhook's word alone, before git has been asked.
+	// Hinted means that a webhook has named it, and git has not been asked yet.
 	Hinted Step = "hinted"
 )
 
@@ -42,6 +42,9 @@ func (s Step) IsControl() bool {
 	return s == WasSynced || s == WasPaused || s == WasResumed || s == WasPinned
 }
 
+// StartsTurn reports whether the step makes its commit the one that is being deployed.
+func (s Step) StartsTurn() bool { return s == Announced || s == Polled || s == Restored }
+
 // Event is one entry of a GitRepo's history.
 type Event struct {
 	Time    time.Time `json:"time"`
@@ -54,7 +57,7 @@ type Event struct {
 	Cluster string `json:"cluster,omitempty"`
 }
 
-// Edition is what a reference to a chart, of a kind that can move, stood for.
+// Edition is the version that a chart's range, tag or branch was resolved to.
 type Edition struct {
 	// Chart is an address without credentials, and Range the version range, tag or branch, if any.
 	Chart string `json:"chart"`

@@ -82,6 +82,9 @@ type Plan struct {
 	Warnings    []string `json:"warnings,omitempty"`
 }
 
+// FullyRead reports whether all of the commit's bundles, and the versions of their charts, are known.
+func (p Plan) FullyRead() bool { return !p.Incomplete && p.Resolving == "" }
+
 // Check is the result of a Cluster's last check. Only its check job writes it.
 type Check struct {
 	At time.Time `json:"at"`

@@ -22,7 +22,7 @@ type Staging struct {
 	NextSince      int64  `json:"nextSince,omitempty"`
 	// Note is what the rollout has to say of the deployment, if anything.
 	Note Condition `json:"note,omitzero"`
-	// Asks means that Next waits for a person, and Approved that it has their word.
+	// Asks means that Next waits for approval, and Approved that a person has given it.
 	Asks     bool `json:"asks,omitempty"`
 	Approved bool `json:"approved,omitempty"`
 	// StartedAt is when the progress deadline began to run.

@@ -266,3 +266,26 @@ func TestFailuresThatFillTheOverallLimitAreRolledBack(t *testing.T) {
 	f.finish()
 	f.wantRunning(good, f.names...)
 }
+
+func TestPhaseOfAStageFollowsItsClusters(t *testing.T) {
+	for name, c := range map[string]struct {
+		first, second string
+		then          func(f *fleet, digest string)
+		want          string
+	}{
+		"just started":    {"", "", func(*fleet, string) {}, "updating queued"},
+		"half ready":      {"", "", func(f *fleet, _ string) { f.work("c000"); f.plan() }, "updating queued"},
+		"soaking":         {", soak: 24h", "", func(f *fleet, _ string) { f.finish() }, "soaking queued"},
+		"asking":          {"", ", requireApproval: true", func(f *fleet, _ string) { f.finish() }, "done awaiting approval"},
+		"failed":          {"", "", func(f *fleet, digest string) { f.bad[digest] = on("c003"); f.finish() }, "halted queued"},
+		"a later failure": {"", "", func(f *fleet, digest string) { f.bad[digest] = on("c001"); f.finish() }, "done halted"},
+	} {
+		f := newFleet(t, 6)
+		f.strategy = "maxUnavailable: 0, " + fmt.Sprintf(tiers, c.first, c.second)
+		c.then(f, f.push())
+		stages := f.out.Rollouts[0].Stages
+		if got := fmt.Sprint(stages[0].Phase, " ", stages[1].Phase); got != c.want {
+			t.Errorf("%s: the stages are %q, want %q", name, got, c.want)
+		}
+	}
+}

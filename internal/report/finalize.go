@@ -28,7 +28,8 @@ func (r *Reporter) setFinalizer(ctx context.Context, repo *unstructured.Unstruct
 	if slices.Contains(finalizers, v1alpha1.Finalizer) == want {
 		return repo, nil
 	}
-	if finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return f == v1alpha1.Finalizer }); want {
+	finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return f == v1alpha1.Finalizer })
+	if want {
 		finalizers = append(finalizers, v1alpha1.Finalizer)
 	}
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": repo.GetResourceVersion(), "finalizers": finalizers}})
@@ -51,13 +52,14 @@ func (r *Reporter) finalize(ctx context.Context, tx *queue.Tx, name model.Name, 
 	if err != nil {
 		return err
 	}
-	var v status.View
-	if err := status.Each(ctx, r.Store, []model.Name{name}, func(found status.View) { v = found }); err != nil {
+	v, err := status.Read(ctx, r.Store, name)
+	if err != nil {
 		return err
 	}
 	waiting := model.Condition{State: model.Ready}
 	if keep, _, _ := unstructured.NestedBool(object.Object, "spec", "keepResources"); meant && !keep {
-		waiting = uninstall(tx, snapshot, repo, v, strings.Fields(strings.ReplaceAll(object.GetAnnotations()[v1alpha1.AbandonAnnotation], ",", " ")))
+		abandoned := strings.Fields(strings.ReplaceAll(object.GetAnnotations()[v1alpha1.AbandonAnnotation], ",", " "))
+		waiting = uninstall(tx, snapshot, repo, v, abandoned)
 	}
 	if waiting.State == model.Ready {
 		_, err := r.setFinalizer(ctx, object, false)
@@ -92,8 +94,10 @@ func uninstall(tx *queue.Tx, snapshot *config.Snapshot, repo *config.Repo, v sta
 			c = model.Condition{State: failure.State, Message: fmt.Sprintf("cannot uninstall from cluster %s: %s. To give up on it, annotate this GitRepo with %s=%s",
 				cluster, failure.Message, v1alpha1.AbandonAnnotation, cluster)}
 		}
-		if c.State == waiting.State && cmp.Or(len(c.Message)-len(waiting.Message), strings.Compare(waiting.Message, c.Message)) > 0 {
-			waiting = c // the one that says most, and the same one each time
+		// Of two that are as bad, the longer message wins and then the first in order, so that every run shows the same one.
+		saysMore := cmp.Or(len(c.Message)-len(waiting.Message), strings.Compare(waiting.Message, c.Message)) > 0
+		if c.State == waiting.State && saysMore {
+			waiting = c
 		}
 		waiting = waiting.Or(c)
 	}

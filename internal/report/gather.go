@@ -22,7 +22,7 @@ func (r *Reporter) gather(ctx context.Context) error {
 	secrets := r.Core.Secrets(r.Gathered.Namespace)
 	current, err := secrets.Get(ctx, r.Gathered.Name, metav1.GetOptions{})
 	if err != nil {
-		return fmt.Errorf("--webhook-secrets: %s", err.Error()) // not to be taken for a watch that is behind
+		return fmt.Errorf("--webhook-secrets: %s", err.Error()) // not wrapped: Handle would retry a NotFound without logging it
 	}
 	if string(current.Data[config.GatheredKey]) == string(data) {
 		return nil

@@ -67,7 +67,7 @@ func (r *Reporter) Handle(ctx context.Context, job *queue.Job) error {
 	delay := whenIdle
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		delay = Pace // the watch is behind
+		delay = Pace // this worker's copy of the object is out of date
 	case err != nil:
 		r.Log.Error("cannot write to Kubernetes; retrying", "job", job.Key, "error", err)
 		delay = whenBusy

@@ -34,11 +34,11 @@ func (r *Reporter) repo(ctx context.Context, name model.Name, object *unstructur
 	if object, err = r.setFinalizer(ctx, object, true); err != nil {
 		return true, err
 	}
-	var s status.Repo
-	err = status.Each(ctx, r.Store, []model.Name{name}, func(v status.View) { s = v.Repo(repo, snapshot.WebhookSecrets(model.Name{})) })
+	view, err := status.Read(ctx, r.Store, name)
 	if err != nil {
 		return true, err
 	}
+	s := view.Repo(repo, snapshot.WebhookSecrets(model.Name{}))
 	next := v1alpha1.GitRepoStatus{
 		Commit: s.Commit, ReadyCommit: s.ReadyCommit, Ready: fmt.Sprintf("%d/%d", s.Deployments.Ready, s.Deployments.Desired),
 	}
@@ -54,11 +54,10 @@ func (r *Reporter) cluster(ctx context.Context, name model.Name, object *unstruc
 	if cluster == nil || err != nil {
 		return true, err
 	}
-	c, failures := model.Condition{State: model.Ready}, 0
-	if check.At.IsZero() {
-		c = model.Condition{State: model.Pending, Message: "waiting for its first check"}
-	} else if check.Failure != nil {
-		c, failures = check.Failure.Condition, check.Failure.Count
+	c := status.CheckCondition(check)
+	failures := 0
+	if check.Failure != nil {
+		failures = check.Failure.Count
 	}
 	return c.State != model.Ready, r.write(ctx, "clusters", object, v1alpha1.GitRepoStatus{}, cluster.Generation, c, failures)
 }
@@ -119,7 +118,7 @@ func clip(message string) string {
 	return strings.ToValidUTF8(message[:maxMessage], "") + "…"
 }
 
-// event tells of an outcome, and not of the steps on the way.
+// event creates a Kubernetes Event for a state that is an outcome: ready, failed, unreachable or drifted.
 func (r *Reporter) event(ctx context.Context, object *unstructured.Unstructured, s v1alpha1.GitRepoStatus) error {
 	kind, message := corev1.EventTypeWarning, s.Message
 	switch model.State(s.State) {

@@ -29,8 +29,11 @@ func (s *Sweeper) Agree(ctx context.Context, snapshot *config.Snapshot) error {
 	if agreement == state.First {
 		s.lost.Store(true)
 	}
-	if snapshot == s.Config.Current() && s.stale.note(snapshot.Hash, agreement, time.Now()) {
-		s.Log.Warn(ErrStale.Error())
+	if snapshot == s.Config.Current() {
+		news := s.stale.note(snapshot.Hash, agreement, time.Now())
+		if news {
+			s.Log.Warn(ErrStale.Error())
+		}
 	}
 	if agreement == state.Stale || s.stale.holds(snapshot.Hash, time.Now()) {
 		return ErrStale
@@ -43,7 +46,9 @@ const agreedFor = 250 * time.Millisecond
 
 // AgreedLately is Agree for jobs that follow a stored plan, and come by the thousand: it seldom asks Redis.
 func (s *Sweeper) AgreedLately(ctx context.Context, snapshot *config.Snapshot) error {
-	if last := s.agreed.Load(); last != nil && last.snapshot == snapshot && time.Since(last.at) < agreedFor && !s.Stale() {
+	last := s.agreed.Load()
+	recent := last != nil && last.snapshot == snapshot && time.Since(last.at) < agreedFor
+	if recent && !s.Stale() {
 		return nil
 	}
 	asked := time.Now()
@@ -59,8 +64,8 @@ type agreement struct {
 	at       time.Time
 }
 
-// staleness remembers the configuration that Redis last called outdated. Time
-// without an answer does not wear it off: after an outage that cost Redis its
+// staleness remembers the configuration that Redis last called outdated. Only an
+// answer of Redis starts to clear that: after an outage that cost Redis its
 // data, the worker that is behind may well be the first to ask.
 type staleness struct {
 	mu      sync.Mutex

@@ -48,7 +48,8 @@ func (s *Sweeper) NoteControls(ctx context.Context, snapshot *config.Snapshot, s
 	if err != nil {
 		return err
 	}
-	event, repos := model.Event{Time: time.Now()}, map[model.Name]bool{}
+	event := model.Event{Time: time.Now()}
+	repos := map[model.Name]bool{}
 	if subject.Kind == model.GitRepoKind {
 		repos[subject.Name] = true
 	} else {
@@ -80,7 +81,9 @@ func (s *Sweeper) NoteControls(ctx context.Context, snapshot *config.Snapshot, s
 			}
 		}
 	}
-	if (old.Paused && !next.Paused && next.Pinned == old.Pinned) || (old.Pinned != "" && next.Pinned == "") {
+	unpaused := old.Paused && !next.Paused && next.Pinned == old.Pinned // a pin that replaces a pause is no resume
+	unpinned := old.Pinned != "" && next.Pinned == ""
+	if unpaused || unpinned {
 		note(model.WasResumed, "")
 	}
 	if next.Pinned != "" && next.Pinned != old.Pinned {

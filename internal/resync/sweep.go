@@ -35,8 +35,8 @@ type Sweeper struct {
 
 	stale  staleness
 	agreed atomic.Pointer[agreement]
-	lost   atomic.Bool
-	swept  *config.Snapshot
+	lost   atomic.Bool      // Redis may have lost work, so the next tick sweeps
+	swept  *config.Snapshot // the configuration of the last sweep that succeeded
 	// rewound is set from when Redis is found to have gone back until everything has been queued.
 	rewound bool
 }
@@ -62,20 +62,28 @@ func (s *Sweeper) Run(ctx context.Context) {
 		case <-ticker.C:
 		}
 		snapshot := s.Config.Current()
-		if s.Agree(ctx, snapshot) != nil || s.noticeRewind(ctx, snapshot) != nil {
-			continue // the runner reports Redis' failures
+		// The runner reports Redis' failures.
+		if err := s.Agree(ctx, snapshot); err != nil {
+			continue
 		}
-		if s.lost.Swap(false) || snapshot != s.swept || time.Since(last) >= sweepPause(snapshot) {
-			if err := s.sweep(ctx, snapshot); err != nil {
-				s.lost.Store(true)
-				if !failing && ctx.Err() == nil {
-					s.Log.Warn("cannot sweep for forgotten work; retrying", "error", err)
-				}
-				failing = true
-				continue
+		if err := s.noticeRewind(ctx, snapshot); err != nil {
+			continue
+		}
+		lost := s.lost.Swap(false)
+		if !lost && snapshot == s.swept && time.Since(last) < sweepPause(snapshot) {
+			continue
+		}
+		err := s.sweep(ctx, snapshot)
+		if err == nil {
+			s.swept = snapshot
+			last = time.Now()
+		} else {
+			s.lost.Store(true)
+			if !failing && ctx.Err() == nil {
+				s.Log.Warn("cannot sweep for forgotten work; retrying", "error", err)
 			}
-			s.swept, last, failing = snapshot, time.Now(), false
 		}
+		failing = err != nil
 	}
 }
 
@@ -98,7 +106,9 @@ func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) 
 	changed := snapshot.ChangedData(s.swept) // a bundle may copy any of it
 	for _, name := range snapshot.ClusterNames() {
 		check, checked := checks[name]
-		if !checked || changed[name.Namespace] || check.Endpoint != s.Clusters.Endpoint(snapshot, name) || (check.Failure != nil && s.secretsChanged(snapshot)) {
+		unchecked := !checked || check.Endpoint != s.Clusters.Endpoint(snapshot, name)
+		mayBeMended := check.Failure != nil && s.configChanged(snapshot)
+		if unchecked || mayBeMended || changed[name.Namespace] {
 			tx.Add(queue.Background, state.CheckKey(name))
 		} else {
 			tx.Revive(queue.Background, state.CheckKey(name))
@@ -112,8 +122,8 @@ func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) 
 	return s.Queue.Commit(ctx, &tx)
 }
 
-// secretsChanged is true after any change: a failure may have been mended by it.
-func (s *Sweeper) secretsChanged(snapshot *config.Snapshot) bool {
+// configChanged reports whether anything in the configuration has changed since the last sweep. That may mend a failure.
+func (s *Sweeper) configChanged(snapshot *config.Snapshot) bool {
 	return s.swept != nil && s.swept != snapshot
 }
 
@@ -171,18 +181,20 @@ func (s *Sweeper) mustFetch(snapshot *config.Snapshot, name model.Name, h state.
 	case h.Source.Spec != repo.SourceHash || h.Source.Schedule != repo.ScheduleHash:
 		return true
 	case h.Source.Failure != nil:
-		return s.secretsChanged(snapshot)
+		return s.configChanged(snapshot)
 	default:
 		return !h.HasScan
 	}
 }
 
+// mustPlan reports whether a GitRepo's stored plan is out of date or damaged. repo is nil if it has vanished.
 func mustPlan(repo *config.Repo, h state.Head, endpoints string) bool {
 	if repo == nil {
 		return h.Plan.Config != "" || h.Plan.Endpoints != endpoints
 	}
-	return h.HasScan && (h.Plan.Rules < model.PlanRules || h.Plan.Config != repo.PlanHash || h.Plan.Endpoints != endpoints ||
-		h.Plan.Scan != h.Source.Scan || h.Plan.Entries != h.Entries || h.Observations < h.Entries)
+	outdated := h.PlanIsBehind(repo.PlanHash) || h.Plan.Endpoints != endpoints || h.Plan.Rules < model.PlanRules
+	damaged := h.Plan.Entries != h.Entries || h.Observations < h.Entries
+	return h.HasScan && (outdated || damaged)
 }
 
 func (s *Sweeper) revive(ctx context.Context, keys []string) error {

@@ -58,12 +58,28 @@ func (s *Store) Hosted(ctx context.Context, cluster model.Name) ([]model.Deploym
 	return hosted, failure(err)
 }
 
+// HostedCounts counts the deployments that have been observed on each Cluster.
+func (s *Store) HostedCounts(ctx context.Context, clusters []model.Name) ([]int, error) {
+	replies := make([]*redis.IntCmd, len(clusters))
+	err := s.together(ctx, func(p redis.Pipeliner) {
+		for i, cluster := range clusters {
+			replies[i] = p.SCard(ctx, key(hostedKind, cluster))
+		}
+	})
+	counts := make([]int, len(clusters))
+	for i, reply := range replies {
+		counts[i] = int(reply.Val())
+	}
+	return counts, err
+}
+
 // Observations is Deployments without the content of Desired, and without Redos.
 func (s *Store) Observations(ctx context.Context, ids []model.Deployment) ([]Deployment, error) {
 	planned, observed := make([]*redis.BoolCmd, len(ids)), make([]*redis.StringCmd, len(ids))
 	err := s.together(ctx, func(p redis.Pipeliner) {
 		for i, d := range ids {
-			planned[i], observed[i] = p.HExists(ctx, key(desiredKind, d.Repo), d.Slot.String()), p.HGet(ctx, key(observedKind, d.Repo), d.Slot.String())
+			planned[i] = p.HExists(ctx, key(desiredKind, d.Repo), d.Slot.String())
+			observed[i] = p.HGet(ctx, key(observedKind, d.Repo), d.Slot.String())
 		}
 	})
 	if err != nil {

@@ -36,7 +36,8 @@ func (s *Store) FindCommits(ctx context.Context, repos []model.Name, prefix stri
 		var keys []string
 		owners := map[string]model.Name{}
 		for _, repo := range batch {
-			keys, owners[key(historyKind, repo)] = append(keys, key(historyKind, repo), key(repoKind, repo)), repo
+			keys = append(keys, key(historyKind, repo), key(repoKind, repo))
+			owners[key(historyKind, repo)] = repo
 		}
 		reply, err := findCommits.Run(ctx, s.rdb, keys, prefix, sourceField).StringSlice()
 		if err := failure(err); err != nil {

@@ -70,11 +70,3 @@ func DeleteIntent(tx *queue.Tx, subject model.Subject) { tx.Do("DEL", intentKey(
 func (s *Store) Intent(ctx context.Context, subject model.Subject) (Intent, bool, error) {
 	return get[Intent](ctx, s, intentKey(subject))
 }
-
-// Claim takes an errand's request away, and reports whether it was there. A
-// worker claims it before it changes anything, and a receiver when it gives
-// up, so that only one of the two happens.
-func (s *Store) Claim(ctx context.Context, e Errand) (bool, error) {
-	n, err := s.rdb.Del(ctx, e.requestKey()).Result()
-	return n == 1, failure(err)
-}

@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"strconv"
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/queue"
@@ -23,8 +22,7 @@ func PutDelivery(tx *queue.Tx, d webhook.Delivery) {
 	if d.Verified {
 		list = verifiedKey
 	}
-	tx.Do("LPUSH", list, encode(d))
-	tx.Do("LTRIM", list, "0", strconv.Itoa(maxDeliveries-1))
+	pushBounded(tx, list, encode(d), maxDeliveries)
 }
 
 // Deliveries reads the log, in no particular order.

@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strconv"
 	"time"
@@ -39,10 +38,11 @@ type Repo struct {
 
 // Pushed describes a push that is stored and has yet to be read, or returns "".
 func (r Repo) Pushed() string {
+	dealtWith := []string{r.Source.Commit, r.Held, r.Source.Awaited}
 	switch {
 	case r.Announced == "" && r.Fetching && r.HookAt.After(r.Source.CheckedAt):
 		return "a push" // its webhook named no commit
-	case r.Announced == "" || r.Announced == r.Source.Commit || r.Announced == r.Held || r.Announced == r.Source.Awaited:
+	case r.Announced == "" || slices.Contains(dealtWith, r.Announced):
 		return ""
 	}
 	return "commit " + model.Short(r.Announced)
@@ -63,8 +63,10 @@ func (s *Store) Repo(ctx context.Context, repo model.Name) (Repo, error) {
 	var fetching *redis.BoolCmd
 	deployments, err := s.deployments(ctx, repo, forShowing, func(p redis.Pipeliner) {
 		head = readHead(ctx, p, repo)
-		kept, undelivered = p.LRange(ctx, key(keptKind, repo), 0, -1), readUndelivered(ctx, p, repo)
-		announced, fetching = p.HGet(ctx, queue.HintsKey, FetchKey(repo)), p.HExists(ctx, queue.JobsKey, FetchKey(repo))
+		kept = p.LRange(ctx, key(keptKind, repo), 0, -1)
+		undelivered = readUndelivered(ctx, p, repo)
+		announced = p.HGet(ctx, queue.HintsKey, FetchKey(repo))
+		fetching = p.HExists(ctx, queue.JobsKey, FetchKey(repo))
 	})
 	if err != nil {
 		return Repo{}, err
@@ -95,7 +97,8 @@ func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error)
 	fetched, err := s.fetched(ctx, repo, false, func(reads func(redis.Pipeliner)) (err error) {
 		deployments, err = s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
 			reads(p)
-			specs, approved = p.HKeys(ctx, key(specsKind, repo)), p.HGetAll(ctx, key(approvedKind, repo))
+			specs = p.HKeys(ctx, key(specsKind, repo))
+			approved = p.HGetAll(ctx, key(approvedKind, repo))
 			rewoundAt = s.readRewound(ctx, p)
 		})
 		return err
@@ -159,45 +162,6 @@ func PutFound(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 	tx.Do("SADD", reposKey, d.Repo.String())
 }
 
-// PutSpec stores a part of a digest under its hash.
-func PutSpec(tx *queue.Tx, repo model.Name, hash string, spec []byte) {
-	tx.Do("HSET", key(specsKind, repo), hash, string(spec))
-}
-
-// DeleteSpec forgets a part of a digest.
-func DeleteSpec(tx *queue.Tx, repo model.Name, hash string) {
-	tx.Do("HDEL", key(specsKind, repo), hash)
-}
-
-// Spec decodes a part of a digest, and reports whether it was there and whole.
-func Spec[T any](ctx context.Context, s *Store, repo model.Name, hash string) (spec T, ok bool, err error) {
-	text, err := s.rdb.HGet(ctx, key(specsKind, repo), hash).Result()
-	if spec, ok = decode[T](text); !ok {
-		return spec, false, failure(err)
-	}
-	return spec, model.Hash(json.RawMessage(text)) == hash, nil
-}
-
-// Specs is Spec for several parts, and leaves out those that are lost. It also returns the hashes of the stored contents.
-func Specs[T any](ctx context.Context, s *Store, repo model.Name, hashes []string) (specs map[string]T, contents map[string]bool, err error) {
-	var texts *redis.SliceCmd
-	var stored *redis.StringSliceCmd
-	err = s.together(ctx, func(p redis.Pipeliner) {
-		texts, stored = p.HMGet(ctx, key(specsKind, repo), hashes...), p.HKeys(ctx, key(contentsKind, repo))
-	})
-	specs, contents = map[string]T{}, map[string]bool{}
-	for i, value := range texts.Val() {
-		text, _ := value.(string)
-		if spec, ok := decode[T](text); ok && model.Hash(json.RawMessage(text)) == hashes[i] {
-			specs[hashes[i]] = spec
-		}
-	}
-	for _, hash := range stored.Val() {
-		contents[hash] = true
-	}
-	return specs, contents, err
-}
-
 // Approve lets one generation of a deployment be removed, or enter its stage.
 func Approve(tx *queue.Tx, d model.Deployment, generation int64) {
 	tx.Do("HSET", key(approvedKind, d.Repo), d.Slot.String(), strconv.FormatInt(generation, 10))
@@ -213,8 +177,7 @@ const maxKept = 50
 // NoteKept reports an object that pruning left in place.
 func NoteKept(tx *queue.Tx, repo model.Name, note string) {
 	tx.Do("LREM", key(keptKind, repo), "0", note) // a pruning may take many runs
-	tx.Do("LPUSH", key(keptKind, repo), note)
-	tx.Do("LTRIM", key(keptKind, repo), "0", strconv.Itoa(maxKept-1))
+	pushBounded(tx, key(keptKind, repo), note, maxKept)
 }
 
 // Deployment is the state of one deployment.
@@ -256,14 +219,17 @@ func (s *Store) Deployment(ctx context.Context, id model.Deployment) (Deployment
 	var entries, backlog *redis.IntCmd
 	var rewoundAt func() time.Time
 	all, err := s.each(ctx, []model.Deployment{id}, func(p redis.Pipeliner) {
-		entries, backlog = p.HLen(ctx, key(desiredKind, id.Repo)), p.HLen(ctx, queue.JobsKey)
+		entries = p.HLen(ctx, key(desiredKind, id.Repo))
+		backlog = p.HLen(ctx, queue.JobsKey)
 		rewoundAt = s.readRewound(ctx, p)
 	})
 	if err != nil {
 		return Deployment{}, err
 	}
-	all[0].Entries, all[0].Backlog, all[0].RewoundAt = int(entries.Val()), int(backlog.Val()), rewoundAt()
-	return all[0], nil
+	d := all[0]
+	d.Entries, d.Backlog = int(entries.Val()), int(backlog.Val())
+	d.RewoundAt = rewoundAt()
+	return d, nil
 }
 
 func (s *Store) each(ctx context.Context, ids []model.Deployment, rest func(redis.Pipeliner)) ([]Deployment, error) {

@@ -71,3 +71,11 @@ func PutAnswer[T any](tx *queue.Tx, e Errand, answer T, ttl time.Duration) {
 func Answer[T any](ctx context.Context, s *Store, e Errand) (T, bool, error) {
 	return get[T](ctx, s, e.answerKey())
 }
+
+// Claim takes an errand's request away, and reports whether it was there. A
+// worker claims it before it changes anything, and a receiver when it gives
+// up, so that only one of the two happens.
+func (s *Store) Claim(ctx context.Context, e Errand) (bool, error) {
+	n, err := s.rdb.Del(ctx, e.requestKey()).Result()
+	return n == 1, failure(err)
+}

@@ -30,7 +30,8 @@ func (s *Store) Failing(ctx context.Context, namespaces []string, limit int) (fi
 		var members *redis.StringSliceCmd
 		var count *redis.IntCmd
 		err := s.together(ctx, func(p redis.Pipeliner) {
-			members, count = p.ZRangeByLex(ctx, failingKey, within), p.ZLexCount(ctx, failingKey, within.Min, within.Max)
+			members = p.ZRangeByLex(ctx, failingKey, within)
+			count = p.ZLexCount(ctx, failingKey, within.Min, within.Max)
 		})
 		if err != nil {
 			return nil, 0, err
@@ -43,19 +44,4 @@ func (s *Store) Failing(ctx context.Context, namespaces []string, limit int) (fi
 		}
 	}
 	return first, total, nil
-}
-
-// HostedCounts counts the deployments that have been observed on each Cluster.
-func (s *Store) HostedCounts(ctx context.Context, clusters []model.Name) ([]int, error) {
-	replies := make([]*redis.IntCmd, len(clusters))
-	err := s.together(ctx, func(p redis.Pipeliner) {
-		for i, cluster := range clusters {
-			replies[i] = p.SCard(ctx, key(hostedKind, cluster))
-		}
-	})
-	counts := make([]int, len(clusters))
-	for i, reply := range replies {
-		counts[i] = int(reply.Val())
-	}
-	return counts, err
 }

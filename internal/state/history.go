@@ -55,7 +55,8 @@ func PutEvent(tx *queue.Tx, repo model.Name, event model.Event) {
 func (s *Store) Events(ctx context.Context, repo model.Name) ([]model.Event, error) {
 	var commits, controls *redis.StringSliceCmd
 	err := s.together(ctx, func(p redis.Pipeliner) {
-		commits, controls = p.LRange(ctx, key(historyKind, repo), 0, -1), p.LRange(ctx, key(actionsKind, repo), 0, -1)
+		commits = p.LRange(ctx, key(historyKind, repo), 0, -1)
+		controls = p.LRange(ctx, key(actionsKind, repo), 0, -1)
 	})
 	if err != nil {
 		return nil, err
@@ -65,7 +66,8 @@ func (s *Store) Events(ctx context.Context, repo model.Name) ([]model.Event, err
 	actions := oldestFirst[model.Event](controls.Val())
 	for _, e := range oldestFirst[model.Event](commits.Val()) {
 		for len(actions) > 0 && actions[0].Time.Before(e.Time) {
-			events, actions = append(events, actions[0]), actions[1:]
+			events = append(events, actions[0])
+			actions = actions[1:]
 		}
 		events = append(events, e)
 	}

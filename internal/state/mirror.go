@@ -36,8 +36,11 @@ type mirror[K comparable, V any] struct {
 func (m *mirror[K, V]) probe(ctx context.Context, p redis.Pipeliner, key string, maxAge time.Duration) (current func() bool) {
 	stamp, length := p.HGet(ctx, stampsKey, key), p.HLen(ctx, key)
 	return func() bool {
-		return m != nil && int(length.Val()) == len(m.texts) && stamp.Val() == m.stamp && (m.stamp != "" || len(m.texts) == 0) &&
-			time.Since(m.readAt) < maxAge
+		if m == nil || time.Since(m.readAt) >= maxAge {
+			return false
+		}
+		stamped := m.stamp != "" || len(m.texts) == 0 // only an empty hash needs no stamp
+		return stamped && stamp.Val() == m.stamp && int(length.Val()) == len(m.texts)
 	}
 }
 
@@ -71,8 +74,8 @@ type derived struct {
 	value any
 }
 
-// Derive returns what compute last made of these very deployments, if basis,
-// which stands for all else that it reads, is the same.
+// Derive caches the result of compute for as long as the deployments do not change.
+// basis must change whenever anything else that compute reads does.
 func Derive[T any](d Deployments, basis string, compute func() T) T {
 	if d.derived == nil {
 		return compute()

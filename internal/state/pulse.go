@@ -49,7 +49,8 @@ func (s *Store) Pulse(ctx context.Context) (rewound bool, err error) {
 
 // readRewound queues the reads that tell when Redis last went back, and returns what decodes their replies.
 func (s *Store) readRewound(ctx context.Context, p redis.Pipeliner) func() time.Time {
-	stored, own, shared := s.pulse.stored.Load(), p.Get(ctx, s.pulse.key), p.Get(ctx, rewoundKey)
+	stored := s.pulse.stored.Load()
+	own, shared := p.Get(ctx, s.pulse.key), p.Get(ctx, rewoundKey)
 	return func() time.Time {
 		if found, _ := decode[int64](own.Val()); found < stored {
 			return time.Now() // the next Pulse will say so

@@ -22,13 +22,16 @@ type Head struct {
 	SyncAt time.Time
 	// Held is the ref's tip, while a pin keeps it from being deployed.
 	Held string
-	// HasScan, Entries and Observations show the loss of the larger parts.
+	// HasScan says whether a scan is stored, and Entries and Observations count the
+	// stored Desired and Observed values. They let a reader notice that Redis has lost some.
 	HasScan               bool
 	Entries, Observations int
 }
 
-// heldField is a field of a repoKind key.
-const heldField = "held"
+// PlanIsBehind reports whether the plan was made for another scan, or for a configuration with another hash.
+func (h Head) PlanIsBehind(configHash string) bool {
+	return h.Plan.Scan != h.Source.Scan || h.Plan.Config != configHash
+}
 
 // readHead queues the reads of a Head, and returns what decodes their replies.
 func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Head {
@@ -97,18 +100,23 @@ func (s *Store) Fetched(ctx context.Context, repo model.Name) (Fetched, error) {
 func (s *Store) Contents(ctx context.Context, repo model.Name, verify bool) (Fetched, []string, error) {
 	var hashes *redis.StringSliceCmd
 	f, err := s.fetched(ctx, repo, verify, func(reads func(redis.Pipeliner)) error {
-		return s.together(ctx, func(p redis.Pipeliner) { reads(p); hashes = p.HKeys(ctx, key(contentsKind, repo)) })
+		return s.together(ctx, func(p redis.Pipeliner) {
+			reads(p)
+			hashes = p.HKeys(ctx, key(contentsKind, repo))
+		})
 	})
 	return f, hashes.Val(), err
 }
 
-// fetched has run make its reads at one moment: a second time if this process's copy of the scan will not do.
+// fetched reads a Head and its scan. run must make the reads that it is given in one transaction, and may add
+// its own. It is called a second time if this process's copy of the scan turns out to be out of date.
 func (s *Store) fetched(ctx context.Context, repo model.Name, verify bool, run func(reads func(redis.Pipeliner)) error) (Fetched, error) {
 	var head func() Head
 	if last, known := s.scans.Get(repo); known && !verify {
 		var size *redis.IntCmd
 		err := run(func(p redis.Pipeliner) {
-			head, size = readHead(ctx, p, repo), p.HStrLen(ctx, key(repoKind, repo), scanField)
+			head = readHead(ctx, p, repo)
+			size = p.HStrLen(ctx, key(repoKind, repo), scanField)
 		})
 		if err != nil {
 			return Fetched{}, err
@@ -119,7 +127,8 @@ func (s *Store) fetched(ctx context.Context, repo model.Name, verify bool, run f
 	}
 	var text *redis.StringCmd
 	err := run(func(p redis.Pipeliner) {
-		head, text = readHead(ctx, p, repo), p.HGet(ctx, key(repoKind, repo), scanField)
+		head = readHead(ctx, p, repo)
+		text = p.HGet(ctx, key(repoKind, repo), scanField)
 	})
 	if err != nil {
 		return Fetched{}, err

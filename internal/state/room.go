@@ -42,7 +42,8 @@ type Upload struct {
 // the scan, the plan's copy of its options, and the largest content while Redis sends it to a worker.
 func (u Upload) sizes() (files, beside int64) {
 	for _, data := range u.Contents {
-		files, beside = files+int64(len(data)), max(beside, int64(len(data)))
+		files += int64(len(data))
+		beside = max(beside, int64(len(data)))
 	}
 	return files, beside + 2*int64(len(encodeScan(u.Scan)))
 }
@@ -170,7 +171,7 @@ func (s *Store) reserve(ctx context.Context, repo model.Name, files, needed int6
 	return m.refusal(files, needed, reserved)
 }
 
-// spare is how many bytes Redis must be shown to have left after an upload, where it does not tell.
+// spare is the margin that requireSpare must test for. It is zero if Redis tells its memory, as refusal has then done the sum.
 func (m memory) spare(beside int64) int64 {
 	if m.known {
 		return 0
@@ -184,7 +185,8 @@ func writeContents(ctx context.Context, job *queue.Job, repo model.Name, content
 	size := 0
 	for hash, data := range contents {
 		putContent(&batch, repo, hash, data)
-		if size += len(data); size < batchSize {
+		size += len(data)
+		if size < batchSize {
 			continue
 		}
 		requireSpare(&batch, min(spare, batchSize))

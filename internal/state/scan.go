@@ -33,8 +33,9 @@ type scanned struct {
 // encodeScan writes a line of JSON for all but the bundles, and then one for each
 // of those, so that neither side spends time on the ones that a commit leaves alone.
 func encodeScan(scan *Scan) string {
-	head, size := *scan, 0
+	head := *scan
 	head.Bundles = nil
+	size := 0
 	for i := range scan.Bundles {
 		size += len(scan.Bundles[i].Text) + 1
 	}
@@ -43,7 +44,8 @@ func encodeScan(scan *Scan) string {
 	text.WriteString(encode(head))
 	for i := range scan.Bundles {
 		b := &scan.Bundles[i]
-		if text.WriteByte('\n'); b.Text != "" {
+		text.WriteByte('\n')
+		if b.Text != "" {
 			text.WriteString(b.Text)
 		} else {
 			text.WriteString(encode(b))

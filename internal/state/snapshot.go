@@ -45,33 +45,28 @@ const manyDeployments = 2000
 func (s *Store) deployments(ctx context.Context, repo model.Name, f freshness, rest func(redis.Pipeliner)) (Deployments, error) {
 	desiredKey, observedKey := key(desiredKind, repo), key(observedKind, repo)
 	m, known := s.mirrors.Get(repo)
-	// What was stale at one look is read in the next, along with a probe of the other.
-	for staleDesired, staleObserved := !known, !known; ; {
-		desired, observed := func() *mirror[model.Slot, model.Desired] { return m.desired }, func() *mirror[model.Slot, model.Observed] { return m.observed }
-		desiredCurrent, observedCurrent := func() bool { return true }, func() bool { return true }
+	// Each round rereads the hashes that are known to be stale, and probes the others.
+	staleDesired, staleObserved := !known, !known
+	for {
+		var desired slotRead[model.Desired]
+		var observed slotRead[model.Observed]
 		start := time.Now()
 		err := s.together(ctx, func(p redis.Pipeliner) {
-			if rest(p); staleDesired {
-				desired = m.desired.reread(ctx, p, desiredKey, model.ParseSlot)
-			} else {
-				desiredCurrent = m.desired.probe(ctx, p, desiredKey, f.maxAge)
-			}
-			if staleObserved {
-				observed = m.observed.reread(ctx, p, observedKey, model.ParseSlot)
-			} else {
-				observedCurrent = m.observed.probe(ctx, p, observedKey, f.maxAge)
-			}
+			rest(p)
+			desired = readOrProbe(ctx, p, m.desired, desiredKey, staleDesired, f.maxAge)
+			observed = readOrProbe(ctx, p, m.observed, observedKey, staleObserved, f.maxAge)
 		})
 		if err != nil {
 			return Deployments{}, err
 		}
-		recent := f.lenient && known && !staleDesired && len(m.observed.texts) >= manyDeployments && time.Since(m.observed.readAt) < min(10*m.took, 2*time.Second)
-		if !desiredCurrent() || (!observedCurrent() && !recent) {
-			staleDesired, staleObserved = staleDesired || !desiredCurrent(), staleObserved || !observedCurrent()
+		mayLag := f.lenient && !staleDesired && m.tooSoonToReread()
+		if !desired.current() || (!observed.current() && !mayLag) {
+			staleDesired = staleDesired || !desired.current()
+			staleObserved = staleObserved || !observed.current()
 			continue
 		}
 		if staleDesired || staleObserved {
-			m = mirrored{desired: desired(), observed: observed(), derived: &derived{}, took: m.took}
+			m = mirrored{desired: desired.mirror(), observed: observed.mirror(), derived: &derived{}, took: m.took}
 			if staleObserved {
 				m.took = time.Since(start)
 			}
@@ -79,4 +74,23 @@ func (s *Store) deployments(ctx context.Context, repo model.Name, f freshness, r
 		}
 		return Deployments{Desired: m.desired.values, Observed: m.observed.values, derived: m.derived}, nil
 	}
+}
+
+// tooSoonToReread keeps the reading of very many observations to about a tenth of the time.
+func (m mirrored) tooSoonToReread() bool {
+	return len(m.observed.texts) >= manyDeployments && time.Since(m.observed.readAt) < min(10*m.took, 2*time.Second)
+}
+
+// slotRead decodes the replies for one hash, once its transaction has run.
+type slotRead[V any] struct {
+	current func() bool
+	mirror  func() *mirror[model.Slot, V]
+}
+
+// readOrProbe queues the reads of a stale mirror's successor, or else those that tell whether it is current.
+func readOrProbe[V any](ctx context.Context, p redis.Pipeliner, m *mirror[model.Slot, V], key string, stale bool, maxAge time.Duration) slotRead[V] {
+	if stale {
+		return slotRead[V]{current: func() bool { return true }, mirror: m.reread(ctx, p, key, model.ParseSlot)}
+	}
+	return slotRead[V]{current: m.probe(ctx, p, key, maxAge), mirror: func() *mirror[model.Slot, V] { return m }}
 }

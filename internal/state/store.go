@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -50,6 +49,7 @@ const (
 	planField   = "plan"
 	hookField   = "hookAt"
 	syncField   = "syncAt"
+	heldField   = "held"
 )
 
 func key(kind string, name model.Name) string { return queue.Prefix + kind + ":" + name.String() }
@@ -89,7 +89,7 @@ type Error struct{ Err error }
 func (e *Error) Error() string { return "redis: " + e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// failure takes a missing value for no error.
+// failure wraps an error of Redis. A missing value is not an error.
 func failure(err error) error {
 	if err == nil || errors.Is(err, redis.Nil) {
 		return nil
@@ -122,34 +122,4 @@ func decode[T any](text string) (value T, ok bool) {
 		return zero, false
 	}
 	return value, true
-}
-
-// agreementTTL is how long workers defer to a configuration that none of them holds any more.
-const agreementTTL = 10 * time.Minute
-
-var agree = redis.NewScript(`
-local hash, modified = ARGV[1], ARGV[2]
-local stored = redis.call('HMGET', KEYS[1], 'hash', 'modified')
-local newer = tonumber(modified) > (tonumber(stored[2] or '') or -1)
-if stored[1] and stored[1] ~= hash and not newer then return 'stale' end
-if newer or not stored[1] then redis.call('HSET', KEYS[1], 'hash', hash, 'modified', modified) end
-redis.call('PEXPIRE', KEYS[1], ARGV[3])
-return stored[1] and 'current' or 'first'`)
-
-// Agreement is how a worker's configuration compares with the others'.
-type Agreement string
-
-// The agreements.
-const (
-	Current Agreement = "current"
-	// Stale means that another worker holds a different and newer configuration.
-	Stale Agreement = "stale"
-	// First means that Redis knew of none: it is new, or has lost its data.
-	First Agreement = "first"
-)
-
-// Agree offers a configuration as the newest.
-func (s *Store) Agree(ctx context.Context, hash string, modified time.Time) (Agreement, error) {
-	reply, err := agree.Run(ctx, s.rdb, []string{configKey}, hash, modified.UnixMicro(), agreementTTL.Milliseconds()).Text()
-	return Agreement(reply), failure(err)
 }

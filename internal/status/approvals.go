@@ -45,7 +45,8 @@ func (v View) Asked() []Asked {
 		key := [2]string{slot.Bundle, d.Staging.Stage}
 		i, ok := index[key]
 		if !ok {
-			i, index[key] = len(all), len(all)
+			i = len(all)
+			index[key] = i
 			all = append(all, Asked{Bundle: slot.Bundle, Stage: d.Staging.Stage, Generations: map[string]int64{}})
 		}
 		all[i].Clusters++

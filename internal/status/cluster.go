@@ -25,19 +25,29 @@ type Cluster struct {
 	NextRetry    time.Time `json:"nextRetry,omitzero"`
 }
 
+// CheckCondition is what a Cluster's last check says of it.
+func CheckCondition(check model.Check) model.Condition {
+	switch {
+	case check.Failure != nil:
+		return check.Failure.Condition
+	case check.At.IsZero():
+		return model.Condition{State: model.Pending, Message: "waiting for its first check"}
+	}
+	return model.Condition{State: model.Ready}
+}
+
 // ClusterOf sums a Cluster up.
 func ClusterOf(cluster *config.Cluster, check model.Check, deployments int) Cluster {
+	c := CheckCondition(check)
+	if cluster.Spec.Paused {
+		c = c.Or(model.Condition{State: model.Paused, Message: "changes are held"})
+	}
 	out := Cluster{
-		Namespace: cluster.Namespace, Name: cluster.Name, State: model.Ready, Paused: cluster.Spec.Paused, Labels: cluster.Labels,
+		Namespace: cluster.Namespace, Name: cluster.Name, State: c.State, Message: c.Message, Paused: cluster.Spec.Paused, Labels: cluster.Labels,
 		Deployments: deployments, LastChecked: check.At, LastContact: check.ContactAt,
 	}
-	switch f := check.Failure; {
-	case f != nil:
-		out.State, out.Message, out.Failures, out.FailingSince, out.NextRetry = f.State, f.Message, f.Count, f.Since, f.Retry
-	case out.Paused:
-		out.State, out.Message = model.Paused, "changes are held"
-	case check.At.IsZero():
-		out.State, out.Message = model.Pending, "waiting for its first check"
+	if f := check.Failure; f != nil {
+		out.Failures, out.FailingSince, out.NextRetry = f.Count, f.Since, f.Retry
 	}
 	return out
 }

@@ -36,13 +36,26 @@ type Timeline struct {
 
 func (t *Timeline) add(e model.Event) {
 	e.Commit = ""
-	if t.Events = append(t.Events, e); e.Step != model.WasApproved {
+	t.Events = append(t.Events, e)
+	if e.Step != model.WasApproved {
 		t.Outcome = e.Step
 	}
 }
 
 func (t *Timeline) has(step model.Step) bool {
 	return slices.ContainsFunc(t.Events, func(e model.Event) bool { return e.Step == step })
+}
+
+// supersededBy reports whether the commit that was deployed next took this one's place before it was ready.
+func (t *Timeline) supersededBy(next *Timeline) bool {
+	if t.has(model.BecameReady) {
+		return false
+	}
+	if t.Outcome == model.WasHeld {
+		// A commit that a pin holds is not superseded by its own release, nor by another pin.
+		return next.Commit != t.Commit && !next.has(model.Restored)
+	}
+	return true
 }
 
 // Timelines groups a GitRepo's events, given oldest first, and returns the newest first.
@@ -62,13 +75,13 @@ func Timelines(events []model.Event) []Timeline {
 			}
 			e.Step = model.Announced
 		}
-		// A held commit may have had its start from its webhook.
+		// A held commit starts a timeline, unless its webhook has just done so.
 		heldAnew := e.Step == model.WasHeld && (latest[e.Commit] == nil || latest[e.Commit].Outcome != model.Announced)
-		if e.Step == model.Announced || e.Step == model.Polled || e.Step == model.Restored || heldAnew {
+		if e.Step.StartsTurn() || heldAnew {
 			latest[e.Commit] = &Timeline{Commit: e.Commit, Seen: e.Time}
 			all = append(all, latest[e.Commit])
 		}
-		// Without a timeline, its start has been trimmed away.
+		// An event has no timeline if the history no longer holds the start of it.
 		if t := latest[e.Commit]; t != nil {
 			t.add(e)
 		}
@@ -78,14 +91,12 @@ func Timelines(events []model.Event) []Timeline {
 	timelines := make([]Timeline, 0, len(all))
 	var successor *Timeline
 	for _, t := range slices.Backward(all) {
-		if successor != nil && !t.has(model.BecameReady) && (t.Outcome != model.WasHeld || (successor.Commit != t.Commit && !successor.has(model.Restored))) {
-			at := successor.Seen
-			if last := t.Events[len(t.Events)-1].Time; last.After(at) {
-				at = last
-			}
+		if successor != nil && t.supersededBy(successor) {
+			at := model.Later(t.Events[len(t.Events)-1].Time, successor.Seen)
 			t.add(model.Event{Time: at, Step: model.Superseded, Message: "by " + successor.Commit})
 		}
-		if timelines = append(timelines, *t); reached[t.Commit] && !t.has(model.WasHeld) {
+		timelines = append(timelines, *t)
+		if reached[t.Commit] && !t.has(model.WasHeld) {
 			successor = t
 		}
 	}

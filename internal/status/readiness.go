@@ -14,9 +14,11 @@ const (
 	NoObstacle Obstacle = iota
 	// Unread means that some of the commit's bundles could not be read.
 	Unread
+	// Unplanned means that the plan has failed.
 	Unplanned
 	// Unready means that some deployment is not ready, or not yet gone.
 	Unready
+	// NothingDeployed means that no cluster is to have any bundle.
 	NothingDeployed
 	// Resolving means that a chart may yet turn out to have a newer version.
 	Resolving
@@ -26,6 +28,7 @@ const (
 
 // Readiness is how far the planned commit has got.
 type Readiness struct {
+	// Condition is the worst that stands in the way, and Obstacle the first in the order above.
 	model.Condition
 	Obstacle Obstacle
 	// Applied means that every cluster has been seen to run it.
@@ -35,15 +38,15 @@ type Readiness struct {
 }
 
 // Readiness is the one answer to whether the planned commit is ready. The GitRepo's status,
-// the commit's verdict and the history all show it, and a rollback returns to what it has passed.
+// the commit's verdict and the history all show it, and a rollback returns to a commit that it
+// found ready. For each deployment it asks model.ConditionOf.
 func (v View) Readiness() Readiness {
-	source, plan, t := v.State.Source, v.State.Plan, v.tally()
+	source, plan := v.State.Source, v.State.Plan
+	t := v.tally()
 	out := Readiness{Condition: model.Condition{State: model.Ready}, Failure: t.failure}
-	out.Applied = t.unapplied == 0 && len(v.State.Desired) > 0 && !plan.Incomplete && plan.Resolving == ""
-	meet := func(obstacle Obstacle, c model.Condition) {
-		if c.State.Worse(out.State) {
-			out.Condition = c
-		}
+	out.Applied = plan.FullyRead() && len(v.State.Desired) > 0 && t.unapplied == 0
+	note := func(obstacle Obstacle, c model.Condition) {
+		out.Condition = out.Or(c)
 		if out.Obstacle == NoObstacle && c.State != model.Ready {
 			out.Obstacle = obstacle
 		}
@@ -54,27 +57,28 @@ func (v View) Readiness() Readiness {
 	if plan.Incomplete {
 		c := model.Condition{State: model.Pending, Message: "some bundles of commit " + model.Short(plan.Commit) + " have yet to be read"}
 		if source.Failure != nil && source.Commit == plan.Commit {
-			c, out.Failure = source.Failure.Condition, source.Failure.Message
+			c = source.Failure.Condition
+			out.Failure = c.Message
 		}
-		meet(Unread, c)
+		note(Unread, c)
 	}
 	if plan.Failure != nil {
-		meet(Unplanned, plan.Failure.Condition)
+		note(Unplanned, plan.Failure.Condition)
 	}
-	meet(Unready, t.worst)
+	note(Unready, t.worst)
 	if t.counts.Desired == 0 {
-		meet(NothingDeployed, model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"})
+		note(NothingDeployed, model.Condition{State: model.Pending, Message: "nothing is deployed: no cluster is to have any bundle"})
 	}
 	if plan.Resolving != "" {
-		meet(Resolving, model.Condition{State: model.Pending, Message: "bundle " + plan.Resolving + ": resolving the version of its chart"})
+		note(Resolving, model.Condition{State: model.Pending, Message: "bundle " + plan.Resolving + ": resolving the version of its chart"})
 	}
 	if i := slices.IndexFunc(plan.Rollouts, soaks); i >= 0 {
-		meet(Soaking, model.Condition{State: model.Progressing, Message: "bundle " + plan.Rollouts[i].Bundle + ": " + plan.Rollouts[i].Message})
+		note(Soaking, model.Condition{State: model.Progressing, Message: "bundle " + plan.Rollouts[i].Bundle + ": " + plan.Rollouts[i].Message})
 	}
 	return out
 }
 
-// soaks also looks at the phases, which is all that a plan of the first release has.
+// soaks reports whether a rollout may yet be rolled back. A plan that the first release stored lacks Soaks, and has only the phases.
 func soaks(r model.Rollout) bool {
 	return r.Soaks || slices.ContainsFunc(r.Stages, func(s model.Stage) bool { return s.Phase == model.Soaking })
 }

@@ -43,7 +43,8 @@ func (v View) Removals(configured func(cluster model.Name) bool) []Removal {
 	removals := []Removal{}
 	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
 		d, o := v.State.Desired[slot], v.State.Observed[slot]
-		if d.Action == model.Deploy || (d.Hold == nil && !d.Approved) || model.Gone(d, o) {
+		needsNobody := d.Hold == nil && !d.Approved // a removal that goes ahead by itself
+		if d.Action == model.Deploy || needsNobody || model.Gone(d, o) {
 			continue
 		}
 		r := Removal{
@@ -54,8 +55,11 @@ func (v View) Removals(configured func(cluster model.Name) bool) []Removal {
 		if d.Action == model.Orphan {
 			r.Reason = d.Hold.Message
 		}
-		if r.Unread = o.Generation != d.Generation || o.Leftover == nil; !r.Unread {
-			r.Objects, r.MoreObjects, r.KeepResources = append(r.Objects, o.Leftover.Objects...), o.Leftover.More, o.Leftover.KeepResources
+		r.Unread = o.Generation != d.Generation || o.Leftover == nil
+		if !r.Unread {
+			r.Objects = append(r.Objects, o.Leftover.Objects...)
+			r.MoreObjects = o.Leftover.More
+			r.KeepResources = o.Leftover.KeepResources
 		}
 		removals = append(removals, r)
 	}

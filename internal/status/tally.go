@@ -48,30 +48,36 @@ func (v View) count() *tally {
 		}
 		d := v.deployment(slot, desired, observed)
 		t.list = append(t.list, d)
-		if t.counts.add(d); d.Action == model.Orphan {
+		t.counts.add(d)
+		if d.Action == model.Orphan {
 			continue
 		}
 		if d.Action == model.Deploy && !observed.Current(desired) {
 			t.unapplied++
 		}
-		if own := model.ConditionOf(desired, ownResults(desired, observed)); own.State == model.Failed && !desired.Behind() && t.failure == "" {
+		own := model.ConditionOf(desired, ownResults(desired, observed))
+		if t.failure == "" && own.State == model.Failed && !desired.Behind() {
 			t.failure = fmt.Sprintf("bundle %s on cluster %s: %s", slot.Bundle, slot.Cluster, own.Message)
 		}
-		if t.failures = max(t.failures, d.Failures); d.State.Worse(t.worst.State) {
-			t.worst, t.retry = model.Condition{State: d.State, Message: v.speakForAll(d)}, d.NextRetry
+		t.failures = max(t.failures, d.Failures)
+		if d.State.Worse(t.worst.State) {
+			t.worst = model.Condition{State: d.State, Message: v.repoMessage(d)}
+			t.retry = d.NextRetry
 			t.blamed = model.Condition{State: d.State, Message: d.Detail}
 		}
-		for _, w := range d.Warnings {
-			if w = "bundle " + d.Bundle + ": " + w; !warned[w] && len(t.warnings) < maxWarnings {
-				warned[w], t.warnings = true, append(t.warnings, w)
+		for _, text := range d.Warnings {
+			warning := "bundle " + d.Bundle + ": " + text
+			if !warned[warning] && len(t.warnings) < maxWarnings {
+				warned[warning] = true
+				t.warnings = append(t.warnings, warning)
 			}
 		}
 	}
 	return t
 }
 
-// speakForAll words a deployment's message as its GitRepo's.
-func (v View) speakForAll(d Deployment) string {
+// repoMessage words a deployment's message as its GitRepo's.
+func (v View) repoMessage(d Deployment) string {
 	if d.State != model.Failed && d.State != model.Unreachable {
 		return fmt.Sprintf("bundle %s on cluster %s: %s", d.Bundle, d.Cluster, d.Message)
 	}

@@ -119,15 +119,15 @@ type Culprit struct {
 // deliveries may be nil: they matter only for a commit that was never the tip.
 func (v View) Verdict(repo *config.Repo, commit string, events []model.Event, deliveries []webhook.Delivery) Verdict {
 	out := Verdict{Namespace: v.Name.Namespace, Name: v.Name.Name, Commit: commit}
-	past := careerOf(commit, events)
+	past := historyOf(commit, events)
 	out.Subject = past.subject
-	pin := ""
+	pin := "" // set if the GitRepo is pinned to another commit
 	if repo.Spec.Pin != nil && repo.Spec.Pin.Commit != commit {
 		pin = repo.Spec.Pin.Commit
 	}
 	switch tip := commit == v.State.Source.Commit; {
 	case commit == "":
-		v.judgeStranger(&out, pin, career{}, nil)
+		v.judgeUnseen(&out, pin, commitHistory{}, nil)
 	case pin != "" && (tip || commit == v.State.Held):
 		out.pinned(pin, past)
 	case tip:
@@ -137,7 +137,7 @@ func (v View) Verdict(repo *config.Repo, commit string, events []model.Event, de
 	case past.wasTip:
 		v.judgeFormerTip(&out, past)
 	default:
-		v.judgeStranger(&out, pin, past, deliveries)
+		v.judgeUnseen(&out, pin, past, deliveries)
 	}
 	if out.Outcome == Pending && v.NoWorker {
 		out.Message += noWorker
@@ -146,10 +146,12 @@ func (v View) Verdict(repo *config.Repo, commit string, events []model.Event, de
 }
 
 func (out *Verdict) say(outcome Outcome, reason Reason, format string, args ...any) {
-	out.Outcome, out.Reason, out.Message = outcome, reason, strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
+	out.Outcome, out.Reason = outcome, reason
+	out.Message = strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
 }
 
-func (out *Verdict) pinned(pin string, past career) {
+// pinned answers for a commit that a pin to another keeps from being deployed.
+func (out *Verdict) pinned(pin string, past commitHistory) {
 	switch past.last.Step {
 	case model.HasFailed:
 		out.say(Failed, Pinned, "Failed, and the GitRepo is now pinned to %s: %s", model.Short(pin), past.last.Message)

@@ -8,8 +8,8 @@ import (
 	"github.com/pushboat/pushboat/internal/webhook"
 )
 
-// career is what the history holds of a commit's latest turn as the tip.
-type career struct {
+// commitHistory is what the history holds of a commit's latest turn as the tip.
+type commitHistory struct {
 	wasTip, unchanged bool
 	subject           string
 	// hinted is when a webhook last announced it, if it has not been the tip since.
@@ -23,8 +23,8 @@ type career struct {
 	rolledBack bool
 }
 
-func careerOf(commit string, events []model.Event) career {
-	var c career
+func historyOf(commit string, events []model.Event) commitHistory {
+	var c commitHistory
 	hints := map[string]time.Time{}
 	for _, e := range events {
 		switch {
@@ -32,21 +32,25 @@ func careerOf(commit string, events []model.Event) career {
 			hints[e.Commit] = e.Time
 		case e.Commit != commit:
 			if c.successor == "" && c.endedBy(e, hints[e.Commit]) {
-				c.successor, c.rolledBack = e.Commit, e.Step == model.Restored
+				c.successor = e.Commit
+				c.rolledBack = e.Step == model.Restored
 			}
-		case e.Step == model.Announced || e.Step == model.Polled || e.Step == model.Restored:
-			c = career{wasTip: true, subject: c.subject}
+		case e.Step.StartsTurn():
+			c = commitHistory{wasTip: true, subject: c.subject}
 		case e.Step == model.Hinted || e.Step == model.WasHeld:
 			if !c.wasTip {
-				c.successor, c.held = "", c.held || e.Step == model.WasHeld
+				c.successor = ""
+				c.held = c.held || e.Step == model.WasHeld
 			}
 			if e.Step == model.Hinted && (!c.wasTip || c.successor != "") {
 				c.hinted = e.Time
 			}
 		case e.Step == model.Fetched:
-			c.wasTip, c.subject = true, e.Message
+			c.wasTip = true
+			c.subject = e.Message
 		case e.Step == model.BecameReady || e.Step == model.HasFailed:
-			c.wasTip, c.last = true, e
+			c.wasTip = true
+			c.last = e
 		case e.Step == model.Reverted:
 			c.last = model.Event{Time: e.Time, Step: model.HasFailed, Message: e.Message}
 		case e.Step == model.Unchanged:
@@ -56,19 +60,20 @@ func careerOf(commit string, events []model.Event) career {
 	return c
 }
 
-// endedBy reports whether an event of another commit, which a webhook announced at hinted, puts that in this one's place.
-func (c career) endedBy(e model.Event, hinted time.Time) bool {
-	pushed := e.Step == model.Announced || e.Step == model.Polled
+// endedBy reports whether e, an event of another commit, puts that commit in this one's place.
+// hinted is when a webhook announced the other commit.
+func (c commitHistory) endedBy(e model.Event, hinted time.Time) bool {
 	if c.wasTip {
-		return pushed || e.Step == model.Restored
+		return e.Step.StartsTurn()
 	}
+	pushed := e.Step == model.Announced || e.Step == model.Polled || e.Step == model.WasHeld
 	// A look at git that began before the webhook came may be recorded after it.
-	later := c.held || (!c.hinted.IsZero() && (e.Time.After(c.hinted) || hinted.After(c.hinted)))
-	return later && (pushed || e.Step == model.WasHeld)
+	later := !c.hinted.IsZero() && (e.Time.After(c.hinted) || hinted.After(c.hinted))
+	return pushed && (later || c.held)
 }
 
 // judgeFormerTip answers for a commit whose turn is over.
-func (v View) judgeFormerTip(out *Verdict, past career) {
+func (v View) judgeFormerTip(out *Verdict, past commitHistory) {
 	source := v.State.Source
 	resumed := v.State.Held == out.Commit
 	if resumed || past.successor == "" || past.hinted.After(source.CheckedAt) {
@@ -78,7 +83,8 @@ func (v View) judgeFormerTip(out *Verdict, past career) {
 	}
 	out.SupersededBy = past.successor
 	by := model.Short(out.SupersededBy)
-	switch out.ChangedNothing = past.unchanged; {
+	out.ChangedNothing = past.unchanged
+	switch {
 	case past.rolledBack && past.last.Step == model.HasFailed:
 		out.say(Failed, Superseded, "Failed, and was then rolled back to %s: %s", by, past.last.Message)
 	case past.rolledBack && past.last.Step == model.BecameReady:
@@ -94,8 +100,8 @@ func (v View) judgeFormerTip(out *Verdict, past career) {
 	}
 }
 
-// judgeStranger answers for a commit that the history does not show as a tip.
-func (v View) judgeStranger(out *Verdict, pin string, past career, deliveries []webhook.Delivery) {
+// judgeUnseen answers for a commit that the history does not show as a tip.
+func (v View) judgeUnseen(out *Verdict, pin string, past commitHistory, deliveries []webhook.Delivery) {
 	source := v.State.Source
 	if !past.hinted.IsZero() || past.held {
 		v.judgeAnnounced(out, past)
@@ -110,7 +116,7 @@ func (v View) judgeStranger(out *Verdict, pin string, past career, deliveries []
 		out.say(Pending, NotSeen, "Not seen yet, and the GitRepo is pinned to %s until it is resumed", model.Short(pin))
 	case tracked.Commit == "" && other.Ref != "":
 		out.say(Skipped, Untracked, "Pushed to %s, which this GitRepo does not track: it follows %s", other.Ref, follows)
-	case source.Failure != nil && (source.Commit == "" || source.Failure.State == model.Unreachable || (v.State.Plan.Commit == source.Commit && !v.State.Plan.Incomplete)):
+	case v.lastLookFailed():
 		out.say(Pending, NotSeen, "Not seen yet, and the last look at git failed: %s", source.Failure.Message)
 	case source.Commit == "":
 		out.say(Pending, NotSeen, "Not seen yet: no worker has read the repository")
@@ -120,11 +126,25 @@ func (v View) judgeStranger(out *Verdict, pin string, past career, deliveries []
 	}
 }
 
+// lastLookFailed reports whether the fetch job could not find out what the tip is. Its failure
+// may instead be about the bundles of a tip that it has found, and then hides no newer commit.
+func (v View) lastLookFailed() bool {
+	source, plan := v.State.Source, v.State.Plan
+	if source.Failure == nil {
+		return false
+	}
+	tipWasRead := plan.Commit == source.Commit && !plan.Incomplete
+	return source.Commit == "" || source.Failure.State == model.Unreachable || tipWasRead
+}
+
 // judgeAnnounced answers for a commit that has been heard of, and never read.
-func (v View) judgeAnnounced(out *Verdict, past career) {
+func (v View) judgeAnnounced(out *Verdict, past commitHistory) {
 	source := v.State.Source
 	looked := source.CheckedAt.After(past.hinted)
-	switch unanswered := looked && source.Failure != nil && source.ContactAt.Before(past.hinted); {
+	unanswered := looked && source.Failure != nil && source.ContactAt.Before(past.hinted)
+	// One failure proves nothing: a look that was under way when the webhook came may have failed on the commit before.
+	keepsFailing := unanswered && source.Failure.Tries > 1 && source.CheckedAt.Sub(past.hinted) > time.Minute
+	switch {
 	case past.held && past.successor == "":
 		out.say(Pending, Deploying, "No longer held by a pin, and waiting for a worker to read the repository")
 	case past.successor != "" && source.Awaited != out.Commit:
@@ -132,8 +152,7 @@ func (v View) judgeAnnounced(out *Verdict, past career) {
 		out.say(Skipped, Superseded, "Superseded by %s before it was read", model.Short(past.successor))
 	case unanswered && source.Failure.State == model.Unreachable:
 		out.say(Pending, GitUnreachable, "Announced, but the git server does not answer: %s", source.Failure.Message)
-	// A look that was under way when the webhook came may have failed on the commit before.
-	case unanswered && (source.Awaited == out.Commit || source.Failure.Tries > 1 && source.CheckedAt.Sub(past.hinted) > time.Minute):
+	case unanswered && source.Awaited == out.Commit, keepsFailing:
 		out.say(Failed, Unreadable, "Announced, but the repository cannot be read: %s", source.Failure.Message)
 	case looked && source.ContactAt.After(past.hinted):
 		out.say(Pending, NotSeen, "Announced by a webhook, but the git server still shows %s as the tip", model.Short(source.Commit))

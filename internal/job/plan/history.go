@@ -96,8 +96,7 @@ func stopOf(rollouts []model.Rollout) (stop model.Event, stopped bool) {
 // changesNothing reports whether a plan is the first of a new commit, and asks nothing new of any cluster.
 func changesNothing(stored state.Planning, summary model.Plan, desired map[model.Slot]model.Desired) bool {
 	newCommit := stored.Plan.Commit != "" && summary.Commit != "" && summary.Commit != stored.Plan.Commit
-	fullyRead := !summary.Incomplete && summary.Resolving == ""
-	if !newCommit || !fullyRead || len(desired) == 0 {
+	if !newCommit || !summary.FullyRead() || len(desired) == 0 {
 		return false
 	}
 	for slot, d := range desired {

@@ -30,14 +30,10 @@ func (p *planning) readPeers(ctx context.Context, in plan.Input) (peers []*plan.
 		repo := p.Config.Repo(name)
 		peers = append(peers, &plan.Peer{
 			Name: name, Labels: repo.Labels, Commit: stored.Scan.Commit, Bundles: stored.Scan.Bundles,
-			Desired: stored.Desired, Observed: stored.Observed, Behind: planIsBehind(repo, stored) || atOtherCommit(repo, stored, in),
+			Desired: stored.Desired, Observed: stored.Observed, Behind: stored.PlanIsBehind(repo.PlanHash) || atOtherCommit(repo, stored, in),
 		})
 	}
 	return peers, unknown, nil
-}
-
-func planIsBehind(peer *config.Repo, stored state.Planning) bool {
-	return stored.Plan.Scan != stored.Source.Scan || stored.Plan.Config != peer.PlanHash
 }
 
 // atOtherCommit reports whether a peer follows the same ref, and has not come to the commit that is being planned.

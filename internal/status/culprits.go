@@ -1,0 +1,123 @@
+package status
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+const maxCulprits = 5
+
+// findCulprits counts the clusters, and keeps the worst of the deployments that are not ready.
+func (v View) findCulprits(out *Verdict) {
+	rank := map[Reason]int{}
+	for i, reason := range Reasons() {
+		rank[reason] = i
+	}
+	ready := map[string]bool{}
+	for _, d := range v.Deployments() {
+		if d.Action == model.Orphan {
+			continue
+		}
+		fine := d.State == model.Ready
+		if was, known := ready[d.Cluster]; was || !known {
+			ready[d.Cluster] = fine
+		}
+		if fine {
+			continue
+		}
+		c := v.culprit(model.Slot{Cluster: d.Cluster, Bundle: d.Bundle})
+		// It goes after those whose reason ranks the same.
+		at := sort.Search(len(out.Culprits), func(i int) bool { return rank[out.Culprits[i].Reason] > rank[c.Reason] })
+		out.Culprits = slices.Insert(out.Culprits, at, c)
+		if len(out.Culprits) > maxCulprits {
+			out.Culprits = out.Culprits[:maxCulprits]
+			out.MoreCulprits++
+		}
+	}
+	out.Clusters.Total = len(ready)
+	for _, fine := range ready {
+		if fine {
+			out.Clusters.Ready++
+		}
+	}
+}
+
+// ownResults leaves out how an earlier version has fared. Its error stays on show elsewhere, but is not the newest commit's.
+func ownResults(d model.Desired, o model.Observed) model.Observed {
+	if f := o.Failure; f != nil && f.State == model.Failed {
+		triedNewest := o.Generation == d.Generation && f.Tries > 0 && !d.Behind()
+		if !triedNewest {
+			o.Failure = nil
+		}
+	}
+	if d.Behind() && d.Hold == nil {
+		o.Health = model.Condition{State: model.Ready}
+	}
+	return o
+}
+
+// culprit says why a deployment is not ready on the newest commit.
+func (v View) culprit(slot model.Slot) Culprit {
+	d := v.State.Desired[slot]
+	o := ownResults(d, v.State.Observed[slot])
+	c, failure, fromCheck := v.condition(slot, d, o)
+	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
+	waitsForDeletion := o.PruneWait.Message != "" && o.PruneWait.Message == c.Message
+	switch s := d.Staging; {
+	case o.Unconfirmed(d) && !fromCheck, waitsForDeletion:
+		out.Reason = Deploying
+	case c.State == model.Failed && s != nil && c == s.Note:
+		out.Reason = Halted
+	case c.State == model.Failed && fromCheck:
+		out.Reason = DeployFailed
+	case c.State == model.Failed:
+		out.Reason = whyFailed(d, o)
+	case d.Behind() && c.State == model.Waiting && s.Asks:
+		out.Reason = AwaitsApproval
+	case waitsForTurn(d, c):
+		out.Reason = AwaitsStage
+		out.Message = v.withRollout(c.Message, slot.Bundle)
+	case c.State == model.Unreachable:
+		out.Reason = ClusterUnreachable
+		if failure != nil {
+			out.Since = model.Later(v.lastCheck(slot).ContactAt, failure.Since)
+		}
+	default:
+		out.Reason = whyPending(d, c.State)
+	}
+	return out
+}
+
+func whyFailed(d model.Desired, o model.Observed) Reason {
+	switch {
+	case d.Hold != nil && d.Hold.State == model.Failed:
+		return Unreadable
+	case o.Applied(d) && o.Health.State == model.Failed:
+		return Unhealthy
+	case o.Failure != nil && o.Failure.Cause == model.CauseRender:
+		return Unreadable
+	case o.Failure != nil && o.Failure.Cause == model.CauseRefused:
+		return Refused
+	}
+	return DeployFailed
+}
+
+func whyPending(d model.Desired, state model.State) Reason {
+	switch {
+	case state == model.Drifted:
+		return Drifted
+	case state == model.Paused:
+		return Paused
+	case state == model.Progressing:
+		return Progressing
+	case state != model.Waiting:
+		return Deploying
+	case d.Action == model.Remove && d.Hold != nil:
+		return AwaitsApproval
+	case d.Action != model.Deploy && d.Hold != nil:
+		return Deploying
+	}
+	return AwaitsDependency
+}

@@ -1,0 +1,99 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// Deployment is the status of one bundle on one cluster.
+type Deployment struct {
+	Bundle  string      `json:"bundle"`
+	Cluster string      `json:"cluster"`
+	State   model.State `json:"state"`
+	// Commit is the newest commit whose bundle the cluster runs.
+	Commit    string       `json:"commit"`
+	Message   string       `json:"message"`
+	Action    model.Action `json:"action"`
+	Path      string       `json:"path,omitempty"`
+	Stage     string       `json:"stage,omitempty"`
+	Failures  int          `json:"failures"`
+	NextRetry time.Time    `json:"nextRetry,omitzero"`
+	AppliedAt time.Time    `json:"appliedAt,omitzero"`
+	Warnings  []string     `json:"warnings,omitempty"`
+	// Detail is Message without the words that say which deployment it is.
+	Detail string `json:"-"`
+}
+
+// Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
+func (v View) Deployments() []Deployment { return slices.Clone(v.tally().list) }
+
+// lastCheck is the last check of the Cluster that a slot names.
+func (v View) lastCheck(slot model.Slot) model.Check {
+	return v.Checks[model.Name{Namespace: v.Name.Namespace, Name: slot.Cluster}]
+}
+
+// condition is what a deployment shows, with the failure behind it, if any. If its cluster has failed
+// a check since the deployment was last seen, it shows that failure, and fromCheck is true.
+func (v View) condition(slot model.Slot, d model.Desired, o model.Observed) (c model.Condition, failure *model.Failure, fromCheck bool) {
+	c = model.ConditionOf(d, o)
+	if check := v.lastCheck(slot); check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
+		return check.Failure.Condition, check.Failure, true
+	}
+	return c, o.Failure, false
+}
+
+func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {
+	c, failure, _ := v.condition(slot, d, o)
+	if failure == nil && c.State == model.Failed {
+		failure = v.State.Source.Failure // a bundle that cannot be read is retried by reading git again
+	}
+	out := Deployment{
+		Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message,
+		Commit: o.Commit, Action: d.Action, Path: d.Dir, AppliedAt: o.AppliedAt, Warnings: o.Warnings,
+	}
+	if d.Staging != nil {
+		out.Stage = d.Staging.Stage
+	}
+	if o.Current(d) {
+		out.Commit = cmp.Or(v.State.Plan.Commit, o.Commit)
+	}
+	if failure != nil {
+		out.Failures, out.NextRetry = failure.Count, failure.Retry
+	}
+	commit := v.State.Plan.Commit
+	if d.Behind() && c != d.Staging.Note {
+		commit = d.Commit // the condition is that of the earlier version which it runs
+	} else if waitsForTurn(d, c) {
+		out.Message = v.withRollout(out.Message, slot.Bundle)
+	}
+	out.Detail = out.Message
+	if c.State == model.Failed || c.State == model.Unreachable {
+		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), c.Message)
+	}
+	return out
+}
+
+// waitsForTurn reports whether a deployment's condition is a wait for other clusters of its rollout.
+func waitsForTurn(d model.Desired, c model.Condition) bool {
+	return d.Behind() && c.State == model.Waiting && c == d.Staging.Note && !d.Staging.Asks
+}
+
+// withRollout adds to a message what the bundle's rollout is waiting for.
+func (v View) withRollout(message, bundle string) string {
+	if r := v.rollout(bundle); r.Message != "" {
+		return message + ": " + r.Message
+	}
+	return message
+}
+
+// rollout returns the bundle's rollout, which is zero unless one is under way.
+func (v View) rollout(bundle string) model.Rollout {
+	if i := slices.IndexFunc(v.State.Plan.Rollouts, func(r model.Rollout) bool { return r.Bundle == bundle }); i >= 0 {
+		return v.State.Plan.Rollouts[i]
+	}
+	return model.Rollout{}
+}
