@@ -88,7 +88,9 @@ func (d *dashboard) offerCommits(v *visit, view status.View, q *question) error 
 	if err != nil {
 		return err
 	}
-	q.Choices, q.Chosen, q.Dangerous = rollbackTargets(turns(events), view.State.Source.Commit), v.Param("to"), true
+	q.Choices = rollbackTargets(turns(events), view.State.Source.Commit)
+	q.Chosen = v.Param("to")
+	q.Dangerous = true
 	if !slices.ContainsFunc(q.Choices, func(t turn) bool { return q.Chosen == "" || t.Commit == q.Chosen }) {
 		return refuse(http.StatusConflict, "the history has no such earlier commit that was ready everywhere; `pushboat rollback --to COMMIT` takes any other")
 	}
@@ -100,7 +102,8 @@ func rollbackTargets(history []turn, current string) (targets []turn) {
 	listed := map[string]bool{current: true}
 	for _, t := range history {
 		if t.WasReady && !listed[t.Commit] {
-			listed[t.Commit], targets = true, append(targets, t)
+			listed[t.Commit] = true
+			targets = append(targets, t)
 		}
 	}
 	return targets
@@ -112,11 +115,13 @@ func describeStage(v *visit, view status.View, q *question) error {
 	if i < 0 {
 		return refuse(http.StatusConflict, "that stage does not await approval")
 	}
-	stage, commit, clusters := asked[i], view.State.Plan.Commit, map[string]bool{}
+	stage, commit := asked[i], view.State.Plan.Commit
+	clusters := map[string]bool{}
 	for cluster := range stage.Generations {
 		clusters[cluster] = true
 	}
-	q.Title, q.Clusters = fmt.Sprintf("Approve stage %s?", stage.Stage), namesOf("cluster", clusters)
+	q.Title = fmt.Sprintf("Approve stage %s?", stage.Stage)
+	q.Clusters = namesOf("cluster", clusters)
 	q.Text = fmt.Sprintf("Bundle %s of %s, as of commit %s, goes to %s:", stage.Bundle, view.Name, short(commit), count(stage.Clusters, "cluster"))
 	q.Fields = map[string]string{"bundle": stage.Bundle, "stage": stage.Stage, "commit": commit}
 	return nil
@@ -129,8 +134,11 @@ func describeRemovals(v *visit, view status.View, q *question) error {
 		return refuse(http.StatusConflict, "no removal awaits approval")
 	}
 	all := count(len(removals), "deployment")
-	q.Title, q.Button, q.Dangerous = fmt.Sprintf("Remove %s of %s?", all, view.Name), "Remove "+all, true
-	q.Text, q.Fields = "They are uninstalled from their clusters. This cannot be undone.", map[string]string{"shown": model.Hash(identities(removals))}
+	q.Title = fmt.Sprintf("Remove %s of %s?", all, view.Name)
+	q.Button = "Remove " + all
+	q.Dangerous = true
+	q.Text = "They are uninstalled from their clusters. This cannot be undone."
+	q.Fields = map[string]string{"shown": model.Hash(identities(removals))}
 	q.Removals, q.MoreRemovals = first(removals, maxShown)
 	return nil
 }

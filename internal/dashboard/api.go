@@ -55,7 +55,9 @@ func post[T, Request any](d *dashboard, v *visit, path string, request Request) 
 func callAll[T any](d *dashboard, v *visit, path string) (all []T, err error) {
 	for next := ""; ; {
 		part, err := call[status.Page[T]](d, v, http.MethodGet, path+"?limit=5000&next="+next, nil)
-		if all, next = append(all, part.Items...), part.Next; err != nil || next == "" {
+		all = append(all, part.Items...)
+		next = part.Next
+		if err != nil || next == "" {
 			return all, err
 		}
 	}

@@ -24,17 +24,20 @@ func (d *dashboard) clusters(v *visit) (page, error) {
 		return page{}, err
 	}
 	p := clustersPage{Headline: "No clusters yet"}
-	matches, all, found := v.matcher(), tally{}, tally{}
+	matches := v.matcher()
+	all, found := tally{}, tally{}
 	for _, c := range clusters {
 		const maxTags = 8
 		var labels []string
 		for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
 			labels = append(labels, key+"="+c.Labels[key])
 		}
-		if all[c.State]++; !matches(append([]string{c.Namespace + "/" + c.Name, c.Message}, labels...)...) {
+		all[c.State]++
+		if !matches(append([]string{c.Namespace + "/" + c.Name, c.Message}, labels...)...) {
 			continue
 		}
-		if found[c.State]++; v.shows(c.State) {
+		found[c.State]++
+		if v.shows(c.State) {
 			row := clusterRow{Cluster: c}
 			row.Tags, row.MoreTags = first(labels, maxTags)
 			p.Items = append(p.Items, row)
@@ -45,6 +48,7 @@ func (d *dashboard) clusters(v *visit) (page, error) {
 	}
 	slices.SortStableFunc(p.Items, func(a, b clusterRow) int { return worstFirst(a.State, b.State) })
 	p.Items, p.Pager = paged(v, "page", "Clusters", p.Items, listRows)
-	p.Hint, p.Chips = "Filter by name or label", chips(v, found)
+	p.Hint = "Filter by name or label"
+	p.Chips = chips(v, found)
 	return page{Title: "Clusters", Section: "/clusters", template: "clusters", Data: p}, nil
 }

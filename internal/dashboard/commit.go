@@ -123,7 +123,8 @@ func (d *dashboard) whereabouts(v *visit) (page, error) {
 	}
 	found, err := d.locate(v, hash)
 	p := whereaboutsPage{Hash: hash}
-	if p.Answers, p.More = first(found, listRows); len(found) > 0 {
+	p.Answers, p.More = first(found, listRows)
+	if len(found) > 0 {
 		p.Hash = found[0].Hash
 	}
 	return page{Title: "Commit " + short(hash), Section: "/", template: "whereabouts", Data: p}, err

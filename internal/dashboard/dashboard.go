@@ -42,17 +42,17 @@ func Handler(ctx context.Context, api *server.API) http.Handler {
 	} {
 		mux.Handle("GET "+pattern, d.live(build))
 	}
-	mux.Handle("GET /search", d.still(d.search))
-	mux.Handle("GET /repos/{namespace}/{name}/actions/{action}", d.still(d.confirm))
-	mux.Handle("POST /repos/{namespace}/{name}/actions/{action}", d.still(d.act))
-	mux.Handle("GET /queue/retry", d.still(d.confirmRetry))
-	mux.Handle("POST /queue/retry", d.still(d.retry))
+	mux.Handle("GET /search", d.static(d.search))
+	mux.Handle("GET /repos/{namespace}/{name}/actions/{action}", d.static(d.confirm))
+	mux.Handle("POST /repos/{namespace}/{name}/actions/{action}", d.static(d.act))
+	mux.Handle("GET /queue/retry", d.static(d.confirmRetry))
+	mux.Handle("POST /queue/retry", d.static(d.retry))
 	mux.HandleFunc("GET /login", d.loginForm)
 	mux.HandleFunc("POST /login", d.login)
 	mux.HandleFunc("POST /logout", d.logout)
 	mux.HandleFunc("GET /session", d.session)
 	mux.HandleFunc("GET /assets/{file}", serveAsset)
-	missing := d.still(func(*visit) (page, error) { return page{}, refuse(http.StatusNotFound, "there is no such page") })
+	missing := d.static(func(*visit) (page, error) { return page{}, refuse(http.StatusNotFound, "there is no such page") })
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, pattern := mux.Handler(r)
@@ -75,17 +75,17 @@ func Handler(ctx context.Context, api *server.API) http.Handler {
 }
 
 func forAPI(path string) bool {
-	return strings.HasPrefix(path, "/api/") || path == "/healthz" || path == "/readyz" || path == "/metrics"
+	return strings.HasPrefix(path, "/api/") || server.IsMonitoring(path)
 }
 
 type builder func(*visit) (page, error)
 
-// still serves a page that does not update itself.
-func (d *dashboard) still(build builder) http.Handler {
+// static serves a page that does not update itself.
+func (d *dashboard) static(build builder) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.serve(w, r, build, false) })
 }
 
-// live serves a page that does.
+// live serves a page that updates itself.
 func (d *dashboard) live(build builder) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet && r.Header.Get("Accept") == "text/event-stream" {
@@ -117,7 +117,8 @@ func (d *dashboard) build(r *http.Request, build builder) (*visit, page, error) 
 	if err != nil {
 		return nil, page{}, err
 	}
-	if v.config = d.Config.Current(); v.config == nil {
+	v.config = d.Config.Current()
+	if v.config == nil {
 		return v, page{}, errors.Join(errors.New("the configuration has not been read yet"), d.Ready(v.ctx))
 	}
 	p, err := build(v)

@@ -28,7 +28,10 @@ func (d *dashboard) deliveries(v *visit) (page, error) {
 		return page{}, err
 	}
 	p := list[deliveryRow]{Hint: "Filter by URL, ref or commit"}
-	matches, chosen, found, total := v.matcher(), v.Param("state"), map[string]int{}, 0
+	matches := v.matcher()
+	chosen := v.Param("state")
+	found := map[string]int{}
+	total := 0
 	for _, delivery := range deliveries {
 		texts := slices.Concat([]string{delivery.URL, delivery.Provider, delivery.ID, delivery.Reason}, delivery.Refs, delivery.Commits(""))
 		for _, m := range delivery.Matches {
@@ -38,7 +41,8 @@ func (d *dashboard) deliveries(v *visit) (page, error) {
 			continue
 		}
 		total++
-		if found[delivery.Result]++; chosen == "" || chosen == delivery.Result {
+		found[delivery.Result]++
+		if chosen == "" || chosen == delivery.Result {
 			const maxMatches = 20
 			row := deliveryRow{Delivery: delivery, State: deliveryStates[delivery.Result]}
 			row.Matches, row.MoreMatches = first(delivery.Matches, maxMatches)

@@ -65,7 +65,8 @@ func count(n int, noun string) string {
 
 // took writes a duration with as much precision as a person wants.
 func took(d time.Duration) string {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Second:
 		return fmt.Sprintf("%d ms", d.Milliseconds())
 	case d < time.Minute:

@@ -14,7 +14,7 @@ import (
 const (
 	gridRows    = 25
 	gridColumns = 30
-	// Up to fewColumns clusters, there is room for a word in each cell, and up to someColumns for level names.
+	// With up to fewColumns clusters each cell has room for a word, and with up to someColumns their names are not turned on their side.
 	fewColumns  = 4
 	someColumns = 10
 )
@@ -69,7 +69,8 @@ func newGrid(v *visit, all []status.Deployment) grid {
 	var rows []line
 	rows, g.RowPager = paged(v, "page", "Bundles", ranked(bundles, state), gridRows)
 	g.Columns, g.ColumnPager = paged(v, "columns", "Clusters", ranked(clusters, state), gridColumns)
-	g.Few, g.Some = g.ColumnPager.Total <= fewColumns, g.ColumnPager.Total <= someColumns
+	g.Few = g.ColumnPager.Total <= fewColumns
+	g.Some = g.ColumnPager.Total <= someColumns
 
 	column, cells := map[string]int{}, map[string][]*status.Deployment{}
 	for i, c := range g.Columns {

@@ -47,7 +47,7 @@ func tokenOf(r *http.Request) string {
 	return token
 }
 
-func forget(w http.ResponseWriter, r *http.Request) {
+func clearCookie(w http.ResponseWriter, r *http.Request) {
 	c := cookie(r)
 	c.MaxAge = -1
 	http.SetCookie(w, c)
@@ -106,7 +106,7 @@ func (d *dashboard) askForLogin(w http.ResponseWriter, r *http.Request) {
 	problem := ""
 	if tokenOf(r) != "" {
 		problem = "Your token has expired or was revoked. Log in again."
-		forget(w, r)
+		clearCookie(w, r)
 	}
 	d.showLogin(w, http.StatusUnauthorized, r.URL.RequestURI(), problem)
 }
@@ -120,8 +120,11 @@ func (d *dashboard) login(w http.ResponseWriter, r *http.Request) {
 		d.write(w, frame{page: d.problem(err)})
 		return
 	}
-	next, token, c := r.PostForm.Get("next"), strings.TrimSpace(r.PostForm.Get("token")), cookie(r)
-	c.Value, c.MaxAge = url.QueryEscape(token), int(loginLasts.Seconds())
+	next := r.PostForm.Get("next")
+	token := strings.TrimSpace(r.PostForm.Get("token"))
+	c := cookie(r)
+	c.Value = url.QueryEscape(token)
+	c.MaxAge = int(loginLasts.Seconds())
 	if len(c.Value) > maxToken {
 		d.showLogin(w, http.StatusBadRequest, next, fmt.Sprintf("That token is too long for a cookie, which holds %d bytes.", maxToken))
 		return
@@ -152,7 +155,7 @@ func (d *dashboard) logout(w http.ResponseWriter, r *http.Request) {
 		d.write(w, frame{page: d.problem(err)})
 		return
 	}
-	forget(w, r)
+	clearCookie(w, r)
 	http.Redirect(w, r, "/login", http.StatusSeeOther)
 }
 

@@ -63,14 +63,17 @@ func (d *dashboard) overview(v *visit) (page, error) {
 			p.Deployments[s] += n
 		}
 		if matches(view.Name.String(), r.URL, r.Ref, r.Commit, r.Message, string(r.State)) {
-			if found[r.State]++; v.shows(r.State) {
+			found[r.State]++
+			if v.shows(r.State) {
 				p.Items = append(p.Items, r)
 			}
 		}
 	})
 	slices.SortStableFunc(p.Items, func(a, b status.Repo) int { return worstFirst(a.State, b.State) })
 	p.Items, p.Pager = paged(v, "page", "GitRepos", p.Items, listRows)
-	p.Hint, p.Chips, p.Headline = "Filter by name, URL or error", chips(v, found), headline(p.Repos, "GitRepo")
+	p.Hint = "Filter by name, URL or error"
+	p.Chips = chips(v, found)
+	p.Headline = headline(p.Repos, "GitRepo")
 	return page{Title: p.Headline, Section: "/", template: "overview", Data: p}, err
 }
 

@@ -44,7 +44,8 @@ type chartBar struct {
 func chartOf(counts []queue.Count) chart {
 	var c chart
 	for i, n := range counts {
-		c.Total, c.Peak = c.Total+int(n.Jobs), max(c.Peak, int(n.Jobs))
+		c.Total += int(n.Jobs)
+		c.Peak = max(c.Peak, int(n.Jobs))
 		if len(counts)-i <= int(time.Minute/queue.Interval) {
 			c.LastMinute += int(n.Jobs)
 		}
@@ -66,7 +67,9 @@ func (d *dashboard) queue(v *visit) (page, error) {
 		p.Done = "The job is queued to run now."
 	}
 	for _, lane := range q.Lanes {
-		p.Waiting, p.AtWork, p.Oldest = p.Waiting+int(lane.Waiting), p.AtWork+int(lane.Running), max(p.Oldest, seconds(lane.OldestSeconds))
+		p.Waiting += int(lane.Waiting)
+		p.AtWork += int(lane.Running)
+		p.Oldest = max(p.Oldest, seconds(lane.OldestSeconds))
 	}
 	for _, w := range q.Workers {
 		if !w.Silent {
@@ -96,7 +99,8 @@ func nameJob(key string) jobName {
 	kind, subject := state.SplitKey(key)
 	job := jobName{Verb: sentence(string(kind)), Subject: cmp.Or(subject, key)}
 	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
-		job.Subject, job.Path = fmt.Sprintf("%s on %s", d.Bundle, d.ClusterName()), pathOf(d.Repo.String())
+		job.Subject = fmt.Sprintf("%s on %s", d.Bundle, d.ClusterName())
+		job.Path = pathOf(d.Repo.String())
 	} else if kind == state.FetchJob || kind == state.PlanJob {
 		job.Path = pathOf(subject)
 	}

@@ -36,10 +36,12 @@ type repoPage struct {
 }
 
 // view reads the GitRepo that the path names.
-func (d *dashboard) view(v *visit) (repo *config.Repo, view status.View, err error) {
-	if repo, err = v.gitRepo(); err == nil {
-		view, err = status.Read(v.ctx, d.Store, repo.Key())
+func (d *dashboard) view(v *visit) (*config.Repo, status.View, error) {
+	repo, err := v.gitRepo()
+	if err != nil {
+		return nil, status.View{}, err
 	}
+	view, err := status.Read(v.ctx, d.Store, repo.Key())
 	return repo, view, err
 }
 
@@ -70,7 +72,8 @@ func (d *dashboard) repo(v *visit) (page, error) {
 			found[all[i].State]++
 		}
 	}
-	p.Chips, p.Grid = chips(v, found), newGrid(v, all)
+	p.Chips = chips(v, found)
+	p.Grid = newGrid(v, all)
 
 	p.Actions, _ = first(status.Actions(events), historyRows)
 	history := turns(events)
@@ -131,14 +134,19 @@ func (d *dashboard) deployments(v *visit) (page, error) {
 	p := deploymentsPage{Repo: repo.Key(), Bundle: v.Param("bundle"), Cluster: v.Param("cluster")}
 	matches, found := v.matcher(), tally{}
 	for _, item := range view.Deployments() {
-		if (p.Bundle == "" || p.Bundle == item.Bundle) && (p.Cluster == "" || p.Cluster == item.Cluster) && matches(item.Bundle, item.Cluster, item.Message) {
-			if found[item.State]++; v.shows(item.State) {
-				p.Items = append(p.Items, item)
-			}
+		inBundle := p.Bundle == "" || p.Bundle == item.Bundle
+		onCluster := p.Cluster == "" || p.Cluster == item.Cluster
+		if !inBundle || !onCluster || !matches(item.Bundle, item.Cluster, item.Message) {
+			continue
+		}
+		found[item.State]++
+		if v.shows(item.State) {
+			p.Items = append(p.Items, item)
 		}
 	}
 	slices.SortStableFunc(p.Items, func(a, b status.Deployment) int { return worstFirst(a.State, b.State) })
 	p.Items, p.Pager = paged(v, "page", "Deployments", p.Items, listRows)
-	p.Hint, p.Chips = "Filter by name or error", chips(v, found)
+	p.Hint = "Filter by name or error"
+	p.Chips = chips(v, found)
 	return page{Title: "Deployments of " + repo.Name, Section: "/", template: "deployments", Data: p}, nil
 }

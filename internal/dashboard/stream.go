@@ -89,7 +89,7 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request, build builder
 		} else {
 			shown = sum
 		}
-		if send(w, u) != nil {
+		if err := send(w, u); err != nil {
 			return
 		}
 		select {
@@ -116,7 +116,8 @@ func (d *dashboard) refresh(r *http.Request, build builder) (update, error) {
 	}
 	if err != nil {
 		// During an outage the browser keeps what it has. After a refusal it must not.
-		if p = d.problem(err); p.code >= http.StatusInternalServerError {
+		p = d.problem(err)
+		if p.code >= http.StatusInternalServerError {
 			return update{Problem: fmt.Sprint(p.Data)}, nil
 		}
 	}

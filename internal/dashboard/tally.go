@@ -65,7 +65,8 @@ func (t tally) Bar() []segment {
 	x := 0.0
 	for _, s := range slices.Backward(states) {
 		width := least + (100-least*float64(len(states)))*float64(t[s])/float64(t.Total())
-		bar, x = append(bar, segment{s, x, width}), x+width
+		bar = append(bar, segment{s, x, width})
+		x += width
 	}
 	return bar
 }

@@ -65,7 +65,7 @@ type step struct {
 	stepLook
 	Took time.Duration
 	Span segment
-	// Timed is false for the first, and for what happened once the commit's way had ended.
+	// Timed is false for the first, and for what happened after the commit was ready or superseded.
 	Timed bool
 }
 
@@ -83,7 +83,9 @@ func newTurn(timeline status.Timeline) turn {
 	// The bars end where it first was ready: a pause a week later would dwarf the rest.
 	timed := timeline.Events
 	if i := slices.IndexFunc(timed, func(e model.Event) bool { return e.Step == model.BecameReady }); i >= 0 {
-		timed, t.Took, t.WasReady = timed[:i+1], timed[i].Time.Sub(t.Seen), true
+		t.WasReady = true
+		t.Took = timed[i].Time.Sub(t.Seen)
+		timed = timed[:i+1]
 	} else if last := len(timed) - 1; last > 0 && timed[last].Step == model.Superseded {
 		timed = timed[:last]
 	}
@@ -93,8 +95,8 @@ func newTurn(timeline status.Timeline) turn {
 	}
 	var elapsed time.Duration
 	for i, e := range timeline.Events {
-		s := step{Event: e, stepLook: lookOf(e.Step)}
-		if s.Timed = i > 0 && i < len(timed); s.Timed {
+		s := step{Event: e, stepLook: lookOf(e.Step), Timed: i > 0 && i < len(timed)}
+		if s.Timed {
 			const least = 0.6
 			s.Took = max(e.Time.Sub(t.Seen)-elapsed, 0) // the clocks of two workers may differ
 			share := func(d time.Duration) float64 { return (100 - least) * float64(d) / float64(whole) }

@@ -36,7 +36,8 @@ func (v *visit) With(key, value string) string {
 		query.Del("page")
 		query.Del("columns")
 	}
-	if query.Set(key, value); value == "" {
+	query.Set(key, value)
+	if value == "" {
 		query.Del(key)
 	}
 	return (&url.URL{Path: v.request.URL.Path, RawQuery: query.Encode()}).String()

@@ -98,7 +98,8 @@ func (g *generator) object(t reflect.Type, d direction) *schema {
 			continue
 		}
 		name = cmp.Or(name, field.Name)
-		if s.Properties[name] = g.of(field.Type, d); d == reply && !strings.Contains(options, "omit") {
+		s.Properties[name] = g.of(field.Type, d)
+		if d == reply && !strings.Contains(options, "omit") {
 			s.Required = append(s.Required, name)
 		}
 	}

@@ -55,9 +55,11 @@ func (r *Runner) report(ctx context.Context) {
 	last := Worker{Started: time.Now()}
 	for alive := true; alive; alive = sleep(ctx, reportBusy) {
 		w := Worker{Name: r.Name, Started: last.Started, Seen: time.Now(), Jobs: r.runs()}
-		w.Running, w.Jobs = len(w.Jobs), w.Jobs[:min(len(w.Jobs), maxReported)]
+		w.Running = len(w.Jobs)
+		w.Jobs = w.Jobs[:min(len(w.Jobs), maxReported)]
 		ended := r.ended.Swap(0)
-		if ended == 0 && w.Running == 0 && last.Running == 0 && w.Seen.Sub(last.Seen) < reportIdle {
+		stillIdle := ended == 0 && w.Running == 0 && last.Running == 0
+		if stillIdle && w.Seen.Sub(last.Seen) < reportIdle {
 			continue
 		}
 		last = w
@@ -74,7 +76,8 @@ func (r *Runner) tell(ctx context.Context, ended int64, write func(context.Conte
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_, err := r.Queue.rdb.TxPipelined(ctx, func(p redis.Pipeliner) error {
-		if write(ctx, p); ended > 0 {
+		write(ctx, p)
+		if ended > 0 {
 			counter := counterAt(time.Now())
 			p.IncrBy(ctx, counter, ended)
 			p.Expire(ctx, counter, (intervals+1)*Interval)
@@ -133,7 +136,8 @@ type Count struct {
 
 // Throughput covers the last half hour, oldest first. The last interval is not over.
 func (q *Queue) Throughput(ctx context.Context) ([]Count, error) {
-	counts, keys, now := make([]Count, intervals), make([]string, intervals), time.Now().UTC().Truncate(Interval)
+	counts, keys := make([]Count, intervals), make([]string, intervals)
+	now := time.Now().UTC().Truncate(Interval)
 	for i := range counts {
 		counts[i].Time = now.Add(-time.Duration(intervals-1-i) * Interval)
 		keys[i] = counterAt(counts[i].Time)

@@ -212,7 +212,7 @@ func (q *Queue) depth(ctx context.Context, lane Lane) (Depth, error) {
 	return depth, err
 }
 
-// undelivered counts the entries that have been delivered, since trimming keeps those few.
+// undelivered counts the entries that wait. It subtracts the delivered ones from the length, as trimming keeps those few.
 func (q *Queue) undelivered(ctx context.Context, lane Lane, lastDelivered string) (int64, error) {
 	p := q.rdb.TxPipeline()
 	length, delivered := p.XLen(ctx, lane.Stream()), p.XRange(ctx, lane.Stream(), "-", lastDelivered)

@@ -170,7 +170,7 @@ func (r *Runner) renewLeases(ctx context.Context) {
 			attempt, cancel := context.WithTimeout(ctx, r.Lease/2)
 			r.failed(ctx, r.Queue.renew(attempt, jobs, r.Lease))
 			cancel()
-			r.holding()
+			r.holding() // to cancel the jobs whose renewal was refused
 		}
 	}
 }

@@ -37,7 +37,8 @@ func (q *Queue) share(ctx context.Context, s *sharer, op string, args []string, 
 	}
 	batch := s.waiting[len(s.waiting)-1]
 	first := batch.replies
-	batch.args, batch.replies = append(batch.args, args...), first+replies
+	batch.args = append(batch.args, args...)
+	batch.replies += replies
 	if !s.sending {
 		s.sending = true
 		go q.send(s, op)

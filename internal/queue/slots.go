@@ -116,7 +116,8 @@ func (g *gates) enter(ctx context.Context, name string) (release func()) {
 	leave := func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if entry.users--; entry.users == 0 {
+		entry.users--
+		if entry.users == 0 {
 			delete(g.open, name)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -39,10 +38,19 @@ const callerKey = "caller"
 
 func callerOf(c echo.Context) *caller { return c.Get(callerKey).(*caller) }
 
+// require returns nil if the caller may do something in a namespace, and otherwise a refusal that ends with detail.
+func (who *caller) require(ctx context.Context, v verb, namespace, detail string) error {
+	ok, err := who.may(ctx, v, namespace)
+	if err == nil && !ok {
+		return refuse(http.StatusForbidden, "this token may not %s GitRepos in namespace %q%s", v, namespace, detail)
+	}
+	return err
+}
+
 // authorize finds out who calls, and checks the namespace of a route that names one.
 func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		if c.Path() == "/healthz" || c.Path() == "/readyz" || c.Path() == "/metrics" {
+		if IsMonitoring(c.Path()) {
 			return next(c)
 		}
 		who, err := a.authenticate(c)
@@ -55,10 +63,8 @@ func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
 			if c.Request().Method == http.MethodGet {
 				v = read
 			}
-			if ok, err := who.may(c.Request().Context(), v, namespace); err != nil {
+			if err := who.require(c.Request().Context(), v, namespace, ""); err != nil {
 				return err
-			} else if !ok {
-				return echo.NewHTTPError(http.StatusForbidden, fmt.Sprintf("this token may not %s GitRepos in namespace %q", v, namespace))
 			}
 		}
 		if a.Config.Current() == nil {

@@ -30,12 +30,12 @@ func (a *API) approve(c echo.Context) error {
 // grant lets the stages that wait go ahead, or else a mass removal, for the
 // GitRepo that the path names. One approval never covers both.
 func (a *API) grant(c echo.Context, request status.ApprovalRequest) (status.Approval, error) {
-	v, err := a.remains(c)
+	v, err := a.viewWithOrphans(c)
 	if err != nil {
 		return status.Approval{}, err
 	}
 	conflict := func(format string, args ...any) (status.Approval, error) {
-		return status.Approval{}, echo.NewHTTPError(http.StatusConflict, fmt.Sprintf(format, args...))
+		return status.Approval{}, refuse(http.StatusConflict, format, args...)
 	}
 	out := status.Approval{Page: status.Page[status.Removal]{Items: []status.Removal{}}, Commit: v.State.Plan.Commit}
 	removals, asked := v.HeldRemovals(a.configured), v.Asked()
@@ -43,19 +43,20 @@ func (a *API) grant(c echo.Context, request status.ApprovalRequest) (status.Appr
 		return (request.Bundle != "" && s.Bundle != request.Bundle) || (request.Stage != "" && s.Stage != request.Stage)
 	})
 	narrowed := request.Bundle != "" || request.Stage != ""
+	ambiguous := !narrowed && !request.Removals && len(removals) > 0 && len(stages) > 0
 	switch {
 	case request.Removals && narrowed:
 		return out, echo.NewHTTPError(http.StatusBadRequest, "approve either removals or a stage, not both")
 	case !strings.HasPrefix(out.Commit, strings.ToLower(request.Commit)):
 		return conflict("GitRepo %s is at commit %s, not %q; nothing was approved", v.Name, model.Short(out.Commit), request.Commit)
-	case !narrowed && !request.Removals && len(removals) > 0 && len(stages) > 0:
+	case ambiguous:
 		return conflict("both %s and the removal of %d deployments await approval: say which, with --stage or --removals", describeAsked(stages), len(removals))
 	case !narrowed && len(removals) > 0:
 		out.Items = abridged(removals)
-		return out, a.release(c, out.Commit, removals)
+		return out, a.approveRemovals(c, out.Commit, removals)
 	case !request.Removals && len(stages) > 0:
 		out.Stages = stages
-		return out, a.open(c, out.Commit, stages)
+		return out, a.approveStages(c, out.Commit, stages)
 	case len(asked) > 0:
 		return conflict("that does not await approval; what does is %s", describeAsked(asked))
 	}
@@ -70,7 +71,7 @@ func describeAsked(stages []status.Asked) string {
 	return text
 }
 
-func (a *API) open(c echo.Context, commit string, stages []status.Asked) error {
+func (a *API) approveStages(c echo.Context, commit string, stages []status.Asked) error {
 	var tx queue.Tx
 	for _, s := range stages {
 		for cluster, generation := range s.Generations {
@@ -80,7 +81,7 @@ func (a *API) open(c echo.Context, commit string, stages []status.Asked) error {
 	return a.commitApproval(c, &tx, commit, describeAsked(stages))
 }
 
-func (a *API) release(c echo.Context, commit string, removals []status.Removal) error {
+func (a *API) approveRemovals(c echo.Context, commit string, removals []status.Removal) error {
 	var tx queue.Tx
 	for _, r := range removals {
 		state.Approve(&tx, model.Deployment{Repo: repoName(c), Slot: model.Slot{Cluster: r.Cluster, Bundle: r.Bundle}}, r.Generation)

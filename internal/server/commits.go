@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -16,8 +15,8 @@ import (
 	"github.com/pushboat/pushboat/internal/webhook"
 )
 
-// sighting is what some GitRepos know of a hash.
-type sighting struct {
+// commitSearch is what some GitRepos know of a hash.
+type commitSearch struct {
 	// commit is in full if any of them knows it.
 	commit     string
 	repos      map[model.Name]bool
@@ -25,12 +24,12 @@ type sighting struct {
 }
 
 // findCommit looks for a hash, which may be short, in the histories and deliveries of the GitRepos.
-func (a *API) findCommit(ctx context.Context, names []model.Name, hash string) (sighting, error) {
+func (a *API) findCommit(ctx context.Context, names []model.Name, hash string) (commitSearch, error) {
 	prefix, err := status.ParseHash(hash)
 	if err != nil {
-		return sighting{}, echo.NewHTTPError(http.StatusBadRequest, err.Error())
+		return commitSearch{}, echo.NewHTTPError(http.StatusBadRequest, err.Error())
 	}
-	s := sighting{commit: prefix, repos: map[model.Name]bool{}}
+	s := commitSearch{commit: prefix, repos: map[model.Name]bool{}}
 	found, err := a.Store.FindCommits(ctx, names, prefix)
 	if err == nil {
 		s.deliveries, err = a.Store.DeliveriesOf(ctx, prefix)
@@ -50,12 +49,14 @@ func (a *API) findCommit(ctx context.Context, names []model.Name, hash string) (
 	candidates := map[string]bool{}
 	for name, commits := range found {
 		for _, commit := range commits {
-			s.commit, s.repos[name], candidates[commit] = commit, true, true
+			s.commit = commit
+			s.repos[name] = true
+			candidates[commit] = true
 		}
 	}
 	if n := len(candidates); n > 1 {
 		shown := slices.Sorted(maps.Keys(candidates))[:min(n, 5)]
-		return s, echo.NewHTTPError(http.StatusConflict, fmt.Sprintf("%s is ambiguous: %d commits start with it, such as %s", prefix, n, strings.Join(shown, ", ")))
+		return s, refuse(http.StatusConflict, "%s is ambiguous: %d commits start with it, such as %s", prefix, n, strings.Join(shown, ", "))
 	}
 	return s, nil
 }
@@ -70,10 +71,10 @@ func (a *API) repoCommit(ctx context.Context, name model.Name, hash string) (sta
 	if err != nil {
 		return status.Commit{}, err
 	}
-	return a.judge(ctx, repo, s)
+	return a.commitStatus(ctx, repo, s)
 }
 
-func (a *API) judge(ctx context.Context, repo *config.Repo, s sighting) (status.Commit, error) {
+func (a *API) commitStatus(ctx context.Context, repo *config.Repo, s commitSearch) (status.Commit, error) {
 	v, err := status.Read(ctx, a.Store, repo.Key())
 	if err != nil {
 		return status.Commit{}, err
@@ -105,7 +106,7 @@ func (a *API) whereabouts(c echo.Context, hash string) (status.Whereabouts, erro
 	var all []status.Commit
 	for _, name := range names {
 		if refs[refOf(name)] {
-			item, err := a.judge(ctx, snapshot.Repo(name), s)
+			item, err := a.commitStatus(ctx, snapshot.Repo(name), s)
 			if err != nil {
 				return status.Whereabouts{}, err
 			}

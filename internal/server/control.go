@@ -80,14 +80,14 @@ func (a *API) control(ctx context.Context, who *caller, subject model.Subject, a
 	if ok, err := who.may(ctx, v, subject.Name.Namespace); err != nil {
 		return reply, err
 	} else if !ok {
-		return reply, echo.NewHTTPError(http.StatusForbidden, fmt.Sprintf("%s may not update %ss in namespace %q", who.name, subject.Kind, subject.Name.Namespace))
+		return reply, refuse(http.StatusForbidden, "%s may not update %ss in namespace %q", who.name, subject.Kind, subject.Name.Namespace)
 	}
 	if _, ok := a.Config.Current().Controls(subject); !ok {
-		return reply, echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no %s %q", subject.Kind, subject.Name.String()))
+		return reply, refuse(http.StatusNotFound, "there is no %s %q", subject.Kind, subject.Name.String())
 	}
 	request := model.ControlRequest{Action: action, Kind: subject.Kind, To: strings.ToLower(strings.TrimSpace(to)), By: model.Clip(who.name)}
 	if to != "" && !commitPrefix.MatchString(request.To) {
-		return reply, echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("%.60q is not a commit: give 4 to 40 hexadecimal digits of its id", to))
+		return reply, refuse(http.StatusBadRequest, "%.60q is not a commit: give 4 to 40 hexadecimal digits of its id", to)
 	}
 	switch {
 	case action != model.Sync:

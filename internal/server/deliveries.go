@@ -52,7 +52,9 @@ func (a *API) deliveryPage(c echo.Context) (status.Page[webhook.Delivery], error
 		return status.Page[webhook.Delivery]{}, err
 	}
 	if repo := c.QueryParam("repo"); repo != "" || c.QueryParam("namespace") != "" {
-		asked := func(m webhook.Match) bool { return (repo == "" || m.Repo == repo) && !unasked(c, matchNamespace(m)) }
+		asked := func(m webhook.Match) bool {
+			return (repo == "" || m.Repo == repo) && !filteredOut(c, matchNamespace(m))
+		}
 		deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { return !slices.ContainsFunc(d.Matches, asked) })
 	}
 	return paginate(c, deliveries, func(d webhook.Delivery) string { return newestFirst(d.Time) })

@@ -27,7 +27,7 @@ func paginate[T any](c echo.Context, items []T, key func(T) string) (status.Page
 	if text := c.QueryParam("limit"); text != "" {
 		var err error
 		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxLimit {
-			return status.Page[T]{}, echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("limit must be a number from 1 to %d", maxLimit))
+			return status.Page[T]{}, refuse(http.StatusBadRequest, "limit must be a number from 1 to %d", maxLimit)
 		}
 	}
 	after, err := cursors.DecodeString(c.QueryParam("next"))

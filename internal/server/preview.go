@@ -66,7 +66,10 @@ func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {
 	if err != nil {
 		return err
 	}
-	if now, cost := time.Now(), 1+len(stored)>>20; !budget.AllowN(now, cost) {
+	now := time.Now()
+	cost := 1 + len(stored)>>20
+	allowed := budget.AllowN(now, cost)
+	if !allowed {
 		wait := 1 + int((float64(cost)-budget.TokensAt(now))*diffRefill.Seconds())
 		c.Response().Header().Set("Retry-After", strconv.Itoa(wait))
 		return echo.NewHTTPError(http.StatusTooManyRequests, "too many previews have been asked for: try again in "+model.Plural(wait, "second"))
@@ -90,10 +93,11 @@ func diffRequest(c echo.Context, snapshot *config.Snapshot) (diff.Request, error
 		diff.Request
 		Clusters each[string] `json:"clusters"`
 	}
-	namespace, clusters := repoName(c).Namespace, map[string]bool{}
+	namespace := repoName(c).Namespace
+	clusters := map[string]bool{}
 	body.Clusters = func(cluster string) error {
 		if snapshot.Cluster(model.Name{Namespace: namespace, Name: cluster}) == nil {
-			return echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("there is no Cluster %.100q in namespace %s", cluster, namespace))
+			return refuse(http.StatusBadRequest, "there is no Cluster %.100q in namespace %s", cluster, namespace)
 		}
 		clusters[cluster] = true
 		return nil
@@ -120,10 +124,8 @@ func diffRequest(c echo.Context, snapshot *config.Snapshot) (diff.Request, error
 // getDiff needs the right to act, as a preview shows what a chart of the asker's choosing has looked up.
 func (a *API) getDiff(c echo.Context) error {
 	name, ctx := repoName(c), c.Request().Context()
-	if ok, err := callerOf(c).may(ctx, act, name.Namespace); err != nil {
+	if err := callerOf(c).require(ctx, act, name.Namespace, ", which a preview needs"); err != nil {
 		return err
-	} else if !ok {
-		return echo.NewHTTPError(http.StatusForbidden, fmt.Sprintf("this token may not %s GitRepos in namespace %q, which a preview needs", act, name.Namespace))
 	}
 	result, found, err := state.Answer[diff.Result](ctx, a.Store, state.Errand{Kind: state.PreviewJob, Subject: name, ID: c.Param("id")})
 	if err != nil {

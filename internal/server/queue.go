@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -49,7 +48,8 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 		return err
 	}
 	var running []status.RunningJob
-	now, unlisted := time.Now(), 0
+	now := time.Now()
+	unlisted := 0 // jobs that workers count, but do not name
 	out.Workers = []status.Worker{}
 	for _, w := range workers[:min(len(workers), maxWorkers)] {
 		if w.Silent(now) {
@@ -58,13 +58,13 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 		out.Workers = append(out.Workers, status.Worker{Name: w.Name, Started: w.Started, LastSeen: w.Seen, Running: w.Running, Silent: w.Silent(now)})
 		unlisted += w.Running - len(w.Jobs)
 		for _, run := range w.Jobs {
-			key, _, _ := strings.Cut(run.Key, "#") // an errand's ID is the key to its answer
+			key, _, _ := strings.Cut(run.Key, "#") // what follows is an errand's ID, which lets anyone read its answer
 			running = append(running, status.RunningJob{
 				Job: key, Namespace: jobNamespace(key), Lane: run.Lane, Worker: w.Name, Started: run.Started, AgeSeconds: seconds(now.Sub(run.Started)),
 			})
 		}
 	}
-	running = slices.DeleteFunc(running, func(j status.RunningJob) bool { return unasked(c, j.Namespace) })
+	running = slices.DeleteFunc(running, func(j status.RunningJob) bool { return filteredOut(c, j.Namespace) })
 	if running, err = visible(c, running, func(j status.RunningJob) string { return j.Namespace }); err != nil {
 		return err
 	}
@@ -160,19 +160,17 @@ func (a *API) postRetry(c echo.Context) error {
 func (a *API) retryJob(c echo.Context, key string) (job status.RetryingJob, err error) {
 	ctx, namespace := c.Request().Context(), jobNamespace(key)
 	if namespace == "" {
-		return job, echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("%q is not a job's key, such as fetch:NAMESPACE/NAME", key))
+		return job, refuse(http.StatusBadRequest, "%q is not a job's key, such as fetch:NAMESPACE/NAME", key)
 	}
-	if ok, err := callerOf(c).may(ctx, act, namespace); err != nil {
+	if err := callerOf(c).require(ctx, act, namespace, ""); err != nil {
 		return job, err
-	} else if !ok {
-		return job, echo.NewHTTPError(http.StatusForbidden, fmt.Sprintf("this token may not %s GitRepos in namespace %q", act, namespace))
 	}
 	failure, err := a.failureOf(ctx, key)
 	if err != nil {
 		return job, err
 	}
 	if failure == nil {
-		return job, echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("no job %q is waiting to be retried", key))
+		return job, refuse(http.StatusNotFound, "no job %q is waiting to be retried", key)
 	}
 	if err := a.Queue.Add(ctx, queue.Changes, key); err != nil {
 		return job, err
@@ -199,8 +197,13 @@ func (a *API) failureOf(ctx context.Context, key string) (*model.Failure, error)
 		return check.Failure, err
 	}
 	heads, err := a.Store.Heads(ctx, []model.Name{name})
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case kind == state.FetchJob:
+		return heads[0].Source.Failure, nil
+	case kind == state.PlanJob:
+		return heads[0].Plan.Failure, nil
 	}
-	return map[state.JobKind]*model.Failure{state.FetchJob: heads[0].Source.Failure, state.PlanJob: heads[0].Plan.Failure}[kind], nil
+	return nil, nil
 }

@@ -3,7 +3,6 @@ package server
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -53,18 +52,18 @@ func (a *API) listOrphans(c echo.Context) error {
 	return removalPage(c, orphans)
 }
 
-// remains reads the state of the GitRepo that the path names, which may have vanished.
-func (a *API) remains(c echo.Context) (status.View, error) {
+// viewWithOrphans reads the state of the GitRepo that the path names, which may have vanished.
+func (a *API) viewWithOrphans(c echo.Context) (status.View, error) {
 	name := repoName(c)
 	v, err := status.Read(c.Request().Context(), a.Store, name)
 	if err == nil && len(v.State.Desired) == 0 && a.Config.Current().Repo(name) == nil {
-		err = echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q, and no orphan of one", name.String()))
+		err = refuse(http.StatusNotFound, "there is no GitRepo %q, and no orphan of one", name.String())
 	}
 	return v, err
 }
 
 func (a *API) listRemovals(c echo.Context) error {
-	v, err := a.remains(c)
+	v, err := a.viewWithOrphans(c)
 	if err != nil {
 		return err
 	}
@@ -73,7 +72,7 @@ func (a *API) listRemovals(c echo.Context) error {
 
 // remove accepts all of the request or none of it.
 func (a *API) remove(c echo.Context) error {
-	v, err := a.remains(c)
+	v, err := a.viewWithOrphans(c)
 	if err != nil {
 		return err
 	}
@@ -81,7 +80,7 @@ func (a *API) remove(c echo.Context) error {
 	if err != nil {
 		return badRequest(err, `a body of at most 16 MiB of {"items": [{"bundle", "cluster", "generation"}]}`)
 	}
-	if err := a.release(c, v.State.Plan.Commit, removals); err != nil {
+	if err := a.approveRemovals(c, v.State.Plan.Commit, removals); err != nil {
 		return err
 	}
 	return c.JSON(http.StatusAccepted, status.Page[status.Removal]{Items: abridged(removals)})
@@ -96,7 +95,8 @@ type listedRemoval struct {
 // requestedRemovals reads a status.RemovalRequest, or a whole page of a list, and
 // returns those of offered that it names.
 func requestedRemovals(c echo.Context, offered []status.Removal) (requested []status.Removal, err error) {
-	index, named := map[model.Slot]int{}, make([]bool, len(offered))
+	index := map[model.Slot]int{}
+	named := make([]bool, len(offered))
 	for i, r := range offered {
 		index[model.Slot{Cluster: r.Cluster, Bundle: r.Bundle}] = i
 	}
@@ -105,20 +105,22 @@ func requestedRemovals(c echo.Context, offered []status.Removal) (requested []st
 		Next  string              `json:"next"`
 	}
 	request.Items = func(item listedRemoval) error {
-		refuse := func(code int, why string) error {
-			return echo.NewHTTPError(code, fmt.Sprintf("bundle %.253q on cluster %.253q %s; nothing was removed", item.Bundle, item.Cluster, why))
+		refuseItem := func(code int, why string) error {
+			return refuse(code, "bundle %.253q on cluster %.253q %s; nothing was removed", item.Bundle, item.Cluster, why)
 		}
 		i, ok := index[model.Slot{Cluster: item.Cluster, Bundle: item.Bundle}]
 		switch {
 		case !ok || offered[i].Generation != item.Generation:
-			return refuse(http.StatusConflict, "is still wanted, is gone, or has changed since it was shown")
+			return refuseItem(http.StatusConflict, "is still wanted, is gone, or has changed since it was shown")
 		case named[i]:
-			return refuse(http.StatusBadRequest, "is named twice")
+			return refuseItem(http.StatusBadRequest, "is named twice")
 		}
-		named[i], requested = true, append(requested, offered[i])
+		named[i] = true
+		requested = append(requested, offered[i])
 		return nil
 	}
-	if err = decode(c, maxRemovalBody, &request); err == nil && len(requested) == 0 {
+	err = decode(c, maxRemovalBody, &request)
+	if err == nil && len(requested) == 0 {
 		err = errors.New("it has no item")
 	}
 	return requested, err
@@ -126,11 +128,14 @@ func requestedRemovals(c echo.Context, offered []status.Removal) (requested []st
 
 // abridged keeps every removal, but only counts the objects past the first maxObjectsListed.
 func abridged(removals []status.Removal) []status.Removal {
-	removals, room := slices.Clone(removals), maxObjectsListed
+	removals = slices.Clone(removals)
+	room := maxObjectsListed
 	for i := range removals {
 		r := &removals[i]
 		n := min(len(r.Objects), room)
-		r.Objects, r.MoreObjects, room = r.Objects[:n], r.MoreObjects+len(r.Objects)-n, room-n
+		r.MoreObjects += len(r.Objects) - n
+		r.Objects = r.Objects[:n]
+		room -= n
 	}
 	return removals
 }

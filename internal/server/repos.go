@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -90,7 +89,7 @@ func (a *API) listHistory(c echo.Context) error {
 }
 
 func noSuchRepo(name model.Name) error {
-	return echo.NewHTTPError(http.StatusNotFound, fmt.Sprintf("there is no GitRepo %q", name.String()))
+	return refuse(http.StatusNotFound, "there is no GitRepo %q", name.String())
 }
 
 func repoName(c echo.Context) model.Name {
@@ -115,7 +114,7 @@ func filterDeployments(c echo.Context, all []status.Deployment) ([]status.Deploy
 	for i, text := range states {
 		known := slices.IndexFunc(model.States(), func(s model.State) bool { return strings.EqualFold(string(s), text) })
 		if known < 0 {
-			return nil, echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("there is no state %q; the states are %v", text, model.States()))
+			return nil, refuse(http.StatusBadRequest, "there is no state %q; the states are %v", text, model.States())
 		}
 		states[i] = string(model.States()[known])
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 
@@ -40,7 +39,7 @@ func badRequest(err error, want string) error {
 	if _, ok := errors.AsType[*echo.HTTPError](err); ok {
 		return err
 	}
-	return echo.NewHTTPError(http.StatusBadRequest, fmt.Sprintf("the request must have no query, and %s: %.200v", want, err))
+	return refuse(http.StatusBadRequest, "the request must have no query, and %s: %.200v", want, err)
 }
 
 // each is a list in a request that is checked one element at a time, up to the first

@@ -61,7 +61,8 @@ type question struct {
 	namespace string
 }
 
-func remember[T any](ctx context.Context, r *Reviewer, q question, ask func(context.Context) (T, error)) (T, error) {
+// cached returns the answer to a question, and asks Kubernetes only if it has none from the last reviewTTL.
+func cached[T any](ctx context.Context, r *Reviewer, q question, ask func(context.Context) (T, error)) (T, error) {
 	if answer, ok := r.answers.Get(q); ok {
 		return answer.(T), nil
 	}
@@ -78,13 +79,14 @@ func remember[T any](ctx context.Context, r *Reviewer, q question, ask func(cont
 // identify returns nil if Kubernetes does not know the token.
 func (r *Reviewer) identify(ctx context.Context, token string) (*caller, error) {
 	hash := sha256.Sum256([]byte(token))
-	who, err := remember(ctx, r, question{token: hash}, func(ctx context.Context) (*authentication.TokenReview, error) {
+	who, err := cached(ctx, r, question{token: hash}, func(ctx context.Context) (*authentication.TokenReview, error) {
 		return r.tokens.Create(ctx, &authentication.TokenReview{Spec: authentication.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
 	})
 	if err != nil || !who.Status.Authenticated {
 		return nil, err
 	}
-	user, extra := who.Status.User, map[string]authorization.ExtraValue{}
+	user := who.Status.User
+	extra := map[string]authorization.ExtraValue{}
 	for key, values := range user.Extra {
 		extra[key] = authorization.ExtraValue(values)
 	}
@@ -93,7 +95,7 @@ func (r *Reviewer) identify(ctx context.Context, token string) (*caller, error) 
 		if v == actOnClusters {
 			asked.Resource, asked.Verb = "clusters", string(act)
 		}
-		review, err := remember(ctx, r, question{hash, v, namespace}, func(ctx context.Context) (*authorization.SubjectAccessReview, error) {
+		review, err := cached(ctx, r, question{hash, v, namespace}, func(ctx context.Context) (*authorization.SubjectAccessReview, error) {
 			return r.access.Create(ctx, &authorization.SubjectAccessReview{Spec: authorization.SubjectAccessReviewSpec{
 				User: user.Username, UID: user.UID, Groups: user.Groups, Extra: extra, ResourceAttributes: asked,
 			}}, metav1.CreateOptions{})

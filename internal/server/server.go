@@ -4,6 +4,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -27,6 +28,11 @@ type Base struct {
 // problem is the body of a reply with an error status.
 type problem struct {
 	Error string `json:"error"`
+}
+
+// refuse returns an error that is answered with the status code.
+func refuse(code int, format string, args ...any) error {
+	return echo.NewHTTPError(code, fmt.Sprintf(format, args...))
 }
 
 // Explain returns the status and the masked message with which to answer an
@@ -68,6 +74,11 @@ func (b Base) echo() *echo.Echo {
 		return c.String(http.StatusOK, "ok\n")
 	})
 	return e
+}
+
+// IsMonitoring reports whether a path is one of Monitor's, which need no login.
+func IsMonitoring(path string) bool {
+	return path == "/healthz" || path == "/readyz" || path == "/metrics"
 }
 
 // Monitor serves health and metrics.

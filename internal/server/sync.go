@@ -33,7 +33,8 @@ func (a *API) syncRepo(ctx context.Context, name model.Name, by string) (model.C
 	for slot := range stored.Desired {
 		d := model.Deployment{Repo: name, Slot: slot}
 		if a.configured(d.ClusterName()) {
-			if checks[state.CheckKey(d.ClusterName())] = true; stored.Observed[slot].Failure != nil {
+			checks[state.CheckKey(d.ClusterName())] = true
+			if stored.Observed[slot].Failure != nil {
 				retries[state.DeployKey(d)] = true
 			}
 		}
@@ -70,7 +71,8 @@ func (a *API) syncCluster(ctx context.Context, name model.Name, by string) (mode
 		return model.ControlReply{}, err
 	}
 	var tx queue.Tx
-	snapshot, told, retries := a.Config.Current(), map[model.Name]bool{}, map[string]bool{}
+	snapshot := a.Config.Current()
+	told, retries := map[model.Name]bool{}, map[string]bool{}
 	for i, d := range hosted {
 		if stored[i].Planned && stored[i].Observed.Failure != nil {
 			retries[state.DeployKey(d)] = true

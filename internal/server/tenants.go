@@ -42,10 +42,11 @@ func visible[T any](c echo.Context, items []T, namespace func(T) string) ([]T, e
 
 // chosen is visible, and also leaves out what the query parameter namespace does not name.
 func chosen(c echo.Context, names []model.Name) ([]model.Name, error) {
-	return visible(c, slices.DeleteFunc(slices.Clone(names), func(n model.Name) bool { return unasked(c, n.Namespace) }), namespaceOf)
+	return visible(c, slices.DeleteFunc(slices.Clone(names), func(n model.Name) bool { return filteredOut(c, n.Namespace) }), namespaceOf)
 }
 
-func unasked(c echo.Context, namespace string) bool {
+// filteredOut reports whether the query parameter namespace names another one.
+func filteredOut(c echo.Context, namespace string) bool {
 	asked := c.QueryParam("namespace")
 	return asked != "" && asked != namespace
 }

@@ -61,7 +61,8 @@ func (w *Webhooks) Announce(ctx context.Context, announcements []webhook.Announc
 	for i, a := range announcements {
 		name, _ := model.ParseName(a.Repo)
 		hints[i] = queue.Hint{Key: state.FetchKey(name), Value: a.Commit}
-		if state.NoteHook(&hints[i].Always, name, now); a.Commit != "" {
+		state.NoteHook(&hints[i].Always, name, now)
+		if a.Commit != "" {
 			state.PutEvent(&hints[i].IfNews, name, model.Event{Time: now, Commit: a.Commit, Step: model.Hinted})
 		}
 	}
