@@ -1,4 +1,4 @@
-# PKG narrows test and lint, and TESTFLAGS goes to `go test`:
+# PKG narrows test, test-unit and lint, and TESTFLAGS goes to `go test`:
 #   make test PKG=./internal/queue TESTFLAGS='-run Lease -v'
 PKG ?= ./...
 TESTFLAGS ?=
@@ -16,7 +16,7 @@ BENCHFLAGS ?=
 export CGO_ENABLED = 0
 export GOFLAGS += -trimpath -gcflags=all=-dwarf=false -ldflags=-w
 
-.PHONY: build dist generate demo chaos soak bench test lint clean
+.PHONY: build dist generate demo chaos soak bench test test-unit race lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -54,11 +54,21 @@ test:
 	@scripts/setup.sh test
 	go test -timeout 15m $(TESTFLAGS) $(PKG)
 
+# With -short, internal/testenv skips each test that asks it for a server or a
+# program. Some of the others wait on timers, so more packages than cores run at once.
+test-unit:
+	go test -short -vet=off -p 6 $(TESTFLAGS) $(PKG)
+
+race:
+	@scripts/setup.sh race
+	scripts/race.sh
+
 # The linter's cache holds absolute paths. Shared between checkouts, it reports
 # another's files, and misses their nolint comments once they are gone.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint:
 	@scripts/setup.sh lint
+	.tools/bin/actionlint .github/workflows/*.yml
 	GOGC=400 GOMEMLIMIT=5GiB .tools/bin/golangci-lint run --allow-serial-runners $(PKG)
 
 # setup-envtest leaves its folders read-only.

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Fills .tools/bin with the programs that the demo, the tests or the linter run.
+# Fills .tools/bin with the programs that the demo, the tests or the linters run.
 #
-#   scripts/setup.sh [demo|test|lint]...     (default: test)
+#   scripts/setup.sh [demo|test|race|lint]...     (default: test)
 #
 # Each program comes from the first source that has it: PATH, when the version
 # suits; conda-forge, when micromamba is installed; apt; Go or setup-envtest.
-# Only Chromium is installed outside .tools, and only by root or passwordless sudo.
+# Only Chromium and a C compiler are installed outside .tools, and only by root or passwordless sudo.
 # Written for bash 3.2, which is what macOS ships.
 set -euo pipefail
 
@@ -21,8 +21,9 @@ programs_for() {
 	case $1 in
 	demo) echo git redis-server kube-apiserver kube-controller-manager kubectl gitea etcd ;;
 	test) echo "$(programs_for demo)" helm kustomize promtool chromium chromedriver ;;
-	lint) echo golangci-lint ;;
-	*) say "unknown target '$1': want demo, test or lint" && return 2 ;;
+	race) echo "$(programs_for test)" cc ;;
+	lint) echo golangci-lint actionlint ;;
+	*) say "unknown target '$1': want demo, test, race or lint" && return 2 ;;
 	esac
 }
 
@@ -51,6 +52,11 @@ describe() {
 	promtool) min=2.40 debian="promtool prometheus" advice="apt install prometheus, or brew install prometheus" ;;
 	chromium) min=123 system="chromium chromium-driver" advice="apt install chromium, or link Chrome to $bin/chromium" ;;
 	chromedriver) min=123 system="chromium chromium-driver" advice="apt install chromium-driver, or brew install chromedriver; its version must be the browser's" ;;
+	cc) min=4.9 system="gcc libc6-dev" advice="a C compiler, which the race detector needs: apt install gcc libc6-dev, or xcode-select --install" ;;
+	actionlint)
+		min=1.7.12 below=2 conda=actionlint=1.7.12
+		go_package=github.com/rhysd/actionlint/cmd/actionlint@v1.7.12 advice="brew install actionlint"
+		;;
 	golangci-lint)
 		min=2.9 below=3 conda=golangci-lint=2.12
 		go_package=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2 advice="brew install golangci-lint"
@@ -119,8 +125,8 @@ from_apt() {
 	suits "$prefix/usr/bin/$1" && link "$1" "$prefix/usr/bin/$1"
 }
 
-# A browser needs too many libraries to be unpacked, so it is installed for the
-# whole machine, if that takes no password.
+# A browser or a compiler needs too many libraries to be unpacked, so it is installed
+# for the whole machine, if that takes no password.
 from_system() {
 	[ -n "$system" ] && command -v apt-get >/dev/null || return 1
 	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)

@@ -14,10 +14,11 @@ import (
 
 // The test runs itself as the parent, which starts Redis as a grandchild.
 func TestServersDieWithAKilledParent(t *testing.T) {
+	redis := testenv.Program(t, "redis-server")
 	if addr := os.Getenv("GRANDCHILD_ADDR"); addr != "" {
 		_, port, _ := net.SplitHostPort(addr)
 		_ = testenv.Start(t, testenv.Command{Path: "/bin/sh", Args: []string{
-			"-c", `"$0" --bind 127.0.0.1 --port "$1" --save "" >/dev/null & wait`, testenv.Program(t, "redis-server"), port,
+			"-c", `"$0" --bind 127.0.0.1 --port "$1" --save "" >/dev/null & wait`, redis, port,
 		}}).Wait(2 * time.Minute)
 		return
 	}
@@ -43,6 +44,7 @@ func TestServersDieWithAKilledParent(t *testing.T) {
 }
 
 func TestFailedStartShowsTheLog(t *testing.T) {
+	testenv.Program(t, "redis-server") // so that -short skips it: Run's TB cannot be skipped
 	err := testenv.Run(func(t testenv.TB) { testenv.Redis(t, "--no-such-option", "1") })
 	wantError(t, err, "no-such-option")
 }
@@ -50,6 +52,21 @@ func TestFailedStartShowsTheLog(t *testing.T) {
 func TestMissingProgramSaysWhatToRun(t *testing.T) {
 	err := testenv.Run(func(t testenv.TB) { testenv.Program(t, "no-such-program") })
 	wantError(t, err, "make test")
+}
+
+// The test runs itself in a process of its own.
+func TestMissingServerFailsATestUnlessItIsShort(t *testing.T) {
+	if os.Getenv("NEEDS_A_SERVER") != "" {
+		testenv.Program(t, "no-such-server")
+		return
+	}
+	for flag, want := range map[string]string{"-test.short=false": "--- FAIL", "-test.short=true": "--- SKIP"} {
+		child := testenv.Start(t, testenv.Command{Path: os.Args[0], Args: []string{"-test.v", "-test.run=^" + t.Name() + "$", flag}, Env: []string{"NEEDS_A_SERVER=1"}})
+		_ = child.Wait(time.Minute) // the log says how it ended
+		if !strings.Contains(child.Log(), want) {
+			t.Errorf("%s: want %q in\n%s", flag, want, child.Log())
+		}
+	}
 }
 
 func TestServeTriesAgainAfterLosingAPort(t *testing.T) {

@@ -5,6 +5,9 @@
 // Every helper takes a [TB], fails it when something goes wrong, and stops what
 // it started in the TB's cleanup. Methods report to the TB that their receiver
 // was made with. A missing program is a failure, never a skip.
+//
+// Only with go test's -short flag, as in `make test-unit`, is a test skipped: when
+// it first asks for a server or another program. So no test needs a label.
 package testenv
 
 import (
@@ -14,6 +17,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"testing"
 	"time"
 )
 
@@ -72,6 +76,7 @@ func Root(t TB) string {
 // Program returns the path of a program in .tools/bin or, failing that, on PATH.
 func Program(t TB, name string) string {
 	t.Helper()
+	skipIfShort(t, name)
 	path, err := exec.LookPath(filepath.Join(Root(t), ".tools", "bin", name))
 	// The kubectl on PATH may be a cloud SDK's wrapper that contacts other hosts.
 	if err != nil && name != "kubectl" {
@@ -81,6 +86,14 @@ func Program(t TB, name string) string {
 		t.Fatalf("%s is not installed: run `make test`, which puts it in .tools/bin", name)
 	}
 	return path
+}
+
+// skipIfShort ends a test that is run with -short, and is about to need something.
+func skipIfShort(t TB, needed string) {
+	t.Helper()
+	if test, isTest := t.(testing.TB); isTest && testing.Short() {
+		test.Skipf("-short leaves out the tests that need %s", needed)
+	}
 }
 
 func must(t TB, err error, doing string) {

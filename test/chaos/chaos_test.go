@@ -27,9 +27,12 @@ var (
 var server *testenv.KubeCluster
 
 func TestMain(m *testing.M) {
+	flag.Parse()
 	code := 1
 	err := testenv.Run(func(t testenv.TB) {
-		server = newServer(t)
+		if !testing.Short() {
+			server = newServer(t)
+		}
 		code = testenv.Main(m)
 	})
 	if err != nil {
