@@ -60,11 +60,18 @@ func (b *Budget) checkArchives(chart Files, depth int) error {
 func isPackedSubchart(name string) bool {
 	for {
 		rest, ok := strings.CutPrefix(name, "charts/")
-		if !ok || strings.IndexAny(rest, "._") == 0 {
+		if !ok || isHiddenSubchart(rest) {
 			return false
 		}
-		if _, name, ok = strings.Cut(rest, "/"); !ok {
+		_, inSubchart, isFolder := strings.Cut(rest, "/")
+		if !isFolder {
 			return path.Ext(rest) == ".tgz"
 		}
+		name = inSubchart
 	}
+}
+
+// isHiddenSubchart reports whether Helm passes over an entry of a chart's charts/ folder.
+func isHiddenSubchart(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "_")
 }

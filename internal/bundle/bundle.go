@@ -60,7 +60,8 @@ type Bundle struct {
 	// Errors make the bundle broken: it must be neither deployed nor removed.
 	Errors   []Problem `json:"errors,omitempty"`
 	Warnings []Problem `json:"warnings,omitempty"`
-	// Text, unless it is empty, is the bundle as JSON, by which later steps know one that has not changed.
+	// Text is the bundle as JSON. Later steps compare it to tell that the bundle has not
+	// changed. It is empty for a bundle that Rediscover could not cache.
 	Text string `json:"-"`
 }
 

@@ -79,21 +79,22 @@ func (f Files) vendor(dir string, parents []string, b *Budget) (Files, error) {
 			return nil, err
 		}
 	}
-	if !slices.ContainsFunc(readMetadata(chart).Dependencies, chartDependency.inRepository) {
-		return chart, nil
-	}
 	added := map[string]bool{}
-	for _, d := range chart.missingDependencies() {
+	for _, d := range chart.missingLocalDependencies() {
 		from, err := d.path(dir)
-		if err == nil && d.inRepository() && !added[from] {
-			added[from] = true
-			var sub Files
-			if sub, err = f.vendor(from, append(slices.Clip(parents), dir), b); err == nil {
-				err = chart.addSubchart(d, sub)
-			}
-		}
 		if err != nil {
-			return nil, manifest.AsProblem(path.Join(dir, ChartFile), fmt.Errorf("dependency %s: %w", d.Name, err))
+			return nil, d.problem(dir, err)
+		}
+		if added[from] {
+			continue
+		}
+		added[from] = true
+		sub, err := f.vendor(from, append(slices.Clip(parents), dir), b)
+		if err != nil {
+			return nil, d.problem(dir, err)
+		}
+		if err := chart.addSubchart(d, sub); err != nil {
+			return nil, d.problem(dir, err)
 		}
 	}
 	return chart, nil
@@ -101,7 +102,7 @@ func (f Files) vendor(dir string, parents []string, b *Budget) (Files, error) {
 
 func (f Files) addSubchart(d chartDependency, sub Files) error {
 	found := readMetadata(sub)
-	if found.Name != d.Name || strings.ContainsAny(d.Name, `/\`) || strings.IndexAny(d.Name, "._") == 0 {
+	if found.Name != d.Name || strings.ContainsAny(d.Name, `/\`) || isHiddenSubchart(d.Name) {
 		return fmt.Errorf("%s holds the chart %q", d.Repository, found.Name)
 	}
 	if want, err := semver.NewConstraint(d.Version); err == nil && d.Version != "" {
@@ -137,10 +138,12 @@ func (d chartDependency) needsNetwork() bool { return d.Repository != "" && !d.i
 
 // path returns where a file:// dependency of the chart in dir lies.
 func (d chartDependency) path(dir string) (string, error) {
-	if !d.inRepository() {
-		return "", nil
-	}
 	return Join(dir, strings.TrimPrefix(d.Repository, "file://"))
+}
+
+// problem places err in the Chart.yaml that names the dependency.
+func (d chartDependency) problem(dir string, err error) Problem {
+	return manifest.AsProblem(path.Join(dir, ChartFile), fmt.Errorf("dependency %s: %w", d.Name, err))
 }
 
 // readMetadata reads what it can. Helm reports the rest when it renders.
@@ -154,6 +157,14 @@ func readMetadata(chart Files) (m chartMetadata) {
 	return m
 }
 
+// missingLocalDependencies lists the file:// dependencies of a chart that charts/ does not hold.
+func (f Files) missingLocalDependencies() []chartDependency {
+	if !slices.ContainsFunc(readMetadata(f).Dependencies, chartDependency.inRepository) {
+		return nil // This spares unpacking the subcharts.
+	}
+	return slices.DeleteFunc(f.missingDependencies(), func(d chartDependency) bool { return !d.inRepository() })
+}
+
 // missingDependencies lists those of a chart that charts/ does not hold.
 func (f Files) missingDependencies() []chartDependency {
 	wanted := readMetadata(f).Dependencies
@@ -161,10 +172,12 @@ func (f Files) missingDependencies() []chartDependency {
 		return nil
 	}
 	var b Budget
-	have, subcharts := map[string]bool{}, f.Under("charts")
+	have := map[string]bool{}
+	subcharts := f.Under("charts")
 	for _, name := range slices.Sorted(maps.Keys(subcharts)) {
-		switch _, rest, inFolder := strings.Cut(name, "/"); {
-		case strings.IndexAny(name, "._") == 0:
+		_, rest, inFolder := strings.Cut(name, "/")
+		switch {
+		case isHiddenSubchart(name):
 		case rest == ChartFile:
 			have[readMetadata(Files{ChartFile: subcharts[name]}).Name] = true
 		case !inFolder && path.Ext(name) == ".tgz":

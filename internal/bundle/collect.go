@@ -17,6 +17,9 @@ const (
 	KustomizationFile = "kustomization.yaml"
 )
 
+// OptionsFiles are the names of a bundle's options file, the preferred one first.
+var OptionsFiles = []string{"fleet.yaml", "fleet.yml"}
+
 // collector gathers the files of one bundle.
 type collector struct {
 	tree
@@ -82,12 +85,12 @@ func (c *collector) overLimit() error {
 }
 
 func (c *collector) walkFrom(f folder) {
-	var err error
-	if f.target, _, err = c.resolve(f.name); err != nil {
+	target, _, err := c.resolve(f.name)
+	if err != nil {
 		c.fail(f.name, err)
 		return
 	}
-	f.root = f.target
+	f.target, f.root = target, target
 	c.walk(f)
 }
 
@@ -97,7 +100,8 @@ func (c *collector) walk(f folder) {
 		c.fail(f.name, fmt.Errorf("cannot read the folder: %w", cause(err)))
 		return
 	}
-	if len(f.parents) > 0 && optionsFileIn(entries) != "" && f.chart() == "" {
+	isAnotherBundle := len(f.parents) > 0 && optionsFileIn(entries) != ""
+	if isAnotherBundle && f.chart() == "" {
 		return
 	}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ignoreFile }) {
@@ -132,9 +136,12 @@ func (f folder) ignores(name string, isDir bool) bool {
 }
 
 func (c *collector) visit(f folder, e fs.DirEntry) error {
-	name, target, mode := path.Join(f.name, e.Name()), path.Join(f.target, e.Name()), e.Type()
+	name := path.Join(f.name, e.Name())
+	target := path.Join(f.target, e.Name())
+	mode := e.Type()
 	isLink := mode&fs.ModeSymlink != 0
-	if e.Name()[0] == '.' || f.ignores(e.Name(), e.IsDir() || isLink) || c.isOptions(f, name) || c.isValuesFile(name) {
+	isIgnored := e.Name()[0] == '.' || f.ignores(e.Name(), e.IsDir() || isLink)
+	if isIgnored || c.isOptions(f, name) || c.isValuesFile(name) {
 		return nil
 	}
 	c.entries++
@@ -167,7 +174,7 @@ func (c *collector) visit(f folder, e fs.DirEntry) error {
 // isOptions reports whether a file configures this or another bundle. Under a
 // chart's templates, a fleet.yaml may just as well be a template.
 func (c *collector) isOptions(f folder, name string) bool {
-	if base := path.Base(name); base == "fleet.yaml" || base == "fleet.yml" {
+	if slices.Contains(OptionsFiles, path.Base(name)) {
 		rel, _ := relative(f.chart(), name)
 		return f.chart() == "" || !strings.Contains("/"+rel, "/templates/")
 	}

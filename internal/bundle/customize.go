@@ -25,7 +25,8 @@ func (c Config) For(matches func(v1alpha1.Target) bool) (o Options, deploy bool)
 			if !matches(entries[i].Target) {
 				continue
 			}
-			o, deploy = o.with(&entries[i]), deploy && !entries[i].DoNotDeploy
+			o = o.with(&entries[i])
+			deploy = deploy && !entries[i].DoNotDeploy
 			if c.TargetCustomizationMode != AllMatches {
 				return o, deploy
 			}
@@ -72,8 +73,8 @@ func (h Helm) with(c *Helm) Helm {
 	h.Values = MergeValues(h.Values, c.Values)
 	h.TemplateValues = mergeKeys(h.TemplateValues, c.TemplateValues)
 	h.ValuesFrom = mergeList(h.ValuesFrom, c.ValuesFrom, func(v ValuesFrom) ValuesFrom {
-		v.ConfigMapKeyRef.Key = cmp.Or(v.ConfigMapKeyRef.Key, valuesFile)
-		v.SecretKeyRef.Key = cmp.Or(v.SecretKeyRef.Key, valuesFile)
+		v.ConfigMapKeyRef.Key = cmp.Or(v.ConfigMapKeyRef.Key, ValuesFile)
+		v.SecretKeyRef.Key = cmp.Or(v.SecretKeyRef.Key, ValuesFile)
 		return v
 	})
 	return h

@@ -43,7 +43,7 @@ func parseOptions(file string, data []byte) *optionsFile {
 	err = cmp.Or(manifest.CheckIntact(file, data), err)
 	switch {
 	case err != nil:
-		o.errors, o.nameUnknown = []Problem{manifest.AsProblem(file, err)}, true
+		o.reject("", err)
 		o.config.Name = salvageName(data)
 		return o
 	case len(docs) == 0:
@@ -53,8 +53,8 @@ func parseOptions(file string, data []byte) *optionsFile {
 	}
 	var config Config
 	o.decode("", docs[0], reflect.ValueOf(&config).Elem())
-	// A trip through JSON settles numbers and empty maps, so that later trips
-	// change nothing.
+	// The options are stored as JSON, which changes the types of numbers and drops empty
+	// maps. Doing that once here makes fresh and stored options equal.
 	text, err := json.Marshal(config)
 	if err == nil {
 		err = json.Unmarshal(text, &o.config)
@@ -95,7 +95,8 @@ func (o *optionsFile) reject(key string, err error) {
 // line for it, and read "version: 1.10" as "1.1".
 func (o *optionsFile) decode(key string, n *yaml.Node, v reflect.Value) {
 	line := n.Line
-	if n = manifest.Resolve(n); n.ShortTag() == "!!null" {
+	n = manifest.Resolve(n)
+	if n.ShortTag() == "!!null" {
 		return
 	}
 	if v.Kind() == reflect.Pointer {
@@ -103,7 +104,8 @@ func (o *optionsFile) decode(key string, n *yaml.Node, v reflect.Value) {
 		v = v.Elem()
 	}
 	want := ""
-	switch _, custom := v.Addr().Interface().(json.Unmarshaler); {
+	_, custom := v.Addr().Interface().(json.Unmarshaler)
+	switch {
 	case custom:
 		want = o.decodeJSON(key, n, v, "a number or a percentage")
 	case v.Kind() == reflect.Bool:
@@ -146,7 +148,11 @@ func (o *optionsFile) decodeJSON(key string, n *yaml.Node, v reflect.Value, want
 		o.reject(key, err)
 		return ""
 	}
-	if text, err := json.Marshal(value); err != nil || json.Unmarshal(text, v.Addr().Interface()) != nil {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return want
+	}
+	if err := json.Unmarshal(text, v.Addr().Interface()); err != nil {
 		return want
 	}
 	return ""
@@ -171,15 +177,13 @@ func (o *optionsFile) decodeMapping(key string, n *yaml.Node, v reflect.Value) {
 	}
 	fields := fieldsOf(v.Type())
 	known := slices.Sorted(maps.Keys(fields))
-	written, own := map[string]int{}, map[*yaml.Node]bool{}
+	written := map[string]int{}
+	own := map[*yaml.Node]bool{}
 	for _, child := range n.Content {
 		own[child] = true
 	}
 	for _, p := range pairs {
 		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, p.Key.Value) })
-		if i < 0 && (o.foreign || len(o.warnings) > maxProblems) {
-			continue
-		}
 		if i < 0 {
 			o.warnUnknown(prefix, p.Key, p.Value, known)
 			continue
@@ -209,41 +213,4 @@ func fieldsOf(t reflect.Type) map[string][]int {
 		}
 	}
 	return fields
-}
-
-func (o *optionsFile) warnUnknown(prefix string, key, value *yaml.Node, known []string) {
-	nearest := nearestKey(prefix, key.Value, known)
-	warning := Problem{File: o.file, Line: key.Line, Message: fmt.Sprintf("unknown key %q is ignored; the nearest known key is %q", prefix+key.Value, nearest)}
-	o.warnings = append(o.warnings, warning)
-	namesChart := func(n *yaml.Node) bool { return n.Value == "chart" || n.Value == "repo" }
-	if strings.HasSuffix(nearest, "helm.chart") || strings.HasSuffix(nearest, "helm.repo") || slices.ContainsFunc(value.Content, namesChart) {
-		o.mistypedChart = &warning
-	}
-}
-
-// nearestKey prefers a key that is spelt right but belongs under helm.
-func nearestKey(prefix, unknown string, known []string) string {
-	if _, ok := fieldsOf(reflect.TypeFor[Helm]())[unknown]; ok && slices.Contains(known, "helm") {
-		return prefix + "helm." + unknown
-	}
-	unknown = strings.ToLower(unknown[:min(len(unknown), 64)])
-	return prefix + slices.MinFunc(known, func(a, b string) int {
-		return editDistance(unknown, strings.ToLower(a)) - editDistance(unknown, strings.ToLower(b))
-	})
-}
-
-// editDistance counts insertions and deletions.
-func editDistance(a, b string) int {
-	common := make([]int, len(b)+1)
-	for i := range len(a) {
-		diagonal := 0
-		for j := range len(b) {
-			if a[i] == b[j] {
-				diagonal, common[j+1] = common[j+1], diagonal+1
-			} else {
-				diagonal, common[j+1] = common[j+1], max(common[j], common[j+1])
-			}
-		}
-	}
-	return len(a) + len(b) - 2*common[len(b)]
 }

@@ -15,23 +15,23 @@ import (
 // bundle is in its Errors. It is in the scan's Errors as well when it hides
 // the bundle's name, as an unreadable fleet.yaml does.
 func Discover(fsys fs.FS, spec Spec) Scan {
-	s := scanner{tree: tree{fsys}, repoName: spec.RepoName, yields: map[Entry]bool{}}
+	s := scanner{tree: tree{fsys}, repoName: spec.RepoName, madeBundle: map[Entry]bool{}}
 	return s.run(spec)
 }
 
-// Rediscover is Discover for a file system whose files are Identified. A bundle
-// that is as last remembers it, and whose content is stored, comes without its Files.
+// Rediscover is Discover for a file system whose files are Identified. It does not read
+// a bundle again that last holds unchanged, and whose content is stored. Such a bundle has no Files.
 func Rediscover(fsys fs.FS, spec Spec, last Memory, stored func(content string) bool) (Scan, Memory) {
 	if last.repoName != spec.RepoName {
 		last = Memory{}
 	}
 	n := len(last.bundles)
 	s := scanner{
-		tree: tree{fsys}, repoName: spec.RepoName, scan: Scan{Bundles: make([]Bundle, 0, n)}, yields: make(map[Entry]bool, n),
+		tree: tree{fsys}, repoName: spec.RepoName, scan: Scan{Bundles: make([]Bundle, 0, n)}, madeBundle: make(map[Entry]bool, n),
 		last: last, stored: stored, ids: make(map[string][20]byte, n),
-		next: &Memory{repoName: spec.RepoName, searches: make(map[string]searched, n), bundles: make(map[Entry]*remembered, n)},
+		next: &Memory{repoName: spec.RepoName, searches: make(map[string]cachedSearch, n), bundles: make(map[Entry]*cachedBundle, n)},
 	}
-	s.id(".")
+	s.id(".") // The ids of subfolders are noted only once their parent's is.
 	return s.run(spec), *s.next
 }
 
@@ -61,14 +61,14 @@ type scanner struct {
 	tree
 	repoName string
 	scan     Scan
-	// yields says, for each entry read so far, whether it made a bundle.
-	yields map[Entry]bool
+	// madeBundle says, for each entry read so far, whether it made a bundle.
+	madeBundle map[Entry]bool
 
-	// next is nil unless the scan is to be remembered.
+	// The rest serves Rediscover. In Discover, next is nil.
 	last   Memory
 	next   *Memory
 	stored func(content string) bool
-	// ids holds those of the folders met so far to which no link leads.
+	// ids holds the content id of each folder met so far, unless its path has a symbolic link.
 	ids map[string][20]byte
 }
 
@@ -85,12 +85,17 @@ func (s *scanner) scanEntry(e Entry) {
 		s.fail("", "bundle base %v", err)
 		return
 	}
-	switch isDir, err := s.isDir(base); {
-	case err != nil:
+	isDir, err := s.isDir(base)
+	if err != nil {
 		s.fail("", "bundle base %q: %v", e.Base, err)
-	case !isDir:
+		return
+	}
+	if !isDir {
 		s.fail("", "bundle base %q is not a folder", e.Base)
-	case !s.add(Entry{Base: base, Options: e.Options}):
+		return
+	}
+	added := s.add(Entry{Base: base, Options: e.Options})
+	if !added {
 		s.fail("", "bundle base %q holds no files to deploy", e.Base)
 	}
 }
@@ -115,7 +120,8 @@ func (s *scanner) scanPath(pattern string) {
 			bundles = append(slices.Clip(bundles), dir)
 		}
 		for _, base := range bundles {
-			found = s.add(Entry{Base: base}) || found
+			added := s.add(Entry{Base: base})
+			found = found || added
 		}
 	}
 	switch {
@@ -207,7 +213,8 @@ func (s *scanner) descend(dir, target string) (bundles []string, looseYAML bool)
 		case e.Name() == ".git":
 		case e.IsDir():
 			nested, loose := s.search(s.identify(dir, e), path.Join(target, e.Name()))
-			bundles, looseYAML = append(bundles, nested...), looseYAML || loose
+			bundles = append(bundles, nested...)
+			looseYAML = looseYAML || loose
 		case ext == ".yaml" || ext == ".yml":
 			looseYAML = true
 		}
@@ -220,14 +227,16 @@ func (s *scanner) descend(dir, target string) (bundles []string, looseYAML bool)
 
 // add reads a bundle, once, and reports whether there is one.
 func (s *scanner) add(e Entry) bool {
-	if yields, done := s.yields[e]; done {
-		return yields
+	if made, done := s.madeBundle[e]; done {
+		return made
 	}
-	if b := s.recall(e); b != nil {
-		s.scan.Bundles, s.yields[e] = append(s.scan.Bundles, *b), true
+	if cached := s.unchanged(e); cached != nil {
+		s.next.add(e, cached)
+		s.scan.Bundles = append(s.scan.Bundles, cached.bundle)
+		s.madeBundle[e] = true
 		return true
 	}
-	w := &watched{FS: s.fsys, dir: e.Base}
+	w := &recordingFS{FS: s.fsys, dir: e.Base}
 	reader := scanner{tree: s.tree, repoName: s.repoName}
 	if s.next != nil {
 		reader.fsys = w
@@ -238,12 +247,12 @@ func (s *scanner) add(e Entry) bool {
 		first.Message += " (the bundle's name is unknown until this is fixed)"
 		s.scan.Errors = append(s.scan.Errors, first)
 	}
-	s.yields[e] = len(b.Files) > 0 || len(b.Errors) > 0 || remote
-	if s.yields[e] {
-		s.remember(e, &b, w)
+	s.madeBundle[e] = len(b.Files) > 0 || len(b.Errors) > 0 || remote
+	if s.madeBundle[e] {
+		s.cache(e, &b, w)
 		s.scan.Bundles = append(s.scan.Bundles, b)
 	}
-	return s.yields[e]
+	return s.madeBundle[e]
 }
 
 // read also reports whether a chart is downloaded, which needs no files.
@@ -260,7 +269,7 @@ func (s *scanner) read(e Entry) (b Bundle, nameKnown, remote bool) {
 		Errors:     slices.Concat(options.errors, c.errors),
 		Warnings:   slices.Concat(options.warnings, c.warnings),
 	}
-	// With nothing to deploy there would be no bundle, which reads as a wish to remove the release.
+	// With nothing to deploy there would be no bundle, and its release would be removed.
 	if len(b.Errors)+len(b.Files) == 0 && !c.remote && options.mistypedChart != nil {
 		b.Errors = []Problem{*options.mistypedChart}
 		b.Errors[0].Message += ". As it stands, the bundle has nothing to deploy"
@@ -282,7 +291,8 @@ func (s *scanner) readOptions(e Entry) *optionsFile {
 		if err != nil {
 			return unreadable(e.Base, fmt.Errorf("cannot read the folder: %w", err))
 		}
-		if name = optionsFileIn(entries); name == "" {
+		name = optionsFileIn(entries)
+		if name == "" {
 			return &optionsFile{}
 		}
 	}
@@ -303,8 +313,9 @@ func (s *scanner) readOptions(e Entry) *optionsFile {
 // markCollisions breaks the bundles that share a name. They are sorted by it.
 func markCollisions(bundles []Bundle) {
 	for i := range bundles {
+		b := &bundles[i]
 		for _, j := range []int{i - 1, i + 1} {
-			if b := &bundles[i]; j >= 0 && j < len(bundles) && bundles[j].Name == b.Name {
+			if j >= 0 && j < len(bundles) && bundles[j].Name == b.Name {
 				b.Text = ""
 				b.Errors = append(b.Errors, Problem{File: b.Dir, Message: fmt.Sprintf(
 					"the bundle in %s is also named %q; give one of them another name in its fleet.yaml", bundles[j].Dir, b.Name)})

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -41,6 +42,17 @@ func (f Files) Under(dir string) Files {
 		}
 	}
 	return out
+}
+
+// Dirs returns the folders that hold the files, up to the root.
+func (f Files) Dirs() map[string]bool {
+	dirs := map[string]bool{}
+	for name := range f {
+		for dir := path.Dir(name); !dirs[dir]; dir = path.Dir(dir) {
+			dirs[dir] = true
+		}
+	}
+	return dirs
 }
 
 // Hash returns the hex SHA-256 of the names and contents. It does not depend
@@ -101,7 +113,9 @@ func DecodeFiles(data []byte) (Files, error) {
 			if n <= 0 || size > uint64(len(rest[n:])) {
 				return nil, errors.New("bundle files are damaged: an entry is cut short")
 			}
-			fields[i], rest = rest[n:][:size:size], rest[n:][size:]
+			rest = rest[n:]
+			fields[i] = rest[:size:size]
+			rest = rest[size:]
 		}
 		files[string(fields[0])] = fields[1]
 	}

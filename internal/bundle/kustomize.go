@@ -33,7 +33,7 @@ type Kustomization struct {
 // refuses any that is remote or not among files, so the result is safe to
 // build: Kustomize fetches URLs and runs git whatever file system it is given.
 func LoadKustomization(files Files, dir string) (Kustomization, error) {
-	w := newKustomizeWalk(newFileSource(files), dir, false)
+	w := newKustomizeWalk(fileSource{files, files.Dirs()}, dir, false)
 	if err := w.kustomization(dir); err != nil {
 		return Kustomization{}, manifest.AsProblem(path.Join(dir, KustomizationFile), err)
 	}
@@ -49,16 +49,6 @@ type source interface {
 type fileSource struct {
 	files Files
 	dirs  map[string]bool
-}
-
-func newFileSource(files Files) fileSource {
-	s := fileSource{files: files, dirs: map[string]bool{}}
-	for name := range files {
-		for dir := path.Dir(name); !s.dirs[dir]; dir = path.Dir(dir) {
-			s.dirs[dir] = true
-		}
-	}
-	return s
 }
 
 func (s fileSource) readFile(name string) ([]byte, error) {
@@ -114,8 +104,8 @@ func (r referrer) resolve(ref string) (string, error) {
 
 var urlCredentials = regexp.MustCompile(`://[^/]*@`)
 
-// blame locates err at the line that holds ref, unless it has a place already.
-func (r referrer) blame(ref string, err error) error {
+// locate places err at the line that holds ref, unless it has a place already.
+func (r referrer) locate(ref string, err error) error {
 	if _, located := errors.AsType[Problem](err); located || err == nil {
 		return err
 	}
@@ -143,7 +133,7 @@ func (r referrer) each(refs []string, follow func(name string) error) error {
 			err = follow(name)
 		}
 		if err != nil {
-			return r.blame(ref, err)
+			return r.locate(ref, err)
 		}
 	}
 	return nil
@@ -200,10 +190,10 @@ func (w *kustomizeWalk) kustomization(dir string) error {
 		refs.Paths = append(refs.Paths, r.Path)
 	}
 	for _, g := range k.ConfigMapGenerator {
-		refs.Files, refs.Envs = append(refs.Files, g.FileSources...), append(refs.Envs, g.EnvSources...)
+		refs.addSources(g.KvPairSources)
 	}
 	for _, g := range k.SecretGenerator {
-		refs.Files, refs.Envs = append(refs.Files, g.FileSources...), append(refs.Envs, g.EnvSources...)
+		refs.addSources(g.KvPairSources)
 	}
 	if err := from.each(slices.Concat(k.Resources, k.Components), w.resource); err != nil {
 		return err

@@ -28,6 +28,11 @@ type fileFields struct {
 	} `json:"replacements"`
 }
 
+func (f *fileFields) addSources(generator types.KvPairSources) {
+	f.Files = append(f.Files, generator.FileSources...)
+	f.Envs = append(f.Envs, generator.EnvSources...)
+}
+
 func (w *kustomizeWalk) follow(from referrer, f fileFields) error {
 	paths := slices.Concat(f.Paths, []string{f.Path, f.TargetFilePath})
 	for _, r := range f.Replacements {
@@ -106,7 +111,9 @@ func (w *kustomizeWalk) gatherConfigs(from referrer, refs []string, configs File
 		}
 		// A patch could write a URL into a configuration after this check.
 		rest := k
-		rest.TypeMeta, rest.MetaData, rest.Resources = types.TypeMeta{}, nil, nil
+		rest.TypeMeta = types.TypeMeta{}
+		rest.MetaData = nil
+		rest.Resources = nil
 		if text, err := yaml.Marshal(rest); err != nil || !bytes.Equal(text, []byte("{}\n")) {
 			return Problem{File: inner.file, Message: "a kustomization of generators or transformers may only list resources"}
 		}

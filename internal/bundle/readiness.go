@@ -35,8 +35,8 @@ func (o *optionsFile) validateReadiness(entries []Readiness) {
 		o.check(key, r.Kind != "", "needs a kind")
 		o.check(key, len(r.Ready)+len(r.Failed) > 0, "needs a condition under ready or failed")
 		o.check(key+".group", r.Group == "" || validName(r.Group), "%q must be an API group with no version, such as example.com", r.Group)
-		o.check(key, !slices.ContainsFunc(entries[:i], func(e Readiness) bool { return e.Kind == r.Kind && (e.Group == "" || e.Group == r.Group) }),
-			"is for the same objects as an earlier entry")
+		covers := func(e Readiness) bool { return e.Kind == r.Kind && (e.Group == "" || e.Group == r.Group) }
+		o.check(key, !slices.ContainsFunc(entries[:i], covers), "is for the same objects as an earlier entry")
 		o.validateConditions(key+".ready", r.Ready)
 		o.validateConditions(key+".failed", r.Failed)
 	}

@@ -63,14 +63,20 @@ func (c *collector) findSources() (s sources) {
 		}
 	}
 	for prefix, o := range config.blocks() {
+		// A customization that names no folder gets that of the top level.
+		isTop := prefix == ""
 		if o.Helm.Remote() || config.Helm.Repo != "" {
 			c.remote = true
 		} else if name, ok := c.archive(o.Helm.Chart); ok {
 			add(&s.archives, name)
-		} else if dir, ok := c.locate(prefix+"helm.chart", o.Helm.Chart, ChartFile, chartVaries); ok && (prefix == "" || o.Helm.Chart != "") {
-			add(&s.charts, dir)
+		} else {
+			dir, found := c.locate(prefix+"helm.chart", o.Helm.Chart, ChartFile, chartVaries)
+			if found && (isTop || o.Helm.Chart != "") {
+				add(&s.charts, dir)
+			}
 		}
-		if dir, ok := c.locate(prefix+"kustomize.dir", o.Kustomize.Dir, KustomizationFile, dirVaries); ok && (prefix == "" || o.Kustomize.Dir != "") {
+		dir, found := c.locate(prefix+"kustomize.dir", o.Kustomize.Dir, KustomizationFile, dirVaries)
+		if found && (isTop || o.Kustomize.Dir != "") {
 			add(&s.kustomizations, dir)
 		}
 	}
@@ -98,7 +104,8 @@ func (c *collector) locate(key, ref, marker string, varies bool) (string, bool) 
 		return c.dir, false
 	}
 	_, _, err = c.resolve(path.Join(dir, marker))
-	switch missing := errors.Is(err, fs.ErrNotExist); {
+	missing := errors.Is(err, fs.ErrNotExist)
+	switch {
 	case missing && dir != c.dir && varies:
 		c.warnings = append(c.warnings, c.options.problem(key, "%s: %q is not a folder with a %s; a cluster that gets it fails", key, ref, marker))
 	case missing && dir != c.dir:
@@ -118,16 +125,13 @@ func (c *collector) collectChart(dir string, visited map[string]bool) {
 	if !c.has(dir, ChartFile) {
 		c.walkFrom(folder{name: dir, charts: []string{dir}})
 	}
-	chart := c.files.Under(dir)
-	if !slices.ContainsFunc(readMetadata(chart).Dependencies, chartDependency.inRepository) {
-		return
-	}
-	for _, d := range chart.missingDependencies() {
-		// checkChart reports those that are not found.
-		if from, err := d.path(dir); err == nil && d.inRepository() {
-			if _, _, err := c.resolve(path.Join(from, ChartFile)); err == nil {
-				c.collectChart(from, visited)
-			}
+	for _, d := range c.files.Under(dir).missingLocalDependencies() {
+		from, err := d.path(dir)
+		if err != nil {
+			continue // checkChart reports it, and those that are not found.
+		}
+		if _, _, err := c.resolve(path.Join(from, ChartFile)); err == nil {
+			c.collectChart(from, visited)
 		}
 	}
 }

@@ -19,7 +19,8 @@ type tree struct{ fsys fs.FS }
 
 // resolve returns the path that name has once links are followed.
 func (t tree) resolve(name string) (string, fs.FileMode, error) {
-	at, mode, links := ".", fs.ModeDir, 0
+	at, mode := ".", fs.ModeDir
+	links := 0
 	for rest := name; rest != ""; {
 		var step string
 		step, rest, _ = strings.Cut(rest, "/")
@@ -38,8 +39,9 @@ func (t tree) resolve(name string) (string, fs.FileMode, error) {
 			at, mode = next, info.Mode().Type()
 			continue
 		}
+		links++
 		target, err := fs.ReadLink(t.fsys, next)
-		switch links++; {
+		switch {
 		case err != nil:
 			return "", 0, cause(err)
 		case path.IsAbs(target):
@@ -106,7 +108,7 @@ func Join(dir, ref string) (string, error) {
 
 // optionsFileIn returns the name of the fleet.yaml among entries, if any.
 func optionsFileIn(entries []fs.DirEntry) string {
-	for _, name := range []string{"fleet.yaml", "fleet.yml"} {
+	for _, name := range OptionsFiles {
 		for _, e := range entries {
 			if e.Name() == name && !e.IsDir() {
 				return name

@@ -33,7 +33,8 @@ func (b *Budget) tooLarge() error {
 
 // Spend counts one file.
 func (b *Budget) Spend(size int64) error {
-	if b.files++; b.files > MaxFiles {
+	b.files++
+	if b.files > MaxFiles {
 		return fmt.Errorf("the chart has more than the limit of %d files", MaxFiles)
 	}
 	if size < 0 || size > b.maxSize()-b.size {
@@ -81,7 +82,8 @@ func (u *unpacker) unpack(data []byte) error {
 	room := u.budget.maxSize() + MaxFiles*4096 - u.budget.streamed
 	limited := &io.LimitedReader{R: stream, N: room}
 	err := u.tar(limited)
-	if u.budget.streamed += room - limited.N; limited.N == 0 {
+	u.budget.streamed += room - limited.N
+	if limited.N == 0 {
 		return u.budget.tooLarge()
 	}
 	return err
@@ -94,11 +96,7 @@ func (u *unpacker) tar(stream io.Reader) error {
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
-			// The compressor's checksum comes last. What follows it, such as a newline, reads as a bad or short header.
-			if _, err := io.Copy(io.Discard, stream); err != nil && !errors.Is(err, gzip.ErrHeader) && !errors.Is(err, io.ErrUnexpectedEOF) {
-				return damaged(err)
-			}
-			return nil
+			return verifyChecksum(stream)
 		}
 		if err != nil {
 			return damaged(err)
@@ -116,6 +114,16 @@ func (u *unpacker) tar(stream io.Reader) error {
 			return err
 		}
 	}
+}
+
+// verifyChecksum reads the rest of a stream, since the compressor's checksum comes last.
+func verifyChecksum(stream io.Reader) error {
+	_, err := io.Copy(io.Discard, stream)
+	// Bytes after the checksum, such as a newline, read as a bad or short header, and do no harm.
+	if err == nil || errors.Is(err, gzip.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil
+	}
+	return damaged(err)
 }
 
 func (u *unpacker) zip(data []byte) error {
@@ -139,8 +147,10 @@ func (u *unpacker) zip(data []byte) error {
 func (u *unpacker) add(written string, mode fs.FileMode, size int64, content io.Reader) error {
 	// Archives made on Windows may have backslashes.
 	name := strings.ReplaceAll(written, `\`, "/")
-	switch limit := cmp.Or(u.budget.MaxFileSize, MaxFileSize); {
-	case path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") || strings.Index(name, ":/") == 1:
+	limit := cmp.Or(u.budget.MaxFileSize, MaxFileSize)
+	hasDriveLetter := strings.Index(name, ":/") == 1
+	switch {
+	case path.IsAbs(name) || hasDriveLetter || slices.Contains(strings.Split(name, "/"), ".."):
 		return fmt.Errorf("the archive's entry %.200q leaves the chart", written)
 	case !mode.IsRegular() && !mode.IsDir():
 		return fmt.Errorf("the archive's entry %.200q is a link or a special file, which is refused", written)

@@ -22,7 +22,8 @@ const (
 	// that label of the cluster.
 	LabelReference = "global.fleet.clusterLabels."
 
-	valuesFile = "values.yaml"
+	// ValuesFile holds a chart's default values.
+	ValuesFile = "values.yaml"
 )
 
 // ClusterContext is what templates in values may know of a cluster.
@@ -51,10 +52,15 @@ func ContextOf(c *v1alpha1.Cluster) ClusterContext {
 	return context
 }
 
+// IsToolKey reports whether a label or annotation is one that kubectl or Rancher keeps for itself.
+func IsToolKey(key string) bool {
+	return strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.Contains(key, "cattle.io/")
+}
+
 func visible(all map[string]string, exceptions ...string) (shown map[string]string) {
 	for key, value := range all {
-		hidden := strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.Contains(key, "cattle.io/")
-		if hidden && !slices.ContainsFunc(exceptions, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+		isException := slices.ContainsFunc(exceptions, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+		if IsToolKey(key) && !isException {
 			continue
 		}
 		if shown == nil {
@@ -153,8 +159,8 @@ func withFloats(value any) any {
 func (c *collector) mergeValuesFiles() {
 	for prefix, o := range c.options.config.blocks() {
 		h := &o.Helm
-		unread := prefix == "" && h.Chart == "" && h.Repo == ""
-		if unread && len(h.ValuesFiles) > 0 {
+		ignored := prefix == "" && h.Chart == "" && h.Repo == ""
+		if ignored && len(h.ValuesFiles) > 0 {
 			c.warnings = append(c.warnings, c.options.problem("helm.valuesFiles",
 				`helm.valuesFiles is ignored without helm.chart or helm.repo; for a chart in this folder, set helm.chart to "."`))
 		}
@@ -164,12 +170,12 @@ func (c *collector) mergeValuesFiles() {
 			if err == nil {
 				c.valuesFiles[name] = true
 			}
-			if err == nil && !unread && c.overLimit() == nil {
+			if err == nil && !ignored && c.overLimit() == nil {
 				err = c.mergeValuesFile(h, name)
 			}
 			if _, located := errors.AsType[Problem](err); located {
 				c.fail(name, err)
-			} else if err != nil && !unread {
+			} else if err != nil && !ignored {
 				c.errors = append(c.errors, c.options.problem(key, "%s: %v", key, err))
 			}
 		}
@@ -203,5 +209,5 @@ func (c *collector) isValuesFile(name string) bool {
 		return false
 	}
 	_, _, err := c.resolve(path.Join(path.Dir(name), ChartFile))
-	return err != nil || path.Base(name) != valuesFile
+	return err != nil || path.Base(name) != ValuesFile
 }

@@ -16,6 +16,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/bundle"
 )
 
 // DefaultFleetNamespace is where Fleet is usually installed.
@@ -150,8 +151,6 @@ func typeMeta(kind string) metav1.TypeMeta {
 // objectMeta keeps what selectors and templates can see.
 func objectMeta(u *unstructured.Unstructured) metav1.ObjectMeta {
 	annotations := u.GetAnnotations()
-	maps.DeleteFunc(annotations, func(key, _ string) bool {
-		return strings.HasPrefix(key, "kubectl.kubernetes.io/") || strings.Contains(key, "cattle.io/")
-	})
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return bundle.IsToolKey(key) })
 	return metav1.ObjectMeta{Name: u.GetName(), Namespace: u.GetNamespace(), Labels: u.GetLabels(), Annotations: annotations}
 }

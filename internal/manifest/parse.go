@@ -17,6 +17,11 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
+// HasExtension reports whether a file's name marks it as YAML or JSON.
+func HasExtension(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name))
+}
+
 // document is a YAML or JSON document, or an item of a List.
 type document struct {
 	value any
@@ -219,7 +224,8 @@ func (d document) items(list Object) ([]document, error) {
 		}
 		// The API server leaves the type out of a typed list's items.
 		if fields, ok := value.(map[string]any); ok && fields["kind"] == nil && fields["apiVersion"] == nil {
-			fields["kind"], fields["apiVersion"] = strings.TrimSuffix(list.GetKind(), "List"), list.GetAPIVersion()
+			fields["kind"] = strings.TrimSuffix(list.GetKind(), "List")
+			fields["apiVersion"] = list.GetAPIVersion()
 		}
 	}
 	return items, nil

@@ -102,7 +102,9 @@ func (r *Redactor) Text(s string) string {
 	if r.base == nil {
 		return masked
 	}
-	switch byBase := r.base.Text(s); {
+	// Only a text in which both sets mask something needs the costly single pass.
+	byBase := r.base.Text(s)
+	switch {
 	case byBase == s:
 		return masked
 	case masked == s:

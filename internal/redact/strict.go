@@ -12,7 +12,8 @@ func Strictly(text string, values []string) string {
 	r.Set(values)
 	text = r.Text(text)
 	for _, v := range values {
-		if v = strings.ToValidUTF8(strings.TrimSpace(v), ""); v != "" && len(v) < minLength {
+		v = strings.ToValidUTF8(strings.TrimSpace(v), "")
+		if v != "" && len(v) < minLength {
 			word := regexp.MustCompile(`(^|[^\pL\pN])` + regexp.QuoteMeta(v) + `($|[^\pL\pN])`)
 			// Twice, as two matches cannot share the character between them.
 			for range 2 {

@@ -17,9 +17,9 @@ import (
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
-// kustomizeTurn lets one build run at a time, because Kustomize keeps its
+// kustomizeLock lets one build run at a time, because Kustomize keeps its
 // OpenAPI schema in a global that every build sets.
-var kustomizeTurn = make(chan struct{}, 1)
+var kustomizeLock = make(chan struct{}, 1)
 
 func kustomize(ctx context.Context, files bundle.Files, dir string) ([]manifest.Object, error) {
 	k, err := bundle.LoadKustomization(files, dir)
@@ -36,8 +36,8 @@ func kustomize(ctx context.Context, files bundle.Files, dir string) ([]manifest.
 
 func build(ctx context.Context, k bundle.Kustomization, dir string) ([]byte, error) {
 	select {
-	case kustomizeTurn <- struct{}{}:
-		defer func() { <-kustomizeTurn }()
+	case kustomizeLock <- struct{}{}:
+		defer func() { <-kustomizeLock }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
@@ -99,15 +99,11 @@ type memoryFS struct {
 }
 
 func newMemoryFS(files bundle.Files) memoryFS {
-	m := memoryFS{FileSystem: filesys.MakeFsInMemory(), files: map[string][]byte{}, dirs: map[string]bool{}}
+	rooted := bundle.Files{}
 	for name, data := range files {
-		name = path.Join("/", name)
-		m.files[name] = data
-		for dir := path.Dir(name); !m.dirs[dir]; dir = path.Dir(dir) {
-			m.dirs[dir] = true
-		}
+		rooted[path.Join("/", name)] = data
 	}
-	return m
+	return memoryFS{FileSystem: filesys.MakeFsInMemory(), files: rooted, dirs: rooted.Dirs()}
 }
 
 func (m memoryFS) IsDir(name string) bool { return m.dirs[path.Join("/", name)] }
@@ -125,7 +121,8 @@ func (m memoryFS) ReadFile(name string) ([]byte, error) {
 }
 
 func (m memoryFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
-	switch name = path.Join("/", name); {
+	name = path.Join("/", name)
+	switch {
 	case m.IsDir(name):
 		return filesys.ConfirmedDir(name), "", nil
 	case m.Exists(name):

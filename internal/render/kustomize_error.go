@@ -12,7 +12,8 @@ import (
 	"github.com/pushboat/pushboat/internal/redact"
 )
 
-// printedObject matches an object in Go's syntax, with its values in forms that no file has.
+// printedObject matches an object that Kustomize printed in Go's syntax. It is cut out whole,
+// because its values may be spelt unlike those in the files, and would escape masking.
 var printedObject = regexp.MustCompile(`map\[string\]interface \{\}\{.*\}: `)
 
 // kustomizeProblem is a failed build's error, less the values of Secrets. Kustomize quotes whole objects, patches and generators.
@@ -40,7 +41,7 @@ func (f *secretFinder) inText(dir string, data []byte) {
 }
 
 func (f *secretFinder) inDocument(dir string, doc *yaml.Node) {
-	if kind := field(doc, "kind"); kind.Value == "Secret" {
+	if field(doc, "kind").Value == "Secret" {
 		for _, entries := range []*yaml.Node{field(doc, "data"), field(doc, "stringData")} {
 			f.values = append(f.values, entries.Value)
 			for i, n := range entries.Content {
@@ -89,7 +90,8 @@ func (f *secretFinder) addAssignment(text string) {
 
 // field returns an empty node unless n is a mapping with the key.
 func field(n *yaml.Node, key string) *yaml.Node {
-	if n = manifest.Resolve(n); n.Kind == yaml.MappingNode {
+	n = manifest.Resolve(n)
+	if n.Kind == yaml.MappingNode {
 		pairs, _ := manifest.Pairs("", n) // a bad merge leaves no key to find
 		for _, p := range pairs {
 			if p.Key.Value == key {

@@ -50,12 +50,12 @@ func applyOverlays(in Input) (*layers, error) {
 	l := &layers{dir: in.Dir, files: in.Files.Under(in.Dir), origins: map[string]string{}, patched: map[string]bool{}}
 	overlays := l.files.Under(overlaysDir)
 	for _, name := range in.Options.YAML.Overlays {
-		dir, files := path.Join(in.Dir, overlaysDir, name), overlays.Under(path.Clean(name))
+		files := overlays.Under(path.Clean(name))
 		if name == "" || len(files) == 0 {
 			l.warnings = append(l.warnings, bundle.Problem{File: in.Dir, Message: fmt.Sprintf("yaml.overlays: there are no files for the overlay %q", name)})
 			continue
 		}
-		if err := l.add(dir, files); err != nil {
+		if err := l.add(path.Join(in.Dir, overlaysDir, name), files); err != nil {
 			return nil, err
 		}
 	}
@@ -76,7 +76,9 @@ func (l *layers) add(dir string, files bundle.Files) error {
 		if strings.Contains(path.Base(name), patchMark) {
 			patches = append(patches, name)
 		} else {
-			l.files[name], l.origins[name], l.patched[name] = files[name], path.Join(dir, name), false
+			l.files[name] = files[name]
+			l.origins[name] = path.Join(dir, name)
+			l.patched[name] = false
 		}
 	}
 	for _, name := range patches {
@@ -111,7 +113,7 @@ func (l *layers) patch(target, file string, data []byte) error {
 		return err
 	}
 	for _, patch := range patches {
-		i := addressee(docs, patch)
+		i := documentToPatch(docs, patch)
 		wasObject := asObject(docs[i]).GetKind() != ""
 		if docs[i], err = patchDocument(docs[i], patch); err != nil {
 			return fmt.Errorf("cannot patch %s: %w", l.origin(target), err)
@@ -130,7 +132,8 @@ func (l *layers) patch(target, file string, data []byte) error {
 			return err
 		}
 	}
-	l.files[target], l.patched[target] = bytes.Join(texts, []byte("---\n")), true
+	l.files[target] = bytes.Join(texts, []byte("---\n"))
+	l.patched[target] = true
 	if len(l.files[target]) > bundle.MaxFileSize {
 		return fmt.Errorf("the patch makes %s larger than the limit of %d MiB", l.origin(target), bundle.MaxFileSize>>20)
 	}
@@ -142,16 +145,19 @@ func asObject(doc any) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: fields}
 }
 
-// addressee picks the first of the documents that agree best with the kind,
+// documentToPatch picks the first of the documents that agree best with the kind,
 // name and namespace in a patch. One that names nothing is for the first.
-func addressee(docs []any, patch any) (best int) {
-	want, bestScore := asObject(patch), 0
+func documentToPatch(docs []any, patch any) (best int) {
+	want := asObject(patch)
+	bestScore := 0
 	for i, doc := range docs {
-		have, score := asObject(doc), 0
+		have := asObject(doc)
+		score := 0
 		for _, pair := range [][2]string{
 			{want.GetKind(), have.GetKind()}, {want.GetName(), have.GetName()}, {want.GetNamespace(), have.GetNamespace()},
 		} {
-			if score *= 2; pair[0] != "" && pair[0] == pair[1] {
+			score *= 2 // The kind outweighs the name, and the name the namespace.
+			if pair[0] != "" && pair[0] == pair[1] {
 				score++
 			}
 		}

@@ -26,10 +26,11 @@ func Place(out Output, o bundle.Options, namespace string, clusterScoped func(sc
 		}
 	}
 	for i, object := range all {
+		inCRDsFolder := i < len(out.CRDs)
 		switch {
 		case !scopes.clusterScoped(object.GroupVersionKind().GroupKind()):
 			object.SetNamespace(cmp.Or(o.Namespace, object.GetNamespace(), o.DefaultNamespace, namespace, "default"))
-		case o.Namespace != "" && i >= len(out.CRDs):
+		case o.Namespace != "" && !inCRDsFolder:
 			return object.Problemf("%s %s is cluster-scoped, but the bundle is confined to the namespace %q; use defaultNamespace to allow it",
 				object.GetKind(), object.GetName(), o.Namespace)
 		default:

@@ -31,18 +31,19 @@ func plain(in Input, lookup Lookup) (Output, error) {
 		file := layers.origin(name)
 		switch {
 		case strings.HasPrefix(name, overlaysDir+"/"):
-		case strings.Contains("/"+name, "/."): // Only another cluster's kustomization asked for it.
+		case strings.Contains("/"+name, "/."): // A hidden file is in the bundle only because another cluster's kustomization names it.
 		case path.Base(name) == bundle.ChartFile:
 			out.Warnings = append(out.Warnings, bundle.Problem{File: file, Message: "the chart is not deployed by this bundle; name its folder in helm.chart, or give it a fleet.yaml"})
 		case inChart(files, name):
 		case strings.HasPrefix(name, templatesDir):
 			templated = true
-		case slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)):
+		case manifest.HasExtension(name):
 			objects, warnings, err := layers.parse(name, &tally)
 			if err != nil {
 				return Output{}, err
 			}
-			out.Objects, out.Warnings = append(out.Objects, objects...), append(out.Warnings, warnings...)
+			out.Objects = append(out.Objects, objects...)
+			out.Warnings = append(out.Warnings, warnings...)
 			if len(objects) == 0 {
 				out.Skipped = append(out.Skipped, manifest.Skip(file, files[name])...)
 			}

@@ -121,13 +121,12 @@ func Chart(in Input) (files map[string][]byte, ok bool) {
 // Plain reports whether rendering runs no template and no Kustomize, so that
 // its cost is bounded by the size of the files.
 func Plain(in Input) bool {
-	_, isChart, _ := in.locateChart()
-	_, isKustomize, _ := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
-	if isChart || isKustomize {
+	if in.isChart() || in.isKustomize() {
 		return false
 	}
 	for name := range in.Files.Under(in.Dir) {
-		if strings.HasPrefix(name, templatesDir) || (strings.HasPrefix(name, overlaysDir+"/") && strings.Contains(name, "/"+templatesDir)) {
+		inOverlayTemplates := strings.HasPrefix(name, overlaysDir+"/") && strings.Contains(name, "/"+templatesDir)
+		if strings.HasPrefix(name, templatesDir) || inOverlayTemplates {
 			return false
 		}
 	}
@@ -136,10 +135,16 @@ func Plain(in Input) bool {
 
 // Static reports whether the output follows from the files and options alone, so that clusters may share it.
 // A template may ask the cluster, or make up a password.
-func Static(in Input) bool {
-	_, isChart, _ := in.locateChart()
-	_, isKustomize, _ := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
-	return !isChart && (isKustomize || Plain(in))
+func Static(in Input) bool { return !in.isChart() && (in.isKustomize() || Plain(in)) }
+
+func (in Input) isChart() bool {
+	_, ok, _ := in.locateChart() // Render reports the error.
+	return ok
+}
+
+func (in Input) isKustomize() bool {
+	_, ok, _ := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile) // Render reports the error.
+	return ok
 }
 
 func (in Input) locateChart() (dir string, ok bool, err error) {

@@ -106,6 +106,7 @@ func expandValues(values map[string]any, cluster bundle.ClusterContext) (map[str
 	return values, nil
 }
 
+// unfolded writes values as YAML with no line folded.
 func unfolded(values map[string]any) string {
 	var text strings.Builder
 	encoder := yamlv3.NewEncoder(&text)
@@ -183,7 +184,8 @@ func (t valuesTemplate) run(cluster bundle.ClusterContext) ([]byte, error) {
 
 var templatePlace = regexp.MustCompile(`(?s)^template: values:(\d+)(?::\d+)?: (?:executing "values" )?(.*)`)
 
-// explain names the key in place of a line, which is in no file.
+// explain replaces the line in a template's error by the key on it. The template is
+// generated from the values, so its lines are not those of any file.
 func (t valuesTemplate) explain(err error) error {
 	m := templatePlace.FindStringSubmatch(err.Error())
 	if m == nil {

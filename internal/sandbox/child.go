@@ -64,9 +64,10 @@ type child struct {
 
 // listen reads during renders too, to notice when the parent dies.
 func (c child) listen() {
-	for decoder := gob.NewDecoder(os.Stdin); ; {
+	decoder := gob.NewDecoder(os.Stdin)
+	for {
 		var r request
-		if decoder.Decode(&r) != nil {
+		if err := decoder.Decode(&r); err != nil {
 			os.Exit(0)
 		}
 		c.requests <- r
@@ -74,7 +75,7 @@ func (c child) listen() {
 }
 
 func (c child) send(r reply) {
-	if c.replies.Encode(r) != nil {
+	if err := c.replies.Encode(r); err != nil {
 		os.Exit(1)
 	}
 }
@@ -118,8 +119,8 @@ func (c child) lookup(apiVersion, kind, namespace, name string) (found map[strin
 	return found, err
 }
 
-// watchMemory works on every system, but one long copy can stall it. On Linux
-// the parent watches too.
+// watchMemory ends the child once it is past its limit. It works on every system, but the
+// runtime can hold it up during one long copy, so on Linux the parent watches too.
 func (c child) watchMemory(done <-chan struct{}) {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	for tick := time.Tick(watchInterval); ; {

@@ -100,8 +100,8 @@ func (p *Pool) Render(ctx context.Context, in render.Input, lookup render.Lookup
 	if render.Plain(in) {
 		return render.Render(ctx, in, lookup)
 	}
-	if !p.enter() {
-		return render.Output{}, errClosed
+	if err := p.enter(); err != nil {
+		return render.Output{}, err
 	}
 	defer p.running.Done()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -118,14 +118,15 @@ func (p *Pool) Render(ctx context.Context, in render.Input, lookup render.Lookup
 	return out, fmt.Errorf("rendering %s: %w", in.Name, err)
 }
 
-func (p *Pool) enter() bool {
+// enter counts a render as running, so that Close waits for it.
+func (p *Pool) enter() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.life.Err() != nil {
-		return false
+		return errClosed
 	}
 	p.running.Add(1)
-	return true
+	return nil
 }
 
 func (p *Pool) renderInTurn(ctx context.Context, in render.Input, lookup render.Lookup) (render.Output, error) {
@@ -149,7 +150,8 @@ func (p *Pool) renderInTurn(ctx context.Context, in render.Input, lookup render.
 		defer time.AfterFunc(slowAfter, turn.release).Stop()
 		return lookup(apiVersion, kind, namespace, name)
 	})
-	if _, passedLimit := errors.AsType[limitError](err); ctx.Err() == nil {
+	if ctx.Err() == nil {
+		_, passedLimit := errors.AsType[limitError](err)
 		turn.finish(!passedLimit)
 	}
 	return out, err
@@ -183,24 +185,27 @@ func (p *Pool) takePlace(ctx context.Context) (leave func(), err error) {
 }
 
 func (p *Pool) run(ctx context.Context, r request, lookup render.Lookup) (render.Output, error) {
-	for child := p.takeIdle(); ; child = nil {
-		reused := child != nil
-		if !reused {
-			var err error
-			if child, err = start(p.options); err != nil {
-				return render.Output{}, err
-			}
-		}
-		result, err := child.render(ctx, r, lookup)
-		if err == nil {
-			p.keep(child)
-			return result.decode()
-		}
-		// A process may have been killed while it was idle.
-		if !reused || !errors.Is(err, errDied) {
-			return render.Output{}, err
+	if child := p.takeIdle(); child != nil {
+		out, err := p.runIn(ctx, child, r, lookup)
+		// The process may have been killed while it was idle, so a new one gets a try.
+		if !errors.Is(err, errDied) {
+			return out, err
 		}
 	}
+	child, err := start(p.options)
+	if err != nil {
+		return render.Output{}, err
+	}
+	return p.runIn(ctx, child, r, lookup)
+}
+
+func (p *Pool) runIn(ctx context.Context, child *process, r request, lookup render.Lookup) (render.Output, error) {
+	result, err := child.render(ctx, r, lookup)
+	if err != nil {
+		return render.Output{}, err
+	}
+	p.keep(child)
+	return result.decode()
 }
 
 func (p *Pool) takeIdle() *process {

@@ -215,7 +215,7 @@ func TestAChildDiesWithItsParent(t *testing.T) {
 
 func TestEndlessRendersForManyClustersStarveNoOther(t *testing.T) {
 	p := newPool(t, Options{Processes: 2, Timeout: time.Hour})
-	p.turns.patience = 100 * time.Millisecond
+	p.turns.maxWait = 100 * time.Millisecond
 	const bundles, clusters = 2, 20
 	ctx, cancel := context.WithCancel(t.Context())
 	var group sync.WaitGroup

@@ -54,7 +54,7 @@ func start(o Options) (*process, error) {
 	}
 	stdin, inErr := p.cmd.StdinPipe()
 	stdout, outErr := p.cmd.StdoutPipe()
-	// Start closes the pipes when it fails, also for this reason.
+	// With Err set, Start fails, and closes whichever pipe was opened.
 	p.cmd.Err = errors.Join(inErr, outErr)
 	if err := p.cmd.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start a process: %w", err)
@@ -71,11 +71,12 @@ func start(o Options) (*process, error) {
 func (p *process) render(ctx context.Context, r request, lookup render.Lookup) (result reply, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	spare := context.AfterFunc(ctx, p.stop)
+	cancelStop := context.AfterFunc(ctx, p.stop)
 	go p.watchMemory(ctx, abort)
 
-	result, err = p.converse(r, lookup, abort)
-	if spare() && err == nil {
+	result, err = p.exchange(r, lookup, abort)
+	stillRunning := cancelStop()
+	if stillRunning && err == nil {
 		return result, nil
 	}
 	p.stop()
@@ -90,7 +91,8 @@ func (p *process) render(ctx context.Context, r request, lookup render.Lookup) (
 	return reply{}, fmt.Errorf("%w: %s", errDied, p.cmd.ProcessState)
 }
 
-func (p *process) converse(r request, lookup render.Lookup, abort func(error)) (reply, error) {
+// exchange sends a request, and answers the lookups of the child until it gives its result.
+func (p *process) exchange(r request, lookup render.Lookup, abort func(error)) (reply, error) {
 	left := p.options.Timeout
 	for lookups := 0; ; lookups++ {
 		began := time.Now()
@@ -142,7 +144,7 @@ func (p *process) memory() int64 {
 	return (resident - shared) * int64(os.Getpagesize())
 }
 
-// crashLog looks for the Go runtime's last words in a child's standard error.
+// crashLog looks for the Go runtime's fatal errors in a child's standard error.
 // It passes nothing on, since Helm's warnings there can quote secret values.
 type crashLog struct {
 	tail                       []byte

@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// trialTurns is how many renders of a bundle run at once before one of them
-	// has ended within the limits. With two, one cluster cannot block the rest.
+	// trialTurns is how many renders of a bundle run at once before one of them has
+	// ended within the limits. It is two, so that one cluster's endless render cannot block the rest.
 	trialTurns = 2
-	// grudge is how long a bundle that passed a limit is remembered.
-	grudge = 10 * time.Minute
+	// keepFailedFor is how long the queue of a bundle that passed a limit is kept.
+	keepFailedFor = 10 * time.Minute
 )
 
 var seed = maphash.MakeSeed()
@@ -37,20 +37,21 @@ func keyOf(in render.Input) uint64 {
 // turns keeps one bundle's renders from taking all the processes, and from
 // keeping their callers waiting behind a render that may never end.
 type turns struct {
-	width int
-	// patience is how long callers wait for a bundle that completes no render.
-	patience time.Duration
+	perBundle int
+	// maxWait is how long callers wait for a bundle that completes no render.
+	maxWait time.Duration
 
-	mu    sync.Mutex
-	lines map[uint64]*line
+	mu     sync.Mutex
+	queues map[uint64]*queue
 }
 
-// line is the renders of one bundle.
-type line struct {
+// queue is the running and waiting renders of one bundle.
+type queue struct {
+	// users counts the renders that run or wait.
 	users, running int
-	// proven and failed say how the last render ended; neither, that none has.
-	proven, failed bool
-	// progress is when the line began, or a render last ended within the limits.
+	// succeeded and failed say whether the last render ended within the limits. Both are false until one has ended.
+	succeeded, failed bool
+	// progress is when the queue began, or a render last ended within the limits.
 	progress time.Time
 	lastUse  time.Time
 	changed  chan struct{}
@@ -59,46 +60,56 @@ type line struct {
 // turn is the right to run one render.
 type turn struct {
 	turns *turns
-	line  *line
+	queue *queue
 	// release may be called more than once.
 	release func()
 }
 
-func newTurns(width int, patience time.Duration) *turns {
-	return &turns{width: max(width, trialTurns), patience: patience, lines: map[uint64]*line{}}
+func newTurns(perBundle int, maxWait time.Duration) *turns {
+	return &turns{perBundle: max(perBundle, trialTurns), maxWait: maxWait, queues: map[uint64]*queue{}}
 }
 
 func (t *turns) take(ctx context.Context, key uint64) (turn, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.lines, func(_ uint64, l *line) bool {
-		return l.users == 0 && (!l.failed || time.Since(l.lastUse) > grudge)
+	maps.DeleteFunc(t.queues, func(_ uint64, q *queue) bool {
+		return q.users == 0 && (!q.failed || time.Since(q.lastUse) > keepFailedFor)
 	})
-	l := t.lines[key]
-	if l == nil {
-		l = &line{progress: time.Now(), changed: make(chan struct{})}
-		t.lines[key] = l
+	q := t.queues[key]
+	if q == nil {
+		q = &queue{progress: time.Now(), changed: make(chan struct{})}
+		t.queues[key] = q
 	}
-	l.users++
-	for l.running >= t.width || (!l.proven && l.running >= trialTurns) {
-		if err := t.wait(ctx, l); err != nil {
-			l.users--
+	q.users++
+	for q.running >= t.limitFor(q) {
+		if err := t.wait(ctx, q); err != nil {
+			q.users--
 			return turn{}, err
 		}
 	}
-	l.running++
-	return turn{turns: t, line: l, release: sync.OnceFunc(func() {
+	q.running++
+	return turn{turns: t, queue: q, release: sync.OnceFunc(func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		l.users, l.running, l.lastUse = l.users-1, l.running-1, time.Now()
-		close(l.changed)
-		l.changed = make(chan struct{})
+		q.users--
+		q.running--
+		q.lastUse = time.Now()
+		close(q.changed)
+		q.changed = make(chan struct{})
 	})}, nil
 }
 
-// wait unlocks t until the line may have changed.
-func (t *turns) wait(ctx context.Context, l *line) error {
-	left, changed := t.patience-time.Since(l.progress), l.changed
+func (t *turns) limitFor(q *queue) int {
+	if q.succeeded {
+		return t.perBundle
+	}
+	return trialTurns
+}
+
+// wait unlocks t until the queue may have changed.
+func (t *turns) wait(ctx context.Context, q *queue) error {
+	changed := q.changed
+	left := t.maxWait - time.Since(q.progress)
 	if left <= 0 {
 		return ErrBusy
 	}
@@ -115,8 +126,8 @@ func (t *turns) wait(ctx context.Context, l *line) error {
 func (t turn) finish(withinLimits bool) {
 	t.turns.mu.Lock()
 	defer t.turns.mu.Unlock()
-	t.line.proven, t.line.failed = withinLimits, !withinLimits
+	t.queue.succeeded, t.queue.failed = withinLimits, !withinLimits
 	if withinLimits {
-		t.line.progress = time.Now()
+		t.queue.progress = time.Now()
 	}
 }
