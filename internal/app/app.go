@@ -146,7 +146,7 @@ func Run(ctx context.Context, c Common, services ...Service) error {
 
 func (c Common) logger(secrets *redact.Redactor) (*slog.Logger, error) {
 	var level slog.Level
-	if level.UnmarshalText([]byte(c.LogLevel)) != nil {
+	if err := level.UnmarshalText([]byte(c.LogLevel)); err != nil {
 		return nil, fmt.Errorf("--log-level %q is not debug, info, warn or error", c.LogLevel)
 	}
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: secrets.Attr}
@@ -161,7 +161,7 @@ func (c Common) logger(secrets *redact.Redactor) (*slog.Logger, error) {
 	}
 	slog.SetDefault(log)
 	redisconn.LogTo(log)
-	// What client-go logs, it also returns, and jobs report that themselves.
+	// client-go also returns the errors that it logs, and jobs report those themselves.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	return log, nil
 }
@@ -181,10 +181,12 @@ func (c Common) openConfig(p *process) (watch func(context.Context, *slog.Logger
 		p.config = &folder.Live
 		return folder.Watch, nil
 	}
-	if p.kubernetes, p.home, err = c.openKubernetes(); err != nil {
+	p.kubernetes, p.home, err = c.openKubernetes()
+	if err != nil {
 		return nil, err
 	}
-	p.config, p.gathered = &p.kubernetes.Live, c.gathered
+	p.config = &p.kubernetes.Live
+	p.gathered = c.gathered
 	return p.kubernetes.Watch, nil
 }
 

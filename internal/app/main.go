@@ -44,18 +44,23 @@ func Main(root *cobra.Command) {
 	if _, compares := cmd.Annotations[Compares]; compares {
 		os.Exit(2)
 	}
-	// Not unwrapped: the exit code of a program that the command ran is not its own.
+	// errors.As would also find the exit code of a program that the command ran, such as git.
 	if coded, ok := err.(interface{ ExitCode() int }); ok {
 		os.Exit(coded.ExitCode())
 	}
 	os.Exit(1)
 }
 
-// fromEnvironment gives each flag that was not set the value of PUSHBOAT_<FLAG_NAME>.
+// Variable names the environment variable that sets a flag.
+func Variable(flag string) string {
+	return "PUSHBOAT_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// fromEnvironment gives each flag that was not set the value of its Variable.
 func fromEnvironment(flags *pflag.FlagSet) error {
 	var problems []error
 	flags.VisitAll(func(f *pflag.Flag) {
-		variable := "PUSHBOAT_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		variable := Variable(f.Name)
 		if value := os.Getenv(variable); value != "" && !f.Changed {
 			if err := flags.Set(f.Name, value); err != nil {
 				problems = append(problems, fmt.Errorf("%s: %w", variable, err))

@@ -38,7 +38,8 @@ func (r *Receiver) secrets() []string {
 }
 
 func (r *Receiver) prepare(p *process) ([]func(context.Context) error, error) {
-	if r.APIToken == "" && r.APIReadToken == "" && p.home == nil && !server.Loopback(r.APIListen) {
+	authenticates := r.APIToken != "" || r.APIReadToken != "" || p.home != nil
+	if !authenticates && !server.Loopback(r.APIListen) {
 		return nil, fmt.Errorf("--api-listen %s is not a loopback address, so the API needs authentication: set --api-token", r.APIListen)
 	}
 	hookPort, err := listen("listen", r.Listen)

@@ -62,17 +62,7 @@ func (c *client) call(ctx context.Context, method, path string, body, reply any)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode >= http.StatusMultipleChoices {
-		var problem struct {
-			Error string `json:"error"`
-		}
-		text, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-		_, _ = json.Unmarshal(text, &problem), json.Unmarshal(text, reply) // a proxy may answer otherwise
-		err := fmt.Errorf("%s answered %d: %s", server, resp.StatusCode, plain(cmp.Or(problem.Error, http.StatusText(resp.StatusCode))))
-		// A proxy with no backend may answer 404.
-		if code := resp.StatusCode; code >= 500 || code == http.StatusTooManyRequests || (code == http.StatusNotFound && problem.Error == "") {
-			return outage{err}
-		}
-		return err
+		return refusal(server, resp, reply)
 	}
 	text, err := io.ReadAll(resp.Body)
 	if err != nil {
@@ -84,12 +74,30 @@ func (c *client) call(ctx context.Context, method, path string, body, reply any)
 	return nil
 }
 
+// refusal is the error for an answer that is no success. It decodes what it can of the body into reply.
+func refusal(server string, resp *http.Response, reply any) error {
+	var problem struct {
+		Error string `json:"error"`
+	}
+	// A proxy's answer may not be JSON.
+	text, _ := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	_ = json.Unmarshal(text, &problem)
+	_ = json.Unmarshal(text, reply)
+	code := resp.StatusCode
+	err := fmt.Errorf("%s answered %d: %s", server, code, plain(cmp.Or(problem.Error, http.StatusText(code))))
+	proxyLacksBackend := code == http.StatusNotFound && problem.Error == ""
+	if code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || proxyLacksBackend {
+		return outage{err}
+	}
+	return err
+}
+
 // outage is an error that the same request may not meet a moment later.
 type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }
 
-func passing(err error) bool { return errors.As(err, new(outage)) }
+func isOutage(err error) bool { return errors.As(err, new(outage)) }
 
 func read[T any](ctx context.Context, c *client, path string) (reply T, err error) {
 	err = c.call(ctx, http.MethodGet, path, nil, &reply)
@@ -100,15 +108,18 @@ func read[T any](ctx context.Context, c *client, path string) (reply T, err erro
 func list[T any](ctx context.Context, c *client, path string) (status.Page[T], error) {
 	all := status.Page[T]{Items: []T{}}
 	path, query, _ := strings.Cut(path, "?")
-	for next := ""; ; {
+	next := ""
+	for {
 		page, err := read[status.Page[T]](ctx, c, path+"?next="+url.QueryEscape(next)+"&"+query)
 		if err != nil {
 			return all, err
 		}
-		all.Items, all.Warnings = append(all.Items, page.Items...), page.Warnings
-		if next = page.Next; next == "" {
+		all.Items = append(all.Items, page.Items...)
+		all.Warnings = page.Warnings
+		if page.Next == "" {
 			return all, nil
 		}
+		next = page.Next
 	}
 }
 

@@ -31,10 +31,10 @@ import (
 
 // newCluster is the Cluster that `cluster add` stores, and where.
 type newCluster struct {
-	name, namespace               string
-	labels                        map[string]string
-	kubeconfig, homeContext, home string
-	replace                       bool
+	name, namespace                    string
+	labels                             map[string]string
+	kubeconfig, homeContext, configDir string
+	replace                            bool
 }
 
 func clusterCommand() *cobra.Command {
@@ -58,7 +58,7 @@ kubeconfig with a Cluster: in the cluster that Pushboat runs in, or with --confi
 			if err != nil {
 				return err
 			}
-			// Whatever can be refused is, before the target gets an account.
+			// Check the destination first, so that a refusal leaves no account in the target.
 			store, err := c.destination(cmd.Context())
 			if err != nil {
 				return err
@@ -84,7 +84,7 @@ kubeconfig with a Cluster: in the cluster that Pushboat runs in, or with --confi
 	f.BoolVar(&c.replace, "replace", false, "replace a Cluster of that name, with its labels, and the Secret NAME-kubeconfig")
 	f.StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig with the contexts (default: as kubectl finds it)")
 	f.StringVar(&c.homeContext, "home-context", "", "the context of the cluster that Pushboat runs in (default: the current one)")
-	f.StringVar(&c.home, "config", "", "a configuration folder to store it in instead")
+	f.StringVar(&c.configDir, "config", "", "a configuration folder to store it in instead")
 	f.StringVar(&options.ClusterRole, "cluster-role", "cluster-admin", "the account's ClusterRole")
 	f.StringVar(&options.Server, "cluster-url", "", "where workers reach the cluster (default: as CONTEXT does)")
 	cmd := &cobra.Command{Use: "cluster", Short: "Manage the clusters that Pushboat deploys to"}
@@ -97,7 +97,8 @@ func (c newCluster) connect(context string) (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	if context = cmp.Or(context, all.CurrentContext); all.Contexts[context] == nil {
+	context = cmp.Or(context, all.CurrentContext)
+	if all.Contexts[context] == nil {
 		return nil, fmt.Errorf("the kubeconfig has no context %q", context)
 	}
 	cluster, err := clientcmd.NewNonInteractiveClientConfig(*all, context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
@@ -132,7 +133,7 @@ func (c newCluster) destination(ctx context.Context) (storer, error) {
 	if err := metavalidation.ValidateLabels(c.labels, field.NewPath("--label")).ToAggregate(); err != nil {
 		return nil, err
 	}
-	if c.home != "" {
+	if c.configDir != "" {
 		return c.inFolder()
 	}
 	return c.inKubernetes(ctx)
@@ -147,11 +148,12 @@ func taken(id string) error {
 
 // inFolder refuses to define an object twice, which would stop the whole folder from being read again.
 func (c newCluster) inFolder() (storer, error) {
-	folder, err := config.OpenFolder(c.home)
+	folder, err := config.OpenFolder(c.configDir)
 	if err != nil {
 		return nil, err
 	}
-	path, files := filepath.Join(c.home, "cluster-"+c.namespace+"-"+c.name+".yaml"), folder.Current().Files()
+	path := filepath.Join(c.configDir, "cluster-"+c.namespace+"-"+c.name+".yaml")
+	files := folder.Current().Files()
 	own := []string{c.id("Cluster", c.name), c.id("Secret", c.secretName())}
 	for _, id := range slices.Sorted(maps.Keys(files)) {
 		switch ours := slices.Contains(own, id); {
@@ -177,9 +179,11 @@ func (c newCluster) inKubernetes(ctx context.Context) (storer, error) {
 		return nil, err
 	}
 	clusters := client.Resource(config.Resource("clusters")).Namespace(c.namespace)
-	if _, err := clusters.Get(ctx, c.name, metav1.GetOptions{}); err == nil && !c.replace {
+	_, err = clusters.Get(ctx, c.name, metav1.GetOptions{})
+	if err == nil && !c.replace {
 		return nil, taken(c.id("Cluster", c.name))
-	} else if apierrors.IsUnexpectedServerError(err) || (err != nil && !apierrors.IsNotFound(err)) {
+	}
+	if apierrors.IsUnexpectedServerError(err) || (err != nil && !apierrors.IsNotFound(err)) {
 		return nil, fmt.Errorf("is Pushboat installed in %s, and is --home-context right? %w", home.Host, err)
 	}
 	// Cluster API keeps a cluster's own kubeconfig under the same name and key.
@@ -195,7 +199,7 @@ func (c newCluster) inKubernetes(ctx context.Context) (storer, error) {
 		applying := metav1.ApplyOptions{FieldManager: "pushboat-cluster-add", Force: c.replace}
 		if c.replace {
 			_, err = secrets.Apply(ctx, secret.GetName(), secret, applying)
-		} else { // one may have appeared meanwhile, and stringData conflicts with nothing
+		} else { // Create fails if one has appeared meanwhile. Apply would overwrite it, as stringData never conflicts.
 			_, err = secrets.Create(ctx, secret, metav1.CreateOptions{FieldManager: applying.FieldManager})
 		}
 		if err != nil {

@@ -51,7 +51,7 @@ func TestClusterAddDefinesNothingTwiceInAFolder(t *testing.T) {
 		{own, cluster, false, "--replace"},
 		{own, cluster + "\n---\n" + secret, true, ""},
 	} {
-		add := newCluster{name: "eu", namespace: "default", home: writeTree(t, map[string]string{c.file: c.text}), replace: c.replace}
+		add := newCluster{name: "eu", namespace: "default", configDir: writeTree(t, map[string]string{c.file: c.text}), replace: c.replace}
 		store, err := add.destination(t.Context())
 		if c.want != "" {
 			wantError(t, err, c.want)
@@ -59,7 +59,7 @@ func TestClusterAddDefinesNothingTwiceInAFolder(t *testing.T) {
 		}
 		must(t, err)
 		must(t, store(add.objects([]byte("text"))))
-		_, err = config.OpenFolder(add.home)
+		_, err = config.OpenFolder(add.configDir)
 		must(t, err)
 	}
 }

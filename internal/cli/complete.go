@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pushboat/pushboat/internal/app"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -35,16 +36,17 @@ func addCompletions(cmd *cobra.Command) {
 // completeRepos offers a name alone where that would be understood, and else with its namespace.
 func completeRepos(cmd *cobra.Command, typed string) []string {
 	// The environment has not been applied to the flags of a command that is only being completed.
-	setting := func(flag, variable string) string {
+	setting := func(flag string) string {
 		f := cmd.Flags().Lookup(flag)
 		if f == nil {
 			return ""
-		} else if f.Changed {
+		}
+		if f.Changed {
 			return f.Value.String()
 		}
-		return cmp.Or(os.Getenv(variable), f.DefValue)
+		return cmp.Or(os.Getenv(app.Variable(flag)), f.DefValue)
 	}
-	api := client{server: setting("server", "PUSHBOAT_SERVER"), token: setting("api-token", "PUSHBOAT_API_TOKEN"), namespace: setting("namespace", "PUSHBOAT_NAMESPACE")}
+	api := client{server: setting("server"), token: setting("api-token"), namespace: setting("namespace")}
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	page, _ := list[model.Name](ctx, &api, "/repos") // a shell has no place for an error

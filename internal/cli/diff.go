@@ -94,7 +94,9 @@ func (d *differ) await(ctx context.Context, path string, progress io.Writer) (re
 		return result, err
 	}
 	path += "/" + url.PathEscape(result.ID)
-	for start, told := time.Now(), false; result.Outcome == diff.Pending; {
+	start := time.Now()
+	told := false
+	for result.Outcome == diff.Pending {
 		waited := time.Since(start)
 		if waited > d.timeout {
 			return result, fmt.Errorf("no worker has finished the preview within %s; is one running?", d.timeout)
@@ -103,10 +105,8 @@ func (d *differ) await(ctx context.Context, path string, progress io.Writer) (re
 			fmt.Fprintln(progress, "waiting for a worker to finish the preview")
 			told = true
 		}
-		select {
-		case <-time.After(min(20*time.Millisecond+waited/8, time.Second)):
-		case <-ctx.Done():
-			return result, context.Cause(ctx)
+		if err := sleep(ctx, min(20*time.Millisecond+waited/8, time.Second)); err != nil {
+			return result, err
 		}
 		if err := d.call(ctx, http.MethodGet, path, nil, &result); err != nil {
 			return result, err

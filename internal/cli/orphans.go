@@ -20,7 +20,7 @@ func orphansCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			page.Items = slices.DeleteFunc(page.Items, func(r status.Removal) bool { return api.namespace != "" && r.Namespace != api.namespace })
+			page.Items = slices.DeleteFunc(page.Items, func(r status.Removal) bool { return api.outside(r.Namespace) })
 			if out.json() {
 				return printJSON(cmd.OutOrStdout(), page)
 			}

@@ -31,7 +31,8 @@ and has the workers uninstall them. It never touches a deployment that is still 
 			if err := refuseEmpty(cmd, "namespace", "cluster", "bundle"); err != nil {
 				return err
 			}
-			name, out := api.repoName(args[0]), cmd.OutOrStdout()
+			name := api.repoName(args[0])
+			out := cmd.OutOrStdout()
 			path := repoPath(name) + "/removals"
 			page, err := list[status.Removal](cmd.Context(), &api, path)
 			if err != nil {

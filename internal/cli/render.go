@@ -63,7 +63,8 @@ func renderRepository(ctx context.Context, repo *offline.Repository, cluster *of
 			fail(p)
 		}
 		var warnings []bundle.Problem
-		switch options, skipped := repo.Resolve(&b, cluster); {
+		options, skipped := repo.Resolve(&b, cluster)
+		switch {
 		case len(b.Errors) > 0:
 		case skipped != "":
 			_, _ = fmt.Fprintf(stderr, "note: bundle %s: %s keeps it from the cluster %s\n", b.Name, skipped, cluster.Name)
@@ -89,7 +90,8 @@ func renderBundle(ctx context.Context, repo *offline.Repository, b *bundle.Bundl
 		return warnings, err
 	}
 	out, err := repo.Render(ctx, in)
-	if warnings = append(warnings, out.Warnings...); err != nil {
+	warnings = append(warnings, out.Warnings...)
+	if err != nil {
 		return warnings, err
 	}
 	for _, o := range slices.Concat(out.CRDs, out.Objects, out.Hooks) {

@@ -33,29 +33,30 @@ func columns(text string) int {
 	return n
 }
 
-// tinted are the headings of the columns that hold a state.
-var tinted = []string{"STATE", "OUTCOME", "RESULT", "PHASE", "STEP"}
+// stateColumns are the headings of the columns that hold a state.
+var stateColumns = []string{"STATE", "OUTCOME", "RESULT", "PHASE", "STEP"}
 
 // printTable aligns rows, of which the first is the header.
 func printTable(out io.Writer, rows [][]string) error {
 	var widths []int
 	for _, row := range rows {
 		for i := range row {
-			if row[i] = cmp.Or(plain(row[i]), "-"); i == len(widths) {
+			row[i] = cmp.Or(plain(row[i]), "-")
+			if i == len(widths) {
 				widths = append(widths, 0)
 			}
 			widths[i] = max(widths[i], columns(row[i]))
 		}
 	}
 	var text strings.Builder
-	ink := inkFor(out)
+	colours := coloursFor(out)
 	for n, row := range rows {
 		for i, cell := range row {
 			switch {
 			case n == 0:
-				text.WriteString(ink.bold(cell))
-			case i < len(rows[0]) && slices.Contains(tinted, rows[0][i]):
-				text.WriteString(ink.state(cell))
+				text.WriteString(colours.bold(cell))
+			case i < len(rows[0]) && slices.Contains(stateColumns, rows[0][i]):
+				text.WriteString(colours.state(cell))
 			default:
 				text.WriteString(cell)
 			}
@@ -86,7 +87,8 @@ func due(t time.Time) string {
 
 // span rounds a duration to what a reader cares about.
 func span(d time.Duration) string {
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Second:
 		return d.Round(time.Millisecond).String()
 	case d < time.Minute:

@@ -23,32 +23,32 @@ func terminalSize(out io.Writer) (height int, ok bool) {
 	return height, true
 }
 
-// ink colours text, if it is true.
-type ink bool
+// colours says whether text is to be coloured.
+type colours bool
 
-func inkFor(out io.Writer) ink {
+func coloursFor(out io.Writer) colours {
 	_, ok := terminalSize(out)
-	return ink(ok && os.Getenv("NO_COLOR") == "")
+	return colours(ok && os.Getenv("NO_COLOR") == "")
 }
 
-func (i ink) with(code, text string) string {
-	if !i || code == "" {
+func (c colours) with(code, text string) string {
+	if !c || code == "" {
 		return text
 	}
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
 
-func (i ink) bold(text string) string { return i.with("1", text) }
+func (c colours) bold(text string) string { return c.with("1", text) }
 
 // state colours a word for a state, an outcome, a step or a phase.
-func (i ink) state(word string) string {
+func (c colours) state(word string) string {
 	switch strings.ToLower(word) {
 	case "ready", "succeeded", "done", "queued", "alive":
-		return i.with("32", word)
+		return c.with("32", word)
 	case "failed", "unreachable", "refused", "halted", "rolled back", "reverted", "silent":
-		return i.with("31", word)
+		return c.with("31", word)
 	case "drifted", "waiting", "paused", "held", "pending", "progressing", "awaiting approval", "updating", "soaking":
-		return i.with("33", word)
+		return c.with("33", word)
 	}
 	return word
 }

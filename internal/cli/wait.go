@@ -43,7 +43,7 @@ type waiting struct {
 
 	progress progress
 	last     status.Commit
-	trouble  error // why last is out of date
+	readErr  error // why last is out of date
 }
 
 func waitCommand() *cobra.Command {
@@ -88,7 +88,7 @@ func (w *waiting) run(cmd *cobra.Command, repo model.Name) error {
 		defer cancel()
 	}
 	w.progress = progress{out: cmd.ErrOrStderr(), began: time.Now()}
-	settled, err := w.poll(ctx, repo)
+	hasOutcome, err := w.poll(ctx, repo)
 	w.progress.clear()
 	if err != nil {
 		return err
@@ -99,17 +99,17 @@ func (w *waiting) run(cmd *cobra.Command, repo model.Name) error {
 	case w.output.json():
 		err = printJSON(out, w.last)
 	default:
-		fmt.Fprintf(out, "%s at %s: %s\n%s\n", plain(repo.String()), plain(model.Short(v.Commit)), standing(inkFor(out), v), plain(v.Message))
+		fmt.Fprintf(out, "%s at %s: %s\n%s\n", plain(repo.String()), plain(model.Short(v.Commit)), verdictSummary(coloursFor(out), v), plain(v.Message))
 		err = printCulprits(out, v)
 	}
 	switch commit := plain(model.Short(w.commit)); {
 	case err != nil:
 		return err
-	case cmd.Context().Err() != nil && !settled:
+	case cmd.Context().Err() != nil && !hasOutcome:
 		return errors.New("interrupted")
-	case !settled && w.trouble != nil:
-		return exitError{exitTimeout, fmt.Errorf("timed out after %s: %w", w.timeout, w.trouble)}
-	case !settled:
+	case !hasOutcome && w.readErr != nil:
+		return exitError{exitTimeout, fmt.Errorf("timed out after %s: %w", w.timeout, w.readErr)}
+	case !hasOutcome:
 		return exitError{exitTimeout, fmt.Errorf("timed out after %s waiting for commit %s", w.timeout, commit)}
 	case v.Outcome == status.Succeeded:
 		return nil
@@ -121,32 +121,45 @@ func (w *waiting) run(cmd *cobra.Command, repo model.Name) error {
 }
 
 // poll returns false if ctx ends before the commit has an outcome.
-func (w *waiting) poll(ctx context.Context, repo model.Name) (settled bool, err error) {
-	for alive := true; alive; alive = pause(ctx, waitEvery) {
-		c, err := read[status.Commit](ctx, &w.api, commitPath(repo, w.commit))
-		switch {
-		case err != nil && ctx.Err() != nil:
+func (w *waiting) poll(ctx context.Context, repo model.Name) (hasOutcome bool, err error) {
+	for {
+		hasOutcome, err := w.check(ctx, repo)
+		if hasOutcome || err != nil {
+			return hasOutcome, err
+		}
+		if ended := sleep(ctx, waitEvery); ended != nil {
 			return false, nil
-		case err != nil && !passing(err):
-			return false, err
-		case err != nil:
-			w.trouble = err
-			w.progress.show("retrying", status.Progress{}, "Retrying: "+err.Error())
-			continue
-		case c.Outcome == "":
-			return false, errors.New("the reply has no outcome; is --server right?")
 		}
-		w.last, w.commit, w.trouble = c, c.Commit, nil
-		switch {
-		case w.follow && c.Outcome == status.Skipped && c.SupersededBy != "":
-			w.commit = c.SupersededBy
-		// It may be on its way to the tracked branch, as after a merge that makes no commit.
-		case c.Reason == status.Untracked && time.Since(w.progress.began) < w.grace:
-		case c.Outcome != status.Pending:
-			return true, nil
-		}
-		w.progress.show(c.Commit+string(c.Reason), c.Clusters, c.Message)
 	}
+}
+
+// check asks for the commit once, and shows its progress. An outage is no error.
+func (w *waiting) check(ctx context.Context, repo model.Name) (hasOutcome bool, err error) {
+	c, err := read[status.Commit](ctx, &w.api, commitPath(repo, w.commit))
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return false, nil
+	case isOutage(err):
+		w.readErr = err
+		w.progress.show("retrying", status.Progress{}, "Retrying: "+err.Error())
+		return false, nil
+	case err != nil:
+		return false, err
+	case c.Outcome == "":
+		return false, errors.New("the reply has no outcome; is --server right?")
+	}
+	w.last = c
+	w.commit = c.Commit
+	w.readErr = nil
+	switch {
+	case w.follow && c.Outcome == status.Skipped && c.SupersededBy != "":
+		w.commit = c.SupersededBy
+	case c.Reason == status.Untracked && time.Since(w.progress.began) < w.grace:
+		// It may be on its way to the tracked branch, as after a merge that makes no commit.
+	case c.Outcome != status.Pending:
+		return true, nil
+	}
+	w.progress.show(c.Commit+string(c.Reason), c.Clusters, c.Message)
 	return false, nil
 }
 
@@ -160,18 +173,20 @@ type progress struct {
 }
 
 func (p *progress) show(topic string, clusters status.Progress, message string) {
-	text, elapsed := plain(message), time.Since(p.began).Round(time.Second)
+	text := plain(message)
+	elapsed := time.Since(p.began).Round(time.Second)
 	if clusters.Total > 0 {
 		text = clusters.String() + ". " + text
 	}
 	if _, terminal := terminalSize(p.out); terminal {
 		const length = 20
 		done := min(max(length*clusters.Ready/max(clusters.Total, 1), 0), length)
-		bar := inkFor(p.out).with("32", strings.Repeat("█", done)) + strings.Repeat("░", length-done)
+		bar := coloursFor(p.out).with("32", strings.Repeat("█", done)) + strings.Repeat("░", length-done)
 		fmt.Fprintf(p.out, "\r%s%s%s %s  %s%s", clearLine, wrapOff, bar, elapsed, text, wrapOn)
 	} else if topic != p.topic || (text != p.text && time.Since(p.loggedAt) > logEvery) {
 		fmt.Fprintf(p.out, "%6s  %s\n", elapsed, text)
-		p.topic, p.text, p.loggedAt = topic, text, time.Now()
+		p.topic, p.text = topic, text
+		p.loggedAt = time.Now()
 	}
 }
 

@@ -46,49 +46,57 @@ func show[T any](cmd *cobra.Command, r *report, read func(context.Context) (T, e
 // watch redraws a terminal, and adds to any other output when something has changed. It outlasts a restart of the API.
 func watch[T any](cmd *cobra.Command, format output, value T, read func(context.Context) (T, error), print func(io.Writer, T) error) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
-	var trouble error
-	for last := ""; ; {
-		now := model.Hash(value, fmt.Sprint(trouble))
+	var readErr error // why value is out of date
+	shown := ""       // the hash of what was last printed
+	for {
+		current := model.Hash(value, fmt.Sprint(readErr))
+		height, terminal := terminalSize(out)
 		var err error
-		switch height, terminal := terminalSize(out); {
+		switch {
 		case terminal && !format.json():
 			f := &frame{screen: out}
-			if trouble != nil {
-				fmt.Fprintf(f, "%s %s\n\n", inkFor(out).with("31", "Out of date:"), plain(trouble.Error()))
+			if readErr != nil {
+				fmt.Fprintf(f, "%s %s\n\n", coloursFor(out).with("31", "Out of date:"), plain(readErr.Error()))
 			}
 			err = print(f, value)
 			f.draw(height)
-		case now == last:
-		case trouble != nil:
-			fmt.Fprintln(cmd.ErrOrStderr(), "retrying:", plain(trouble.Error()))
+		case current == shown:
+		case readErr != nil:
+			fmt.Fprintln(cmd.ErrOrStderr(), "retrying:", plain(readErr.Error()))
 		case format.json():
 			err = encodeJSON(out, value, "")
 		default:
-			if last != "" {
+			if shown != "" {
 				fmt.Fprintln(out)
 			}
 			err = print(out, value)
 		}
-		if last = now; err != nil || !pause(ctx, watchEvery) {
+		if err != nil {
 			return err
 		}
-		var next T
-		if next, trouble = read(ctx); trouble == nil {
-			value = next
-		} else if ctx.Err() != nil {
+		shown = current
+		if interrupted := sleep(ctx, watchEvery); interrupted != nil {
 			return nil
-		} else if !passing(trouble) {
-			return trouble
+		}
+		var next T
+		next, readErr = read(ctx)
+		switch {
+		case readErr == nil:
+			value = next
+		case ctx.Err() != nil:
+			return nil
+		case !isOutage(readErr):
+			return readErr
 		}
 	}
 }
 
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep returns the context's error if that ends first.
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
-		return true
+		return nil
 	case <-ctx.Done():
-		return false
+		return context.Cause(ctx)
 	}
 }

@@ -58,16 +58,17 @@ func locate(ctx context.Context, api *client, hash string) (status.Whereabouts, 
 }
 
 func printWhereabouts(out io.Writer, w status.Whereabouts) error {
-	ink, title := inkFor(out), "Commit "+model.Short(w.Commit)
+	colours := coloursFor(out)
+	title := "Commit " + model.Short(w.Commit)
 	if i := slices.IndexFunc(w.Items, func(c status.Commit) bool { return c.Subject != "" }); i >= 0 {
 		title += ": " + w.Items[i].Subject
 	}
-	fmt.Fprintln(out, ink.bold(plain(title)))
+	fmt.Fprintln(out, colours.bold(plain(title)))
 	if len(w.Items) == 0 {
 		fmt.Fprintln(out, plain(w.Message))
 	}
 	for _, c := range w.Items {
-		fmt.Fprintf(out, "\n%s  %s\n%s\n", ink.bold(plain(c.Namespace+"/"+c.Name)), standing(ink, c.Verdict), plain(c.Message))
+		fmt.Fprintf(out, "\n%s  %s\n%s\n", colours.bold(plain(c.Namespace+"/"+c.Name)), verdictSummary(colours, c.Verdict), plain(c.Message))
 		if err := cmp.Or(printCulprits(out, c.Verdict), printRollouts(out, c.Rollouts), printEvents(out, c.Events)); err != nil {
 			return err
 		}
@@ -75,16 +76,16 @@ func printWhereabouts(out io.Writer, w status.Whereabouts) error {
 	return nil
 }
 
-// standing is a verdict in a few words.
-func standing(ink ink, v status.Verdict) string {
-	text := fmt.Sprintf("%s (%s)", ink.state(plain(string(v.Outcome))), plain(string(v.Reason)))
+// verdictSummary is a verdict in a few words.
+func verdictSummary(colours colours, v status.Verdict) string {
+	text := fmt.Sprintf("%s (%s)", colours.state(plain(string(v.Outcome))), plain(string(v.Reason)))
 	if v.Clusters.Total > 0 {
 		text += ", " + v.Clusters.String()
 	}
 	return text
 }
 
-// printCulprits says nothing of a single one, as the verdict's message does.
+// printCulprits prints nothing for a single culprit, which the verdict's message already names.
 func printCulprits(out io.Writer, v status.Verdict) error {
 	if len(v.Culprits) < 2 {
 		return nil

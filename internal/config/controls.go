@@ -3,8 +3,8 @@ package config
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"reflect"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +29,7 @@ func (c Controls) Pinned() string {
 	return c.Pin.Commit
 }
 
-// Controls returns those of a GitRepo or Cluster, and whether it exists.
+// Controls returns the controls of a GitRepo or Cluster, and whether it exists.
 func (s *Snapshot) Controls(subject model.Subject) (Controls, bool) {
 	if repo := s.Repo(subject.Name); repo != nil && subject.Kind == model.GitRepoKind {
 		return Controls{Paused: repo.Spec.Paused, Pin: repo.Spec.Pin}, true
@@ -41,24 +41,26 @@ func (s *Snapshot) Controls(subject model.Subject) (Controls, bool) {
 }
 
 // InFolder reports whether a GitRepo or Cluster comes from a file.
-func (s *Snapshot) InFolder(subject model.Subject) bool { return s.places[subject.String()] != "" }
+func (s *Snapshot) InFolder(subject model.Subject) bool {
+	_, ok := s.places[subject.String()]
+	return ok
+}
 
 // Edit says how to give new controls to an object that is InFolder.
 func (s *Snapshot) Edit(subject model.Subject, next Controls) (*model.Edit, error) {
-	place := s.places[subject.String()]
-	colon := strings.LastIndexByte(place, ':')
-	line, err := strconv.Atoi(place[colon+1:])
-	if err != nil {
-		return nil, err
+	at, ok := s.places[subject.String()]
+	if !ok {
+		return nil, fmt.Errorf("%s is in no file", subject)
 	}
-	edit := &model.Edit{File: place[:colon], Line: line}
+	edit := &model.Edit{File: at.file, Line: at.line}
 	old, _ := s.Controls(subject)
 	added := Controls{Paused: next.Paused && !old.Paused}
 	if old.Paused && !next.Paused {
 		edit.Remove = append(edit.Remove, "paused")
 	}
 	if !reflect.DeepEqual(old.Pin, next.Pin) {
-		if added.Pin = next.Pin; old.Pin != nil {
+		added.Pin = next.Pin
+		if old.Pin != nil {
 			edit.Remove = append(edit.Remove, "pin")
 		}
 	}
@@ -90,12 +92,14 @@ func (k *Kubernetes) ReadControls(ctx context.Context, subject model.Subject) (C
 func (k *Kubernetes) WriteControls(ctx context.Context, subject model.Subject, old, next Controls) error {
 	spec := map[string]any{}
 	if next.Paused != old.Paused {
-		if spec["paused"] = nil; next.Paused {
+		spec["paused"] = nil // null removes a field
+		if next.Paused {
 			spec["paused"] = true
 		}
 	}
 	if !reflect.DeepEqual(old.Pin, next.Pin) {
-		if spec["pin"] = nil; next.Pin != nil {
+		spec["pin"] = nil
+		if next.Pin != nil {
 			spec["pin"] = map[string]any{"commit": next.Pin.Commit, "charts": next.Pin.Charts} // null drops those of an earlier pin
 		}
 	}
@@ -103,7 +107,7 @@ func (k *Kubernetes) WriteControls(ctx context.Context, subject model.Subject, o
 	if err != nil {
 		return err
 	}
-	// Unless strict, an outdated CRD would drop the pin without a word.
+	// Without strict validation, an outdated CRD would silently drop the pin.
 	_, err = k.Client.Resource(Resource(pluralOf(subject.Kind))).Namespace(subject.Name.Namespace).
 		Patch(ctx, subject.Name.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict})
 	return err

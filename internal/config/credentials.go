@@ -26,6 +26,10 @@ type Kubeconfig struct {
 	Err error
 }
 
+func (c *Cluster) kubeconfigSecret() model.Name {
+	return model.Name{Namespace: cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace), Name: c.Spec.KubeConfigSecret}
+}
+
 // Kubeconfig finds a Cluster's kubeconfig. Unless anyNamespace is set, its
 // Secret must be in the Cluster's own namespace.
 func (s *Snapshot) Kubeconfig(c *Cluster, anyNamespace bool) (Kubeconfig, error) {
@@ -35,12 +39,9 @@ func (s *Snapshot) Kubeconfig(c *Cluster, anyNamespace bool) (Kubeconfig, error)
 	if c.Spec.KubeConfigSecret == "" {
 		return Kubeconfig{}, errors.New("it has no kubeconfig: set kubeConfigSecret or kubeConfigFile")
 	}
-	namespace := c.Namespace
-	if other := c.Spec.KubeConfigSecretNamespace; other != "" && other != namespace {
-		if !anyNamespace {
-			return Kubeconfig{}, fmt.Errorf("kubeConfigSecretNamespace %s is not its own namespace, which needs the worker's --allow-cross-namespace-kubeconfig", other)
-		}
-		namespace = other
+	namespace := c.kubeconfigSecret().Namespace
+	if namespace != c.Namespace && !anyNamespace {
+		return Kubeconfig{}, fmt.Errorf("kubeConfigSecretNamespace %s is not its own namespace, which needs the worker's --allow-cross-namespace-kubeconfig", namespace)
 	}
 	secret, err := s.Secret(namespace, c.Spec.KubeConfigSecret)
 	if err != nil {
@@ -59,10 +60,11 @@ func (s *Snapshot) OpensCluster(name model.Name) bool {
 	if secret != nil && secret.Type == corev1.SecretTypeServiceAccountToken {
 		return true
 	}
-	// By naming a Secret that is no kubeconfig, another tenant must not take it from its owner.
-	holdsOne := secret != nil && bytes.Contains(secret.Data["value"], []byte("clusters"))
+	// A Cluster of another namespace counts only if the Secret looks like a kubeconfig.
+	// Otherwise a tenant could block any Secret of another tenant, just by naming it.
+	isKubeconfig := secret != nil && bytes.Contains(secret.Data["value"], []byte("clusters"))
 	for _, c := range s.clusters {
-		if c.Spec.KubeConfigSecret == name.Name && cmp.Or(c.Spec.KubeConfigSecretNamespace, c.Namespace) == name.Namespace && (holdsOne || c.Namespace == name.Namespace) {
+		if c.kubeconfigSecret() == name && (isKubeconfig || c.Namespace == name.Namespace) {
 			return true
 		}
 	}

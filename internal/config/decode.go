@@ -112,7 +112,7 @@ func decode(u *unstructured.Unstructured, into any, validate func() error) error
 		return validate()
 	}
 	fault := &fieldError{message: strings.ReplaceAll(errors.Join(unknown...).Error(), "\n", ", ")}
-	if first := strictjson.FieldError(nil); errors.As(unknown[0], &first) {
+	if first, ok := errors.AsType[strictjson.FieldError](unknown[0]); ok {
 		fault.path = first.FieldPath()
 	}
 	return fault
@@ -129,7 +129,8 @@ func explain(err error) error {
 	want := "a whole number"
 	switch wrong.Type.Kind() {
 	case reflect.String:
-		if want = "text"; wrong.Value != "array" && wrong.Value != "object" {
+		want = "text"
+		if wrong.Value != "array" && wrong.Value != "object" {
 			want += ": put it in quotes"
 		}
 	case reflect.Bool:

@@ -14,6 +14,25 @@ import (
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
+// file is the content of one configuration file. Its maps are keyed by "Kind namespace/name".
+type file struct {
+	objects  map[string]Objects // each holds one object
+	places   map[string]place
+	warnings []string
+	declared map[string]declaration
+}
+
+// place is where an object starts.
+type place struct {
+	file string
+	line int
+}
+
+func (p place) String() string { return fmt.Sprintf("%s:%d", p.file, p.line) }
+
+// declaration is what is known of an object in a faulty file.
+type declaration struct{ kind, namespace, file string }
+
 func readLimited(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	switch {
@@ -43,7 +62,8 @@ func isForAnotherTool(data []byte) bool {
 	return len(docs) > 0
 }
 
-// readFile returns, for a file that is faulty, only what it declares.
+// readFile reads one configuration file. Together with an error, it returns only the
+// names of the objects that the file declares.
 func readFile(path string) (file, error) {
 	data, err := readLimited(path)
 	if err != nil {
@@ -62,26 +82,27 @@ func readFile(path string) (file, error) {
 			declared[idOf(object.Unstructured)] = declaration{object.GetKind(), cmp.Or(object.GetNamespace(), metav1.NamespaceDefault), filepath.Base(path)}
 		}
 	}
-	content := file{objects: map[string]Objects{}, places: map[string]string{}}
+	content := file{objects: map[string]Objects{}, places: map[string]place{}}
 	if len(skipped) > 0 {
 		if docs, _ := manifest.Documents(path, data); len(docs) > 0 {
 			content.warnings = append(content.warnings, "configuration: "+skipped[0].Error())
 		}
 	}
 	for _, object := range objects {
-		place := fmt.Sprintf("%s:%d", path, object.Line)
+		at := place{path, object.Line}
 		var one Objects
 		err := one.add(object.Unstructured)
 		id := idOf(object.Unstructured)
+		first, isDuplicate := content.places[id]
 		switch {
 		case errors.Is(err, errOtherKind):
-			content.warnings = append(content.warnings, fmt.Sprintf("configuration: %s: %s %v, and is ignored", place, id, err))
+			content.warnings = append(content.warnings, fmt.Sprintf("configuration: %s: %s %v, and is ignored", at, id, err))
 		case err != nil:
 			return file{declared: declared}, fmt.Errorf("%s:%d: %s: %w", path, faultLine(data, object.Line, err), id, err)
-		case content.places[id] != "":
-			return file{declared: declared}, definedTwice(id, content.places[id], place)
+		case isDuplicate:
+			return file{declared: declared}, definedTwice(id, first, at)
 		default:
-			content.objects[id], content.places[id] = one, place
+			content.objects[id], content.places[id] = one, at
 		}
 	}
 	return content, nil

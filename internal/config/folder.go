@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,17 +34,6 @@ type Folder struct {
 	reread      time.Time // zero unless a read failed
 }
 
-// file is the content of one configuration file.
-type file struct {
-	objects  map[string]Objects // "Kind namespace/name" -> that one object
-	places   map[string]string  // "Kind namespace/name" -> "file:line"
-	warnings []string
-	declared map[string]declaration // by "Kind namespace/name"
-}
-
-// declaration is what is known of an object in a faulty file.
-type declaration struct{ kind, namespace, file string }
-
 // listing is what can be known of the folder without reading its files.
 type listing struct {
 	names    []string
@@ -74,15 +64,19 @@ func (f *Folder) Watch(ctx context.Context, log *slog.Logger) {
 			return
 		case <-ticker.C:
 		}
-		// A folder that is still changing may be half-written.
-		if now := f.list(); now.stamp != previous.stamp {
-			previous = now
-		} else if now.stamp != f.loaded.stamp || (!f.reread.IsZero() && time.Now().After(f.reread)) {
-			for _, err := range f.load(now) {
-				log.Error("bad configuration; its last good version stays in force", "error", err)
-			}
-			log.Info("read the configuration", "gitrepos", len(f.Current().RepoNames()), "clusters", len(f.Current().clusters))
+		now := f.list()
+		if now.stamp != previous.stamp {
+			previous = now // A folder that is still changing may be half-written.
+			continue
 		}
+		rereadIsDue := !f.reread.IsZero() && time.Now().After(f.reread)
+		if now.stamp == f.loaded.stamp && !rereadIsDue {
+			continue
+		}
+		for _, err := range f.load(now) {
+			log.Error("bad configuration; its last good version stays in force", "error", err)
+		}
+		f.Current().logRead(log)
 	}
 }
 
@@ -111,7 +105,8 @@ func (f *Folder) list() listing {
 			l.modified = info.ModTime()
 		}
 	}
-	// The folder's own time dates a deletion. It is not in the stamp, which other files must not disturb.
+	// Only the folder's own time shows when a file was deleted. It is left out of the
+	// stamp, because files that are not configuration change it too.
 	if info, err := os.Stat(f.dir); err == nil {
 		l.modified = info.ModTime()
 	}
@@ -131,7 +126,8 @@ func (f *Folder) list() listing {
 
 // load publishes the folder as listed, and returns its faults.
 func (f *Folder) load(l listing) []error {
-	files, faults := map[string]file{}, []error{}
+	var faults []error
+	files := map[string]file{}
 	declared := map[string]declaration{}
 	f.reread = time.Time{}
 	for _, name := range l.names {
@@ -144,14 +140,13 @@ func (f *Folder) load(l listing) []error {
 		}
 		files[name] = content
 	}
-	whole := l.err
-	if whole == nil {
-		whole = findDuplicate(files)
+	// A fault of the folder as a whole leaves every file as it last was.
+	if err := cmp.Or(l.err, findDuplicate(files)); err != nil {
+		faults = append(faults, err)
+	} else {
+		f.files = files
 	}
-	if whole != nil {
-		faults, files = append(faults, whole), f.files
-	}
-	f.files, f.loaded = files, l
+	f.loaded = l
 
 	f.publish(f.snapshot(faults, declared))
 	return faults
@@ -159,7 +154,8 @@ func (f *Folder) load(l listing) []error {
 
 // snapshot puts together the files' last good contents. declared holds the objects of those that are faulty.
 func (f *Folder) snapshot(faults []error, declared map[string]declaration) *Snapshot {
-	objects, places := map[string]Objects{}, map[string]string{}
+	objects := map[string]Objects{}
+	places := map[string]place{}
 	var warnings []string
 	for _, err := range faults {
 		warnings = append(warnings, "configuration: "+err.Error())
@@ -186,7 +182,8 @@ func (f *Folder) snapshot(faults []error, declared map[string]declaration) *Snap
 	for _, id := range slices.Sorted(maps.Keys(objects)) {
 		all.merge(objects[id], f.withKubeconfig)
 	}
-	f.inForce, f.kubeconfigs = objects, nil
+	f.inForce = objects
+	f.kubeconfigs = nil
 	for _, cluster := range all.Clusters {
 		if cluster.File != nil {
 			f.kubeconfigs = append(f.kubeconfigs, cluster.File.Path)
@@ -197,13 +194,15 @@ func (f *Folder) snapshot(faults []error, declared map[string]declaration) *Snap
 	return snapshot
 }
 
-// mayHaveMoved lists the objects in force that the files' last good contents lack,
-// and that must not be taken for deleted: the Clusters that a faulty file declares
-// and, as one that does not parse may hold anything, all that govern GitRepos.
+// mayHaveMoved lists the objects in force that are no longer found, but may now be in
+// a faulty file, and so must not be taken for deleted. A Cluster counts if a faulty file
+// declares it. A kind that governs GitRepos always counts, as a file that does not parse may hold anything.
 func (f *Folder) mayHaveMoved(found map[string]Objects, declared map[string]declaration) (ids []string) {
 	for id := range f.inForce {
 		kind, _, _ := strings.Cut(id, " ")
-		if _, present := found[id]; !present && (governs(kind) || (kind == "Cluster" && declared[id].kind == kind)) {
+		_, present := found[id]
+		isDeclaredCluster := declared[id].kind == "Cluster"
+		if !present && (governs(kind) || isDeclaredCluster) {
 			ids = append(ids, id)
 		}
 	}
@@ -217,9 +216,11 @@ func (f *Folder) lastGood(name string, l listing) file {
 	if content, ok := f.files[name]; ok {
 		return content
 	}
-	isNew := func(other string) bool { _, known := f.files[other]; return !known }
-	gone := slices.DeleteFunc(slices.Collect(maps.Keys(f.files)), func(old string) bool { return slices.Contains(l.names, old) })
-	if len(gone) == 1 && !slices.ContainsFunc(l.names, func(other string) bool { return other != name && isNew(other) }) {
+	isKnown := func(other string) bool { _, known := f.files[other]; return known }
+	isListed := func(old string) bool { return slices.Contains(l.names, old) }
+	added := slices.DeleteFunc(slices.Clone(l.names), isKnown)
+	gone := slices.DeleteFunc(slices.Collect(maps.Keys(f.files)), isListed)
+	if len(added) == 1 && len(gone) == 1 {
 		return f.files[gone[0]]
 	}
 	return file{}
@@ -258,7 +259,8 @@ func (f *Folder) withKubeconfig(c *Cluster) *Cluster {
 		return c
 	}
 	k := &Kubeconfig{Path: f.kubeconfigPath(c), Context: c.Spec.KubeConfigContext, Trusted: true}
-	if k.Data, k.Err = readLimited(k.Path); k.Err != nil {
+	k.Data, k.Err = readLimited(k.Path)
+	if k.Err != nil {
 		f.noteFailure(k.Err)
 		k.Err = fmt.Errorf("kubeConfigFile: %w", k.Err)
 	}
@@ -266,18 +268,18 @@ func (f *Folder) withKubeconfig(c *Cluster) *Cluster {
 }
 
 func findDuplicate(files map[string]file) error {
-	seen := map[string]string{}
+	seen := map[string]place{}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		for id, place := range files[name].places {
+		for id, at := range files[name].places {
 			if first, ok := seen[id]; ok {
-				return definedTwice(id, first, place)
+				return definedTwice(id, first, at)
 			}
-			seen[id] = place
+			seen[id] = at
 		}
 	}
 	return nil
 }
 
-func definedTwice(id, first, second string) error {
+func definedTwice(id string, first, second place) error {
 	return fmt.Errorf("%s: %s is already defined at %s", second, id, first)
 }

@@ -93,25 +93,28 @@ func (k *Kubernetes) Object(plural string, name model.Name) *unstructured.Unstru
 // Watch follows the cluster until ctx ends.
 func (k *Kubernetes) Watch(ctx context.Context, log *slog.Logger) {
 	k.changed = make(chan struct{}, 1)
-	for ; ; k.wait(ctx) {
-		if ctx.Err() != nil {
-			return
-		}
-		objects, version, whole := k.read(ctx, log)
-		if !whole {
-			k.poke() // missing must never read as deleted
-			continue
-		}
-		first := k.Current() == nil
-		// Resource versions rise across a cluster, so they order the workers' snapshots.
-		k.Set(k.snapshot(objects, time.UnixMicro(version)))
-		if first {
-			log.Info("read the configuration", "gitrepos", len(k.Current().RepoNames()), "clusters", len(k.Current().clusters))
-		}
+	for ctx.Err() == nil {
+		k.update(ctx, log)
+		k.wait(ctx)
 	}
 }
 
-func (k *Kubernetes) poke() {
+// update publishes a snapshot, provided that every watch has its first list.
+func (k *Kubernetes) update(ctx context.Context, log *slog.Logger) {
+	objects, version, synced := k.read(ctx, log)
+	if !synced {
+		k.markChanged() // Try again: an object that has not been listed yet must never read as deleted.
+		return
+	}
+	first := k.Current() == nil
+	// Resource versions rise across a cluster, so they order the workers' snapshots.
+	k.Set(k.snapshot(objects, time.UnixMicro(version)))
+	if first {
+		k.Current().logRead(log)
+	}
+}
+
+func (k *Kubernetes) markChanged() {
 	select {
 	case k.changed <- struct{}{}:
 	default:
@@ -131,15 +134,15 @@ func (k *Kubernetes) wait(ctx context.Context) {
 }
 
 // read starts the watches that are needed, stops the others, and returns what they hold.
-func (k *Kubernetes) read(ctx context.Context, log *slog.Logger) (objects []*unstructured.Unstructured, version int64, whole bool) {
+func (k *Kubernetes) read(ctx context.Context, log *slog.Logger) (objects []*unstructured.Unstructured, version int64, synced bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	unused := maps.Clone(k.watches)
-	whole = true
+	synced = true
 	from := func(key watchKey, filter func(*metav1.ListOptions)) {
 		delete(unused, key)
 		w := k.watch(ctx, log, key, filter)
-		whole = whole && w.HasSynced()
+		synced = synced && w.HasSynced()
 		if key.namespace == "" {
 			seen, _ := strconv.ParseInt(w.LastSyncResourceVersion(), 10, 64)
 			version = max(version, seen)
@@ -156,7 +159,7 @@ func (k *Kubernetes) read(ctx context.Context, log *slog.Logger) (objects []*uns
 	}
 	if only := k.OnlySecret; only.Name != "" {
 		from(core("secrets", only.Namespace), func(o *metav1.ListOptions) { o.FieldSelector = "metadata.name=" + only.Name })
-		return objects, version, whole
+		return objects, version, synced
 	}
 	for _, namespace := range namespacesOf(objects) {
 		from(core("secrets", namespace), func(o *metav1.ListOptions) {
@@ -168,7 +171,7 @@ func (k *Kubernetes) read(ctx context.Context, log *slog.Logger) (objects []*uns
 		w.stop()
 		delete(k.watches, key)
 	}
-	return objects, version, whole
+	return objects, version, synced
 }
 
 func namespacesOf(objects []*unstructured.Unstructured) []string {
@@ -203,10 +206,10 @@ func (k *Kubernetes) watch(ctx context.Context, log *slog.Logger, key watchKey, 
 		k.failure = err
 	})
 	_, _ = w.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { k.poke() }, DeleteFunc: func(any) { k.poke() },
+		AddFunc: func(any) { k.markChanged() }, DeleteFunc: func(any) { k.markChanged() },
 		UpdateFunc: func(old, next any) {
-			if !reflect.DeepEqual(substance(old.(*unstructured.Unstructured)), substance(next.(*unstructured.Unstructured))) {
-				k.poke()
+			if !reflect.DeepEqual(withoutBookkeeping(old.(*unstructured.Unstructured)), withoutBookkeeping(next.(*unstructured.Unstructured))) {
+				k.markChanged()
 			}
 		},
 	})
@@ -218,8 +221,9 @@ func (k *Kubernetes) watch(ctx context.Context, log *slog.Logger, key watchKey, 
 	return w
 }
 
-// substance is an object less what Pushboat itself writes to it. It shares its fields with the object.
-func substance(u *unstructured.Unstructured) map[string]any {
+// withoutBookkeeping is an object less the fields that change without anyone configuring
+// anything, such as its status. It shares its fields with the object.
+func withoutBookkeeping(u *unstructured.Unstructured) map[string]any {
 	fields := maps.Clone(u.Object)
 	metadata, _ := fields["metadata"].(map[string]any)
 	metadata = maps.Clone(metadata)
@@ -239,18 +243,19 @@ func (k *Kubernetes) snapshot(items []*unstructured.Unstructured, modified time.
 	good := map[string]Objects{}
 	for _, item := range items {
 		var one Objects
-		err := one.add(&unstructured.Unstructured{Object: substance(item)})
+		err := one.add(&unstructured.Unstructured{Object: withoutBookkeeping(item)})
 		uid := string(item.GetUID())
 		switch {
 		case err == nil:
 			good[uid] = one
 		case item.GetKind() == "GitRepo":
 			all.Invalid[model.Name{Namespace: item.GetNamespace(), Name: item.GetName()}] = err.Error()
-			one.Repos[0].Namespace, one.Repos[0].Name, one.Repos[0].Generation = item.GetNamespace(), item.GetName(), item.GetGeneration()
+			setIdentity(one.Repos[0], item)
 		default:
 			warnings = append(warnings, fmt.Sprintf("configuration: %s: %v", idOf(item), err))
 			// A policy's last good version would allow what the faulty one was written to forbid.
-			if last, ok := k.lastGood[uid]; ok && len(one.Policies)+len(one.Restrictions) == 0 {
+			isPolicy := len(one.Policies)+len(one.Restrictions) > 0
+			if last, ok := k.lastGood[uid]; ok && !isPolicy {
 				one, good[uid] = last, last
 			} else {
 				one = all.standIn(item, one, err)
@@ -267,6 +272,13 @@ func (k *Kubernetes) snapshot(items []*unstructured.Unstructured, modified time.
 	return NewSnapshot(all, modified, warnings)
 }
 
+// setIdentity names an object whose decoding may have stopped before its metadata.
+func setIdentity(decoded, from metav1.Object) {
+	decoded.SetNamespace(from.GetNamespace())
+	decoded.SetName(from.GetName())
+	decoded.SetGeneration(from.GetGeneration())
+}
+
 // standIn returns what takes the place of a faulty object, given as much of it
 // as was decoded. Merely to leave it out would read as its deletion.
 func (o *Objects) standIn(item *unstructured.Unstructured, decoded Objects, fault error) Objects {
@@ -276,7 +288,8 @@ func (o *Objects) standIn(item *unstructured.Unstructured, decoded Objects, faul
 	case item.GetKind() == "Cluster":
 		// It keeps its place in targets and stages, but cannot be reached.
 		c := decoded.Clusters[0]
-		c.Namespace, c.Name, c.Labels, c.Generation = item.GetNamespace(), item.GetName(), item.GetLabels(), item.GetGeneration()
+		setIdentity(c.Cluster, item)
+		c.Labels = item.GetLabels()
 		c.File = &Kubeconfig{Err: fault}
 	default:
 		return Objects{}

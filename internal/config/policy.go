@@ -52,7 +52,8 @@ func rulesOf(objects Objects) map[string]*rules {
 	// Of two defaults, that of the first by name counts.
 	for _, p := range slices.SortedFunc(slices.Values(objects.Policies), func(a, b *v1alpha1.Policy) int { return cmp.Compare(a.Name, b.Name) }) {
 		r := add(p.Namespace, p.GitRepo, p.AllowedServiceAccounts, "^(?:%s)$")
-		r.requireAccount, r.mayCreate = r.requireAccount || p.RequireServiceAccount, r.mayCreate || p.AllowNamespaceCreation
+		r.requireAccount = r.requireAccount || p.RequireServiceAccount
+		r.mayCreate = r.mayCreate || p.AllowNamespaceCreation
 	}
 	for _, p := range slices.SortedFunc(slices.Values(objects.Restrictions), func(a, b *v1alpha1.GitRepoRestriction) int { return cmp.Compare(a.Name, b.Name) }) {
 		r := add(p.Namespace, p.SourceRules, p.AllowedServiceAccounts, "%s")
@@ -64,8 +65,8 @@ func rulesOf(objects Objects) map[string]*rules {
 	return all
 }
 
-// roundabout finds what lets a URL lead elsewhere than it reads, once a client or a server has decoded it.
-var roundabout = regexp.MustCompile(`[/:]\.\.|\\|(?i)%(2e|2f|5c|25)`)
+// pathTraversal finds what could take a URL outside the pattern that it matches, once a client or a server has decoded it.
+var pathTraversal = regexp.MustCompile(`[/:]\.\.|\\|(?i)%(2e|2f|5c|25)`)
 
 // allowsSecret reports whether a Secret may serve as git or notification credentials.
 func (r *rules) allowsSecret(name string) bool {
@@ -84,7 +85,9 @@ func (r *rules) bind(original *v1alpha1.GitRepo) (*v1alpha1.GitRepo, Binding, st
 	spec.ClientSecretName = cmp.Or(spec.ClientSecretName, r.DefaultClientSecretName)
 	binding := Binding{
 		Account:   r.requireAccount || r.DefaultServiceAccount != "" || len(r.accounts) > 0,
-		Namespace: len(r.namespaces)+len(r.selectors) > 0, Selectors: r.selectors, Existing: r.requireAccount && !r.mayCreate,
+		Namespace: len(r.namespaces)+len(r.selectors) > 0,
+		Selectors: r.selectors,
+		Existing:  r.requireAccount && !r.mayCreate,
 	}
 
 	var faults []string
@@ -109,7 +112,7 @@ func (r *rules) bind(original *v1alpha1.GitRepo) (*v1alpha1.GitRepo, Binding, st
 	matches := func(pattern string) bool { ok, _ := regexp.MatchString(pattern, url); return ok } // a bad pattern allows nothing
 	switch {
 	case len(r.AllowedRepoPatterns) == 0:
-	case roundabout.MatchString(url):
+	case pathTraversal.MatchString(url):
 		faults = append(faults, fmt.Sprintf("repo %s has .., a backslash, or an encoded dot, slash or %%, with which it could leave allowedRepoPatterns", url))
 	case !slices.ContainsFunc(r.AllowedRepoPatterns, matches):
 		faults = append(faults, fmt.Sprintf("repo %s matches none of %s", url, strings.Join(r.AllowedRepoPatterns, ", ")))

@@ -5,10 +5,10 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -44,8 +44,8 @@ func governs(kind string) bool {
 	return kind == "ClusterGroup" || kind == "Policy" || kind == "GitRepoRestriction"
 }
 
-// refuse stops the GitRepos of a namespace, for want of an object that governs
-// them. Of several reasons it keeps the same one, in whatever order they come.
+// refuse stops the GitRepos of a namespace, because an object that governs them is faulty.
+// Of several reasons it keeps the alphabetically first, so that all processes agree.
 func (o *Objects) refuse(namespace, id, fault string) {
 	reason := fmt.Sprintf("refused until the %s is corrected: %s", id, fault)
 	if o.refused == nil {
@@ -60,9 +60,12 @@ func idOf(u *unstructured.Unstructured) string {
 }
 
 func (o *Objects) merge(more Objects, complete func(*Cluster) *Cluster) {
-	o.Repos, o.Groups = append(o.Repos, more.Repos...), append(o.Groups, more.Groups...)
-	o.Secrets, o.ConfigMaps = append(o.Secrets, more.Secrets...), append(o.ConfigMaps, more.ConfigMaps...)
-	o.Policies, o.Restrictions = append(o.Policies, more.Policies...), append(o.Restrictions, more.Restrictions...)
+	o.Repos = append(o.Repos, more.Repos...)
+	o.Groups = append(o.Groups, more.Groups...)
+	o.Secrets = append(o.Secrets, more.Secrets...)
+	o.ConfigMaps = append(o.ConfigMaps, more.ConfigMaps...)
+	o.Policies = append(o.Policies, more.Policies...)
+	o.Restrictions = append(o.Restrictions, more.Restrictions...)
 	for _, cluster := range more.Clusters {
 		o.Clusters = append(o.Clusters, complete(cluster))
 	}
@@ -80,13 +83,13 @@ type Snapshot struct {
 	repos          map[model.Name]*Repo
 	names          []model.Name
 	deleting       map[model.Name]*Repo
-	webhookSecrets sync.Map // by the Secret that they were gathered in
+	webhookSecrets sync.Map // caches the method WebhookSecrets, by its argument
 	clusters       map[model.Name]*Cluster
 	namespaces     map[string]*Namespace
 	secrets        map[model.Name]*corev1.Secret
 	configMaps     map[model.Name]*corev1.ConfigMap
 	policies       map[string]*rules // by namespace
-	places         map[string]string // as in file; nil unless it comes from a folder
+	places         map[string]place  // by "Kind namespace/name"; nil unless the snapshot comes from a folder
 }
 
 // Namespace holds what the GitRepos of one namespace can target, sorted by name.
@@ -103,7 +106,7 @@ type Repo struct {
 	// SourceHash covers what decides the bundles, ScheduleHash when git is
 	// polled, and PlanHash where the bundles go. None covers a secret.
 	SourceHash, ScheduleHash, PlanHash string
-	// Binding comes from its namespace's policies, whose defaults its Spec holds.
+	// Binding comes from the namespace's policies. Their defaults are already filled into Spec.
 	Binding Binding
 	// Refusal, if set, says why nothing may be fetched or changed for it.
 	Refusal string
@@ -124,14 +127,19 @@ func (c *Cluster) Key() model.Name { return model.Name{Namespace: c.Namespace, N
 // NewSnapshot indexes objects, which must be valid and have distinct names.
 func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapshot {
 	s := &Snapshot{
-		Warnings: warnings, Modified: modified,
-		repos: map[model.Name]*Repo{}, clusters: map[model.Name]*Cluster{},
-		namespaces: map[string]*Namespace{}, secrets: map[model.Name]*corev1.Secret{},
+		Warnings:   warnings,
+		Modified:   modified,
+		repos:      map[model.Name]*Repo{},
+		deleting:   map[model.Name]*Repo{},
+		clusters:   map[model.Name]*Cluster{},
+		namespaces: map[string]*Namespace{},
+		secrets:    map[model.Name]*corev1.Secret{},
+		configMaps: map[model.Name]*corev1.ConfigMap{},
+		policies:   rulesOf(objects),
 	}
 	for _, secret := range objects.Secrets {
 		s.secrets[model.Name{Namespace: secret.Namespace, Name: secret.Name}] = secret
 	}
-	s.configMaps = map[model.Name]*corev1.ConfigMap{}
 	for _, configMap := range objects.ConfigMaps {
 		s.configMaps[model.Name{Namespace: configMap.Namespace, Name: configMap.Name}] = configMap
 	}
@@ -140,12 +148,10 @@ func NewSnapshot(objects Objects, modified time.Time, warnings []string) *Snapsh
 	for name, namespace := range s.namespaces {
 		hashes[name] = namespace.hash
 	}
-	s.deleting = map[model.Name]*Repo{}
 	for _, object := range objects.Deleting {
 		repo := &Repo{GitRepo: object}
 		s.deleting[repo.Key()] = repo
 	}
-	s.policies = rulesOf(objects)
 	for _, object := range objects.Repos {
 		repo := &Repo{}
 		repo.GitRepo, repo.Binding, repo.Refusal = s.policies[object.Namespace].bind(object)
@@ -217,10 +223,14 @@ func (s *Snapshot) RepoNames() []model.Name { return s.names }
 // It is empty unless the Snapshot comes from a folder.
 func (s *Snapshot) Files() map[string]string {
 	files := make(map[string]string, len(s.places))
-	for id, place := range s.places {
-		files[id] = place[:strings.LastIndexByte(place, ':')]
+	for id, at := range s.places {
+		files[id] = at.file
 	}
 	return files
+}
+
+func (s *Snapshot) logRead(log *slog.Logger) {
+	log.Info("read the configuration", "gitrepos", len(s.repos), "clusters", len(s.clusters))
 }
 
 // Size is the number of GitRepos and Clusters.
@@ -274,7 +284,8 @@ func (s *Snapshot) ChangedData(old *Snapshot) map[string]bool {
 
 func noteChanges[T any](changed map[string]bool, old, next map[model.Name]*T, same func(a, b *T) bool) {
 	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next)) {
-		if a, b := old[name], next[name]; a == nil || b == nil || !same(a, b) {
+		a, b := old[name], next[name]
+		if a == nil || b == nil || !same(a, b) {
 			changed[name.Namespace] = true
 		}
 	}

@@ -35,8 +35,8 @@ const (
 )
 
 // WebhookSecrets holds the keys of each Secret that a GitRepo names as its
-// webhookSecret, by "namespace/name". One that is too large has nil instead, and a
-// namespace whose Secrets together are has only a nil under its own name.
+// webhookSecret, by "namespace/name". A nil entry marks what was left out for its
+// size: under "namespace/name" one Secret, and under "namespace" all of that namespace's.
 type WebhookSecrets map[string]map[string][]byte
 
 // WebhookSecrets gathers them from the snapshot's Secrets or, if gathered is
@@ -62,7 +62,7 @@ func (s *Snapshot) gatherWebhookSecrets(gathered model.Name) WebhookSecrets {
 			all[repo.Namespace+"/"+secret.Name] = webhookKeysOf(secret)
 		}
 	}
-	if s.places == nil { // nothing is gathered from a folder
+	if s.places == nil { // With a folder no Secret has to hold them all, so there is no limit.
 		all.fit()
 	}
 	return all
@@ -73,7 +73,8 @@ func webhookKeysOf(secret *corev1.Secret) map[string][]byte {
 	keys, size := map[string][]byte{}, 0
 	for key, value := range secret.Data {
 		if webhookKeys[strings.TrimPrefix(key, "previous-")] {
-			keys[key], size = value, size+len(value)
+			keys[key] = value
+			size += len(value)
 		}
 	}
 	if size > maxWebhookSecret {
@@ -89,7 +90,8 @@ func (w WebhookSecrets) fit() {
 		namespace, _, _ := strings.Cut(name, "/")
 		data, _ := json.Marshal(keys) // they are text and bytes
 		size := len(name) + len(`"":,`) + len(data)
-		sizes[namespace], total = sizes[namespace]+size, total+size
+		sizes[namespace] += size
+		total += size
 	}
 	largestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), cmp.Compare(a, b)) }
 	for _, namespace := range slices.SortedFunc(maps.Keys(sizes), largestFirst) {
@@ -97,7 +99,8 @@ func (w WebhookSecrets) fit() {
 			return
 		}
 		maps.DeleteFunc(w, func(name string, _ map[string][]byte) bool { return strings.HasPrefix(name, namespace+"/") })
-		w[namespace], total = nil, total-sizes[namespace]
+		w[namespace] = nil
+		total -= sizes[namespace]
 	}
 }
 
@@ -105,10 +108,10 @@ func (w WebhookSecrets) fit() {
 func (w WebhookSecrets) Of(repo *Repo) (map[string][]byte, error) {
 	name := repo.Namespace + "/" + repo.Spec.WebhookSecret
 	keys, found := w[name]
-	_, crowded := w[repo.Namespace]
+	_, namespaceLeftOut := w[repo.Namespace]
 	switch {
 	case repo.Spec.WebhookSecret == "":
-	case crowded:
+	case namespaceLeftOut:
 		return nil, fmt.Errorf("webhookSecret: all webhook secrets together pass the limit of %d MB, and those of namespace %s take the most room, so its webhooks are refused",
 			maxGathered/1_000_000, repo.Namespace)
 	case !found:

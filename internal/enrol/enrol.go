@@ -41,12 +41,12 @@ type Options struct {
 // Access is a way in to the cluster that has been seen to work.
 type Access struct {
 	Kubeconfig []byte
-	// Expires is zero for a token that does not.
+	// Expires is zero for a token that never expires.
 	Expires time.Time
 }
 
-// settleTime is how long the cluster gets to issue a token, and to act on a binding.
-const settleTime = 3 * time.Second
+// clusterDelay is how long the cluster gets to issue a token, and to act on a binding.
+const clusterDelay = 3 * time.Second
 
 var applying = metav1.ApplyOptions{FieldManager: "pushboat-cluster-add"}
 
@@ -95,11 +95,13 @@ func createAccount(ctx context.Context, client *typedcore.CoreV1Client, roles *t
 	}
 	// The binding is not made anew here: every Cluster that leads to this server
 	// relies on it, and the renewal of a token must not widen it to the default role.
-	if binding, err := roles.ClusterRoleBindings().Get(ctx, Account, metav1.GetOptions{}); err == nil && binding.RoleRef.Name != role {
+	binding, err := roles.ClusterRoleBindings().Get(ctx, Account, metav1.GetOptions{})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if err == nil && binding.RoleRef.Name != role {
 		return fmt.Errorf("it already has the role %s, and a binding's role cannot be changed: give --cluster-role %[1]s, "+
 			"or first run `kubectl delete clusterrolebinding %s` in that cluster", binding.RoleRef.Name, Account)
-	} else if err != nil && !apierrors.IsNotFound(err) {
-		return err
 	}
 	if _, err := client.Namespaces().Apply(ctx, applycore.Namespace(kube.SystemNamespace), applying); err != nil {
 		return err
@@ -107,7 +109,7 @@ func createAccount(ctx context.Context, client *typedcore.CoreV1Client, roles *t
 	if _, err := client.ServiceAccounts(kube.SystemNamespace).Apply(ctx, applycore.ServiceAccount(Account, kube.SystemNamespace), applying); err != nil {
 		return err
 	}
-	_, err := roles.ClusterRoleBindings().Apply(ctx, applyrbac.ClusterRoleBinding(Account).
+	_, err = roles.ClusterRoleBindings().Apply(ctx, applyrbac.ClusterRoleBinding(Account).
 		WithRoleRef(applyrbac.RoleRef().WithKind("ClusterRole").WithName(role)).
 		WithSubjects(applyrbac.Subject().WithKind("ServiceAccount").WithNamespace(kube.SystemNamespace).WithName(Account)), applying)
 	return err
@@ -118,7 +120,7 @@ func createAccount(ctx context.Context, client *typedcore.CoreV1Client, roles *t
 func issueToken(ctx context.Context, client *typedcore.CoreV1Client) (token string, expires time.Time, err error) {
 	secret := applycore.Secret(Account, kube.SystemNamespace).WithType(corev1.SecretTypeServiceAccountToken).
 		WithAnnotations(map[string]string{corev1.ServiceAccountNameKey: Account})
-	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, settleTime, true, func(context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, clusterDelay, true, func(context.Context) (bool, error) {
 		live, err := client.Secrets(kube.SystemNamespace).Apply(ctx, secret, applying)
 		if err == nil {
 			token = string(live.Data[corev1.ServiceAccountTokenKey])
@@ -146,7 +148,7 @@ func check(ctx context.Context, account *rest.Config) error {
 	review := &authorization.SelfSubjectAccessReview{Spec: authorization.SelfSubjectAccessReviewSpec{
 		ResourceAttributes: &authorization.ResourceAttributes{Verb: "create", Resource: "configmaps", Namespace: kube.SystemNamespace},
 	}}
-	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, settleTime, true, func(context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, clusterDelay, true, func(context.Context) (bool, error) {
 		answer, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		return err == nil && answer.Status.Allowed, err
 	})

@@ -135,7 +135,9 @@ func (c *converter) decode(u *unstructured.Unstructured, fields, spec any) bool 
 	}
 	for _, field := range unknown {
 		// Dropping part of a selector would choose more clusters than were meant.
-		if name := field.Error(); strings.Contains(name, `"targets`) || strings.Contains(name, `"selector`) || strings.Contains(name, "NamespaceSelector.") {
+		name := field.Error()
+		selectsClusters := strings.Contains(name, `"targets`) || strings.Contains(name, `"selector`)
+		if selectsClusters || strings.Contains(name, "NamespaceSelector.") {
 			c.task(refOf(u), "not imported, because its spec has the %v, which may decide where it deploys", field)
 			return false
 		}

@@ -61,7 +61,8 @@ func (c *converter) copyDownstream(ctx context.Context, b *unstructured.Unstruct
 	for _, entry := range wanted {
 		kind, _ := entry["kind"].(string)
 		name, _ := entry["name"].(string)
-		ref, found := Ref{kind, bundle.Namespace, name}, false
+		ref := Ref{kind, bundle.Namespace, name}
+		found := false
 		switch {
 		case name == "":
 		case strings.EqualFold(kind, kindSecret):
@@ -69,7 +70,8 @@ func (c *converter) copyDownstream(ctx context.Context, b *unstructured.Unstruct
 		case strings.EqualFold(kind, kindConfigMap):
 			ref.Kind = kindConfigMap
 			configMap := &corev1.ConfigMap{}
-			if found = c.fetch(ctx, ref, configMap); found {
+			found = c.fetch(ctx, ref, configMap)
+			if found {
 				c.ConfigMaps[ref] = configMap
 			}
 		}

@@ -38,9 +38,11 @@ func Live(cfg *rest.Config) (Source, error) {
 func (l live) List(ctx context.Context, kind string) ([]*unstructured.Unstructured, error) {
 	resource := schema.FromAPIVersionAndKind(v1alpha1.FleetAPIVersion, kind).GroupVersion().WithResource(resources[kind])
 	var objects []*unstructured.Unstructured
-	for next := ""; ; {
+	next := ""
+	for {
 		page, err := l.client.Resource(resource).List(ctx, metav1.ListOptions{Limit: pageSize, Continue: next})
-		switch absent := apierrors.IsNotFound(err) && next == ""; {
+		absent := apierrors.IsNotFound(err) && next == ""
+		switch {
 		case absent && kind == "GitRepo":
 			return nil, errors.New("the cluster does not serve gitrepos.fleet.cattle.io: choose Fleet's management cluster with --kubeconfig and --context")
 		case absent: // Older versions of Fleet lack some kinds.
@@ -52,7 +54,8 @@ func (l live) List(ctx context.Context, kind string) ([]*unstructured.Unstructur
 			unstructured.RemoveNestedField(item.Object, "spec", "resources")
 			objects = append(objects, &item)
 		}
-		if next = page.GetContinue(); next == "" {
+		next = page.GetContinue()
+		if next == "" {
 			return objects, nil
 		}
 	}

@@ -38,13 +38,15 @@ func Manifests(paths []string, namespace string) (Source, error) {
 }
 
 func filesUnder(root string) ([]string, error) {
-	if info, err := os.Stat(root); err != nil {
+	info, err := os.Stat(root)
+	if err != nil {
 		return nil, err
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return []string{root}, nil
 	}
 	var files []string
-	err := fs.WalkDir(os.DirFS(root), ".", func(name string, e fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(root), ".", func(name string, e fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", root, err)
@@ -52,7 +54,7 @@ func filesUnder(root string) ([]string, error) {
 			if e.IsDir() {
 				return fs.SkipDir
 			}
-		case !e.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+		case !e.IsDir() && manifest.HasExtension(strings.ToLower(name)):
 			files = append(files, filepath.Join(root, name))
 		}
 		return nil
@@ -75,7 +77,8 @@ func mayBeExport(data []byte) bool {
 	return err != nil || slices.ContainsFunc(docs, func(doc any) bool {
 		fields, _ := doc.(map[string]any)
 		o := &unstructured.Unstructured{Object: fields}
-		return o.IsList() || o.GetAPIVersion() == v1alpha1.FleetAPIVersion || o.GetKind() == kindSecret || o.GetKind() == kindConfigMap
+		isData := o.GetKind() == kindSecret || o.GetKind() == kindConfigMap
+		return isData || o.IsList() || o.GetAPIVersion() == v1alpha1.FleetAPIVersion
 	})
 }
 

@@ -36,7 +36,9 @@ func (c *converter) convertRepo(ctx context.Context, u *unstructured.Unstructure
 	if spec.ImageScanInterval != nil || len(spec.ImageScanCommit) > 0 {
 		c.task(ref, "it is set up for image scans, which are not supported; have another tool commit new tags")
 	}
-	spec.DeleteNamespace, spec.OCIRegistrySecret, spec.ImageScanInterval, spec.ImageScanCommit = false, "", nil, nil
+	spec.DeleteNamespace = false
+	spec.OCIRegistrySecret = ""
+	spec.ImageScanInterval, spec.ImageScanCommit = nil, nil
 }
 
 // spellOutDefaults writes down what Fleet assumed, where Pushboat assumes otherwise.
@@ -113,7 +115,8 @@ func (c *converter) trustRancher(ctx context.Context, ref Ref, spec *v1alpha1.Gi
 }
 
 func (c *converter) convertWebhook(ctx context.Context, u *unstructured.Unstructured, spec *v1alpha1.GitRepoSpec) {
-	ref, hooked := refOf(u), text(u, "status", "webhookCommit") != ""
+	ref := refOf(u)
+	hooked := text(u, "status", "webhookCommit") != ""
 	if spec.WebhookSecret != "" {
 		c.requireSecret(ctx, ref, "webhookSecret", spec.WebhookSecret)
 	} else if secret := c.copySecret(ctx, c.fleetNamespace, "gitjob-webhook", ref.Namespace); secret != nil {
@@ -137,9 +140,10 @@ func (c *converter) convertWebhook(ctx context.Context, u *unstructured.Unstruct
 func (c *converter) checkTargets() {
 	for _, repo := range c.Repos {
 		matcher := plan.NewMatcher(slices.DeleteFunc(slices.Clone(c.Groups), func(g *v1alpha1.ClusterGroup) bool { return g.Namespace != repo.Namespace }))
-		if !slices.ContainsFunc(c.Clusters, func(cluster *v1alpha1.Cluster) bool {
+		isTargeted := func(cluster *v1alpha1.Cluster) bool {
 			return cluster.Namespace == repo.Namespace && matcher.Any(repo.Spec.Targets, cluster)
-		}) {
+		}
+		if !slices.ContainsFunc(c.Clusters, isTargeted) {
 			c.task(Ref{repo.Kind, repo.Namespace, repo.Name}, "its targets match no imported Cluster of its namespace")
 		}
 	}

@@ -18,7 +18,8 @@ func (c *converter) fetch(ctx context.Context, ref Ref, into any) bool {
 	u, done := c.fetched[ref]
 	if !done && c.err == nil {
 		var err error
-		switch u, err = c.source.Get(ctx, ref); {
+		u, err = c.source.Get(ctx, ref)
+		switch {
 		case apierrors.IsForbidden(err):
 			c.task(ref, "you may not read it, so it was taken not to exist; import again with the right to get it")
 		case err != nil:

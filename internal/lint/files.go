@@ -42,19 +42,21 @@ func checkFiles(b *bundle.Bundle) (problems []bundle.Problem) {
 		if slices.ContainsFunc(b.Errors, func(p bundle.Problem) bool { return p.File == name }) {
 			continue
 		}
-		data, base := b.Files[name], path.Base(name)
+		data := b.Files[name]
+		base := path.Base(name)
 		inChart, isChart := pathInChart(b.Files, name)
 		inBundle := strings.TrimPrefix(name, b.Dir+"/")
+		readByHelm := inChart == bundle.ChartFile || inChart == bundle.ValuesFile || strings.HasPrefix(inChart, "crds/")
+		readByKustomize := !isChart && (base == bundle.KustomizationFile || bytes.Contains(kustomizations, []byte(base)))
 		var err error
 		switch {
 		case strings.HasPrefix(inChart, "templates/") || (plain && strings.HasPrefix(inBundle, "templates/")):
 			err = checkTemplate(name, data)
-		case !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)):
+		case !manifest.HasExtension(name):
 		case plain && !strings.HasPrefix(inBundle, "overlays/"):
 			_, _, err = manifest.Parse(name, data)
 		case path.Ext(name) == ".json":
-		case inChart == bundle.ChartFile || inChart == "values.yaml" || strings.HasPrefix(inChart, "crds/"),
-			!isChart && (base == bundle.KustomizationFile || bytes.Contains(kustomizations, []byte(base))):
+		case readByHelm, readByKustomize:
 			_, err = manifest.Documents(name, data)
 		}
 		if err != nil {

@@ -85,23 +85,34 @@ func (l *linter) checkBundle(ctx context.Context, b *bundle.Bundle, clusters []*
 		results[i] = l.render(ctx, b, v)
 	}
 	for i, v := range variants {
-		// Options that every cluster customizes need not be complete by themselves.
-		spare := v.name == "" && len(results) > 1 && !slices.ContainsFunc(results[1:], func(r *rendering) bool { return len(r.errors) > 0 })
-		for _, problem := range results[i].errors {
-			if spare {
-				problem.Message += uncustomized
-				l.add(Warning, b, v.name, problem)
-			} else {
-				l.add(Error, b, v.name, problem)
-			}
+		if v.name == "" && len(results) > 1 {
+			l.addUncustomized(b, results[0], results[1:])
+			continue
 		}
-		for _, problem := range results[i].warnings {
-			shared := func(r *rendering) bool { return slices.Contains(r.warnings, problem) }
-			if v.name == "" && len(results) > 1 && !slices.ContainsFunc(results[1:], shared) {
-				problem.Message += uncustomized
-			}
-			l.add(Warning, b, v.name, problem)
+		l.add(Error, b, v.name, results[i].errors...)
+		l.add(Warning, b, v.name, results[i].warnings...)
+	}
+}
+
+// addUncustomized notes the problems of a bundle's own options, given the results of its
+// customizations. Options that every cluster customizes need not be complete by
+// themselves, so their errors are only warnings when all customizations render.
+func (l *linter) addUncustomized(b *bundle.Bundle, own *rendering, customized []*rendering) {
+	anyFailed := slices.ContainsFunc(customized, func(r *rendering) bool { return len(r.errors) > 0 })
+	for _, problem := range own.errors {
+		if anyFailed {
+			l.add(Error, b, "", problem)
+			continue
 		}
+		problem.Message += uncustomized
+		l.add(Warning, b, "", problem)
+	}
+	for _, problem := range own.warnings {
+		shared := slices.ContainsFunc(customized, func(r *rendering) bool { return slices.Contains(r.warnings, problem) })
+		if !shared {
+			problem.Message += uncustomized
+		}
+		l.add(Warning, b, "", problem)
 	}
 }
 
@@ -120,7 +131,7 @@ func (l *linter) checkCycles() {
 	}
 }
 
-// add notes problems of a bundle, or with b nil of the repository. variant is
+// add notes problems of a bundle or, if b is nil, of the repository. variant is
 // empty for the bundle's own options.
 func (l *linter) add(severity Severity, b *bundle.Bundle, variant string, problems ...bundle.Problem) {
 	for _, problem := range problems {
@@ -136,7 +147,8 @@ func (l *linter) add(severity Severity, b *bundle.Bundle, variant string, proble
 		if severity == Error {
 			f.Severity = Error
 		}
-		if variant != "" && (!seen || len(f.For) > 0) && !slices.Contains(f.For, variant) {
+		inOwnOptions := seen && len(f.For) == 0
+		if variant != "" && !inOwnOptions && !slices.Contains(f.For, variant) {
 			f.For = append(f.For, variant)
 		}
 	}

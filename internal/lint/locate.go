@@ -41,7 +41,7 @@ func (l *linter) locate(b *bundle.Bundle, variant string, p bundle.Problem) bund
 }
 
 func (l *linter) optionsFile(b *bundle.Bundle) (string, *yaml.Node) {
-	names := []string{"fleet.yaml", "fleet.yml"}
+	names := bundle.OptionsFiles
 	for _, entry := range l.repo.Spec.Bundles {
 		if entry.Options == "" || path.Clean(strings.TrimLeft(entry.Base, "/")) != b.Dir {
 			continue

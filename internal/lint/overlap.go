@@ -8,6 +8,7 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/offline"
 	"github.com/pushboat/pushboat/internal/render"
@@ -27,9 +28,9 @@ func claimsOf(in render.Input, out render.Output) (claims []claim) {
 		claims = append(claims, claim{identity: identity{"", "the Helm release", in.Namespace, bundle.ReleaseName(in.Name, in.Options)}, file: in.Dir})
 	}
 	for _, o := range out.Objects {
-		// Namespaces are shared.
-		if id := (identity{o.GroupVersionKind().Group, o.GetKind(), o.GetNamespace(), o.GetName()}); id.group != "" || id.kind != "Namespace" {
-			claims = append(claims, claim{id, o.File, o.Line})
+		ref := manifest.RefOf(o.Unstructured)
+		if !ref.Is("", "Namespace") { // Namespaces are shared.
+			claims = append(claims, claim{identity{ref.Group, ref.Kind, ref.Namespace, ref.Name}, o.File, o.Line})
 		}
 	}
 	return claims

@@ -44,7 +44,9 @@ func (l *linter) render(ctx context.Context, b *bundle.Bundle, v variant) *rende
 		return r
 	}
 
-	first, certain := manifest.AsProblem(b.Dir, err), checkFiles(b)
+	first := manifest.AsProblem(b.Dir, err)
+	// These faults are in the files themselves, whatever the cluster and the values.
+	certain := checkFiles(b)
 	inFile := func(file string) func(bundle.Problem) bool {
 		return func(p bundle.Problem) bool { return p.File == file }
 	}
@@ -90,11 +92,12 @@ func (l *linter) furtherErrors(ctx context.Context, in render.Input, last bundle
 	in.Files = maps.Clone(in.Files)
 	var emptied []string
 	for range maxRetries {
-		data, base := in.Files[last.File], path.Base(last.File)
-		if len(data) == 0 || len(in.Chart) > 0 || base == bundle.ChartFile || base == "values.yaml" || definition.Match(data) {
+		data := in.Files[last.File]
+		if len(data) == 0 || len(in.Chart) > 0 || othersMayNeed(last.File, data) {
 			break
 		}
-		in.Files[last.File], emptied = []byte("\n"), append(emptied, last.File)
+		in.Files[last.File] = []byte("\n")
+		emptied = append(emptied, last.File)
 		_, err := l.repo.Render(ctx, in)
 		if err == nil {
 			break
@@ -108,4 +111,10 @@ func (l *linter) furtherErrors(ctx context.Context, in render.Input, last bundle
 		}
 	}
 	return found
+}
+
+// othersMayNeed reports whether a file holds a chart's settings, or defines a template.
+func othersMayNeed(name string, data []byte) bool {
+	base := path.Base(name)
+	return base == bundle.ChartFile || base == bundle.ValuesFile || definition.Match(data)
 }

@@ -33,9 +33,11 @@ type variant struct {
 func (l *linter) variants(b *bundle.Bundle, clusters []*offline.Cluster) (variants []variant) {
 	add := func(name string, target v1alpha1.Target) {
 		cluster := l.clusterFor(target)
-		// An entry is tried even where an earlier one would take the made-up cluster.
+		// Under FirstMatch only the entry itself applies, so that an earlier one cannot hide it.
+		othersApply := name == "" || b.Config.TargetCustomizationMode == bundle.AllMatches
 		options, deploy := b.Config.For(func(t v1alpha1.Target) bool {
-			return (name != "" && t == target) || ((name == "" || b.Config.TargetCustomizationMode == bundle.AllMatches) && cluster.Matches(t))
+			isThisEntry := name != "" && t == target
+			return isThisEntry || (othersApply && cluster.Matches(t))
 		})
 		if deploy {
 			options, _ = l.repo.Resolve(&bundle.Bundle{Config: bundle.Config{Options: options}}, cluster)
