@@ -8,21 +8,24 @@ import (
 	"os"
 	"time"
 
+	"k8s.io/utils/clock"
+
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/pushboat/pushboat/internal/chartrepo"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/netguard"
 	"github.com/pushboat/pushboat/internal/notify"
-	"github.com/pushboat/pushboat/internal/pipeline"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/report"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/worker"
 )
 
 // Worker runs jobs and the sweep.
@@ -30,7 +33,8 @@ type Worker struct {
 	// Listen is the address for health and metrics; empty for none.
 	Listen string
 
-	settings        pipeline.Settings
+	settings        worker.Settings
+	retryMax        time.Duration
 	clusters        kube.Options
 	rendering       sandbox.Options
 	renderMiB       int64
@@ -52,7 +56,7 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	f.StringVar(&w.cacheDir, "cache-dir", "", "folder for downloads (default: under the user's cache folder)")
 	f.Int64Var(&w.cacheMiB, "cache-size", source.DefaultMaxBytes>>20, "limit of the git cache, and of the chart cache, in MiB")
 	f.DurationVar(&s.Lease, "lease", 15*time.Second, "how long a silent worker keeps its jobs")
-	f.DurationVar(&s.RetryMax, "retry-max", time.Minute, "longest delay between retries")
+	f.DurationVar(&w.retryMax, "retry-max", time.Minute, "longest delay between retries")
 	f.DurationVar(&s.DriftInterval, "drift-interval", 5*time.Minute, "time between checks of each cluster")
 	f.DurationVar(&w.gitTimeout, "git-timeout", 0, "limit for each git request (default: 30s to list refs, 5m to download)")
 	f.DurationVar(&w.clusters.Timeout, "cluster-timeout", 10*time.Second, "how long a cluster may take to start answering a read")
@@ -83,7 +87,7 @@ func (w *Worker) validate() error {
 	s := w.settings
 	need(len(validation.IsDNS1123Label(s.Installation)) == 0, "--installation must be lower-case letters, digits and dashes")
 	need(s.Lease >= 500*time.Millisecond, "--lease must be at least 500ms")
-	need(s.RetryMax >= 100*time.Millisecond, "--retry-max must be at least 100ms")
+	need(w.retryMax >= 100*time.Millisecond, "--retry-max must be at least 100ms")
 	need(s.DriftInterval >= 100*time.Millisecond, "--drift-interval must be at least 100ms")
 	need(w.clusters.Timeout > 0, "--cluster-timeout must be positive")
 	need(w.rendering.Timeout > 0 && w.renderMiB > 0, "--render-timeout and --render-memory must be positive")
@@ -123,39 +127,39 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	renderer := sandbox.New(w.rendering)
 	clusters := kube.NewPool(w.clusters)
 	sweeper := &resync.Sweeper{Config: p.config, Queue: p.queue, Store: p.store, Clusters: clusters, Log: p.Log}
-	jobs := &pipeline.Pipeline{
-		Settings: w.settings, Config: p.config, Queue: p.queue, Store: p.store, Sweeper: sweeper,
-		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log,
-		Memory: pipeline.NewMemory(), Started: time.Now(),
+	reporter, err := w.newReporter(p)
+	if err != nil {
+		return nil, err
 	}
-	jobs.Notifier = &notify.Notifier{
-		Installation: w.settings.Installation, DashboardURL: w.dashboardURL, RetryMax: w.settings.RetryMax,
+	notifier := &notify.Notifier{
+		Installation: w.settings.Installation, DashboardURL: w.dashboardURL, RetryMax: w.retryMax,
 		Config: p.config, Queue: p.queue, Store: p.store, Guard: guard, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log,
 	}
+	jobs := worker.New(worker.Parts{
+		Services: job.Services{Clock: clock.RealClock{}, Queue: p.queue, Store: p.store, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log, RetryMax: w.retryMax},
+		Config:   p.config, Sweeper: sweeper, Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Notifier: notifier, Reporter: reporter,
+	}, w.settings)
 	host, _ := os.Hostname() // the name is only for people
 	runner := &queue.Runner{
 		Queue: p.queue, Resource: jobs.Resource, Paused: sweeper.Stale, Name: fmt.Sprintf("%s-%d", host, os.Getpid()),
 		Lease: w.settings.Lease, Grace: w.grace, Concurrency: w.concurrency, PerResource: w.perTarget, Log: p.Log,
-		Handle: func(ctx context.Context, job *queue.Job) error {
-			kind, _ := state.SplitKey(job.Key)
+		Handle: func(ctx context.Context, queued *queue.Job) error {
+			kind, _ := state.SplitKey(queued.Key)
 			defer func(start time.Time) { p.metrics.Job(kind, time.Since(start)) }(time.Now())
-			return jobs.Handle(ctx, job)
+			return jobs.Handle(ctx, queued)
 		},
 	}
 	tasks := []func(context.Context) error{
 		p.onceConfigured(sweeper.Run),
-		p.onceConfigured(jobs.Notifier.Run),
+		p.onceConfigured(notifier.Run),
 		p.onceConfigured(func(ctx context.Context) { runner.Run(ctx); charts.Close(); git.Close(); renderer.Close() }),
 	}
-	if p.home != nil {
-		if p.kubernetes.LocalNamespaces = w.localNamespaces; len(w.localNamespaces) == 0 {
+	if reporter != nil {
+		p.kubernetes.LocalNamespaces = w.localNamespaces
+		if len(w.localNamespaces) == 0 {
 			p.kubernetes.LocalNamespaces = []string{p.gathered.Namespace, "default", "fleet-local"}
 		}
-		jobs.Reporter = &report.Reporter{Config: p.kubernetes, Queue: p.queue, Store: p.store, Gathered: p.gathered, Log: p.Log}
-		if jobs.Reporter.Core, err = typedcore.NewForConfig(p.home); err != nil {
-			return nil, err
-		}
-		tasks = append(tasks, p.onceConfigured(jobs.Reporter.Run))
+		tasks = append(tasks, p.onceConfigured(reporter.Run))
 	}
 	if w.Listen != "" {
 		port, err := listen("listen", w.Listen)
@@ -173,4 +177,16 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	}
 	p.Log.Info("worker started", "version", Version(), "name", runner.Name)
 	return tasks, nil
+}
+
+// newReporter returns nil unless the configuration is in Kubernetes.
+func (w *Worker) newReporter(p *process) (*report.Reporter, error) {
+	if p.home == nil {
+		return nil, nil
+	}
+	core, err := typedcore.NewForConfig(p.home)
+	if err != nil {
+		return nil, err
+	}
+	return &report.Reporter{Config: p.kubernetes, Core: core, Queue: p.queue, Store: p.store, Gathered: p.gathered, Log: p.Log}, nil
 }

@@ -85,11 +85,11 @@ func renderRepository(ctx context.Context, repo *offline.Repository, cluster *of
 }
 
 func renderBundle(ctx context.Context, repo *offline.Repository, b *bundle.Bundle, options bundle.Options, cluster *offline.Cluster, text io.Writer) ([]bundle.Problem, error) {
-	in, warnings, err := repo.Input(ctx, b, options, cluster)
+	in, warnings, err := repo.Prepare(ctx, b, options, cluster)
 	if err != nil {
 		return warnings, err
 	}
-	out, err := repo.Render(ctx, in)
+	out, err := offline.Render(ctx, in)
 	warnings = append(warnings, out.Warnings...)
 	if err != nil {
 		return warnings, err

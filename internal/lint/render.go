@@ -11,7 +11,8 @@ import (
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/render"
+	"github.com/pushboat/pushboat/internal/offline"
+	"github.com/pushboat/pushboat/internal/prepare"
 )
 
 // maxRetries bounds how often a bundle is rendered again to find its next broken file.
@@ -25,9 +26,9 @@ type rendering struct {
 
 // render shares one result among the variants with the same input.
 func (l *linter) render(ctx context.Context, b *bundle.Bundle, v variant) *rendering {
-	in, warnings, err := l.repo.Input(ctx, b, v.options, v.cluster)
+	in, warnings, err := l.repo.Prepare(ctx, b, v.options, v.cluster)
 	guessed := v.madeUp && v.options.UsesCluster()
-	key := model.Hash(b.Name, b.Dir, in.Options, in.Namespace, in.Cluster, guessed)
+	key := model.Hash(b.Name, b.Dir, v.options, in.Namespace, in.Cluster, guessed)
 	if done := l.renders[key]; done != nil {
 		return done
 	}
@@ -37,10 +38,10 @@ func (l *linter) render(ctx context.Context, b *bundle.Bundle, v variant) *rende
 		r.errors = []bundle.Problem{manifest.AsProblem(b.Dir, err)}
 		return r
 	}
-	out, err := l.repo.Render(ctx, in)
+	out, err := offline.Render(ctx, in)
 	r.warnings = append(r.warnings, out.Warnings...)
 	if err == nil {
-		r.claims = claimsOf(in, out)
+		r.claims = claimsOf(in.Input, out)
 		return r
 	}
 
@@ -77,15 +78,15 @@ func (l *linter) render(ctx context.Context, b *bundle.Bundle, v variant) *rende
 var whateverTheValues = regexp.MustCompile(`set helm\.disablePreProcess$|function "\w+" not defined`)
 
 // dependsOnCluster reports whether a problem changes when values are not templated.
-func (l *linter) dependsOnCluster(ctx context.Context, in render.Input, problem bundle.Problem) bool {
+func (l *linter) dependsOnCluster(ctx context.Context, in prepare.Bundle, problem bundle.Problem) bool {
 	in.Options.Helm.DisablePreProcess = true
-	_, err := l.repo.Render(ctx, in)
+	_, err := offline.Render(ctx, in)
 	return err == nil || manifest.AsProblem(in.Dir, err) != problem
 }
 
 // furtherErrors empties each broken file in turn, to see what fails next. It
 // stops at a file that others may need, whose absence would only add noise.
-func (l *linter) furtherErrors(ctx context.Context, in render.Input, last bundle.Problem) (found []bundle.Problem) {
+func (l *linter) furtherErrors(ctx context.Context, in prepare.Bundle, last bundle.Problem) (found []bundle.Problem) {
 	if hasFile(in.Files, bundle.KustomizationFile) {
 		return nil
 	}
@@ -98,7 +99,7 @@ func (l *linter) furtherErrors(ctx context.Context, in render.Input, last bundle
 		}
 		in.Files[last.File] = []byte("\n")
 		emptied = append(emptied, last.File)
-		_, err := l.repo.Render(ctx, in)
+		_, err := offline.Render(ctx, in)
 		if err == nil {
 			break
 		}

@@ -1,12 +1,13 @@
 package offline
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/prepare"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/chartrepo"
@@ -51,14 +52,14 @@ func (r *renderer) close() {
 	}
 }
 
-// Input gathers what rendering needs, which may mean downloading a chart.
-func (r *Repository) Input(ctx context.Context, b *bundle.Bundle, o bundle.Options, c *Cluster) (render.Input, []bundle.Problem, error) {
-	in := render.Input{
-		Name: b.Name, Dir: b.Dir, Files: b.Files, Options: o,
-		Namespace: cmp.Or(o.Namespace, o.DefaultNamespace, c.DefaultNamespace, metav1.NamespaceDefault),
-	}
+// Prepare gets a bundle ready to be rendered for a cluster, which may mean downloading
+// a chart. Warnings may come with an error, which is a bundle.Problem.
+func (r *Repository) Prepare(ctx context.Context, b *bundle.Bundle, o bundle.Options, c *Cluster) (prepare.Bundle, []bundle.Problem, error) {
+	// The rest of a policy is about the namespace as the cluster has it.
+	binding := config.Binding{Namespace: r.Repo.Binding.Namespace}
+	parts := prepare.Parts{Spec: plan.Spec{Dir: b.Dir, Options: o, Binding: binding}, Files: b.Files}
 	if o.UsesCluster() {
-		in.Cluster = bundle.ContextOf(c.Cluster)
+		parts.Context = bundle.ContextOf(c.Cluster)
 	}
 	var warnings []bundle.Problem
 	if len(o.Helm.ValuesFrom) > 0 {
@@ -67,14 +68,23 @@ func (r *Repository) Input(ctx context.Context, b *bundle.Bundle, o bundle.Optio
 	if ref, needed := b.Download(o); needed {
 		chart, err := r.download(ctx, b, ref, o)
 		if err != nil {
-			return in, warnings, bundle.Problem{File: b.Dir, Message: "helm.chart: " + r.secrets.Text(err.Error())}
+			return prepare.Bundle{}, warnings, bundle.Problem{File: b.Dir, Message: "helm.chart: " + r.secrets.Text(err.Error())}
 		}
-		in.Chart = chart.Files
+		parts.Chart = chart.Files
 		for _, warning := range chart.Warnings {
 			warnings = append(warnings, bundle.Problem{File: b.Dir, Message: "helm.chart: " + r.secrets.Text(warning)})
 		}
 	}
-	return in, warnings, nil
+
+	target, err := prepare.Admit(ctx, prepare.Request{
+		Repo: r.Repo.Key(), Name: b.Name, Parts: parts,
+		Cluster: prepare.Offline{Namespace: c.DefaultNamespace}, Renderer: r.sandbox, Secrets: &prepare.Secrets{},
+	})
+	if err != nil {
+		return prepare.Bundle{}, warnings, manifest.AsProblem(b.Dir, err)
+	}
+	prepared, err := prepare.Gather(ctx, target)
+	return prepared, warnings, err
 }
 
 func (r *Repository) download(ctx context.Context, b *bundle.Bundle, ref bundle.ChartRef, o bundle.Options) (chartrepo.Chart, error) {
@@ -115,14 +125,11 @@ func (r *renderer) openCache() (err error) {
 	return err
 }
 
-// Render returns the objects in their namespaces. The error is a bundle.Problem.
-func (r *Repository) Render(ctx context.Context, in render.Input) (render.Output, error) {
-	out, err := r.sandbox.Render(ctx, in, nil)
-	if err == nil {
-		err = render.Place(out, in.Options, in.Namespace, nil)
-	}
+// Render returns the objects of a first install, in their namespaces. The error is a bundle.Problem.
+func Render(ctx context.Context, b prepare.Bundle) (render.Output, error) {
+	out, err := b.Render(ctx, prepare.Revision{})
 	if err != nil {
-		return out, manifest.AsProblem(in.Dir, err)
+		return out, manifest.AsProblem(b.Dir, err)
 	}
 	return out, nil
 }

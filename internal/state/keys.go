@@ -1,7 +1,6 @@
 package state
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/model"
@@ -22,11 +21,6 @@ const (
 	ControlJob JobKind = "control"
 	PreviewJob JobKind = "preview"
 )
-
-// Known reports whether this version can run jobs of the kind.
-func (k JobKind) Known() bool {
-	return slices.Contains([]JobKind{FetchJob, PlanJob, DeployJob, CheckJob, ReportJob, NotifyJob, ControlJob, PreviewJob}, k)
-}
 
 // FetchKey is the job that reads a GitRepo's ref and bundles.
 func FetchKey(repo model.Name) string { return string(FetchJob) + ":" + repo.String() }

@@ -1,0 +1,87 @@
+// Package converge brings one bundle on one cluster to what the plan asks for.
+// Each choice is a pure decision, which is then carried out through the packages
+// apply and helm. A preview asks for the same decisions, and carries none out.
+package converge
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/prepare"
+)
+
+// Deployment is one bundle on one cluster. Its methods are not for concurrent use.
+type Deployment struct {
+	// Session holds the deployment's record, and is set by Open.
+	Session *apply.Session
+	Config  *config.Snapshot
+	Desired model.Desired
+	// Held means that a pause, or the plan, forbids changes for now.
+	Held bool
+	// Reapply is set after a run whose writes may have landed late. LateObjects are those that it may have written.
+	Reapply     bool
+	LateObjects []model.Ref
+	// PendingSibling, if set, names another bundle of the GitRepo that has yet to apply its change here, or returns "".
+	PendingSibling func(context.Context) (string, error)
+	// Superseded fails once a newer change has taken this one's place, which cuts a wait short.
+	Superseded func(context.Context) error
+	Log        *slog.Logger
+}
+
+// Open reads the deployment's record.
+func (d *Deployment) Open(ctx context.Context, client *kube.Client, owner model.Owner) error {
+	session, err := apply.Open(ctx, client, owner)
+	if err != nil {
+		return err
+	}
+	session.Orphaned = func(other model.Deployment) bool {
+		return d.Config.Repo(other.Repo) == nil || d.Config.Cluster(other.ClusterName()) == nil
+	}
+	d.Session = session
+	return nil
+}
+
+// Cluster returns the cluster as package prepare asks it, for work that was asked for at a time.
+func (d *Deployment) Cluster(askedAt time.Time, driftInterval time.Duration) prepare.Live {
+	record := d.Session.Record
+	return prepare.Live{
+		Client: d.Session.Client, AskedAt: askedAt, LastUser: record.User, ExtensionKinds: record.ExtensionKinds,
+		AccountMaxAge: 2 * driftInterval, // each check of the cluster asks again
+	}
+}
+
+// Action is what one run does with a deployment.
+type Action string
+
+// The actions.
+const (
+	// Deploy applies the bundle. With nothing to change, it only reads.
+	Deploy Action = "deploy"
+	// Remove uninstalls it.
+	Remove Action = "remove"
+	// LetGo applies nothing, but takes off the record what a waiting change will drop.
+	LetGo Action = "let go"
+	// Observe reports what the record says.
+	Observe Action = "observe"
+)
+
+// ChooseAction decides what a run does. paused is what the configuration says, which the plan may not know yet.
+func ChooseAction(desired model.Desired, paused, recorded bool, recordDigest string) Action {
+	changes := recordDigest != desired.Digest
+	held := paused || desired.Hold != nil
+	switch {
+	case desired.Action == model.Remove && (desired.PassesPause || !paused):
+		return Remove
+	case desired.Dependent && recorded && changes:
+		// The bundle that it waits for may itself wait to adopt one of those objects.
+		return LetGo
+	case desired.Action != model.Deploy, held && changes:
+		return Observe
+	}
+	return Deploy
+}

@@ -1,0 +1,150 @@
+package converge
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/prepare"
+)
+
+// stageRelease widens the record, and checks that the bundle may write both the objects and the release.
+func (d *Deployment) stageRelease(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
+	change, err := d.Session.Stage(ctx, decision.Set)
+	if err != nil {
+		return nil, err
+	}
+	if err := decision.Release.Claim(ctx); err != nil {
+		return nil, err
+	}
+	return change, d.keepStrays(ctx, b, decision.Release)
+}
+
+// keepRevision applies the deployed revision in place of an equal new one.
+func (d *Deployment) keepRevision(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
+	change, err := d.stageRelease(ctx, b, decision)
+	if err != nil {
+		return nil, err
+	}
+	if err := decision.Release.Adopt(ctx, decision.deployed, decision.Revision); err != nil {
+		return nil, err
+	}
+	if !d.Held {
+		if err := decision.Release.Conclude(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return change, d.steps(ctx, b.Options, decision.Set, change).Apply()
+}
+
+func (d *Deployment) newRevision(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
+	change, err := d.stageRelease(ctx, b, decision)
+	if err != nil {
+		return nil, err
+	}
+	if decision.Release.Unrecorded() && change.Installed() {
+		return d.takeOver(ctx, b, decision, change)
+	}
+	return change, d.deployRevision(ctx, b, decision, change)
+}
+
+// takeOver deals with a release whose objects run, and whose history is gone. If they are what
+// the chart makes, they become its first revision and no hook runs. If not, the change is an upgrade.
+func (d *Deployment) takeOver(ctx context.Context, b prepare.Bundle, decision Decision, change *apply.Change) (*apply.Change, error) {
+	objects, inPlace, err := d.objectsInPlace(ctx, b, decision.Revision, change)
+	if err != nil {
+		return nil, err
+	}
+	if inPlace {
+		decision.Revision.Objects = objects
+	} else {
+		number := decision.Revision.Number
+		out, err := d.render(ctx, b, prepare.Revision{Number: number, Upgrade: true})
+		if err != nil {
+			return nil, err
+		}
+		decision.Revision = d.revisionOf(b, out, number, true)
+		decision.Set.CRDs = out.CRDs
+	}
+	decision.Set.Objects = decision.Revision.Objects
+	decision.Set.Settled = inPlace
+
+	if change, err = d.stageRelease(ctx, b, decision); err != nil {
+		return nil, err
+	}
+	if !inPlace {
+		return change, d.deployRevision(ctx, b, decision, change)
+	}
+	if err := decision.Release.Record(ctx, decision.Revision); err != nil {
+		return nil, err
+	}
+	return change, d.steps(ctx, b.Options, decision.Set, change).Apply()
+}
+
+// objectsInPlace reports whether the cluster holds a revision's objects, random values
+// apart. It returns them with the cluster's values in place of the random ones.
+func (d *Deployment) objectsInPlace(ctx context.Context, b prepare.Bundle, revision helm.Revision, change *apply.Change) ([]manifest.Object, bool, error) {
+	inPlace, err := change.InPlace(ctx, revision.Objects)
+	if inPlace || err != nil {
+		return revision.Objects, inPlace, err
+	}
+	again, _, err := d.rerender(ctx, b)(revision.Number+1, false)
+	if err != nil {
+		return nil, false, err
+	}
+	objects := helm.AsLive(revision.Objects, again, change.Live())
+	inPlace, err = change.InPlace(ctx, objects)
+	return objects, inPlace, err
+}
+
+// deployRevision installs or upgrades the release, with its hooks.
+func (d *Deployment) deployRevision(ctx context.Context, b prepare.Bundle, decision Decision, change *apply.Change) error {
+	if err := change.ApplyCRDs(ctx); err != nil {
+		return err
+	}
+	base := d.steps(ctx, b.Options, decision.Set, change)
+	steps := base
+	steps.Superseded = func() error { return d.Superseded(ctx) }
+	if len(decision.Revision.Hooks) > 0 {
+		steps.Apply = func() error {
+			if err := change.Refresh(ctx); err != nil { // hooks delete and edit the release's objects
+				return err
+			}
+			return base.Apply()
+		}
+	}
+	if base.Undo != nil {
+		steps.Undo = func() error {
+			undoErr := base.Undo()
+			previous, err := decision.Release.Running(placer(ctx, b))
+			if err == nil {
+				err = change.Restore(ctx, previous)
+			}
+			return cmp.Or(undoErr, err)
+		}
+	}
+	return decision.Release.Deploy(ctx, decision.Revision, steps)
+}
+
+// retireFleetRelease marks as uninstalled the release under which Fleet installed a bundle that is no chart.
+func (d *Deployment) retireFleetRelease(ctx context.Context, b prepare.Bundle, set apply.Set) error {
+	release, err := helm.OpenRelease(ctx, d.Session, set.Adoption)
+	if err != nil {
+		return err
+	}
+	if err := d.keepStrays(ctx, b, release); err != nil {
+		return err
+	}
+	return release.Retire(ctx)
+}
+
+// keepStrays reports the objects that someone else's revision holds and git does not. They are never pruned.
+func (d *Deployment) keepStrays(ctx context.Context, b prepare.Bundle, release *helm.Release) error {
+	strays, err := release.Strays(placer(ctx, b))
+	for _, ref := range strays {
+		d.Session.Keep(ref, "it is in the Helm release that was taken over, but not in git")
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+// Package check is the check job. It reads a cluster's records and objects, with
+// one list for each kind, and queues the deployments of which anything has
+// changed. It never writes to the cluster.
+package check
+
+import (
+	"context"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// Handler runs check jobs.
+type Handler struct {
+	Clusters *kube.Pool
+	// Installation is part of the owner's mark on every object.
+	Installation string
+	// DriftInterval is the time between checks of a cluster.
+	DriftInterval time.Duration
+}
+
+// checking is one run of the job.
+type checking struct {
+	*job.Run
+	handler  *Handler
+	name     model.Name
+	client   *kube.Client
+	previous model.Check
+}
+
+// Run checks one Cluster.
+func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error {
+	if run.Config.Cluster(name) == nil {
+		state.DeleteCheck(&run.Tx, name)
+		return run.Finish(ctx)
+	}
+	previous, err := run.Store.Check(ctx, name)
+	if err != nil {
+		return err
+	}
+	next := model.Check{Endpoint: h.Clusters.Endpoint(run.Config, name), ContactAt: previous.ContactAt}
+	client, err := h.Clusters.Get(run.Config, name)
+	if err == nil {
+		c := &checking{Run: run, handler: h, name: name, client: client, previous: previous}
+		err = run.Guard(func() (err error) {
+			next.Strays, err = c.check(ctx)
+			return err
+		})
+		next.ContactAt = model.Later(previous.ContactAt, client.LastContact())
+	}
+	if err := run.Interrupted(ctx, err); err != nil {
+		return err
+	}
+
+	next.At = run.Clock.Now()
+	if cause := kube.Unreachable(err); cause != nil {
+		next.Failure = run.Failure(previous.Failure, model.Unreachable, job.UnreachableMessage(cause, next.ContactAt))
+	} else if err != nil {
+		next.Failure = run.Failure(previous.Failure, model.Failed, err.Error())
+	}
+	delay := nextDelay(previous, next, h.DriftInterval)
+	if next.Failure != nil {
+		next.Failure.Retry = next.At.Add(delay)
+	}
+	state.PutCheck(&run.Tx, name, next)
+	run.Tx.AddWithin(queue.Background, run.Job.Key, delay)
+	return run.Finish(ctx)
+}
+
+// probeMax caps the delay between checks of a cluster that is down. One request
+// here stands in for the retries of all its deployments.
+const probeMax = 10 * time.Second
+
+// nextDelay decides when the cluster is checked again.
+func nextDelay(previous, next model.Check, interval time.Duration) time.Duration {
+	switch {
+	case next.Failure != nil && next.Failure.State == model.Unreachable:
+		return min(next.Failure.Retry.Sub(next.At), probeMax)
+	case next.Failure != nil:
+		return next.Failure.Retry.Sub(next.At)
+	case previous.At.IsZero():
+		return resync.Spread(interval) // clusters that were added together are not checked together
+	}
+	return resync.Jitter(interval)
+}

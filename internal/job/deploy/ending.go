@@ -1,0 +1,86 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// ending is what a run's error, or the lack of one, means for the deployment.
+type ending struct {
+	kind    endingKind
+	message string
+	cause   model.Cause
+	// generation is the one that a newer cluster holds.
+	generation int64
+	// unanswered means that a write which failed may yet be carried out.
+	unanswered bool
+	// newOutage means that the cluster's check does not know yet that it is unreachable.
+	newOutage bool
+}
+
+type endingKind int
+
+const (
+	succeeded      endingKind = iota
+	failed                    // the bundle's or the cluster's fault
+	unreachable               // the cluster does not answer
+	waiting                   // for a sibling or for git; no failure
+	superseded                // a newer change has taken this one's place
+	clusterIsNewer            // the cluster holds a change that the plan does not know of
+)
+
+// explain sorts a run's error. Two sorts take a look at Redis.
+func (d *deploying) explain(ctx context.Context, err error) (ending, error) {
+	if owned, ok := errors.AsType[*apply.OwnedError](err); ok {
+		busy, readErr := d.siblingIsBusy(ctx, owned.Owner)
+		if busy || readErr != nil {
+			return ending{kind: waiting, message: owned.Error() + ", which may be about to let go of it"}, readErr
+		}
+	}
+	end := endingOf(err)
+	if end.kind != unreachable {
+		return end, nil
+	}
+	check, readErr := d.Store.Check(ctx, d.id.ClusterName())
+	end.newOutage = check.Failure == nil
+	end.message = job.UnreachableMessage(kube.Unreachable(err), model.Later(check.ContactAt, d.client.LastContact()))
+	return end, readErr
+}
+
+func endingOf(err error) ending {
+	if err == nil {
+		return ending{kind: succeeded}
+	}
+	end := ending{kind: failed, message: err.Error(), unanswered: unanswered(err)}
+	newer, isNewer := errors.AsType[*apply.NewerError](err)
+	switch {
+	case isNewer:
+		end.kind, end.generation = clusterIsNewer, newer.Generation
+	case errors.Is(err, errAwaitsGit):
+		end.kind = waiting
+	case errors.Is(err, errSuperseded):
+		end.kind = superseded
+	case kube.Unreachable(err) != nil:
+		end.kind = unreachable
+	case errors.As(err, new(*apierrors.StatusError)):
+		end.cause = model.CauseRefused
+	case errors.As(err, new(manifest.Problem)):
+		end.cause = model.CauseRender
+	}
+	return end
+}
+
+func unanswered(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	fromProxy := ok && (status.ErrStatus.Code == http.StatusGatewayTimeout || status.ErrStatus.Code == http.StatusBadGateway)
+	return fromProxy || kube.Unanswered(err)
+}

@@ -1,0 +1,111 @@
+package deploy
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/converge"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/sandbox"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// finish stores a run's result. It returns an error only if nothing could be stored.
+func (d *deploying) finish(ctx context.Context, r result, failure error) error {
+	if err := d.Interrupted(ctx, failure); err != nil {
+		return err
+	}
+	d.passOn(r)
+	if errors.Is(failure, errPartLost) || errors.Is(failure, sandbox.ErrBusy) {
+		d.Tx.AddWithin(queue.Bulk, d.Job.Key, time.Second) // that says nothing about the deployment
+		return d.Finish(ctx)
+	}
+
+	end, err := d.explain(ctx, failure)
+	if err != nil {
+		return err
+	}
+	o := outcome{
+		id: d.id, stored: d.stored, result: r, ending: end, interruption: d.interruption,
+		wrote: d.wrote.Load(), paused: d.paused, urgent: d.Job.Lane == queue.Changes,
+		now: d.Clock.Now(), lease: d.handler.Lease, retryMax: d.RetryMax, redact: d.redact,
+	}
+	if session := d.deployment.Session; session != nil {
+		o.record = stateOf(session.Record)
+	}
+	next := observe(o)
+	d.report(o, next)
+	state.PutObserved(&d.Tx, d.id, next)
+	d.Schedule(nextJobs(o, next)...)
+	return d.Finish(ctx)
+}
+
+// passOn stores what a run has done that concerns more than the deployment's own state.
+func (d *deploying) passOn(r result) {
+	session := d.deployment.Session
+	if session == nil {
+		return
+	}
+	if r.work.action == converge.Deploy && r.work.completed {
+		for _, redo := range d.stored.Redos {
+			state.DeleteRedo(&d.Tx, d.id, redo)
+		}
+		// No plan tells a bundle of another GitRepo that its objects have been adopted.
+		for _, owner := range session.Yielded() {
+			if owner.Repo != d.id.Repo {
+				d.Tx.Add(queue.Changes, state.DeployKey(owner.Deployment))
+			}
+		}
+	}
+	for _, note := range session.Kept {
+		d.Log.Warn("kept an object", "deployment", d.id.String(), "note", note)
+		state.NoteKept(&d.Tx, d.id.Repo, fmt.Sprintf("bundle %s on cluster %s: %s", d.id.Bundle, d.id.Cluster, note))
+	}
+}
+
+// report logs and counts what is news in a run's outcome.
+func (d *deploying) report(o outcome, next model.Observed) {
+	old := d.stored.Observed
+	if !next.AppliedAt.Equal(old.AppliedAt) {
+		d.Log.Info("applied", "deployment", d.id.String(), "commit", next.Commit)
+	}
+	if o.ending.kind == clusterIsNewer {
+		d.Log.Warn("the cluster is ahead of Redis; asking git before anything changes", "deployment", d.id.String())
+	}
+	if failedNow(o, next) {
+		d.Report(old.Failure, next.Failure)
+	}
+}
+
+func (d *deploying) redact(text string) string {
+	if text == "" {
+		return ""
+	}
+	return d.Secrets.With(d.secrets.All()).Text(text)
+}
+
+// askToReapply follows a result that could not be stored. A write of this run may
+// have landed after another worker's, so everything is applied once more.
+func (d *deploying) askToReapply(ctx context.Context) {
+	if !d.wrote.Load() {
+		return
+	}
+	redo := state.Redo{ID: rand.Text()}
+	for _, entry := range d.deployment.Session.Record.Objects {
+		redo.Objects = append(redo.Objects, entry.Ref)
+	}
+	var tx queue.Tx
+	state.PutRedo(&tx, d.id, redo)
+	tx.Add(queue.Changes, d.Job.Key)
+	// A request that was cut off may land later still, which the check would notice.
+	tx.AddWithin(queue.Background, state.CheckKey(d.id.ClusterName()), time.Minute)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if err := d.Queue.Commit(ctx, &tx); err != nil {
+		d.Log.Warn("could not ask for a full re-apply; the next check of the cluster stands in for it", "job", d.Job.Key, "error", err)
+	}
+}

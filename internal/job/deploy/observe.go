@@ -1,0 +1,180 @@
+package deploy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/converge"
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// observe returns what is stored about a deployment after a run. What the run did not find out stays as it was.
+func observe(o outcome) model.Observed {
+	old := o.stored.Observed
+	next := carryOver(old, o.stored.Desired)
+	next = o.withWork(next)
+	next = o.withRecord(next)
+	next.InFlight = o.inFlight()
+	next.PruneWait = o.pruneWait()
+
+	if o.ending.kind == waiting {
+		next.Health = model.Condition{State: model.Waiting, Message: o.ending.message}
+	}
+	next.Health.Message = model.Clip(o.redact(next.Health.Message))
+	next.At = o.now
+	if next.Health.State != old.Health.State || next.Generation != old.Generation {
+		next.HealthSince = o.now
+	}
+	return o.withEnding(next)
+}
+
+// carryOver drops what was only true of an earlier generation. A failure stays, but its backoff starts again.
+func carryOver(old model.Observed, desired model.Desired) model.Observed {
+	next := old
+	if old.Generation != desired.Generation {
+		next.Generation = desired.Generation
+		next.Failure = old.Failure.Afresh()
+		next.Digest, next.Removed, next.Leftover = "", false, nil
+		next.Health, next.Unready = model.Condition{}, nil
+	}
+	return next
+}
+
+func (o outcome) withWork(next model.Observed) model.Observed {
+	w, desired := o.result.work, o.stored.Desired
+	switch {
+	case o.result.stillUnready != nil:
+		next.Health = o.result.stillUnready.overdue(next, o.now)
+	case w.assessment != nil:
+		next = o.withAssessment(next, *w.assessment)
+	case w.action == converge.Remove:
+		next = withoutHealth(next)
+		next.Removed = next.Removed || w.completed
+	case w.action == converge.Observe, w.action == converge.LetGo:
+		next = withoutHealth(next)
+		next.Digest, next.Commit = o.record.digest, o.record.commit
+		next.Removed = !o.record.exists && desired.Action != model.Deploy
+		if desired.Hold == nil {
+			next.Health = model.Condition{State: model.Paused, Message: "a change is held"}
+		}
+	}
+	next.Leftover = cmp.Or(o.result.leftover, next.Leftover)
+	return next
+}
+
+func withoutHealth(o model.Observed) model.Observed {
+	o.Health, o.Unready, o.Fingerprint = model.Condition{}, nil, ""
+	return o
+}
+
+func (o outcome) withAssessment(was model.Observed, a assessment) model.Observed {
+	next, desired := was, o.stored.Desired
+	next.Health, next.Unready = a.overdue(was, o.now), a.unready
+	if next.Health.State != model.Failed && a.failedJobExpired(was) {
+		next.Health, next.Unready = was.Health, was.Unready
+	}
+	next.Unfinished = a.drift != "" && next.Health.State == model.Progressing
+	if a.drift != "" && next.Health.State != model.Failed {
+		next.Health, next.Unready = model.Condition{State: model.Drifted, Message: a.drift}, nil
+	}
+	if a.skipped != nil {
+		next.Health, next.Unready = *a.skipped, nil
+	} else {
+		next.Warnings = job.Abridge(a.warnings, o.redact, "warnings")
+	}
+
+	if was.Digest != desired.Digest {
+		next.AppliedAt = o.now
+	}
+	next.Digest, next.Commit = desired.Digest, desired.Commit
+	next.ReadAt, next.Fingerprint, next.Copies = o.now, a.fingerprint, a.copies
+	return next
+}
+
+// overdue returns the worst condition, but turns a wait for readiness into a failure once the timeout has passed.
+func (a assessment) overdue(was model.Observed, now time.Time) model.Condition {
+	if a.worst.State != model.Progressing || a.timeout <= 0 {
+		return a.worst
+	}
+	waitedTooLong := was.Health.State == model.Progressing && now.Sub(was.HealthSince) > a.timeout
+	if waitedTooLong || was.Health.State == model.Failed {
+		return model.Condition{State: model.Failed, Message: fmt.Sprintf("not ready within %s: %s", a.timeout, a.worst.Message)}
+	}
+	return a.worst
+}
+
+// failedJobExpired reports whether the deployment failed by a Job that has since deleted itself, which is no success.
+func (a assessment) failedJobExpired(was model.Observed) bool {
+	if was.Unready == nil || was.Health.State != model.Failed {
+		return false
+	}
+	// A Job that was merely overdue has another message, and may have completed.
+	return strings.HasPrefix(was.Health.Message, was.Unready.String()) && slices.Contains(a.expired, *was.Unready)
+}
+
+func (o outcome) withRecord(next model.Observed) model.Observed {
+	if o.result.recordIsKnown {
+		next.Known, next.Newer = max(next.Known, o.result.generation), 0
+	}
+	if o.wrote && o.ending.kind != clusterIsNewer {
+		next.Known = max(next.Known, o.stored.Desired.Generation)
+	}
+	if r := o.record; r != nil {
+		next.RecordRead = true
+		next.Recorded = r.exists && !next.Removed
+		next.UnfinishedRecord = cmp.Or(o.result.trialVersion, r.unfinished)
+		next.Dir, next.Dropped, next.Needs = r.dir, r.dropped, r.needs
+		next.RemovalHeld, next.Tried = r.removalHeld, r.tried
+	}
+	return next
+}
+
+// pruneWait keeps its start for as long as the obstacle stays the same.
+func (o outcome) pruneWait() model.PruneWait {
+	message := o.result.work.pruning.obstacle.Message
+	if message == "" {
+		return model.PruneWait{}
+	}
+	message = model.Clip(o.redact(message))
+	if was := o.stored.Observed.PruneWait; was.Message == message {
+		return was
+	}
+	return model.PruneWait{Message: message, Since: o.now}
+}
+
+// withEnding sets the failure. One that is there stays through a wait, until a success replaces it.
+func (o outcome) withEnding(next model.Observed) model.Observed {
+	switch end := o.ending; {
+	case end.kind == clusterIsNewer:
+		// What was observed belongs to a plan that may be an old one.
+		next = withoutHealth(next)
+		next.Digest, next.Failure = "", nil
+		next.Newer = max(end.generation, o.stored.Observed.Newer)
+	case end.kind == unreachable:
+		next.Failure = o.nextFailure(next.Failure, model.Unreachable, end.message)
+	case end.kind == failed:
+		next.Failure = o.nextFailure(next.Failure, model.Failed, end.message)
+		next.Failure.Cause = end.cause
+	case end.kind == succeeded && next.Health.State == model.Failed:
+		next.Failure = o.nextFailure(next.Failure, model.Failed, next.Health.Message)
+	case end.kind == succeeded:
+		next.Failure = nil
+	}
+	return next
+}
+
+func (o outcome) nextFailure(previous *model.Failure, s model.State, message string) *model.Failure {
+	if previous != nil && previous.State == model.Unreachable && s != model.Unreachable {
+		previous = previous.Afresh() // the tries so far said nothing about the change
+	}
+	return previous.Again(model.Condition{State: s, Message: o.redact(message)}, o.now, o.retryMax)
+}
+
+// failedNow tells a failure of this run from an earlier one that stays.
+func failedNow(o outcome, next model.Observed) bool {
+	return next.Failure != nil && o.ending.kind != waiting && o.ending.kind != superseded
+}

@@ -1,0 +1,99 @@
+package deploy
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// nextJobs decides when the job runs again, and which other jobs its result concerns.
+func nextJobs(o outcome, next model.Observed) []job.Next {
+	var jobs []job.Next
+	self, old := state.DeployKey(o.id), o.stored.Observed
+	if o.ending.kind == superseded {
+		jobs = append(jobs, job.Next{Lane: queue.Changes, Key: self})
+	}
+	if delays := reasonsToReturn(o, next); len(delays) > 0 {
+		jobs = append(jobs, job.Next{Lane: queue.Bulk, Key: self, Within: max(slices.Min(delays), time.Millisecond)})
+	}
+	if heir := o.result.work.pruning.obstacle.Heir; heir != (model.Owner{}) && next.PruneWait.Message != old.PruneWait.Message {
+		// It has been refused the object until now, and may be backing off.
+		jobs = append(jobs, job.Next{Lane: queue.Bulk, Key: state.DeployKey(heir.Deployment)})
+	}
+	if o.ending.newOutage {
+		// The check watches for the cluster's return.
+		jobs = append(jobs, job.Next{Lane: queue.Background, Key: state.CheckKey(o.id.ClusterName())})
+	}
+	if concernsPlan(old, next) || (o.stored.Desired.Staging != nil && concernsRollout(old, next)) {
+		jobs = append(jobs, job.Next{Lane: queue.Changes, Key: state.PlanKey(o.id.Repo), Within: planDelay(o)})
+	}
+	return jobs
+}
+
+// reasonsToReturn gives a delay for each thing that the deployment still waits for.
+func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
+	var delays []time.Duration
+	w, desired := o.result.work, o.stored.Desired
+	gateAwaitsHealth := next.Unfinished && desired.Staging != nil
+	awaitsHealth := o.ending.kind == succeeded && (next.Health.State == model.Progressing || gateAwaitsHealth)
+	switch {
+	case failedNow(o, next):
+		delays = append(delays, next.Failure.Retry.Sub(o.now))
+	case o.ending.kind == waiting, awaitsHealth:
+		delays = append(delays, pollDelay(o.now.Sub(next.HealthSince), 5*time.Second))
+	}
+	if next.PruneWait.Message != "" {
+		delays = append(delays, pollDelay(o.now.Sub(next.PruneWait.Since), o.retryMax))
+	}
+	if w.pruning.lateWrites > 0 {
+		delays = append(delays, w.pruning.lateWrites)
+	}
+	if a := w.assessment; a != nil && a.awaitsSibling {
+		delay := time.Second
+		if a.unchanged {
+			delay += min(o.now.Sub(o.stored.Observed.AppliedAt)/4, 5*time.Minute)
+		}
+		delays = append(delays, delay)
+	}
+	if o.paused && desired.Hold == nil {
+		delays = append(delays, o.retryMax) // only the configuration knows of this pause, so the plan would not see it end
+	}
+	return delays
+}
+
+// pollDelay is short at first, and grows with the time that nothing has changed.
+func pollDelay(waited, limit time.Duration) time.Duration {
+	return min(100*time.Millisecond+waited.Abs()/4, limit)
+}
+
+// planDelay has the results of a rollout planned for in batches, to keep planning to a small share of its time.
+// It grows with a plan's cost, and with the backlog behind which the plan's own jobs would wait.
+func planDelay(o outcome) time.Duration {
+	if o.urgent {
+		return 0
+	}
+	cost := time.Duration(o.stored.Entries) * 40 * time.Microsecond
+	backlog := time.Duration(min(o.stored.Entries, o.stored.Backlog)) * 2 * time.Millisecond
+	return min(max(cost, backlog, 250*time.Millisecond), 15*time.Second)
+}
+
+// concernsPlan reports whether a result changes something that the planner reads.
+func concernsPlan(old, next model.Observed) bool {
+	progressed := old.Generation != next.Generation || old.Digest != next.Digest || old.Dropped != next.Dropped || old.Removed != next.Removed
+	stateChanged := old.Health.State != next.Health.State || (old.Failure == nil) != (next.Failure == nil)
+	return progressed || stateChanged || old.Newer != next.Newer
+}
+
+// concernsRollout reports whether a result may move a gate, though it leaves the deployment's state alone.
+func concernsRollout(old, next model.Observed) bool {
+	if old.Unfinished != next.Unfinished || old.Tried != next.Tried {
+		return true
+	}
+	stillFailing := old.Failure != nil && next.Failure != nil
+	return stillFailing && (old.Failure.State != next.Failure.State || next.Failure.Tries == plan.TriesToFail)
+}

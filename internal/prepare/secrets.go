@@ -1,0 +1,86 @@
+package prepare
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
+)
+
+// Secrets collects the values that must be redacted from whatever is said about a deployment.
+type Secrets struct {
+	// Values came from helm.valuesFrom, and Data from Secrets that were rendered or looked up.
+	Values, Data []string
+}
+
+// All returns both sorts.
+func (s *Secrets) All() []string { return slices.Concat(s.Values, s.Data) }
+
+// AddObject adds an object's data, if it is a Secret.
+func (s *Secrets) AddObject(object *unstructured.Unstructured) {
+	if !manifest.RefOf(object).Is("", "Secret") {
+		return
+	}
+	for _, field := range []string{"data", "stringData"} {
+		entries, _ := object.Object[field].(map[string]any)
+		for _, value := range entries {
+			text, _ := value.(string)
+			if plain, err := base64.StdEncoding.DecodeString(text); err == nil && field == "data" {
+				text = string(plain)
+			}
+			s.Data = append(s.Data, text)
+		}
+	}
+}
+
+// AddSource adds the values under every key of a Secret or ConfigMap that helm.valuesFrom has named.
+func (s *Secrets) AddSource(object *unstructured.Unstructured) {
+	for _, data := range entriesOf(object) {
+		s.addValuesFile(data)
+	}
+}
+
+func (s *Secrets) addValuesFile(data []byte) {
+	tree, _ := bundle.ParseValues("", data) // rendering refuses a file that does not parse, and quotes none of it
+	s.AddValues(tree, nil)
+}
+
+// AddValues adds the strings and numbers in a tree of Helm values, but for those that are also in the public trees.
+func (s *Secrets) AddValues(tree map[string]any, public []map[string]any) {
+	var known []any
+	for _, other := range public {
+		known = append(known, scalars(other)...)
+	}
+	for _, value := range scalars(tree) {
+		if slices.Contains(known, value) {
+			continue
+		}
+		switch value := value.(type) {
+		case string:
+			s.Values = append(s.Values, value, strings.TrimSpace(value))
+		case float64:
+			s.Values = append(s.Values, fmt.Sprint(value), fmt.Sprintf("%.0f", value))
+		}
+	}
+}
+
+func scalars(tree any) (all []any) {
+	switch tree := tree.(type) {
+	case map[string]any:
+		for _, value := range tree {
+			all = append(all, scalars(value)...)
+		}
+	case []any:
+		for _, value := range tree {
+			all = append(all, scalars(value)...)
+		}
+	default:
+		return []any{tree}
+	}
+	return all
+}
