@@ -51,7 +51,7 @@ func (c *call) fixed(o origin) (string, error) {
 		valid = contentHash.MatchString(id)
 	case *gitChart:
 		// With the commit for its ref too, no other commit can stand in for it.
-		valid = fullCommit.MatchString(id)
+		valid = source.IsCommitID(id)
 		id = gitID(source.Tip{Commit: id, Object: id, Ref: id})
 	}
 	if !valid {

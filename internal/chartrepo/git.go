@@ -18,9 +18,8 @@ import (
 )
 
 var (
-	scpLike    = regexp.MustCompile(`^[\w.-]+@[\w.-]+:`)
-	shorthand  = regexp.MustCompile(`^(?:github\.com|gitlab\.com|bitbucket\.org)/`)
-	fullCommit = regexp.MustCompile(`^[0-9a-f]{40}$`)
+	scpLike   = regexp.MustCompile(`^[\w.-]+@[\w.-]+:`)
+	shorthand = regexp.MustCompile(`^(?:github\.com|gitlab\.com|bitbucket\.org)/`)
 )
 
 func isGit(address string) bool {
@@ -117,7 +116,7 @@ func (o *gitChart) describe() description {
 	if o.dir != "." {
 		about.name += "//" + o.dir
 	}
-	if fullCommit.MatchString(o.ref) {
+	if source.IsCommitID(o.ref) {
 		about.pin = o.ref
 	}
 	return about

@@ -18,7 +18,13 @@ import (
 // whole history.
 const recentCommits = 64
 
-var abbreviated = regexp.MustCompile(`^[0-9a-fA-F]{4,39}$`)
+var (
+	abbreviated = regexp.MustCompile(`^[0-9a-fA-F]{4,39}$`)
+	fullCommit  = regexp.MustCompile(`^[0-9a-f]{40}$`)
+)
+
+// IsCommitID reports whether s is all 40 digits of a commit's id, in lower case.
+func IsCommitID(s string) bool { return fullCommit.MatchString(s) }
 
 // revision follows git's order: an id, a tag, a branch.
 func (l *listing) revision(repo *repository, name string) (Tip, error) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/job"
@@ -22,8 +23,8 @@ import (
 
 const (
 	// A receiver waits for a claimed request only a little longer than these two together.
-	homeTimeout = 5 * time.Second
-	showTimeout = 2 * time.Second
+	kubernetesTimeout = 5 * time.Second
+	inForceTimeout    = 2 * time.Second
 
 	answerTTL = time.Minute
 	// editTTL is how long after asking a person gets the credit for the edit of a file.
@@ -39,82 +40,96 @@ type Handler struct {
 	Reporter *report.Reporter
 }
 
-// controlling is a control errand: write a pause or a pin to the configuration, or say how to.
+// controlling is what one run of the job starts from.
 type controlling struct {
 	*job.Run
 	handler *Handler
-	model.ControlRequest
+	request model.ControlRequest
 	errand  state.Errand
 	subject model.Subject
-	reply   model.ControlReply
+}
+
+// A change is the pause and pin that a request asks for.
+type change struct {
+	to config.Controls
+	// result completes the sentence "the GitRepo is ...".
+	result string
+	// commit is the one that a rollback returns to.
+	commit   string
+	warnings []string
 }
 
 var errWithdrawn = errors.New("the request was withdrawn")
 
 // Run carries out one request, and stores its answer.
-func (h *Handler) Run(ctx context.Context, t *job.Run, errand state.Errand) error {
-	request, wanted, err := state.Request[model.ControlRequest](ctx, t.Store, errand)
+func (h *Handler) Run(ctx context.Context, run *job.Run, errand state.Errand) error {
+	request, wanted, err := state.Request[model.ControlRequest](ctx, run.Store, errand)
 	if err != nil {
 		return err
 	}
 	if !wanted {
-		return t.Finish(ctx)
+		return run.Finish(ctx)
 	}
-	c := &controlling{Run: t, handler: h, ControlRequest: request, errand: errand, subject: model.Subject{Kind: request.Kind, Name: errand.Subject}}
-	err = t.Guard(func() error { return c.run(ctx) })
-	if stop := t.Interrupted(ctx, err); stop != nil {
-		return stop
-	}
-	if err != nil {
-		c.reply = model.ControlReply{Result: model.ControlRefused, Message: fmt.Sprintf("%v; nothing has changed", err)}
-	}
-	c.reply.Message, c.reply.Warnings = model.Clip(t.Secrets.Text(c.reply.Message)), t.Warnings(c.reply.Warnings)
-	state.PutAnswer(&t.Tx, errand, c.reply, answerTTL)
-	return t.Finish(ctx)
-}
-
-// run fills in the reply, or returns the reason for a refusal.
-func (c *controlling) run(ctx context.Context) error {
-	old, err := c.current(ctx)
-	if err != nil {
+	c := &controlling{Run: run, handler: h, request: request, errand: errand, subject: model.Subject{Kind: request.Kind, Name: errand.Subject}}
+	var reply model.ControlReply
+	refusal := run.Guard(func() (err error) {
+		reply, err = c.carryOut(ctx)
+		return err
+	})
+	if err := run.Interrupted(ctx, refusal); err != nil {
 		return err
 	}
-	var next config.Controls
-	var outcome string
-	switch c.Action {
-	case model.Pause:
-		next, outcome = config.Controls{Paused: true, Pin: old.Pin}, "paused"
-	case model.Resume:
-		outcome = "resumed"
-	case model.Rollback:
-		if next.Pin, err = c.choosePin(ctx, old); err != nil {
-			return err
-		}
-		c.reply.Commit, outcome = next.Pin.Commit, "pinned to commit "+model.Short(next.Pin.Commit)
-	default:
-		return fmt.Errorf("this worker does not know the action %q", c.Action)
+	if refusal != nil {
+		reply = model.ControlReply{Result: model.ControlRefused, Message: fmt.Sprintf("%v; nothing has changed", refusal)}
 	}
+	reply.Message = model.Clip(run.Secrets.Text(reply.Message))
+	reply.Warnings = run.Warnings(reply.Warnings)
+	state.PutAnswer(&run.Tx, errand, reply, answerTTL)
+	return run.Finish(ctx)
+}
 
-	intent := state.Intent{Noted: resync.NotedOf(next), By: c.By}
-	switch {
-	case reflect.DeepEqual(old, next) && c.Action == model.Resume:
-		c.reply.Result, c.reply.Message = model.ControlUnchanged, fmt.Sprintf("%s has no pause or pin to remove", c.subject)
-	case reflect.DeepEqual(old, next):
-		c.reply.Result, c.reply.Message = model.ControlUnchanged, fmt.Sprintf("%s is already %s", c.subject, outcome)
-	case c.handler.Reporter == nil && !c.Config.InFolder(c.subject):
-		return fmt.Errorf("%s comes from the flags of `pushboat serve --repo`, which cannot hold a pause or a pin: use --config with a folder", c.subject)
-	case c.handler.Reporter == nil:
-		if c.reply.Edit, err = c.Config.Edit(c.subject, next); err != nil {
-			return err
-		}
-		state.PutIntent(&c.Tx, c.subject, intent, editTTL)
-		c.reply.Result, c.reply.Message = model.ControlNeedsEdit,
-			fmt.Sprintf("nothing has changed yet: %s will be %s once you edit %s", c.subject, outcome, c.reply.Edit.File)
-	default:
-		c.reply.Result, c.reply.Message = model.ControlDone, fmt.Sprintf("%s is %s", c.subject, outcome)
-		return c.write(ctx, old, next, intent)
+// carryOut reads the present controls, decides on the new ones, and writes them
+// to Kubernetes or says which file to edit. Its error is the reason for a refusal.
+func (c *controlling) carryOut(ctx context.Context) (model.ControlReply, error) {
+	old, err := c.current(ctx)
+	if err != nil {
+		return model.ControlReply{}, err
 	}
-	return nil
+	next, err := c.decide(ctx, old)
+	if err != nil {
+		return model.ControlReply{}, err
+	}
+	unchanged := reflect.DeepEqual(old, next.to)
+	switch {
+	case unchanged && c.request.Action == model.Resume:
+		return next.reply(model.ControlUnchanged, "%s has no pause or pin to remove", c.subject), nil
+	case unchanged:
+		return next.reply(model.ControlUnchanged, "%s is already %s", c.subject, next.result), nil
+	case c.handler.Reporter == nil:
+		return c.askForEdit(next)
+	}
+	return c.write(ctx, old, next)
+}
+
+func (c *controlling) decide(ctx context.Context, old config.Controls) (change, error) {
+	switch c.request.Action {
+	case model.Pause:
+		return change{to: config.Controls{Paused: true, Pin: old.Pin}, result: "paused"}, nil
+	case model.Resume:
+		return change{result: "resumed"}, nil
+	case model.Rollback:
+		return c.rollback(ctx, old)
+	}
+	return change{}, fmt.Errorf("this worker does not know the action %q", c.request.Action)
+}
+
+func (ch change) reply(result model.ControlResult, format string, args ...any) model.ControlReply {
+	return model.ControlReply{Result: result, Message: fmt.Sprintf(format, args...), Commit: ch.commit, Warnings: ch.warnings}
+}
+
+// intent lets the history name who asked for a change, once the configuration shows it.
+func (c *controlling) intent(next change) state.Intent {
+	return state.Intent{Noted: resync.NotedOf(next.to), By: c.request.By}
 }
 
 func (c *controlling) current(ctx context.Context) (config.Controls, error) {
@@ -125,7 +140,7 @@ func (c *controlling) current(ctx context.Context) (config.Controls, error) {
 		}
 		return controls, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, homeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kubernetesTimeout)
 	defer cancel()
 	controls, err := c.handler.Reporter.Config.ReadControls(ctx, c.subject)
 	if err != nil {
@@ -134,43 +149,69 @@ func (c *controlling) current(ctx context.Context) (config.Controls, error) {
 	return controls, err
 }
 
+// askForEdit serves a configuration in a folder, which Pushboat never writes.
+func (c *controlling) askForEdit(next change) (model.ControlReply, error) {
+	if !c.Config.InFolder(c.subject) {
+		return model.ControlReply{}, fmt.Errorf("%s comes from the flags of `pushboat serve --repo`, which cannot hold a pause or a pin: use --config with a folder", c.subject)
+	}
+	edit, err := c.Config.Edit(c.subject, next.to)
+	if err != nil {
+		return model.ControlReply{}, err
+	}
+	state.PutIntent(&c.Tx, c.subject, c.intent(next), editTTL)
+	reply := next.reply(model.ControlNeedsEdit, "nothing has changed yet: %s will be %s once you edit %s", c.subject, next.result, edit.File)
+	reply.Edit = edit
+	return reply, nil
+}
+
 // write patches the object, at most once however often the job runs.
-func (c *controlling) write(ctx context.Context, old, next config.Controls, intent state.Intent) error {
-	// The claim is good only briefly, even to a worker that stalls just after it.
-	writing, cancel := context.WithTimeout(ctx, homeTimeout)
+func (c *controlling) write(ctx context.Context, old config.Controls, next change) (model.ControlReply, error) {
+	// The timeout starts before the claim, so that a worker which stalls after claiming cannot write late.
+	writing, cancel := context.WithTimeout(ctx, kubernetesTimeout)
 	defer cancel()
-	if claimed, err := c.Store.Claim(ctx, c.errand); err != nil {
-		return err
-	} else if !claimed {
-		return errWithdrawn
+	if err := c.claim(ctx, next); err != nil {
+		return model.ControlReply{}, err
 	}
-	var tx queue.Tx
-	state.PutIntent(&tx, c.subject, intent, answerTTL)
-	if err := c.Job.Write(ctx, &tx); err != nil {
-		return err
-	}
-	err := c.handler.Reporter.Config.WriteControls(writing, c.subject, old, next)
+	err := c.handler.Reporter.Config.WriteControls(writing, c.subject, old, next.to)
 	switch {
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsNotFound(err):
 		state.DeleteIntent(&c.Tx, c.subject)
-		return fmt.Errorf("the change of %s was refused by Kubernetes: %w", c.subject, err)
+		return model.ControlReply{}, fmt.Errorf("the change of %s was refused by Kubernetes: %w", c.subject, err)
 	case err != nil:
-		c.reply = model.ControlReply{Result: model.ControlFailed, Message: fmt.Sprintf(
-			"the change of %s was not confirmed by Kubernetes, so look at the status before you ask again: %v", c.subject, err)}
-	default:
-		c.awaitShown(ctx, intent.Noted)
+		return model.ControlReply{Result: model.ControlFailed, Message: fmt.Sprintf(
+			"the change of %s was not confirmed by Kubernetes, so look at the status before you ask again: %v", c.subject, err)}, nil
 	}
-	return nil
+	c.awaitInForce(ctx, resync.NotedOf(next.to))
+	return next.reply(model.ControlDone, "%s is %s", c.subject, next.result), nil
 }
 
-// awaitShown holds the answer back until the change is in force and in the
-// history, so that the next request cannot hide it. Failing that, the sweep notes it.
-func (c *controlling) awaitShown(ctx context.Context, want state.Noted) {
-	for start := c.Clock.Now(); time.Since(start) < showTimeout && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		snapshot := c.handler.Config.Current()
-		if controls, _ := snapshot.Controls(c.subject); resync.NotedOf(controls) == want &&
-			c.handler.Sweeper.Agree(ctx, snapshot) == nil && c.handler.Sweeper.NoteControls(ctx, snapshot, c.subject) == nil {
-			return
-		}
+// claim takes the request, so that the receiver can no longer withdraw it, and stores its intent.
+func (c *controlling) claim(ctx context.Context, next change) error {
+	claimed, err := c.Store.Claim(ctx, c.errand)
+	if err != nil {
+		return err
 	}
+	if !claimed {
+		return errWithdrawn
+	}
+	var tx queue.Tx
+	state.PutIntent(&tx, c.subject, c.intent(next), answerTTL)
+	return c.Job.Write(ctx, &tx)
+}
+
+// awaitInForce holds the answer back until the change is in the configuration and in the
+// history, so that the next request cannot hide it. If that takes too long, the sweep notes it later.
+func (c *controlling) awaitInForce(ctx context.Context, want state.Noted) {
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, inForceTimeout, true, func(context.Context) (bool, error) {
+		snapshot := c.handler.Config.Current()
+		controls, _ := snapshot.Controls(c.subject)
+		if resync.NotedOf(controls) != want {
+			return false, nil
+		}
+		err := c.handler.Sweeper.Agree(ctx, snapshot)
+		if err == nil {
+			err = c.handler.Sweeper.NoteControls(ctx, snapshot, c.subject)
+		}
+		return err == nil, nil
+	})
 }

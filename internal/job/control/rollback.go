@@ -11,7 +11,6 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
-	"github.com/pushboat/pushboat/internal/job/fetch"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/source"
@@ -24,97 +23,120 @@ const (
 	confirmPatience = 10 * time.Second
 )
 
-// choosePin decides what a rollback returns to.
-func (c *controlling) choosePin(ctx context.Context, old config.Controls) (*v1alpha1.Pin, error) {
+// rollback chooses the commit to return to, and the chart versions that it had.
+func (c *controlling) rollback(ctx context.Context, old config.Controls) (change, error) {
 	repo := c.Config.Repo(c.subject.Name)
 	switch {
 	case repo == nil:
-		return nil, fmt.Errorf("there is no %s", c.subject)
+		return change{}, fmt.Errorf("there is no %s", c.subject)
 	case repo.Refusal != "":
-		return nil, fmt.Errorf("%s cannot be deployed: %s", c.subject, repo.Refusal)
+		return change{}, fmt.Errorf("%s cannot be deployed: %s", c.subject, repo.Refusal)
 	}
-	events, err := c.Store.Events(ctx, repo.Key())
+	past, err := c.readHistory(ctx, repo.Key())
 	if err != nil {
-		return nil, err
+		return change{}, err
 	}
-	versions, err := c.Store.Versions(ctx, repo.Key())
+	commit, err := rollbackTarget(past.events, past.current, old.Pinned(), c.request.To)
 	if err != nil {
-		return nil, err
+		return change{}, err
 	}
-	heads, err := c.Store.Heads(ctx, []model.Name{repo.Key()})
-	if err != nil {
-		return nil, err
-	}
-	// Just after a resume, the held commit is the one on its way.
-	commit, err := rollbackTarget(events, cmp.Or(heads[0].Held, heads[0].Source.Commit), old.Pinned(), c.To)
-	if err != nil {
-		return nil, err
-	}
-	pin := old.Pin
+	next := change{to: config.Controls{Pin: old.Pin}, result: "pinned to commit " + model.Short(commit), commit: commit}
 	if commit != old.Pinned() {
-		if err := c.confirm(ctx, repo, commit); err != nil {
-			return nil, err
+		gitWarnings, err := c.confirm(ctx, repo, commit)
+		if err != nil {
+			return change{}, err
 		}
-		ready := lastEvent(events, commit, model.BecameReady)
-		pin = &v1alpha1.Pin{Commit: commit, Charts: chartsAt(versions, commit, ready)}
-		switch {
-		case ready.IsZero() && lastEvent(events, commit, model.Fetched).IsZero() && pin.Charts == nil:
-			c.warn("the history has no deployment of commit %s, so it may never have been ready, and its charts' version ranges are resolved afresh", model.Short(commit))
-		case ready.IsZero():
-			c.warn("the history does not show that commit %s was ever ready everywhere", model.Short(commit))
-		}
+		pin, historyWarnings := past.pinFor(commit)
+		next.to.Pin = pin
+		next.warnings = slices.Concat(gitWarnings, historyWarnings)
 	}
-	if old.Paused {
-		c.warn("the pin takes the place of the pause, which would hold the rollback back")
-	}
-	for _, cluster := range plan.Targeted(repo, c.Config.Namespace(repo.Namespace)) {
-		if cluster.Spec.Paused {
-			c.warn("Cluster %s is paused, so it is not rolled back until it is resumed", cluster.Key())
-		}
-	}
-	return pin, nil
+	next.warnings = append(next.warnings, pauseWarnings(old, plan.Targeted(repo, c.Config.Namespace(repo.Namespace)))...)
+	return next, nil
 }
 
-func (c *controlling) warn(format string, args ...any) {
-	c.reply.Warnings = append(c.reply.Warnings, fmt.Sprintf(format, args...))
+// history is what Redis knows of a GitRepo's commits.
+type history struct {
+	events   []model.Event
+	versions []state.Versions
+	// current is the commit that a rollback leaves.
+	current string
+}
+
+func (c *controlling) readHistory(ctx context.Context, name model.Name) (history, error) {
+	events, err := c.Store.Events(ctx, name)
+	if err != nil {
+		return history{}, err
+	}
+	versions, err := c.Store.Versions(ctx, name)
+	if err != nil {
+		return history{}, err
+	}
+	heads, err := c.Store.Heads(ctx, []model.Name{name})
+	if err != nil {
+		return history{}, err
+	}
+	// Just after a resume, the commit that the pin held back is about to be deployed.
+	return history{events, versions, cmp.Or(heads[0].Held, heads[0].Source.Commit)}, nil
+}
+
+// pinFor returns the pin for a commit, with a warning unless that is known to have been ready.
+func (h history) pinFor(commit string) (pin *v1alpha1.Pin, warnings []string) {
+	readyAt := lastEvent(h.events, commit, model.BecameReady)
+	pin = &v1alpha1.Pin{Commit: commit, Charts: chartsAt(h.versions, commit, readyAt)}
+	switch {
+	case !readyAt.IsZero():
+		return pin, nil
+	case lastEvent(h.events, commit, model.Fetched).IsZero() && pin.Charts == nil:
+		return pin, []string{fmt.Sprintf(
+			"the history has no deployment of commit %s, so it may never have been ready, and its charts' version ranges are resolved afresh", model.Short(commit))}
+	}
+	return pin, []string{fmt.Sprintf("the history does not show that commit %s was ever ready everywhere", model.Short(commit))}
+}
+
+func pauseWarnings(old config.Controls, clusters []*config.Cluster) (warnings []string) {
+	if old.Paused {
+		warnings = append(warnings, "the pin takes the place of the pause, which would hold the rollback back")
+	}
+	for _, cluster := range clusters {
+		if cluster.Spec.Paused {
+			warnings = append(warnings, fmt.Sprintf("Cluster %s is paused, so it is not rolled back until it is resumed", cluster.Key()))
+		}
+	}
+	return warnings
 }
 
 // confirm makes sure that every worker will be able to read the commit. While
-// git is down, this worker's copy is better than no rollback.
-func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit string) error {
-	remote, err := fetch.RemoteOf(c.Config, repo)
+// git is down, this worker's copy is better than no rollback, so it only warns.
+func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit string) (warnings []string, err error) {
+	git, err := c.handler.Fetch.GitSource(c.Run, repo, commit)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	remote.Revision = commit
-	var tip source.Tip
-	if err = c.handler.Fetch.Admit(source.Host(remote.URL)); err == nil {
-		listing, cancel := context.WithTimeout(ctx, listPatience)
-		defer cancel()
-		tip, err = c.handler.Fetch.Git.Resolve(listing, remote, c.Job.QueuedAt)
-	}
+	short := model.Short(commit)
+	listing, cancel := context.WithTimeout(ctx, listPatience)
+	defer cancel()
+	tip, err := git.Resolve(listing)
 	switch {
-	case err != nil && c.handler.Fetch.Git.Cached(remote, commit):
-		c.warn("git cannot be asked, so only workers that have commit %s in their cache can deploy it for now: %v", model.Short(commit), err)
-		return nil
+	case err != nil && git.Cached(commit):
+		return []string{fmt.Sprintf("git cannot be asked, so only workers that have commit %s in their cache can deploy it for now: %v", short, err)}, nil
 	case err != nil:
-		return fmt.Errorf("cannot ask git for commit %s: %w", model.Short(commit), err)
+		return nil, fmt.Errorf("cannot ask git for commit %s: %w", short, err)
 	case tip.Commit != commit:
-		return fmt.Errorf("%s is a tag: give its commit, %s", model.Short(commit), tip.Commit)
+		return nil, fmt.Errorf("%s is a tag: give its commit, %s", short, tip.Commit)
 	}
+
 	confirming, cancel := context.WithTimeout(ctx, confirmPatience)
 	defer cancel()
-	switch err := c.handler.Fetch.Git.Confirm(confirming, remote, commit); {
+	err = git.Confirm(confirming, commit)
+	switch {
 	case err == nil:
-		return nil
+		return nil, nil
 	case confirming.Err() == nil:
-		return fmt.Errorf("git does not give commit %s, which is unknown or was dropped by a force push: %w", model.Short(commit), err)
-	case c.handler.Fetch.Git.Cached(remote, commit):
-		c.warn("git did not confirm within %s that it still has commit %s", confirmPatience, model.Short(commit))
-		return nil
-	default:
-		return fmt.Errorf("commit %s is still being downloaded after %s: ask again shortly", model.Short(commit), confirmPatience)
+		return nil, fmt.Errorf("git does not give commit %s, which is unknown or was dropped by a force push: %w", short, err)
+	case git.Cached(commit):
+		return []string{fmt.Sprintf("git did not confirm within %s that it still has commit %s", confirmPatience, short)}, nil
 	}
+	return nil, fmt.Errorf("commit %s is still being downloaded after %s: ask again shortly", short, confirmPatience)
 }
 
 // rollbackTarget returns the commit that to names or, if that is empty, the last
@@ -124,11 +146,13 @@ func rollbackTarget(events []model.Event, current, pinned, to string) (string, e
 	if to != "" {
 		return expand(events, []string{current, pinned}, to)
 	}
-	if current = cmp.Or(pinned, current); current == "" {
+	current = cmp.Or(pinned, current)
+	if current == "" {
 		return "", errors.New("there is nothing to return to: no commit has been read yet")
 	}
 	if pinned != "" {
-		// What was ready before a commit that only a pin has brought is not older than it.
+		// Only what came before the push of the pinned commit is older. If the history
+		// has no such push, nothing is known to be.
 		pushed := slices.IndexFunc(events, func(e model.Event) bool {
 			return e.Commit == pinned && (e.Step == model.Announced || e.Step == model.Polled)
 		})
@@ -144,17 +168,18 @@ func rollbackTarget(events []model.Event, current, pinned, to string) (string, e
 
 // expand completes a commit's first digits, which git's protocol cannot do.
 func expand(events []model.Event, known []string, prefix string) (string, error) {
-	if fetch.FullCommit.MatchString(prefix) {
+	if source.IsCommitID(prefix) {
 		return prefix, nil
 	}
 	for _, e := range events {
-		if e.Step != model.Hinted { // a webhook's word alone
+		if e.Step != model.Hinted { // only a webhook has named a hinted commit, and git may not have it
 			known = append(known, e.Commit)
 		}
 	}
 	known = slices.DeleteFunc(known, func(commit string) bool { return !strings.HasPrefix(commit, prefix) })
 	slices.Sort(known)
-	switch known = slices.Compact(known); len(known) {
+	known = slices.Compact(known)
+	switch len(known) {
 	case 0:
 		return "", fmt.Errorf("commit %s is unknown: the history has none that starts so. For an older one, give all 40 digits", prefix)
 	case 1:

@@ -67,10 +67,10 @@ func TestRollbackWarnsOfAPausedCluster(t *testing.T) {
 	}, time.Now(), nil)
 	c := &controlling{
 		Run:     &job.Run{Services: job.Services{Store: state.New(testenv.Redis(t).Client())}, Config: snapshot},
-		subject: model.Subject{Kind: model.GitRepoKind, Name: name}, ControlRequest: model.ControlRequest{To: commit},
+		subject: model.Subject{Kind: model.GitRepoKind, Name: name}, request: model.ControlRequest{To: commit},
 	}
-	_, err := c.choosePin(t.Context(), config.Controls{Pin: &v1alpha1.Pin{Commit: commit}})
-	if warnings := c.reply.Warnings; err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "not rolled back until it is resumed") {
+	next, err := c.rollback(t.Context(), config.Controls{Pin: &v1alpha1.Pin{Commit: commit}})
+	if warnings := next.warnings; err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "not rolled back until it is resumed") {
 		t.Errorf("got %q and %v", warnings, err)
 	}
 }

@@ -1,37 +1,51 @@
 package fetch
 
 import (
+	"strings"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/redact"
 )
 
-// chronicle adds to the history what a look at git has shown.
-func (f *fetching) chronicle(announced bool) {
-	old, name := f.stored.Source, f.repo.Key()
-	note := func(at time.Time, step model.Step, message string) {
-		state.PutEvent(&f.Tx, name, model.Event{Time: at, Commit: f.next.Commit, Step: step, Message: message})
+// events returns what the run adds to the GitRepo's history.
+func (o outcome) events(failure *model.Failure) []model.Event {
+	var events []model.Event
+	add := func(at time.Time, step model.Step, message string) {
+		events = append(events, model.Event{Time: at, Commit: o.current(), Step: step, Message: message})
 	}
-	moved := f.next.Commit != old.Commit
 	switch {
-	case f.next.Commit == "":
-		return
-	case moved && announced && f.stored.HookAt.After(old.SeenAt) && f.stored.HookAt.Before(f.Job.QueuedAt):
-		f.next.SeenAt = f.stored.HookAt
-		note(f.next.SeenAt, model.Announced, "")
-	case moved && announced:
-		f.next.SeenAt = f.Job.QueuedAt
-		note(f.next.SeenAt, model.Announced, "")
-	case moved:
-		f.next.SeenAt = f.Job.QueuedAt
-		note(f.next.SeenAt, model.Polled, "")
+	case !o.moved():
+	case o.pinned():
+		add(o.seenAt(), model.Restored, "")
+	case o.announced():
+		add(o.seenAt(), model.Announced, "")
+	default:
+		add(o.seenAt(), model.Polled, "")
 	}
-	if f.read != nil && (moved || f.stored.Scan == nil || f.stored.Scan.Commit != f.next.Commit) {
-		note(f.Clock.Now(), model.Fetched, f.subject())
+
+	firstScan := o.stored.Scan == nil || o.stored.Scan.Commit != o.current()
+	pushed := o.moved() && !o.pinned()
+	switch {
+	case o.read && (firstScan || pushed):
+		add(o.now, model.Fetched, o.subject) // From here on, the plan job reports how the commit fares.
+	case o.moved() && failure != nil:
+		add(o.now, model.HasFailed, failure.Message)
 	}
-	// The plan reports on a commit that could be read.
-	if f.read == nil && f.next.Failure != nil && moved {
-		note(f.Clock.Now(), model.HasFailed, f.next.Failure.Message)
+
+	if o.newlyHeld() {
+		events = append(events, model.Event{
+			Time: o.now, Commit: o.held(), Step: model.WasHeld, Message: "the GitRepo is pinned to commit " + model.Short(o.current()),
+		})
 	}
+	return events
+}
+
+// maxSubject bounds the bytes of a commit's subject in the history.
+const maxSubject = 200
+
+// clipSubject masks before it cuts, as half a secret would not be recognised.
+func clipSubject(subject string, secrets *redact.Redactor) string {
+	subject = secrets.Text(subject)
+	return strings.ToValidUTF8(subject[:min(len(subject), maxSubject)], "")
 }

@@ -25,9 +25,9 @@ const (
 	appPrivateKey      = "github_app_private_key"
 )
 
-// RemoteOf takes whichever credentials the Secret's keys hold, as files often leave
+// remoteOf takes whichever credentials the Secret's keys hold, as files often leave
 // out its type. A type of basic-auth or ssh-auth only rules out a GitHub App.
-func RemoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
+func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, error) {
 	secret, err := snapshot.GitSecret(repo)
 	if err != nil {
 		return source.Remote{}, err

@@ -6,47 +6,53 @@ import (
 	"slices"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
-// discover finds the tip's bundles, unless they are stored. A scan with faults
-// is made again, as some of them pass.
-func (f *fetching) discover(ctx context.Context, remote source.Remote) (*state.Scan, error) {
-	scan := &state.Scan{Spec: f.repo.SourceHash}
-	if s := f.stored.Scan; s != nil && s.Commit == f.tip.Commit && s.Spec == scan.Spec {
-		scan.Commit, scan.Scan = s.Commit, s.Scan
-		if scan.Fault() == nil && !slices.ContainsFunc(s.Bundles, func(b bundle.Bundle) bool { return !f.contents[b.Content] }) {
-			return scan, nil
-		}
+// discover returns the tip's bundles, and the checkout that it read them from,
+// whose files are closed. The checkout is nil if the stored bundles would do.
+func (f *fetching) discover(ctx context.Context, src Source, tip source.Tip) (*state.Scan, *source.Checkout, error) {
+	scan := &state.Scan{Commit: tip.Commit, Spec: f.repo.SourceHash}
+	if sameInput(f.stored.Scan, scan) && f.complete(f.stored.Scan.Scan) {
+		scan.Scan = f.stored.Scan.Scan
+		return scan, nil, nil
 	}
 	last, _ := f.handler.scans.Get(f.repo.Key())
 	var memory bundle.Memory
-	err := f.handler.Git.Read(ctx, remote, f.tip, func(c source.Checkout) error {
-		scan.Commit = c.Commit
-		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanSpec(f.repo), last, f.has)
-		c.FS, f.read = nil, &c
+	var checkout source.Checkout
+	err := src.Read(ctx, tip, func(c source.Checkout) error {
+		checkout = c
+		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanSpec(f.repo), last, f.isStored)
 		return nil
 	})
 	if err != nil {
-		f.read = nil
-		return scan, err
+		return nil, nil, err
 	}
 	f.handler.scans.Put(f.repo.Key(), memory, memory.Size)
-	for i := range scan.Bundles {
-		if b := &scan.Bundles[i]; len(b.Errors) == 0 && b.Files != nil {
-			f.fresh[b.Content] = b.Files
-		}
-	}
-	return scan, nil
+	scan.Commit = checkout.Commit
+	return scan, &checkout, nil
 }
 
-// store writes a scan whose files are uploaded, and drops the files that are no longer used.
-func (f *fetching) store(scan *state.Scan) {
-	name := f.repo.Key()
-	warnings := f.pinWarnings(scan)
+// sameInput reports whether an earlier scan, which may be nil, is of the same commit and settings.
+func sameInput(earlier, scan *state.Scan) bool {
+	return earlier != nil && earlier.Commit == scan.Commit && earlier.Spec == scan.Spec
+}
+
+// complete reports whether Redis has the files of all the bundles, and none has
+// a fault. Faulty ones are read again, since a submodule's server may be back.
+func (f *fetching) complete(scan bundle.Scan) bool {
+	return len(scan.Errors) == 0 && !slices.ContainsFunc(scan.Bundles, func(b bundle.Bundle) bool {
+		return len(b.Errors) > 0 || !f.isStored(b.Content)
+	})
+}
+
+func (f *fetching) isStored(content string) bool { return f.contents[content] }
+
+// scanWarnings lists those of the bundles, and then those of their charts.
+func scanWarnings(scan *state.Scan) []string {
+	var warnings []string
 	for i := range scan.Bundles {
 		for _, w := range scan.Bundles[i].Warnings {
 			warnings = append(warnings, fmt.Sprintf("bundle %s: %v", scan.Bundles[i].Name, w))
@@ -54,35 +60,9 @@ func (f *fetching) store(scan *state.Scan) {
 	}
 	bundles, charts := scan.SortedCharts()
 	for i, chart := range charts {
-		f.waiting = f.waiting || chart.Pending
 		for _, w := range chart.Warnings {
 			warnings = append(warnings, fmt.Sprintf("bundle %s: %s", bundles[i], w))
 		}
 	}
-	f.next.Commit, f.next.Warnings = scan.Commit, f.Warnings(warnings)
-	stored := ""
-	if f.stored.Scan != nil {
-		stored = f.stored.Source.Scan
-	}
-	if f.next.Scan = f.Store.PutScan(&f.Tx, name, scan, stored); f.next.Scan == stored {
-		return
-	}
-	f.next.Update = model.Update{}
-	if updated := updatedBundles(f.stored.Scan, scan); len(updated) > 0 {
-		f.next.Update = model.Update{From: stored, Bundles: updated}
-	}
-	f.noteVersions(scan)
-	for _, hash := range f.unusedContents(scan) {
-		state.DeleteContent(&f.Tx, name, hash)
-	}
-}
-
-// noteUses adds the hashes of the files that a scan refers to.
-func noteUses(used map[string]bool, scan *state.Scan) {
-	for i := range scan.Bundles {
-		used[scan.Bundles[i].Content] = true
-	}
-	for _, chart := range scan.Charts {
-		used[chart.Content] = true
-	}
+	return warnings
 }

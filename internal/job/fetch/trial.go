@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/job"
@@ -21,7 +20,8 @@ import (
 	"github.com/pushboat/pushboat/internal/state"
 )
 
-const previewDownloads = 4
+// trialDownloads is how many charts a trial downloads at once.
+const trialDownloads = 4
 
 // TrialRequest asks for the bundles of a ref, or of an uploaded checkout, which is not to be deployed.
 type TrialRequest struct {
@@ -34,7 +34,7 @@ type TrialRequest struct {
 	Stored *state.Scan
 }
 
-// Trial is what a fetch job would store.
+// Trial is what a fetch job would store. Its messages are not redacted.
 type Trial struct {
 	// Ref and Commit say what was read from git.
 	Ref, Commit string
@@ -44,130 +44,131 @@ type Trial struct {
 	Warnings, Errors []string
 }
 
-type trying struct {
-	*job.Run
-	handler *Handler
-	repo    *config.Repo
-	request TrialRequest
-	result  Trial
-}
-
-// Try reads bundles and charts as a fetch job would, and stores nothing. After an error, the result holds what was found until then.
+// Try reads bundles and charts as a fetch job would, but ignores a pin, waits for every
+// chart, and stores nothing. After an error, the result holds what was found until then.
 func (h *Handler) Try(ctx context.Context, run *job.Run, request TrialRequest) (Trial, error) {
-	p := &trying{Run: run, handler: h, repo: request.Repo, request: request, result: Trial{Files: map[string]bundle.Files{}}}
-	scan, err := p.scan(ctx)
-	if err != nil {
-		return p.result, err
+	var trial Trial
+	var err error
+	if len(request.Checkout) > 0 {
+		trial, err = scanUpload(request)
+	} else {
+		trial, err = h.scanRef(ctx, run, request)
 	}
-	p.result.Scan = scan
-	err = p.download(ctx, scan)
-	return p.result, err
+	if err != nil {
+		return trial, err
+	}
+	trial.Scan.Spec = request.Repo.SourceHash
+	trial.Scan.Charts, trial.Files, err = h.tryCharts(ctx, run, request, trial.Scan)
+	for _, b := range trial.Scan.Bundles {
+		trial.Files[b.Content] = b.Files
+	}
+	trial.Warnings = scanWarnings(trial.Scan)
+	trial.Errors = bundleErrors(trial.Scan.Scan)
+	return trial, err
 }
 
-// scan finds the bundles of the checkout or ref that was asked for.
-func (p *trying) scan(ctx context.Context) (*state.Scan, error) {
-	scan := &state.Scan{Spec: p.repo.SourceHash, Charts: map[string]model.Chart{}}
-	if len(p.request.Checkout) > 0 {
-		files, err := diff.Unpack(p.request.Checkout)
-		if err != nil {
-			return nil, err
-		}
-		// Like a new commit, it has the versions of its charts resolved afresh.
-		scan.Commit, scan.Scan = p.request.CheckoutID, bundle.Discover(files, plan.ScanSpec(p.repo))
-	} else if err := p.read(ctx, scan); err != nil {
-		return nil, err
+// scanUpload takes the upload for a new commit, so its charts' versions are resolved afresh.
+func scanUpload(request TrialRequest) (Trial, error) {
+	files, err := diff.Unpack(request.Checkout)
+	if err != nil {
+		return Trial{}, err
 	}
+	return Trial{Scan: &state.Scan{Commit: request.CheckoutID, Scan: bundle.Discover(files, plan.ScanSpec(request.Repo))}}, nil
+}
+
+func (h *Handler) scanRef(ctx context.Context, run *job.Run, request TrialRequest) (Trial, error) {
+	src, err := h.GitSource(run, request.Repo, request.Ref)
+	if err != nil {
+		return Trial{}, err
+	}
+	trial := Trial{Ref: src.ref()}
+	tip, err := src.Resolve(ctx)
+	if err != nil {
+		return trial, err
+	}
+	err = src.Read(ctx, tip, func(c source.Checkout) error {
+		trial.Commit = c.Commit
+		trial.Scan = &state.Scan{Commit: c.Commit, Scan: bundle.Discover(c.FS, plan.ScanSpec(request.Repo))}
+		return nil
+	})
+	return trial, err
+}
+
+// bundleErrors lists each problem once, with the name of its bundle if that is known.
+func bundleErrors(scan bundle.Scan) []string {
+	var messages []string
+	var named []bundle.Problem
 	for _, b := range scan.Bundles {
-		p.result.Files[b.Content] = b.Files
-		for _, w := range b.Warnings {
-			p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("bundle %s: %v", b.Name, w))
-		}
 		for _, problem := range b.Errors {
-			p.result.Errors = append(p.result.Errors, fmt.Sprintf("bundle %s: %v", b.Name, problem))
+			messages = append(messages, fmt.Sprintf("bundle %s: %v", b.Name, problem))
+			named = append(named, problem)
 		}
 	}
 	for _, problem := range scan.Errors {
-		if !slices.ContainsFunc(scan.Bundles, func(b bundle.Bundle) bool { return slices.Contains(b.Errors, problem) }) {
-			p.result.Errors = append(p.result.Errors, problem.Error())
+		if !slices.Contains(named, problem) {
+			messages = append(messages, problem.Error())
 		}
 	}
-	return scan, nil
+	return messages
 }
 
-func (p *trying) read(ctx context.Context, scan *state.Scan) error {
-	remote, err := RemoteOf(p.Config, p.repo)
-	if err != nil {
-		return err
-	}
-	if p.request.Ref != "" {
-		remote.Branch, remote.Revision = "", p.request.Ref
-	}
-	p.result.Ref = cmp.Or(remote.Revision, remote.Branch, "HEAD")
-	if err := p.handler.hosts.admit(source.Host(remote.URL)); err != nil {
-		return err
-	}
-	tip, err := p.handler.Git.Resolve(ctx, remote, p.Job.QueuedAt)
-	if err != nil {
-		return err
-	}
-	return p.handler.Git.Read(ctx, remote, tip, func(c source.Checkout) error {
-		p.result.Commit, scan.Commit, scan.Scan = c.Commit, c.Commit, bundle.Discover(c.FS, plan.ScanSpec(p.repo))
-		return nil
-	})
-}
-
-// download fills in scan.Charts. It keeps clear of the fetch jobs' downloads,
-// whose files go to the first that asks.
-func (p *trying) download(ctx context.Context, scan *state.Scan) error {
+// tryCharts returns a scan's charts by name, and their files by hash. Its only errors are those of Redis.
+func (h *Handler) tryCharts(ctx context.Context, run *job.Run, request TrialRequest, scan *state.Scan) (map[string]model.Chart, map[string]bundle.Files, error) {
+	charts := map[string]model.Chart{}
+	files := map[string]bundle.Files{}
 	var mu sync.Mutex
 	var group errgroup.Group
-	group.SetLimit(previewDownloads)
-	for name, want := range plan.Downloads(p.repo, p.Config.Namespace(p.repo.Namespace), scan.Bundles, p.handler.WidenTargets) {
+	group.SetLimit(trialDownloads)
+	for name, want := range h.chartsWanted(run, request.Repo, scan) {
 		group.Go(func() error {
-			d := &download{}
-			err := p.Guard(func() error { return p.chart(ctx, scan, name, want, d) })
+			got, err := guarded(run, func() (download, error) { return h.tryChart(ctx, run, request, scan, name, want) })
 			if errors.As(err, new(*state.Error)) {
 				return err
 			}
 			if err != nil {
-				d.chart = model.Chart{Error: cmp.Or(context.Cause(ctx), err).Error()}
+				got.chart = model.Chart{Error: cmp.Or(context.Cause(ctx), err).Error()}
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			scan.Charts[name], p.result.Files[d.chart.Content] = d.chart, d.files
-			for _, w := range d.chart.Warnings {
-				p.result.Warnings = append(p.result.Warnings, fmt.Sprintf("bundle %s: %s", want.Bundle.Name, w))
-			}
+			charts[name] = got.chart
+			files[got.chart.Content] = got.files
 			return nil
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	return charts, files, err
 }
 
-// chart keeps the stored chart where a fetch job would: for the same commit, and while its registry is down.
-func (p *trying) chart(ctx context.Context, scan *state.Scan, name string, want plan.Download, d *download) error {
-	earlier := cmp.Or(p.request.Stored, &state.Scan{})
-	useEarlier := func() (found bool, err error) {
-		if old := earlier.Charts[name]; old.Content != "" && (!want.Ref.Local || old.From == want.Bundle.Content) {
-			d.chart = old
-			d.files, err = p.Store.Content(ctx, p.repo.Key(), old.Content)
-		}
-		return d.files != nil, err
+func (h *Handler) tryChart(ctx context.Context, run *job.Run, trial TrialRequest, scan *state.Scan, name string, want plan.Download) (download, error) {
+	earlier, err := readChart(ctx, run, trial.Repo, storedChart(trial.Stored, name, want))
+	if err != nil {
+		return download{}, err
 	}
-	if earlier.Commit == scan.Commit && earlier.Spec == scan.Spec && !earlier.Charts[name].Pending {
-		if found, err := useEarlier(); found || err != nil {
-			return err
-		}
+	if sameInput(trial.Stored, scan) && isFinal(earlier.chart, false) {
+		return earlier, nil
 	}
-	request, err := (&fetching{Run: p.Run, handler: p.handler, repo: p.repo}).request(ctx, scan, want)
-	if request.Editions = nil; err == nil { // a pin's versions are for the pinned commit alone
-		err = d.get(ctx, p.handler.Charts, request, want.Bundle.Content)
+	request, err := chartRequest(ctx, run, trial.Repo, scan.Commit, want)
+	if err != nil {
+		return download{}, err
 	}
-	if errors.As(err, new(*chartrepo.UnavailableError)) {
-		if found, readErr := useEarlier(); found || readErr != nil {
-			d.chart.Warnings = []string{fmt.Sprintf("chart version %s stays in use: %v", d.chart.Version, err)}
-			return readErr
-		}
+	got, err := h.getChart(ctx, request, want)
+	if err == nil {
+		return got, nil
 	}
-	return err
+	if standIn := afterFailure(earlier.chart, err); standIn.Content != "" {
+		return download{chart: standIn, files: earlier.files}, nil
+	}
+	return download{}, err
+}
+
+// readChart returns a stored chart with its files, or nothing if Redis lacks them.
+func readChart(ctx context.Context, run *job.Run, repo *config.Repo, chart model.Chart) (download, error) {
+	if chart.Content == "" {
+		return download{}, nil
+	}
+	files, err := run.Store.Content(ctx, repo.Key(), chart.Content)
+	if files == nil {
+		return download{}, err
+	}
+	return download{chart: chart, files: files}, nil
 }

@@ -14,7 +14,10 @@ const maxAmendedBundles = 20
 // updatedBundles names the bundles in which two scans differ. It returns nil if
 // they are many, or the scans differ in anything else.
 func updatedBundles(old, next *state.Scan) []string {
-	if old == nil || old.Spec != next.Spec || len(old.Bundles) != len(next.Bundles) || len(old.Charts) != len(next.Charts) || next.Fault() != nil {
+	if old == nil || old.Spec != next.Spec || next.Fault() != nil {
+		return nil
+	}
+	if len(old.Bundles) != len(next.Bundles) || len(old.Charts) != len(next.Charts) {
 		return nil
 	}
 	updated := map[string]bool{}

@@ -1,0 +1,67 @@
+package fetch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/resync"
+)
+
+// chartRecheck is how soon the job comes back for a chart that is still being downloaded.
+const chartRecheck = time.Second
+
+// waits are the reasons for the job to run again.
+type waits struct {
+	// poll is the delay until the next poll; zero if the GitRepo is not polled.
+	poll         time.Duration
+	chartPending bool
+	// awaitedSince is when a commit was announced that the server has yet to show; zero if there is none.
+	awaitedSince time.Time
+	// retryAt is when a failure's backoff ends; zero after a success.
+	retryAt time.Time
+	// retryAfter is how long the server has asked to be left alone.
+	retryAfter time.Duration
+	now        time.Time
+}
+
+// waitsOf gathers the reasons. The poll's delay has its random jitter.
+func waitsOf(o outcome, next model.Source) waits {
+	head := o.stored.Head
+	head.Source.MissedAt = next.MissedAt // A missed webhook shortens the interval at once.
+	w := waits{poll: resync.NextPoll(o.repo, head), awaitedSince: next.AwaitedAt, now: o.now}
+	if o.saved != nil {
+		for _, chart := range o.saved.scan.Charts {
+			w.chartPending = w.chartPending || chart.Pending
+		}
+	}
+	if next.Failure != nil {
+		w.retryAt = next.Failure.Retry
+	}
+	if outage := o.outage(); outage != nil {
+		w.retryAfter = outage.RetryAfter
+	}
+	return w
+}
+
+// nextRun returns the delay until the job runs again, or zero if nothing calls for
+// that. It is the soonest of the waits, but never sooner than the server has asked.
+func nextRun(w waits) time.Duration {
+	var delays []time.Duration
+	if w.poll > 0 {
+		delays = append(delays, w.poll)
+	}
+	if w.chartPending {
+		delays = append(delays, chartRecheck)
+	}
+	if !w.awaitedSince.IsZero() {
+		delays = append(delays, resync.NextLook(w.now.Sub(w.awaitedSince)))
+	}
+	if !w.retryAt.IsZero() {
+		delays = append(delays, w.retryAt.Sub(w.now))
+	}
+	if len(delays) == 0 {
+		return 0
+	}
+	return max(slices.Min(delays), w.retryAfter, time.Millisecond)
+}

@@ -1,0 +1,70 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/source"
+)
+
+// A Source is where a GitRepo's files come from. A failure that needs time
+// rather than a person is a source.UnavailableError.
+type Source interface {
+	// Resolve asks where the ref points. The answer is no older than the job.
+	Resolve(ctx context.Context) (source.Tip, error)
+	// Cached reports whether a commit can be read while the server is down.
+	Cached(commit string) bool
+	// Read calls use with the tip's files. If the server no longer has that commit, use gets a newer one.
+	Read(ctx context.Context, tip source.Tip, use func(source.Checkout) error) error
+}
+
+// GitSource is the Source of a git repository, for one run of a job.
+type GitSource struct {
+	handler  *Handler
+	remote   source.Remote
+	clock    clock.PassiveClock
+	queuedAt time.Time
+}
+
+// GitSource returns a GitRepo's repository. A revision, unless it is empty, replaces the GitRepo's ref.
+func (h *Handler) GitSource(run *job.Run, repo *config.Repo, revision string) (*GitSource, error) {
+	remote, err := remoteOf(run.Config, repo)
+	if err != nil {
+		return nil, err
+	}
+	if revision != "" {
+		remote.Branch = ""
+		remote.Revision = revision
+	}
+	return &GitSource{handler: h, remote: remote, clock: run.Clock, queuedAt: run.Job.QueuedAt}, nil
+}
+
+// ref names what Resolve looks up.
+func (s *GitSource) ref() string { return cmp.Or(s.remote.Revision, s.remote.Branch, "HEAD") }
+
+// Resolve shares any listing that began after the job was queued. It makes no
+// request while the server has asked to be left alone.
+func (s *GitSource) Resolve(ctx context.Context) (source.Tip, error) {
+	if err := s.handler.hosts.admit(source.Host(s.remote.URL), s.clock.Now()); err != nil {
+		return source.Tip{}, err
+	}
+	return s.handler.git.Resolve(ctx, s.remote, s.queuedAt)
+}
+
+// Cached implements Source.
+func (s *GitSource) Cached(commit string) bool { return s.handler.git.Cached(s.remote, commit) }
+
+// Read implements Source.
+func (s *GitSource) Read(ctx context.Context, tip source.Tip, use func(source.Checkout) error) error {
+	return s.handler.git.Read(ctx, s.remote, tip, use)
+}
+
+// Confirm returns nil if the server still gives out a commit. Call Resolve first.
+func (s *GitSource) Confirm(ctx context.Context, commit string) error {
+	return s.handler.git.Confirm(ctx, s.remote, commit)
+}
