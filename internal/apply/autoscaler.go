@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -31,15 +32,13 @@ func (c *Change) followAutoscaler(ctx context.Context, o *object, body *unstruct
 	byOthers, byAutoscaler := scaledBy(o.live)
 	if byOthers && !byAutoscaler {
 		list, err := c.session.Client.Dynamic.Resource(autoscalers).Namespace(o.ref.Namespace).List(ctx, metav1.ListOptions{})
+		if apierrors.IsForbidden(err) {
+			return nil
+		}
 		if err != nil {
-			if apierrors.IsForbidden(err) {
-				return nil
-			}
 			return fmt.Errorf("list autoscalers: %w", err)
 		}
-		byAutoscaler = actual > 0 && slices.ContainsFunc(list.Items, func(hpa unstructured.Unstructured) bool {
-			return scales(&hpa, o) && !c.session.Record.dropped(manifest.RefOf(&hpa))
-		})
+		byAutoscaler = actual > 0 && c.anyScales(list, o)
 	}
 	if byAutoscaler {
 		// Leaving the field out would reset it if this bundle held it last.
@@ -55,4 +54,21 @@ var autoscalerName = regexp.MustCompile(`(?i)autoscal|^keda|\bhpa\b`)
 func scaledBy(live *unstructured.Unstructured) (other, autoscaler bool) {
 	others := slices.DeleteFunc(holders(live, replicasPath), func(m string) bool { return m == fieldManager })
 	return len(others) > 0, slices.ContainsFunc(others, autoscalerName.MatchString)
+}
+
+// scales reports whether u is a HorizontalPodAutoscaler or a KEDA ScaledObject for the object.
+func scales(u *unstructured.Unstructured, o *object) bool {
+	ref := manifest.RefOf(u)
+	if !ref.Is(autoscalers.Group, "HorizontalPodAutoscaler") && !ref.Is(scaledObjects.Group, "ScaledObject") {
+		return false
+	}
+	kind, name := stringAt(u, "spec", "scaleTargetRef", "kind"), stringAt(u, "spec", "scaleTargetRef", "name")
+	return ref.Namespace == o.ref.Namespace && name == o.ref.Name && cmp.Or(kind, "Deployment") == o.ref.Kind
+}
+
+// anyScales reports whether one of the listed autoscalers is for the object, and is not about to be pruned.
+func (c claimant) anyScales(list *unstructured.UnstructuredList, o *object) bool {
+	return slices.ContainsFunc(list.Items, func(u unstructured.Unstructured) bool {
+		return scales(&u, o) && !c.record.dropped(manifest.RefOf(&u))
+	})
 }

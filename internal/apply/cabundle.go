@@ -25,7 +25,8 @@ func caPlaces(u *unstructured.Unstructured, ref model.Ref) []caPlace {
 	add := func(root any, prefix []any, fields ...string) {
 		for _, field := range fields {
 			parent, _ := root.(map[string]any)
-			root, prefix = parent[field], append(prefix, field)
+			root = parent[field]
+			prefix = append(prefix, field)
 		}
 		if parent, ok := root.(map[string]any); ok {
 			places = append(places, caPlace{parent: parent, path: fieldpath.MakePathOrDie(append(prefix, caField)...)})
@@ -50,7 +51,7 @@ func caPlaces(u *unstructured.Unstructured, ref model.Ref) []caPlace {
 // dropEmptyCAs leaves an empty caBundle to the controller that injects the real one.
 func dropEmptyCAs(u *unstructured.Unstructured, ref model.Ref) {
 	for _, place := range caPlaces(u, ref) {
-		if value, _ := place.parent[caField].(string); value == "" || value == "Cg==" {
+		if value, _ := place.parent[caField].(string); value == "" || value == "Cg==" { // a line break, the usual placeholder
 			delete(place.parent, caField)
 		}
 	}
@@ -59,11 +60,10 @@ func dropEmptyCAs(u *unstructured.Unstructured, ref model.Ref) {
 // followInjector puts into body each caBundle that a controller has written over
 // the declared one. A real certificate in git wins when its object changes there.
 func (c *Change) followInjector(o *object, body *unstructured.Unstructured) {
-	_, hashKey := markKeys(c.session.Owner, o.ref)
-	changed := o.live.GetAnnotations()[hashKey] != o.hash
 	for _, want := range caPlaces(body, o.ref) {
 		declared, ok := want.parent[caField].(string)
-		if !ok || (changed && isCertificate(declared)) || !slices.ContainsFunc(holders(o.live, want.path), isInjector) {
+		gitWins := !c.sameHash(o) && isCertificate(declared)
+		if !ok || gitWins || !slices.ContainsFunc(holders(o.live, want.path), isInjector) {
 			continue
 		}
 		for _, live := range caPlaces(o.live, o.ref) {

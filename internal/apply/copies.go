@@ -11,7 +11,7 @@ import (
 // Provide applies a set's Copies ahead of the rest, since values may be read
 // from them. It widens the record, and drops nothing from it.
 func (s *Session) Provide(ctx context.Context, set Set, mode Mode) error {
-	c := &Change{session: s, set: set}
+	c := s.emptyChange(set)
 	for _, source := range set.Copies {
 		o, err := prepare(source, s.Owner, nil)
 		if err != nil {

@@ -25,7 +25,11 @@ const installTime = 2 * time.Minute
 // mark on those, so it goes by who wrote the object, when, and with what content.
 func (i Install) created(live *unstructured.Unstructured) bool {
 	atInstall := slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return isPredecessor(entry) && entry.Time != nil && i.At.Sub(entry.Time.Time) >= -time.Second && i.At.Sub(entry.Time.Time) <= installTime
+		if !isPredecessor(entry) || entry.Time == nil {
+			return false
+		}
+		earlierBy := i.At.Sub(entry.Time.Time)
+		return earlierBy >= -time.Second && earlierBy <= installTime
 	})
 	_, theirs := holdingsOf(live, fieldManager)
 	replacedSince := theirs.field("spec").field("versions").holds()
@@ -43,16 +47,18 @@ func (i Install) created(live *unstructured.Unstructured) bool {
 }
 
 // installedByOthers reports whether an object of crds/ exists, has no bundle's mark, and is to be left alone.
-func (c *Change) installedByOthers(o *object) bool {
-	if !o.shared || o.live == nil || o.live.GetAnnotations()[OwnerAnnotation] != "" {
+func (c claimant) installedByOthers(o *object) bool {
+	if !o.inCRDsFolder || o.live == nil || ownerMark(o.live) != "" {
 		return false
 	}
-	switch a := c.set.Adoption; {
-	case a.TakeOwnership && !c.set.Unchanged:
+	takeOwnership := c.set.Adoption.TakeOwnership
+	switch {
+	case takeOwnership && !c.set.Unchanged:
 		return false
-	case c.session.heldElsewhere(a, o.live):
+	case c.heldElsewhere(o.live):
 		return true
-	default:
-		return !isNamespace(o.ref) && !a.TakeOwnership && !c.session.inherited(a, o.live) && !c.set.FirstInstall().created(o.live)
+	case takeOwnership, isNamespace(o.ref), c.inherited(o.live):
+		return false
 	}
+	return !c.set.FirstInstall().created(o.live)
 }

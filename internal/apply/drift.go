@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/health"
@@ -37,16 +36,13 @@ func abridge(items []string, shown int, separator string) string {
 
 // Drift compares the objects that this change did not write with git.
 func (c *Change) Drift(ctx context.Context) (Drift, error) {
+	differences, err := collect(c.objects, func(o *object) (string, error) { return c.compare(ctx, o) })
 	drift := Drift{}
-	err := each(c.objects, func(o *object) error {
-		how, err := c.compare(ctx, o)
+	for i, how := range differences {
 		if how != "" {
-			c.session.mu.Lock()
-			defer c.session.mu.Unlock()
-			drift[o.ref] = how
+			drift[c.objects[i].ref] = how
 		}
-		return err
-	})
+	}
 	return drift, err
 }
 
@@ -55,24 +51,28 @@ func (c *Change) Drift(ctx context.Context) (Drift, error) {
 func (c *Change) InPlace(ctx context.Context, objects []manifest.Object) (bool, error) {
 	live := c.Live()
 	for _, source := range objects {
-		o := &object{want: source.DeepCopy(), ref: manifest.RefOf(source.Unstructured), place: source.File}
-		tidy(o.want, o.ref)
-		if o.live = live[o.ref.ID()]; o.live != nil {
-			// An apply without the marks would count their removal as a difference.
-			for _, field := range []string{"labels", "annotations"} {
-				entries, _, _ := unstructured.NestedStringMap(o.live.Object, "metadata", field)
-				for key, value := range entries {
-					if isMark(key) {
-						_ = unstructured.SetNestedField(o.want.Object, value, "metadata", field, key) // Stage has checked that it is a map
-					}
-				}
-			}
+		o := newObject(source)
+		o.place = source.File
+		o.live = live[o.ref.ID()]
+		if o.live != nil {
+			copyMarks(o.live, o.want) // an apply without them would count their removal as a difference
 		}
 		if how, err := c.compare(ctx, o); how != "" || err != nil {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+func copyMarks(from, to *unstructured.Unstructured) {
+	for _, field := range []string{"labels", "annotations"} {
+		entries, _, _ := unstructured.NestedStringMap(from.Object, "metadata", field)
+		for key, value := range entries {
+			if isMark(key) {
+				_ = unstructured.SetNestedField(to.Object, value, "metadata", field, key) // Stage has checked that it is a map
+			}
+		}
+	}
 }
 
 // compare asks the server what an apply would change, which leaves defaults,
@@ -97,7 +97,7 @@ func (c *Change) compare(ctx context.Context, o *object) (string, error) {
 		if err != nil {
 			return "", o.fail(err)
 		}
-		result, err := c.send(ctx, kind, o, []string{metav1.DryRunAll})
+		result, err := c.send(ctx, kind, o, dryRun)
 		switch {
 		case err == nil:
 			fields = tolerance.Fields(o.ref, o.live, result, health.Whole)

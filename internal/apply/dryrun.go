@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,37 +19,31 @@ var dryRun = []string{metav1.DryRunAll}
 
 // Effects says what applying the draft would do, and leaves out the objects that would not be written.
 func (d *Draft) Effects(ctx context.Context) ([]Effect, error) {
-	var effects []Effect
-	s := d.change.session
 	for _, other := range d.forecast.drafts {
 		if other != d {
 			d.change.siblings = append(d.change.siblings, other.change.objects...)
 		}
 	}
-	err := each(d.change.objects, func(o *object) error {
+	effects, err := collect(d.change.objects, func(o *object) (Effect, error) {
 		// A copy, as other objects' dry runs look at the draft while this one is read again.
 		own := *o
 		effect, err := d.effect(ctx, &own)
 		if err != nil && (kube.Unreachable(err) != nil || ctx.Err() != nil) {
-			return err
+			return Effect{}, err
 		}
 		if err != nil {
 			effect = Effect{Err: err, Before: own.live}
 		}
-		if effect.Ref = o.ref; effect.Action != "" || err != nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			effects = append(effects, effect)
-		}
-		return nil
+		effect.Ref = o.ref
+		return effect, nil
 	})
-	return effects, err
+	return slices.DeleteFunc(effects, func(e Effect) bool { return e.Action == "" && e.Err == nil }), err
 }
 
 func (d *Draft) effect(ctx context.Context, o *object) (Effect, error) {
 	c := d.change
 	for attempt := 1; ; attempt++ {
-		if borrowed, err := d.claim(ctx, o); borrowed || err != nil || !c.needs(o, Differing) {
+		if err := d.checkOwner(ctx, o); err != nil || !c.needsWrite(o, Differing) {
 			return Effect{}, err
 		}
 		effect, err := d.try(ctx, o)
@@ -60,25 +53,52 @@ func (d *Draft) effect(ctx context.Context, o *object) (Effect, error) {
 		if !apierrors.IsConflict(err) || attempt == attempts {
 			return Effect{}, o.fail(err)
 		}
-		if o.live, err = Get(ctx, c.session.Client, o.ref); err != nil {
+		o.live, err = Get(ctx, c.session.Client, o.ref)
+		if err != nil {
 			return Effect{}, err
 		}
 	}
 }
 
-// adopted says so of an object that exists, and is not yet the bundle's.
+// checkOwner is the check that Change.read makes, with the records as the commit would leave them.
+func (d *Draft) checkOwner(ctx context.Context, o *object) error {
+	c := d.change
+	refusal := c.checkOwner(ctx, o)
+	if d.forecast.LetsGo(refusal, wanting(o.ref)) {
+		refusal = nil
+	}
+	// Of two bundles that come to want one object, the first would own it by the time that the second writes.
+	first := d.forecast.wanting(o.ref)
+	lostRace := refusal == nil && first != d && !isNamespace(o.ref) && !marked(c.owner, o.live)
+	if lostRace {
+		refusal = &OwnedError{Owner: first.change.owner, Claimant: c.owner}
+	}
+	o.borrowed = decideBorrowing(c.claimant, o, refusal) != notBorrowed
+	switch {
+	case o.borrowed:
+		return nil
+	case lostRace:
+		return o.fail(fmt.Errorf("bundle %s wants it too, and an object has one owner", first.change.owner.Bundle))
+	}
+	return refusal
+}
+
+// adopted turns the update of an object that is not yet the bundle's into an adoption.
 func (d *Draft) adopted(o *object, e Effect) Effect {
 	if e.Action != diff.Update || isNamespace(o.ref) {
 		return e
 	}
 	var notes []string
-	if !marked(d.change.session.Owner, o.live) {
-		e.Action, notes = diff.Adopt, []string{"it exists, and no bundle owns it"}
-		if owner, ok := model.ParseOwner(o.live.GetAnnotations()[OwnerAnnotation]); ok {
-			notes[0] = "from another GitRepo"
-			if owner.SameTenant(d.change.session.Owner) {
-				notes[0] = "from bundle " + owner.Bundle
-			}
+	if !marked(d.change.owner, o.live) {
+		e.Action = diff.Adopt
+		owner, owned := model.ParseOwner(ownerMark(o.live))
+		switch {
+		case !owned:
+			notes = append(notes, "it exists, and no bundle owns it")
+		case owner.SameTenant(d.change.owner):
+			notes = append(notes, "from bundle "+owner.Bundle)
+		default:
+			notes = append(notes, "from another GitRepo")
 		}
 	}
 	if heldByPredecessor(o.live) {
@@ -88,14 +108,14 @@ func (d *Draft) adopted(o *object, e Effect) Effect {
 	return e
 }
 
-// try follows writeOnce. A new object is shown as it is declared, without the server's defaults.
+// try is the dry run of writeOnce. A new object is shown as it is declared, without the server's defaults.
 func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 	c := d.change
+	if terminating(o.live) {
+		return Effect{}, errTerminating
+	}
 	estimate := Effect{Object: diff.Object{Action: diff.Create}, After: o.want}
 	if o.live != nil {
-		if o.live.GetDeletionTimestamp() != nil {
-			return Effect{}, errors.New("an earlier object of this name is still being deleted")
-		}
 		body, _ := c.body(o)
 		after, _ := overlay(o.live.DeepCopy().Object, body.Object).(map[string]any)
 		estimate = Effect{Object: diff.Object{Action: diff.Update}, Before: o.live, After: &unstructured.Unstructured{Object: after}}
@@ -114,15 +134,16 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 		return Effect{}, err
 	case o.live != nil && isImmutable(err):
 		estimate.Action, estimate.Note = diff.Replace, "deleted and created anew, as an immutable field changes"
-		return estimate, c.mayReplace(ctx, kind, o, immutableError{err})
-	case o.live != nil && apierrors.IsInvalid(err) && dropRollingUpdate(o, estimate.After, err):
+		return estimate, c.checkReplace(ctx, kind, o, immutableError{err})
+	case onlyRollingUpdateRefused(o, err):
+		unstructured.RemoveNestedField(estimate.After.Object, "spec", droppedRollingUpdate(o), "rollingUpdate")
 		estimate.Note = "not checked by the server, as its strategy changes first"
 	case o.live == nil && lacksNamespace(err, o.ref.Namespace) && d.createsNamespace(o.ref.Namespace):
 		estimate.Note = "not fully checked by the server, as its namespace does not exist yet"
 		return estimate, d.validateElsewhere(ctx, kind, o)
-	case d.forecast.writes(func(crd *object) bool { return definesKind(crd, o.ref) }):
+	case d.forecast.writesCRDOf(o.ref):
 		estimate.Note = "not checked by the server, as its CRD is created or changed first"
-	case d.forecast.writes(func(needed *object) bool { return awaits(err, needed.ref) }):
+	case d.forecast.writes(func(needed *object) bool { return lacksObject(err, needed.ref) }):
 		estimate.Note = "not checked by the server, as it needs an object that is created first"
 	default:
 		return Effect{}, err
@@ -154,41 +175,4 @@ func (s *Session) tryCreate(ctx context.Context, kind kube.Kind, u *unstructured
 		DryRun: dryRun, FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict,
 	})
 	return err
-}
-
-// dropRollingUpdate does to after what leaveRollingUpdate would, and reports whether that answers the refusal.
-func dropRollingUpdate(o *object, after *unstructured.Unstructured, refusal error) bool {
-	for _, field := range []string{"strategy", "updateStrategy"} {
-		wanted, _, _ := unstructured.NestedString(o.want.Object, "spec", field, "type")
-		actual, _, _ := unstructured.NestedString(o.live.Object, "spec", field, "type")
-		if o.ref.Group == "apps" && wanted != "" && wanted != actual && actual == "RollingUpdate" {
-			unstructured.RemoveNestedField(after.Object, "spec", field, "rollingUpdate")
-			return !slices.ContainsFunc(causesOf(refusal), func(c metav1.StatusCause) bool { return !strings.HasSuffix(c.Field, ".rollingUpdate") })
-		}
-	}
-	return false
-}
-
-func detailsOf(err error) metav1.StatusDetails {
-	var status *apierrors.StatusError
-	if errors.As(err, &status) && status.ErrStatus.Details != nil {
-		return *status.ErrStatus.Details
-	}
-	return metav1.StatusDetails{}
-}
-
-func causesOf(err error) []metav1.StatusCause { return detailsOf(err).Causes }
-
-func definesKind(crd *object, ref model.Ref) bool {
-	return (&Change{objects: []*object{crd}}).defines(ref)
-}
-
-// awaits reports whether admission refused something for want of the object.
-func awaits(refusal error, ref model.Ref) bool {
-	if !slices.Contains([]string{"ServiceAccount", "PriorityClass", "RuntimeClass", "Role", "ClusterRole"}, ref.Kind) {
-		return false
-	}
-	message := refusal.Error()
-	return (apierrors.IsForbidden(refusal) || apierrors.IsNotFound(refusal)) &&
-		(strings.Contains(message, fmt.Sprintf("%q not found", ref.Name)) || strings.Contains(message, "with name "+ref.Name+" was found"))
 }

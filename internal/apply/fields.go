@@ -2,14 +2,12 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/pushboat/pushboat/internal/kube"
@@ -52,25 +50,6 @@ func (c *Change) takeFields(ctx context.Context, kind kube.Kind, o *object) erro
 	return nil
 }
 
-// patch merges metadata and spec into the object, if it is still as it was read.
-func (c *Change) patch(ctx context.Context, kind kube.Kind, o *object, metadata, spec map[string]any) error {
-	metadata["resourceVersion"] = o.live.GetResourceVersion()
-	body := map[string]any{"metadata": metadata}
-	if spec != nil {
-		body["spec"] = spec
-	}
-	data, err := json.Marshal(body)
-	if err != nil {
-		return err
-	}
-	live, err := c.session.Client.Objects(kind, o.ref.Namespace).Patch(ctx, o.ref.Name, types.MergePatchType, data,
-		metav1.PatchOptions{FieldManager: fieldManager})
-	if err == nil {
-		o.live = live
-	}
-	return err
-}
-
 func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 	fields := &fieldpath.Set{}
 	if err := fields.FromJSON(entry.FieldsV1.GetRawReader()); err != nil {
@@ -102,7 +81,8 @@ func mergeManagers(o *object) ([]metav1.ManagedFieldsEntry, error) {
 		if entry.Operation != metav1.ManagedFieldsOperationApply {
 			fields = withoutPullPolicies(fields)
 		}
-		ours, merged.APIVersion, merged.Time = ours.Union(fields), entry.APIVersion, entry.Time
+		ours = ours.Union(fields)
+		merged.APIVersion, merged.Time = entry.APIVersion, entry.Time
 	}
 	raw, err := ours.ToJSON()
 	merged.FieldsV1 = metav1.NewFieldsV1(string(raw))
@@ -147,26 +127,11 @@ func freeDeclaredKeys(o *object) ([]metav1.ManagedFieldsEntry, error) {
 			if err != nil {
 				return nil, err
 			}
-			entries[i].FieldsV1, changed = metav1.NewFieldsV1(string(raw)), entries
+			entries[i].FieldsV1 = metav1.NewFieldsV1(string(raw))
+			changed = entries
 		}
 	}
 	return changed, nil
-}
-
-// leaveRollingUpdate removes the rollingUpdate settings that the server filled
-// in, when git picks another strategy. An apply cannot, and would be refused.
-func (c *Change) leaveRollingUpdate(ctx context.Context, kind kube.Kind, o *object) error {
-	if o.live == nil || o.ref.Group != "apps" {
-		return nil
-	}
-	for _, field := range []string{"strategy", "updateStrategy"} {
-		wanted, _, _ := unstructured.NestedString(o.want.Object, "spec", field, "type")
-		actual, _, _ := unstructured.NestedString(o.live.Object, "spec", field, "type")
-		if wanted != "" && wanted != actual && actual == "RollingUpdate" {
-			return c.patch(ctx, kind, o, map[string]any{}, map[string]any{field: map[string]any{"type": wanted, "rollingUpdate": nil}})
-		}
-	}
-	return nil
 }
 
 // holders names the managers of a field.

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -65,7 +64,7 @@ func (f *Forecast) Draft(ctx context.Context, s *Session, set Set) (*Draft, erro
 // Withdraw drafts the removal of a bundle.
 func (f *Forecast) Withdraw(s *Session) *Draft {
 	s.Record.want(nil, nil)
-	d := &Draft{change: &Change{session: s}, forecast: f}
+	d := &Draft{change: s.emptyChange(Set{}), forecast: f}
 	f.drafts = append(f.drafts, d)
 	return d
 }
@@ -74,15 +73,16 @@ func (f *Forecast) Withdraw(s *Session) *Draft {
 func (s *Session) ForeseeRemoval(ctx context.Context) ([]Effect, error) {
 	record := *s.Record
 	record.Kept, record.OldReleases = slices.Clone(record.Kept), slices.Clone(record.OldReleases)
-	return new(Forecast).Withdraw(&Session{Client: s.Client, Owner: s.Owner, Record: &record, Orphaned: s.Orphaned}).Prunings(ctx, false)
+	scratch := &Session{Client: s.Client, Owner: s.Owner, Record: &record, Orphaned: s.Orphaned}
+	return new(Forecast).Withdraw(scratch).Prunings(ctx, false)
 }
 
-// LetsGo reports whether err is an OwnedError that the commit itself settles,
+// LetsGo reports whether err is an OwnedError that the commit itself resolves,
 // as the owner would no longer want the thing.
 func (f *Forecast) LetsGo(err error, wants func(*Record) bool) bool {
 	var owned *OwnedError
 	return errors.As(err, &owned) && slices.ContainsFunc(f.drafts, func(d *Draft) bool {
-		return d.change.session.Owner == owned.Owner && !wants(d.change.session.Record)
+		return d.change.owner == owned.Owner && !wants(d.change.record)
 	})
 }
 
@@ -98,10 +98,13 @@ func (f *Forecast) wanting(ref model.Ref) *Draft {
 func (f *Forecast) writes(matches func(*object) bool) bool {
 	return slices.ContainsFunc(f.drafts, func(d *Draft) bool {
 		return slices.ContainsFunc(d.change.objects, func(o *object) bool {
-			_, hashKey := markKeys(d.change.session.Owner, o.ref)
-			return matches(o) && (o.live == nil || o.live.GetAnnotations()[hashKey] != o.hash)
+			return matches(o) && (o.live == nil || !d.change.sameHash(o))
 		})
 	})
+}
+
+func (f *Forecast) writesCRDOf(ref model.Ref) bool {
+	return f.writes(func(o *object) bool { return o.defines(ref) })
 }
 
 // WritesLike reports whether the drafts so far create or change an object. A ref with no namespace matches any.
@@ -119,8 +122,8 @@ func (f *Forecast) Written(ref model.Ref) *unstructured.Unstructured {
 	return nil
 }
 
-// readRecords finds the cluster's records as they would be. A drafted one has
-// pruned already: where the order of two prunings decides, the deletion is shown.
+// readRecords finds the cluster's records as they would be. It takes every draft to have
+// pruned already, so that a deletion which depends on the order of two prunings is shown.
 func (f *Forecast) readRecords(ctx context.Context, s *Session) error {
 	if f.records != nil {
 		return nil
@@ -130,10 +133,10 @@ func (f *Forecast) readRecords(ctx context.Context, s *Session) error {
 		return err
 	}
 	for _, d := range f.drafts {
-		drafted := *d.change.session.Record
+		drafted := *d.change.record
 		drafted.Dropped = nil
 		records = append(slices.DeleteFunc(records, func(r *Record) bool { return r.Owner == drafted.Owner }), &drafted)
-		unreadable = slices.DeleteFunc(unreadable, func(name string) bool { return name == recordName(d.change.session.Owner) })
+		unreadable = slices.DeleteFunc(unreadable, func(name string) bool { return name == recordName(d.change.owner) })
 	}
 	f.records, f.unreadable = records, unreadable
 	return nil
@@ -145,7 +148,7 @@ func (f *Forecast) leaving(entries []Entry) map[model.Ref][]string {
 	for _, e := range entries {
 		for _, d := range f.drafts {
 			if isNamespace(e.Ref) && !d.wanted[e.ID()] {
-				key, _ := markKeys(d.change.session.Owner, e.Ref)
+				key, _ := markKeys(d.change.owner, e.Ref)
 				keys[e.ID()] = append(keys[e.ID()], key)
 			}
 		}
@@ -162,19 +165,18 @@ func (d *Draft) Prunings(ctx context.Context, keepAll bool) ([]Effect, error) {
 	if err := f.readRecords(ctx, s); err != nil {
 		return nil, err
 	}
-	p := &pruner{Session: s, Pruning: Pruning{KeepAll: keepAll}, neighbours: f.records, unreadable: f.unreadable, leaving: f.leaving(s.Record.Dropped)}
+	p := s.newPruner(Pruning{KeepAll: keepAll}, f.records, f.unreadable)
+	p.leaving = f.leaving(s.Record.Dropped)
 	var effects []Effect
-	for _, wave := range slices.Backward(inWaves(s.Record.Dropped, func(e Entry) model.Ref { return e.Ref })) {
-		err := each(wave, func(e Entry) error {
-			effect, err := p.foresee(ctx, e.Ref)
-			s.mu.Lock()
-			defer s.mu.Unlock()
+	for _, wave := range slices.Backward(inWaves(s.Record.Dropped)) {
+		objects, err := collect(wave, func(e Entry) (diff.Object, error) { return p.foresee(ctx, e.Ref) })
+		for _, o := range objects {
 			// Two entries may stand for one object that has no namespace.
-			if effect.Action != "" && (effect.Namespace != "" || !slices.ContainsFunc(effects, func(e Effect) bool { return e.ID() == effect.ID() })) {
-				effects = append(effects, Effect{Object: effect})
+			repeated := o.Namespace == "" && slices.ContainsFunc(effects, func(e Effect) bool { return e.ID() == o.ID() })
+			if o.Action != "" && !repeated {
+				effects = append(effects, Effect{Object: o})
 			}
-			return err
-		})
+		}
 		if err != nil {
 			return effects, err
 		}
@@ -184,23 +186,23 @@ func (d *Draft) Prunings(ctx context.Context, keepAll bool) ([]Effect, error) {
 
 // foresee is pruneOnce without the writes. It has no action for an object that is simply forgotten.
 func (p *pruner) foresee(ctx context.Context, ref model.Ref) (diff.Object, error) {
-	live, err := Get(ctx, p.Client, ref)
+	live, err := Get(ctx, p.session.Client, ref)
 	if live == nil {
 		return diff.Object{}, err
 	}
-	fate, reason, err := p.decide(ctx, live)
+	verdict, reason, err := p.decide(ctx, live)
 	if err != nil {
 		return diff.Object{}, err
 	}
 	ref.Namespace = live.GetNamespace()
-	p.note(ref, fate, "")
+	p.note(ref, verdict, "")
 	switch {
 	case reason != "":
 		return diff.Object{Ref: ref, Action: diff.Keep, Note: reason}, nil
-	case fate == postponed:
-		heir, _ := p.heirAmong(p.neighbours, wanting(ref))
+	case verdict == postpone:
+		heir, _ := heirAmong(p.possibleHeirs, wanting(ref))
 		return diff.Object{Ref: ref, Action: diff.HandOver, Note: "bundle " + heir.Bundle + " would adopt it"}, nil
-	case fate != deleted:
+	case verdict != deleteNow:
 		return diff.Object{}, nil
 	case isNamespace(ref):
 		reason = "with everything in it"
@@ -208,23 +210,4 @@ func (p *pruner) foresee(ctx context.Context, ref model.Ref) (diff.Object, error
 		reason = "with every object of its kind"
 	}
 	return diff.Object{Ref: ref, Action: diff.Delete, Note: reason}, nil
-}
-
-// claim checks an object's owner, as the records would be. It reports whether to leave the object alone.
-func (d *Draft) claim(ctx context.Context, o *object) (borrowed bool, err error) {
-	s, adoption := d.change.session, d.change.set.Adoption
-	err = s.mayWrite(ctx, adoption, o)
-	if d.forecast.LetsGo(err, func(r *Record) bool { return r.Wants(o.ref) }) {
-		err = nil
-	}
-	if (o.shared && errors.As(err, new(*OwnedError))) || d.change.installedByOthers(o) {
-		return true, nil
-	}
-	if first := d.forecast.wanting(o.ref); err == nil && first != d && !isNamespace(o.ref) && !marked(s.Owner, o.live) {
-		if o.shared {
-			return true, nil
-		}
-		err = o.fail(fmt.Errorf("bundle %s wants it too, and an object has one owner", first.change.session.Owner.Bundle))
-	}
-	return false, err
 }

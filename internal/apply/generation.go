@@ -11,7 +11,7 @@ import (
 // Helm revision. A change that fails halfway may leave no other trace of itself.
 const GenerationAnnotation = "pushboat.dev/generation"
 
-// Plan is the place of a session's work among the changes of its deployment.
+// Plan says which generation a session applies, and which earlier ones it may overwrite.
 type Plan struct {
 	Stamp
 	// Known is the newest earlier generation that the plan knows of.
@@ -39,20 +39,15 @@ func (p Plan) MayReplace(annotations map[string]string) error {
 	return nil
 }
 
-// changes reports whether writing o would change what its bundle last declared for it.
-func (s *Session) changes(o *object) bool {
-	return !marked(s.Owner, o.live) || o.live.GetAnnotations()[hashAnnotation] != o.hash
-}
-
-// stampGeneration adds the generation to the body of an apply. Only a change gets a
-// new one, so that an apply with nothing to change stays one that changes nothing.
-func (s *Session) stampGeneration(o *object, body *unstructured.Unstructured, dryRun bool) {
+// stampGeneration adds the generation to the body of an apply. Only new content gets the
+// plan's generation: otherwise the annotation alone would change the object.
+func (c claimant) stampGeneration(o *object, body *unstructured.Unstructured, dryRun bool) {
 	generation := ""
 	if o.live != nil {
 		generation = o.live.GetAnnotations()[GenerationAnnotation]
 	}
-	if !dryRun && s.changes(o) {
-		generation = strconv.FormatInt(s.Plan.Generation, 10)
+	if !dryRun && !c.isCurrent(o) {
+		generation = strconv.FormatInt(c.plan.Generation, 10)
 	}
 	if generation != "" && !isNamespace(o.ref) {
 		_ = unstructured.SetNestedField(body.Object, generation, "metadata", "annotations", GenerationAnnotation) // prepare has checked that it is a map

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,8 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // When git drops spec.replicas, the API server resets it to one, unless another
@@ -41,17 +38,6 @@ func replicasAtRisk(o *object) int64 {
 	return count
 }
 
-// scales reports whether u is a HorizontalPodAutoscaler or a KEDA ScaledObject for the object.
-func scales(u *unstructured.Unstructured, o *object) bool {
-	ref := manifest.RefOf(u)
-	if !ref.Is(autoscalers.Group, "HorizontalPodAutoscaler") && !ref.Is(scaledObjects.Group, "ScaledObject") {
-		return false
-	}
-	kind, _, _ := unstructured.NestedString(u.Object, "spec", "scaleTargetRef", "kind")
-	name, _, _ := unstructured.NestedString(u.Object, "spec", "scaleTargetRef", "name")
-	return ref.Namespace == o.ref.Namespace && name == o.ref.Name && cmp.Or(kind, "Deployment") == o.ref.Kind
-}
-
 // hasAutoscaler looks in the change, and then in the cluster. Where it may not look, it assumes one.
 func (c *Change) hasAutoscaler(ctx context.Context, o *object) (bool, error) {
 	if slices.ContainsFunc(slices.Concat(c.objects, c.siblings), func(other *object) bool { return scales(other.want, o) }) {
@@ -67,9 +53,7 @@ func (c *Change) hasAutoscaler(ctx context.Context, o *object) (bool, error) {
 		case err != nil:
 			return false, fmt.Errorf("list %s: %w", resource.Resource, err)
 		}
-		if slices.ContainsFunc(list.Items, func(u unstructured.Unstructured) bool {
-			return scales(&u, o) && !c.session.Record.dropped(manifest.RefOf(&u))
-		}) {
+		if c.anyScales(list, o) {
 			return true, nil
 		}
 	}
@@ -81,7 +65,8 @@ func (c *Change) hasAutoscaler(ctx context.Context, o *object) (bool, error) {
 func (c *Change) replicasKeeper(ctx context.Context, o *object) (autoscaled bool, sibling string, err error) {
 	// The sibling is asked for first, as it may apply between the two looks.
 	if c.set.PendingSibling != nil {
-		if sibling, err = c.set.PendingSibling(ctx); err != nil {
+		sibling, err = c.set.PendingSibling(ctx)
+		if err != nil {
 			return false, "", err
 		}
 	}
@@ -102,7 +87,7 @@ func (c *Change) keepDroppedReplicas(ctx context.Context, o *object, body *unstr
 	return unstructured.SetNestedField(body.Object, count, "spec", "replicas")
 }
 
-// HandOverReplicas settles the counts that were kept when git dropped them. Each
+// HandOverReplicas deals with the counts that were kept when git dropped them. Each
 // goes to its autoscaler, or is dropped after all. It describes those that still wait for a sibling.
 func (c *Change) HandOverReplicas(ctx context.Context) (waiting []string, err error) {
 	for _, o := range c.objects {
@@ -113,6 +98,7 @@ func (c *Change) HandOverReplicas(ctx context.Context) (waiting []string, err er
 		autoscaled, sibling, err := c.replicasKeeper(ctx, o)
 		switch {
 		case err != nil:
+			return nil, o.fail(err)
 		case autoscaled:
 			err = c.shareReplicas(ctx, o)
 		case sibling != "":
@@ -129,7 +115,7 @@ func (c *Change) HandOverReplicas(ctx context.Context) (waiting []string, err er
 
 // appliedReplicas reports whether the count was sent with this very content, and is not held by way of an undo or a predecessor.
 func (c *Change) appliedReplicas(o *object) bool {
-	return marked(c.session.Owner, o.live) && o.live.GetAnnotations()[hashAnnotation] == o.hash &&
+	return c.isCurrent(o) &&
 		slices.ContainsFunc(o.live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 			if !isOurs(entry) || entry.Operation != metav1.ManagedFieldsOperationApply {
 				return false

@@ -14,11 +14,17 @@ func wanting(refs ...model.Ref) func(*Record) bool {
 	return func(r *Record) bool { return slices.ContainsFunc(refs, r.Wants) }
 }
 
-func (s *Session) heirAmong(records []*Record, wants func(*Record) bool) (heir model.Owner, found bool) {
-	for _, r := range records {
-		if owner, _ := model.ParseOwner(r.Owner); owner != s.Owner && wants(r) && !s.orphaned(owner) {
-			return owner, true
-		}
+// possibleHeirs leaves out the session's own record, and those of orphans.
+func (s *Session) possibleHeirs(records []*Record) []*Record {
+	return slices.DeleteFunc(slices.Clone(records), func(r *Record) bool {
+		owner, _ := model.ParseOwner(r.Owner)
+		return owner == s.Owner || s.orphaned(owner)
+	})
+}
+
+func heirAmong(possibleHeirs []*Record, wants func(*Record) bool) (heir model.Owner, found bool) {
+	if i := slices.IndexFunc(possibleHeirs, wants); i >= 0 {
+		return model.ParseOwner(possibleHeirs[i].Owner)
 	}
 	return model.Owner{}, false
 }
@@ -26,7 +32,7 @@ func (s *Session) heirAmong(records []*Record, wants func(*Record) bool) (heir m
 // ReleaseHasHeir reports whether another bundle of the cluster wants a Helm release.
 func (s *Session) ReleaseHasHeir(ctx context.Context, name Release) (bool, error) {
 	records, err := Records(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
-	_, found := s.heirAmong(records, func(r *Record) bool { return r.Release != nil && *r.Release == name })
+	_, found := heirAmong(s.possibleHeirs(records), func(r *Record) bool { return r.HasRelease(name) })
 	return found, err
 }
 
@@ -34,7 +40,7 @@ func (s *Session) ReleaseHasHeir(ctx context.Context, name Release) (bool, error
 func (s *Session) Heir(ctx context.Context, refs []model.Ref) (string, error) {
 	records, unreadable, err := listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
 	refs = slices.DeleteFunc(slices.Clone(refs), isNamespace)
-	if heir, found := s.heirAmong(records, wanting(refs...)); found {
+	if heir, found := heirAmong(s.possibleHeirs(records), wanting(refs...)); found {
 		return heir.DescribeTo(s.Owner), nil
 	}
 	if len(unreadable) == 0 {
@@ -49,7 +55,7 @@ func (s *Session) Heir(ctx context.Context, refs []model.Ref) (string, error) {
 		if live == nil {
 			continue
 		}
-		if owner, ok := model.ParseOwner(live.GetAnnotations()[OwnerAnnotation]); ok && owner != s.Owner {
+		if owner, ok := model.ParseOwner(ownerMark(live)); ok && owner != s.Owner {
 			return owner.DescribeTo(s.Owner), nil
 		}
 	}

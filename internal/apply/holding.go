@@ -25,8 +25,10 @@ func holdingsOf(live *unstructured.Unstructured, manager string) (ours, theirs h
 		if entry.FieldsV1 == nil {
 			continue
 		}
-		switch fields, err := fieldsOf(entry); {
+		fields, err := fieldsOf(entry)
+		switch {
 		case err != nil:
+			continue
 		case entry.Manager == manager || isPredecessor(entry):
 			ours.below = ours.below.Union(fields)
 		default:
@@ -57,7 +59,8 @@ func (h holding) item(live any) holding {
 	h.below.Children.Iterate(func(step fieldpath.PathElement) {
 		if step.Key != nil && !slices.ContainsFunc(*step.Key, differs) {
 			found = h.enter(step)
-			found.keys, found.identifies = *step.Key, true
+			found.keys = *step.Key
+			found.identifies = true
 		}
 	})
 	return found

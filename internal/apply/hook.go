@@ -29,8 +29,8 @@ func (s *Session) StartedHook(ctx context.Context, hook manifest.Object, run str
 	if !marked(s.Owner, live) || live.GetAnnotations()[runAnnotation] != run {
 		return nil, false, err
 	}
-	_, hashKey := markKeys(s.Owner, o.ref)
-	return live, live.GetAnnotations()[hashKey] == o.hash, nil
+	o.live = live
+	return live, s.claimant(Set{}).sameHash(o), nil
 }
 
 // hookTTL is the least ttlSecondsAfterFinished with which a hook's Job is created.
@@ -68,8 +68,7 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	if _, short := shortTTL(o.want); short {
 		_ = unstructured.SetNestedField(o.want.Object, hookTTL, "spec", "ttlSecondsAfterFinished") // the field was just read
 	}
-	c := &Change{session: s, objects: []*object{o}}
-	kind, err := c.kind(ctx, o)
+	kind, err := s.Client.Kind(ctx, o.ref)
 	if err != nil {
 		return nil, o.fail(err)
 	}
@@ -82,38 +81,35 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	if err != nil {
 		return nil, o.fail(err)
 	}
-	return o.live, c.establish(ctx, o)
+	return o.live, s.establish(ctx, o)
 }
 
 // DeleteHook deletes what a run of a hook left, unless it is to be kept, and
 // refuses what is another's. It reports whether there is an object that is going away.
 func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructured, a Adoption) (going bool, err error) {
 	ref := manifest.RefOf(hook)
-	if isNamespace(ref) || isCRD(ref) {
+	if !deletableAsHook(ref) {
 		return false, nil
 	}
 	live, err := Get(ctx, s.Client, ref)
-	switch {
-	case live == nil:
+	if live == nil {
 		return false, err
-	case live.GetDeletionTimestamp() != nil:
-		return true, nil
-	case ref.Is("", "PersistentVolumeClaim") && keepReason(s.Record.Policy, live) != "":
+	}
+	ref = manifest.RefOf(live)
+	verdict, reason := decideHookDeletion(s.claimant(Set{Adoption: a}), live)
+	switch verdict {
+	case refuseHook:
+		return false, fmt.Errorf("%s %s", ref, reason)
+	case leaveHook:
 		return false, nil
-	}
-	ref, annotations := manifest.RefOf(live), live.GetAnnotations()
-	// As in Helm, a resource policy does not keep a hook from running again.
-	reason := keepReason(s.Record.Policy, live)
-	if !applied(live) && annotations[manifest.PruneAnnotation] != "false" {
-		reason = ""
-	}
-	// An object that was kept when it became a hook goes on standing in for it.
-	if reason == "" || annotations[OwnerAnnotation] != released {
-		if err := s.mayReplaceHook(ctx, live, a); err != nil {
+	case hookIsGoing:
+		return true, nil
+	case keepHookIfFree, deleteHookIfFree:
+		if err := s.checkHookIsFree(ctx, live, a); err != nil {
 			return false, err
 		}
 	}
-	if reason != "" {
+	if verdict != deleteHookIfFree {
 		s.reportKept(ref, reason+", so its hook does not create it again")
 		return false, nil
 	}
@@ -122,32 +118,11 @@ func (s *Session) DeleteHook(ctx context.Context, hook *unstructured.Unstructure
 	return true, s.delete(ctx, live)
 }
 
-// applied reports whether a bundle wrote the object as an ordinary one. It may
-// look like a hook even so: the output of `helm template` keeps the annotation.
-func applied(live *unstructured.Unstructured) bool {
-	annotations := live.GetAnnotations()
-	return annotations[OwnerAnnotation] != "" && annotations[runAnnotation] == ""
-}
-
-// mayReplaceHook returns nil if a hook may take the place of the live object.
-func (s *Session) mayReplaceHook(ctx context.Context, live *unstructured.Unstructured, a Adoption) error {
-	ref, annotations := manifest.RefOf(live), live.GetAnnotations()
-	switch {
-	case annotations[manifest.HookAnnotation] == "" && (!s.Record.dropped(ref) || !marked(s.Owner, live)):
-		return fmt.Errorf("%s already exists and is not a hook, so it is not replaced", ref)
-	case annotations[OwnerAnnotation] == released:
-		return fmt.Errorf("%s was kept when its bundle let go of it, so it is not replaced: delete it to let the hook run", ref)
-	case s.heldElsewhere(a, live) && !a.TakeOwnership:
-		return fmt.Errorf("%s belongs to another Helm release or Fleet bundle, so it is not replaced", ref)
-	}
-	// Another bundle's object is free once that has dropped it, and its hook once it is on its way out.
-	err := s.Yields(ctx, a, ref.String(), annotations[OwnerAnnotation], func(r *Record) bool {
-		if applied(live) {
-			return !r.dropped(ref)
-		}
-		return r.Release != nil || r.Wants(ref)
-	})
-	if err != nil || !applied(live) {
+// checkHookIsFree returns nil if no other bundle holds or wants the object in a hook's place.
+func (s *Session) checkHookIsFree(ctx context.Context, live *unstructured.Unstructured, a Adoption) error {
+	ref := manifest.RefOf(live)
+	err := s.Yields(ctx, a, ref.String(), ownerMark(live), func(owner *Record) bool { return holdsAgainstHook(owner, live) })
+	if err != nil || !isOrdinary(live) {
 		return err
 	}
 	heir, err := s.Heir(ctx, []model.Ref{ref})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,70 +18,59 @@ import (
 )
 
 // inUse says why deleting a Namespace, CRD or volume would take with it something that
-// must stay, or returns "".
+// must stay, or returns "". It reads from the cluster what the records cannot tell.
 func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (string, error) {
-	ref := manifest.RefOf(live)
-	var holds func(model.Ref) bool
-	var unlisted func() (string, error) // finds what no record knows of
-	switch {
-	case isNamespace(ref):
-		if otherSharers(p.Owner, live, p.leaving[ref.ID()]) {
-			return "another bundle declares it", nil
-		}
-		if ref.Name == p.Client.RecordNamespace() {
-			return "it holds Pushboat's records", nil
-		}
-		holds = func(r model.Ref) bool { return r.Namespace == ref.Name }
-		unlisted = func() (string, error) { return p.unlistedIn(ctx, ref.Name) }
-	case isCRD(ref):
-		crd, _ := manifest.Object{Unstructured: live}.AsCRD()
-		holds = func(r model.Ref) bool { return r.Is(crd.Group, crd.Kind) || r.ID() == ref.ID() }
-		unlisted = func() (string, error) {
-			return p.unlistedOf(ctx, model.Ref{Group: crd.Group, Version: storageVersion(live), Kind: crd.Kind}, "")
-		}
-	case ref.Is("", "PersistentVolume"):
-		return p.claimOf(ctx, live)
-	default:
-		return "", nil
+	if manifest.RefOf(live).Is("", "PersistentVolume") {
+		return p.volumeInUse(ctx, live)
 	}
-	if len(p.unreadable) > 0 {
-		return fmt.Sprintf("the record %s/%s cannot be read, and its bundle may need it", p.Client.RecordNamespace(), p.unreadable[0]), nil
+	if verdict, reason := decideInUse(p.pruneFacts, live, p.sparedSoFar()); verdict == inUse {
+		return reason, nil
 	}
-	holder, err := p.listed(ctx, holds)
-	if holder == "" && err == nil {
-		holder, err = unlisted()
-	}
+	dependent, err := p.findDependent(ctx, live)
 	if unlistable, ok := errors.AsType[*unlistableError](err); ok {
 		return unlistable.Error(), nil
 	}
-	if holder == "" {
+	if dependent == "" {
 		return "", err
 	}
-	return holder + " needs it", nil
+	return dependent + " needs it", nil
 }
 
-// claimOf says which claim that stays is bound to a volume, or returns "".
-func (p *pruner) claimOf(ctx context.Context, volume *unstructured.Unstructured) (string, error) {
-	ref := model.Ref{Version: "v1", Kind: "PersistentVolumeClaim"}
-	ref.Namespace, _, _ = unstructured.NestedString(volume.Object, "spec", "claimRef", "namespace")
-	ref.Name, _, _ = unstructured.NestedString(volume.Object, "spec", "claimRef", "name")
+func (p *pruner) volumeInUse(ctx context.Context, volume *unstructured.Unstructured) (string, error) {
+	ref := model.Ref{
+		Version: "v1", Kind: "PersistentVolumeClaim",
+		Namespace: stringAt(volume, "spec", "claimRef", "namespace"), Name: stringAt(volume, "spec", "claimRef", "name"),
+	}
 	if ref.Namespace == "" || ref.Name == "" {
 		return "", nil
 	}
-	claim, err := Get(ctx, p.Client, ref)
-	if claim == nil || claim.GetDeletionTimestamp() != nil {
+	claim, err := Get(ctx, p.session.Client, ref)
+	if !p.claimNeedsVolume(claim, p.sparedSoFar()) {
 		return "", err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.Record.dropped(ref) && marked(p.Owner, claim) && !slices.Contains(p.spared, ref) {
-		return "", nil // in a forecast, where it would have gone by now
 	}
 	return ref.String() + " needs it", nil
 }
 
-// unlistableError means that a kind may never be listed, for want of rights or of its
-// webhook. What might hold its objects is then kept, and does not hold up the removal.
+// findDependent names an object in the cluster that would go with a Namespace or a CRD, and must not.
+func (p *pruner) findDependent(ctx context.Context, live *unstructured.Unstructured) (string, error) {
+	wouldGo := goesWith(live)
+	for _, ref := range p.keptEarlier() {
+		if wouldGo(ref) && p.session.stillKept(ctx, ref) {
+			return ref.String(), nil
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	if isNamespace(manifest.RefOf(live)) {
+		return p.unlistedIn(ctx, live.GetName())
+	}
+	crd, _ := manifest.Object{Unstructured: live}.AsCRD()
+	return p.unlistedOf(ctx, model.Ref{Group: crd.Group, Version: storageVersion(live), Kind: crd.Kind}, "")
+}
+
+// unlistableError means that a kind cannot be listed, for want of rights or of its webhook.
+// The Namespace or CRD that may hold its objects is then kept, and the removal goes on.
 type unlistableError struct {
 	kind  string
 	cause error
@@ -112,42 +100,15 @@ func storageVersion(crd *unstructured.Unstructured) string {
 	return ""
 }
 
-// listed names an object that matches, among those that a record lists or this pruning has spared.
-func (p *pruner) listed(ctx context.Context, matches func(model.Ref) bool) (string, error) {
-	var present []model.Ref
-	earlier := slices.Clone(p.Record.Kept)
-	for _, r := range p.neighbours {
-		entries := r.Objects
-		if r.Owner != p.Record.Owner {
-			entries, earlier = slices.Concat(r.Objects, r.Dropped), append(earlier, r.Kept...)
-		}
-		for _, e := range entries {
-			present = append(present, e.Ref)
-		}
-	}
-	p.mu.Lock()
-	present = append(present, p.spared...)
-	p.mu.Unlock()
-	if i := slices.IndexFunc(present, matches); i >= 0 {
-		return present[i].String(), nil
-	}
-	for _, ref := range earlier {
-		if matches(ref) && p.stillKept(ctx, ref) {
-			return ref.String(), nil
-		}
-	}
-	return "", ctx.Err()
-}
-
 // unlistedIn names an object that would go with a namespace, and must not.
 func (p *pruner) unlistedIn(ctx context.Context, namespace string) (string, error) {
 	// No record lists the claims that a StatefulSet has made.
-	claims, err := p.Client.Core.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{})
+	claims, err := p.session.Client.Core.PersistentVolumeClaims(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return "", listFailure("PersistentVolumeClaim", fmt.Errorf("list the claims in namespace %s: %w", namespace, err))
 	}
 	for _, claim := range claims.Items {
-		if claim.DeletionTimestamp == nil && claim.Annotations[manifest.PruneAnnotation] != "true" {
+		if claimNeedsNamespace(claim.ObjectMeta) {
 			return "the PersistentVolumeClaim " + claim.Name, nil
 		}
 	}
@@ -156,8 +117,8 @@ func (p *pruner) unlistedIn(ctx context.Context, namespace string) (string, erro
 		return "", err
 	}
 	for _, kind := range kinds {
-		if holder, err := p.unlistedOf(ctx, kind, namespace); holder != "" || err != nil {
-			return holder, err
+		if dependent, err := p.unlistedOf(ctx, kind, namespace); dependent != "" || err != nil {
+			return dependent, err
 		}
 	}
 	return "", nil
@@ -165,7 +126,7 @@ func (p *pruner) unlistedIn(ctx context.Context, namespace string) (string, erro
 
 // servedKinds returns each of the cluster's kinds, in one version.
 func (p *pruner) servedKinds(ctx context.Context) ([]model.Ref, error) {
-	served, err := p.Client.Served(ctx, time.Now())
+	served, err := p.session.Client.Served(ctx, time.Now())
 	if len(served.Unknown) > 0 {
 		return nil, fmt.Errorf("cannot tell what a Namespace holds, as discovery of %s fails; check its APIService", served.Unknown[0])
 	}
@@ -180,7 +141,8 @@ func (p *pruner) servedKinds(ctx context.Context) ([]model.Ref, error) {
 			kind = model.Ref{Version: parts[0], Kind: parts[1]}
 		}
 		if kind.Kind != "" && !seen[kind.ID()] {
-			kinds, seen[kind.ID()] = append(kinds, kind), true
+			seen[kind.ID()] = true
+			kinds = append(kinds, kind)
 		}
 	}
 	return kinds, err
@@ -188,31 +150,15 @@ func (p *pruner) servedKinds(ctx context.Context) ([]model.Ref, error) {
 
 // unlistedOf names an object of a kind that must stay, and that none of this Cluster's
 // records need know of. It looks in a namespace or, given "", anywhere.
-func (p *pruner) unlistedOf(ctx context.Context, ref model.Ref, namespace string) (holder string, err error) {
-	kind, err := p.Client.AnyKind(ctx, ref)
+func (p *pruner) unlistedOf(ctx context.Context, ref model.Ref, namespace string) (dependent string, err error) {
+	kind, err := p.session.Client.AnyKind(ctx, ref)
 	if err == nil && (kind.Namespaced || namespace == "") {
-		err = listIn(ctx, p.Client, ref, []string{namespace}, "", func(live *unstructured.Unstructured) {
-			holder = cmp.Or(holder, p.describeHolder(live))
+		err = listIn(ctx, p.session.Client, ref, []string{namespace}, "", func(live *unstructured.Unstructured) {
+			dependent = cmp.Or(dependent, p.describeUnlisted(live))
 		})
 	}
 	if errors.Is(err, kube.ErrNotServed) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
-		return holder, nil
+		return dependent, nil
 	}
-	return holder, listFailure(ref.Kind, err)
-}
-
-// describeHolder names an object that a bundle has kept, or that is deployed through another
-// Cluster or installation, and otherwise returns "". Controllers copy marks to what they own.
-func (p *pruner) describeHolder(live *unstructured.Unstructured) string {
-	mark := live.GetAnnotations()[OwnerAnnotation]
-	owner, owned := model.ParseOwner(mark)
-	switch {
-	case live.GetDeletionTimestamp() != nil || len(live.GetOwnerReferences()) > 0:
-		return ""
-	case mark == released:
-		return manifest.RefOf(live).String()
-	case !owned || p.IsOwner(mark) || (owner.SameTenant(p.Owner) && owner.Cluster == p.Owner.Cluster):
-		return ""
-	}
-	return "an object of " + owner.DescribeTo(p.Owner)
+	return dependent, listFailure(ref.Kind, err)
 }

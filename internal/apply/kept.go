@@ -11,8 +11,8 @@ import (
 // maxKept bounds Record.Kept, and so the reads that keep it up to date.
 const maxKept = 100
 
-// Keep reports an object that is left in place, and has it hold its Namespace
-// and CRD once the record is saved.
+// Keep reports an object that is left in place, and lists it in Record.Kept,
+// so that its Namespace and CRD are not pruned.
 func (s *Session) Keep(ref model.Ref, reason string) {
 	s.Record.keep(ref)
 	s.reportKept(ref, reason)
@@ -24,19 +24,21 @@ func (s *Session) reportKept(ref model.Ref, reason string) {
 	}
 }
 
-// keep adds to Kept. Past the bound, those go first whose Namespace and CRD a newer one holds too.
+// keep adds to Kept. Past the bound, it takes one off the list.
 func (r *Record) keep(refs ...model.Ref) {
 	for _, ref := range refs {
 		if isNamespace(ref) || isCRD(ref) || slices.Contains(r.Kept, ref) {
 			continue
 		}
-		if r.Kept = append(r.Kept, ref); len(r.Kept) > maxKept {
+		r.Kept = append(r.Kept, ref)
+		if len(r.Kept) > maxKept {
 			i := r.firstCovered()
 			r.Kept = slices.Delete(r.Kept, i, i+1)
 		}
 	}
 }
 
+// firstCovered finds the oldest kept object whose namespace and kind a newer one protects too, or else the oldest.
 func (r *Record) firstCovered() int {
 	for i, old := range r.Kept {
 		if slices.ContainsFunc(r.Kept[i+1:], func(ref model.Ref) bool { return ref.Is(old.Group, old.Kind) && ref.Namespace == old.Namespace }) {
@@ -46,27 +48,18 @@ func (r *Record) firstCovered() int {
 	return 0
 }
 
-// stillKept is false once an object is known to be gone, or to be a bundle's again.
+// stillKept reads an object for isStillKept. One that cannot be read counts as kept.
 func (s *Session) stillKept(ctx context.Context, ref model.Ref) bool {
 	live, err := Get(ctx, s.Client, ref)
-	if live == nil {
-		return err != nil
-	}
-	owner, owned := model.ParseOwner(live.GetAnnotations()[OwnerAnnotation])
-	// The records of other Clusters are not read, so they cannot hold anything.
-	adopted := owned && owner.Installation == s.Owner.Installation && owner.ClusterName() == s.Owner.ClusterName()
-	return !adopted && live.GetDeletionTimestamp() == nil
+	return err != nil || isStillKept(s.Owner, live)
 }
 
 // forgetGone takes off Record.Kept what is no longer kept.
 func (s *Session) forgetGone(ctx context.Context) {
-	gone := map[model.Ref]bool{}
-	_ = each(s.Record.Kept, func(ref model.Ref) error { // one that cannot be read stays
-		still := s.stillKept(ctx, ref)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		gone[ref] = !still
-		return nil
-	})
-	s.Record.Kept = slices.DeleteFunc(s.Record.Kept, func(ref model.Ref) bool { return gone[ref] })
+	gone, _ := collect(s.Record.Kept, func(ref model.Ref) (bool, error) { return !s.stillKept(ctx, ref), nil })
+	for i := range slices.Backward(gone) {
+		if gone[i] {
+			s.Record.Kept = slices.Delete(s.Record.Kept, i, i+1)
+		}
+	}
 }

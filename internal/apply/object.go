@@ -1,10 +1,7 @@
 package apply
 
 import (
-	"encoding/base64"
 	"fmt"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -21,24 +18,31 @@ type object struct {
 	live  *unstructured.Unstructured // nil if absent
 	// previous is what the set's Previous declared for it, or nil.
 	previous *unstructured.Unstructured
-	// guessed means that something tolerated was left alone, though git may have changed it.
+	// guessed means that a tolerated field or absence was left alone, though git may have changed it.
 	guessed bool
 	// written means that this change has applied it, and before is what it was until then.
 	written bool
 	before  *unstructured.Unstructured
-	// shared objects come from a chart's crds/ folder, which other releases of
-	// the chart hold too. One that is another's is borrowed, and left alone.
-	shared, borrowed bool
+	// inCRDsFolder means that it comes from a chart's crds/ folder, which other releases of the chart hold too.
+	inCRDsFolder bool
+	// borrowed means that it is someone else's, and is left alone: see decideBorrowing.
+	borrowed bool
 	// copied objects are among a set's Copies.
 	copied bool
 	// unread means that its kind failed when the change was staged.
 	unread bool
 }
 
-// prepare copies an object, tidies it and adds the owner's marks.
-func prepare(source manifest.Object, owner model.Owner, release *Release) (*object, error) {
+// newObject copies an object and tidies it.
+func newObject(source manifest.Object) *object {
 	o := &object{want: source.DeepCopy(), ref: manifest.RefOf(source.Unstructured), place: source.Source()}
 	tidy(o.want, o.ref)
+	return o
+}
+
+// prepare is newObject with the owner's marks.
+func prepare(source manifest.Object, owner model.Owner, release *Release) (*object, error) {
+	o := newObject(source)
 	o.hash = model.Hash(o.want.Object, release)[:16]
 
 	ownerKey, hashKey := markKeys(owner, o.ref)
@@ -75,103 +79,26 @@ func (o *object) entry() Entry {
 	return Entry{Ref: o.ref, Transient: expires && o.ref.Is("batch", "Job")}
 }
 
-// tidy removes what belongs to the server or to controllers, and so must
-// neither be applied nor compared.
-func tidy(u *unstructured.Unstructured, ref model.Ref) {
-	delete(u.Object, "status")
-	if metadata, ok := u.Object["metadata"].(map[string]any); ok {
-		for _, field := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink"} {
-			delete(metadata, field)
-		}
-		for _, field := range []string{"labels", "annotations"} {
-			if metadata[field] == nil {
-				delete(metadata, field)
-			}
-		}
-	}
-	mirrorServiceAccount(u, ref)
-	dropEmptyCAs(u, ref)
-	switch {
-	case ref.Is("", "Secret"):
-		foldStringData(u)
-	case ref.Is("rbac.authorization.k8s.io", "ClusterRole") && u.Object["aggregationRule"] != nil:
-		delete(u.Object, "rules")
-	}
+func (o *object) reference() model.Ref { return o.ref }
+
+// defines reports whether the object is the CRD of ref's kind.
+func (o *object) defines(ref model.Ref) bool {
+	return isCRD(o.ref) && ref.Is(stringAt(o.want, "spec", "group"), stringAt(o.want, "spec", "names", "kind"))
 }
 
-// mirrorServiceAccount declares the old spelling of serviceAccountName too. The
-// server fills each in from the other, so neither would go when git drops one.
-func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
-	path := []string{"spec", "template", "spec"}
-	switch {
-	case ref.Is("batch", "CronJob"):
-		path = slices.Concat([]string{"spec", "jobTemplate"}, path)
-	case ref.Group != "apps":
-		return
-	}
-	found, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
-	pod, _ := found.(map[string]any)
-	for _, field := range []string{"serviceAccountName", "serviceAccount"} {
-		if name, _ := pod[field].(string); name != "" {
-			pod["serviceAccountName"], pod["serviceAccount"] = name, name
-			return
-		}
-	}
+func isNamespace(ref model.Ref) bool { return ref.Is("", "Namespace") }
+func isCRD(ref model.Ref) bool       { return ref.Is("apiextensions.k8s.io", "CustomResourceDefinition") }
+func isClaim(ref model.Ref) bool     { return ref.Is("", "PersistentVolumeClaim") }
+
+func isSecretOrConfigMap(ref model.Ref) bool { return ref.Is("", "Secret") || ref.Is("", "ConfigMap") }
+
+// terminating reports whether an object exists, and is being deleted.
+func terminating(live *unstructured.Unstructured) bool {
+	return live != nil && live.GetDeletionTimestamp() != nil
 }
 
-// foldStringData moves stringData into data. The server does the same, but
-// then forgets who wrote the keys, and would never remove one.
-func foldStringData(secret *unstructured.Unstructured) {
-	plain, _ := secret.Object["stringData"].(map[string]any)
-	data, ok := secret.Object["data"].(map[string]any)
-	if !ok && secret.Object["data"] != nil {
-		return
-	}
-	for key, value := range plain {
-		if text, ok := value.(string); ok || value == nil {
-			if data == nil {
-				data = map[string]any{}
-				secret.Object["data"] = data
-			}
-			data[key] = base64.StdEncoding.EncodeToString([]byte(text))
-			delete(plain, key)
-		}
-	}
-	if plain != nil && len(plain) == 0 {
-		delete(secret.Object, "stringData")
-	}
-}
-
-// waves lists kinds in the order they are applied; they are deleted in reverse.
-// The empty entry stands for all other kinds. Admission webhooks come last, as
-// they would refuse the objects that bring their own server up.
-var waves = [][]string{
-	{"CustomResourceDefinition", "Namespace"},
-	{
-		"PriorityClass", "RuntimeClass", "StorageClass", "IngressClass", "NetworkPolicy", "ResourceQuota", "LimitRange",
-		"ServiceAccount", "ClusterRole", "Role", "PersistentVolume",
-	},
-	{"ClusterRoleBinding", "RoleBinding", "Secret", "ConfigMap", "PersistentVolumeClaim", "Service", "PodDisruptionBudget"},
-	{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Pod", "Job", "CronJob"},
-	{},
-	{"APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicyBinding"},
-}
-
-func waveOf(ref model.Ref) int {
-	// A custom resource may be called Service or Role too, and must go before its operator does.
-	builtIn := !strings.Contains(ref.Group, ".") || strings.HasSuffix(ref.Group, ".k8s.io")
-	if i := slices.IndexFunc(waves, func(kinds []string) bool { return slices.Contains(kinds, ref.Kind) }); i >= 0 && builtIn {
-		return i
-	}
-	return slices.IndexFunc(waves, func(kinds []string) bool { return len(kinds) == 0 })
-}
-
-// inWaves groups items by the wave of their kind.
-func inWaves[T any](items []T, ref func(T) model.Ref) [][]T {
-	groups := make([][]T, len(waves))
-	for _, item := range items {
-		wave := waveOf(ref(item))
-		groups[wave] = append(groups[wave], item)
-	}
-	return groups
+// stringAt returns "" for a field that is absent, or no string.
+func stringAt(u *unstructured.Unstructured, path ...string) string {
+	value, _, _ := unstructured.NestedString(u.Object, path...)
+	return value
 }

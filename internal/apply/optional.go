@@ -37,21 +37,22 @@ func contentHash(u *unstructured.Unstructured) string {
 	return model.Hash(u.Object)[:16]
 }
 
-func (c *Change) optional(o *object) bool { return c.set.Tolerance.MayBeAbsent(o.ref) }
+func (c claimant) optional(o *object) bool { return c.set.Tolerance.MayBeAbsent(o.ref) }
 
 // staysDeleted reports whether an absent object is not to be created again.
-func (c *Change) staysDeleted(o *object) bool {
-	noted := c.session.Record.Optional[optionalKey(o.ref)]
+func (c claimant) staysDeleted(o *object) bool {
+	noted := c.record.Optional[optionalKey(o.ref)]
 	return noted != "" && c.optional(o) && (noted == notNoted || noted == contentHash(o.want))
 }
 
 // noteEarlierOptional notes the optional objects that have no note, and were
 // deployed before: by the previous revision, or as deployed tells.
 func (c *Change) noteEarlierOptional(deployed func(*object) bool) {
-	r := c.session.Record
+	r := c.record
 	for _, o := range c.objects {
 		switch {
 		case c.set.Unchanged || !c.optional(o) || r.Optional[optionalKey(o.ref)] != "":
+			continue
 		case o.previous != nil:
 			r.noteOptional(o.ref, contentHash(o.previous))
 		case deployed(o):
@@ -62,9 +63,11 @@ func (c *Change) noteEarlierOptional(deployed func(*object) bool) {
 
 // noteOptional makes the record's notes those of this change.
 func (c *Change) noteOptional() {
-	r := c.session.Record
+	r := c.record
 	for _, o := range c.objects {
-		o.guessed = o.guessed || (o.live == nil && c.optional(o) && r.Optional[optionalKey(o.ref)] == notNoted)
+		if o.live == nil && c.optional(o) && r.Optional[optionalKey(o.ref)] == notNoted {
+			o.guessed = true
+		}
 	}
 	r.Optional = nil
 	for _, o := range c.objects {

@@ -1,38 +1,15 @@
 package apply
 
 import (
-	"bytes"
-	"compress/gzip"
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// recordVersion is the version of the stored format.
-const recordVersion = 1
-
-const (
-	recordLabel = "pushboat.dev/record"
-	recordKey   = "record.json"
-	// A record over gzipOver bytes is stored compressed, under packedKey.
-	packedKey     = "record.json.gz"
-	gzipOver      = 256 << 10
-	maxRecordSize = 64 << 20
-)
-
-// Record is a deployment's memory in its cluster, kept in a ConfigMap. Only
-// what it lists is pruned. A chart's hooks are not in it: see DeleteHook.
+// Record lists what a deployment has in its cluster, and is kept there in a ConfigMap.
+// Only what it lists is pruned. A chart's hooks are not in it: see DeleteHook.
 type Record struct {
 	Version int    `json:"version"`
 	Owner   string `json:"owner"`
@@ -48,7 +25,7 @@ type Record struct {
 	// Objects are what the bundle wants, and Dropped what it wanted before and has not yet pruned.
 	Objects []Entry `json:"objects"`
 	Dropped []Entry `json:"dropped,omitempty"`
-	// Kept are objects that the bundle has let go of and left in place. Each holds its Namespace and CRD.
+	// Kept are objects that the bundle has let go of and left in place. Their Namespaces and CRDs are not pruned.
 	Kept []model.Ref `json:"kept,omitempty"`
 	// Release is the bundle's Helm release, and OldReleases those it had under other names.
 	Release     *Release  `json:"release,omitempty"`
@@ -62,7 +39,7 @@ type Record struct {
 	// ExtensionKinds are those that extension servers served when a chart that asks
 	// for the cluster's APIs last changed. They stand in while such a server is down.
 	ExtensionKinds []string `json:"extensionKinds,omitempty"`
-	// Files says, of each file that was last read for manifests and is not empty, whether it held objects.
+	// Files holds the non-empty files that were last read for manifests, and whether each held objects.
 	Files map[string]bool `json:"files,omitempty"`
 	// Tried is the change of a staged rollout that has failed here, until another succeeds.
 	Tried model.Trial `json:"tried,omitzero"`
@@ -71,10 +48,10 @@ type Record struct {
 	Held     bool `json:"held,omitempty"`
 
 	resourceVersion string // empty until it is stored
-	uid             string
+	uid             types.UID
 }
 
-// Stamp is what the plan said when the record was last written. It is never worth a write of its own.
+// Stamp is what the plan said when the record was last written. A new Stamp alone causes no write.
 type Stamp struct {
 	// Generation and Needs are as in model.Desired. Records of the first release have neither.
 	Generation int64         `json:"generation,omitempty"`
@@ -110,6 +87,8 @@ type Entry struct {
 	Transient bool `json:"transient,omitempty"`
 }
 
+func (e Entry) reference() model.Ref { return e.Ref }
+
 // names reports whether the entry stands for the object. An entry that was made
 // before the cluster knew its kind has a namespace, even if the kind has none.
 func (e Entry) names(ref model.Ref) bool {
@@ -137,6 +116,9 @@ func (r *Record) Unfinished() string {
 func (r *Record) Wants(ref model.Ref) bool {
 	return slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.names(ref) })
 }
+
+// HasRelease reports whether the bundle's Helm release is the named one.
+func (r *Record) HasRelease(name Release) bool { return r.Release != nil && *r.Release == name }
 
 func (r *Record) dropped(ref model.Ref) bool {
 	return slices.ContainsFunc(r.Dropped, func(e Entry) bool { return e.names(ref) })
@@ -169,100 +151,4 @@ func (r *Record) want(entries []Entry, release *Release) {
 	}
 	r.OldReleases = slices.DeleteFunc(r.OldReleases, func(old Release) bool { return release != nil && old == *release })
 	r.Release = release
-}
-
-func recordName(owner model.Owner) string {
-	bundle := strings.ReplaceAll(owner.Bundle[:min(len(owner.Bundle), 40)], ".", "-")
-	return "pushboat-" + bundle + "-" + model.Hash(owner.String())[:12]
-}
-
-var errNewerRecord = errors.New("was written by a newer version of Pushboat")
-
-func decodeRecord(cm *corev1.ConfigMap) (*Record, error) {
-	data := []byte(cm.Data[recordKey])
-	if packed := cm.BinaryData[packedKey]; packed != nil {
-		unzip, err := gzip.NewReader(bytes.NewReader(packed))
-		if err != nil {
-			return nil, err
-		}
-		if data, err = io.ReadAll(io.LimitReader(unzip, maxRecordSize)); err != nil {
-			return nil, err
-		}
-	}
-	r := &Record{resourceVersion: cm.ResourceVersion, uid: string(cm.UID)}
-	err := json.Unmarshal(data, r)
-	if r.Version > recordVersion {
-		return nil, fmt.Errorf("the record %s/%s %w", cm.Namespace, cm.Name, errNewerRecord)
-	}
-	if owner, ok := model.ParseOwner(r.Owner); err == nil && (!ok || recordName(owner) != cm.Name) {
-		err = errors.New("it names another owner")
-	}
-	return r, err
-}
-
-func encodeRecord(r *Record, owner model.Owner) (*corev1.ConfigMap, error) {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return nil, err
-	}
-	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Name: recordName(owner), ResourceVersion: r.resourceVersion,
-		Labels: map[string]string{recordLabel: clusterHash(owner.Installation, owner.ClusterName())},
-	}}
-	if len(data) <= gzipOver {
-		cm.Data = map[string]string{recordKey: string(data)}
-		return cm, nil
-	}
-	var packed bytes.Buffer
-	zip := gzip.NewWriter(&packed)
-	_, err = zip.Write(data)
-	err = errors.Join(err, zip.Close())
-	cm.BinaryData = map[string][]byte{packedKey: packed.Bytes()}
-	return cm, err
-}
-
-// readRecord returns an empty record if there is none. A damaged one reads as
-// empty too, so that it is rebuilt: that can leave objects behind, but never delete one.
-func readRecord(ctx context.Context, client *kube.Client, owner model.Owner) (*Record, error) {
-	empty := &Record{Version: recordVersion, Owner: owner.String()}
-	cm, err := client.Core.ConfigMaps(client.RecordNamespace()).Get(kube.As(ctx, ""), recordName(owner), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return empty, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read the record: %w", err)
-	}
-	r, err := decodeRecord(cm)
-	if err == nil || errors.Is(err, errNewerRecord) {
-		return r, err
-	}
-	empty.resourceVersion, empty.uid = cm.ResourceVersion, string(cm.UID)
-	return empty, nil
-}
-
-// Records lists the readable records of one installation's Cluster.
-func Records(ctx context.Context, client *kube.Client, installation string, cluster model.Name) ([]*Record, error) {
-	records, _, err := listRecords(ctx, client, installation, cluster)
-	return records, err
-}
-
-// listRecords also names the records that are damaged, or of a newer version.
-func listRecords(ctx context.Context, client *kube.Client, installation string, cluster model.Name) (records []*Record, unreadable []string, err error) {
-	options := metav1.ListOptions{LabelSelector: recordLabel + "=" + clusterHash(installation, cluster), Limit: pageSize}
-	for {
-		page, err := client.Core.ConfigMaps(client.RecordNamespace()).List(kube.As(ctx, ""), options)
-		if err != nil {
-			return nil, nil, fmt.Errorf("list the records: %w", err)
-		}
-		for i := range page.Items {
-			if r, err := decodeRecord(&page.Items[i]); err == nil {
-				records = append(records, r)
-			} else {
-				unreadable = append(unreadable, page.Items[i].Name)
-			}
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return records, unreadable, nil
-		}
-	}
 }

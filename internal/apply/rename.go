@@ -2,19 +2,13 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/pushboat/pushboat/internal/kube"
-	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -33,7 +27,8 @@ func (s *Session) IsOwner(mark string) bool {
 // checkRenamed returns a RenamedError if other is this very bundle, on a Cluster
 // that has vanished, and its record is where this Cluster keeps its own.
 func (s *Session) checkRenamed(ctx context.Context, other model.Owner) error {
-	if other.Repo != s.Owner.Repo || other.Bundle != s.Owner.Bundle || other == s.Owner || !s.orphaned(other) {
+	sameBundle := other.Repo == s.Owner.Repo && other.Bundle == s.Owner.Bundle
+	if !sameBundle || other == s.Owner || !s.orphaned(other) {
 		return nil
 	}
 	record, err := s.recordOf(ctx, other, (*Record).Exists)
@@ -64,7 +59,8 @@ func (s *Session) Inherit(ctx context.Context, former model.Owner) error {
 	}
 	if !s.IsOwner(former.String()) {
 		own, inherited := *s.Record, *old.Record
-		inherited.Owner, inherited.resourceVersion, inherited.uid = own.Owner, own.resourceVersion, own.uid
+		inherited.Owner = own.Owner
+		inherited.resourceVersion, inherited.uid = own.resourceVersion, own.uid
 		inherited.Formerly = append(slices.Concat(own.Formerly, inherited.Formerly), former.String())
 		*s.Record = inherited
 		for _, e := range slices.Concat(own.Objects, own.Dropped) {
@@ -100,27 +96,8 @@ func (s *Session) replaceMarks(ctx context.Context, ref model.Ref, former model.
 		clusterLabel(former.Installation, former.ClusterName()):   nil,
 		clusterLabel(s.Owner.Installation, s.Owner.ClusterName()): "true",
 	}
-	if err := s.patchMetadata(ctx, live, map[string]any{"annotations": annotations, "labels": labels}); err != nil {
+	if err := s.patchMarks(ctx, live, map[string]any{"annotations": annotations, "labels": labels}); err != nil {
 		return fmt.Errorf("give %s the Cluster's new name: %w", ref, err)
 	}
 	return nil
-}
-
-// patchMetadata merges metadata into an object, if that is still as it was read. One that is gone needs none.
-func (s *Session) patchMetadata(ctx context.Context, live *unstructured.Unstructured, metadata map[string]any) error {
-	ref := manifest.RefOf(live)
-	metadata["resourceVersion"] = live.GetResourceVersion()
-	patch, err := json.Marshal(map[string]any{"metadata": metadata})
-	if err != nil {
-		return err
-	}
-	kind, err := s.Client.Kind(ctx, ref)
-	if err != nil {
-		return err
-	}
-	_, err = s.Client.Objects(kind, ref.Namespace).Patch(ctx, ref.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

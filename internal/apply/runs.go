@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -41,7 +40,7 @@ func RunOf(live *unstructured.Unstructured) Run {
 // failed, and otherwise Progressing. It makes no difference if it is being deleted.
 func Outcome(live *unstructured.Unstructured, rules health.Rules) model.Condition {
 	if live.GetKind() == "Pod" {
-		switch phase, _, _ := unstructured.NestedString(live.Object, "status", "phase"); corev1.PodPhase(phase) {
+		switch corev1.PodPhase(stringAt(live, "status", "phase")) {
 		case corev1.PodSucceeded:
 			return model.Condition{State: model.Ready}
 		case corev1.PodFailed:
@@ -108,19 +107,6 @@ func (s *Session) lastState(ctx context.Context, run Run, since string) (*unstru
 	return nil, context.Cause(ctx)
 }
 
-var tooOld = regexp.MustCompile(`too old resource version: \d+ \((\d+)\)`)
-
-// oldestVersion returns the version from which the API server can still replay,
-// if err refuses an older one. The server gives it only in the message.
-func oldestVersion(err error) string {
-	if apierrors.IsResourceExpired(err) {
-		if match := tooOld.FindStringSubmatch(err.Error()); match != nil {
-			return match[1]
-		}
-	}
-	return ""
-}
-
 // eventTime is how long an Event may come after what it reports.
 const eventTime = 3 * time.Second
 
@@ -143,13 +129,13 @@ func (s *Session) completedByEvent(ctx context.Context, run Run) (completed bool
 
 // noteRuns has the record follow the change's self-deleting Jobs that have yet to succeed.
 func (c *Change) noteRuns() {
-	r := c.session.Record
+	r := c.record
 	for _, o := range c.objects {
 		if !o.entry().Transient || (o.live == nil && !o.written) {
 			continue
 		}
 		r.Runs = slices.DeleteFunc(r.Runs, func(run Run) bool { return run.ID() == o.ref.ID() })
-		// One that was written and is gone has been waited for.
+		// A Job that this change wrote is absent only after Unready has seen it end.
 		if o.live != nil && health.Of(o.live, nil).State != model.Ready {
 			r.Runs = append(r.Runs, RunOf(o.live))
 		}
@@ -171,7 +157,8 @@ func (s *Session) FollowRuns(ctx context.Context, live Live, rules health.Rules)
 			outcome = Outcome(job, rules)
 		case run.Failure == "":
 			var err error
-			if outcome, err = s.OutcomeOfDeleted(ctx, run, rules); err != nil {
+			outcome, err = s.OutcomeOfDeleted(ctx, run, rules)
+			if err != nil {
 				return err
 			}
 		}
@@ -189,7 +176,7 @@ func (s *Session) FollowRuns(ctx context.Context, live Live, rules health.Rules)
 // healthOf judges one of the record's objects, which is nil if it is absent.
 func (r *Record) healthOf(e Entry, live *unstructured.Unstructured, rules health.Rules) model.Condition {
 	switch {
-	case live != nil && e.Transient && live.GetDeletionTimestamp() != nil:
+	case e.Transient && terminating(live):
 		return Outcome(live, rules)
 	case live != nil:
 		return rules.Of(live)

@@ -5,6 +5,11 @@
 // is widened before anything is applied. An object is pruned only if it is in
 // the record and still carries the mark, and only as it was last read. A chart's
 // hooks are in no record, and are deleted by the rules of DeleteHook.
+//
+// The files decide_*.go hold the choices: whether an object may be written,
+// pruned, or deleted for a hook. They make no request and change nothing, and a
+// deploy and a Forecast both call them. Session.Stage makes a deploy's first
+// write, to the record; Change.send writes an object; Session.delete deletes one.
 package apply
 
 import (
@@ -12,12 +17,10 @@ import (
 	"fmt"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
@@ -26,9 +29,7 @@ import (
 const (
 	// fieldManager owns the fields that bundles declare.
 	fieldManager = "pushboat"
-	// parallel is the number of requests that one deployment makes at once.
-	parallel = 8
-	pageSize = 500
+	pageSize     = 500
 	// attempts bounds how often a write is tried on an object that keeps changing.
 	attempts = 6
 )
@@ -45,9 +46,11 @@ type Session struct {
 	// Orphaned, if set, tells whether a deployment's GitRepo or Cluster is no longer configured.
 	Orphaned func(model.Deployment) bool
 
-	stored string // a hash of Record as the cluster has it
+	storedHash string // of Record as the cluster has it
 
-	mu     sync.Mutex
+	// mu guards what the session's own parallel requests share.
+	mu sync.Mutex
+	// others holds the records of other bundles, as last read.
 	others map[model.Owner]*Record
 	// yielded holds the owners that have let this bundle have something.
 	yielded map[model.Owner]bool
@@ -59,13 +62,16 @@ func Open(ctx context.Context, client *kube.Client, owner model.Owner) (*Session
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Client: client, Owner: owner, Record: record, stored: model.Hash(record)}, nil
+	return &Session{
+		Client: client, Owner: owner, Record: record, storedHash: model.Hash(record),
+		others: map[model.Owner]*Record{}, yielded: map[model.Owner]bool{},
+	}, nil
 }
 
 // Save stores the record if it has changed. It fails if someone else has
 // written the record since it was read.
 func (s *Session) Save(ctx context.Context) error {
-	if model.Hash(s.Record) == s.stored {
+	if model.Hash(s.Record) == s.storedHash {
 		return nil
 	}
 	if s.Plan.Generation != 0 {
@@ -90,7 +96,8 @@ func (s *Session) Save(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("write the record: %w", err)
 	}
-	s.Record.resourceVersion, s.Record.uid, s.stored = saved.ResourceVersion, string(saved.UID), model.Hash(s.Record)
+	s.Record.storedAs(saved)
+	s.storedHash = model.Hash(s.Record)
 	return nil
 }
 
@@ -99,7 +106,16 @@ func (s *Session) Complete(ctx context.Context, applied Applied) error {
 	if s.Record.Digest == applied.Digest && s.Record.Commit != "" {
 		applied.Commit = s.Record.Commit // a new commit alone is not worth a write
 	}
-	s.Record.Installed, s.Record.Applied = true, applied
+	s.Record.Installed = true
+	s.Record.Applied = applied
+	return s.Save(ctx)
+}
+
+// clearDigest records that the cluster no longer holds what was last applied in full.
+func (s *Session) clearDigest(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Record.Digest, s.Record.AppliedDigest = "", ""
 	return s.Save(ctx)
 }
 
@@ -108,9 +124,8 @@ func (s *Session) Forget(ctx context.Context) error {
 	if !s.Record.Exists() {
 		return nil
 	}
-	uid := types.UID(s.Record.uid)
 	err := s.Client.Core.ConfigMaps(s.Client.RecordNamespace()).Delete(kube.As(ctx, ""), recordName(s.Owner), metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &uid, ResourceVersion: &s.Record.resourceVersion},
+		Preconditions: &metav1.Preconditions{UID: &s.Record.uid, ResourceVersion: &s.Record.resourceVersion},
 	})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the record: %w", err)
@@ -135,43 +150,4 @@ func (s *Session) InNamespace(ctx context.Context, namespace string, write func(
 // Get reads an object in whichever version the cluster serves. It returns nil if there is none.
 func Get(ctx context.Context, client *kube.Client, ref model.Ref) (*unstructured.Unstructured, error) {
 	return client.Get(ctx, ref, client.AnyKind)
-}
-
-// each runs f on every item, a few at a time, and returns the first errors in the items' order.
-func each[T any](items []T, f func(T) error) error {
-	if len(items) == 1 {
-		return f(items[0]) // a panic is then the job's to catch
-	}
-	const shown = 3
-	errs := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(parallel)
-	for i, item := range items {
-		group.Go(func() error {
-			defer func() {
-				if v := recover(); v != nil {
-					errs[i] = fmt.Errorf("internal error: panic: %v", v)
-				}
-			}()
-			errs[i] = f(item)
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in errs
-	var all error
-	failed := 0
-	for _, err := range errs {
-		if err == nil {
-			continue
-		}
-		if failed++; failed == 1 {
-			all = err
-		} else if failed <= shown {
-			all = fmt.Errorf("%w; %w", all, err)
-		}
-	}
-	if failed > shown {
-		return fmt.Errorf("%w; and %d more", all, failed-shown)
-	}
-	return all
 }

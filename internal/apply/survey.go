@@ -18,7 +18,7 @@ import (
 )
 
 // strays returns the objects that carry an owner's mark and are in no record.
-func (m marks) strays(records []*Record) []model.Stray {
+func (s summaries) strays(records []*Record) []model.Stray {
 	listed := map[model.Ref]bool{}
 	for _, r := range records {
 		for _, e := range slices.Concat(r.Objects, r.Dropped) {
@@ -26,7 +26,7 @@ func (m marks) strays(records []*Record) []model.Stray {
 		}
 	}
 	var strays []model.Stray
-	for ref, found := range m {
+	for ref, found := range s {
 		if !found.recordable || listed[ref] {
 			continue
 		}
@@ -51,7 +51,7 @@ func Survey(ctx context.Context, client *kube.Client, installation string, clust
 		}
 	}
 	var mu sync.Mutex
-	found := marks{}
+	found := summaries{}
 	selector := clusterLabel(installation, cluster)
 	err := each(slices.Collect(maps.Keys(namespaces)), func(kind model.Ref) error {
 		err := listIn(ctx, client, kind, namespaces[kind], selector, func(object *unstructured.Unstructured) {
@@ -89,7 +89,8 @@ func listIn(ctx context.Context, client *kube.Client, ref model.Ref, namespaces 
 			for i := range page.Items {
 				visit(&page.Items[i])
 			}
-			if options.Continue = page.GetContinue(); options.Continue == "" {
+			options.Continue = page.GetContinue()
+			if options.Continue == "" {
 				return nil
 			}
 		}
@@ -106,9 +107,9 @@ func listIn(ctx context.Context, client *kube.Client, ref model.Ref, namespaces 
 	return errors.Join(errs...)
 }
 
-// listPage asks only for the metadata of ConfigMaps and Secrets, which have no status, and whose version tells all.
+// listPage asks only for the metadata of ConfigMaps and Secrets, which have no status and may be large.
 func listPage(ctx context.Context, client *kube.Client, kind kube.Kind, ref model.Ref, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	if !ref.Is("", "ConfigMap") && !ref.Is("", "Secret") {
+	if !isSecretOrConfigMap(ref) {
 		return client.Objects(kind, namespace).List(ctx, options)
 	}
 	list, err := client.Metadata.Resource(kind.Resource).Namespace(namespace).List(ctx, options)

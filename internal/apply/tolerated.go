@@ -64,22 +64,18 @@ func isMarkAt(pointer string) bool {
 	return len(steps) == 3 && steps[0] == "metadata" && isMark(steps[2])
 }
 
-func isMark(key string) bool {
-	return strings.HasPrefix(key, "pushboat.dev/") || strings.HasPrefix(key, "meta.helm.sh/") || key == helmManagedLabel
-}
-
 // earlierDeclarations returns what git declared when the live object was last
 // written. It lacks the pointers for which nothing tells.
-func (c *Change) earlierDeclarations(o *object, pointers []string) declarations {
-	annotations := o.live.GetAnnotations()
-	if _, hashKey := markKeys(c.session.Owner, o.ref); annotations[hashKey] == o.hash {
+func (c claimant) earlierDeclarations(o *object, pointers []string) declarations {
+	if c.sameHash(o) {
 		return declarationsOf(o.want, pointers)
 	}
 	earlier, noted := declarations{}, declarations{}
 	if o.previous != nil {
 		earlier = declarationsOf(o.previous, pointers)
 	}
-	if json.Unmarshal([]byte(annotations[health.DeclaredAnnotation]), &noted) == nil {
+	note := o.live.GetAnnotations()[health.DeclaredAnnotation]
+	if err := json.Unmarshal([]byte(note), &noted); err == nil {
 		maps.Copy(earlier, noted)
 	}
 	return earlier
@@ -88,7 +84,7 @@ func (c *Change) earlierDeclarations(o *object, pointers []string) declarations 
 // body returns a copy of the object as it is to be applied: as git has it, but for
 // the tolerated fields that git has not changed. It also reports whether a field
 // was left alone for want of a note.
-func (c *Change) body(o *object) (body *unstructured.Unstructured, guessed bool) {
+func (c claimant) body(o *object) (body *unstructured.Unstructured, guessed bool) {
 	body = o.want.DeepCopy()
 	pointers := c.set.Tolerance.Pointers(o.ref)
 	if len(pointers) == 0 {
@@ -97,9 +93,9 @@ func (c *Change) body(o *object) (body *unstructured.Unstructured, guessed bool)
 	declared := declarationsOf(o.want, pointers)
 	if o.live != nil {
 		earlier := c.earlierDeclarations(o, pointers)
-		root := rootField(body, o.live, managerOf(c.session.Owner, o.ref))
+		root := rootField(body, o.live, managerOf(c.owner, o.ref))
 		for _, pointer := range pointers {
-			m := merge{ownObject: marked(c.session.Owner, o.live)}
+			m := merge{ownObject: marked(c.owner, o.live)}
 			if hashes, known := earlier[pointer]; known {
 				m.changed = changedPaths(hashes, declared[pointer])
 			}
@@ -144,8 +140,9 @@ func (m *merge) value(f field) any {
 	value := f.live
 	want, wantsMap := f.want.(map[string]any)
 	live, hasMap := f.live.(map[string]any)
+	onlyMaps := (wantsMap || hasMap) && (wantsMap || f.want == nil) && (hasMap || f.live == nil)
 	switch {
-	case (wantsMap && f.live == nil) || (hasMap && (wantsMap || f.want == nil)):
+	case onlyMaps:
 		merged := map[string]any{}
 		for _, key := range slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(live))) {
 			if _, done := merged[key]; !done {
@@ -153,7 +150,8 @@ func (m *merge) value(f field) any {
 			}
 		}
 		maps.DeleteFunc(merged, func(_ string, value any) bool { return value == nil })
-		if len(merged) == 0 && (!wantsMap || (!hasMap && !m.gitChanged(f))) {
+		staysWhenEmpty := wantsMap && (hasMap || m.gitChanged(f))
+		if len(merged) == 0 && !staysWhenEmpty {
 			return nil
 		}
 		value = merged
@@ -170,9 +168,9 @@ func (m *merge) value(f field) any {
 	return value
 }
 
-// gitChanged goes by the field's managers where there is no note: a value that
-// nobody else has written is the one that git declared last, and an absent one is
-// new in git unless someone who writes beside it may have removed it.
+// gitChanged reports whether git's value of a field is to be applied. Without a note, it goes by
+// the field's managers. A value that only Pushboat has written is git's to change. An absent one
+// is taken to be new in git, unless another manager writes in the same map and may have removed it.
 func (m *merge) gitChanged(f field) bool {
 	switch {
 	case m.changed != nil:
@@ -185,7 +183,7 @@ func (m *merge) gitChanged(f field) bool {
 
 // keepTolerated is for an undo. It copies from live into old the tolerated
 // fields in which the change had no part, as others may have written them since.
-func (c *Change) keepTolerated(o *object, old, live *unstructured.Unstructured) {
+func (c claimant) keepTolerated(o *object, old, live *unstructured.Unstructured) {
 	pointers := c.set.Tolerance.Pointers(o.ref)
 	before := *o
 	before.live = o.before

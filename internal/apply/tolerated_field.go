@@ -77,8 +77,10 @@ func (f field) along(steps []string, choose func(field) any) any {
 
 func (f field) alongList(want []any, steps []string, choose func(field) any) []any {
 	live, _ := f.live.([]any)
-	switch i, err := strconv.Atoi(steps[0]); {
+	i, err := strconv.Atoi(steps[0])
+	switch {
 	case err != nil || i < 0:
+		return want
 	case i < len(want):
 		if item := f.item(i); item.live != nil {
 			if value := item.along(steps[1:], choose); value != nil {

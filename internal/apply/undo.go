@@ -10,17 +10,16 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/pushboat/pushboat/internal/manifest"
-	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Undo puts back the objects that this change has written, and deletes those
 // that it has created, unless they are of a kind that is kept. A chart's crds/ stay.
 func (c *Change) Undo(ctx context.Context) error {
-	if err := c.session.unsettle(ctx); err != nil {
+	if err := c.session.clearDigest(ctx); err != nil {
 		return err
 	}
 	var failure error
-	for _, wave := range slices.Backward(inWaves(c.objects, func(o *object) model.Ref { return o.ref })) {
+	for _, wave := range slices.Backward(inWaves(c.objects)) {
 		failure = cmp.Or(failure, each(wave, func(o *object) error {
 			if !o.written || !o.undoable() {
 				return nil
@@ -31,22 +30,23 @@ func (c *Change) Undo(ctx context.Context) error {
 	return failure
 }
 
-func (o *object) undoable() bool { return !o.shared && !isNamespace(o.ref) && !isCRD(o.ref) }
+func (o *object) undoable() bool { return !o.inCRDsFolder && !isNamespace(o.ref) && !isCRD(o.ref) }
 
 // Restore completes an Undo with what an earlier, interrupted try has written:
 // it applies those of the previous revision's objects that are still the bundle's, and differ.
 func (c *Change) Restore(ctx context.Context, previous []manifest.Object) error {
-	back := &Change{session: c.session, set: c.set}
+	back := c.session.emptyChange(c.set)
 	back.set.Force = false
 	for _, source := range previous {
-		o, err := prepare(source, c.session.Owner, &c.set.Adoption.Release)
+		o, err := prepare(source, c.owner, &c.set.Adoption.Release)
 		if err != nil {
 			return err
 		}
 		if !o.undoable() {
 			continue
 		}
-		if o.live, err = Get(ctx, c.session.Client, o.ref); err != nil {
+		o.live, err = Get(ctx, c.session.Client, o.ref)
+		if err != nil {
 			return err
 		}
 		back.objects = append(back.objects, o)
@@ -57,14 +57,15 @@ func (c *Change) Restore(ctx context.Context, previous []manifest.Object) error 
 func (c *Change) undo(ctx context.Context, o *object) error {
 	s := c.session
 	live, err := Get(ctx, s.Client, o.ref)
-	switch {
-	case err != nil || !marked(s.Owner, live):
+	if err != nil {
 		return err
-	case o.before == nil && keepReason(s.Record.Policy, live) == "":
-		return s.delete(ctx, live)
-	case o.before == nil:
+	}
+	switch decideUndo(c.claimant, o.before, live) {
+	case undoNothing:
 		return nil
-	case o.before.GetUID() != live.GetUID():
+	case undoByDeleting:
+		return s.delete(ctx, live)
+	case cannotUndo:
 		return o.fail(errors.New("it was replaced for an immutable field, which cannot be set back"))
 	}
 	kind, err := s.Client.Kind(ctx, o.ref)
@@ -75,7 +76,8 @@ func (c *Change) undo(ctx context.Context, o *object) error {
 	c.keepTolerated(o, old, live)
 	old.SetResourceVersion(live.GetResourceVersion())
 	old.SetFinalizers(live.GetFinalizers())
-	if o.live, err = s.Client.Objects(kind, o.ref.Namespace).Update(ctx, old, metav1.UpdateOptions{FieldManager: fieldManager}); err != nil {
+	o.live, err = s.Client.Objects(kind, o.ref.Namespace).Update(ctx, old, metav1.UpdateOptions{FieldManager: fieldManager})
+	if err != nil {
 		return o.fail(err)
 	}
 	return nil

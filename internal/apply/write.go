@@ -5,26 +5,61 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // absentVersion makes an apply create-only: the server ignores the version when
 // it creates an object, and no existing object has this one.
 const absentVersion = "1"
 
+var errTerminating = errors.New("an earlier object of this name is still being deleted")
+
+// ApplyCRDs applies only the chart's crds/ folder, which its hooks may need.
+func (c *Change) ApplyCRDs(ctx context.Context) error {
+	return c.apply(ctx, func(o *object) bool { return o.inCRDsFolder && c.needsWrite(o, Differing) })
+}
+
+// Apply writes objects in an order in which each finds what it needs. It stops
+// after the first group of kinds in which any fails.
+func (c *Change) Apply(ctx context.Context, mode Mode) error {
+	return c.apply(ctx, func(o *object) bool { return o.unread || c.needsWrite(o, mode) })
+}
+
+func (c *Change) needsWrite(o *object, mode Mode) bool {
+	return decideWrite(c.claimant, o, mode) == sendWrite
+}
+
+func (c *Change) apply(ctx context.Context, chosen func(*object) bool) error {
+	for _, wave := range inWaves(c.objects) {
+		err := each(wave, func(o *object) error {
+			if !chosen(o) {
+				return nil
+			}
+			if err := c.write(ctx, o); err != nil {
+				return o.fail(err)
+			}
+			return c.session.establish(ctx, o)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // write applies one object, on condition that it is as it was when its owner
 // was checked. So two bundles that race for an object cannot both win.
 func (c *Change) write(ctx context.Context, o *object) error {
 	if o.unread {
-		if err := c.readLate(ctx, o); err != nil || !c.needs(o, Differing) {
+		if err := c.readLate(ctx, o); err != nil || !c.needsWrite(o, Differing) {
 			return err
 		}
 	}
@@ -33,7 +68,8 @@ func (c *Change) write(ctx context.Context, o *object) error {
 		before = cmp.Or(o.live, before) // an object that an earlier attempt replaced was not created by this change
 		err := c.writeOnce(ctx, o)
 		if err == nil && !o.written {
-			o.written, o.before = true, before
+			o.written = true
+			o.before = before
 		}
 		if !apierrors.IsConflict(err) || attempt == attempts {
 			return err
@@ -45,10 +81,10 @@ func (c *Change) write(ctx context.Context, o *object) error {
 }
 
 func (c *Change) writeOnce(ctx context.Context, o *object) error {
-	if o.live != nil && o.live.GetDeletionTimestamp() != nil {
-		return errors.New("an earlier object of this name is still being deleted")
+	if terminating(o.live) {
+		return errTerminating
 	}
-	kind, err := c.kind(ctx, o)
+	kind, err := c.awaitKind(ctx, o)
 	if err != nil {
 		return err
 	}
@@ -73,30 +109,20 @@ func (c *Change) writeOnce(ctx context.Context, o *object) error {
 	case o.live == nil || !isImmutable(err):
 		return err
 	}
-	if refusal := c.mayReplace(ctx, kind, o, immutableError{err}); refusal != nil {
+	if refusal := c.checkReplace(ctx, kind, o, immutableError{err}); refusal != nil {
 		return refusal
 	}
-	if failure := c.clear(ctx, kind, o); failure != nil {
+	if failure := c.deleteToReplace(ctx, kind, o); failure != nil {
 		return immutableError{err}.notReplaced(failure)
 	}
 	return send()
 }
 
-// immutableError is the API server's refusal, cut down to the fields at fault.
-type immutableError struct{ error }
-
-func (e immutableError) Error() string { return refusedFields(e.error) }
-func (e immutableError) Unwrap() error { return e.error }
-
-func (e immutableError) notReplaced(cause error) error {
-	return fmt.Errorf("%w. It cannot be replaced: %w", e, cause)
-}
-
-// kind waits for discovery to list a kind that this very change defines.
-func (c *Change) kind(ctx context.Context, o *object) (kind kube.Kind, err error) {
-	err = Poll(ctx, settleTime, func() (string, error) {
+// awaitKind waits for discovery to list a kind that this very change defines.
+func (c *Change) awaitKind(ctx context.Context, o *object) (kind kube.Kind, err error) {
+	err = Poll(ctx, catchUpTime, func() (string, error) {
 		kind, err = c.session.Client.Kind(ctx, o.ref)
-		if errors.Is(err, kube.ErrNotServed) && c.defines(o.ref) {
+		if c.willServe(o.ref, err) {
 			return fmt.Sprintf("the cluster to serve version %s of its kind", o.ref.Version), nil
 		}
 		return "", err
@@ -104,12 +130,12 @@ func (c *Change) kind(ctx context.Context, o *object) (kind kube.Kind, err error
 	return kind, err
 }
 
-// send makes the apply request.
+// send makes the apply request. Every write of an object's content, and every dry run of one, goes through it.
 func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []string) (*unstructured.Unstructured, error) {
 	body, guessed := c.body(o)
 	o.guessed = o.guessed || guessed
 	body.SetResourceVersion(absentVersion)
-	c.session.stampGeneration(o, body, dryRun != nil)
+	c.stampGeneration(o, body, dryRun != nil)
 	if o.live != nil {
 		body.SetResourceVersion(o.live.GetResourceVersion())
 		body.SetUID(o.live.GetUID()) // or an update that lands late would bring a pruned object back
@@ -125,90 +151,22 @@ func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, dryRun []s
 	if err != nil {
 		return nil, err
 	}
-	force := true
 	return c.session.Client.Objects(kind, o.ref.Namespace).Patch(ctx, o.ref.Name, types.ApplyPatchType, data, metav1.PatchOptions{
-		FieldManager: managerOf(c.session.Owner, o.ref), Force: &force,
+		FieldManager: managerOf(c.owner, o.ref), Force: new(true),
 		FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
 	})
 }
 
-// immutableWords are how the API server's validators say that a field is fixed.
-var immutableWords = []string{
-	"immutable", "may not change", "cannot change", "can not be changed", "cannot be changed",
-	"may not be changed", "updates to statefulset spec", "pod updates may not",
-}
-
-func isImmutable(err error) bool {
-	return apierrors.IsInvalid(err) &&
-		slices.ContainsFunc(immutableWords, func(w string) bool { return strings.Contains(err.Error(), w) })
-}
-
-// refusedFields says what the server refused, without the whole pod templates that it quotes.
-func refusedFields(err error) string {
-	const longest = 300
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || status.ErrStatus.Details == nil || len(status.ErrStatus.Details.Causes) == 0 {
-		return err.Error()
+// establish waits until a CRD that was just applied can be used.
+func (s *Session) establish(ctx context.Context, o *object) error {
+	if !isCRD(o.ref) {
+		return nil
 	}
-	var lines []string
-	for _, cause := range status.ErrStatus.Details.Causes {
-		message := cause.Message
-		if i := strings.LastIndex(message, ": "); i >= 0 && len(message) > longest {
-			message = message[i+2:]
+	return Poll(ctx, catchUpTime, func() (waiting string, err error) {
+		if o.live != nil && health.Of(o.live, nil).State == model.Ready {
+			return "", nil
 		}
-		lines = append(lines, cause.Field+": "+message)
-	}
-	return strings.Join(lines, "; ")
-}
-
-// mayReplace returns nil if an object may be deleted and made anew, and the
-// server agrees that the new one is valid. It changes nothing.
-func (c *Change) mayReplace(ctx context.Context, kind kube.Kind, o *object, refusal immutableError) error {
-	s := c.session
-	switch reason := keepReason(s.Record.Policy, o.live); {
-	case !c.set.Force:
-		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", refusal)
-	case isCRD(o.ref):
-		return refusal.notReplaced(errors.New("that would delete every object of its kind"))
-	case o.live.GetAnnotations()[OwnerAnnotation] == "" && !s.inherited(c.set.Adoption, o.live):
-		return refusal.notReplaced(errors.New("this bundle did not create it"))
-	case reason != "":
-		return refusal.notReplaced(errors.New(reason))
-	}
-	// The old object still holds its ports and addresses.
-	if err := s.tryCreate(ctx, kind, o.want); err != nil && !apierrors.IsAlreadyExists(err) && !strings.Contains(err.Error(), "already allocated") {
-		return refusal.notReplaced(err)
-	}
-	return nil
-}
-
-// clear deletes an object so that it can be made anew.
-func (c *Change) clear(ctx context.Context, kind kube.Kind, o *object) error {
-	s := c.session
-	if err := s.unsettle(ctx); err != nil {
-		return err
-	}
-	if !marked(s.Owner, o.live) {
-		if err := c.patch(ctx, kind, o, map[string]any{"annotations": map[string]string{OwnerAnnotation: s.Owner.String()}}, nil); err != nil {
-			return err
-		}
-	}
-	if err := s.delete(ctx, o.live); err != nil {
-		return err
-	}
-	uid := o.live.GetUID()
-	return Poll(ctx, settleTime, func() (string, error) {
-		if err := c.read(ctx, o); err != nil || o.live == nil || o.live.GetUID() != uid {
-			return "", err
-		}
-		return "the old object to go", nil
+		o.live, err = Get(ctx, s.Client, o.ref)
+		return o.ref.String() + " to be established", err
 	})
-}
-
-// unsettle records that the cluster no longer holds what was applied.
-func (s *Session) unsettle(ctx context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.Record.Digest, s.Record.AppliedDigest = "", ""
-	return s.Save(ctx)
 }

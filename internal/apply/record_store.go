@@ -1,0 +1,137 @@
+package apply
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// recordVersion is the version of the stored format.
+const recordVersion = 1
+
+const (
+	recordLabel = "pushboat.dev/record"
+	recordKey   = "record.json"
+	// A record over gzipOver bytes is stored compressed, under packedKey.
+	packedKey     = "record.json.gz"
+	gzipOver      = 256 << 10
+	maxRecordSize = 64 << 20
+)
+
+func recordName(owner model.Owner) string {
+	bundle := strings.ReplaceAll(owner.Bundle[:min(len(owner.Bundle), 40)], ".", "-")
+	return "pushboat-" + bundle + "-" + model.Hash(owner.String())[:12]
+}
+
+var errNewerRecord = errors.New("was written by a newer version of Pushboat")
+
+// storedAs notes the ConfigMap on which the record's next write is conditional.
+func (r *Record) storedAs(cm *corev1.ConfigMap) {
+	r.resourceVersion, r.uid = cm.ResourceVersion, cm.UID
+}
+
+func decodeRecord(cm *corev1.ConfigMap) (*Record, error) {
+	data := []byte(cm.Data[recordKey])
+	if packed := cm.BinaryData[packedKey]; packed != nil {
+		unzip, err := gzip.NewReader(bytes.NewReader(packed))
+		if err != nil {
+			return nil, err
+		}
+		if data, err = io.ReadAll(io.LimitReader(unzip, maxRecordSize)); err != nil {
+			return nil, err
+		}
+	}
+	r := &Record{}
+	r.storedAs(cm)
+	err := json.Unmarshal(data, r)
+	if r.Version > recordVersion {
+		return nil, fmt.Errorf("the record %s/%s %w", cm.Namespace, cm.Name, errNewerRecord)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if owner, ok := model.ParseOwner(r.Owner); !ok || recordName(owner) != cm.Name {
+		return nil, errors.New("it names another owner")
+	}
+	return r, nil
+}
+
+func encodeRecord(r *Record, owner model.Owner) (*corev1.ConfigMap, error) {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return nil, err
+	}
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
+		Name: recordName(owner), ResourceVersion: r.resourceVersion,
+		Labels: map[string]string{recordLabel: clusterHash(owner.Installation, owner.ClusterName())},
+	}}
+	if len(data) <= gzipOver {
+		cm.Data = map[string]string{recordKey: string(data)}
+		return cm, nil
+	}
+	var packed bytes.Buffer
+	zip := gzip.NewWriter(&packed)
+	_, err = zip.Write(data)
+	err = errors.Join(err, zip.Close())
+	cm.BinaryData = map[string][]byte{packedKey: packed.Bytes()}
+	return cm, err
+}
+
+// readRecord returns an empty record if there is none. A damaged one reads as
+// empty too, so that it is rebuilt: that can leave objects behind, but never delete one.
+func readRecord(ctx context.Context, client *kube.Client, owner model.Owner) (*Record, error) {
+	empty := &Record{Version: recordVersion, Owner: owner.String()}
+	cm, err := client.Core.ConfigMaps(client.RecordNamespace()).Get(kube.As(ctx, ""), recordName(owner), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return empty, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the record: %w", err)
+	}
+	r, err := decodeRecord(cm)
+	if err == nil || errors.Is(err, errNewerRecord) {
+		return r, err
+	}
+	empty.storedAs(cm)
+	return empty, nil
+}
+
+// Records lists the readable records of one installation's Cluster.
+func Records(ctx context.Context, client *kube.Client, installation string, cluster model.Name) ([]*Record, error) {
+	records, _, err := listRecords(ctx, client, installation, cluster)
+	return records, err
+}
+
+// listRecords also names the records that are damaged, or of a newer version.
+func listRecords(ctx context.Context, client *kube.Client, installation string, cluster model.Name) (records []*Record, unreadable []string, err error) {
+	options := metav1.ListOptions{LabelSelector: recordLabel + "=" + clusterHash(installation, cluster), Limit: pageSize}
+	for {
+		page, err := client.Core.ConfigMaps(client.RecordNamespace()).List(kube.As(ctx, ""), options)
+		if err != nil {
+			return nil, nil, fmt.Errorf("list the records: %w", err)
+		}
+		for i := range page.Items {
+			if r, err := decodeRecord(&page.Items[i]); err == nil {
+				records = append(records, r)
+			} else {
+				unreadable = append(unreadable, page.Items[i].Name)
+			}
+		}
+		options.Continue = page.Continue
+		if options.Continue == "" {
+			return records, unreadable, nil
+		}
+	}
+}

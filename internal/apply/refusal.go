@@ -1,0 +1,95 @@
+package apply
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// This file reads the API server's refusals. Some say what they mean only in their text.
+
+func detailsOf(err error) metav1.StatusDetails {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) && status.ErrStatus.Details != nil {
+		return *status.ErrStatus.Details
+	}
+	return metav1.StatusDetails{}
+}
+
+func causesOf(err error) []metav1.StatusCause { return detailsOf(err).Causes }
+
+func lacksNamespace(err error, namespace string) bool {
+	details := detailsOf(err)
+	return apierrors.IsNotFound(err) && details.Kind == "namespaces" && details.Name == namespace
+}
+
+// lacksObject reports whether admission refused something for want of the object.
+func lacksObject(refusal error, ref model.Ref) bool {
+	if !slices.Contains([]string{"ServiceAccount", "PriorityClass", "RuntimeClass", "Role", "ClusterRole"}, ref.Kind) {
+		return false
+	}
+	message := refusal.Error()
+	return (apierrors.IsForbidden(refusal) || apierrors.IsNotFound(refusal)) &&
+		(strings.Contains(message, fmt.Sprintf("%q not found", ref.Name)) || strings.Contains(message, "with name "+ref.Name+" was found"))
+}
+
+// immutableWords are how the API server's validators say that a field is fixed.
+var immutableWords = []string{
+	"immutable", "may not change", "cannot change", "can not be changed", "cannot be changed",
+	"may not be changed", "updates to statefulset spec", "pod updates may not",
+}
+
+func isImmutable(err error) bool {
+	return apierrors.IsInvalid(err) &&
+		slices.ContainsFunc(immutableWords, func(w string) bool { return strings.Contains(err.Error(), w) })
+}
+
+// clashesWithOld reports whether a create was refused only because the object that it is to replace holds its name, ports or addresses.
+func clashesWithOld(err error) bool {
+	return apierrors.IsAlreadyExists(err) || strings.Contains(err.Error(), "already allocated")
+}
+
+// refusedFields says what the server refused, without the whole pod templates that it quotes.
+func refusedFields(err error) string {
+	const longest = 300
+	var lines []string
+	for _, cause := range causesOf(err) {
+		message := cause.Message
+		if i := strings.LastIndex(message, ": "); i >= 0 && len(message) > longest {
+			message = message[i+2:]
+		}
+		lines = append(lines, cause.Field+": "+message)
+	}
+	return cmp.Or(strings.Join(lines, "; "), err.Error())
+}
+
+// kindFails reports whether the cluster is up, and could not serve a request.
+func kindFails(err error) bool {
+	if kube.Unreachable(err) != nil {
+		return false
+	}
+	return kube.Unanswered(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) ||
+		apierrors.IsServiceUnavailable(err) || apierrors.IsTimeout(err)
+}
+
+var tooOld = regexp.MustCompile(`too old resource version: \d+ \((\d+)\)`)
+
+// oldestVersion returns the version from which the API server can still replay,
+// if err refuses an older one. The server gives it only in the message.
+func oldestVersion(err error) string {
+	if apierrors.IsResourceExpired(err) {
+		if match := tooOld.FindStringSubmatch(err.Error()); match != nil {
+			return match[1]
+		}
+	}
+	return ""
+}

@@ -1,0 +1,57 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pushboat/pushboat/internal/kube"
+)
+
+// immutableError is the API server's refusal, cut down to the fields at fault.
+type immutableError struct{ error }
+
+func (e immutableError) Error() string { return refusedFields(e.error) }
+func (e immutableError) Unwrap() error { return e.error }
+
+func (e immutableError) notReplaced(cause error) error {
+	return fmt.Errorf("%w. It cannot be replaced: %w", e, cause)
+}
+
+// checkReplace returns nil if an object may be deleted and made anew, and the
+// server agrees that the new one is valid. It changes nothing.
+func (c *Change) checkReplace(ctx context.Context, kind kube.Kind, o *object, refusal immutableError) error {
+	verdict, reason := decideReplace(c.claimant, o)
+	switch verdict {
+	case replaceNeedsForce:
+		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", refusal)
+	case mayNotReplace:
+		return refusal.notReplaced(errors.New(reason))
+	}
+	if err := c.session.tryCreate(ctx, kind, o.want); err != nil && !clashesWithOld(err) {
+		return refusal.notReplaced(err)
+	}
+	return nil
+}
+
+// deleteToReplace deletes an object, and waits until it can be made anew.
+func (c *Change) deleteToReplace(ctx context.Context, kind kube.Kind, o *object) error {
+	if err := c.session.clearDigest(ctx); err != nil {
+		return err
+	}
+	if !marked(c.owner, o.live) {
+		if err := c.patch(ctx, kind, o, map[string]any{"annotations": map[string]string{OwnerAnnotation: c.owner.String()}}, nil); err != nil {
+			return err
+		}
+	}
+	if err := c.session.delete(ctx, o.live); err != nil {
+		return err
+	}
+	uid := o.live.GetUID()
+	return Poll(ctx, catchUpTime, func() (string, error) {
+		if err := c.read(ctx, o); err != nil || o.live == nil || o.live.GetUID() != uid {
+			return "", err
+		}
+		return "the old object to go", nil
+	})
+}

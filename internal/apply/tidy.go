@@ -1,0 +1,77 @@
+package apply
+
+import (
+	"encoding/base64"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// tidy removes what belongs to the server or to controllers, and so must
+// neither be applied nor compared.
+func tidy(u *unstructured.Unstructured, ref model.Ref) {
+	delete(u.Object, "status")
+	if metadata, ok := u.Object["metadata"].(map[string]any); ok {
+		for _, field := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink"} {
+			delete(metadata, field)
+		}
+		for _, field := range []string{"labels", "annotations"} {
+			if metadata[field] == nil {
+				delete(metadata, field)
+			}
+		}
+	}
+	mirrorServiceAccount(u, ref)
+	dropEmptyCAs(u, ref)
+	switch {
+	case ref.Is("", "Secret"):
+		foldStringData(u)
+	case ref.Is("rbac.authorization.k8s.io", "ClusterRole") && u.Object["aggregationRule"] != nil:
+		delete(u.Object, "rules")
+	}
+}
+
+// mirrorServiceAccount declares the old spelling of serviceAccountName too. The
+// server fills each in from the other, so neither would go when git drops one.
+func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
+	path := []string{"spec", "template", "spec"}
+	switch {
+	case ref.Is("batch", "CronJob"):
+		path = slices.Concat([]string{"spec", "jobTemplate"}, path)
+	case ref.Group != "apps":
+		return
+	}
+	found, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
+	pod, _ := found.(map[string]any)
+	for _, field := range []string{"serviceAccountName", "serviceAccount"} {
+		if name, _ := pod[field].(string); name != "" {
+			pod["serviceAccountName"], pod["serviceAccount"] = name, name
+			return
+		}
+	}
+}
+
+// foldStringData moves stringData into data. The server does the same, but
+// then forgets who wrote the keys, and would never remove one.
+func foldStringData(secret *unstructured.Unstructured) {
+	plain, _ := secret.Object["stringData"].(map[string]any)
+	data, ok := secret.Object["data"].(map[string]any)
+	if !ok && secret.Object["data"] != nil {
+		return
+	}
+	for key, value := range plain {
+		if text, ok := value.(string); ok || value == nil {
+			if data == nil {
+				data = map[string]any{}
+				secret.Object["data"] = data
+			}
+			data[key] = base64.StdEncoding.EncodeToString([]byte(text))
+			delete(plain, key)
+		}
+	}
+	if plain != nil && len(plain) == 0 {
+		delete(secret.Object, "stringData")
+	}
+}
