@@ -24,7 +24,8 @@ func SplitHooks(all []manifest.Object) (objects, hooks []manifest.Object, warnin
 		return !slices.Contains(hookEvents, release.HookEvent(strings.ToLower(strings.TrimSpace(event))))
 	}
 	for _, o := range slices.SortedStableFunc(slices.Values(all), compareInstallOrder) {
-		switch events, isHook := o.GetAnnotations()[release.HookAnnotation]; {
+		events, isHook := o.GetAnnotations()[release.HookAnnotation]
+		switch {
 		case !isHook:
 			objects = append(objects, o)
 		case slices.ContainsFunc(strings.Split(events, ","), unknown):

@@ -14,7 +14,6 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/engine"
 	"helm.sh/helm/v3/pkg/releaseutil"
 
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -76,7 +75,8 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	for _, message := range incompleteSubcharts(c) {
 		out.Warnings = append(out.Warnings, manifest.Problem{File: in.Dir, Message: message})
 	}
-	if out.Values, err = copyValues(in.Values); err != nil {
+	out.Values, err = copyValues(in.Values)
+	if err != nil {
 		return out, err
 	}
 	if err := chartutil.ProcessDependenciesWithMerge(c, out.Values); err != nil {
@@ -102,7 +102,7 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	if err := guardUnknown(c, values, caps, in.Capabilities.Unknown); err != nil {
 		return out, err
 	}
-	texts, err := runEngine(c, values, lookupClient{lookup: lookup}, in.EnableDNS)
+	texts, err := runEngine(c, values, caps, lookup, in.EnableDNS)
 	if err != nil {
 		return out, locateTemplateError(in.Dir, err)
 	}
@@ -116,17 +116,6 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 		}
 	}
 	return out, nil
-}
-
-func runEngine(c *chart.Chart, values chartutil.Values, client engine.ClientProvider, enableDNS bool) (map[string]string, error) {
-	if !enableDNS {
-		return engine.RenderWithClientProvider(c, values, client)
-	}
-	// Helm exports no way to have both DNS and a lookup of one's own.
-	e := engine.Engine{EnableDNS: true}
-	field := reflect.ValueOf(&e).Elem().FieldByName("clientProvider")
-	reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem().Set(reflect.ValueOf(&client))
-	return e.Render(c, values)
 }
 
 // copyValues goes through JSON, which makes every number a float64, as it is

@@ -113,21 +113,39 @@ func TestChartsSeeTheirClusterAndTheirOwnCRDs(t *testing.T) {
 }
 
 func TestLookupReadsThroughTheGivenFunction(t *testing.T) {
-	in := templateInput(map[string]string{"templates/NOTES.txt": `{{ (lookup "v1" "Secret" "prod" "db").found }} ` +
-		`{{ len (lookup "v1" "Secret" "prod" "gone") }} {{ range (lookup "v1" "Node" "" "").items }}{{ .found }}{{ end }}`})
-	out, err := Template(in, func(apiVersion, kind, namespace, name string) (found map[string]any, err error) {
-		found = map[string]any{"found": strings.Join([]string{apiVersion, kind, namespace, name}, "/")}
-		return map[string]map[string]any{"db": found, "": {"items": []any{found}}}[name], nil
-	})
-	if want := "v1/Secret/prod/db 0 v1/Node//"; err != nil || out.Notes != want {
-		t.Errorf("got %q, %v; want %q", out.Notes, err, want)
+	for _, dns := range []string{"", `{{ $_ := getHostByName "127.0.0.1" }}`} {
+		in := templateInput(map[string]string{"templates/NOTES.txt": dns + `{{ (lookup "v1" "Secret" "prod" "db").found }} ` +
+			`{{ len (lookup "v1" "Secret" "prod" "gone") }} {{ range (lookup "v1" "Node" "" "").items }}{{ .found }}{{ end }} ` +
+			`{{ (lookup "v1" "Namespace" "" "db").found }} {{ (lookup "example.com/v1" .Values.kind "prod" "db").found }}`})
+		in.Values = map[string]any{"kind": "Widget"}
+		in.EnableDNS = true
+		out, err := Template(in, func(apiVersion, kind, namespace, name string) (found map[string]any, err error) {
+			found = map[string]any{"found": strings.Join([]string{apiVersion, kind, namespace, name}, "/")}
+			return map[string]map[string]any{"db": found, "": {"items": []any{found}}}[name], nil
+		})
+		if want := "v1/Secret/prod/db 0 v1/Node// v1/Namespace//db example.com/v1/Widget/prod/db"; err != nil || out.Notes != want {
+			t.Errorf("got %q, %v; want %q", out.Notes, err, want)
+		}
+		if out, err := Template(in, nil); err != nil || strings.TrimSpace(out.Notes) != "0" {
+			t.Errorf("offline: got %q, %v", out.Notes, err)
+		}
+		_, err = Template(in, func(_, _, _, _ string) (map[string]any, error) { return nil, errors.New("no answer") })
+		if err == nil || !strings.HasSuffix(err.Error(), "error calling lookup: no answer") {
+			t.Errorf("a failed lookup gave %v", err)
+		}
 	}
-	if out, err := Template(in, nil); err != nil || out.Notes != " 0 " {
-		t.Errorf("offline: got %q, %v", out.Notes, err)
-	}
-	_, err = Template(in, func(_, _, _, _ string) (map[string]any, error) { return nil, errors.New("no answer") })
-	if err == nil || !strings.Contains(err.Error(), "no answer") {
-		t.Errorf("a failed lookup gave %v", err)
+}
+
+func TestAChartWithDNSFailsOnAKindThatItDoesNotName(t *testing.T) {
+	for _, name := range []string{"", "db"} {
+		in := templateInput(map[string]string{
+			"templates/NOTES.txt": `{{ getHostByName "127.0.0.1" }}{{ lookup "example.com/v1" (title "widget") "prod" "` + name + `" }}`,
+		})
+		in.EnableDNS = true
+		_, err := Template(in, func(_, _, _, _ string) (map[string]any, error) { return nil, nil })
+		if err == nil || !strings.Contains(err.Error(), errUnnamedKind.Error()) {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 

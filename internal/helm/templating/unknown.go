@@ -42,9 +42,8 @@ func guardUnknown(c *chart.Chart, values chartutil.Values, caps *chartutil.Capab
 	if len(unknown) == 0 {
 		return nil
 	}
-	// A template that searches the list itself cannot be caught in the act, so the chart's text has to tell.
-	text, _ := json.Marshal(values["Values"]) // they came from JSON
-	text = appendTemplates(text, c)
+	// A template that searches the list itself never calls Has, so only the chart's text can show what it asks for.
+	text := templateText(c, values)
 	searchesList := bytes.Count(text, []byte(".APIVersions")) > bytes.Count(text, []byte(".APIVersions.Has"))
 	apis := partialAPIs(slices.Clone(caps.APIVersions))
 	for _, version := range unknown {
@@ -57,12 +56,19 @@ func guardUnknown(c *chart.Chart, values chartutil.Values, caps *chartutil.Capab
 	return nil
 }
 
-func appendTemplates(text []byte, c *chart.Chart) []byte {
-	for _, f := range c.Templates {
+// templateText joins a chart's templates and its values, which templates may run with tpl.
+func templateText(c *chart.Chart, values chartutil.Values) []byte {
+	text, _ := json.Marshal(values["Values"]) // they came from JSON
+	return appendFiles(text, c, func(c *chart.Chart) []*chart.File { return c.Templates })
+}
+
+// appendFiles appends the chosen files of a chart and of its subcharts.
+func appendFiles(text []byte, c *chart.Chart, chosen func(*chart.Chart) []*chart.File) []byte {
+	for _, f := range chosen(c) {
 		text = append(text, f.Data...)
 	}
 	for _, sub := range c.Dependencies() {
-		text = appendTemplates(text, sub)
+		text = appendFiles(text, sub, chosen)
 	}
 	return text
 }
