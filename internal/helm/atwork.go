@@ -8,12 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/pushboat/pushboat/internal/model"
 )
-
-// runs reports whether a hook is of a kind that takes time.
-func runs(ref model.Ref) bool { return ref.Is("batch", "Job") || ref.Is("", "Pod") }
 
 // atWork reports whether deleting a Job or a Pod would interrupt something. In doubt, it would.
 func (r *Release) atWork(ctx context.Context, live *unstructured.Unstructured) bool {
@@ -24,8 +19,11 @@ func (r *Release) atWork(ctx context.Context, live *unstructured.Unstructured) b
 	}
 	ready, _, _ := unstructured.NestedInt64(live.Object, "status", "ready")
 	active, _, _ := unstructured.NestedInt64(live.Object, "status", "active")
-	if ready > 0 || active == 0 {
-		return ready > 0
+	switch {
+	case ready > 0:
+		return true
+	case active == 0:
+		return false
 	}
 	// A Job's status does not tell a Pod that cannot start from one in an init container.
 	labels, _, _ := unstructured.NestedStringMap(live.Object, "spec", "selector", "matchLabels")

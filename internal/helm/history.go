@@ -21,43 +21,22 @@ import (
 type history struct {
 	session *apply.Session
 	name    apply.Release
-	// revisions are those that decode, oldest first.
-	revisions []*release.Release
+	revisions
 	// secrets holds every revision's Secret as it was last seen, by name.
 	secrets map[string]metav1.ObjectMeta
 }
 
 func readHistory(ctx context.Context, session *apply.Session, name apply.Release) (*history, error) {
 	h := &history{session: session, name: name, secrets: map[string]metav1.ObjectMeta{}}
-	revisions, err := h.driver(ctx).Query(map[string]string{"name": name.Name, "owner": "helm"})
+	stored, err := h.driver(ctx).Query(map[string]string{"name": name.Name, "owner": "helm"})
 	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 		return nil, fmt.Errorf("read the Helm release %s/%s: %w", name.Namespace, name.Name, err)
 	}
-	h.revisions = slices.DeleteFunc(revisions, func(r *release.Release) bool {
+	h.revisions = slices.DeleteFunc(stored, func(r *release.Release) bool {
 		return r.Info == nil || r.Chart == nil || r.Chart.Metadata == nil
 	})
 	slices.SortFunc(h.revisions, func(a, b *release.Release) int { return a.Version - b.Version })
 	return h, nil
-}
-
-func (h *history) latest() *release.Release {
-	if len(h.revisions) == 0 {
-		return nil
-	}
-	return h.revisions[len(h.revisions)-1]
-}
-
-// running is the newest revision that was deployed in full, unless the release has been uninstalled since.
-func (h *history) running() *release.Release {
-	for _, r := range slices.Backward(h.revisions) {
-		switch r.Info.Status {
-		case release.StatusDeployed, release.StatusSuperseded, release.StatusUninstalling:
-			return r
-		case release.StatusUninstalled:
-			return nil
-		}
-	}
-	return nil
 }
 
 func (h *history) nextVersion() int {
@@ -116,16 +95,9 @@ func tooLarge(err error) bool {
 	return apierrors.IsRequestEntityTooLargeError(err) || apierrors.HasStatusCause(err, metav1.CauseTypeTooLong)
 }
 
-// trim deletes the oldest revisions until keep are left, sparing the one that runs unless keep is zero.
+// trim deletes the revisions that decideTrim chooses.
 func (h *history) trim(ctx context.Context, keep int) error {
-	running := h.running()
-	for _, r := range slices.Clone(h.revisions) {
-		if len(h.revisions) <= keep {
-			break
-		}
-		if keep > 0 && (r == running || r == h.latest()) {
-			continue
-		}
+	for _, r := range decideTrim(h.revisions, keep) {
 		secret := h.secrets[secretName(r)]
 		err := h.session.Client.Core.Secrets(h.name.Namespace).Delete(ctx, secretName(r), metav1.DeleteOptions{
 			Preconditions: &metav1.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion},
@@ -142,8 +114,8 @@ func (h *history) driver(ctx context.Context) *driver.Secrets {
 	return driver.NewSecrets(boundSecrets{SecretInterface: h.session.Client.Core.Secrets(h.name.Namespace), ctx: ctx, seen: h.secrets})
 }
 
-// boundSecrets gives Helm's driver, which takes no context, the job's: that is
-// what holds the lease. It also makes each update conditional.
+// boundSecrets gives Helm's driver, which takes no context, the job's context, through
+// which the transport checks the lease. It also makes each update conditional.
 type boundSecrets struct {
 	typedcore.SecretInterface
 	ctx  context.Context

@@ -6,15 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/health"
@@ -22,31 +19,6 @@ import (
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
-
-func hooksOf(objects []manifest.Object) ([]*release.Hook, error) {
-	var hooks []*release.Hook
-	for _, o := range objects {
-		text, err := yaml.Marshal(o.Object)
-		if err != nil {
-			return nil, o.Problemf("%v", err)
-		}
-		annotations := o.GetAnnotations()
-		hook := &release.Hook{Name: o.GetName(), Kind: o.GetKind(), Path: o.File, Manifest: string(text)}
-		hook.Weight, _ = strconv.Atoi(annotations[release.HookWeightAnnotation])
-		for _, event := range words(annotations[release.HookAnnotation]) {
-			hook.Events = append(hook.Events, release.HookEvent(strings.TrimSuffix(event, "-success")))
-		}
-		for _, policy := range words(annotations[release.HookDeleteAnnotation]) {
-			hook.DeletePolicies = append(hook.DeletePolicies, release.HookDeletePolicy(policy))
-		}
-		hooks = append(hooks, hook)
-	}
-	return hooks, nil
-}
-
-func words(list string) []string {
-	return strings.Fields(strings.ToLower(strings.ReplaceAll(list, ",", " ")))
-}
 
 // hooksFor returns an event's hooks in the order they run: by weight, name and then kind.
 func hooksFor(r *release.Release, event release.HookEvent) []*release.Hook {
@@ -68,11 +40,15 @@ type hookRunner struct {
 	superseded func() error
 }
 
+func (r hookRunner) saveProgress(ctx context.Context) error {
+	r.progress.markOn(r.holder)
+	return r.save(ctx, r.holder)
+}
+
 // markDone stores that a hook or an event has succeeded.
 func (r hookRunner) markDone(ctx context.Context, key string) error {
 	r.progress.Done = append(r.progress.Done, key)
-	r.progress.markOn(r.holder)
-	return r.save(ctx, r.holder)
+	return r.saveProgress(ctx)
 }
 
 // run runs an event's hooks one by one, apart from the Jobs and Pods that an earlier
@@ -91,7 +67,9 @@ func (r hookRunner) run(ctx context.Context, revision *release.Release, event re
 		hook.LastRun = release.HookExecution{StartedAt: started, CompletedAt: helmtime.Now(), Phase: release.HookPhaseSucceeded}
 		policy := release.HookSucceeded
 		if err != nil {
-			hook.LastRun.Phase, policy, failure = release.HookPhaseFailed, release.HookFailed, fmt.Errorf("%s hook: %w", event, err)
+			hook.LastRun.Phase = release.HookPhaseFailed
+			policy = release.HookFailed
+			failure = fmt.Errorf("%s hook: %w", event, err)
 		}
 		if created != nil && slices.Contains(hook.DeletePolicies, policy) {
 			spent = append(spent, created)
@@ -101,7 +79,7 @@ func (r hookRunner) run(ctx context.Context, revision *release.Release, event re
 		}
 	}
 	for _, object := range slices.Backward(spent) {
-		failure = cmp.Or(failure, r.clearHook(ctx, object, 0))
+		failure = cmp.Or(failure, r.deleteHook(ctx, object, 0))
 	}
 	if failure != nil {
 		return failure
@@ -109,15 +87,15 @@ func (r hookRunner) run(ctx context.Context, revision *release.Release, event re
 	return r.markDone(ctx, event.String())
 }
 
-// hookObject parses a stored hook.
+// hookObject parses a stored hook, and gives it its namespace.
 func (r *Release) hookObject(ctx context.Context, hook *release.Hook) (manifest.Object, error) {
-	objects, err := manifest.ParseGenerated(hook.Path, []byte(hook.Manifest))
-	if err != nil || len(objects) != 1 {
-		return manifest.Object{}, cmp.Or(err, fmt.Errorf("%s does not hold one object", hook.Path))
+	object, err := parseHook(hook)
+	if err != nil {
+		return object, err
 	}
-	object := objects[0]
 	// Helm itself stores hooks with the namespace that the template gave them, if any.
-	switch kind, err := r.session.Client.Kind(ctx, manifest.RefOf(object.Unstructured)); {
+	kind, err := r.session.Client.Kind(ctx, manifest.RefOf(object.Unstructured))
+	switch {
 	case err != nil && !errors.Is(err, kube.ErrNotServed):
 		return object, err
 	case err == nil && kind.Namespaced && object.GetNamespace() == "":
@@ -134,20 +112,24 @@ func (r hookRunner) runHook(ctx context.Context, hook *release.Hook, key, run st
 	}
 	ref := manifest.RefOf(object.Unstructured)
 	created, same, err := r.session.StartedHook(ctx, object, run)
-	if err != nil || r.progress.has(key) {
-		return created, err
+	if err != nil {
+		return nil, err
 	}
-	if created == nil || !r.carriesOn(created, same) {
+	earlier := earlierTry{succeeded: r.progress.has(key), live: created, sameManifest: same, interrupted: r.interrupted}
+	switch decideHookRun(earlier, r.timeout, time.Now()) {
+	case skipHook:
+		return created, nil
+	case createHook:
 		created, err = r.replace(ctx, object, run)
 	}
 	live := created
-	if apierrors.IsAlreadyExists(err) { // it is kept, and so is its outcome
+	if apierrors.IsAlreadyExists(err) { // an object that may not be deleted stands in for the hook, with its outcome
 		live, err = apply.Get(ctx, r.session.Client, ref)
 		if live == nil && err == nil {
 			err = fmt.Errorf("%s was deleted while its hook was being created", ref)
 		}
 	}
-	if err != nil || !runs(ref) {
+	if err != nil || !isJobOrPod(ref) {
 		return created, err
 	}
 
@@ -167,29 +149,13 @@ func (r hookRunner) runHook(ctx context.Context, hook *release.Hook, key, run st
 	return created, nil
 }
 
-// carriesOn reports whether the object that an earlier try made for a hook stands
-// for this try too. same means that the hook's manifest has not changed since.
-func (r hookRunner) carriesOn(live *unstructured.Unstructured, same bool) bool {
-	deleted := live.GetDeletionTimestamp() != nil
-	if !runs(manifest.RefOf(live)) {
-		return same && !deleted
-	}
-	switch apply.Outcome(live, health.Rules{}).State {
-	case model.Ready:
-		return true
-	case model.Failed:
-		return r.interrupted // its failure is yet to be reported
-	}
-	// What a worker started and lost sight of is waited for: it may be a migration.
-	return !deleted && (r.interrupted || time.Since(live.GetCreationTimestamp().Time) < r.timeout)
-}
-
-// replace creates a hook's object. An earlier run's goes whatever the delete policy says: it would fail every retry.
+// replace creates a hook's object. It deletes an earlier run's object whatever
+// the delete policy says, since every retry would otherwise fail on it.
 func (r hookRunner) replace(ctx context.Context, object manifest.Object, run string) (*unstructured.Unstructured, error) {
-	if err := r.outwait(ctx, manifest.RefOf(object.Unstructured), r.timeout); err != nil {
+	if err := r.awaitEarlierRun(ctx, manifest.RefOf(object.Unstructured), r.timeout); err != nil {
 		return nil, err
 	}
-	if err := r.clearHook(ctx, object.Unstructured, r.timeout); err != nil {
+	if err := r.deleteHook(ctx, object.Unstructured, r.timeout); err != nil {
 		return nil, err
 	}
 	return r.session.CreateHook(ctx, object, r.name.Namespace, run)
@@ -225,24 +191,24 @@ func (r hookRunner) await(ctx context.Context, started *unstructured.Unstructure
 	return outcome, err
 }
 
-// outwait gives an earlier run of a hook, which is still at work, the rest of its
-// time. Its worker may have died, or lost sight of it.
-func (r *Release) outwait(ctx context.Context, ref model.Ref, timeout time.Duration) error {
-	if !runs(ref) {
+// awaitEarlierRun gives an earlier run of a hook, which is still at work, the rest of its
+// timeout. The worker that started it may have died.
+func (r *Release) awaitEarlierRun(ctx context.Context, ref model.Ref, timeout time.Duration) error {
+	if !isJobOrPod(ref) {
 		return nil
 	}
 	return apply.Poll(ctx, timeout, func() (string, error) {
 		live, err := apply.Get(ctx, r.session.Client, ref)
-		if live == nil || live.GetAnnotations()[manifest.HookAnnotation] == "" ||
-			time.Since(live.GetCreationTimestamp().Time) > timeout || !r.atWork(ctx, live) {
+		if !isRecentHook(live, timeout, time.Now()) || !r.atWork(ctx, live) {
 			return "", err
 		}
 		return "the earlier run of " + ref.String() + " to finish", nil
 	})
 }
 
-// clearHook deletes a hook's object, and waits up to timeout for it to go.
-func (r *Release) clearHook(ctx context.Context, hook *unstructured.Unstructured, timeout time.Duration) error {
+// deleteHook deletes a hook's object, and waits up to timeout for it to go.
+// With no timeout it does not wait, but still tries again after a conflict.
+func (r *Release) deleteHook(ctx context.Context, hook *unstructured.Unstructured, timeout time.Duration) error {
 	return apply.Poll(ctx, cmp.Or(timeout, time.Minute), func() (string, error) {
 		going, err := r.session.DeleteHook(ctx, hook, r.adoption)
 		if apierrors.IsConflict(err) || (going && timeout > 0 && err == nil) {

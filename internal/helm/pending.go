@@ -25,7 +25,8 @@ func Pending(ctx context.Context, client *kube.Client, records []*apply.Record) 
 		if r.Release == nil {
 			continue
 		}
-		if owners[*r.Release] = r.Owner; !slices.Contains(namespaces, r.Release.Namespace) {
+		owners[*r.Release] = r.Owner
+		if !slices.Contains(namespaces, r.Release.Namespace) {
 			namespaces = append(namespaces, r.Release.Namespace)
 		}
 	}
@@ -55,17 +56,4 @@ func Pending(ctx context.Context, client *kube.Client, records []*apply.Record) 
 		}
 	}
 	return pending, nil
-}
-
-// Conclude is for a deployed revision that stays. It forgets the hooks of a change that was
-// called off. It also gives earlier revisions their final status, which a worker that
-// died just after deploying the newest has not done. Otherwise it makes no request.
-func (r *Release) Conclude(ctx context.Context) error {
-	if last := r.latest(); mark(last, progressMark) != "" {
-		delete(last.Chart.Metadata.Annotations, progressMark)
-		if err := r.save(ctx, last); err != nil {
-			return err
-		}
-	}
-	return r.tidy(ctx, len(r.revisions))
 }

@@ -20,8 +20,8 @@ func runsOf(r *release.Release, events ...release.HookEvent) []HookRun {
 	for _, event := range events {
 		for _, hook := range hooksFor(r, event) {
 			ref := model.Ref{Kind: hook.Kind, Name: hook.Name}
-			if objects, err := manifest.ParseGenerated(hook.Path, []byte(hook.Manifest)); err == nil && len(objects) == 1 {
-				ref = refsOf(objects)[0]
+			if object, err := parseHook(hook); err == nil {
+				ref = manifest.RefOf(object.Unstructured)
 			}
 			runs = append(runs, HookRun{Ref: ref, Event: event.String()})
 		}
@@ -32,10 +32,7 @@ func runsOf(r *release.Release, events ...release.HookEvent) []HookRun {
 // HookRuns lists the hooks that deploying the revision would run.
 func (r Revision) HookRuns() ([]HookRun, error) {
 	hooks, err := hooksOf(r.Hooks)
-	if r.Upgrade {
-		return runsOf(&release.Release{Hooks: hooks}, release.HookPreUpgrade, release.HookPostUpgrade), err
-	}
-	return runsOf(&release.Release{Hooks: hooks}, release.HookPreInstall, release.HookPostInstall), err
+	return runsOf(&release.Release{Hooks: hooks}, r.action().before, r.action().after), err
 }
 
 // DeleteHookRuns lists the hooks that uninstalling the release for good would run.

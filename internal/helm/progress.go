@@ -31,7 +31,8 @@ func newProgress(change string) *progress { return &progress{Change: change, ID:
 // progressOf returns the progress that a revision holds for a change, or nil.
 func progressOf(revision *release.Release, change string) *progress {
 	var p progress
-	if json.Unmarshal([]byte(mark(revision, progressMark)), &p) != nil || p.Change != change {
+	err := json.Unmarshal([]byte(mark(revision, progressMark)), &p)
+	if err != nil || p.Change != change {
 		return nil
 	}
 	return &p
@@ -67,14 +68,4 @@ func (p *progress) markOn(revision *release.Release) {
 func hookKey(revision *release.Release, hook *release.Hook, event release.HookEvent) string {
 	alike := slices.DeleteFunc(slices.Clone(revision.Hooks), func(h *release.Hook) bool { return h.Path != hook.Path || h.Kind != hook.Kind })
 	return fmt.Sprintf("%s %s %s %d/%d", event, hook.Path, hook.Kind, slices.Index(alike, hook)+1, len(alike))
-}
-
-// revertsHooks reports whether a revision has a Job or a Pod that runs only for a
-// rollback. It may undo a migration, which the next try must then make again.
-func revertsHooks(revision *release.Release) bool {
-	return slices.ContainsFunc(revision.Hooks, func(h *release.Hook) bool {
-		forward := slices.Contains(h.Events, release.HookPreUpgrade) || slices.Contains(h.Events, release.HookPostUpgrade)
-		back := slices.Contains(h.Events, release.HookPreRollback) || slices.Contains(h.Events, release.HookPostRollback)
-		return (h.Kind == "Job" || h.Kind == "Pod") && back && !forward
-	})
 }

@@ -2,9 +2,6 @@ package helm
 
 import (
 	"context"
-	"encoding/base64"
-	"maps"
-	"reflect"
 	"slices"
 
 	"helm.sh/helm/v3/pkg/release"
@@ -33,58 +30,6 @@ func (r *Release) FirstInstall() apply.Install {
 	return install
 }
 
-// AsLive returns first with the cluster's values wherever second, another
-// rendering of the same chart, differs from it.
-func AsLive(first, second []manifest.Object, live apply.Live) []manifest.Object {
-	again := map[model.Ref]map[string]any{}
-	for _, o := range second {
-		again[manifest.RefOf(o.Unstructured)] = o.Object
-	}
-	var objects []manifest.Object
-	for _, o := range first {
-		ref := manifest.RefOf(o.Unstructured)
-		o.Unstructured = o.DeepCopy()
-		if found := live[ref.ID()]; found != nil {
-			actual := maps.Clone(found.Object)
-			if data, ok := actual["data"].(map[string]any); ok && ref.Is("", "Secret") {
-				plain := map[string]any{}
-				for key, value := range data {
-					text, _ := value.(string)
-					decoded, _ := base64.StdEncoding.DecodeString(text) // the server has checked it
-					plain[key] = string(decoded)
-				}
-				actual["stringData"] = plain
-			}
-			pin(o.Object, again[ref], actual)
-		}
-		objects = append(objects, o)
-	}
-	return objects
-}
-
-// pin changes first in place, and returns it.
-func pin(first, second, live any) any {
-	switch first := first.(type) {
-	case map[string]any:
-		other, _ := second.(map[string]any)
-		actual, _ := live.(map[string]any)
-		for key, value := range first {
-			first[key] = pin(value, other[key], actual[key])
-		}
-	case []any:
-		other, _ := second.([]any)
-		actual, _ := live.([]any)
-		for i := range min(len(first), len(other), len(actual)) {
-			first[i] = pin(first[i], other[i], actual[i])
-		}
-	default:
-		if second != nil && live != nil && !reflect.DeepEqual(first, second) {
-			return live
-		}
-	}
-	return first
-}
-
 // Record stores the first revision of objects that are deployed already. No hook runs.
 func (r *Release) Record(ctx context.Context, revision Revision) error {
 	first, err := r.build(revision)
@@ -101,11 +46,13 @@ func (r *Release) Adopt(ctx context.Context, deployed *Deployed, as Revision) er
 	if deployed.Ours && mark(last, apply.OwnerAnnotation) == r.session.Owner.String() { // and not its Cluster's former name
 		return nil
 	}
-	r.stamp(last, &as)
-	var err error
-	if last.Manifest, err = manifestOf(deployed.Objects); err != nil {
+	text, err := manifestOf(deployed.Objects)
+	if err != nil {
 		return err
 	}
+	last.Manifest = text
+	r.markAsOurs(last)
+	markSource(last, as)
 	return r.save(ctx, last)
 }
 
@@ -126,7 +73,7 @@ func (r *Release) Retire(ctx context.Context) error {
 		if mark(old, fleetPrefix+"bundle-id") == "" {
 			continue
 		}
-		r.stamp(old, nil)
+		r.markAsOurs(old)
 		delete(old.Chart.Metadata.Annotations, apply.OwnerAnnotation)
 		old.SetStatus(release.StatusUninstalled, "Its objects were taken over by Pushboat")
 		if err := r.save(ctx, old); err != nil {

@@ -17,22 +17,32 @@ func (r *Release) Uninstall(ctx context.Context, hooks bool, prune func() (done 
 	if !r.Owned() {
 		return prune()
 	}
-	running := r.running()
-	if hooks = hooks && running != nil; hooks {
-		var err error
-		if hooks, err = r.endsForGood(ctx, running); err != nil {
+	if running := r.running(); hooks && running != nil {
+		forGood, err := r.endsForGood(ctx, running)
+		if err != nil {
+			return false, err
+		}
+		if forGood {
+			return r.uninstallWithHooks(ctx, running, prune)
+		}
+	}
+	if done, err := prune(); !done || err != nil {
+		return false, err
+	}
+	return true, r.trim(ctx, 0)
+}
+
+// uninstallWithHooks keeps its progress in the running revision, as a removal may take several runs.
+func (r *Release) uninstallWithHooks(ctx context.Context, running *release.Release, prune func() (done bool, err error)) (bool, error) {
+	hooks := hookRunner{Release: r, progress: progressOf(running, removal), holder: running, timeout: DefaultTimeout}
+	if hooks.progress == nil {
+		hooks.progress = newProgress(removal)
+		if err := hooks.saveProgress(ctx); err != nil {
 			return false, err
 		}
 	}
-	var runner hookRunner
-	if hooks {
-		var err error
-		if runner, err = r.beginRemoval(ctx, running); err != nil {
-			return false, err
-		}
-	}
-	if hooks && running.Info.Status != release.StatusUninstalling {
-		if err := runner.run(ctx, running, release.HookPreDelete); err != nil {
+	if running.Info.Status != release.StatusUninstalling {
+		if err := hooks.run(ctx, running, release.HookPreDelete); err != nil {
 			return false, err
 		}
 		running.SetStatus(release.StatusUninstalling, "Deletion in progress")
@@ -43,23 +53,10 @@ func (r *Release) Uninstall(ctx context.Context, hooks bool, prune func() (done 
 	if done, err := prune(); !done || err != nil {
 		return false, err
 	}
-	if hooks {
-		if err := runner.run(ctx, running, release.HookPostDelete); err != nil {
-			return false, err
-		}
+	if err := hooks.run(ctx, running, release.HookPostDelete); err != nil {
+		return false, err
 	}
 	return true, r.trim(ctx, 0)
-}
-
-// beginRemoval stores the progress of a removal in the revision, unless an earlier run has.
-func (r *Release) beginRemoval(ctx context.Context, running *release.Release) (hookRunner, error) {
-	runner := hookRunner{Release: r, progress: progressOf(running, removal), holder: running, timeout: DefaultTimeout}
-	if runner.progress != nil {
-		return runner, nil
-	}
-	runner.progress = newProgress(removal)
-	runner.progress.markOn(running)
-	return runner, r.save(ctx, running)
 }
 
 // endsForGood reports whether the revision has delete hooks, and they may run.

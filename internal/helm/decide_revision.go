@@ -1,0 +1,129 @@
+package helm
+
+import (
+	"slices"
+	"time"
+
+	"helm.sh/helm/v3/pkg/release"
+
+	"github.com/pushboat/pushboat/internal/helm/templating"
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// revisions are those of a release that decode, oldest first.
+type revisions []*release.Release
+
+func (all revisions) latest() *release.Release {
+	if len(all) == 0 {
+		return nil
+	}
+	return all[len(all)-1]
+}
+
+// running is the newest revision that was deployed in full, unless the release has been uninstalled since.
+func (all revisions) running() *release.Release {
+	for _, r := range slices.Backward(all) {
+		switch r.Info.Status {
+		case release.StatusDeployed, release.StatusSuperseded, release.StatusUninstalling:
+			return r
+		case release.StatusUninstalled:
+			return nil
+		}
+	}
+	return nil
+}
+
+// nextRevision is the number under which a change is stored, and how its chart is rendered.
+type nextRevision struct {
+	number  int
+	upgrade bool
+}
+
+// decideNextRevision takes the first number that no Secret has. An unfinished try at the
+// same digest is made again under its own number, so that retries do not pile up revisions.
+func decideNextRevision(all revisions, unused int, latestIsOurs bool, appliedDigest string) nextRevision {
+	next := nextRevision{number: unused, upgrade: all.running() != nil}
+	if last := all.latest(); latestIsOurs && unfinished(last) {
+		next.upgrade = next.upgrade || wasUpgrade(last) // of objects that came without a history
+		if last.Version == unused-1 && mark(last, digestMark) == appliedDigest {
+			next.number = last.Version
+		}
+	}
+	return next
+}
+
+// servesVerdict says whether the deployed revision already is what a new one would be.
+// It is then kept, since a new one runs hooks and random functions again, which can restart pods.
+type servesVerdict int
+
+const (
+	needsNewRevision servesVerdict = iota
+	serves
+	servesIfRandom // its objects differ, but perhaps only in values that differ with every rendering
+)
+
+// decideServes takes the newest revision, as it is stored and as Release.Deployed describes it.
+func decideServes(stored *release.Release, deployed *Deployed, want Revision) (servesVerdict, error) {
+	same, err := sameInputs(stored, deployed.Ours, want)
+	switch {
+	case !same:
+		return needsNewRevision, err
+	case sameObjects(deployed.Objects, want.Objects):
+		return serves, nil
+	}
+	return servesIfRandom, nil
+}
+
+// sameInputs compares the hash of the inputs if this bundle stored one, and otherwise the chart and the values.
+func sameInputs(stored *release.Release, ours bool, want Revision) (bool, error) {
+	if hash := mark(stored, inputsMark); ours && hash != "" {
+		return hash == want.Inputs, nil
+	}
+	c, err := templating.LoadChart(want.Chart)
+	if err != nil {
+		return false, err
+	}
+	sameVersion := c.Name() == stored.Chart.Name() && c.Metadata.Version == stored.Chart.Metadata.Version
+	sameValues := len(stored.Config)+len(want.Values) == 0 || model.Hash(stored.Config) == model.Hash(want.Values)
+	if len(stored.Chart.Templates) == 0 { // they were too large to store
+		return sameVersion && sameValues, nil
+	}
+	sameSource := sameFiles(c.Templates, stored.Chart.Templates) && model.Hash(c.Values) == model.Hash(stored.Chart.Values)
+	return sameVersion && sameValues && sameSource, nil
+}
+
+// repairVerdict says what to do about a release that is no longer at the revision that the record names.
+type repairVerdict int
+
+const (
+	leaveToPerson repairVerdict = iota // a person has changed it with Helm, which is drift
+	repairRelease
+)
+
+// rollbackTime is how long a person's `helm rollback` may be pending before it counts as abandoned.
+const rollbackTime = time.Minute
+
+func decideRepair(latest *release.Release, ours bool, now time.Time) repairVerdict {
+	switch {
+	case latest == nil, latest.Info.Status == release.StatusUninstalled:
+		return leaveToPerson
+	case ours:
+		return repairRelease
+	case latest.Info.Status == release.StatusPendingRollback && now.Sub(latest.Info.LastDeployed.Time) <= rollbackTime:
+		return leaveToPerson
+	case latest.Info.Status.IsPending():
+		return repairRelease
+	}
+	return leaveToPerson
+}
+
+// decideTrim returns the oldest revisions, to be deleted so that keep are left.
+// It spares the newest and the one that runs, unless keep is zero.
+func decideTrim(all revisions, keep int) revisions {
+	candidates := slices.Clone(all)
+	if keep > 0 {
+		candidates = slices.DeleteFunc(candidates, func(r *release.Release) bool { return r == all.running() || r == all.latest() })
+	}
+	excess := max(len(all)-keep, 0)
+	return candidates[:min(excess, len(candidates))]
+}
