@@ -160,9 +160,9 @@ func (c *Change) willServe(ref model.Ref, err error) bool {
 	return errors.Is(err, kube.ErrNotServed) && slices.ContainsFunc(c.objects, func(o *object) bool { return o.defines(ref) })
 }
 
-// Conclude notes in the record, which is yet to be saved, what later jobs must
+// NoteInRecord notes in the record, which is yet to be saved, what later jobs must
 // know of a change that has been applied in full.
-func (c *Change) Conclude() {
+func (c *Change) NoteInRecord() {
 	if !c.set.Unchanged {
 		c.noteOptional()
 		c.noteRuns()
@@ -203,8 +203,8 @@ func (c *Change) inherits(o *object) bool {
 	return o.live != nil && !o.copied && c.inherited(o.live)
 }
 
-// Installed is Inherits, less the objects that an uninstall would have left behind.
-func (c *Change) Installed() bool {
+// InheritsInstall is Inherits, less the objects that an uninstall would have left behind.
+func (c *Change) InheritsInstall() bool {
 	return slices.ContainsFunc(c.objects, func(o *object) bool {
 		return c.inherits(o) && keepReason(Policy{}, o.live) == "" && ownerMark(o.live) != disowned
 	})

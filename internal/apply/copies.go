@@ -8,9 +8,9 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// Provide applies a set's Copies ahead of the rest, since values may be read
+// ApplyCopies applies a set's Copies ahead of the rest, since values may be read
 // from them. It widens the record, and drops nothing from it.
-func (s *Session) Provide(ctx context.Context, set Set, mode Mode) error {
+func (s *Session) ApplyCopies(ctx context.Context, set Set, mode Mode) error {
 	c := s.emptyChange(set)
 	for _, source := range set.Copies {
 		o, err := prepare(source, s.Owner, nil)
@@ -18,7 +18,7 @@ func (s *Session) Provide(ctx context.Context, set Set, mode Mode) error {
 			return err
 		}
 		c.objects = append(c.objects, o)
-		s.Remember([]model.Ref{o.ref}) // Stage moves it to the objects that are wanted
+		s.MarkDropped([]model.Ref{o.ref}) // Stage moves it to the objects that are wanted
 	}
 	if err := s.Save(ctx); err != nil {
 		return err

@@ -151,7 +151,7 @@ func (c claimant) outdated(o *object) bool {
 // differs reports whether the object is missing, or may not be as git has it.
 func (c claimant) differs(o *object) bool {
 	if o.live == nil {
-		hasRun := c.set.Settled && o.entry().Transient
+		hasRun := c.set.AppliedBefore && o.entry().Transient
 		return !hasRun && !c.staysDeleted(o)
 	}
 	if !c.isCurrent(o) || terminating(o.live) || heldByPredecessor(o.live) {

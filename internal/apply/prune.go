@@ -26,8 +26,8 @@ func (s *Session) Withdraw(ctx context.Context, held bool) error {
 	return s.Save(ctx)
 }
 
-// Remember adds objects that the record may not list, though they were written, to those to be pruned.
-func (s *Session) Remember(refs []model.Ref) {
+// MarkDropped adds objects that the record may not list, though they were written, to those to be pruned.
+func (s *Session) MarkDropped(refs []model.Ref) {
 	for _, ref := range refs {
 		if !s.Record.Wants(ref) && !s.Record.dropped(ref) {
 			s.Record.Dropped = append(s.Record.Dropped, Entry{Ref: ref})

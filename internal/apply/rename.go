@@ -12,7 +12,7 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// RenamedError means that the bundle was deployed here under another name of its Cluster. Inherit mends that.
+// RenamedError means that the bundle was deployed here under another name of its Cluster. MigrateFrom mends that.
 type RenamedError struct{ Former model.Owner }
 
 func (e *RenamedError) Error() string {
@@ -50,21 +50,21 @@ func (s *Session) checkSharersRenamed(ctx context.Context, annotations map[strin
 	return nil
 }
 
-// Inherit takes over the record and the objects that the bundle has under its Cluster's
+// MigrateFrom takes over the record and the objects that the bundle has under its Cluster's
 // former name. Only marks change. The old record goes last, so a crash leaves it to be done again.
-func (s *Session) Inherit(ctx context.Context, former model.Owner) error {
+func (s *Session) MigrateFrom(ctx context.Context, former model.Owner) error {
 	old, err := Open(ctx, s.Client, former)
 	if err != nil {
 		return err
 	}
 	if !s.IsOwner(former.String()) {
-		own, inherited := *s.Record, *old.Record
-		inherited.Owner = own.Owner
-		inherited.resourceVersion, inherited.uid = own.resourceVersion, own.uid
-		inherited.Formerly = append(slices.Concat(own.Formerly, inherited.Formerly), former.String())
-		*s.Record = inherited
+		own, merged := *s.Record, *old.Record
+		merged.Owner = own.Owner
+		merged.resourceVersion, merged.uid = own.resourceVersion, own.uid
+		merged.Formerly = append(slices.Concat(own.Formerly, merged.Formerly), former.String())
+		*s.Record = merged
 		for _, e := range slices.Concat(own.Objects, own.Dropped) {
-			s.Remember([]model.Ref{e.Ref})
+			s.MarkDropped([]model.Ref{e.Ref})
 		}
 		if err := s.Save(ctx); err != nil {
 			return err
@@ -80,7 +80,7 @@ func (s *Session) Inherit(ctx context.Context, former model.Owner) error {
 		}
 	}
 	delete(s.others, former)
-	return old.Forget(ctx)
+	return old.DeleteRecord(ctx)
 }
 
 func (s *Session) replaceMarks(ctx context.Context, ref model.Ref, former model.Owner) error {

@@ -119,8 +119,8 @@ func (s *Session) clearDigest(ctx context.Context) error {
 	return s.Save(ctx)
 }
 
-// Forget deletes the record.
-func (s *Session) Forget(ctx context.Context) error {
+// DeleteRecord deletes the record, on condition that it is as it was last read or written.
+func (s *Session) DeleteRecord(ctx context.Context) error {
 	if !s.Record.Exists() {
 		return nil
 	}

@@ -20,9 +20,9 @@ type Set struct {
 	Policy   Policy
 	// Force replaces an object whose immutable fields have changed.
 	Force bool
-	// Settled means that these very objects have been deployed before, so a Job
+	// AppliedBefore means that these very objects have been deployed before, so a Job
 	// that has deleted itself since is not started again.
-	Settled bool
+	AppliedBefore bool
 	// Returning means that this is an earlier version, which leaves alone what a sibling has adopted since.
 	Returning bool
 	// Unchanged means that the record already holds this set, so that the job only looks it over.

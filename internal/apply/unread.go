@@ -9,7 +9,7 @@ import (
 // applied first. So an object whose kind fails is read again when its turn comes.
 func (c *Change) readAhead(ctx context.Context, o *object) error {
 	err := c.read(ctx, o)
-	mayBeMended := !c.set.Settled && waveOf(o.ref) == otherKindsWave
+	mayBeMended := !c.set.AppliedBefore && waveOf(o.ref) == otherKindsWave
 	o.unread = o.live == nil && mayBeMended && kindFails(err)
 	if o.unread {
 		return nil

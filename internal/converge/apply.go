@@ -24,7 +24,7 @@ func (d *Deployment) WriteCopies(ctx context.Context, target prepare.Target) err
 	if d.Session.Record.Digest == d.Desired.Digest && !target.Request.Parts.Spec.Options.CorrectDrift.Enabled {
 		mode = apply.Outdated
 	}
-	return d.Session.Provide(ctx, d.newSet(target), mode)
+	return d.Session.ApplyCopies(ctx, d.newSet(target), mode)
 }
 
 // Applied is a bundle that Apply has dealt with.
@@ -75,7 +75,7 @@ func (d *Deployment) Apply(ctx context.Context, b prepare.Bundle) (Applied, erro
 	if !d.Held {
 		d.Session.Record.Tried = d.Desired.Rejected()
 	}
-	change.Conclude()
+	change.NoteInRecord()
 	err = d.Session.Complete(ctx, d.appliedOf(b, revision))
 	return Applied{Unchanged: decision.Set.Unchanged, change: change, revision: revision, warnings: decision.Warnings}, err
 }
@@ -94,7 +94,7 @@ func holdReason(held, clusterInputsChanged, reapply bool) string {
 // beginChange notes in the record what is to be saved with its next write, and labels the bundle's namespace.
 func (d *Deployment) beginChange(ctx context.Context, b prepare.Bundle) error {
 	record := d.Session.Record
-	d.Session.Remember(d.LateObjects)
+	d.Session.MarkDropped(d.LateObjects)
 	if rejected := d.Desired.Rejected(); rejected.Digest != "" && !d.Held {
 		record.Tried = rejected
 	}

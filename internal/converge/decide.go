@@ -84,7 +84,7 @@ func (d *Deployment) Decide(ctx context.Context, b prepare.Bundle) (Decision, er
 	}
 	out, err := d.render(ctx, b, prepare.Revision{})
 	set.Objects = out.Objects
-	set.Settled = d.Session.Record.AppliedDigest == b.AppliedDigest
+	set.AppliedBefore = d.Session.Record.AppliedDigest == b.AppliedDigest
 	if err == nil {
 		set, err = d.withFleetHistory(ctx, b, set)
 	}
@@ -109,7 +109,7 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 	}
 	facts := releaseFacts{
 		unchanged: set.Unchanged, intact: isIntact(deployed, d.Session.Record.Applied, b.AppliedDigest),
-		changedByPerson: !release.Touched(), held: d.Held, correctDrift: b.Options.CorrectDrift.Enabled,
+		changedByPerson: release.ChangedByPerson(), held: d.Held, correctDrift: b.Options.CorrectDrift.Enabled,
 	}
 	if chooseMethod(facts) == LeaveRelease { // nothing needs rendering
 		return Decision{Method: LeaveRelease, Set: set, Release: release}, nil
@@ -137,7 +137,7 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 	set.Helm, set.CRDs = true, out.CRDs
 	set.Unchanged = set.Unchanged && facts.intact
 	if method == KeepRevision {
-		set.Objects, set.Settled = deployed.Objects, true
+		set.Objects, set.AppliedBefore = deployed.Objects, true
 	} else {
 		err = release.Resume(&revision, placer(ctx, b), d.rerender(ctx, b))
 		set.Objects = revision.Objects

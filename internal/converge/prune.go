@@ -13,7 +13,7 @@ import (
 
 // Withdraw begins a removal. It lets go of all objects, so that other bundles can adopt them, and deletes none.
 func (d *Deployment) Withdraw(ctx context.Context) error {
-	d.Session.Remember(d.LateObjects)
+	d.Session.MarkDropped(d.LateObjects)
 	return d.Session.Withdraw(ctx, d.Desired.Hold != nil)
 }
 

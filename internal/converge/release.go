@@ -32,7 +32,7 @@ func (d *Deployment) keepRevision(ctx context.Context, b prepare.Bundle, decisio
 		return nil, err
 	}
 	if !d.Held {
-		if err := decision.Release.Conclude(ctx); err != nil {
+		if err := decision.Release.TidyKept(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -44,7 +44,7 @@ func (d *Deployment) newRevision(ctx context.Context, b prepare.Bundle, decision
 	if err != nil {
 		return nil, err
 	}
-	if decision.Release.Unrecorded() && change.Installed() {
+	if decision.Release.HasNoHistory() && change.InheritsInstall() {
 		return d.takeOver(ctx, b, decision, change)
 	}
 	return change, d.deployRevision(ctx, b, decision, change)
@@ -69,7 +69,7 @@ func (d *Deployment) takeOver(ctx context.Context, b prepare.Bundle, decision De
 		decision.Set.CRDs = out.CRDs
 	}
 	decision.Set.Objects = decision.Revision.Objects
-	decision.Set.Settled = inPlace
+	decision.Set.AppliedBefore = inPlace
 
 	if change, err = d.stageRelease(ctx, b, decision); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (d *Deployment) takeOver(ctx context.Context, b prepare.Bundle, decision De
 	if !inPlace {
 		return change, d.deployRevision(ctx, b, decision, change)
 	}
-	if err := decision.Release.Record(ctx, decision.Revision); err != nil {
+	if err := decision.Release.StoreTakeover(ctx, decision.Revision); err != nil {
 		return nil, err
 	}
 	return change, d.steps(ctx, b.Options, decision.Set, change).Apply()

@@ -148,10 +148,10 @@ func (r *Release) rollBack(ctx context.Context, to *release.Release, undo func()
 	return errors.Join(err, r.save(ctx, &back))
 }
 
-// Conclude is for a deployed revision that stays. It forgets the hooks of a change that was
-// called off. It also gives earlier revisions their final status, which a worker that
-// died just after deploying the newest has not done. Otherwise it makes no request.
-func (r *Release) Conclude(ctx context.Context) error {
+// TidyKept is for a deployed revision that stays. It forgets the hooks of a change that was
+// called off, and gives earlier revisions their final status, in case a worker died before
+// it could. If there is neither to do, it makes no request.
+func (r *Release) TidyKept(ctx context.Context) error {
 	if last := r.latest(); mark(last, progressMark) != "" {
 		delete(last.Chart.Metadata.Annotations, progressMark)
 		if err := r.save(ctx, last); err != nil {

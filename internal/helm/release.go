@@ -55,10 +55,10 @@ func (r *Release) Next(appliedDigest string) (revision int, upgrade bool) {
 	return next.number, next.upgrade
 }
 
-// Touched reports whether the newest revision is this bundle's own work, or one
-// that nobody finished, rather than what a person did with Helm.
-func (r *Release) Touched() bool {
-	return decideRepair(r.latest(), r.ours(r.latest()), time.Now()) == repairRelease
+// ChangedByPerson reports whether the release is as a person left it with Helm. It is
+// false if the newest revision is this bundle's own work, or one that nobody finished.
+func (r *Release) ChangedByPerson() bool {
+	return decideRepair(r.latest(), r.ours(r.latest()), time.Now()) == leaveToPerson
 }
 
 // Revision is what a release is to hold.

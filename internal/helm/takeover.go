@@ -11,8 +11,8 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// Unrecorded reports whether the release has no history, whatever objects there may be.
-func (r *Release) Unrecorded() bool { return len(r.secrets) == 0 }
+// HasNoHistory reports whether the release has no history, whatever objects there may be.
+func (r *Release) HasNoHistory() bool { return len(r.secrets) == 0 }
 
 // FirstInstall says when the release was installed, and with which crds/. It is zero if there is no release.
 func (r *Release) FirstInstall() apply.Install {
@@ -30,8 +30,8 @@ func (r *Release) FirstInstall() apply.Install {
 	return install
 }
 
-// Record stores the first revision of objects that are deployed already. No hook runs.
-func (r *Release) Record(ctx context.Context, revision Revision) error {
+// StoreTakeover stores the first revision of objects that are deployed already. No hook runs.
+func (r *Release) StoreTakeover(ctx context.Context, revision Revision) error {
 	first, err := r.build(revision)
 	if err != nil {
 		return err

@@ -224,7 +224,7 @@ func (d *deploying) remove(ctx context.Context) (w work, err error) {
 	if w.pruning, err = d.prune(ctx); err != nil || session.Record.Leftovers() > 0 {
 		return w, err
 	}
-	if err := session.Forget(ctx); err != nil {
+	if err := session.DeleteRecord(ctx); err != nil {
 		return w, err
 	}
 	w.completed = true
@@ -247,7 +247,7 @@ func (d *deploying) letGo(ctx context.Context) error {
 
 // inherit carries on what the bundle deployed under its Cluster's former name, which is then no orphan.
 func (d *deploying) inherit(ctx context.Context, former model.Owner) error {
-	if err := d.deployment.Session.Inherit(ctx, former); err != nil {
+	if err := d.deployment.Session.MigrateFrom(ctx, former); err != nil {
 		return err
 	}
 	d.Log.Info("carried on under the Cluster's new name", "deployment", d.id.String(), "former", former.Cluster)

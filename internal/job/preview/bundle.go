@@ -161,7 +161,7 @@ func (b *bundlePreview) claimRelease(ctx context.Context) error {
 	}
 	name := b.decision.Set.Adoption.Release
 	err := b.decision.Release.Claim(ctx)
-	if b.cluster.forecast.LetsGo(err, func(r *apply.Record) bool { return r.Release != nil && *r.Release == name }) {
+	if b.cluster.forecast.LetsGo(err, func(r *apply.Record) bool { return r.HasRelease(name) }) {
 		return nil
 	}
 	return err
