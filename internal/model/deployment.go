@@ -22,11 +22,11 @@ type Desired struct {
 	Action Action `json:"action"`
 	// Dir is the bundle's folder.
 	Dir string `json:"dir,omitempty"`
-	// Digest is a hash of all that decides the deployment, and Spec and Context
-	// are the hashes under which its two parts are stored.
-	Digest  string `json:"digest,omitempty"`
-	Spec    string `json:"spec,omitempty"`
-	Context string `json:"context,omitempty"`
+	// Digest is a hash of all that decides the deployment. Definition and Context are the hashes
+	// under which its two parts are stored: a plan.Definition, and the Cluster's fields if it uses any.
+	Digest     string `json:"digest,omitempty"`
+	Definition string `json:"spec,omitempty"`
+	Context    string `json:"context,omitempty"`
 	// Endpoint is a hash of the API server and namespace that the Cluster stands for.
 	Endpoint string `json:"endpoint,omitempty"`
 	// Generation rises whenever Action, Digest or Endpoint changes, and Commit
@@ -176,8 +176,8 @@ func (o Observed) Applied(d Desired) bool {
 // Current reports whether the cluster has been seen to run the newest change.
 func (o Observed) Current(d Desired) bool { return o.Applied(d) && !d.Behind() }
 
-// Settled reports whether nothing of d remains to be applied or pruned.
-func (o Observed) Settled(d Desired) bool { return o.Applied(d) && o.Dropped == 0 }
+// Complete reports whether nothing of d remains to be applied or pruned.
+func (o Observed) Complete(d Desired) bool { return o.Applied(d) && o.Dropped == 0 }
 
 // Gone reports whether a deployment that is no longer wanted has left no trace.
 func Gone(d Desired, o Observed) bool { return o.Removed && o.Generation == d.Generation }

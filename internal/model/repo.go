@@ -7,10 +7,10 @@ import (
 
 // Source is what a GitRepo's last look at git found. Only its fetch job writes it.
 type Source struct {
-	// Spec is a hash of the GitRepo's fields that decide what is read.
-	Spec string `json:"spec"`
-	// Schedule is a hash of those that decide when.
-	Schedule string `json:"schedule"`
+	// SourceHash is a hash of the GitRepo's fields that decide what is read.
+	SourceHash string `json:"spec"`
+	// ScheduleHash is a hash of those that decide when.
+	ScheduleHash string `json:"schedule"`
 	// Commit is the newest seen, at Ref.
 	Commit string `json:"commit,omitempty"`
 	Ref    string `json:"ref,omitempty"`

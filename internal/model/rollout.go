@@ -4,11 +4,11 @@ import "time"
 
 // Version is one way that a bundle has been specified for a cluster. Its fields are as in Desired.
 type Version struct {
-	Dir     string `json:"dir,omitempty"`
-	Digest  string `json:"digest"`
-	Spec    string `json:"spec"`
-	Context string `json:"context,omitempty"`
-	Commit  string `json:"commit,omitempty"`
+	Dir        string `json:"dir,omitempty"`
+	Digest     string `json:"digest"`
+	Definition string `json:"spec"`
+	Context    string `json:"context,omitempty"`
+	Commit     string `json:"commit,omitempty"`
 }
 
 // Staging is a deployment's part in a staged rollout.

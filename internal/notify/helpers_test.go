@@ -125,7 +125,7 @@ func (s *shop) look(after time.Duration) {
 	repo := snapshot.Repo(s.name)
 	v := status.View{Name: s.name, Now: s.now}
 	v.State.Source, v.State.Plan = s.source, model.Plan{Commit: s.source.Commit, Config: repo.PlanHash, Entries: len(s.health)}
-	v.State.Source.Spec, v.State.Held = repo.SourceHash, s.held
+	v.State.Source.SourceHash, v.State.Held = repo.SourceHash, s.held
 	v.State.Desired, v.State.Observed = map[model.Slot]model.Desired{}, map[model.Slot]model.Observed{}
 	for i, health := range s.health {
 		slot := model.Slot{Cluster: fmt.Sprint("c", i), Bundle: "web"}

@@ -60,7 +60,7 @@ func (r *run) status(ctx context.Context) (*post, error) {
 // updateEntries brings what the statuses should say up to date. p is nil if the provider is not known.
 func (r *run) updateEntries(ctx context.Context, p *provider) error {
 	c, source := &r.ledger.Commits, r.view.State.Source
-	if source.Commit == "" || source.Spec != r.repo.SourceHash {
+	if source.Commit == "" || source.SourceHash != r.repo.SourceHash {
 		return nil
 	}
 	events, err := r.Store.Events(ctx, r.view.Name)

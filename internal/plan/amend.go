@@ -21,7 +21,7 @@ func Amend(in Input) (out Output, ok bool) {
 	}
 	for slot, d := range out.Desired {
 		old := in.Desired[slot]
-		if !plain(old) || !plain(d) || !in.Observed[slot].Settled(old) {
+		if !plain(old) || !plain(d) || !in.Observed[slot].Complete(old) {
 			return out, false
 		}
 		ok = ok || d.Generation != old.Generation

@@ -55,9 +55,9 @@ func TestAmendGivesWhatAFullPlanWould(t *testing.T) {
 		if w.plan(); !reflect.DeepEqual(got, w.Desired) {
 			t.Fatalf("after a change of %v:\n%v\nbut a full plan gives\n%v", names, fmt.Sprint(got), fmt.Sprint(w.Desired))
 		}
-		for hash := range out.Specs {
-			if w.out.Specs[hash] == nil {
-				t.Fatalf("a full plan lacks the spec %s", out.Specs[hash])
+		for hash := range out.Parts {
+			if w.out.Parts[hash] == nil {
+				t.Fatalf("a full plan lacks the spec %s", out.Parts[hash])
 			}
 		}
 	}

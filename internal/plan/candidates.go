@@ -58,7 +58,7 @@ func (p *planner) addBundle(b *bundle.Bundle) []candidate {
 		p.out.Memory.bundles[b.Text] = r
 		p.out.Memory.Size += 500 + 300*len(r.candidates) + len(r.parts)*len(b.Text)
 	}
-	maps.Copy(p.out.Specs, r.parts)
+	maps.Copy(p.out.Parts, r.parts)
 	p.out.Warnings = append(p.out.Warnings, r.warnings...)
 	for _, chart := range r.charts {
 		p.out.NeedsChart = p.out.NeedsChart || chart == nil
@@ -136,7 +136,7 @@ func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
 			d.Hold = p.pause("a change", cluster.Cluster, v.Paused)
 			if v.Options.UsesCluster() {
 				d.Context = store(r.parts, bundle.ContextOf(cluster.Cluster))
-				d.Digest = model.Hash(d.Spec, d.Context)
+				d.Digest = model.Hash(d.Definition, d.Context)
 			}
 		}
 		r.candidates = append(r.candidates, candidate{slot, d, v.chart})
@@ -173,12 +173,12 @@ func (p *planner) resolveVariant(r *resolvedBundle, b *bundle.Bundle, cluster *v
 	if !v.Deploy {
 		return v
 	}
-	spec := Spec{
+	definition := Definition{
 		Dir: b.Dir, Content: b.Content, Options: v.Options,
 		ForceSync: p.Repo.Spec.ForceSyncGeneration, Binding: p.Repo.Binding, AgentNamespace: cluster.Spec.AgentNamespace,
 	}
-	if spec.Binding.Account {
-		spec.Options.ServiceAccount = p.Repo.Spec.ServiceAccount
+	if definition.Binding.Account {
+		definition.Options.ServiceAccount = p.Repo.Spec.ServiceAccount
 	}
 	if ref, remote := b.Download(v.Options); remote {
 		v.chart = ChartKey(b, ref)
@@ -188,14 +188,14 @@ func (p *planner) resolveVariant(r *resolvedBundle, b *bundle.Bundle, cluster *v
 			r.charts[v.chart] = &chart
 		}
 		if chart.Content == "" {
-			v.desired.Digest = model.Hash("no chart", spec)
+			v.desired.Digest = model.Hash("no chart", definition)
 			v.desired.Hold = missingChart(chart)
 			return v
 		}
-		spec.Chart = chart.Content
+		definition.Chart = chart.Content
 	}
-	v.desired.Spec = store(r.parts, spec)
-	v.desired.Digest = model.Hash(v.desired.Spec, v.desired.Context)
+	v.desired.Definition = store(r.parts, definition)
+	v.desired.Digest = model.Hash(v.desired.Definition, v.desired.Context)
 	return v
 }
 

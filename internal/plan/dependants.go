@@ -22,7 +22,7 @@ func (p *planner) noteNeeds() {
 		}
 		d.Needs = declared[slot.Bundle]
 		// Until a change is carried out in full, objects of the version before may remain.
-		mayRemain := !o.Settled(d) || d.Behind()
+		mayRemain := !o.Complete(d) || d.Behind()
 		if old.Needs != "" && old.Needs != d.Needs && (mayRemain || partial[slot.Bundle]) {
 			d.Needs = d.Needs.With(old.Needs.Names()...)
 		}

@@ -9,7 +9,7 @@ import (
 
 // usable returns a version unless it was for another endpoint, or Redis has lost it.
 func (r *rollout) usable(m *member, v model.Version) model.Version {
-	if m.old.Endpoint != m.want.Endpoint || r.Lost[v.Spec] || r.Lost[v.Context] {
+	if m.old.Endpoint != m.want.Endpoint || r.Lost[v.Definition] || r.Lost[v.Context] {
 		return model.Version{}
 	}
 	return v

@@ -33,7 +33,7 @@ type member struct {
 }
 
 func versionOf(d model.Desired) model.Version {
-	return model.Version{Dir: d.Dir, Digest: d.Digest, Spec: d.Spec, Context: d.Context, Commit: d.Commit}
+	return model.Version{Dir: d.Dir, Digest: d.Digest, Definition: d.Definition, Context: d.Context, Commit: d.Commit}
 }
 
 func stagingOf(d model.Desired) model.Staging {

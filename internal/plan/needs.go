@@ -95,8 +95,8 @@ func (out Output) EarlierParts() []string {
 func (out Output) earlierParts(versions []model.Version) []string {
 	parts := map[string]bool{}
 	for _, v := range versions {
-		for _, hash := range []string{v.Spec, v.Context} {
-			if hash != "" && out.Specs[hash] == nil {
+		for _, hash := range []string{v.Definition, v.Context} {
+			if hash != "" && out.Parts[hash] == nil {
 				parts[hash] = true
 			}
 		}

@@ -72,7 +72,7 @@ func TestEarlierVersionsAreReadOnlyDuringARollout(t *testing.T) {
 	}
 	f.finish()
 
-	earlier := f.Desired[web("c001")].Spec
+	earlier := f.Desired[web("c001")].Definition
 	f.strategy = "maxUnavailable: 0"
 	f.push()
 	if !slices.Equal(f.reads.Parts, []string{earlier}) {
@@ -80,7 +80,7 @@ func TestEarlierVersionsAreReadOnlyDuringARollout(t *testing.T) {
 	}
 	f.Lost = map[string]bool{earlier: true}
 	f.plan()
-	if d := f.Desired[web("c001")]; d.Spec == earlier || d.Hold == nil || d.Staging.Good != (model.Version{}) {
+	if d := f.Desired[web("c001")]; d.Definition == earlier || d.Hold == nil || d.Staging.Good != (model.Version{}) {
 		t.Errorf("a cluster that waits is kept on a version that is lost: %+v", d)
 	}
 	f.finish()

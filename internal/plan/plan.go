@@ -77,8 +77,8 @@ type Output struct {
 	Desired map[model.Slot]model.Desired
 	// Generation is no lower than that of any entry.
 	Generation int64
-	// Specs holds the JSON of each Spec of this commit, by hash. A rollout's entries also name earlier ones.
-	Specs map[string][]byte
+	// Parts holds the JSON of this commit's definitions and contexts, by hash. A rollout's entries also name earlier ones.
+	Parts map[string][]byte
 	// Rollouts are those under way, by bundle.
 	Rollouts []model.Rollout
 	// Looks says when each deployment that a rollout waits for is to be read again.
@@ -138,7 +138,7 @@ func newPlanner(in Input) *planner {
 		Input: in,
 		out: Output{
 			Desired: make(map[model.Slot]model.Desired, len(in.Desired)),
-			Specs:   make(map[string][]byte, len(in.Scan.Bundles)),
+			Parts:   make(map[string][]byte, len(in.Scan.Bundles)),
 			Looks:   map[model.Slot]time.Time{},
 		},
 		// Generations follow the clock, so that they do not start again when Redis is lost.
@@ -266,7 +266,7 @@ func (p *planner) entry(slot model.Slot, d model.Desired) model.Desired {
 		d.Replaces = p.Confirmed
 	case sameChange(old, d):
 		d.Generation, d.Commit, d.Since, d.Replaces = old.Generation, old.Commit, old.Since, old.Replaces
-	case !p.Observed[slot].Settled(old):
+	case !p.Observed[slot].Complete(old):
 		d.Since = old.Since
 	case old.Behind():
 		d.Since = old.Staging.NextSince // the siblings that changed with it did so before its turn came

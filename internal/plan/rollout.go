@@ -263,14 +263,14 @@ func (r *rollout) enter(m *member) {
 		}
 		if before.Next != "" {
 			m.staging.NextSince = before.NextSince
-		} else if m.old.Action != "" && !m.seen.Settled(m.old) {
+		} else if m.old.Action != "" && !m.seen.Complete(m.old) {
 			m.staging.NextSince = m.old.Since // as when a pause has held it, and the siblings that changed with it
 		}
 		if m.returning {
 			m.given = m.staging.Good
 		}
 		if v := m.given; v.Digest != "" {
-			d.Dir, d.Digest, d.Spec, d.Context, d.Commit = v.Dir, v.Digest, v.Spec, v.Context, v.Commit
+			d.Dir, d.Digest, d.Definition, d.Context, d.Commit = v.Dir, v.Digest, v.Definition, v.Context, v.Commit
 		} else {
 			d.Hold = &m.staging.Note
 		}

@@ -11,7 +11,7 @@ import (
 // Parts are all that a digest is made of.
 type Parts struct {
 	Digest string
-	Spec   plan.Spec
+	Spec   plan.Definition
 	// Files are the bundle's, and Chart those of its downloaded chart, if it has one.
 	Files, Chart bundle.Files
 	// Context is what values may say about the Cluster. It is set only if they do.
@@ -20,14 +20,14 @@ type Parts struct {
 
 // Store holds the parts of digests, each under its hash.
 type Store interface {
-	Spec(ctx context.Context, hash string) (plan.Spec, error)
+	Spec(ctx context.Context, hash string) (plan.Definition, error)
 	Context(ctx context.Context, hash string) (bundle.ClusterContext, error)
 	Files(ctx context.Context, hash string) (bundle.Files, error)
 }
 
 // Load reads the parts that the plan for a deployment refers to.
 func Load(ctx context.Context, store Store, desired model.Desired) (Parts, error) {
-	spec, err := store.Spec(ctx, desired.Spec)
+	spec, err := store.Spec(ctx, desired.Definition)
 	if err != nil {
 		return Parts{}, err
 	}

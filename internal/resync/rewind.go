@@ -28,7 +28,7 @@ func (s *Sweeper) noticeRewind(ctx context.Context, snapshot *config.Snapshot) e
 	// What has no state at all is the sweep's to queue.
 	var tx queue.Tx
 	for i, name := range repos {
-		if heads[i].Source.Spec != "" {
+		if heads[i].Source.SourceHash != "" {
 			tx.AddWithin(queue.Background, state.FetchKey(name), stagger(len(repos)))
 			tx.AddWithin(queue.Background, state.PlanKey(name), stagger(len(repos)))
 		}

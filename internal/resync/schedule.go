@@ -47,7 +47,7 @@ func Spread(interval time.Duration) time.Duration { return interval - rand.N(int
 
 // NextPoll is the delay until a GitRepo's next poll; zero if it is not polled.
 func NextPoll(repo *config.Repo, h state.Head) time.Duration {
-	if h.Source.Schedule != repo.ScheduleHash {
+	if h.Source.ScheduleHash != repo.ScheduleHash {
 		return Spread(Interval(repo, h))
 	}
 	return Jitter(Interval(repo, h))

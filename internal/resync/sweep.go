@@ -151,7 +151,7 @@ func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) err
 		switch {
 		case s.mustFetch(snapshot, name, h):
 			tx.Add(queue.Changes, state.FetchKey(name))
-		case repo != nil && h.Source.Spec == "":
+		case repo != nil && h.Source.SourceHash == "":
 			// Its next poll may have outlived its state, and be hours away.
 			tx.AddWithin(queue.Background, state.FetchKey(name), stagger(len(names)))
 		case repo != nil && (!repo.Spec.DisablePolling || h.Source.Failure != nil):
@@ -174,11 +174,11 @@ func (s *Sweeper) mustFetch(snapshot *config.Snapshot, name model.Name, h state.
 	repo := snapshot.Repo(name)
 	switch {
 	case repo == nil:
-		return h.Source.Spec != ""
-	case h.Source.Spec == "":
+		return h.Source.SourceHash != ""
+	case h.Source.SourceHash == "":
 		// Without state it is new, or Redis was lost. Only the first is urgent.
 		return s.swept != nil && s.swept.Repo(name) == nil
-	case h.Source.Spec != repo.SourceHash || h.Source.Schedule != repo.ScheduleHash:
+	case h.Source.SourceHash != repo.SourceHash || h.Source.ScheduleHash != repo.ScheduleHash:
 		return true
 	case h.Source.Failure != nil:
 		return s.configChanged(snapshot)

@@ -80,8 +80,8 @@ func (s *Store) Repo(ctx context.Context, repo model.Name) (Repo, error) {
 type Planning struct {
 	Fetched
 	Deployments
-	// Specs are the hashes of the stored specs.
-	Specs []string
+	// Parts are the hashes of the stored parts of digests.
+	Parts []string
 	// Approved holds the generation of each removal, or change in a stage, that a person has approved.
 	Approved map[model.Slot]int64
 	// RewoundAt is as in Deployment.
@@ -91,13 +91,13 @@ type Planning struct {
 // Planning reads the input of a GitRepo's plan job.
 func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error) {
 	var deployments Deployments
-	var specs *redis.StringSliceCmd
+	var parts *redis.StringSliceCmd
 	var approved *redis.MapStringStringCmd
 	var rewoundAt func() time.Time
 	fetched, err := s.fetched(ctx, repo, false, func(reads func(redis.Pipeliner)) (err error) {
 		deployments, err = s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
 			reads(p)
-			specs = p.HKeys(ctx, key(specsKind, repo))
+			parts = p.HKeys(ctx, key(partsKind, repo))
 			approved = p.HGetAll(ctx, key(approvedKind, repo))
 			rewoundAt = s.readRewound(ctx, p)
 		})
@@ -106,7 +106,7 @@ func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error)
 	if err != nil {
 		return Planning{}, err
 	}
-	return Planning{Fetched: fetched, Deployments: deployments, Specs: specs.Val(), Approved: bySlot[int64](approved.Val()), RewoundAt: rewoundAt()}, nil
+	return Planning{Fetched: fetched, Deployments: deployments, Parts: parts.Val(), Approved: bySlot[int64](approved.Val()), RewoundAt: rewoundAt()}, nil
 }
 
 // PutPlan stores the summary of a planning.
@@ -118,7 +118,7 @@ func PutPlan(tx *queue.Tx, repo model.Name, plan model.Plan) {
 // DeletePlan forgets a GitRepo that has vanished and left nothing behind.
 func DeletePlan(tx *queue.Tx, repo model.Name) {
 	tx.Do("HDEL", key(repoKind, repo), planField)
-	tx.Do("DEL", key(desiredKind, repo), key(specsKind, repo), key(approvedKind, repo), key(keptKind, repo), key(historyKind, repo))
+	tx.Do("DEL", key(desiredKind, repo), key(partsKind, repo), key(approvedKind, repo), key(keptKind, repo), key(historyKind, repo))
 	tx.Do("SREM", reposKey, repo.String())
 	tx.Do("HDEL", stampsKey, key(desiredKind, repo), key(observedKind, repo))
 }

@@ -10,21 +10,21 @@ import (
 	"github.com/pushboat/pushboat/internal/queue"
 )
 
-// PutSpec stores a part of a digest under its hash.
-func PutSpec(tx *queue.Tx, repo model.Name, hash string, spec []byte) {
-	tx.Do("HSET", key(specsKind, repo), hash, string(spec))
+// PutPart stores a part of a digest under its hash.
+func PutPart(tx *queue.Tx, repo model.Name, hash string, part []byte) {
+	tx.Do("HSET", key(partsKind, repo), hash, string(part))
 }
 
-// DeleteSpec forgets a part of a digest.
-func DeleteSpec(tx *queue.Tx, repo model.Name, hash string) {
-	tx.Do("HDEL", key(specsKind, repo), hash)
+// DeletePart forgets a part of a digest.
+func DeletePart(tx *queue.Tx, repo model.Name, hash string) {
+	tx.Do("HDEL", key(partsKind, repo), hash)
 }
 
-// Spec decodes a part of a digest, and reports whether it was there and whole.
-func Spec[T any](ctx context.Context, s *Store, repo model.Name, hash string) (spec T, ok bool, err error) {
-	text, err := s.rdb.HGet(ctx, key(specsKind, repo), hash).Result()
-	spec, ok = decodePart[T](text, hash)
-	return spec, ok, failure(err)
+// Part decodes a part of a digest, and reports whether it was there and whole.
+func Part[T any](ctx context.Context, s *Store, repo model.Name, hash string) (part T, ok bool, err error) {
+	text, err := s.rdb.HGet(ctx, key(partsKind, repo), hash).Result()
+	part, ok = decodePart[T](text, hash)
+	return part, ok, failure(err)
 }
 
 func decodePart[T any](text, hash string) (T, bool) {
@@ -32,23 +32,23 @@ func decodePart[T any](text, hash string) (T, bool) {
 	return part, ok && model.Hash(json.RawMessage(text)) == hash
 }
 
-// Specs is Spec for several parts, and leaves out those that are lost. It also returns the hashes of the stored contents.
-func Specs[T any](ctx context.Context, s *Store, repo model.Name, hashes []string) (specs map[string]T, contents map[string]bool, err error) {
+// Parts is Part for several parts, and leaves out those that are lost. It also returns the hashes of the stored contents.
+func Parts[T any](ctx context.Context, s *Store, repo model.Name, hashes []string) (parts map[string]T, contents map[string]bool, err error) {
 	var texts *redis.SliceCmd
 	var stored *redis.StringSliceCmd
 	err = s.together(ctx, func(p redis.Pipeliner) {
-		texts = p.HMGet(ctx, key(specsKind, repo), hashes...)
+		texts = p.HMGet(ctx, key(partsKind, repo), hashes...)
 		stored = p.HKeys(ctx, key(contentsKind, repo))
 	})
-	specs, contents = map[string]T{}, map[string]bool{}
+	parts, contents = map[string]T{}, map[string]bool{}
 	for i, value := range texts.Val() {
 		text, _ := value.(string)
-		if spec, ok := decodePart[T](text, hashes[i]); ok {
-			specs[hashes[i]] = spec
+		if part, ok := decodePart[T](text, hashes[i]); ok {
+			parts[hashes[i]] = part
 		}
 	}
 	for _, hash := range stored.Val() {
 		contents[hash] = true
 	}
-	return specs, contents, err
+	return parts, contents, err
 }

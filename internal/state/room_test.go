@@ -55,7 +55,7 @@ func TestSmallCommitsPassWhenLargeOnesNoLongerDo(t *testing.T) {
 
 func TestAScanAloneCanBeTooLarge(t *testing.T) {
 	s := New(testenv.Redis(t, "--maxmemory", "8mb").Client())
-	scan := &Scan{Spec: string(make([]byte, 1<<20))}
+	scan := &Scan{SourceHash: string(make([]byte, 1<<20))}
 	if err := s.PutContents(t.Context(), nil, new(queue.Tx), model.Name{}, Upload{Scan: scan}); !errors.As(err, new(*NoRoomError)) {
 		t.Errorf("got %v", err)
 	}

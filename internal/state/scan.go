@@ -14,8 +14,8 @@ import (
 // Scan is a GitRepo's bundles at one commit.
 type Scan struct {
 	Commit string `json:"commit"`
-	// Spec is the SourceHash of the GitRepo that it was made for.
-	Spec string `json:"spec"`
+	// SourceHash is that of the GitRepo that it was made for.
+	SourceHash string `json:"spec"`
 	bundle.Scan
 	// Charts holds the downloads that the GitRepo's clusters need, by plan.ChartKey.
 	Charts map[string]model.Chart `json:"charts,omitempty"`

@@ -32,7 +32,7 @@ const (
 	repoKind     = "repo"     // hash of the fields below
 	desiredKind  = "desired"  // hash: slot -> model.Desired
 	observedKind = "observed" // hash: slot -> model.Observed
-	specsKind    = "specs"    // hash: hash -> a part of a digest
+	partsKind    = "specs"    // hash: hash -> a part of a digest
 	contentsKind = "contents" // hash: hash -> encoded files
 	approvedKind = "approved" // hash: slot -> the generation that a person approved
 	historyKind  = "history"  // list: model.Event, newest first

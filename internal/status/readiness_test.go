@@ -159,7 +159,7 @@ func TestGitRepoIsNotReadyWhileItsPlanIsBehind(t *testing.T) {
 	for says, change := range map[string]func(*scene){
 		"to read commit U":           func(s *scene) { s.State.Announced = "U" },
 		"to read a push":             func(s *scene) { s.State.Fetching, s.State.HookAt = true, time.Unix(200, 0) },
-		"to read the repository":     func(s *scene) { s.State.Source.Spec = "another branch" },
+		"to read the repository":     func(s *scene) { s.State.Source.SourceHash = "another branch" },
 		"to plan commit U":           func(s *scene) { s.State.Source.Commit = "U" },
 		"to plan this configuration": func(s *scene) { s.State.Plan.Config = "older" },
 		"(no worker is running)":     func(s *scene) { s.State.Announced, s.NoWorker = "U", true },

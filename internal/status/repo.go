@@ -124,7 +124,7 @@ const noWorker = " (no worker is running)"
 func (v View) behind(repo *config.Repo) string {
 	source, plan := v.State.Source, v.State.Plan
 	switch {
-	case source.Spec != repo.SourceHash:
+	case source.SourceHash != repo.SourceHash:
 		return "waiting for a worker to read the repository"
 	case plan.Commit != source.Commit || plan.Scan != source.Scan || plan.Entries != len(v.State.Desired):
 		return "waiting for a worker to plan commit " + model.Short(source.Commit)

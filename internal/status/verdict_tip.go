@@ -19,7 +19,7 @@ func (v View) judgeTip(out *Verdict, repo *config.Repo, past commitHistory) {
 		out.ChangedNothing = past.unchanged
 	}
 	// A poll that fails after the commit was read in full says nothing about it.
-	unread := source.Failure != nil && source.Spec == repo.SourceHash && (behind != "" || plan.Incomplete)
+	unread := source.Failure != nil && source.SourceHash == repo.SourceHash && (behind != "" || plan.Incomplete)
 	unreachable := unread && source.Failure.State == model.Unreachable
 	switch {
 	case unreachable && behind != "":

@@ -63,7 +63,7 @@ func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
 	if !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
 		return nil, nil
 	}
-	spec, err := d.parts().Spec(ctx, d.stored.Desired.Spec)
+	spec, err := d.parts().Spec(ctx, d.stored.Desired.Definition)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ import (
 
 // Cache holds what the clusters of a rollout share. Its entries are named by content, so none goes stale.
 type Cache struct {
-	specs    *lru.Cache[partKey, plan.Spec]
+	specs    *lru.Cache[partKey, plan.Definition]
 	files    *lru.Cache[partKey, bundle.Files]
 	rendered *lru.Cache[partKey, render.Output]
 }
@@ -40,7 +40,7 @@ const (
 // NewCache returns an empty Cache, which grows to at most about 140 MiB.
 func NewCache() *Cache {
 	return &Cache{
-		specs:    lru.New[partKey, plan.Spec](specBytes),
+		specs:    lru.New[partKey, plan.Definition](specBytes),
 		files:    lru.New[partKey, bundle.Files](fileBytes),
 		rendered: lru.New[partKey, render.Output](fileBytes),
 	}
@@ -59,12 +59,12 @@ type storedParts struct {
 func (d *deploying) parts() storedParts { return storedParts{d.Run, d.handler.Cache, d.id.Repo} }
 
 // Spec returns one whose maps other jobs share.
-func (s storedParts) Spec(ctx context.Context, hash string) (plan.Spec, error) {
+func (s storedParts) Spec(ctx context.Context, hash string) (plan.Definition, error) {
 	key := partKey{s.repo, hash}
 	if spec, ok := s.cache.specs.Get(key); ok {
 		return spec, nil
 	}
-	spec, err := readPart[plan.Spec](ctx, s, hash)
+	spec, err := readPart[plan.Definition](ctx, s, hash)
 	if err != nil {
 		return spec, err
 	}
@@ -79,11 +79,11 @@ func (s storedParts) Context(ctx context.Context, hash string) (bundle.ClusterCo
 
 // readPart has the plan job store a lost part again.
 func readPart[T any](ctx context.Context, s storedParts, hash string) (T, error) {
-	part, found, err := state.Spec[T](ctx, s.run.Store, s.repo, hash)
+	part, found, err := state.Part[T](ctx, s.run.Store, s.repo, hash)
 	if found || err != nil {
 		return part, err
 	}
-	state.DeleteSpec(&s.run.Tx, s.repo, hash)
+	state.DeletePart(&s.run.Tx, s.repo, hash)
 	s.run.Tx.Add(queue.Changes, state.PlanKey(s.repo))
 	return part, errPartLost
 }
@@ -120,7 +120,7 @@ type cachingRenderer struct {
 }
 
 func (d *deploying) renderer() cachingRenderer {
-	return cachingRenderer{d.handler.Renderer, d.handler.Cache, partKey{d.id.Repo, d.stored.Desired.Spec}}
+	return cachingRenderer{d.handler.Renderer, d.handler.Cache, partKey{d.id.Repo, d.stored.Desired.Definition}}
 }
 
 func (r cachingRenderer) Render(ctx context.Context, in render.Input, lookup render.Lookup) (render.Output, error) {

@@ -43,7 +43,7 @@ func (o outcome) current() string { return cmp.Or(o.commit, o.stored.Source.Comm
 
 func (o outcome) moved() bool { return o.current() != o.stored.Source.Commit }
 
-func (o outcome) specChanged() bool { return o.stored.Source.Spec != o.repo.SourceHash }
+func (o outcome) specChanged() bool { return o.stored.Source.SourceHash != o.repo.SourceHash }
 
 func (o outcome) pinned() bool { return o.repo.Spec.Pin != nil }
 
@@ -108,8 +108,8 @@ func (o outcome) awaited() (commit string, since time.Time) {
 // source returns the state to store, all but its failure, warnings and next check.
 func (o outcome) source() model.Source {
 	next := o.stored.Source
-	next.Spec = o.repo.SourceHash
-	next.Schedule = o.repo.ScheduleHash
+	next.SourceHash = o.repo.SourceHash
+	next.ScheduleHash = o.repo.ScheduleHash
 	next.CheckedAt = o.now
 	next.Commit = o.current()
 	next.SeenAt = o.seenAt()

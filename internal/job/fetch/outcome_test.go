@@ -18,12 +18,12 @@ var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // quietPoll is a run that finds the GitRepo still at the commit "old".
 func quietPoll() outcome {
-	scan := &state.Scan{Commit: "old", Spec: "spec"}
+	scan := &state.Scan{Commit: "old", SourceHash: "spec"}
 	before := noon.Add(-time.Minute)
 	return outcome{
 		findings: findings{head: source.Tip{Commit: "old", Object: "old"}, contactAt: noon, commit: "old", saved: &savedScan{scan: scan, hash: "old"}},
 		repo:     &config.Repo{GitRepo: &v1alpha1.GitRepo{}, SourceHash: "spec"},
-		stored:   state.Fetched{Head: state.Head{Source: model.Source{Spec: "spec", Commit: "old", Scan: "old", SeenAt: before, ContactAt: before}}, Scan: scan},
+		stored:   state.Fetched{Head: state.Head{Source: model.Source{SourceHash: "spec", Commit: "old", Scan: "old", SeenAt: before, ContactAt: before}}, Scan: scan},
 		queuedAt: noon.Add(-time.Second), now: noon,
 	}
 }

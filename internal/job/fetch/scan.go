@@ -14,7 +14,7 @@ import (
 // discover returns the tip's bundles, and the checkout that it read them from,
 // whose files are closed. The checkout is nil if the stored bundles would do.
 func (f *fetching) discover(ctx context.Context, src Source, tip source.Tip) (*state.Scan, *source.Checkout, error) {
-	scan := &state.Scan{Commit: tip.Commit, Spec: f.repo.SourceHash}
+	scan := &state.Scan{Commit: tip.Commit, SourceHash: f.repo.SourceHash}
 	if sameInput(f.stored.Scan, scan) && f.complete(f.stored.Scan.Scan) {
 		scan.Scan = f.stored.Scan.Scan
 		return scan, nil, nil
@@ -37,7 +37,7 @@ func (f *fetching) discover(ctx context.Context, src Source, tip source.Tip) (*s
 
 // sameInput reports whether an earlier scan, which may be nil, is of the same commit and settings.
 func sameInput(earlier, scan *state.Scan) bool {
-	return earlier != nil && earlier.Commit == scan.Commit && earlier.Spec == scan.Spec
+	return earlier != nil && earlier.Commit == scan.Commit && earlier.SourceHash == scan.SourceHash
 }
 
 // complete reports whether Redis has the files of all the bundles, and none has

@@ -57,7 +57,7 @@ func (h *Handler) Try(ctx context.Context, run *job.Run, request TrialRequest) (
 	if err != nil {
 		return trial, err
 	}
-	trial.Scan.Spec = request.Repo.SourceHash
+	trial.Scan.SourceHash = request.Repo.SourceHash
 	trial.Scan.Charts, trial.Files, err = h.tryCharts(ctx, run, request, trial.Scan)
 	for _, b := range trial.Scan.Bundles {
 		trial.Files[b.Content] = b.Files

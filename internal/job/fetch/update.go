@@ -14,7 +14,7 @@ const maxAmendedBundles = 20
 // updatedBundles names the bundles in which two scans differ. It returns nil if
 // they are many, or the scans differ in anything else.
 func updatedBundles(old, next *state.Scan) []string {
-	if old == nil || old.Spec != next.Spec || next.Fault() != nil {
+	if old == nil || old.SourceHash != next.SourceHash || next.Fault() != nil {
 		return nil
 	}
 	if len(old.Bundles) != len(next.Bundles) || len(old.Charts) != len(next.Charts) {

@@ -87,8 +87,8 @@ func (p *planning) readDeployments(ctx context.Context, bundles []string, cluste
 
 // storeAmendment stores and starts the entries that have changed, and queues the full plan.
 func (p *planning) storeAmendment(stored state.Fetched, old map[model.Slot]model.Desired, out plan.Output) {
-	for hash, part := range out.Specs {
-		state.PutSpec(&p.Tx, p.name, hash, part)
+	for hash, part := range out.Parts {
+		state.PutPart(&p.Tx, p.name, hash, part)
 	}
 	var changed []model.Slot
 	for slot, d := range out.Desired {

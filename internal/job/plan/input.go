@@ -22,7 +22,7 @@ func (p *planning) readState(ctx context.Context) (state.Planning, map[model.Nam
 // hasScanFor reports whether the stored bundles were read with the GitRepo as it is now.
 // Those that were read for another branch or other paths must not go to its new targets.
 func hasScanFor(repo *config.Repo, stored state.Fetched) bool {
-	return stored.Scan != nil && stored.Scan.Spec == repo.SourceHash
+	return stored.Scan != nil && stored.Scan.SourceHash == repo.SourceHash
 }
 
 // baseInput is the planner's input without any bundle or deployment.
@@ -74,15 +74,15 @@ func (p *planning) readEarlierParts(ctx context.Context, hashes []string) (earli
 	if len(hashes) == 0 {
 		return earlierParts{}, nil
 	}
-	// A part that is a cluster's context decodes as a Spec with no files.
-	specs, contents, err := state.Specs[plan.Spec](ctx, p.Store, p.name, hashes)
+	// A part that is a cluster's context decodes as a Definition with no files.
+	definitions, contents, err := state.Parts[plan.Definition](ctx, p.Store, p.name, hashes)
 	if err != nil {
 		return earlierParts{}, err
 	}
 	parts := earlierParts{files: map[string][]string{}, lost: map[string]bool{}}
 	for _, hash := range hashes {
-		spec, found := specs[hash]
-		files := slices.DeleteFunc([]string{spec.Content, spec.Chart}, func(hash string) bool { return hash == "" })
+		definition, found := definitions[hash]
+		files := slices.DeleteFunc([]string{definition.Content, definition.Chart}, func(hash string) bool { return hash == "" })
 		if !found || slices.ContainsFunc(files, func(hash string) bool { return !contents[hash] }) {
 			parts.lost[hash] = true
 		} else {

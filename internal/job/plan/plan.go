@@ -79,7 +79,7 @@ func (p *planning) planInFull(ctx context.Context) error {
 		return nil
 	}
 
-	p.storeParts(stored.Specs, made.Output)
+	p.storeParts(stored.Parts, made.Output)
 	p.storeEntries(stored, made.Desired)
 	p.storeNeeds(stored.Deployments, made.Desired)
 
@@ -139,7 +139,7 @@ func (p *planning) awaitScan(stored state.Fetched) {
 		state.DeleteScan(&p.Tx, p.name) // it is damaged, which a worker that has a copy would not notice
 	}
 	// A fetch that fails has its own retries, and the sweep queues the first one.
-	if stored.Source.Failure == nil && stored.Source.Spec != "" {
+	if stored.Source.Failure == nil && stored.Source.SourceHash != "" {
 		p.Tx.Add(queue.Changes, state.FetchKey(p.name))
 	}
 	p.Tx.AddWithin(queue.Background, p.Job.Key, replanBusy)

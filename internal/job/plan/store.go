@@ -16,16 +16,16 @@ import (
 
 // storeParts stores the parts of this commit's digests, and deletes those that no entry names any more.
 func (p *planning) storeParts(stored []string, out plan.Output) {
-	missing := maps.Clone(out.Specs)
+	missing := maps.Clone(out.Parts)
 	earlier := out.EarlierParts()
 	for _, hash := range stored {
 		delete(missing, hash)
-		if _, retained := slices.BinarySearch(earlier, hash); out.Specs[hash] == nil && !retained {
-			state.DeleteSpec(&p.Tx, p.name, hash)
+		if _, retained := slices.BinarySearch(earlier, hash); out.Parts[hash] == nil && !retained {
+			state.DeletePart(&p.Tx, p.name, hash)
 		}
 	}
 	for hash, part := range missing {
-		state.PutSpec(&p.Tx, p.name, hash, part)
+		state.PutPart(&p.Tx, p.name, hash, part)
 	}
 }
 

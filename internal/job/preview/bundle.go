@@ -53,7 +53,7 @@ func plannedChange(bundle string, desired model.Desired) diff.Change {
 		return diff.Change{Bundle: bundle, Step: diff.Uninstall}
 	case desired.Action != model.Deploy:
 		return diff.Change{Bundle: bundle, Step: diff.Leave, Notes: []string{hold.Message}}
-	case desired.Spec == "" || hold.State == model.Failed:
+	case desired.Definition == "" || hold.State == model.Failed:
 		return diff.Change{Bundle: bundle, Step: diff.Leave, Errors: []string{hold.Message}}
 	case hold.State == model.Paused:
 		return diff.Change{Bundle: bundle, Step: diff.Upgrade, Notes: []string{hold.Message}}

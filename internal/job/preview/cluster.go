@@ -71,7 +71,7 @@ func (c *clusterPreview) preview(ctx context.Context, slots []model.Slot) error 
 func alreadyRuns(proposed, planned model.Desired, o model.Observed) bool {
 	samePlan := proposed.Digest == planned.Digest && proposed.Endpoint == planned.Endpoint
 	carriedOut := o.Generation == planned.Generation && o.Digest == planned.Digest && o.Dropped == 0
-	return proposed.Action == model.Deploy && proposed.Spec != "" && samePlan && carriedOut
+	return proposed.Action == model.Deploy && proposed.Definition != "" && samePlan && carriedOut
 }
 
 func (c *clusterPreview) connect() (err error) {

@@ -42,7 +42,7 @@ func (b *bundlePreview) addEarlierValues(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	earlier, _, err := state.Spec[plan.Spec](ctx, c.run.Store, session.Owner.Repo, c.stored.Desired[b.slot].Spec)
+	earlier, _, err := state.Part[plan.Definition](ctx, c.run.Store, session.Owner.Repo, c.stored.Desired[b.slot].Definition)
 	inGit := []map[string]any{earlier.Options.Helm.Values, c.proposed.options(ctx, b.slot).Helm.Values}
 	for _, values := range release.StoredValues() {
 		b.secrets.AddValues(values, inGit)

@@ -24,7 +24,7 @@ type proposal struct {
 	files   map[string]bundle.Files
 }
 
-func (p proposal) Spec(_ context.Context, hash string) (spec plan.Spec, err error) {
+func (p proposal) Spec(_ context.Context, hash string) (spec plan.Definition, err error) {
 	err = json.Unmarshal(p.specs[hash], &spec)
 	return spec, err
 }
@@ -44,7 +44,7 @@ func (p proposal) Files(_ context.Context, hash string) (bundle.Files, error) {
 
 // options returns a deployment's, which are empty if its bundle is broken or removed.
 func (p proposal) options(ctx context.Context, slot model.Slot) bundle.Options {
-	spec, _ := p.Spec(ctx, p.desired[slot].Spec)
+	spec, _ := p.Spec(ctx, p.desired[slot].Definition)
 	return spec.Options
 }
 

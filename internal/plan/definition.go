@@ -11,9 +11,9 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// Spec is all that a deploy job needs to know of a bundle. Clusters that get
+// Definition is all that a deploy job needs to know of a bundle. Clusters that get
 // the same options share one.
-type Spec struct {
+type Definition struct {
 	Dir string `json:"dir"`
 	// Content is the hash of the bundle's files, and Chart that of its downloaded chart.
 	Content   string         `json:"content"`
@@ -89,7 +89,7 @@ func Downloads(repo *config.Repo, namespace *config.Namespace, bundles []bundle.
 func store[T any](parts map[string][]byte, part T) string {
 	data, err := json.Marshal(part)
 	if err != nil {
-		panic(fmt.Sprintf("a spec is plain data: %v", err))
+		panic(fmt.Sprintf("a part is plain data: %v", err))
 	}
 	hash := model.Hash(json.RawMessage(data))
 	parts[hash] = data
