@@ -91,7 +91,7 @@ func (a *API) control(ctx context.Context, who *caller, subject model.Subject, a
 	}
 	switch {
 	case action != model.Sync:
-		reply, err = a.askWorker(ctx, state.NewErrand(state.ControlJob, subject.Name), request)
+		reply, err = a.askWorker(ctx, state.NewCall(state.ControlJob, subject.Name), request)
 	case subject.Kind == model.ClusterKind:
 		reply, err = a.syncCluster(ctx, subject.Name, request.By)
 	default:
@@ -104,18 +104,18 @@ func (a *API) control(ctx context.Context, who *caller, subject model.Subject, a
 }
 
 // askWorker withdraws the request if it gives up, or if the caller does.
-func (a *API) askWorker(ctx context.Context, errand state.Errand, request model.ControlRequest) (model.ControlReply, error) {
+func (a *API) askWorker(ctx context.Context, call state.Call, request model.ControlRequest) (model.ControlReply, error) {
 	var tx queue.Tx
-	state.PutRequest(&tx, queue.Changes, errand, request, controlPatience+controlGrace/2)
+	state.PutRequest(&tx, queue.Changes, call, request, controlPatience+controlGrace/2)
 	err := a.Queue.Commit(ctx, &tx)
 	if err == nil {
-		if reply, ok := a.awaitControl(ctx, errand, controlPatience); ok {
+		if reply, ok := a.awaitControl(ctx, call, controlPatience); ok {
 			return reply, nil
 		}
 	}
 	withdrawing, cancel := context.WithTimeout(context.WithoutCancel(ctx), readyTimeout)
 	defer cancel()
-	withdrawn, _ := a.Store.Claim(withdrawing, errand) // without Redis, the request expires
+	withdrawn, _ := a.Store.Claim(withdrawing, call) // without Redis, the request expires
 	switch {
 	case err != nil:
 		return model.ControlReply{}, err
@@ -123,7 +123,7 @@ func (a *API) askWorker(ctx context.Context, errand state.Errand, request model.
 		return model.ControlReply{}, echo.NewHTTPError(http.StatusGatewayTimeout, fmt.Sprintf(
 			"no worker answered within %s, so the request was withdrawn and nothing has changed; is a worker running?", controlPatience))
 	}
-	if reply, ok := a.awaitControl(ctx, errand, controlGrace); ok {
+	if reply, ok := a.awaitControl(ctx, call, controlGrace); ok {
 		return reply, nil
 	}
 	return model.ControlReply{}, echo.NewHTTPError(http.StatusGatewayTimeout,
@@ -131,7 +131,7 @@ func (a *API) askWorker(ctx context.Context, errand state.Errand, request model.
 }
 
 // awaitControl outlasts a brief failure of Redis.
-func (a *API) awaitControl(ctx context.Context, errand state.Errand, patience time.Duration) (model.ControlReply, bool) {
+func (a *API) awaitControl(ctx context.Context, call state.Call, patience time.Duration) (model.ControlReply, bool) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
@@ -140,7 +140,7 @@ func (a *API) awaitControl(ctx context.Context, errand state.Errand, patience ti
 			return model.ControlReply{}, false
 		case <-time.After(controlPoll):
 		}
-		if reply, ok, _ := state.Answer[model.ControlReply](ctx, a.Store, errand); ok {
+		if reply, ok, _ := state.Answer[model.ControlReply](ctx, a.Store, call); ok {
 			return reply, true
 		}
 	}

@@ -74,16 +74,16 @@ func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {
 		c.Response().Header().Set("Retry-After", strconv.Itoa(wait))
 		return echo.NewHTTPError(http.StatusTooManyRequests, "too many previews have been asked for: try again in "+model.Plural(wait, "second"))
 	}
-	errand := state.NewErrand(state.PreviewJob, name)
-	pending := diff.Result{ID: errand.ID, Namespace: name.Namespace, Name: name.Name, Outcome: diff.Pending}
+	call := state.NewCall(state.PreviewJob, name)
+	pending := diff.Result{ID: call.ID, Namespace: name.Namespace, Name: name.Name, Outcome: diff.Pending}
 	var tx queue.Tx
-	state.PutAnswer(&tx, errand, pending, diff.MaxWait+diff.MaxWork) // first, as it deletes the request
-	state.PutRequest(&tx, queue.Bulk, errand, json.RawMessage(stored), diff.MaxWait)
+	state.PutAnswer(&tx, call, pending, diff.MaxWait+diff.MaxWork) // first, as it deletes the request
+	state.PutRequest(&tx, queue.Bulk, call, json.RawMessage(stored), diff.MaxWait)
 	if err := a.Queue.Commit(c.Request().Context(), &tx); err != nil {
 		return err
 	}
 	a.Log.Info("preview asked for", "gitrepo", name.String(), "ref", request.Ref, "by", callerOf(c).name)
-	c.Response().Header().Set("Location", "/api/v1/repos/"+name.String()+"/diffs/"+errand.ID)
+	c.Response().Header().Set("Location", "/api/v1/repos/"+name.String()+"/diffs/"+call.ID)
 	return c.JSON(http.StatusAccepted, pending)
 }
 
@@ -127,7 +127,7 @@ func (a *API) getDiff(c echo.Context) error {
 	if err := callerOf(c).require(ctx, act, name.Namespace, ", which a preview needs"); err != nil {
 		return err
 	}
-	result, found, err := state.Answer[diff.Result](ctx, a.Store, state.Errand{Kind: state.PreviewJob, Subject: name, ID: c.Param("id")})
+	result, found, err := state.Answer[diff.Result](ctx, a.Store, state.Call{Kind: state.PreviewJob, Subject: name, ID: c.Param("id")})
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func TestAPreviewIsChargedForWhatItStores(t *testing.T) {
 	var started diff.Result
 	repeated := `{"clusters": [` + strings.Repeat(`"local", `, 1000) + `"local"]}`
 	succeed(t, json.Unmarshal(ask(t, routes, "POST /default/shop", repeated, http.StatusAccepted), &started))
-	stored, _, err := state.Request[diff.Request](t.Context(), a.Store, state.Errand{Kind: state.PreviewJob, Subject: shop, ID: started.ID})
+	stored, _, err := state.Request[diff.Request](t.Context(), a.Store, state.Call{Kind: state.PreviewJob, Subject: shop, ID: started.ID})
 	if err != nil || !slices.Equal(stored.Clusters, []string{"local"}) {
 		t.Errorf("%d names of Clusters are stored (%v)", len(stored.Clusters), err)
 	}

@@ -58,7 +58,7 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 		out.Workers = append(out.Workers, status.Worker{Name: w.Name, Started: w.Started, LastSeen: w.Seen, Running: w.Running, Silent: w.Silent(now)})
 		unlisted += w.Running - len(w.Jobs)
 		for _, run := range w.Jobs {
-			key, _, _ := strings.Cut(run.Key, "#") // what follows is an errand's ID, which lets anyone read its answer
+			key, _, _ := strings.Cut(run.Key, "#") // what follows is a call's ID, which lets anyone read its answer
 			running = append(running, status.RunningJob{
 				Job: key, Namespace: jobNamespace(key), Lane: run.Lane, Worker: w.Name, Started: run.Started, AgeSeconds: seconds(now.Sub(run.Started)),
 			})

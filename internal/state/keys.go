@@ -17,7 +17,7 @@ const (
 	CheckJob  JobKind = "check"
 	ReportJob JobKind = "report"
 	NotifyJob JobKind = "notify"
-	// ControlJob and PreviewJob are errands.
+	// ControlJob and PreviewJob are calls.
 	ControlJob JobKind = "control"
 	PreviewJob JobKind = "preview"
 )

@@ -53,8 +53,8 @@ func New(p Parts, s Settings) *Worker {
 		state.PlanJob:    parsed(model.ParseName, plans.Run),
 		state.DeployJob:  parsed(model.ParseDeployment, deploys.Run),
 		state.CheckJob:   parsed(model.ParseName, checks.Run),
-		state.ControlJob: errand(controls.Run),
-		state.PreviewJob: errand(previews.Run),
+		state.ControlJob: call(controls.Run),
+		state.PreviewJob: call(previews.Run),
 		state.NotifyJob:  parsed(model.ParseName, w.notify),
 		state.ReportJob:  w.report,
 	}
@@ -110,10 +110,10 @@ func parsed[T any](parse func(string) (T, bool), run func(context.Context, *job.
 	}
 }
 
-// errand is parsed for a job that someone waits for, which is named by its whole key.
-func errand(run func(context.Context, *job.Run, state.Errand) error) handler {
+// call is parsed for a job that someone waits for, which is named by its whole key.
+func call(run func(context.Context, *job.Run, state.Call) error) handler {
 	return func(ctx context.Context, r *job.Run, _ string) error {
-		return parsed(state.ParseErrand, run)(ctx, r, r.Job.Key)
+		return parsed(state.ParseCall, run)(ctx, r, r.Job.Key)
 	}
 }
 

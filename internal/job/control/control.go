@@ -45,7 +45,7 @@ type controlling struct {
 	*job.Run
 	handler *Handler
 	request model.ControlRequest
-	errand  state.Errand
+	call    state.Call
 	subject model.Subject
 }
 
@@ -62,15 +62,15 @@ type change struct {
 var errWithdrawn = errors.New("the request was withdrawn")
 
 // Run carries out one request, and stores its answer.
-func (h *Handler) Run(ctx context.Context, run *job.Run, errand state.Errand) error {
-	request, wanted, err := state.Request[model.ControlRequest](ctx, run.Store, errand)
+func (h *Handler) Run(ctx context.Context, run *job.Run, call state.Call) error {
+	request, wanted, err := state.Request[model.ControlRequest](ctx, run.Store, call)
 	if err != nil {
 		return err
 	}
 	if !wanted {
 		return run.Finish(ctx)
 	}
-	c := &controlling{Run: run, handler: h, request: request, errand: errand, subject: model.Subject{Kind: request.Kind, Name: errand.Subject}}
+	c := &controlling{Run: run, handler: h, request: request, call: call, subject: model.Subject{Kind: request.Kind, Name: call.Subject}}
 	var reply model.ControlReply
 	refusal := run.Guard(func() (err error) {
 		reply, err = c.carryOut(ctx)
@@ -84,7 +84,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, errand state.Errand) er
 	}
 	reply.Message = model.Clip(run.Secrets.Text(reply.Message))
 	reply.Warnings = run.Warnings(reply.Warnings)
-	state.PutAnswer(&run.Tx, errand, reply, answerTTL)
+	state.PutAnswer(&run.Tx, call, reply, answerTTL)
 	return run.Finish(ctx)
 }
 
@@ -187,7 +187,7 @@ func (c *controlling) write(ctx context.Context, old config.Controls, next chang
 
 // claim takes the request, so that the receiver can no longer withdraw it, and stores its intent.
 func (c *controlling) claim(ctx context.Context, next change) error {
-	claimed, err := c.Store.Claim(ctx, c.errand)
+	claimed, err := c.Store.Claim(ctx, c.call)
 	if err != nil {
 		return err
 	}

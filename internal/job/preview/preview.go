@@ -52,7 +52,7 @@ type Handler struct {
 type previewing struct {
 	*job.Run
 	handler  *Handler
-	errand   state.Errand
+	call     state.Call
 	request  diff.Request
 	repo     *config.Repo
 	renderer prepare.Renderer
@@ -60,17 +60,17 @@ type previewing struct {
 }
 
 // Run makes one preview, and stores it for whoever asked.
-func (h *Handler) Run(ctx context.Context, run *job.Run, errand state.Errand) error {
+func (h *Handler) Run(ctx context.Context, run *job.Run, call state.Call) error {
 	running := h.running.Add(1)
 	defer h.running.Add(-1)
 	if running > previewsAtOnce {
 		return run.Job.Postpone(ctx, 500*time.Millisecond)
 	}
-	request, requested, err := state.Request[diff.Request](ctx, run.Store, errand)
+	request, requested, err := state.Request[diff.Request](ctx, run.Store, call)
 	if err != nil {
 		return err
 	}
-	_, awaited, err := state.Answer[diff.Result](ctx, run.Store, errand)
+	_, awaited, err := state.Answer[diff.Result](ctx, run.Store, call)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, errand state.Errand) er
 		return run.Finish(ctx)
 	}
 
-	p := &previewing{Run: run, handler: h, errand: errand, request: request, repo: run.Config.Repo(errand.Subject), renderer: limit(h.Renderer)}
+	p := &previewing{Run: run, handler: h, call: call, request: request, repo: run.Config.Repo(call.Subject), renderer: limit(h.Renderer)}
 	work, cancel := context.WithTimeoutCause(kube.ReadOnly(ctx), diff.MaxWork, errTimeLimit)
 	defer cancel()
 	var result diff.Result
@@ -93,21 +93,21 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, errand state.Errand) er
 		return stop
 	}
 
-	result.ID, result.Namespace, result.Name = errand.ID, errand.Subject.Namespace, errand.Subject.Name
+	result.ID, result.Namespace, result.Name = call.ID, call.Subject.Namespace, call.Subject.Name
 	result.Ref = cmp.Or(result.Ref, request.Ref)
 	if err != nil {
 		result.Errors = append(result.Errors, cmp.Or(context.Cause(work), err).Error())
 	}
 	result.Errors, result.Warnings = run.Warnings(result.Errors), run.Warnings(result.Warnings)
 	p.changes.Conclude(&result)
-	state.PutAnswer(&run.Tx, errand, result, diff.Retention)
+	state.PutAnswer(&run.Tx, call, result, diff.Retention)
 	return run.Finish(ctx)
 }
 
 // preview lists the job's steps. After an error, the result holds what was found until then.
 func (p *previewing) preview(ctx context.Context) (result diff.Result, err error) {
 	if p.repo == nil {
-		return result, fmt.Errorf("there is no GitRepo %s", p.errand.Subject)
+		return result, fmt.Errorf("there is no GitRepo %s", p.call.Subject)
 	}
 	if p.repo.Refusal != "" {
 		return result, errors.New(p.repo.Refusal)
@@ -141,7 +141,7 @@ func (p *previewing) fetch(ctx context.Context) (fetch.Trial, error) {
 		return fetch.Trial{}, err
 	}
 	return p.handler.Fetch.Try(ctx, p.Run, fetch.TrialRequest{
-		Repo: p.repo, Ref: p.request.Ref, Checkout: p.request.Checkout, CheckoutID: p.errand.ID, Stored: stored.Scan,
+		Repo: p.repo, Ref: p.request.Ref, Checkout: p.request.Checkout, CheckoutID: p.call.ID, Stored: stored.Scan,
 	})
 }
 
