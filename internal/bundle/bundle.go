@@ -9,8 +9,8 @@ import (
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
-// Spec says where to look for bundles.
-type Spec struct {
+// Scope says where to look for bundles.
+type Scope struct {
 	// RepoName is the GitRepo's name, with which generated bundle names start.
 	RepoName string `json:"repoName"`
 	// Paths are globs for folders to search. None, "" and "/" mean the root.

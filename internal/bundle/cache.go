@@ -20,9 +20,9 @@ func idOf(info fs.FileInfo) (id [20]byte, ok bool) {
 	return id, false
 }
 
-// Memory holds the results of a scan, so that the next scan can skip the folders that
+// Cache holds the results of a scan, so that the next scan can skip the folders that
 // have not changed. It is immutable once returned, and holds no files.
-type Memory struct {
+type Cache struct {
 	repoName string
 	searches map[string]cachedSearch
 	bundles  map[Entry]*cachedBundle
@@ -177,7 +177,7 @@ func (s *scanner) cache(e Entry, b *Bundle, w *recordingFS) {
 	s.next.add(e, cached)
 }
 
-func (m *Memory) add(e Entry, cached *cachedBundle) {
-	m.bundles[e] = cached
-	m.Size += 1200 + 4*len(cached.bundle.Text) + 150*len(cached.outside)
+func (c *Cache) add(e Entry, cached *cachedBundle) {
+	c.bundles[e] = cached
+	c.Size += 1200 + 4*len(cached.bundle.Text) + 150*len(cached.outside)
 }

@@ -46,9 +46,9 @@ func TestRediscoverAgreesWithDiscoverAfterAnyEdit(t *testing.T) {
 	pool["apps/link"] = &fstest.MapFile{Data: []byte("../other"), Mode: fs.ModeSymlink}
 	names, reused := slices.Sorted(maps.Keys(pool)), 0
 	for _, paths := range [][]string{{"apps/*"}, {"apps"}, {".", "apps/link"}} {
-		random, spec := rand.New(rand.NewPCG(1, 2)), Spec{RepoName: "shop", Paths: paths}
+		random, scope := rand.New(rand.NewPCG(1, 2)), Scope{RepoName: "shop", Paths: paths}
 		files := maps.Clone(pool)
-		var memory Memory
+		var memory Cache
 		for step := range 300 {
 			switch name := names[random.IntN(len(names))]; {
 			case random.IntN(5) == 0:
@@ -59,9 +59,9 @@ func TestRediscoverAgreesWithDiscoverAfterAnyEdit(t *testing.T) {
 				files[name] = pool[name]
 			}
 			var scan Scan
-			scan, memory = Rediscover(committed(files), spec, memory, func(string) bool { return true })
+			scan, memory = Rediscover(committed(files), scope, memory, func(string) bool { return true })
 			got, _ := json.Marshal(scan)
-			if want, _ := json.Marshal(Discover(files, spec)); string(got) != string(want) {
+			if want, _ := json.Marshal(Discover(files, scope)); string(got) != string(want) {
 				t.Fatalf("paths %v, step %d:\n got %s\nwant %s", paths, step, got, want)
 			}
 			for _, b := range scan.Bundles {

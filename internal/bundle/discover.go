@@ -11,38 +11,38 @@ import (
 	"strings"
 )
 
-// Discover finds and reads the bundles that spec asks for. A fault in one
+// Discover finds and reads the bundles that scope asks for. A fault in one
 // bundle is in its Errors. It is in the scan's Errors as well when it hides
 // the bundle's name, as an unreadable fleet.yaml does.
-func Discover(fsys fs.FS, spec Spec) Scan {
-	s := scanner{tree: tree{fsys}, repoName: spec.RepoName, madeBundle: map[Entry]bool{}}
-	return s.run(spec)
+func Discover(fsys fs.FS, scope Scope) Scan {
+	s := scanner{tree: tree{fsys}, repoName: scope.RepoName, madeBundle: map[Entry]bool{}}
+	return s.run(scope)
 }
 
 // Rediscover is Discover for a file system whose files are Identified. It does not read
 // a bundle again that last holds unchanged, and whose content is stored. Such a bundle has no Files.
-func Rediscover(fsys fs.FS, spec Spec, last Memory, stored func(content string) bool) (Scan, Memory) {
-	if last.repoName != spec.RepoName {
-		last = Memory{}
+func Rediscover(fsys fs.FS, scope Scope, last Cache, stored func(content string) bool) (Scan, Cache) {
+	if last.repoName != scope.RepoName {
+		last = Cache{}
 	}
 	n := len(last.bundles)
 	s := scanner{
-		tree: tree{fsys}, repoName: spec.RepoName, scan: Scan{Bundles: make([]Bundle, 0, n)}, madeBundle: make(map[Entry]bool, n),
+		tree: tree{fsys}, repoName: scope.RepoName, scan: Scan{Bundles: make([]Bundle, 0, n)}, madeBundle: make(map[Entry]bool, n),
 		last: last, stored: stored, ids: make(map[string][20]byte, n),
-		next: &Memory{repoName: spec.RepoName, searches: make(map[string]cachedSearch, n), bundles: make(map[Entry]*cachedBundle, n)},
+		next: &Cache{repoName: scope.RepoName, searches: make(map[string]cachedSearch, n), bundles: make(map[Entry]*cachedBundle, n)},
 	}
 	s.id(".") // The ids of subfolders are noted only once their parent's is.
-	return s.run(spec), *s.next
+	return s.run(scope), *s.next
 }
 
-func (s *scanner) run(spec Spec) Scan {
+func (s *scanner) run(scope Scope) Scan {
 	switch {
-	case len(spec.Bundles) > 0:
-		for _, e := range spec.Bundles {
+	case len(scope.Bundles) > 0:
+		for _, e := range scope.Bundles {
 			s.scanEntry(e)
 		}
-	case len(spec.Paths) > 0:
-		for _, pattern := range spec.Paths {
+	case len(scope.Paths) > 0:
+		for _, pattern := range scope.Paths {
 			s.scanPath(pattern)
 		}
 	default:
@@ -65,8 +65,8 @@ type scanner struct {
 	madeBundle map[Entry]bool
 
 	// The rest serves Rediscover. In Discover, next is nil.
-	last   Memory
-	next   *Memory
+	last   Cache
+	next   *Cache
 	stored func(content string) bool
 	// ids holds the content id of each folder met so far, unless its path has a symbolic link.
 	ids map[string][20]byte

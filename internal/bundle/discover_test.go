@@ -23,7 +23,7 @@ func repo(pairs ...string) fstest.MapFS {
 }
 
 func discover(fsys fs.FS, paths ...string) Scan {
-	return Discover(fsys, Spec{RepoName: "shop", Paths: paths})
+	return Discover(fsys, Scope{RepoName: "shop", Paths: paths})
 }
 
 func names(s Scan) string {
@@ -66,7 +66,7 @@ func TestNamesAreFleets(t *testing.T) {
 		{"platform", "clusters/production/eu_west/observability/prometheus", "platform-clusters-production-eu-west-observabil-fb481"}, //nolint:misspell // The name is cut short.
 	} {
 		file, _ := Join(strings.TrimLeft(c[1], "/"), "a.yaml")
-		b := only(t, Discover(repo(file, ""), Spec{RepoName: c[0], Paths: []string{c[1]}}))
+		b := only(t, Discover(repo(file, ""), Scope{RepoName: c[0], Paths: []string{c[1]}}))
 		if b.Name != c[2] || ReleaseName(b.Name, Options{}) != c[2] {
 			t.Errorf("%s: got bundle %s and release %s, want %s", c[1], b.Name, ReleaseName(b.Name, Options{}), c[2])
 		}
@@ -104,7 +104,7 @@ func TestPathsFindBundles(t *testing.T) {
 
 func TestBundlesListReplacesPaths(t *testing.T) {
 	s := Discover(repo("kustomize/a.yaml", "", "kustomize/envs/dev.yaml", "namespace: dev", "kustomize/n/fleet.yaml", "", "kustomize/n/a.yaml", ""),
-		Spec{RepoName: "shop", Paths: []string{"gone"}, Bundles: []Entry{{Base: "/kustomize", Options: "envs/dev.yaml"}, {Base: "typo"}}})
+		Scope{RepoName: "shop", Paths: []string{"gone"}, Bundles: []Entry{{Base: "/kustomize", Options: "envs/dev.yaml"}, {Base: "typo"}}})
 	b := only(t, s)
 	if b.Name != "shop-kustomize-envs-dev" || b.Config.Namespace != "dev" || len(s.Errors) != 1 {
 		t.Errorf("got %+v and errors %v", b, s.Errors)

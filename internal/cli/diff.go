@@ -57,10 +57,10 @@ func (d *differ) run(cmd *cobra.Command, args []string) error {
 	}
 	ctx, path := cmd.Context(), repoPath(d.repoName(args[0]))
 	if len(args) == 2 {
-		var spec bundle.Spec
-		err := d.call(ctx, http.MethodGet, path+"/paths", nil, &spec)
+		var scope bundle.Scope
+		err := d.call(ctx, http.MethodGet, path+"/paths", nil, &scope)
 		if err == nil {
-			d.request.Checkout, err = packCheckout(ctx, args[1], spec, cmd.ErrOrStderr())
+			d.request.Checkout, err = packCheckout(ctx, args[1], scope, cmd.ErrOrStderr())
 		}
 		if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 )
 
 // packCheckout packs dir as a repository's root, less the files that git ignores.
-func packCheckout(ctx context.Context, dir string, spec bundle.Spec, notes io.Writer) ([]byte, error) {
+func packCheckout(ctx context.Context, dir string, scope bundle.Scope, notes io.Writer) ([]byte, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, fmt.Errorf("%w; PATH is a checkout's folder, and a branch needs --ref", err)
@@ -26,7 +26,7 @@ func packCheckout(ctx context.Context, dir string, spec bundle.Spec, notes io.Wr
 	} else if ignored, err = ignoredByGit(ctx, dir); err != nil {
 		return nil, err
 	}
-	return diff.Pack(root.FS(), spec, ignored)
+	return diff.Pack(root.FS(), scope, ignored)
 }
 
 // ignoredByGit asks git itself, which alone knows all sources of rules, and which files are tracked despite them.

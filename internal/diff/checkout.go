@@ -30,11 +30,11 @@ const (
 var ErrCheckoutSize = fmt.Errorf("the checkout's bundles are past the limit of %d MiB compressed, %d MiB unpacked, or %d files: push it, and preview the ref",
 	MaxCheckout>>20, maxUnpacked>>20, maxEntries)
 
-// Pack returns the part of a repository that spec's bundles are made from. It
+// Pack returns the part of a repository that scope's bundles are made from. It
 // does not see the ignored paths.
-func Pack(repository fs.FS, spec bundle.Spec, ignored map[string]bool) ([]byte, error) {
+func Pack(repository fs.FS, scope bundle.Scope, ignored map[string]bool) ([]byte, error) {
 	r := &recorder{fsys: repository, ignored: ignored, seen: map[string]fs.FileMode{}, opened: map[string]bool{}}
-	bundle.Discover(r, spec) // the worker finds the same faults, and reports them
+	bundle.Discover(r, scope) // the worker finds the same faults, and reports them
 	if len(r.seen) > maxEntries {
 		return nil, ErrCheckoutSize
 	}

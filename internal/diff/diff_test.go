@@ -163,7 +163,7 @@ func TestCheckoutHoldsTheBundlesAndNothingElse(t *testing.T) {
 		"base/cm.yaml": file("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"), "apps/db/cm.yaml": {Mode: fs.ModeSymlink, Data: []byte("../../base/cm.yaml")},
 		"apps/notes.txt": file("private"), "src/main.go": file("private"), ".git/config": file("private"),
 	}
-	spec := bundle.Spec{RepoName: "shop", Paths: []string{"apps/*"}}
+	spec := bundle.Scope{RepoName: "shop", Paths: []string{"apps/*"}}
 	want := bundle.Discover(repository, spec)
 	repository["apps/db/ignored.yaml"] = file("private")
 	packed, err := Pack(repository, spec, map[string]bool{"apps/db/ignored.yaml": true})

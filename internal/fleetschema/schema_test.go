@@ -72,7 +72,7 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 		"targetCustomizationMode: Some":                          false,
 		"targetCustomizations: [{clusterSelector: {env: prod}}]": false,
 	} {
-		b := bundle.Discover(fstest.MapFS{"fleet.yaml": {Data: []byte(text)}, "a.yaml": {}}, bundle.Spec{RepoName: "r"}).Bundles[0]
+		b := bundle.Discover(fstest.MapFS{"fleet.yaml": {Data: []byte(text)}, "a.yaml": {}}, bundle.Scope{RepoName: "r"}).Bundles[0]
 		if err := validate(t, text); (err == nil) != sound || (len(b.Errors)+len(b.Warnings) == 0) != sound {
 			t.Errorf("%q: the schema says %v, and the reader %v %v", text, err, b.Errors, b.Warnings)
 		}

@@ -42,12 +42,12 @@ func (l *linter) locate(b *bundle.Bundle, variant string, p bundle.Problem) bund
 
 func (l *linter) optionsFile(b *bundle.Bundle) (string, *yaml.Node) {
 	names := bundle.OptionsFiles
-	for _, entry := range l.repo.Spec.Bundles {
+	for _, entry := range l.repo.Scope.Bundles {
 		if entry.Options == "" || path.Clean(strings.TrimLeft(entry.Base, "/")) != b.Dir {
 			continue
 		}
 		// Entries may share a folder, and only their names tell them apart.
-		alone := bundle.Discover(l.repo.FS, bundle.Spec{RepoName: l.repo.Spec.RepoName, Bundles: []bundle.Entry{entry}})
+		alone := bundle.Discover(l.repo.FS, bundle.Scope{RepoName: l.repo.Scope.RepoName, Bundles: []bundle.Entry{entry}})
 		if len(alone.Bundles) == 1 && alone.Bundles[0].Name == b.Name {
 			names = []string{entry.Options}
 		}

@@ -42,9 +42,9 @@ type Options struct {
 
 // Repository is an opened repository. It is not for concurrent use.
 type Repository struct {
-	FS   fs.FS
-	Spec bundle.Spec
-	Scan bundle.Scan
+	FS    fs.FS
+	Scope bundle.Scope
+	Scan  bundle.Scan
 	// Repo is the configuration's GitRepo of this name, or else one with no settings.
 	Repo *config.Repo
 	// Cluster is the one that Options named, if any.
@@ -73,15 +73,15 @@ func Open(o Options) (*Repository, error) {
 	if r.root, err = os.OpenRoot(dir); err != nil {
 		return nil, err
 	}
-	r.Spec = bundle.Spec{RepoName: r.Repo.Name, Paths: o.Paths}
+	r.Scope = bundle.Scope{RepoName: r.Repo.Name, Paths: o.Paths}
 	if len(o.Paths) == 0 {
-		r.Spec.Paths = r.Repo.Spec.Paths
+		r.Scope.Paths = r.Repo.Spec.Paths
 		for _, entry := range r.Repo.Spec.Bundles {
-			r.Spec.Bundles = append(r.Spec.Bundles, bundle.Entry(entry))
+			r.Scope.Bundles = append(r.Scope.Bundles, bundle.Entry(entry))
 		}
 	}
 	r.FS = r.root.FS()
-	r.Scan = bundle.Discover(r.FS, r.Spec)
+	r.Scan = bundle.Discover(r.FS, r.Scope)
 	r.renderer = newRenderer(o)
 	return r, nil
 }

@@ -12,7 +12,7 @@ import (
 // firstFault discovers and renders the bundle in the folder app.
 func firstFault(t *testing.T, files map[string]string) error {
 	t.Helper()
-	scan := bundle.Discover(tree(files), bundle.Spec{RepoName: "shop", Paths: []string{"app"}})
+	scan := bundle.Discover(tree(files), bundle.Scope{RepoName: "shop", Paths: []string{"app"}})
 	if len(scan.Bundles) == 1 && len(scan.Bundles[0].Errors) > 0 {
 		return scan.Bundles[0].Errors[0]
 	}

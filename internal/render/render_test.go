@@ -36,7 +36,7 @@ func tree(files map[string]string) fstest.MapFS {
 // input discovers the bundle in the folder app.
 func input(t *testing.T, files map[string]string) Input {
 	t.Helper()
-	scan := bundle.Discover(tree(files), bundle.Spec{RepoName: "shop", Paths: []string{"app"}})
+	scan := bundle.Discover(tree(files), bundle.Scope{RepoName: "shop", Paths: []string{"app"}})
 	if len(scan.Bundles) == 0 || len(scan.Bundles[0].Errors) > 0 {
 		t.Fatalf("got %+v", scan)
 	}

@@ -48,7 +48,7 @@ var openAPIDocument = sync.OnceValues(func() ([]byte, error) {
 		},
 		Names: map[reflect.Type]string{
 			reflect.TypeFor[problem](): "Problem", reflect.TypeFor[queue.Lane](): "LaneName", reflect.TypeFor[queue.Count](): "JobCount",
-			reflect.TypeFor[bundle.Spec](): "Paths", reflect.TypeFor[bundle.Entry](): "BundlePath", reflect.TypeFor[webhook.Reply](): "WebhookReply",
+			reflect.TypeFor[bundle.Scope](): "Paths", reflect.TypeFor[bundle.Entry](): "BundlePath", reflect.TypeFor[webhook.Reply](): "WebhookReply",
 			reflect.TypeFor[diff.Result](): "Diff", reflect.TypeFor[diff.Outcome](): "DiffOutcome", reflect.TypeFor[diff.Cluster](): "DiffCluster",
 			reflect.TypeFor[diff.Group](): "DiffGroup", reflect.TypeFor[diff.Object](): "DiffObject",
 		},
@@ -116,7 +116,7 @@ func describeReads() []openapi.Route {
 		describeGet[status.Page[status.Cluster]]("/api/v1/clusters", "listClusters", "clusters", "List Clusters", "namespace", "limit", "next"),
 		describeGet[status.Page[webhook.Delivery]]("/api/v1/deliveries", "listDeliveries", "webhooks", "List recent webhooks, newest first", "repo", "namespace", "limit", "next"),
 		describeGet[status.Queue]("/api/v1/queue", "getQueue", "queue", "Describe the queue and the workers", "namespace"),
-		describeGet[bundle.Spec](repoPattern+"/paths", "getPaths", "previews", "Say where a GitRepo looks for bundles"),
+		describeGet[bundle.Scope](repoPattern+"/paths", "getPaths", "previews", "Say where a GitRepo looks for bundles"),
 		describeGet[diff.Result](repoPattern+"/diffs/{id}", "getDiff", "previews", "Get a preview, which is Pending until a worker has made it"),
 		describeGet[map[string]any]("/api/v1/openapi.json", "getOpenAPI", "service", "Get this document"),
 	}

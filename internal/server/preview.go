@@ -50,7 +50,7 @@ func (a *API) getPaths(c echo.Context) error {
 	if repo == nil {
 		return noSuchRepo(repoName(c))
 	}
-	return c.JSON(http.StatusOK, plan.ScanSpec(repo))
+	return c.JSON(http.StatusOK, plan.ScanScope(repo))
 }
 
 func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {

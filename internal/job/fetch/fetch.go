@@ -32,7 +32,7 @@ type Handler struct {
 	// widenTargets lets overrideTargets reach clusters that the GitRepo does not.
 	widenTargets bool
 
-	scans     *lru.Cache[model.Name, bundle.Memory]
+	scans     *lru.Cache[model.Name, bundle.Cache]
 	downloads downloads
 	hosts     hosts
 }
@@ -41,7 +41,7 @@ type Handler struct {
 func New(git *source.Git, charts *chartrepo.Downloader, widenTargets bool) *Handler {
 	return &Handler{
 		git: git, charts: charts, widenTargets: widenTargets,
-		scans: lru.New[model.Name, bundle.Memory](scanMemory), downloads: newDownloads(),
+		scans: lru.New[model.Name, bundle.Cache](scanMemory), downloads: newDownloads(),
 	}
 }
 

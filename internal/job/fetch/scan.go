@@ -20,11 +20,11 @@ func (f *fetching) discover(ctx context.Context, src Source, tip source.Tip) (*s
 		return scan, nil, nil
 	}
 	last, _ := f.handler.scans.Get(f.repo.Key())
-	var memory bundle.Memory
+	var memory bundle.Cache
 	var checkout source.Checkout
 	err := src.Read(ctx, tip, func(c source.Checkout) error {
 		checkout = c
-		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanSpec(f.repo), last, f.isStored)
+		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanScope(f.repo), last, f.isStored)
 		return nil
 	})
 	if err != nil {

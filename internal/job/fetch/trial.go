@@ -73,7 +73,7 @@ func scanUpload(request TrialRequest) (Trial, error) {
 	if err != nil {
 		return Trial{}, err
 	}
-	return Trial{Scan: &state.Scan{Commit: request.CheckoutID, Scan: bundle.Discover(files, plan.ScanSpec(request.Repo))}}, nil
+	return Trial{Scan: &state.Scan{Commit: request.CheckoutID, Scan: bundle.Discover(files, plan.ScanScope(request.Repo))}}, nil
 }
 
 func (h *Handler) scanRef(ctx context.Context, run *job.Run, request TrialRequest) (Trial, error) {
@@ -88,7 +88,7 @@ func (h *Handler) scanRef(ctx context.Context, run *job.Run, request TrialReques
 	}
 	err = src.Read(ctx, tip, func(c source.Checkout) error {
 		trial.Commit = c.Commit
-		trial.Scan = &state.Scan{Commit: c.Commit, Scan: bundle.Discover(c.FS, plan.ScanSpec(request.Repo))}
+		trial.Scan = &state.Scan{Commit: c.Commit, Scan: bundle.Discover(c.FS, plan.ScanScope(request.Repo))}
 		return nil
 	})
 	return trial, err
