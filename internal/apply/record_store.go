@@ -49,7 +49,8 @@ func decodeRecord(cm *corev1.ConfigMap) (*Record, error) {
 		if err != nil {
 			return nil, err
 		}
-		if data, err = io.ReadAll(io.LimitReader(unzip, maxRecordSize)); err != nil {
+		data, err = io.ReadAll(io.LimitReader(unzip, maxRecordSize))
+		if err != nil {
 			return nil, err
 		}
 	}

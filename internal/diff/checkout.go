@@ -6,18 +6,16 @@ import (
 	"compress/gzip"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 )
 
 // A checkout travels as a gzipped tar of what the search for bundles has
-// touched. So a large repository, or a stray file of passwords, stays at home.
+// touched. So the rest of a large repository, or a stray file of passwords, is never uploaded.
 
 const (
 	maxUnpacked = 128 << 20
@@ -44,16 +42,17 @@ func Pack(repository fs.FS, scope bundle.Scope, ignored map[string]bool) ([]byte
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(r.seen)) {
 		header, data, err := r.entry(name)
-		if size += len(data); size > maxUnpacked || packed.Len() > MaxCheckout {
+		size += len(data)
+		if size > maxUnpacked || packed.Len() > MaxCheckout {
 			return nil, ErrCheckoutSize
 		}
-		if err == nil {
-			err = archive.WriteHeader(header)
-		}
-		if err == nil {
-			_, err = archive.Write(data)
-		}
 		if err != nil {
+			return nil, err
+		}
+		if err := archive.WriteHeader(header); err != nil {
+			return nil, err
+		}
+		if _, err := archive.Write(data); err != nil {
 			return nil, err
 		}
 	}
@@ -113,66 +112,27 @@ func (r *recorder) entry(name string) (header *tar.Header, data []byte, err erro
 	}
 	switch {
 	case mode.IsDir():
-		if header.Typeflag = tar.TypeDir; r.opened[name] {
+		header.Typeflag = tar.TypeDir
+		if r.opened[name] {
 			_, err = fs.ReadDir(r.fsys, name) // one that cannot be listed must not pass for empty
 		}
 	case mode&fs.ModeSymlink != 0:
 		header.Typeflag = tar.TypeSymlink
 		header.Linkname, err = fs.ReadLink(r.fsys, name)
 	case r.opened[name]:
-		var info fs.FileInfo
-		if info, err = fs.Stat(r.fsys, name); err == nil && info.Size() > bundle.MaxFileSize {
-			err = fmt.Errorf("%s is larger than the limit of %d MiB", name, bundle.MaxFileSize>>20)
-		}
-		if err == nil {
-			data, err = fs.ReadFile(r.fsys, name)
-		}
+		data, err = r.readFile(name)
 		header.Size = int64(len(data))
 	}
 	return header, data, err
 }
 
-// Unpack reads what Pack makes, or any gzipped tar of a repository, into memory.
-func Unpack(packed []byte) (fs.FS, error) {
-	zip, err := gzip.NewReader(bytes.NewReader(packed))
+func (r *recorder) readFile(name string) ([]byte, error) {
+	info, err := fs.Stat(r.fsys, name)
 	if err != nil {
-		return nil, fmt.Errorf("the checkout is not a gzipped tar: %w", err)
+		return nil, err
 	}
-	// Headers have no size of their own, so the stream needs a limit too.
-	stream := &io.LimitedReader{R: zip, N: 3 * maxUnpacked}
-	files, archive := tree{".": {header: tar.Header{Name: ".", Typeflag: tar.TypeDir}}}, tar.NewReader(stream)
-	for left := int64(maxUnpacked); ; {
-		header, err := archive.Next()
-		switch {
-		case stream.N <= 0 || len(files) > maxEntries+1:
-			return nil, ErrCheckoutSize
-		case errors.Is(err, io.EOF):
-			// An archive that is cut short would read as one that deletes the rest.
-			if _, err = io.Copy(io.Discard, stream); err == nil {
-				return files, nil
-			}
-			fallthrough
-		case err != nil:
-			return nil, fmt.Errorf("the checkout is damaged: %w", err)
-		case header.Size > left:
-			return nil, ErrCheckoutSize
-		}
-		left -= max(header.Size, 0) + int64(len(header.Name)+len(header.Linkname))
-		name := path.Clean(header.Name)
-		if name == "." || header.Typeflag == tar.TypeXGlobalHeader {
-			continue
-		}
-		const maxPath = 4096
-		if !fs.ValidPath(name) || len(name) > maxPath || !strings.ContainsRune(string([]byte{tar.TypeReg, tar.TypeDir, tar.TypeSymlink}), rune(header.Typeflag)) {
-			return nil, fmt.Errorf("%.200q is not a file, folder or link inside the checkout", header.Name)
-		}
-		n := &node{unread: header.PAXRecords[unreadRecord] != "", header: tar.Header{Name: name, Typeflag: header.Typeflag, Linkname: header.Linkname}}
-		if n.data, err = io.ReadAll(archive); err != nil {
-			return nil, fmt.Errorf("the checkout is damaged: %w", err)
-		}
-		n.header.Size = int64(len(n.data))
-		if err := files.add(name, n); err != nil {
-			return nil, err
-		}
+	if info.Size() > bundle.MaxFileSize {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", name, bundle.MaxFileSize>>20)
 	}
+	return fs.ReadFile(r.fsys, name)
 }

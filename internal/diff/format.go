@@ -119,7 +119,7 @@ func (r Result) subject() string {
 	return model.Printable(fmt.Sprintf("%s/%s at %s", r.Namespace, r.Name, at))
 }
 
-// totals holds none of other people's text.
+// totals quotes nothing from a repository or a cluster, so Markdown needs no fence for it.
 func (r Result) totals() string {
 	words := map[Action]string{
 		Delete: "to delete", Replace: "to replace", Keep: "dropped but kept", Adopt: "to adopt", Create: "to create", Update: "to update", Hook: "to run as hooks",
@@ -159,7 +159,8 @@ func (r Result) Text() string {
 	for _, s := range r.sections() {
 		fmt.Fprintf(&out, "\n%s\n", strings.ToUpper(s.title))
 		for _, b := range s.blocks {
-			if out.WriteString("\n"); b.heading != "" {
+			out.WriteString("\n")
+			if b.heading != "" {
 				out.WriteString(b.heading + "\n")
 			}
 			for _, e := range b.entries {

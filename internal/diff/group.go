@@ -31,8 +31,10 @@ type Collector struct {
 type collected struct {
 	change     Change
 	namespaces map[string]string // each cluster's default
-	// general is a hash of the change with DefaultNamespace in place of the first cluster's.
-	general, first string
+	// first is the default namespace of the first cluster that had the change.
+	first string
+	// general is a hash of the change with DefaultNamespace in place of first.
+	general string
 }
 
 // Add notes a change on a cluster whose default namespace is given. It takes over the change's slices.
@@ -60,7 +62,8 @@ func (c *Collector) Add(cluster, namespace string, change Change) {
 	if c.exact[exact] == nil {
 		for i, o := range change.Objects {
 			if limit := min(maxDiff, max(maxHeld-c.held, 0)); len(o.Diff) > limit {
-				change.Objects[i].Diff, c.truncated = cut(o.Diff, limit), true
+				change.Objects[i].Diff = cut(o.Diff, limit)
+				c.truncated = true
 			}
 			c.held += len(change.Objects[i].Diff)
 		}
@@ -122,7 +125,13 @@ func (c *Collector) groups() []Group {
 		groups = append(groups, g)
 	}
 	rank := func(g Group) int {
-		return slices.Index([]bool{g.drops(), len(g.Errors) > 0, true}, true)
+		switch {
+		case g.drops():
+			return 0
+		case len(g.Errors) > 0:
+			return 1
+		}
+		return 2
 	}
 	slices.SortFunc(groups, func(a, b Group) int {
 		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Bundle, b.Bundle), slices.Compare(a.Clusters, b.Clusters))
@@ -133,20 +142,24 @@ func (c *Collector) groups() []Group {
 // Conclude gives a result its groups, summary and outcomes, within MaxAnswer.
 // Those of its Clusters that have an outcome keep it.
 func (c *Collector) Conclude(r *Result) {
-	r.Groups, r.Truncated, r.Summary = c.groups(), c.truncated, map[Action]int{}
+	r.Groups = c.groups()
+	r.Truncated = c.truncated
+	r.Summary = map[Action]int{}
 	changed, failed := map[string]bool{}, map[string]bool{}
 	for _, g := range r.Groups {
 		for _, o := range g.Objects {
 			r.Summary[o.Action] += len(g.Clusters)
 		}
 		for _, cluster := range g.Clusters {
-			changed[cluster], failed[cluster] = changed[cluster] || g.differs(), failed[cluster] || len(g.Errors) > 0
+			changed[cluster] = changed[cluster] || g.differs()
+			failed[cluster] = failed[cluster] || len(g.Errors) > 0
 		}
 	}
 	anyChanged, anyFailed := false, len(r.Errors) > 0
 	for i, cluster := range r.Clusters {
 		r.Clusters[i].Outcome = cmp.Or(cluster.Outcome, outcomeOf(changed[cluster.Name], failed[cluster.Name]))
-		anyChanged, anyFailed = anyChanged || changed[cluster.Name], anyFailed || failed[cluster.Name] || cluster.Error != ""
+		anyChanged = anyChanged || changed[cluster.Name]
+		anyFailed = anyFailed || failed[cluster.Name] || cluster.Error != ""
 	}
 	r.Outcome = outcomeOf(anyChanged, anyFailed)
 	r.fit()

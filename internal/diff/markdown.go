@@ -19,7 +19,8 @@ func (r Result) Markdown() string {
 	var text string
 	for _, diffLines := range []int{math.MaxInt, 200, 50, 10, 0} {
 		var whole bool
-		if text, whole = r.markdown(sections, diffLines); whole {
+		text, whole = r.markdown(sections, diffLines)
+		if whole {
 			break
 		}
 	}
@@ -40,7 +41,8 @@ func (r Result) markdown(sections []section, diffLines int) (text string, whole 
 			lines := b.lines(diffLines)
 			size, fence, fit := 0, len("```"), 0
 			for _, line := range lines {
-				size, fence = size+len(line)+1, max(fence, backticks(line)+1)
+				size += len(line) + 1
+				fence = max(fence, backticks(line)+1)
 				if out.Len()+size+2*fence+slack > MaxMarkdown {
 					break
 				}

@@ -40,7 +40,8 @@ func NewMasker(credentials *redact.Redactor, values, secrets []string) *Masker {
 	all := slices.Concat(values, secrets)
 	for _, value := range all {
 		for line := range strings.Lines(value) {
-			if line = strings.TrimSpace(line); len(line) >= longLine || line == strings.TrimSpace(value) {
+			line = strings.TrimSpace(line)
+			if len(line) >= longLine || line == strings.TrimSpace(value) {
 				all = append(all, line)
 			}
 		}
@@ -75,7 +76,7 @@ func (m *Masker) Text(text string) string {
 // Compare returns the masked difference between two states of an object, and
 // whether there is any. Before is nil for a new object.
 func (m *Masker) Compare(before, after *unstructured.Unstructured) (text string, differs bool) {
-	was, is := essence(before), essence(after)
+	was, is := comparedFields(before), comparedFields(after)
 	if reflect.DeepEqual(was, is) {
 		return "", false
 	}
@@ -178,8 +179,8 @@ var marks = []string{
 	"meta.helm.sh/release-", "objectset.rio.cattle.io/", "kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original",
 }
 
-// essence copies an object, less its marks and what belongs to the server.
-func essence(u *unstructured.Unstructured) map[string]any {
+// comparedFields copies an object, less its marks and what belongs to the server.
+func comparedFields(u *unstructured.Unstructured) map[string]any {
 	if u == nil {
 		return nil
 	}
@@ -225,7 +226,8 @@ func replaceWord(text, word, with string) string {
 		if i < 0 {
 			break
 		}
-		if at += i; joins(at-1) || joins(at+len(word)) {
+		at += i
+		if joins(at-1) || joins(at+len(word)) {
 			at++
 			continue
 		}

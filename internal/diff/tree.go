@@ -3,13 +3,67 @@ package diff
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
 )
+
+// Unpack reads what Pack makes, or any gzipped tar of a repository, into memory.
+func Unpack(packed []byte) (fs.FS, error) {
+	zip, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, fmt.Errorf("the checkout is not a gzipped tar: %w", err)
+	}
+	// Headers have no size of their own, so the stream needs a limit too.
+	stream := &io.LimitedReader{R: zip, N: 3 * maxUnpacked}
+	archive := tar.NewReader(stream)
+	files := tree{".": {header: tar.Header{Name: ".", Typeflag: tar.TypeDir}}}
+	left := int64(maxUnpacked)
+	for {
+		header, err := archive.Next()
+		switch {
+		case stream.N <= 0 || len(files) > maxEntries+1:
+			return nil, ErrCheckoutSize
+		case errors.Is(err, io.EOF):
+			// An archive that is cut short would read as one that deletes the rest.
+			if _, err := io.Copy(io.Discard, stream); err != nil {
+				return nil, fmt.Errorf("the checkout is damaged: %w", err)
+			}
+			return files, nil
+		case err != nil:
+			return nil, fmt.Errorf("the checkout is damaged: %w", err)
+		case header.Size > left:
+			return nil, ErrCheckoutSize
+		}
+		left -= max(header.Size, 0) + int64(len(header.Name)+len(header.Linkname))
+		name := path.Clean(header.Name)
+		if name == "." || header.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		if !isSupported(name, header.Typeflag) {
+			return nil, fmt.Errorf("%.200q is not a file, folder or link inside the checkout", header.Name)
+		}
+		n := &node{unread: header.PAXRecords[unreadRecord] != "", header: tar.Header{Name: name, Typeflag: header.Typeflag, Linkname: header.Linkname}}
+		n.data, err = io.ReadAll(archive)
+		if err != nil {
+			return nil, fmt.Errorf("the checkout is damaged: %w", err)
+		}
+		n.header.Size = int64(len(n.data))
+		if err := files.add(name, n); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func isSupported(name string, typeflag byte) bool {
+	const maxPath = 4096
+	return fs.ValidPath(name) && len(name) <= maxPath && slices.Contains([]byte{tar.TypeReg, tar.TypeDir, tar.TypeSymlink}, typeflag)
+}
 
 // tree is an unpacked checkout. It follows no link: package bundle does that itself.
 type tree map[string]*node
@@ -34,7 +88,8 @@ func (t tree) add(name string, n *node) error {
 	if err := t.add(dir, &node{header: tar.Header{Name: dir, Typeflag: tar.TypeDir}}); err != nil {
 		return err
 	}
-	t[name], t[dir].entries = n, append(t[dir].entries, fs.FileInfoToDirEntry(n.header.FileInfo()))
+	t[name] = n
+	t[dir].entries = append(t[dir].entries, fs.FileInfoToDirEntry(n.header.FileInfo()))
 	return nil
 }
 

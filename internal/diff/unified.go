@@ -63,7 +63,8 @@ func placeOf(lines []string, at int) string {
 	for _, line := range slices.Backward(lines[:at]) {
 		if d := depth(line); d < within && d < len(line) {
 			key, _, _ := strings.Cut(line[d:], ":")
-			keys, within = append(keys, key), d
+			keys = append(keys, key)
+			within = d
 		}
 	}
 	slices.Reverse(keys)

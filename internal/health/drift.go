@@ -4,17 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Contains reports whether live has every value that want declares. It errs
@@ -75,97 +68,4 @@ func equivalent(live, want any) bool {
 	a, errA := resource.ParseQuantity(fmt.Sprint(live))
 	b, errB := resource.ParseQuantity(fmt.Sprint(want))
 	return errA == nil && errB == nil && a.Equal(b)
-}
-
-// Tolerance is the drift that a bundle asks not to hear of.
-type Tolerance []bundle.ComparePatch
-
-func appliesTo(p bundle.ComparePatch, ref model.Ref) bool {
-	apiVersion := schema.GroupVersion{Group: ref.Group, Version: ref.Version}.String()
-	return (p.APIVersion == "" || p.APIVersion == apiVersion) && (p.Kind == "" || p.Kind == ref.Kind) &&
-		(p.Namespace == "" || p.Namespace == ref.Namespace)
-}
-
-// MayBeAbsent reports whether an "ignore" operation covers the object.
-func (t Tolerance) MayBeAbsent(ref model.Ref) bool {
-	return slices.ContainsFunc(t, func(p bundle.ComparePatch) bool {
-		named, err := regexp.MatchString(p.Name, ref.Name)
-		return err == nil && named && appliesTo(p, ref) &&
-			slices.ContainsFunc(p.Operations, func(o bundle.Operation) bool { return o.Op == "ignore" })
-	})
-}
-
-// DeclaredAnnotation notes on an object what git declared for its tolerated fields.
-const DeclaredAnnotation = "pushboat.dev/declared"
-
-// Pointers returns the JSON pointers of an object's fields that may differ.
-func (t Tolerance) Pointers(ref model.Ref) []string {
-	var pointers []string
-	for _, p := range t {
-		if appliesTo(p, ref) && (p.Name == "" || p.Name == ref.Name) {
-			pointers = append(pointers, p.JSONPointers...)
-			for _, o := range p.Operations {
-				// Whatever an operation does, it does to both sides.
-				if o.Op != "ignore" && o.Op != "test" {
-					pointers = append(pointers, o.Path)
-				}
-			}
-		}
-	}
-	for i, pointer := range pointers {
-		pointers[i] = "/" + strings.TrimPrefix(pointer, "/")
-	}
-	return pointers
-}
-
-// Fields names the fields in which live differs from want.
-func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, how Comparison) []string {
-	pointers := append([]string{
-		"/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation", Below("/metadata/annotations", DeclaredAnnotation),
-	}, t.Pointers(ref)...)
-	a, b := any(live.DeepCopy().Object), any(want.DeepCopy().Object)
-	for _, pointer := range pointers {
-		a, b = without(a, Steps(pointer)), without(b, Steps(pointer))
-	}
-	return differences("", a, b, how)
-}
-
-var (
-	escape   = strings.NewReplacer("/", "~1", "~", "~0")
-	unescape = strings.NewReplacer("~1", "/", "~0", "~")
-)
-
-// Steps splits a JSON pointer into its keys.
-func Steps(pointer string) []string {
-	steps := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
-	for i, step := range steps {
-		steps[i] = unescape.Replace(step)
-	}
-	return steps
-}
-
-// Below adds a key to a JSON pointer.
-func Below(pointer, key string) string { return pointer + "/" + escape.Replace(key) }
-
-// without removes what a JSON pointer names, if it is there.
-func without(value any, path []string) any {
-	key := path[0]
-	switch node := value.(type) {
-	case map[string]any:
-		if child, ok := node[key]; ok && len(path) > 1 {
-			node[key] = without(child, path[1:])
-		} else {
-			delete(node, key)
-		}
-	case []any:
-		i, err := strconv.Atoi(key)
-		switch {
-		case err != nil || i < 0 || i >= len(node):
-		case len(path) == 1:
-			return slices.Delete(node, i, i+1)
-		default:
-			node[i] = without(node[i], path[1:])
-		}
-	}
-	return value
 }

@@ -30,7 +30,7 @@ func (r Rules) Of(live *unstructured.Unstructured) model.Condition {
 	named, all := r.kinds[i], withoutIgnored(allConditions(live), r.ignore)
 	for _, c := range all {
 		if isCurrent(live, c) && slices.ContainsFunc(named.Failed, func(want bundle.StatusCondition) bool { return matches(c, want) }) {
-			return model.Condition{State: model.Failed, Message: describe(c)}
+			return failed(describe(c))
 		}
 	}
 	if len(named.Ready) == 0 {
@@ -41,17 +41,18 @@ func (r Rules) Of(live *unstructured.Unstructured) model.Condition {
 			return progressing(waiting)
 		}
 	}
-	return model.Condition{State: model.Ready}
+	return ready
 }
 
 // awaited says why a wanted condition does not hold, or returns "".
-func awaited(live *unstructured.Unstructured, all []map[string]string, want bundle.StatusCondition) string {
+func awaited(live *unstructured.Unstructured, all []condition, want bundle.StatusCondition) string {
 	waiting := fmt.Sprintf("has no condition %s yet", want.Type)
 	for _, c := range all {
 		switch {
 		case c["type"] != want.Type:
+			continue
 		case !isCurrent(live, c):
-			return unseen(live).Message
+			return awaitingController(live).Message
 		case !matches(c, want):
 			return describe(c)
 		default:
@@ -61,6 +62,6 @@ func awaited(live *unstructured.Unstructured, all []map[string]string, want bund
 	return waiting
 }
 
-func matches(c map[string]string, want bundle.StatusCondition) bool {
+func matches(c condition, want bundle.StatusCondition) bool {
 	return c["type"] == want.Type && strings.EqualFold(c["status"], want.WantedStatus()) && (want.Reason == "" || c["reason"] == want.Reason)
 }
