@@ -11,6 +11,7 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - gocheckcompilerdirectives
@@ -29,6 +30,50 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # The import rules of docs/architecture.md. A package ending in $ leaves out those below it.
+    depguard:
+      rules:
+        job:
+          files: ["**/internal/job/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/pushboat/pushboat/internal/source, desc: job holds only what all jobs share}
+            - {pkg: github.com/pushboat/pushboat/internal/apply, desc: job holds only what all jobs share}
+            - {pkg: github.com/pushboat/pushboat/internal/helm, desc: job holds only what all jobs share}
+        fetch:
+          files: ["**/internal/job/fetch/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/pushboat/pushboat/internal/apply, desc: a fetch never talks to a cluster}
+            - {pkg: github.com/pushboat/pushboat/internal/kube, desc: a fetch never talks to a cluster}
+            - {pkg: github.com/pushboat/pushboat/internal/converge, desc: a fetch never talks to a cluster}
+        plan:
+          files: ["**/internal/job/plan/*.go", "**/internal/plan/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/pushboat/pushboat/internal/apply, desc: a plan is made from stored state alone}
+            - {pkg: github.com/pushboat/pushboat/internal/helm, desc: a plan is made from stored state alone}
+            - {pkg: github.com/pushboat/pushboat/internal/source, desc: a plan is made from stored state alone}
+            - {pkg: github.com/pushboat/pushboat/internal/converge, desc: a plan is made from stored state alone}
+        deploy:
+          files: ["**/internal/job/deploy/*.go", "**/internal/job/check/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/pushboat/pushboat/internal/source, desc: these jobs download nothing}
+            - {pkg: github.com/pushboat/pushboat/internal/chartrepo, desc: these jobs download nothing}
+            - {pkg: github.com/pushboat/pushboat/internal/job/fetch, desc: these jobs download nothing}
+        no-redis:
+          files: ["**/internal/prepare/*.go", "**/internal/converge/*.go", "**/internal/apply/*.go", "**/internal/helm/**", "**/internal/render/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/pushboat/pushboat/internal/queue, desc: these steps know nothing of Redis}
+            - {pkg: github.com/pushboat/pushboat/internal/state, desc: these steps know nothing of Redis}
+            - {pkg: github.com/pushboat/pushboat/internal/job, desc: these steps know nothing of Redis}
+        rendering:
+          files: ["**/internal/prepare/*.go", "**/internal/render/*.go", "**/internal/sandbox/*.go", "**/internal/helm/templating/*.go", "**/internal/offline/*.go", "**/internal/lint/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/pushboat/pushboat/internal/apply, desc: rendering cannot write to a cluster}
+            - {pkg: github.com/pushboat/pushboat/internal/helm$, desc: rendering cannot write to a cluster}
+            - {pkg: github.com/pushboat/pushboat/internal/converge, desc: rendering cannot write to a cluster}
+        helm:
+          files: ["!**/internal/helm/**", "!**/test/**", "!**/internal/testenv/**", "!$test"]
+          deny:
+            - {pkg: helm.sh/helm, desc: Helm stays behind internal/helm}
     gocyclo:
       min-complexity: 25
     nolintlint:

@@ -1,0 +1,111 @@
+package deploy
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
+	heir := model.Owner{Deployment: model.Deployment{Repo: shop.Repo, Slot: model.Slot{Cluster: "eu", Bundle: "api"}}}
+	self, plan, check := state.DeployKey(shop), state.PlanKey(shop.Repo), state.CheckKey(shop.ClusterName())
+	type delays = map[string]time.Duration
+	for name, c := range map[string]struct {
+		change func(*outcome)
+		want   delays
+	}{
+		"nothing new":            {func(*outcome) {}, delays{}},
+		"a push is ready":        {(*outcome).push, delays{plan: 0}},
+		"in a large rollout":     {func(o *outcome) { o.push(); o.urgent, o.stored.Entries, o.stored.Backlog = false, 5000, 1000 }, delays{plan: 2 * time.Second}},
+		"a push rolls out":       {func(o *outcome) { o.push(); o.result.work.assessment.worst = rolling }, delays{self: 100 * time.Millisecond, plan: 0}},
+		"it has for an hour":     {func(o *outcome) { o.stored.Observed.Health, o.result.work.assessment.worst = rolling, rolling }, delays{self: 5 * time.Second}},
+		"a first failure":        {func(o *outcome) { o.endWith(errors.New("no")) }, delays{self: time.Second, plan: 0}},
+		"a fourth":               {func(o *outcome) { o.failedBefore(model.Failed, 3); o.endWith(errors.New("no")) }, delays{self: 8 * time.Second}},
+		"a hundredth":            {func(o *outcome) { o.failedBefore(model.Failed, 99); o.endWith(errors.New("no")) }, delays{self: time.Minute}},
+		"a wait for git":         {func(o *outcome) { o.endWith(errAwaitsGit) }, delays{self: 100 * time.Millisecond, plan: 0}},
+		"a newer change":         {func(o *outcome) { o.endWith(errSuperseded) }, delays{self: 0}},
+		"a newer cluster":        {func(o *outcome) { o.endWith(&apply.NewerError{Generation: 9}) }, delays{plan: 0}},
+		"a pause the plan lacks": {func(o *outcome) { o.paused = true }, delays{self: time.Minute}},
+		"late writes":            {func(o *outcome) { o.result.work.pruning.lateWrites = 30 * time.Second }, delays{self: 30 * time.Second}},
+		"replicas for a sibling": {func(o *outcome) { o.result.work.assessment.awaitsSibling = true }, delays{self: time.Second}},
+		"an outage is news": {func(o *outcome) {
+			o.endWith(&kube.UnreachableError{Cause: "refused"})
+			o.ending.newOutage = true
+		}, delays{self: time.Second, plan: 0, check: 0}},
+		"an object awaits its heir": {func(o *outcome) {
+			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Heir: heir}
+		}, delays{self: 100 * time.Millisecond, state.DeployKey(heir.Deployment): 0}},
+		"it has for an hour too": {func(o *outcome) {
+			o.stored.Observed.PruneWait = model.PruneWait{Message: "adoption", Since: now.Add(-time.Hour)}
+			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Heir: heir}
+		}, delays{self: time.Minute}},
+	} {
+		o := quiet()
+		c.change(&o)
+		jobs := nextJobs(o, observe(o))
+		if len(jobs) != len(c.want) {
+			t.Errorf("%s: got %v, want %v", name, jobs, c.want)
+		}
+		for _, next := range jobs {
+			// A retry's jitter takes off up to a tenth.
+			if want, ok := c.want[next.Key]; !ok || next.Within > want || next.Within < want*9/10 {
+				t.Errorf("%s: got %v, want %v", name, next, c.want)
+			}
+		}
+	}
+}
+
+func TestPruningWaitsWhileAnInterruptedRunsWritesMayLand(t *testing.T) {
+	const lease = 10 * time.Second
+	for name, c := range map[string]struct {
+		stored       *model.InFlight
+		interruption string
+		want         time.Duration
+	}{
+		"no interruption":            {},
+		"one with other objects":     {interruption: "other", want: 3 * lease},
+		"one with the same objects":  {interruption: "wanted"},
+		"an earlier one":             {stored: &model.InFlight{Objects: "other", Until: now.Add(time.Second)}, want: time.Second},
+		"an earlier one is over":     {stored: &model.InFlight{Objects: "other", Until: now.Add(-time.Second)}},
+		"two with different objects": {stored: &model.InFlight{Objects: "other", Until: now.Add(time.Second)}, interruption: "wanted", want: 3 * lease},
+		"noted by a fast clock":      {stored: &model.InFlight{Objects: "other", Until: now.Add(time.Hour)}, want: 3 * lease},
+	} {
+		if got := lateWritesWait(inFlightAtStart(c.stored, c.interruption, now, lease), "wanted", now); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+
+	o := quiet()
+	o.wrote, o.record.unfinished = true, "7"
+	o.endWith(&kube.UnreachableError{Cause: "cut off"})
+	if got := observe(o).InFlight; got == nil || *got != (model.InFlight{Objects: "list", Until: now.Add(3 * o.lease)}) {
+		t.Errorf("after a write with no answer: got %+v", got)
+	}
+}
+
+func TestARecordThatIsNewerThanThePlanStopsTheRun(t *testing.T) {
+	at := func(generation int64, digest string) apply.Record {
+		return apply.Record{Stamp: apply.Stamp{Generation: generation}, Applied: apply.Applied{Digest: digest}}
+	}
+	removal := model.Desired{Action: model.Remove, Generation: 6, Replaces: 5}
+	for name, c := range map[string]struct {
+		record apply.Record
+		newer  bool
+	}{
+		"the generation that it replaces": {at(5, "a"), false},
+		"its own":                         {at(6, ""), false},
+		"a later one":                     {at(7, "b"), true},
+		"undated, as it was last seen":    {at(0, "a"), false},
+		"undated, and changed":            {at(0, "b"), true},
+	} {
+		_, _, err := checkRecordIsKnown(&c.record, state.Deployment{Desired: removal, Observed: model.Observed{Digest: "a"}}, now)
+		if errors.As(err, new(*apply.NewerError)) != c.newer {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
