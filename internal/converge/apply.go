@@ -21,7 +21,7 @@ func (d *Deployment) WriteCopies(ctx context.Context, target prepare.Target) err
 		return nil
 	}
 	mode := apply.Differing
-	if d.Session.Record.Digest == d.Desired.Digest && !target.Request.Parts.Spec.Options.CorrectDrift.Enabled {
+	if d.Session.Record.Digest == d.Desired.Digest && !target.Request.Parts.Definition.Options.CorrectDrift.Enabled {
 		mode = apply.Outdated
 	}
 	return d.Session.ApplyCopies(ctx, d.newSet(target), mode)

@@ -147,15 +147,15 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 
 // newSet holds all that a bundle wants, but for what rendering makes.
 func (d *Deployment) newSet(target prepare.Target) apply.Set {
-	spec := target.Request.Parts.Spec
-	o := spec.Options
+	definition := target.Request.Parts.Definition
+	o := definition.Options
 	return apply.Set{
-		Dir: spec.Dir, Copies: target.Copies, Force: o.Helm.Force || o.CorrectDrift.Force, Tolerance: o.Diff.ComparePatches,
+		Dir: definition.Dir, Copies: target.Copies, Force: o.Helm.Force || o.CorrectDrift.Force, Tolerance: o.Diff.ComparePatches,
 		Returning: d.Desired.Returned(), PendingSibling: d.PendingSibling,
 		Policy: apply.Policy{User: target.User, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
 		Adoption: apply.Adoption{
 			Release:       apply.Release{Name: bundle.ReleaseName(target.Request.Name, o), Namespace: target.Namespace},
-			TakeOwnership: o.Helm.TakeOwnership, AgentNamespace: spec.AgentNamespace,
+			TakeOwnership: o.Helm.TakeOwnership, AgentNamespace: definition.AgentNamespace,
 		},
 	}
 }

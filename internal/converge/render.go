@@ -103,11 +103,11 @@ func (r rendering) relative(file string) string { return strings.TrimPrefix(file
 
 func (d *Deployment) revisionOf(b prepare.Bundle, out render.Output, number int, upgrade bool) helm.Revision {
 	chart, _ := b.ChartFiles()
-	spec := b.Target.Request.Parts.Spec
+	definition := b.Target.Request.Parts.Definition
 	return helm.Revision{
 		Number: number, Upgrade: upgrade, Chart: chart, Values: out.Values, Objects: out.Objects, Hooks: out.Hooks, Notes: out.Notes,
 		Commit: d.Desired.Commit, AppliedDigest: b.AppliedDigest,
-		Inputs: model.Hash(spec.Content, chart, spec.Options.Kustomize, spec.ForceSync, out.Values),
+		Inputs: model.Hash(definition.Content, chart, definition.Options.Kustomize, definition.ForceSync, out.Values),
 	}
 }
 

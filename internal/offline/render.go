@@ -57,7 +57,7 @@ func (r *renderer) close() {
 func (r *Repository) Prepare(ctx context.Context, b *bundle.Bundle, o bundle.Options, c *Cluster) (prepare.Bundle, []bundle.Problem, error) {
 	// The rest of a policy is about the namespace as the cluster has it.
 	binding := config.Binding{Namespace: r.Repo.Binding.Namespace}
-	parts := prepare.Parts{Spec: plan.Definition{Dir: b.Dir, Options: o, Binding: binding}, Files: b.Files}
+	parts := prepare.Parts{Definition: plan.Definition{Dir: b.Dir, Options: o, Binding: binding}, Files: b.Files}
 	if o.UsesCluster() {
 		parts.Context = bundle.ContextOf(c.Cluster)
 	}

@@ -10,8 +10,8 @@ import (
 
 // Parts are all that a digest is made of.
 type Parts struct {
-	Digest string
-	Spec   plan.Definition
+	Digest     string
+	Definition plan.Definition
 	// Files are the bundle's, and Chart those of its downloaded chart, if it has one.
 	Files, Chart bundle.Files
 	// Context is what values may say about the Cluster. It is set only if they do.
@@ -20,21 +20,21 @@ type Parts struct {
 
 // Store holds the parts of digests, each under its hash.
 type Store interface {
-	Spec(ctx context.Context, hash string) (plan.Definition, error)
+	Definition(ctx context.Context, hash string) (plan.Definition, error)
 	Context(ctx context.Context, hash string) (bundle.ClusterContext, error)
 	Files(ctx context.Context, hash string) (bundle.Files, error)
 }
 
 // Load reads the parts that the plan for a deployment refers to.
 func Load(ctx context.Context, store Store, desired model.Desired) (Parts, error) {
-	spec, err := store.Spec(ctx, desired.Definition)
+	definition, err := store.Definition(ctx, desired.Definition)
 	if err != nil {
 		return Parts{}, err
 	}
-	parts := Parts{Digest: desired.Digest, Spec: spec}
-	parts.Files, err = store.Files(ctx, spec.Content)
-	if err == nil && spec.Chart != "" {
-		parts.Chart, err = store.Files(ctx, spec.Chart)
+	parts := Parts{Digest: desired.Digest, Definition: definition}
+	parts.Files, err = store.Files(ctx, definition.Content)
+	if err == nil && definition.Chart != "" {
+		parts.Chart, err = store.Files(ctx, definition.Chart)
 	}
 	if err == nil && desired.Context != "" {
 		parts.Context, err = store.Context(ctx, desired.Context)

@@ -13,8 +13,8 @@ import (
 
 // checkPolicy makes the checks that depend on the bundle's namespace, which the plan does not know.
 func (r Request) checkPolicy(ctx context.Context) error {
-	binding, namespace := r.Parts.Spec.Binding, r.namespace()
-	for _, from := range ValuesFrom(r.Parts.Spec.Options, namespace) {
+	binding, namespace := r.Parts.Definition.Binding, r.namespace()
+	for _, from := range ValuesFrom(r.Parts.Definition.Options, namespace) {
 		if err := r.mayReach(from.Ref.Namespace); err != nil {
 			return fmt.Errorf("valuesFrom: %w", err)
 		}
@@ -38,7 +38,7 @@ func (r Request) checkPolicy(ctx context.Context) error {
 
 // mayReach refuses any other namespace to a bundle that is bound to its own. An empty one stands for the whole cluster.
 func (r Request) mayReach(namespace string) error {
-	if r.Parts.Spec.Binding.Namespace && namespace != r.namespace() {
+	if r.Parts.Definition.Binding.Namespace && namespace != r.namespace() {
 		return fmt.Errorf("refused by the policy of namespace %s: this GitRepo may reach only the namespace %s", r.Repo.Namespace, r.namespace())
 	}
 	return nil

@@ -41,7 +41,7 @@ type Request struct {
 
 // namespace is the bundle's own: that of its Helm release, and of objects that name none.
 func (r Request) namespace() string {
-	options := r.Parts.Spec.Options
+	options := r.Parts.Definition.Options
 	return cmp.Or(options.Namespace, options.DefaultNamespace, r.Cluster.DefaultNamespace())
 }
 
@@ -60,14 +60,14 @@ func Admit(ctx context.Context, r Request) (Target, error) {
 	if err := r.checkPolicy(ctx); err != nil {
 		return Target{}, err
 	}
-	spec := r.Parts.Spec
-	user, err := r.Cluster.User(ctx, cmp.Or(spec.AgentNamespace, kube.DefaultAgentNamespace), spec.Options.ServiceAccount)
+	definition := r.Parts.Definition
+	user, err := r.Cluster.User(ctx, cmp.Or(definition.AgentNamespace, kube.DefaultAgentNamespace), definition.Options.ServiceAccount)
 	if err != nil {
 		return Target{}, err
 	}
 	target := Target{Request: r, Namespace: r.namespace(), User: user}
 	if r.Config != nil {
-		target.Copies, err = Copies(r.Config, r.Repo.Namespace, copyRefs(spec.Options, target.Namespace))
+		target.Copies, err = Copies(r.Config, r.Repo.Namespace, copyRefs(definition.Options, target.Namespace))
 	}
 	return target, err
 }
@@ -90,7 +90,7 @@ type Bundle struct {
 func Gather(ctx context.Context, target Target) (Bundle, error) {
 	r, parts := target.Request, target.Request.Parts
 	b := Bundle{Target: target, Input: render.Input{
-		Name: r.Name, Dir: parts.Spec.Dir, Options: parts.Spec.Options, Namespace: target.Namespace,
+		Name: r.Name, Dir: parts.Definition.Dir, Options: parts.Definition.Options, Namespace: target.Namespace,
 		Files: parts.Files, Chart: parts.Chart, Cluster: parts.Context, EnableDNS: r.EnableDNS,
 	}}
 

@@ -80,7 +80,7 @@ func object(t *testing.T, text string) *unstructured.Unstructured {
 }
 
 func request(cluster Cluster, options bundle.Options, files map[string]string) Request {
-	parts := Parts{Digest: "digest", Spec: plan.Spec{Dir: "app", Options: options}, Files: bundle.Files{}}
+	parts := Parts{Digest: "digest", Definition: plan.Definition{Dir: "app", Options: options}, Files: bundle.Files{}}
 	for name, text := range files {
 		parts.Files["app/"+name] = []byte(text)
 	}
@@ -175,7 +175,7 @@ func TestPolicyKeepsABundleInItsNamespace(t *testing.T) {
 			options.Helm.ValuesFrom = []bundle.ValuesFrom{{SecretKeyRef: bundle.KeyRef{Name: "x", Namespace: c.valuesFrom}}}
 		}
 		r := request(cluster, options, c.files)
-		r.Parts.Spec.Binding = c.binding
+		r.Parts.Definition.Binding = c.binding
 		_, err := rendered(t.Context(), r, Revision{})
 		checkRefusal(t, name, err, c.refusal)
 	}

@@ -63,7 +63,7 @@ func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
 	if !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
 		return nil, nil
 	}
-	spec, err := d.parts().Spec(ctx, d.stored.Desired.Definition)
+	definition, err := d.parts().Definition(ctx, d.stored.Desired.Definition)
 	if err != nil {
 		return nil, err
 	}
@@ -72,12 +72,12 @@ func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
 	if live == nil {
 		return nil, err
 	}
-	c := health.RulesOf(spec.Options).Of(live)
+	c := health.RulesOf(definition.Options).Of(live)
 	if c.State == model.Ready {
 		return nil, nil
 	}
 	c.Message = ref.String() + ": " + c.Message
-	return &assessment{worst: c, timeout: timeoutOf(spec.Options)}, nil
+	return &assessment{worst: c, timeout: timeoutOf(definition.Options)}, nil
 }
 
 // onlyAwaitsReadiness reports whether a deployment has nothing to do but wait for one object.

@@ -20,9 +20,9 @@ import (
 
 // Cache holds what the clusters of a rollout share. Its entries are named by content, so none goes stale.
 type Cache struct {
-	specs    *lru.Cache[partKey, plan.Definition]
-	files    *lru.Cache[partKey, bundle.Files]
-	rendered *lru.Cache[partKey, render.Output]
+	definitions *lru.Cache[partKey, plan.Definition]
+	files       *lru.Cache[partKey, bundle.Files]
+	rendered    *lru.Cache[partKey, render.Output]
 }
 
 type partKey struct {
@@ -32,17 +32,17 @@ type partKey struct {
 
 // A rollout goes bundle by bundle, so a few hundred entries will do.
 const (
-	specBytes  = 8 << 20
-	fileBytes  = 64 << 20
-	maxEntries = 256
+	definitionBytes = 8 << 20
+	fileBytes       = 64 << 20
+	maxEntries      = 256
 )
 
 // NewCache returns an empty Cache, which grows to at most about 140 MiB.
 func NewCache() *Cache {
 	return &Cache{
-		specs:    lru.New[partKey, plan.Definition](specBytes),
-		files:    lru.New[partKey, bundle.Files](fileBytes),
-		rendered: lru.New[partKey, render.Output](fileBytes),
+		definitions: lru.New[partKey, plan.Definition](definitionBytes),
+		files:       lru.New[partKey, bundle.Files](fileBytes),
+		rendered:    lru.New[partKey, render.Output](fileBytes),
 	}
 }
 
@@ -58,19 +58,19 @@ type storedParts struct {
 
 func (d *deploying) parts() storedParts { return storedParts{d.Run, d.handler.Cache, d.id.Repo} }
 
-// Spec returns one whose maps other jobs share.
-func (s storedParts) Spec(ctx context.Context, hash string) (plan.Definition, error) {
+// Definition returns one whose maps other jobs share.
+func (s storedParts) Definition(ctx context.Context, hash string) (plan.Definition, error) {
 	key := partKey{s.repo, hash}
-	if spec, ok := s.cache.specs.Get(key); ok {
-		return spec, nil
+	if definition, ok := s.cache.definitions.Get(key); ok {
+		return definition, nil
 	}
-	spec, err := readPart[plan.Definition](ctx, s, hash)
+	definition, err := readPart[plan.Definition](ctx, s, hash)
 	if err != nil {
-		return spec, err
+		return definition, err
 	}
-	text, _ := json.Marshal(spec) // it has just been JSON
-	s.cache.specs.Put(key, spec, max(4*len(text), specBytes/maxEntries))
-	return spec, nil
+	text, _ := json.Marshal(definition) // it has just been JSON
+	s.cache.definitions.Put(key, definition, max(4*len(text), definitionBytes/maxEntries))
+	return definition, nil
 }
 
 func (s storedParts) Context(ctx context.Context, hash string) (bundle.ClusterContext, error) {

@@ -137,7 +137,7 @@ func (b *bundlePreview) foresee(ctx context.Context) (err error) {
 	handsOver := slices.ContainsFunc(b.effects, func(e apply.Effect) bool { return e.Action == diff.HandOver })
 	switch {
 	case !b.removing():
-		options := b.target.Request.Parts.Spec.Options
+		options := b.target.Request.Parts.Definition.Options
 		writes, writesErr := b.draft.Effects(ctx)
 		labels, labelsErr := b.draft.NamespaceEffects(ctx, options.NamespaceLabels, options.NamespaceAnnotations)
 		b.effects = slices.Concat(b.effects, writes, labels)

@@ -131,7 +131,7 @@ func (p *previewing) preview(ctx context.Context) (result diff.Result, err error
 			result.Warnings = append(result.Warnings, fmt.Sprintf("the GitRepo has nothing on cluster %s, and would put nothing there", cluster))
 		}
 	}
-	result.Clusters = p.compare(ctx, slots, proposal{desired: planned.Desired, specs: planned.Parts, files: trial.Files}, current.stored)
+	result.Clusters = p.compare(ctx, slots, proposal{desired: planned.Desired, parts: planned.Parts, files: trial.Files}, current.stored)
 	return result, nil
 }
 

@@ -20,17 +20,17 @@ import (
 // proposal is the plan for the previewed commit. It is the prepare.Store of its own parts, which are not in Redis.
 type proposal struct {
 	desired map[model.Slot]model.Desired
-	specs   map[string][]byte
+	parts   map[string][]byte
 	files   map[string]bundle.Files
 }
 
-func (p proposal) Spec(_ context.Context, hash string) (spec plan.Definition, err error) {
-	err = json.Unmarshal(p.specs[hash], &spec)
-	return spec, err
+func (p proposal) Definition(_ context.Context, hash string) (definition plan.Definition, err error) {
+	err = json.Unmarshal(p.parts[hash], &definition)
+	return definition, err
 }
 
 func (p proposal) Context(_ context.Context, hash string) (cluster bundle.ClusterContext, err error) {
-	err = json.Unmarshal(p.specs[hash], &cluster)
+	err = json.Unmarshal(p.parts[hash], &cluster)
 	return cluster, err
 }
 
@@ -44,8 +44,8 @@ func (p proposal) Files(_ context.Context, hash string) (bundle.Files, error) {
 
 // options returns a deployment's, which are empty if its bundle is broken or removed.
 func (p proposal) options(ctx context.Context, slot model.Slot) bundle.Options {
-	spec, _ := p.Spec(ctx, p.desired[slot].Definition)
-	return spec.Options
+	definition, _ := p.Definition(ctx, p.desired[slot].Definition)
+	return definition.Options
 }
 
 // futureCluster gives the sources of values as the commit would leave them.
