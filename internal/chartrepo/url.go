@@ -77,7 +77,8 @@ func parseChecksum(written string) (string, error) {
 	}
 	sum, err := hex.DecodeString(value)
 	for name, newHash := range hashes {
-		if err == nil && len(sum) == newHash().Size() && (!typed || kind == name) {
+		fits := len(sum) == newHash().Size() && (!typed || kind == name)
+		if err == nil && fits {
 			return name + ":" + value, nil
 		}
 	}

@@ -169,10 +169,11 @@ func (n *Notifier) sweep(ctx context.Context, old, snapshot *config.Snapshot) er
 		if old != nil {
 			before = old.Repo(name)
 		}
+		changed := before == nil || before.PlanHash != repo.PlanHash || secrets[name.Namespace]
 		switch {
 		case !Wanted(repo) && !Wanted(before):
 			continue
-		case old != nil && (before == nil || before.PlanHash != repo.PlanHash || secrets[name.Namespace]):
+		case old != nil && changed:
 			tx.AddWithin(queue.Background, state.NotifyKey(name), Pace)
 		default:
 			tx.Revive(queue.Background, state.NotifyKey(name))

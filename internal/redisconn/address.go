@@ -19,8 +19,8 @@ func named(client *redis.Client, address string) *redis.Client {
 type addressHook string
 
 func (h addressHook) wrap(err error) error {
-	var reply redis.Error
-	if err == nil || errors.As(err, &reply) || errors.Is(err, context.Canceled) || strings.Contains(err.Error(), string(h)) {
+	ofConnection := err != nil && !errors.As(err, new(redis.Error)) && !errors.Is(err, context.Canceled)
+	if !ofConnection || strings.Contains(err.Error(), string(h)) {
 		return err
 	}
 	return fmt.Errorf("%s: %w", string(h), err)

@@ -36,7 +36,7 @@ func (g *Git) Confirm(ctx context.Context, r Remote, commit string) error {
 	}
 	t := transfer{git: g, repo: repo, listing: l, tip: commitTip(id.commit), id: id, probe: true}
 	err = t.ask(ctx)
-	if err != nil && ctx.Err() == nil && mayHaveMoved(err) {
+	if mayBeGone(ctx, err) {
 		return t.searchHistory(ctx, err)
 	}
 	return err

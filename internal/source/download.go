@@ -57,7 +57,7 @@ func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotI
 	}
 	t := transfer{git: g, repo: repo, listing: l, tip: tip, id: id}
 	err = t.ask(ctx)
-	if err != nil && tip.byID() && ctx.Err() == nil && mayHaveMoved(err) {
+	if tip.byID() && mayBeGone(ctx, err) {
 		return t.searchHistory(ctx, err)
 	}
 	return err

@@ -174,7 +174,7 @@ func (g *Git) Read(ctx context.Context, r Remote, tip Tip, use func(Checkout) er
 			return err
 		case errors.Is(err, errDamaged):
 			continue
-		case tip.byID() || !mayHaveMoved(err) || ctx.Err() != nil:
+		case tip.byID() || !mayBeGone(ctx, err):
 			return err
 		}
 		if tip.Ref != "" {
@@ -244,9 +244,12 @@ func (g *Git) unmount(m *mount) error {
 	return damage
 }
 
-// mayHaveMoved reports whether a failed download could mean that the commit
-// is gone. Servers have no common way to say so: some answer 500.
-func mayHaveMoved(err error) bool {
+// mayBeGone reports whether a download failed in a way that could mean that the
+// commit is gone. Servers have no common way to say so: some answer 500.
+func mayBeGone(ctx context.Context, err error) bool {
+	if err == nil || ctx.Err() != nil {
+		return false
+	}
 	var status *statusError
 	if errors.As(err, &status) {
 		return status.code != http.StatusTooManyRequests

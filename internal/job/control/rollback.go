@@ -202,7 +202,8 @@ func lastEvent(events []model.Event, commit string, step model.Step) time.Time {
 // chartsAt returns the versions that a commit had when it was ready, or its newest if it never was.
 func chartsAt(versions []state.Versions, commit string, ready time.Time) (charts []v1alpha1.PinnedChart) {
 	for _, v := range versions {
-		if v.Commit == commit && (charts == nil || ready.IsZero() || !v.Time.After(ready)) {
+		tooLate := !ready.IsZero() && v.Time.After(ready)
+		if v.Commit == commit && (charts == nil || !tooLate) {
 			charts = v.Charts
 		}
 	}

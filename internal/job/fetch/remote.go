@@ -44,7 +44,8 @@ func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, erro
 			return source.Remote{}, fmt.Errorf("the Secret %s/%s: %w", secret.Namespace, secret.Name, err)
 		}
 	}
-	if repo.Spec.ClientSecretName != "" && remote.Username+remote.Password == "" && len(remote.SSHKey) == 0 && remote.App.ID == 0 {
+	anonymous := remote.Username+remote.Password == "" && len(remote.SSHKey) == 0 && remote.App.ID == 0
+	if repo.Spec.ClientSecretName != "" && anonymous {
 		return source.Remote{}, fmt.Errorf("the Secret %s/%s holds no git credentials: give it username and password, %s, or %s, %s and %s",
 			secret.Namespace, secret.Name, corev1.SSHAuthPrivateKey, appIDKey, appInstallationKey, appPrivateKey)
 	}
