@@ -82,11 +82,11 @@ func (r *Run) Guard(step func() error) (err error) {
 // Interrupted returns an error if the run has lost Redis, its lease or its worker.
 // Then err is not the fault of the job's subject, and no result is to be stored.
 func (r *Run) Interrupted(ctx context.Context, err error) error {
-	if errors.As(err, new(*state.Error)) {
-		return err
-	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if errors.As(err, new(*state.Error)) {
+		return err
 	}
 	return r.Job.Check()
 }
