@@ -59,7 +59,7 @@ linters:
             - {pkg: github.com/pushboat/pushboat/internal/chartrepo, desc: these jobs download nothing}
             - {pkg: github.com/pushboat/pushboat/internal/job/fetch, desc: these jobs download nothing}
         no-redis:
-          files: ["**/internal/prepare/*.go", "**/internal/converge/*.go", "**/internal/apply/*.go", "**/internal/helm/**", "**/internal/render/*.go", "!$test"]
+          files: ["**/internal/prepare/*.go", "**/internal/converge/*.go", "**/internal/apply/*.go", "**/internal/helm/**", "**/internal/render/*.go", "**/internal/sandbox/*.go", "**/internal/offline/*.go", "**/internal/lint/*.go", "!$test"]
           deny:
             - {pkg: github.com/pushboat/pushboat/internal/queue, desc: these steps know nothing of Redis}
             - {pkg: github.com/pushboat/pushboat/internal/state, desc: these steps know nothing of Redis}
