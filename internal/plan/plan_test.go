@@ -92,7 +92,7 @@ func (w *world) commit(change func()) {
 func (w *world) plan() {
 	s := config.NewSnapshot(w.objects, w.Now, nil)
 	w.Repo, w.Namespace = s.Repo(model.Name{Namespace: "ns", Name: "shop"}), s.Namespace("ns")
-	w.reads = Needs(w.Input)
+	w.reads = ReadsFor(w.Input)
 	w.PeersRead = w.reads.Peers
 	w.out = Make(w.Input)
 	w.checkReads()

@@ -45,7 +45,7 @@ func (p *planning) baseInput(stored state.Fetched) plan.Input {
 	return in
 }
 
-// fullInput is the planner's input, but for what plan.Needs may ask for.
+// fullInput is the planner's input, but for what plan.ReadsFor may ask for.
 func (p *planning) fullInput(stored state.Planning, checks map[model.Name]model.Check) plan.Input {
 	in := p.baseInput(stored.Fetched)
 	if in.Repo != nil {

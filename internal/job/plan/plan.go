@@ -112,17 +112,17 @@ type result struct {
 // make reads what the planner says that it needs, and then runs it.
 func (p *planning) make(ctx context.Context, in plan.Input) (made result, err error) {
 	in.Memory, _ = p.handler.memories.Get(p.name)
-	needs := plan.Needs(in)
-	if needs.Peers {
+	reads := plan.ReadsFor(in)
+	if reads.Peers {
 		if in.Peers, in.UnknownPeer, err = p.readPeers(ctx, in); err != nil {
 			return result{}, err
 		}
 		in.PeersRead = true
 	}
-	if in.Dependants, err = p.readDependants(ctx, in, needs.Pruning); err != nil {
+	if in.Dependants, err = p.readDependants(ctx, in, reads.Pruning); err != nil {
 		return result{}, err
 	}
-	parts, err := p.readEarlierParts(ctx, needs.Parts)
+	parts, err := p.readEarlierParts(ctx, reads.Parts)
 	if err != nil {
 		return result{}, err
 	}

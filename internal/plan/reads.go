@@ -18,8 +18,8 @@ type Reads struct {
 	Parts []string
 }
 
-// Needs says what must be read and added to the input before Make is called.
-func Needs(in Input) Reads {
+// ReadsFor says what must be read and added to the input before Make is called.
+func ReadsFor(in Input) Reads {
 	reads := Reads{Pruning: map[string]bool{}}
 	for slot, o := range in.Observed {
 		if o.Dropped > 0 {
