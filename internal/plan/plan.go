@@ -1,5 +1,5 @@
 // Package plan decides which bundle goes to which cluster, with which options,
-// and whether yet. It does no I/O: Needs says what its caller must read, and Make plans.
+// and whether yet. It does no I/O: ReadsFor says what its caller must read, and Make plans.
 //
 // An entry is the model.Desired of one deployment. An entry is released when it
 // has no hold, so that its deploy job may carry it out.
