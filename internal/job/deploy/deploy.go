@@ -115,26 +115,24 @@ func (d *deploying) mayWrite() error {
 
 // visit does all of the run's work on the cluster. The result holds what it got done, also after an error.
 func (d *deploying) visit(ctx context.Context) (r result, err error) {
-	if d.client, err = d.handler.Clusters.Get(d.Config, d.id.ClusterName()); err != nil {
+	d.client, err = d.handler.Clusters.Get(d.Config, d.id.ClusterName())
+	if err != nil {
 		return r, err
 	}
-	if r.stillUnready, err = d.recheckUnready(ctx); r.stillUnready != nil || err != nil {
+	r.stillUnready, err = d.recheckUnready(ctx)
+	if r.stillUnready != nil || err != nil {
 		return r, err
 	}
-	owner := model.Owner{Installation: d.handler.Installation, Deployment: d.id}
-	if err := d.deployment.Open(ctx, d.client, owner); err != nil {
-		return r, err
-	}
-	session := d.deployment.Session
-	if session.Plan, r.generation, err = checkRecordIsKnown(session.Record, d.stored, d.Clock.Now()); err != nil {
+	r.generation, err = d.openRecord(ctx)
+	if err != nil {
 		return r, err
 	}
 	r.recordIsKnown = true
-	d.interruption = findInterruption(session.Record, d.stored.Observed)
 
 	r.work, err = d.act(ctx)
 	if renamed, ok := errors.AsType[*apply.RenamedError](err); ok {
-		if err = d.inherit(ctx, renamed.Former); err == nil {
+		err = d.followRename(ctx, renamed.Former)
+		if err == nil {
 			r.work, err = d.act(ctx)
 		}
 	}
@@ -143,9 +141,24 @@ func (d *deploying) visit(ctx context.Context) (r result, err error) {
 		r.trialVersion = d.noteFailedTrial(ctx, err)
 		return r, err
 	}
-	leftover, leftoverErr := d.deployment.Leftover(kube.As(ctx, session.Record.User))
+	leftover, leftoverErr := d.deployment.Leftover(kube.As(ctx, d.deployment.Session.Record.User))
 	r.leftover = leftover
 	return r, cmp.Or(err, leftoverErr)
+}
+
+// openRecord reads the record, and returns the generation of its last change. It fails if the plan does not know of that.
+func (d *deploying) openRecord(ctx context.Context) (generation int64, err error) {
+	owner := model.Owner{Installation: d.handler.Installation, Deployment: d.id}
+	if err := d.deployment.Open(ctx, d.client, owner); err != nil {
+		return 0, err
+	}
+	session := d.deployment.Session
+	session.Plan, generation, err = checkRecordIsKnown(session.Record, d.stored, d.Clock.Now())
+	if err != nil {
+		return 0, err
+	}
+	d.interruption = findInterruption(session.Record, d.stored.Observed)
+	return generation, nil
 }
 
 // act chooses what the run does, and does it.
@@ -221,7 +234,8 @@ func (d *deploying) remove(ctx context.Context) (w work, err error) {
 		return w, err
 	}
 	session := d.deployment.Session
-	if w.pruning, err = d.prune(ctx); err != nil || session.Record.Leftovers() > 0 {
+	w.pruning, err = d.prune(ctx)
+	if err != nil || session.Record.Leftovers() > 0 {
 		return w, err
 	}
 	if err := session.DeleteRecord(ctx); err != nil {
@@ -245,8 +259,8 @@ func (d *deploying) letGo(ctx context.Context) error {
 	return d.deployment.Session.LetGo(ctx, wanted)
 }
 
-// inherit carries on what the bundle deployed under its Cluster's former name, which is then no orphan.
-func (d *deploying) inherit(ctx context.Context, former model.Owner) error {
+// followRename carries on what the bundle deployed under its Cluster's former name, which is then no orphan.
+func (d *deploying) followRename(ctx context.Context, former model.Owner) error {
 	if err := d.deployment.Session.MigrateFrom(ctx, former); err != nil {
 		return err
 	}

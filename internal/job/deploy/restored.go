@@ -27,7 +27,7 @@ func checkRecordIsKnown(record *apply.Record, stored state.Deployment, now time.
 	generation := generationOf(record, desired, stored.Observed, now)
 	asPlanned := desired.Action == model.Deploy && record.Digest == desired.Digest && record.Leftovers() == 0
 	if !asPlanned && !plan.Knows(generation) {
-		return apply.Plan{}, generation, &apply.NewerError{Generation: generation}
+		return apply.Plan{}, 0, &apply.NewerError{Generation: generation}
 	}
 	plan.Known = max(plan.Known, generation)
 	return plan, generation, nil
