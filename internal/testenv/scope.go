@@ -97,7 +97,6 @@ type shared[T any] struct {
 
 func (s *shared[T]) get(t TB, create func(TB) *T) *T {
 	t.Helper()
-	skipIfShort(t, "a shared server or program")
 	if packageScope == nil {
 		t.Fatalf("sharing between tests needs: func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }")
 	}

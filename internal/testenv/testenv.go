@@ -88,11 +88,16 @@ func Program(t TB, name string) string {
 	return path
 }
 
-// skipIfShort ends a test that is run with -short, and is about to need something.
-func skipIfShort(t TB, needed string) {
+// skipIfShort ends a test that is run with -short, and needs a program.
+func skipIfShort(t TB, program string) {
 	t.Helper()
-	if test, isTest := t.(testing.TB); isTest && testing.Short() {
-		test.Skipf("-short leaves out the tests that need %s", needed)
+	switch t := t.(type) {
+	case borrowed:
+		skipIfShort(t.TB, program)
+	case testing.TB:
+		if testing.Short() {
+			t.Skipf("-short leaves out the tests that need %s", program)
+		}
 	}
 }
 
