@@ -28,6 +28,7 @@ func Binaries(t TB) *Installation {
 // is stale there, so all test packages share one link of each program.
 func install(t TB) *Installation {
 	t.Helper()
+	goProgram := Program(t, "go")
 	for _, path := range []string{"go.mod", "go.sum", "api", "cmd", "internal"} {
 		Input(t, path)
 	}
@@ -42,7 +43,7 @@ func install(t TB) *Installation {
 
 	_, err = output(Command{
 		// Leaving out DWARF shortens linking, and reuses the compiled packages.
-		Path: Program(t, "go"), Args: []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", built + "/", "./cmd/..."}, Dir: Root(t),
+		Path: goProgram, Args: []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", built + "/", "./cmd/..."}, Dir: Root(t),
 		// On one file system a program is renamed into place, so an interrupted build leaves no part of one.
 		Env: []string{"GOTMPDIR=" + scratch},
 	})
