@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -22,28 +23,21 @@ type caPlace struct {
 
 func caPlaces(u *unstructured.Unstructured, ref model.Ref) []caPlace {
 	var places []caPlace
-	add := func(root any, prefix []any, fields ...string) {
-		for _, field := range fields {
-			parent, _ := root.(map[string]any)
-			root = parent[field]
-			prefix = append(prefix, field)
-		}
-		if parent, ok := root.(map[string]any); ok {
-			places = append(places, caPlace{parent: parent, path: fieldpath.MakePathOrDie(append(prefix, caField)...)})
+	add := func(parent any, path ...any) {
+		if fields, ok := parent.(map[string]any); ok {
+			places = append(places, caPlace{parent: fields, path: fieldpath.MakePathOrDie(append(path, caField)...)})
 		}
 	}
 	switch {
 	case ref.Group == "admissionregistration.k8s.io":
-		webhooks, _ := u.Object["webhooks"].([]any)
-		for _, webhook := range webhooks {
-			fields, _ := webhook.(map[string]any)
-			name, _ := fields["name"].(string)
-			add(webhook, []any{"webhooks", fieldpath.KeyByFields("name", name)}, "clientConfig")
+		for _, webhook := range manifest.MapsAt(u.Object, "webhooks") {
+			name, _ := webhook["name"].(string)
+			add(webhook["clientConfig"], "webhooks", fieldpath.KeyByFields("name", name), "clientConfig")
 		}
 	case isCRD(ref):
-		add(u.Object, nil, "spec", "conversion", "webhook", "clientConfig")
+		add(valueAt(u.Object, "spec", "conversion", "webhook", "clientConfig"), "spec", "conversion", "webhook", "clientConfig")
 	case ref.Is("apiregistration.k8s.io", "APIService"):
-		add(u.Object, nil, "spec")
+		add(u.Object["spec"], "spec")
 	}
 	return places
 }

@@ -47,9 +47,7 @@ func describeDeletion(live *unstructured.Unstructured) string {
 		message += ", and waits for its finalizer " + strings.Join(finalizers, " and ")
 	}
 	// A Namespace and a CRD say there which of their objects remain.
-	conditions, _, _ := unstructured.NestedSlice(live.Object, "status", "conditions")
-	for _, entry := range conditions {
-		c, _ := entry.(map[string]any)
+	for _, c := range manifest.MapsAt(live.Object, "status", "conditions") {
 		kind, _ := c["type"].(string)
 		explains := strings.HasPrefix(kind, "Namespace") || kind == "Terminating"
 		if text, _ := c["message"].(string); explains && c["status"] == "True" && text != "" {

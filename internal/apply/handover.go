@@ -24,7 +24,7 @@ var scaledObjects = schema.GroupVersionResource{Group: "keda.sh", Version: "v1al
 
 // replicasAtRisk returns the live count if applying the object as git has it would lower that, and otherwise zero.
 func replicasAtRisk(o *object) int64 {
-	if o.live == nil || valueAt(o.want.Object, []string{"spec", "replicas"}) != nil {
+	if o.live == nil || valueAt(o.want.Object, "spec", "replicas") != nil {
 		return 0
 	}
 	count, _, _ := unstructured.NestedInt64(o.live.Object, "spec", "replicas")

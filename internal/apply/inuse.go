@@ -90,9 +90,8 @@ func listFailure(kind string, err error) error {
 
 // storageVersion is the one in which a CRD's objects can be listed once its conversion webhook has gone.
 func storageVersion(crd *unstructured.Unstructured) string {
-	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
-	for _, entry := range versions {
-		if version, _ := entry.(map[string]any); version["storage"] == true {
+	for _, version := range manifest.MapsAt(crd.Object, "spec", "versions") {
+		if version["storage"] == true {
 			name, _ := version["name"].(string)
 			return name
 		}

@@ -1,8 +1,6 @@
 package apply
 
 import (
-	"maps"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -19,14 +17,7 @@ func optionalKey(ref model.Ref) string { return ref.Group + "/" + ref.String() }
 
 // contentHash leaves out a Secret's values, since more people may read the record than the Secret.
 func contentHash(u *unstructured.Unstructured) string {
-	u = u.DeepCopy()
-	for _, field := range []string{"labels", "annotations"} {
-		entries, _ := valueAt(u.Object, []string{"metadata", field}).(map[string]any)
-		maps.DeleteFunc(entries, func(key string, _ any) bool { return isMark(key) })
-		if len(entries) == 0 {
-			unstructured.RemoveNestedField(u.Object, "metadata", field)
-		}
-	}
+	u = manifest.WithoutMarks(u, func(key string, _ any) bool { return isMark(key) })
 	if manifest.RefOf(u).Is("", "Secret") {
 		data, _ := u.Object["data"].(map[string]any)
 		for key := range data {

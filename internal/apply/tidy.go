@@ -6,21 +6,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
 // tidy removes what belongs to the server or to controllers, and so must
 // neither be applied nor compared.
 func tidy(u *unstructured.Unstructured, ref model.Ref) {
-	delete(u.Object, "status")
-	if metadata, ok := u.Object["metadata"].(map[string]any); ok {
-		for _, field := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink"} {
-			delete(metadata, field)
-		}
-		for _, field := range []string{"labels", "annotations"} {
-			if metadata[field] == nil {
-				delete(metadata, field)
-			}
+	manifest.DropServerFields(u)
+	for _, field := range []string{"labels", "annotations"} {
+		if valueAt(u.Object, "metadata", field) == nil {
+			unstructured.RemoveNestedField(u.Object, "metadata", field)
 		}
 	}
 	mirrorServiceAccount(u, ref)
@@ -43,8 +39,7 @@ func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
 	case ref.Group != "apps":
 		return
 	}
-	found, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
-	pod, _ := found.(map[string]any)
+	pod, _ := valueAt(u.Object, path...).(map[string]any)
 	for _, field := range []string{"serviceAccountName", "serviceAccount"} {
 		if name, _ := pod[field].(string); name != "" {
 			pod["serviceAccountName"], pod["serviceAccount"] = name, name

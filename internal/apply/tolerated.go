@@ -40,13 +40,13 @@ func declarationsOf(u *unstructured.Unstructured, pointers []string) declaration
 				hashes[path] = model.Hash(id, path, value)[:8]
 			}
 		}
-		add(pointer, valueAt(u.Object, health.Steps(pointer)))
+		add(pointer, valueAt(u.Object, health.Steps(pointer)...))
 		all[pointer] = hashes
 	}
 	return all
 }
 
-func valueAt(value any, steps []string) any {
+func valueAt(value any, steps ...string) any {
 	for _, step := range steps {
 		items, _ := value.([]any)
 		fields, _ := value.(map[string]any)

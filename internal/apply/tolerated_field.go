@@ -38,7 +38,7 @@ func (f field) item(i int) field {
 	want, _ := f.want.([]any)
 	live, _ := f.live.([]any)
 	item := field{path: health.Below(f.path, strconv.Itoa(i)), want: want[i]}
-	nameOf := func(item any) any { return valueAt(item, []string{"name"}) }
+	nameOf := func(item any) any { return valueAt(item, "name") }
 	name, named := nameOf(item.want).(string)
 	if i < len(live) && (!named || nameOf(live[i]) == name) {
 		item.live = live[i]

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/redact"
 )
 
@@ -184,23 +185,12 @@ func comparedFields(u *unstructured.Unstructured) map[string]any {
 	if u == nil {
 		return nil
 	}
-	fields := u.DeepCopy().Object
-	delete(fields, "status")
-	metadata, _ := fields["metadata"].(map[string]any)
-	for _, field := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink"} {
-		delete(metadata, field)
-	}
-	for _, field := range []string{"labels", "annotations"} {
-		entries, _ := metadata[field].(map[string]any)
-		maps.DeleteFunc(entries, func(key string, value any) bool {
-			return (key == "app.kubernetes.io/managed-by" && value == "Helm") ||
-				slices.ContainsFunc(marks, func(mark string) bool { return strings.HasPrefix(key, mark) })
-		})
-		if len(entries) == 0 {
-			delete(metadata, field)
-		}
-	}
-	return fields
+	u = manifest.WithoutMarks(u, func(key string, value any) bool {
+		return (key == "app.kubernetes.io/managed-by" && value == "Helm") ||
+			slices.ContainsFunc(marks, func(mark string) bool { return strings.HasPrefix(key, mark) })
+	})
+	manifest.DropServerFields(u)
+	return u.Object
 }
 
 func lines(fields map[string]any) []string {

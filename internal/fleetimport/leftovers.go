@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // unsupported says what to do about each kind that has no equivalent.
@@ -54,9 +55,9 @@ func (c *converter) readBundles(ctx context.Context) {
 
 func (c *converter) copyDownstream(ctx context.Context, b *unstructured.Unstructured) {
 	bundle := refOf(b)
-	wanted := entries(b.Object, "spec", "downstreamResources")
-	for _, target := range entries(b.Object, "spec", "targets") {
-		wanted = append(wanted, entries(target, "downstreamResources")...)
+	wanted := manifest.MapsAt(b.Object, "spec", "downstreamResources")
+	for _, target := range manifest.MapsAt(b.Object, "spec", "targets") {
+		wanted = append(wanted, manifest.MapsAt(target, "downstreamResources")...)
 	}
 	for _, entry := range wanted {
 		kind, _ := entry["kind"].(string)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/plan"
 )
 
@@ -65,7 +66,7 @@ func (c *converter) spellOutDefaults(ref Ref, spec *v1alpha1.GitRepoSpec) {
 
 func (c *converter) pauseIfUnaccepted(u *unstructured.Unstructured, spec *v1alpha1.GitRepoSpec) {
 	ref := refOf(u)
-	for _, condition := range entries(u.Object, "status", "conditions") {
+	for _, condition := range manifest.MapsAt(u.Object, "status", "conditions") {
 		if condition["type"] == "Accepted" && condition["status"] == "False" {
 			spec.Paused = true
 			c.task(ref, "imported as paused, because Fleet does not accept it: %q", condition["message"])

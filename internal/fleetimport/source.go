@@ -47,16 +47,3 @@ func text(u *unstructured.Unstructured, path ...string) string {
 	value, _, _ := unstructured.NestedString(u.Object, path...)
 	return value
 }
-
-// entries returns the maps in the list at a path.
-func entries(object map[string]any, path ...string) []map[string]any {
-	value, _, _ := unstructured.NestedFieldNoCopy(object, path...)
-	list, _ := value.([]any)
-	var found []map[string]any
-	for _, item := range list {
-		if entry, ok := item.(map[string]any); ok {
-			found = append(found, entry)
-		}
-	}
-	return found
-}

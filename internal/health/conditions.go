@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -58,11 +59,11 @@ const partKey = "(part)"
 // Controllers leave entries behind for former parents and ancestors, which do not count.
 func allConditions(live *unstructured.Unstructured) []condition {
 	all := append(conditions(live), parentConditions(live)...)
-	for _, ancestor := range entries(live.Object, "status", "ancestors") {
+	for _, ancestor := range manifest.MapsAt(live.Object, "status", "ancestors") {
 		all = append(all, onlyCurrent(live, partConditions(ancestor, "ancestor "+nested(ancestor, "ancestorRef", "name")))...)
 	}
 	if live.GroupVersionKind().Group == "gateway.networking.k8s.io" {
-		for _, listener := range entries(live.Object, "status", "listeners") {
+		for _, listener := range manifest.MapsAt(live.Object, "status", "listeners") {
 			all = append(all, partConditions(listener, "listener "+nested(listener, "name"))...)
 		}
 	}
@@ -71,8 +72,8 @@ func allConditions(live *unstructured.Unstructured) []condition {
 
 // parentConditions returns those of the newest generation or, until there are any, those of earlier ones.
 func parentConditions(route *unstructured.Unstructured) (found []condition) {
-	refs := entries(route.Object, "spec", "parentRefs")
-	for _, parent := range entries(route.Object, "status", "parents") {
+	refs := manifest.MapsAt(route.Object, "spec", "parentRefs")
+	for _, parent := range manifest.MapsAt(route.Object, "status", "parents") {
 		name := nested(parent, "parentRef", "name")
 		if slices.ContainsFunc(refs, func(ref map[string]any) bool { return nested(ref, "name") == name }) {
 			found = append(found, partConditions(parent, "parent "+name)...)

@@ -143,18 +143,6 @@ func Stamp(live *unstructured.Unstructured) string {
 	return stamp
 }
 
-// entries returns the maps in a list.
-func entries(fields map[string]any, path ...string) (found []map[string]any) {
-	field, _, _ := unstructured.NestedFieldNoCopy(fields, path...)
-	list, _ := field.([]any)
-	for _, item := range list {
-		if entry, ok := item.(map[string]any); ok {
-			found = append(found, entry)
-		}
-	}
-	return found
-}
-
 func nested(fields map[string]any, path ...string) string {
 	value, _, _ := unstructured.NestedString(fields, path...)
 	return value

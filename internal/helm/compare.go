@@ -29,21 +29,13 @@ func sameApartFromRandom(stored, first, second []manifest.Object) bool {
 }
 
 func byID(objects []manifest.Object) map[string]any {
+	// Tools differ in whether they store their marks, and empty maps to hold them.
+	isMark := func(key string, _ any) bool {
+		return key == "app.kubernetes.io/managed-by" || strings.HasPrefix(key, "meta.helm.sh/release-")
+	}
 	all := map[string]any{}
 	for _, o := range objects {
-		copied := manifest.Object{Unstructured: o.DeepCopy()}
-		// Tools differ in whether they store their marks, and empty maps to hold them.
-		for _, field := range []string{"labels", "annotations"} {
-			metadata, _ := copied.Object["metadata"].(map[string]any)
-			entries, _ := metadata[field].(map[string]any)
-			maps.DeleteFunc(entries, func(key string, _ any) bool {
-				return key == "app.kubernetes.io/managed-by" || strings.HasPrefix(key, "meta.helm.sh/release-")
-			})
-			if len(entries) == 0 {
-				delete(metadata, field)
-			}
-		}
-		all[model.Hash(manifest.RefOf(o.Unstructured))] = copied.Object
+		all[model.Hash(manifest.RefOf(o.Unstructured))] = manifest.WithoutMarks(o.Unstructured, isMark).Object
 	}
 	return all
 }

@@ -23,10 +23,7 @@ func (o Object) AsCRD() (CRD, bool) {
 	crd.Kind, _, _ = unstructured.NestedString(o.Object, "spec", "names", "kind")
 	scope, _, _ := unstructured.NestedString(o.Object, "spec", "scope")
 	crd.ClusterScoped = scope == "Cluster"
-	field, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "versions")
-	versions, _ := field.([]any)
-	for _, v := range versions {
-		version, _ := v.(map[string]any)
+	for _, version := range MapsAt(o.Object, "spec", "versions") {
 		if name, ok := version["name"].(string); ok && version["served"] == true {
 			crd.Served = append(crd.Served, name)
 		}
