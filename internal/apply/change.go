@@ -148,7 +148,7 @@ func (c *Change) read(ctx context.Context, o *object) (err error) {
 		return err
 	}
 	refusal := c.checkOwner(ctx, o)
-	o.borrowed = decideBorrowing(c.claimant, o, refusal) != notBorrowed
+	o.borrowed = decideBorrowing(c.claimant, o, refusal)
 	if o.borrowed {
 		return nil
 	}

@@ -97,30 +97,23 @@ func keepReason(policy Policy, live *unstructured.Unstructured) string {
 	return ""
 }
 
-// useVerdict is what marks and records tell of the objects that would go with a Namespace or a CRD.
-type useVerdict int
-
-const (
-	inUse         useVerdict = iota
-	searchCluster            // no record needs it, but an object that is in none may
-)
-
-// decideInUse takes a Namespace or a CRD, and what this pruning has spared so far. It gives the reason for inUse.
-func decideInUse(f pruneFacts, live *unstructured.Unstructured, spared []model.Ref) (useVerdict, string) {
+// decideInUse says why marks and records keep a Namespace or a CRD in use, given what this
+// pruning has spared so far. If it returns "", an object that is in no record may still need it.
+func decideInUse(f pruneFacts, live *unstructured.Unstructured, spared []model.Ref) string {
 	ref := manifest.RefOf(live)
 	switch {
 	case isNamespace(ref) && f.hasOtherSharers(live):
-		return inUse, "another bundle declares it"
+		return "another bundle declares it"
 	case isNamespace(ref) && ref.Name == f.recordNamespace:
-		return inUse, "it holds Pushboat's records"
+		return "it holds Pushboat's records"
 	case len(f.unreadable) > 0:
-		return inUse, fmt.Sprintf("the record %s/%s cannot be read, and its bundle may need it", f.recordNamespace, f.unreadable[0])
+		return fmt.Sprintf("the record %s/%s cannot be read, and its bundle may need it", f.recordNamespace, f.unreadable[0])
 	}
 	staying := append(f.listed(), spared...)
 	if i := slices.IndexFunc(staying, goesWith(live)); i >= 0 {
-		return inUse, staying[i].String() + " needs it"
+		return staying[i].String() + " needs it"
 	}
-	return searchCluster, ""
+	return ""
 }
 
 // goesWith matches the objects that are deleted along with a Namespace or a CRD.

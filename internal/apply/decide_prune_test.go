@@ -122,9 +122,7 @@ func TestANamespaceOrCRDStaysWhileARecordNeedsIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.facts.owner = me
 			c.facts.record = recordWanting(me)
-			got, reason := decideInUse(c.facts, c.live, c.spared)
-			wantVerdict(t, got == inUse, c.reason != "")
-			wantReason(t, reason, c.reason)
+			wantReason(t, decideInUse(c.facts, c.live, c.spared), c.reason)
 		})
 	}
 }

@@ -81,27 +81,15 @@ func decideAdoption(conflict OwnedError, a Adoption) adoptionVerdict {
 	return neverAdopt
 }
 
-// borrowing says whether a bundle uses someone else's object as it is, instead of writing it or failing.
-type borrowing int
-
-const (
-	notBorrowed        borrowing = iota
-	borrowedFromOthers           // it is of crds/, and no bundle installed it
-	borrowedFromBundle
-)
-
-// decideBorrowing takes the result of the ownership check, which may be nil.
-func decideBorrowing(c claimant, o *object, refusal error) borrowing {
-	owned, byBundle := errors.AsType[*OwnedError](refusal)
-	switch {
-	case c.installedByOthers(o):
-		return borrowedFromOthers
-	case byBundle && o.inCRDsFolder:
-		return borrowedFromBundle
-	case byBundle && c.set.Returning && sameCluster(owned.Owner, c.owner) && owned.Owner.Repo == c.owner.Repo:
-		return borrowedFromBundle
+// decideBorrowing reports whether a bundle uses someone else's object as it is, instead
+// of writing it or failing. It takes the result of the ownership check, which may be nil.
+func decideBorrowing(c claimant, o *object, refusal error) bool {
+	if c.installedByOthers(o) {
+		return true
 	}
-	return notBorrowed
+	owned, byBundle := errors.AsType[*OwnedError](refusal)
+	bySibling := byBundle && sameCluster(owned.Owner, c.owner) && owned.Owner.Repo == c.owner.Repo
+	return (byBundle && o.inCRDsFolder) || (bySibling && c.set.Returning)
 }
 
 // Mode says which objects are written.
@@ -115,23 +103,15 @@ const (
 	Differing
 )
 
-// writeVerdict says what is done with an object that the bundle may write.
-type writeVerdict int
-
-const (
-	skipWrite writeVerdict = iota
-	sendWrite
-)
-
-// decideWrite says whether an object needs writing.
-func decideWrite(c claimant, o *object, mode Mode) writeVerdict {
+// decideWrite reports whether an object that the bundle may write needs writing.
+func decideWrite(c claimant, o *object, mode Mode) bool {
 	switch {
 	case o.borrowed:
-		return skipWrite
-	case mode == Differing && c.differs(o), mode == Outdated && c.outdated(o):
-		return sendWrite
+		return false
+	case mode == Differing:
+		return c.differs(o)
 	}
-	return skipWrite
+	return c.outdated(o)
 }
 
 // outdated reports whether the object exists, and was last applied from other content.

@@ -108,33 +108,33 @@ func TestWhatOthersInstalledIsBorrowedAndNotOverwritten(t *testing.T) {
 		set          Set
 		firstCRDs    []manifest.Object
 		refusal      error
-		want         borrowing
+		borrowed     bool
 	}{
-		"its own CRD":                       {live: widgetCRD(mine), inCRDsFolder: true, want: notBorrowed},
-		"another bundle's CRD":              {live: widgetCRD(ownedBy(sibling)), inCRDsFolder: true, refusal: &OwnedError{Owner: sibling}, want: borrowedFromBundle},
-		"a CRD whose owner cannot be asked": {live: widgetCRD(ownedBy(sibling)), inCRDsFolder: true, refusal: errors.New("no answer"), want: notBorrowed},
-		"another's CRD in templates/":       {live: widgetCRD(ownedBy(sibling)), refusal: &OwnedError{Owner: sibling}, want: notBorrowed},
-		"an unmarked CRD":                   {live: widgetCRD(), inCRDsFolder: true, want: borrowedFromOthers},
-		"one with takeOwnership":            {live: widgetCRD(), inCRDsFolder: true, set: takesOwnership, want: notBorrowed},
-		"one of its own release":            {live: widgetCRD(inRelease("web")), inCRDsFolder: true, want: notBorrowed},
-		"one of another release":            {live: widgetCRD(inRelease("db")), inCRDsFolder: true, want: borrowedFromOthers},
+		"its own CRD":                       {live: widgetCRD(mine), inCRDsFolder: true, borrowed: false},
+		"another bundle's CRD":              {live: widgetCRD(ownedBy(sibling)), inCRDsFolder: true, refusal: &OwnedError{Owner: sibling}, borrowed: true},
+		"a CRD whose owner cannot be asked": {live: widgetCRD(ownedBy(sibling)), inCRDsFolder: true, refusal: errors.New("no answer"), borrowed: false},
+		"another's CRD in templates/":       {live: widgetCRD(ownedBy(sibling)), refusal: &OwnedError{Owner: sibling}, borrowed: false},
+		"an unmarked CRD":                   {live: widgetCRD(), inCRDsFolder: true, borrowed: true},
+		"one with takeOwnership":            {live: widgetCRD(), inCRDsFolder: true, set: takesOwnership, borrowed: false},
+		"one of its own release":            {live: widgetCRD(inRelease("web")), inCRDsFolder: true, borrowed: false},
+		"one of another release":            {live: widgetCRD(inRelease("db")), inCRDsFolder: true, borrowed: true},
 		"one that a release has taken back": {
-			live: widgetCRD(inRelease("db")), inCRDsFolder: true, set: Set{Adoption: Adoption{TakeOwnership: true}, Unchanged: true}, want: borrowedFromOthers,
+			live: widgetCRD(inRelease("db")), inCRDsFolder: true, set: Set{Adoption: Adoption{TakeOwnership: true}, Unchanged: true}, borrowed: true,
 		},
-		"one made by its first install":    {live: widgetCRD(byHelm(time.Minute)), inCRDsFolder: true, want: notBorrowed},
-		"one made long before that":        {live: widgetCRD(byHelm(time.Hour)), inCRDsFolder: true, want: borrowedFromOthers},
-		"one made after that":              {live: widgetCRD(byHelm(-time.Minute)), inCRDsFolder: true, want: borrowedFromOthers},
-		"one upgraded since":               {live: widgetCRD(byHelm(0), upgradedByHand), inCRDsFolder: true, want: borrowedFromOthers},
-		"one unlike the first install's":   {live: widgetCRD(byHelm(0)), inCRDsFolder: true, firstCRDs: otherCopy, want: borrowedFromOthers},
-		"a sibling's, on a rollback":       {live: configMap(ownedBy(sibling)), set: returning, refusal: &OwnedError{Owner: sibling}, want: borrowedFromBundle},
-		"another GitRepo's, on a rollback": {live: configMap(ownedBy(otherRepo)), set: returning, refusal: &OwnedError{Owner: otherRepo}, want: notBorrowed},
-		"another Cluster's, on a rollback": {live: configMap(ownedBy(otherCluster)), set: returning, refusal: &OwnedError{Owner: otherCluster}, want: notBorrowed},
+		"one made by its first install":    {live: widgetCRD(byHelm(time.Minute)), inCRDsFolder: true, borrowed: false},
+		"one made long before that":        {live: widgetCRD(byHelm(time.Hour)), inCRDsFolder: true, borrowed: true},
+		"one made after that":              {live: widgetCRD(byHelm(-time.Minute)), inCRDsFolder: true, borrowed: true},
+		"one upgraded since":               {live: widgetCRD(byHelm(0), upgradedByHand), inCRDsFolder: true, borrowed: true},
+		"one unlike the first install's":   {live: widgetCRD(byHelm(0)), inCRDsFolder: true, firstCRDs: otherCopy, borrowed: true},
+		"a sibling's, on a rollback":       {live: configMap(ownedBy(sibling)), set: returning, refusal: &OwnedError{Owner: sibling}, borrowed: true},
+		"another GitRepo's, on a rollback": {live: configMap(ownedBy(otherRepo)), set: returning, refusal: &OwnedError{Owner: otherRepo}, borrowed: false},
+		"another Cluster's, on a rollback": {live: configMap(ownedBy(otherCluster)), set: returning, refusal: &OwnedError{Owner: otherCluster}, borrowed: false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := found(c.live)
 			o.inCRDsFolder = c.inCRDsFolder
 			c.set.FirstInstall = func() Install { return Install{At: installed, CRDs: c.firstCRDs} }
-			wantVerdict(t, decideBorrowing(claimantWith(c.set, Record{}), o, c.refusal), c.want)
+			wantVerdict(t, decideBorrowing(claimantWith(c.set, Record{}), o, c.refusal), c.borrowed)
 		})
 	}
 }
@@ -167,27 +167,27 @@ func TestAnObjectIsWrittenOnlyIfItsModeAsksForIt(t *testing.T) {
 		set                    Set
 		record                 Record
 		inCRDsFolder, borrowed bool
-		outdated, differing    writeVerdict
+		outdated, differing    bool // whether it is written in that mode
 	}{
 		"as applied":                      {want: configMap(), state: asApplied()},
 		"with fields of others":           {want: configMap(), state: asApplied(withField("x", "data", "theirs"))},
-		"changed in git":                  {want: configMap(), state: asApplied(older), outdated: sendWrite, differing: sendWrite},
+		"changed in git":                  {want: configMap(), state: asApplied(older), outdated: true, differing: true},
 		"changed in git, but borrowed":    {want: configMap(), state: asApplied(older), borrowed: true},
-		"set back with kubectl":           {want: configMap(), state: asApplied(older, setBackByKubectl), differing: sendWrite},
-		"edited":                          {want: configMap(), state: asApplied(edited), differing: sendWrite},
+		"set back with kubectl":           {want: configMap(), state: asApplied(older, setBackByKubectl), differing: true},
+		"edited":                          {want: configMap(), state: asApplied(edited), differing: true},
 		"edited in a tolerated field":     {want: configMap(), state: asApplied(edited, tolerated), set: tolerant},
-		"being deleted":                   {want: configMap(), state: asApplied(beingDeleted), differing: sendWrite},
-		"with fields that Helm holds":     {want: configMap(), state: asApplied(managedBy("helm", metav1.Now(), `{}`)), differing: sendWrite},
-		"unmarked":                        {want: configMap(), state: asApplied(unmarked), differing: sendWrite},
-		"unmarked, in crds/":              {want: widgetCRD(), state: asApplied(unmarked), inCRDsFolder: true, outdated: sendWrite, differing: sendWrite},
-		"dropped by a sibling":            {want: configMap(), state: asApplied(ownedBy(sibling)), outdated: sendWrite, differing: sendWrite},
-		"absent":                          {want: configMap(), state: absent, set: Set{AppliedBefore: true}, differing: sendWrite},
-		"a Job that has yet to run":       {want: expiring, state: absent, differing: sendWrite},
+		"being deleted":                   {want: configMap(), state: asApplied(beingDeleted), differing: true},
+		"with fields that Helm holds":     {want: configMap(), state: asApplied(managedBy("helm", metav1.Now(), `{}`)), differing: true},
+		"unmarked":                        {want: configMap(), state: asApplied(unmarked), differing: true},
+		"unmarked, in crds/":              {want: widgetCRD(), state: asApplied(unmarked), inCRDsFolder: true, outdated: true, differing: true},
+		"dropped by a sibling":            {want: configMap(), state: asApplied(ownedBy(sibling)), outdated: true, differing: true},
+		"absent":                          {want: configMap(), state: absent, set: Set{AppliedBefore: true}, differing: true},
+		"a Job that has yet to run":       {want: expiring, state: absent, differing: true},
 		"a Job that has deleted itself":   {want: expiring, state: absent, set: Set{AppliedBefore: true}},
-		"optional, and never created":     {want: configMap(), state: absent, set: optional, differing: sendWrite},
+		"optional, and never created":     {want: configMap(), state: absent, set: optional, differing: true},
 		"optional, and deleted":           {want: configMap(), state: absent, set: optional, record: noted(configMap())},
-		"optional, deleted and changed":   {want: configMap(edited), state: absent, set: optional, record: noted(configMap()), differing: sendWrite},
-		"deleted, and no longer optional": {want: configMap(), state: absent, record: noted(configMap()), differing: sendWrite},
+		"optional, deleted and changed":   {want: configMap(edited), state: absent, set: optional, record: noted(configMap()), differing: true},
+		"deleted, and no longer optional": {want: configMap(), state: absent, record: noted(configMap()), differing: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := declared(t, c.want)

@@ -43,7 +43,7 @@ func (d *Draft) Effects(ctx context.Context) ([]Effect, error) {
 func (d *Draft) effect(ctx context.Context, o *object) (Effect, error) {
 	c := d.change
 	for attempt := 1; ; attempt++ {
-		if err := d.checkOwner(ctx, o); err != nil || !c.needsWrite(o, Differing) {
+		if err := d.checkOwner(ctx, o); err != nil || !decideWrite(c.claimant, o, Differing) {
 			return Effect{}, err
 		}
 		effect, err := d.try(ctx, o)
@@ -73,7 +73,7 @@ func (d *Draft) checkOwner(ctx context.Context, o *object) error {
 	if lostRace {
 		refusal = &OwnedError{Owner: first.change.owner, Claimant: c.owner}
 	}
-	o.borrowed = decideBorrowing(c.claimant, o, refusal) != notBorrowed
+	o.borrowed = decideBorrowing(c.claimant, o, refusal)
 	switch {
 	case o.borrowed:
 		return nil

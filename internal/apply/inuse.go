@@ -23,7 +23,7 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 	if manifest.RefOf(live).Is("", "PersistentVolume") {
 		return p.volumeInUse(ctx, live)
 	}
-	if verdict, reason := decideInUse(p.pruneFacts, live, p.sparedSoFar()); verdict == inUse {
+	if reason := decideInUse(p.pruneFacts, live, p.sparedSoFar()); reason != "" {
 		return reason, nil
 	}
 	dependent, err := p.findDependent(ctx, live)

@@ -24,17 +24,13 @@ var errTerminating = errors.New("an earlier object of this name is still being d
 
 // ApplyCRDs applies only the chart's crds/ folder, which its hooks may need.
 func (c *Change) ApplyCRDs(ctx context.Context) error {
-	return c.apply(ctx, func(o *object) bool { return o.inCRDsFolder && c.needsWrite(o, Differing) })
+	return c.apply(ctx, func(o *object) bool { return o.inCRDsFolder && decideWrite(c.claimant, o, Differing) })
 }
 
 // Apply writes objects in an order in which each finds what it needs. It stops
 // after the first group of kinds in which any fails.
 func (c *Change) Apply(ctx context.Context, mode Mode) error {
-	return c.apply(ctx, func(o *object) bool { return o.unread || c.needsWrite(o, mode) })
-}
-
-func (c *Change) needsWrite(o *object, mode Mode) bool {
-	return decideWrite(c.claimant, o, mode) == sendWrite
+	return c.apply(ctx, func(o *object) bool { return o.unread || decideWrite(c.claimant, o, mode) })
 }
 
 func (c *Change) apply(ctx context.Context, chosen func(*object) bool) error {
@@ -59,7 +55,7 @@ func (c *Change) apply(ctx context.Context, chosen func(*object) bool) error {
 // was checked. So two bundles that race for an object cannot both win.
 func (c *Change) write(ctx context.Context, o *object) error {
 	if o.unread {
-		if err := c.readLate(ctx, o); err != nil || !c.needsWrite(o, Differing) {
+		if err := c.readLate(ctx, o); err != nil || !decideWrite(c.claimant, o, Differing) {
 			return err
 		}
 	}

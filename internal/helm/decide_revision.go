@@ -33,23 +33,17 @@ func (all revisions) running() *release.Release {
 	return nil
 }
 
-// nextRevision is the number under which a change is stored, and how its chart is rendered.
-type nextRevision struct {
-	number  int
-	upgrade bool
-}
-
 // decideNextRevision takes the first number that no Secret has. An unfinished try at the
 // same digest is made again under its own number, so that retries do not pile up revisions.
-func decideNextRevision(all revisions, unused int, latestIsOurs bool, appliedDigest string) nextRevision {
-	next := nextRevision{number: unused, upgrade: all.running() != nil}
+func decideNextRevision(all revisions, unused int, latestIsOurs bool, appliedDigest string) (number int, upgrade bool) {
+	upgrade = all.running() != nil
 	if last := all.latest(); latestIsOurs && unfinished(last) {
-		next.upgrade = next.upgrade || wasUpgrade(last) // of objects that came without a history
+		upgrade = upgrade || wasUpgrade(last) // of objects that came without a history
 		if last.Version == unused-1 && mark(last, digestMark) == appliedDigest {
-			next.number = last.Version
+			return last.Version, upgrade
 		}
 	}
-	return next
+	return unused, upgrade
 }
 
 // servesVerdict says whether the deployed revision already is what a new one would be.
@@ -92,29 +86,18 @@ func sameInputs(stored *release.Release, ours bool, want Revision) (bool, error)
 	return sameVersion && sameValues && sameSource, nil
 }
 
-// repairVerdict says what to do about a release that is no longer at the revision that the record names.
-type repairVerdict int
-
-const (
-	leaveToPerson repairVerdict = iota // a person has changed it with Helm, which is drift
-	repairRelease
-)
-
 // rollbackTime is how long a person's `helm rollback` may be pending before it counts as abandoned.
 const rollbackTime = time.Minute
 
-func decideRepair(latest *release.Release, ours bool, now time.Time) repairVerdict {
-	switch {
-	case latest == nil, latest.Info.Status == release.StatusUninstalled:
-		return leaveToPerson
-	case ours:
-		return repairRelease
-	case latest.Info.Status == release.StatusPendingRollback && now.Sub(latest.Info.LastDeployed.Time) <= rollbackTime:
-		return leaveToPerson
-	case latest.Info.Status.IsPending():
-		return repairRelease
+// decideRepair reports whether to repair a release that is no longer at the revision
+// that the record names. If not, a person has changed it with Helm, which is drift.
+func decideRepair(latest *release.Release, ours bool, now time.Time) bool {
+	if latest == nil || latest.Info.Status == release.StatusUninstalled {
+		return false
 	}
-	return leaveToPerson
+	rollingBack := latest.Info.Status == release.StatusPendingRollback && now.Sub(latest.Info.LastDeployed.Time) <= rollbackTime
+	abandoned := latest.Info.Status.IsPending() && !rollingBack
+	return ours || abandoned
 }
 
 // decideTrim returns the oldest revisions, to be deleted so that keep are left.

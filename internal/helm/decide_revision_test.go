@@ -45,18 +45,19 @@ func TestRetriesDoNotPileUpRevisionsNorOverwriteOthers(t *testing.T) {
 	for name, c := range map[string]struct {
 		all                          revisions
 		theirs, newDigest, undecoded bool
-		want                         nextRevision
+		number                       int
+		upgrade                      bool
 	}{
-		"a first install":                 {theirs: true, want: nextRevision{1, false}},
-		"after a deployed revision":       {all: historyOf(deployed), want: nextRevision{2, true}},
-		"a retry of a failed install":     {all: historyOf(failed), want: nextRevision{1, false}},
-		"a fix of a failed install":       {all: historyOf(failed), newDigest: true, want: nextRevision{2, false}},
-		"a retry of a failed upgrade":     {all: historyOf(deployed, failed), want: nextRevision{2, true}},
-		"a retry after a crash":           {all: historyOf(deployed, pending), want: nextRevision{2, true}},
-		"after a person's failed upgrade": {all: historyOf(deployed, failed), theirs: true, want: nextRevision{3, true}},
-		"after one that does not decode":  {all: historyOf(deployed, failed), undecoded: true, want: nextRevision{4, true}},
-		"after an uninstall":              {all: historyOf(superseded, uninstalled), want: nextRevision{3, false}},
-		"a retry of a takeover":           {all: takenOver, want: nextRevision{1, true}},
+		"a first install":                 {theirs: true, number: 1, upgrade: false},
+		"after a deployed revision":       {all: historyOf(deployed), number: 2, upgrade: true},
+		"a retry of a failed install":     {all: historyOf(failed), number: 1, upgrade: false},
+		"a fix of a failed install":       {all: historyOf(failed), newDigest: true, number: 2, upgrade: false},
+		"a retry of a failed upgrade":     {all: historyOf(deployed, failed), number: 2, upgrade: true},
+		"a retry after a crash":           {all: historyOf(deployed, pending), number: 2, upgrade: true},
+		"after a person's failed upgrade": {all: historyOf(deployed, failed), theirs: true, number: 3, upgrade: true},
+		"after one that does not decode":  {all: historyOf(deployed, failed), undecoded: true, number: 4, upgrade: true},
+		"after an uninstall":              {all: historyOf(superseded, uninstalled), number: 3, upgrade: false},
+		"a retry of a takeover":           {all: takenOver, number: 1, upgrade: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			unused, digest := len(c.all)+1, "a"
@@ -66,8 +67,8 @@ func TestRetriesDoNotPileUpRevisionsNorOverwriteOthers(t *testing.T) {
 			if c.newDigest {
 				digest = "b"
 			}
-			if got := decideNextRevision(c.all, unused, !c.theirs, digest); got != c.want {
-				t.Errorf("got %+v, want %+v", got, c.want)
+			if number, upgrade := decideNextRevision(c.all, unused, !c.theirs, digest); number != c.number || upgrade != c.upgrade {
+				t.Errorf("got revision %d and upgrade %v, want %d and %v", number, upgrade, c.number, c.upgrade)
 			}
 		})
 	}
@@ -169,22 +170,22 @@ func TestOnlyRandomValuesMayDifferFromTheStoredOnes(t *testing.T) {
 
 func TestWhatAPersonDidWithHelmIsNotOverwritten(t *testing.T) {
 	for name, c := range map[string]struct {
-		all  revisions
-		ours bool
-		age  time.Duration
-		want repairVerdict
+		all    revisions
+		ours   bool
+		age    time.Duration
+		repair bool
 	}{
-		"an uninstall":                    {want: leaveToPerson},
-		"an uninstall that keeps history": {all: historyOf(uninstalled), ours: true, want: leaveToPerson},
-		"an upgrade":                      {all: historyOf(deployed), want: leaveToPerson},
-		"an upgrade that failed":          {all: historyOf(failed), want: leaveToPerson},
-		"a rollback under way":            {all: historyOf(release.StatusPendingRollback), age: time.Second, want: leaveToPerson},
-		"an abandoned rollback":           {all: historyOf(release.StatusPendingRollback), age: time.Hour, want: repairRelease},
-		"an upgrade that nobody finished": {all: historyOf(pending), want: repairRelease},
-		"the bundle's own":                {all: historyOf(failed), ours: true, want: repairRelease},
+		"an uninstall":                    {repair: false},
+		"an uninstall that keeps history": {all: historyOf(uninstalled), ours: true, repair: false},
+		"an upgrade":                      {all: historyOf(deployed), repair: false},
+		"an upgrade that failed":          {all: historyOf(failed), repair: false},
+		"a rollback under way":            {all: historyOf(release.StatusPendingRollback), age: time.Second, repair: false},
+		"an abandoned rollback":           {all: historyOf(release.StatusPendingRollback), age: time.Hour, repair: true},
+		"an upgrade that nobody finished": {all: historyOf(pending), repair: true},
+		"the bundle's own":                {all: historyOf(failed), ours: true, repair: true},
 	} {
-		if got := decideRepair(c.all.latest(), c.ours, now.Add(c.age)); got != c.want {
-			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		if got := decideRepair(c.all.latest(), c.ours, now.Add(c.age)); got != c.repair {
+			t.Errorf("%s: got %v, want %v", name, got, c.repair)
 		}
 	}
 }

@@ -51,14 +51,13 @@ func (r *Release) Claim(ctx context.Context) error {
 // Next returns the number that a new revision would get, and whether it would
 // be an upgrade.
 func (r *Release) Next(appliedDigest string) (revision int, upgrade bool) {
-	next := decideNextRevision(r.revisions, r.nextVersion(), r.ours(r.latest()), appliedDigest)
-	return next.number, next.upgrade
+	return decideNextRevision(r.revisions, r.nextVersion(), r.ours(r.latest()), appliedDigest)
 }
 
 // ChangedByPerson reports whether the release is as a person left it with Helm. It is
 // false if the newest revision is this bundle's own work, or one that nobody finished.
 func (r *Release) ChangedByPerson() bool {
-	return decideRepair(r.latest(), r.ours(r.latest()), time.Now()) == leaveToPerson
+	return !decideRepair(r.latest(), r.ours(r.latest()), time.Now())
 }
 
 // Revision is what a release is to hold.
