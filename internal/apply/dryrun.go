@@ -134,7 +134,7 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 		return Effect{}, err
 	case o.live != nil && isImmutable(err):
 		estimate.Action, estimate.Note = diff.Replace, "deleted and created anew, as an immutable field changes"
-		return estimate, c.checkReplace(ctx, kind, o, immutableError{err})
+		return estimate, c.checkReplace(ctx, kind, o, err)
 	case onlyRollingUpdateRefused(o, err):
 		unstructured.RemoveNestedField(estimate.After.Object, "spec", droppedRollingUpdate(o), "rollingUpdate")
 		estimate.Note = "not checked by the server, as its strategy changes first"

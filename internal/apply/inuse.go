@@ -27,8 +27,8 @@ func (p *pruner) inUse(ctx context.Context, live *unstructured.Unstructured) (st
 		return reason, nil
 	}
 	dependent, err := p.findDependent(ctx, live)
-	if unlistable, ok := errors.AsType[*unlistableError](err); ok {
-		return unlistable.Error(), nil
+	if errors.Is(err, errUnlistable) {
+		return err.Error(), nil
 	}
 	if dependent == "" {
 		return "", err
@@ -69,21 +69,14 @@ func (p *pruner) findDependent(ctx context.Context, live *unstructured.Unstructu
 	return p.unlistedOf(ctx, model.Ref{Group: crd.Group, Version: storageVersion(live), Kind: crd.Kind}, "")
 }
 
-// unlistableError means that a kind cannot be listed, for want of rights or of its webhook.
+// errUnlistable means that a kind cannot be listed, for want of rights or of its webhook.
 // The Namespace or CRD that may hold its objects is then kept, and the removal goes on.
-type unlistableError struct {
-	kind  string
-	cause error
-}
-
-func (e *unlistableError) Error() string {
-	return fmt.Sprintf("objects of the kind %s cannot be listed, and one of them may need it: %v", e.kind, e.cause)
-}
+var errUnlistable = errors.New("cannot be listed")
 
 // listFailure tells a refusal that is likely to last from an error that a retry may clear.
 func listFailure(kind string, err error) error {
 	if apierrors.IsForbidden(err) || apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) {
-		return &unlistableError{kind, err}
+		return fmt.Errorf("objects of the kind %s %w, and one of them may need it: %w", kind, errUnlistable, err)
 	}
 	return err
 }

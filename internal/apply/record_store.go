@@ -32,7 +32,7 @@ const (
 
 func recordName(owner model.Owner) string {
 	bundle := strings.ReplaceAll(owner.Bundle[:min(len(owner.Bundle), 40)], ".", "-")
-	return "pushboat-" + bundle + "-" + model.Hash(owner.String())[:12]
+	return "pushboat-" + bundle + "-" + ownerHash(owner)
 }
 
 var errNewerRecord = errors.New("was written by a newer version of Pushboat")

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/redact"
 )
 
 // This file reads the API server's refusals. Some say what they mean only in their text.
@@ -58,8 +60,17 @@ func clashesWithOld(err error) bool {
 	return apierrors.IsAlreadyExists(err) || strings.Contains(err.Error(), "already allocated")
 }
 
-// refusedFields says what the server refused, without the whole pod templates that it quotes.
-func refusedFields(err error) string {
+// rewordedError is an error with other text.
+type rewordedError struct {
+	error
+	text string
+}
+
+func (e rewordedError) Error() string { return e.text }
+func (e rewordedError) Unwrap() error { return e.error }
+
+// cutToFields cuts a refusal down to the fields at fault, without the whole pod templates that it quotes.
+func cutToFields(err error) error {
 	const longest = 300
 	var lines []string
 	for _, cause := range causesOf(err) {
@@ -69,7 +80,23 @@ func refusedFields(err error) string {
 		}
 		lines = append(lines, cause.Field+": "+message)
 	}
-	return cmp.Or(strings.Join(lines, "; "), err.Error())
+	return rewordedError{err, cmp.Or(strings.Join(lines, "; "), err.Error())}
+}
+
+// withoutValues masks a Secret's values in the cluster's refusal of it, which an
+// admission policy may quote. A Helm release keeps this text as its description.
+func (o *object) withoutValues(err error) error {
+	if !o.ref.Is("", "Secret") || !errors.As(err, new(*apierrors.StatusError)) {
+		return err
+	}
+	var values []string
+	data, _ := o.want.Object["data"].(map[string]any)
+	for _, value := range data {
+		encoded, _ := value.(string)
+		plain, _ := base64.StdEncoding.DecodeString(encoded) // rendering has refused what does not decode
+		values = append(values, string(plain), encoded)
+	}
+	return rewordedError{err, redact.Strictly(err.Error(), values)}
 }
 
 // kindFails reports whether the cluster is up, and could not serve a request.

@@ -8,28 +8,22 @@ import (
 	"github.com/pushboat/pushboat/internal/kube"
 )
 
-// immutableError is the API server's refusal, cut down to the fields at fault.
-type immutableError struct{ error }
-
-func (e immutableError) Error() string { return refusedFields(e.error) }
-func (e immutableError) Unwrap() error { return e.error }
-
-func (e immutableError) notReplaced(cause error) error {
-	return fmt.Errorf("%w. It cannot be replaced: %w", e, cause)
+func notReplaced(refusal, cause error) error {
+	return fmt.Errorf("%w. It cannot be replaced: %w", cutToFields(refusal), cause)
 }
 
 // checkReplace returns nil if an object may be deleted and made anew, and the
 // server agrees that the new one is valid. It changes nothing.
-func (c *Change) checkReplace(ctx context.Context, kind kube.Kind, o *object, refusal immutableError) error {
+func (c *Change) checkReplace(ctx context.Context, kind kube.Kind, o *object, refusal error) error {
 	verdict, reason := decideReplace(c.claimant, o)
 	switch verdict {
 	case replaceNeedsForce:
-		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", refusal)
+		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", cutToFields(refusal))
 	case mayNotReplace:
-		return refusal.notReplaced(errors.New(reason))
+		return notReplaced(refusal, errors.New(reason))
 	}
 	if err := c.session.tryCreate(ctx, kind, o.want); err != nil && !clashesWithOld(err) {
-		return refusal.notReplaced(err)
+		return notReplaced(refusal, err)
 	}
 	return nil
 }

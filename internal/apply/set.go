@@ -41,8 +41,7 @@ func (s Set) release() *Release {
 	if !s.Helm {
 		return nil
 	}
-	release := s.Adoption.Release
-	return &release
+	return new(s.Adoption.Release)
 }
 
 // Adoption says which existing objects a bundle may take.

@@ -105,11 +105,11 @@ func (c *Change) writeOnce(ctx context.Context, o *object) error {
 	case o.live == nil || !isImmutable(err):
 		return err
 	}
-	if refusal := c.checkReplace(ctx, kind, o, immutableError{err}); refusal != nil {
+	if refusal := c.checkReplace(ctx, kind, o, err); refusal != nil {
 		return refusal
 	}
 	if failure := c.deleteToReplace(ctx, kind, o); failure != nil {
-		return immutableError{err}.notReplaced(failure)
+		return notReplaced(err, failure)
 	}
 	return send()
 }

@@ -33,11 +33,7 @@ func LoadChart(files map[string][]byte) (*chart.Chart, error) {
 		}
 		buffered = append(buffered, &loader.BufferedFile{Name: name, Data: data})
 	}
-	c, err := loader.LoadFiles(buffered)
-	if err != nil {
-		return nil, err
-	}
-	return c, nil
+	return loader.LoadFiles(buffered)
 }
 
 // contentOf decodes a chart's settings and templates. Other files are data, which may be binary.
