@@ -57,6 +57,27 @@ func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
 	return c, s.Save(ctx)
 }
 
+// ApplyCopies applies a set's Copies ahead of the rest, since values may be read
+// from them. It widens the record, and drops nothing from it.
+func (s *Session) ApplyCopies(ctx context.Context, set Set, mode Mode) error {
+	c := s.emptyChange(set)
+	for _, source := range set.Copies {
+		o, err := prepare(source, s.Owner, nil)
+		if err != nil {
+			return err
+		}
+		c.objects = append(c.objects, o)
+		s.MarkDropped([]model.Ref{o.ref}) // Stage moves it to the objects that are wanted
+	}
+	if err := s.Save(ctx); err != nil {
+		return err
+	}
+	if err := each(c.objects, func(o *object) error { return c.read(ctx, o) }); err != nil {
+		return err
+	}
+	return c.Apply(ctx, mode)
+}
+
 // noteTakeover takes all optional objects to have been deployed, if Helm or Fleet has left objects but no history.
 func (c *Change) noteTakeover() {
 	unmarked := func(o *object) bool { return c.inherits(o) && ownerMark(o.live) == "" }
@@ -153,6 +174,28 @@ func (c *Change) read(ctx context.Context, o *object) (err error) {
 		return nil
 	}
 	return refusal
+}
+
+// readAhead reads an object before its change is applied. The change may be the very
+// one that mends a custom kind, through its CRD or its conversion webhook, which are
+// applied first. So an object whose kind fails is read again when its turn comes.
+func (c *Change) readAhead(ctx context.Context, o *object) error {
+	err := c.read(ctx, o)
+	mayBeMended := !c.set.AppliedBefore && waveOf(o.ref) == otherKindsWave
+	o.unread = o.live == nil && mayBeMended && kindFails(err)
+	if o.unread {
+		return nil
+	}
+	return err
+}
+
+// readLate reads an object that readAhead could not, and checks its owner.
+func (c *Change) readLate(ctx context.Context, o *object) error {
+	if err := c.read(ctx, o); err != nil {
+		return err
+	}
+	o.unread = false
+	return c.reclaim(ctx, o) // it may have been dropped
 }
 
 // willServe reports whether err only says that ref's kind is not served, and one of the set's CRDs defines it.

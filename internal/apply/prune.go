@@ -26,6 +26,17 @@ func (s *Session) Withdraw(ctx context.Context, held bool) error {
 	return s.Save(ctx)
 }
 
+// LetGo records that the bundle will want only the given objects of those it
+// has, so that siblings may adopt the others. It applies and deletes nothing.
+func (s *Session) LetGo(ctx context.Context, keep []manifest.Object) error {
+	kept := map[model.Ref]bool{}
+	for _, o := range keep {
+		kept[manifest.RefOf(o.Unstructured).ID()] = true
+	}
+	s.Record.want(slices.DeleteFunc(slices.Clone(s.Record.Objects), func(e Entry) bool { return !kept[e.ID()] }), s.Record.Release)
+	return s.Save(ctx)
+}
+
 // MarkDropped adds objects that the record may not list, though they were written, to those to be pruned.
 func (s *Session) MarkDropped(refs []model.Ref) {
 	for _, ref := range refs {
