@@ -138,9 +138,6 @@ func freeDeclaredKeys(o *object) ([]metav1.ManagedFieldsEntry, error) {
 func holders(live *unstructured.Unstructured, path fieldpath.Path) []string {
 	var managers []string
 	for _, entry := range live.GetManagedFields() {
-		if entry.FieldsV1 == nil {
-			continue
-		}
 		if fields, err := fieldsOf(entry); err == nil && fields.Has(path) {
 			managers = append(managers, entry.Manager)
 		}

@@ -22,9 +22,6 @@ type holding struct {
 func holdingsOf(live *unstructured.Unstructured, manager string) (ours, theirs holding) {
 	ours.below, theirs.below = &fieldpath.Set{}, &fieldpath.Set{}
 	for _, entry := range live.GetManagedFields() {
-		if entry.FieldsV1 == nil {
-			continue
-		}
 		fields, err := fieldsOf(entry)
 		switch {
 		case err != nil:

@@ -4,11 +4,11 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -112,7 +112,7 @@ func (c claimant) body(o *object) (body *unstructured.Unstructured, guessed bool
 // changedPaths returns the pointers whose hashes differ, and all that lead to them.
 func changedPaths(earlier, now map[string]string) map[string]bool {
 	changed := map[string]bool{}
-	for _, path := range slices.Concat(slices.Collect(maps.Keys(earlier)), slices.Collect(maps.Keys(now))) {
+	for path := range sets.KeySet(earlier).Union(sets.KeySet(now)) {
 		if earlier[path] == now[path] {
 			continue
 		}
@@ -144,10 +144,8 @@ func (m *merge) value(f field) any {
 	switch {
 	case onlyMaps:
 		merged := map[string]any{}
-		for _, key := range slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(live))) {
-			if _, done := merged[key]; !done {
-				merged[key] = m.value(f.child(key))
-			}
+		for key := range sets.KeySet(want).Union(sets.KeySet(live)) {
+			merged[key] = m.value(f.child(key))
 		}
 		maps.DeleteFunc(merged, func(_ string, value any) bool { return value == nil })
 		staysWhenEmpty := wantsMap && (hasMap || m.gitChanged(f))
