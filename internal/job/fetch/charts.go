@@ -27,7 +27,7 @@ func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (map[string]
 	scan.Charts = map[string]model.Chart{}
 	scan.Editions = map[string][]model.Edition{}
 
-	batch := f.handler.downloads.newBatch(f.Clock.Now(), f.isStored)
+	batch := f.handler.downloads.newBatch(f.Clock.Now(), f.contents.Has)
 	for name, want := range f.handler.chartsWanted(f.Run, f.repo, scan) {
 		chart := f.earlierChart(scan, name, want)
 		scan.Editions[name] = stored.Editions[name]
@@ -76,7 +76,7 @@ func (f *fetching) earlierChart(scan *state.Scan, name string, want plan.Downloa
 		return model.Chart{}
 	}
 	chart := storedChart(f.stored.Scan, name, want)
-	if !f.isStored(chart.Content) {
+	if !f.contents.Has(chart.Content) {
 		chart.Content = ""
 	}
 	return chart

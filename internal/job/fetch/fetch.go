@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/config"
@@ -51,7 +53,7 @@ type fetching struct {
 	handler  *Handler
 	repo     *config.Repo
 	stored   state.Fetched
-	contents map[string]bool // the hashes of the files in Redis
+	contents sets.Set[string] // the hashes of the files in Redis
 }
 
 // Run runs the job of one GitRepo.
@@ -89,11 +91,7 @@ func (h *Handler) load(ctx context.Context, run *job.Run, repo *config.Repo) (*f
 	if err != nil {
 		return nil, err
 	}
-	contents := make(map[string]bool, len(hashes))
-	for _, hash := range hashes {
-		contents[hash] = true
-	}
-	return &fetching{Run: run, handler: h, repo: repo, stored: stored, contents: contents}, nil
+	return &fetching{Run: run, handler: h, repo: repo, stored: stored, contents: sets.New(hashes...)}, nil
 }
 
 // reserveNextPoll is written before this poll starts, so that no fault in it can cost the next one.

@@ -24,7 +24,7 @@ func (f *fetching) discover(ctx context.Context, src Source, tip source.Tip) (*s
 	var checkout source.Checkout
 	err := src.Read(ctx, tip, func(c source.Checkout) error {
 		checkout = c
-		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanScope(f.repo), last, f.isStored)
+		scan.Scan, memory = bundle.Rediscover(c.FS, plan.ScanScope(f.repo), last, f.contents.Has)
 		return nil
 	})
 	if err != nil {
@@ -44,11 +44,9 @@ func sameInput(earlier, scan *state.Scan) bool {
 // a fault. Faulty ones are read again, since a submodule's server may be back.
 func (f *fetching) complete(scan bundle.Scan) bool {
 	return len(scan.Errors) == 0 && !slices.ContainsFunc(scan.Bundles, func(b bundle.Bundle) bool {
-		return len(b.Errors) > 0 || !f.isStored(b.Content)
+		return len(b.Errors) > 0 || !f.contents.Has(b.Content)
 	})
 }
-
-func (f *fetching) isStored(content string) bool { return f.contents[content] }
 
 // scanWarnings lists those of the bundles, and then those of their charts.
 func scanWarnings(scan *state.Scan) []string {

@@ -1,10 +1,12 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/model"
@@ -41,7 +43,7 @@ func isNoRoom(err error) bool { return errors.As(err, new(*state.NoRoomError)) }
 func (f *fetching) newContents(scan *state.Scan, downloaded map[string]download) map[string][]byte {
 	contents := map[string][]byte{}
 	add := func(hash string, files bundle.Files) {
-		if files != nil && !f.isStored(hash) && contents[hash] == nil {
+		if files != nil && !f.contents.Has(hash) && contents[hash] == nil {
 			contents[hash] = files.Encode()
 		}
 	}
@@ -89,31 +91,20 @@ func (f *fetching) save(scan *state.Scan) *savedScan {
 }
 
 // unusedContents lists the stored files that are used by neither the scan, the one before it, nor a rollout.
-func (f *fetching) unusedContents(scan *state.Scan) (hashes []string) {
+func (f *fetching) unusedContents(scan *state.Scan) []string {
 	if f.stored.Plan.Scan != f.stored.Source.Scan {
 		return nil // the plan is behind, and has yet to say what it retains
 	}
-	used := make(map[string]bool, len(f.contents))
-	noteUses(used, scan)
-	if f.stored.Scan != nil {
-		noteUses(used, f.stored.Scan)
-	}
-	for hash := range f.contents {
-		if !used[hash] && !slices.Contains(f.stored.Plan.Retained, hash) {
-			hashes = append(hashes, hash)
+	used := sets.New(f.stored.Plan.Retained...)
+	for _, user := range []*state.Scan{scan, cmp.Or(f.stored.Scan, &state.Scan{})} {
+		for i := range user.Bundles {
+			used.Insert(user.Bundles[i].Content)
+		}
+		for _, chart := range user.Charts {
+			used.Insert(chart.Content)
 		}
 	}
-	return hashes
-}
-
-// noteUses adds the hashes of the files that a scan refers to.
-func noteUses(used map[string]bool, scan *state.Scan) {
-	for i := range scan.Bundles {
-		used[scan.Bundles[i].Content] = true
-	}
-	for _, chart := range scan.Charts {
-		used[chart.Content] = true
-	}
+	return f.contents.Difference(used).UnsortedList()
 }
 
 // largest is a sentence that names the largest of an upload's files, if it has any.
