@@ -17,8 +17,7 @@ func (e *UnreachableError) Error() string { return "the cluster is unreachable: 
 
 // Unreachable returns the UnreachableError in err, or nil.
 func Unreachable(err error) *UnreachableError {
-	var unreachable *UnreachableError
-	errors.As(err, &unreachable)
+	unreachable, _ := errors.AsType[*UnreachableError](err)
 	return unreachable
 }
 

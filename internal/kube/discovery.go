@@ -30,13 +30,11 @@ type Kind struct {
 	Namespaced bool
 }
 
-// kindTTL bounds how long a CRD that was replaced by one of another scope is misjudged.
-const kindTTL = time.Hour
-
-type kindCache struct {
-	mu       sync.Mutex
-	versions map[schema.GroupVersion]groupVersion
-}
+const (
+	// kindTTL bounds how long a CRD that was replaced by one of another scope is misjudged.
+	kindTTL          = time.Hour
+	maxGroupVersions = 4096
+)
 
 type groupVersion struct {
 	kinds map[string]Kind
@@ -47,9 +45,7 @@ type groupVersion struct {
 // found are cached, so a new CRD is seen at once.
 func (c *Client) Kind(ctx context.Context, ref model.Ref) (Kind, error) {
 	gv := schema.GroupVersion{Group: ref.Group, Version: ref.Version}
-	c.kinds.mu.Lock()
-	cached := c.kinds.versions[gv]
-	c.kinds.mu.Unlock()
+	cached, _ := c.kinds.Get(gv)
 	if kind, ok := cached.kinds[ref.Kind]; ok && time.Since(cached.at) < kindTTL {
 		return kind, nil
 	}
@@ -74,14 +70,10 @@ func (c *Client) Kind(ctx context.Context, ref model.Ref) (Kind, error) {
 			fresh.kinds[r.Kind] = Kind{Resource: gv.WithResource(r.Name), Namespaced: r.Namespaced}
 		}
 	}
-	c.kinds.mu.Lock()
-	defer c.kinds.mu.Unlock()
-	if c.kinds.versions == nil {
-		c.kinds.versions = map[schema.GroupVersion]groupVersion{}
-	}
-	c.kinds.versions[gv] = fresh
 	if len(fresh.kinds) == 0 {
-		delete(c.kinds.versions, gv)
+		c.kinds.Delete(gv)
+	} else {
+		c.kinds.Put(gv, fresh, 1)
 	}
 	if kind, ok := fresh.kinds[ref.Kind]; ok {
 		return kind, nil
@@ -114,9 +106,7 @@ func (c *Client) AnyKind(ctx context.Context, ref model.Ref) (Kind, error) {
 
 // ForgetKind drops what is cached about ref's kind, after a sign that it is out of date.
 func (c *Client) ForgetKind(ref model.Ref) {
-	c.kinds.mu.Lock()
-	defer c.kinds.mu.Unlock()
-	delete(c.kinds.versions, schema.GroupVersion{Group: ref.Group, Version: ref.Version})
+	c.kinds.Delete(schema.GroupVersion{Group: ref.Group, Version: ref.Version})
 }
 
 // Objects addresses a kind's objects in one namespace, or in all if it is empty.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/lru"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/netguard"
 )
@@ -49,7 +51,7 @@ type Client struct {
 	discovery *discovery.DiscoveryClient
 	http      *http.Client
 	breaker   *breaker
-	kinds     kindCache
+	kinds     *lru.Cache[schema.GroupVersion, groupVersion]
 	served    servedCache
 	accounts  accountCache
 }
@@ -161,6 +163,7 @@ func (p *Pool) connect(k config.Kubeconfig) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{Server: cfg.Host, Namespace: cmp.Or(namespace, "default"), breaker: &breaker{}}
+	c.kinds = lru.New[schema.GroupVersion, groupVersion](maxGroupVersions)
 	base, err := rest.TransportFor(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("its kubeconfig: %w", err)

@@ -36,6 +36,15 @@ func As(ctx context.Context, user string) context.Context {
 	return WithCaller(ctx, c)
 }
 
+// ErrReadOnly is found in the error of a write under ReadOnly.
+var ErrReadOnly = errors.New("refused to write: a preview makes only reads and dry runs")
+
+// ReadOnly returns a context under which the transport sends nothing but reads
+// and dryRun=All requests, whoever is impersonated.
+func ReadOnly(ctx context.Context) context.Context {
+	return WithCaller(ctx, Caller{Lease: func() error { return ErrReadOnly }})
+}
+
 const (
 	// admissionTime is the longest that admission webhooks may add to a write.
 	admissionTime = 30 * time.Second
@@ -213,9 +222,7 @@ func (t *transport) send(req *http.Request) (*http.Response, error) {
 		select {
 		case done <- result{resp, err}:
 		case <-req.Context().Done():
-			if err == nil {
-				_ = resp.Body.Close()
-			}
+			closeReply(resp)
 		}
 	}()
 	select {
