@@ -19,6 +19,7 @@ import (
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/netguard"
 	"github.com/pushboat/pushboat/internal/notify"
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/report"
 	"github.com/pushboat/pushboat/internal/resync"
@@ -111,15 +112,15 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 		return nil, err
 	}
 	guard := netguard.Default()
-	proxy := guard.Proxy(http.ProxyFromEnvironment)
+	network := outbound.Network{Dial: guard.Dial, Proxy: guard.Proxy(http.ProxyFromEnvironment)}
 	w.clusters.Guard = guard
 	git, err := source.NewGit(source.GitOptions{
-		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout, Dial: guard.Dial, Proxy: proxy,
+		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout, Network: network,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("--cache-dir: %w", err)
 	}
-	charts, err := chartrepo.New(chartrepo.Options{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git, Dial: guard.Dial, Proxy: proxy})
+	charts, err := chartrepo.New(chartrepo.Options{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git, Network: network})
 	if err != nil {
 		return nil, fmt.Errorf("--cache-dir: %w", err)
 	}

@@ -51,7 +51,7 @@ func AccessFor(s *config.Snapshot, repo *config.Repo, bundleDir string) (Access,
 		}
 	}
 	access.URLRegex = spec.HelmRepoURLRegex
-	if _, err := access.pattern(); err != nil {
+	if _, err := newGrant(access); err != nil {
 		return Access{}, err
 	}
 	access.InsecureSkipTLSVerify = access.InsecureSkipTLSVerify || spec.InsecureSkipTLSVerify
@@ -76,7 +76,8 @@ func accessBySecret(s *config.Snapshot, repo *config.Repo) (Access, error) {
 		SSHKey: data["ssh-privatekey"], KnownHosts: data["known_hosts"], CABundle: data["cacerts"],
 	}
 	for key, flag := range map[string]*bool{"insecureSkipVerify": &access.InsecureSkipTLSVerify, "basicHTTP": &access.BasicHTTP} {
-		if *flag, err = parseFlag(string(data[key])); err != nil {
+		value := cmp.Or(strings.TrimSpace(string(data[key])), "false")
+		if *flag, err = strconv.ParseBool(value); err != nil {
 			return Access{}, fmt.Errorf("the key %s of the Secret %s/%s must be true or false", key, repo.Namespace, secret.Name)
 		}
 	}
@@ -85,10 +86,6 @@ func accessBySecret(s *config.Snapshot, repo *config.Repo) (Access, error) {
 
 // trimLineEnd drops the line ending that a Secret made from a file tends to have.
 func trimLineEnd(value string) string { return strings.TrimRight(value, "\r\n") }
-
-func parseFlag(value string) (bool, error) {
-	return strconv.ParseBool(cmp.Or(strings.TrimSpace(value), "false"))
-}
 
 // pathEntry is one value of secrets-path.yaml.
 type pathEntry struct {
@@ -154,31 +151,24 @@ func matchFolder(keys []string, dir string) (string, bool) {
 	return "", false
 }
 
-// pattern returns nil if there is no URLRegex.
-func (a Access) pattern() (*regexp.Regexp, error) {
-	if a.URLRegex == "" {
-		return nil, nil
-	}
-	pattern, err := regexp.Compile(a.URLRegex)
-	if err != nil {
-		return nil, fmt.Errorf("helmRepoURLRegex: %w", err)
-	}
-	return pattern, nil
-}
-
 // grant is a checked Access.
 type grant struct {
 	Access
-	pattern *regexp.Regexp
+	pattern *regexp.Regexp // nil if there is no URLRegex
 	// key covers everything that decides what a caller may see.
 	key string
 }
 
-func newGrant(a Access) (grant, error) {
-	pattern, err := a.pattern()
+func newGrant(a Access) (_ grant, err error) {
+	var pattern *regexp.Regexp
+	if a.URLRegex != "" {
+		if pattern, err = regexp.Compile(a.URLRegex); err != nil {
+			return grant{}, fmt.Errorf("helmRepoURLRegex: %w", err)
+		}
+	}
 	trust := digest(string(a.CABundle), strconv.FormatBool(a.InsecureSkipTLSVerify))
 	key := digest(a.Username, a.Password, string(a.SSHKey), string(a.KnownHosts), a.URLRegex, trust, strconv.FormatBool(a.BasicHTTP))
-	return grant{a, pattern, key}, err
+	return grant{a, pattern, key}, nil
 }
 
 func (a Access) hasPassword() bool { return a.Username != "" || a.Password != "" }

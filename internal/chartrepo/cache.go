@@ -67,8 +67,7 @@ func (c *cache) get(key string) ([]byte, bool) {
 	if err != nil || len(raw) < sha256.Size || !bytes.Equal(raw[:sha256.Size], checksum(key, raw[sha256.Size:])) {
 		return nil, false
 	}
-	now := time.Now()
-	_ = os.Chtimes(path, now, now) // Failing only hastens its eviction.
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // Failing only hastens its eviction.
 	return raw[sha256.Size:], true
 }
 

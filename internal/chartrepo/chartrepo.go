@@ -10,9 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
@@ -36,14 +33,12 @@ type Options struct {
 	Dir string
 	// MaxBytes bounds the cache.
 	MaxBytes int64
-	// Git reads the charts that are in git. Without it they are refused.
+	// Git reads the charts that are in git. It is required.
 	Git *source.Git
 	// Timeout bounds each download.
 	Timeout time.Duration
-	// Proxy is as in http.Transport. The default is http.ProxyFromEnvironment.
-	Proxy func(*http.Request) (*url.URL, error)
-	// Dial, if set, makes every connection but those of Git.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Network makes every connection but those of Git.
+	Network outbound.Network
 }
 
 // Request asks for one chart.
@@ -98,7 +93,7 @@ func New(opts Options) (*Downloader, error) {
 	return &Downloader{
 		opts:       opts,
 		cache:      cache,
-		transports: outbound.NewTransports(outbound.Network{Dial: opts.Dial, Proxy: opts.Proxy}, silenceTimeout),
+		transports: outbound.NewTransports(opts.Network, silenceTimeout),
 		hangs:      hangs{byServer: map[string]*hang{}},
 		indexes:    shared.NewGroup[*index](resultBudget),
 		tags:       shared.NewGroup[tags](resultBudget),
@@ -153,10 +148,8 @@ func Pinned(ref bundle.ChartRef) bool {
 		return false
 	}
 	o, err := new(call).origin(ref)
-	if _, inGit := o.(*gitChart); err != nil || inGit {
-		return false
-	}
-	return o.describe().pin != ""
+	_, inGit := o.(*gitChart)
+	return err == nil && !inGit && o.describe().pin != ""
 }
 
 // call is the state of one Get.

@@ -31,10 +31,7 @@ func (e *UnavailableError) Error() string {
 
 func (e *UnavailableError) Unwrap() error { return e.Err }
 
-func unavailable(err error) bool {
-	var down *UnavailableError
-	return errors.As(err, &down)
-}
+func unavailable(err error) bool { return errors.As(err, new(*UnavailableError)) }
 
 var (
 	errTimeout  = errors.New("timed out")

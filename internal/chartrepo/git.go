@@ -101,14 +101,6 @@ type gitChart struct {
 	gitAddress
 }
 
-func (c *call) gitChart(written string) (origin, error) {
-	address, err := parseGitAddress(written)
-	if err != nil {
-		return nil, err
-	}
-	return &gitChart{c, address}, nil
-}
-
 func (o *gitChart) key() string { return digest("git", o.grant.key, o.url, string(o.sshKey)) }
 
 func (o *gitChart) describe() description {
@@ -152,12 +144,7 @@ func tipOf(id string) (source.Tip, bool) {
 	return source.Tip{Commit: parts[0], Object: parts[1], Ref: parts[2]}, true
 }
 
-var errNoGit = errors.New("charts in git cannot be read here")
-
 func (o *gitChart) resolve(ctx context.Context) (string, error) {
-	if o.opts.Git == nil {
-		return "", errNoGit
-	}
 	task := o.lookup(source.Host(o.url), digest(o.key(), o.ref, fmt.Sprint(o.admitted())))
 	return share(ctx, o.call, o.ids, task, func(ctx context.Context) (string, error) {
 		tip, err := o.opts.Git.Resolve(ctx, o.remote(), time.Now())
@@ -166,9 +153,6 @@ func (o *gitChart) resolve(ctx context.Context) (string, error) {
 }
 
 func (o *gitChart) fetch(ctx context.Context, id string) ([]byte, error) {
-	if o.opts.Git == nil {
-		return nil, errNoGit
-	}
 	tip, ok := tipOf(id)
 	if !ok {
 		resolved, err := o.resolve(ctx)

@@ -143,11 +143,10 @@ func (s site) roundTrip(ctx context.Context, q query, target *url.URL) (reply, e
 
 func connectionError(host string, err error) error {
 	var certificate *tls.CertificateVerificationError
-	var record tls.RecordHeaderError
 	switch {
 	case errors.As(err, &certificate):
 		return fmt.Errorf("the TLS certificate of %s is not trusted; if a private CA signed it, set cacerts in the Helm Secret or caBundle in the GitRepo: %w", host, certificate.Err)
-	case errors.As(err, &record):
+	case errors.As(err, new(tls.RecordHeaderError)):
 		return fmt.Errorf("%s does not speak TLS: use http://, or for an OCI registry set basicHTTP in the Helm Secret", host)
 	}
 	return &UnavailableError{Host: host, Err: err}

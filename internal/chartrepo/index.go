@@ -171,8 +171,7 @@ func parseIndex(data []byte) (*index, bool) {
 			return nil, false
 		}
 		parsed = new(index)
-		var partial *yaml.TypeError
-		if err := yaml.Unmarshal(text, parsed); err != nil && !errors.As(err, &partial) {
+		if err := yaml.Unmarshal(text, parsed); err != nil && !errors.As(err, new(*yaml.TypeError)) {
 			return nil, false
 		}
 	}

@@ -42,7 +42,8 @@ func (c *call) origin(ref bundle.ChartRef) (origin, error) {
 	case repo != "":
 		return c.indexChart(repo, chart, version)
 	case isGit(chart):
-		return c.gitChart(chart)
+		address, err := parseGitAddress(chart)
+		return &gitChart{c, address}, err
 	}
 	return c.archiveChart(chart)
 }

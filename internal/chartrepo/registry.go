@@ -60,7 +60,7 @@ func newRegistryClient(o *ociChart) *registryClient {
 		Client: &auth.Client{
 			Client: &http.Client{Transport: r},
 			Cache:  auth.NewSingleContextCache(),
-			// Options.Dial decides which addresses are refused, for every request alike.
+			// Options.Network decides which addresses are refused, for every request alike.
 			BlockedRealmPrefixes: []netip.Prefix{},
 		},
 	}

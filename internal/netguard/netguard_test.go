@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/source"
 )
 
@@ -32,12 +33,11 @@ func TestARefusedServerGetsNoConnectionDirectlyOrThroughAProxy(t *testing.T) {
 	defer server.Close()
 	proxy, _ := url.Parse(server.URL)
 	guard := Guard{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
-	for name, options := range map[string]source.GitOptions{
+	for name, network := range map[string]outbound.Network{
 		"directly": {Dial: guard.Dial},
 		"by proxy": {Proxy: guard.Proxy(http.ProxyURL(proxy))},
 	} {
-		options.Dir = t.TempDir()
-		git, err := source.NewGit(options)
+		git, err := source.NewGit(source.GitOptions{Dir: t.TempDir(), Network: network})
 		if err != nil {
 			t.Fatal(err)
 		}

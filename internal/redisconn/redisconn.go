@@ -2,6 +2,7 @@
 package redisconn
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -49,9 +50,7 @@ func Open(o Options) (redis.UniversalClient, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL: %w", err)
 	}
-	if o.Password != "" {
-		opts.Password = o.Password
-	}
+	opts.Password = cmp.Or(o.Password, opts.Password)
 	opts.ContextTimeoutEnabled = true
 	opts.DialTimeout = dialTimeout
 	opts.DialerRetries = 1
@@ -86,9 +85,7 @@ func openSentinel(o Options) (redis.UniversalClient, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL: %w", err)
 	}
-	if o.Password != "" {
-		opts.Password = o.Password
-	}
+	opts.Password = cmp.Or(o.Password, opts.Password)
 	opts.ContextTimeoutEnabled = true
 	opts.DialTimeout = dialTimeout
 	opts.DialerRetries = 1

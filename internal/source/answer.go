@@ -33,11 +33,10 @@ func (a *answer) Read(p []byte) (int, error) {
 	}
 	n, err := a.body.Read(p)
 	a.read += int64(n)
-	var exit *exitError
 	switch {
 	case a.read > a.maxBytes:
 		a.failure = tooLarge(a.what, a.maxBytes)
-	case errors.As(err, &exit):
+	case errors.As(err, new(*exitError)):
 		a.failure = err
 	case err != nil && !errors.Is(err, io.EOF):
 		a.failure = &UnavailableError{Host: a.repo.host, Err: fmt.Errorf("the connection broke: %w", err)}

@@ -38,10 +38,7 @@ type builder struct {
 }
 
 func newBuilder(cache *diskCache, trees *lru.Cache[plumbing.Hash, *tree], previous *snapshot) (*builder, error) {
-	deflater, err := flate.NewWriter(nil, flate.BestSpeed)
-	if err != nil {
-		return nil, err
-	}
+	deflater, _ := flate.NewWriter(nil, flate.BestSpeed) // It fails only for an unknown level.
 	file, err := cache.createTemp()
 	if err != nil {
 		return nil, fmt.Errorf("write to the git cache: %w", err)

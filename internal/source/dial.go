@@ -20,12 +20,12 @@ const maxProxyAnswerBytes = 64 << 10
 
 // tunnel connects to host:port, through the proxy that HTTPS to it would take.
 func (g *Git) tunnel(ctx context.Context, address string) (net.Conn, error) {
-	via, err := g.network.ProxyFor(&http.Request{URL: &url.URL{Scheme: "https", Host: address}, Header: http.Header{}})
+	via, err := g.opts.Network.ProxyFor(&http.Request{URL: &url.URL{Scheme: "https", Host: address}, Header: http.Header{}})
 	if err != nil {
 		return nil, err
 	}
 	if via == nil {
-		return g.network.DialContext(ctx, "tcp", address)
+		return g.opts.Network.DialContext(ctx, "tcp", address)
 	}
 	var conn net.Conn
 	if via.Scheme == "http" || via.Scheme == "https" {
@@ -40,7 +40,7 @@ func (g *Git) tunnel(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (g *Git) connectThrough(ctx context.Context, via *url.URL, address string) (_ net.Conn, err error) {
-	raw, err := g.network.DialContext(ctx, "tcp", outbound.HostPort(via))
+	raw, err := g.opts.Network.DialContext(ctx, "tcp", outbound.HostPort(via))
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +82,7 @@ type prefixedConn struct {
 func (c prefixedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 func (g *Git) socksThrough(ctx context.Context, via *url.URL, address string) (net.Conn, error) {
-	dialer, err := proxy.FromURL(via, proxyDialer{g.network})
+	dialer, err := proxy.FromURL(via, proxyDialer{g.opts.Network})
 	if err != nil {
 		return nil, err
 	}
@@ -94,11 +94,7 @@ func (g *Git) socksThrough(ctx context.Context, via *url.URL, address string) (n
 }
 
 // proxyDialer has the form that package proxy takes. It uses DialContext if there is one, but demands Dial.
-type proxyDialer struct{ network outbound.Network }
-
-func (d proxyDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	return d.network.DialContext(ctx, network, address)
-}
+type proxyDialer struct{ outbound.Network }
 
 func (d proxyDialer) Dial(network, address string) (net.Conn, error) {
 	return d.DialContext(context.Background(), network, address)

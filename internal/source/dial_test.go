@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -86,15 +87,15 @@ func TestEveryTransportObeysTheProxySettings(t *testing.T) {
 		{URL: "https://git.test/shop.git", InsecureSkipTLSVerify: true}: secureRepo.Head(),
 		&overSSH: plainRepo.Head(),
 	} {
-		wantTip(t, newGit(t, GitOptions{Dial: proxies, Proxy: proxyFrom(httpproxy.Config{HTTPProxy: good, HTTPSProxy: good})}), *r, commit, nil)
-		wantTip(t, newGit(t, GitOptions{Dial: dialOnly(servers), Proxy: proxyFrom(httpproxy.Config{HTTPProxy: good, HTTPSProxy: good, NoProxy: "git.test"})}), *r, commit, nil)
+		wantTip(t, newGit(t, GitOptions{Network: outbound.Network{Dial: proxies, Proxy: proxyFrom(httpproxy.Config{HTTPProxy: good, HTTPSProxy: good})}}), *r, commit, nil)
+		wantTip(t, newGit(t, GitOptions{Network: outbound.Network{Dial: dialOnly(servers), Proxy: proxyFrom(httpproxy.Config{HTTPProxy: good, HTTPSProxy: good, NoProxy: "git.test"})}}), *r, commit, nil)
 
-		_, _, err := tryTip(t, newGit(t, GitOptions{Dial: proxies, Proxy: proxyFrom(httpproxy.Config{HTTPProxy: bad, HTTPSProxy: bad})}), *r)
+		_, _, err := tryTip(t, newGit(t, GitOptions{Network: outbound.Network{Dial: proxies, Proxy: proxyFrom(httpproxy.Config{HTTPProxy: bad, HTTPSProxy: bad})}}), *r)
 		if err == nil || !strings.Contains(strings.ToLower(err.Error()), "proxy") || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("a wrong password for the proxy to %s gave %v", r.URL, err)
 		}
-		_, _, err = tryTip(t, newGit(t, GitOptions{Dial: dialOnly(nil), Proxy: noProxy}), *r)
+		_, _, err = tryTip(t, newGit(t, GitOptions{Network: outbound.Network{Dial: dialOnly(nil), Proxy: noProxy}}), *r)
 		wantError(t, err, "no route to git.test")
 	}
-	wantTip(t, newGit(t, GitOptions{Dial: proxies, Proxy: proxyFrom(httpproxy.Config{HTTPSProxy: "socks5://proxy.test:1080"})}), overSSH, plainRepo.Head(), nil)
+	wantTip(t, newGit(t, GitOptions{Network: outbound.Network{Dial: proxies, Proxy: proxyFrom(httpproxy.Config{HTTPSProxy: "socks5://proxy.test:1080"})}}), overSSH, plainRepo.Head(), nil)
 }

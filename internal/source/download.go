@@ -95,22 +95,23 @@ func (t transfer) ask(ctx context.Context) error {
 
 // run builds on previous, which may be nil.
 func (t transfer) run(ctx context.Context, previous *snapshot) error {
-	req, err := t.request([]plumbing.Hash{plumbing.NewHash(t.tip.Object)}, 1, previous)
-	if err != nil {
-		return err
-	}
 	b, err := newBuilder(t.git.cache, t.git.trees, previous)
 	if err != nil {
 		return err
 	}
 	defer b.close()
-	if err := t.receive(ctx, req, b); err != nil || t.probe {
+	if err := t.receive(ctx, []plumbing.Hash{plumbing.NewHash(t.tip.Object)}, 1, b); err != nil || t.probe {
 		return err
 	}
 	return b.publish(ctx, t.id, t.tip.Ref)
 }
 
-func (t transfer) receive(ctx context.Context, req *packp.UploadPackRequest, into *builder) error {
+// receive downloads depth commits from each of wants, or all of them if depth is 0.
+func (t transfer) receive(ctx context.Context, wants []plumbing.Hash, depth int, into *builder) error {
+	req, err := t.request(wants, depth, into.previous)
+	if err != nil {
+		return err
+	}
 	body, err := t.repo.uploadPack(ctx, t.listing.url, req)
 	if err != nil {
 		return err
@@ -132,7 +133,6 @@ func (t transfer) receive(ctx context.Context, req *packp.UploadPackRequest, int
 	return nil
 }
 
-// request asks for depth commits from each of wants, or all of them if depth is 0.
 func (t transfer) request(wants []plumbing.Hash, depth int, previous *snapshot) (*packp.UploadPackRequest, error) {
 	req := packp.NewUploadPackRequest()
 	req.Wants = wants

@@ -12,9 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
 
@@ -50,12 +48,9 @@ type GitOptions struct {
 	MaxBytes     int64
 	ListTimeout  time.Duration
 	FetchTimeout time.Duration
-	// Dial opens every connection: to git servers, GitHub's API and proxies. It
-	// does not see the hosts that a proxy is asked to reach.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-	// Proxy is as in http.Transport. For SSH it is asked about an https URL with
-	// the server's host and port. The default is http.ProxyFromEnvironment.
-	Proxy func(*http.Request) (*url.URL, error)
+	// Network reaches git servers, GitHub's API and proxies. For SSH, its Proxy
+	// is asked about an https URL with the server's host and port.
+	Network outbound.Network
 }
 
 // Tip is where a ref pointed when the server was asked.
@@ -77,8 +72,6 @@ type Checkout struct {
 	// Commit is newer than the Tip's if the server no longer had that one.
 	Commit  string
 	Subject string
-	Author  string    // the author's name
-	Time    time.Time // when it was committed
 	// FS implements fs.ReadDirFS, fs.ReadFileFS, fs.StatFS and fs.ReadLinkFS,
 	// and is safe for concurrent use. It downloads a submodule when it is first
 	// entered; one that cannot be read is an error, never an empty folder.
@@ -88,7 +81,6 @@ type Checkout struct {
 // Git lists and reads remote repositories. It is safe for concurrent use.
 type Git struct {
 	opts       GitOptions
-	network    outbound.Network
 	transports *outbound.Transports
 	cache      *diskCache
 	trees      *lru.Cache[plumbing.Hash, *tree]
@@ -114,11 +106,9 @@ func NewGit(opts GitOptions) (*Git, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the git cache: %w", err)
 	}
-	network := outbound.Network{Dial: opts.Dial, Proxy: opts.Proxy}
 	return &Git{
 		opts:           opts,
-		network:        network,
-		transports:     outbound.NewTransports(network, 0),
+		transports:     outbound.NewTransports(opts.Network, 0),
 		cache:          cache,
 		trees:          lru.New[plumbing.Hash, *tree](treeMemory),
 		listings:       shared.NewGroup[*listing](listingMemory),
@@ -250,8 +240,7 @@ func mayBeGone(ctx context.Context, err error) bool {
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
-	var status *statusError
-	if errors.As(err, &status) {
+	if status, ok := errors.AsType[*statusError](err); ok {
 		return status.code != http.StatusTooManyRequests
 	}
 	return !overLimit(err) && !errors.Is(err, errTimeout)

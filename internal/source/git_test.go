@@ -30,7 +30,7 @@ func TestManyCallersShareOneListingAndOneDownload(t *testing.T) {
 			tip, err := g.Resolve(t.Context(), r, pushed)
 			if err == nil {
 				err = g.Read(t.Context(), r, tip, func(c Checkout) error {
-					if c.Commit != commit || c.Subject != "Update" || c.Author != "Pushboat tests" || c.Time.IsZero() {
+					if c.Commit != commit || c.Subject != "Update" {
 						return fmt.Errorf("checked out %+v", c)
 					}
 					return nil

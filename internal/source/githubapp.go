@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/sync/semaphore"
 )
 
 // appUser is the user name that goes with an installation's token.
@@ -26,7 +27,7 @@ type appTokens struct {
 	key, api         string
 	id, installation int64
 	signer           *rsa.PrivateKey
-	lock             chan struct{} // guards expires; unlike a mutex, it can be given up on
+	lock             *semaphore.Weighted // guards expires; unlike a mutex, it can be given up on
 	expires          time.Time
 	last             atomic.Value
 	revoked          atomic.Bool // the server refused the token, so it is not to be used again
@@ -59,7 +60,7 @@ func (g *Git) appTokens(repo *repository, trust string) (*appTokens, error) {
 	if err != nil {
 		return nil, errors.New("the GitHub App's private key is not an RSA key in PEM form: use the .pem file from the app's settings")
 	}
-	tokens := &appTokens{key: key, api: api, id: app.ID, installation: app.InstallationID, signer: signer, lock: make(chan struct{}, 1)}
+	tokens := &appTokens{key: key, api: api, id: app.ID, installation: app.InstallationID, signer: signer, lock: semaphore.NewWeighted(1)}
 	g.apps.Put(key, tokens, 1)
 	return tokens, nil
 }
@@ -71,12 +72,10 @@ func (a *appTokens) latest() string {
 }
 
 func (a *appTokens) token(ctx context.Context, repo *repository) (string, error) {
-	select {
-	case a.lock <- struct{}{}:
-		defer func() { <-a.lock }()
-	case <-ctx.Done():
-		return "", ctx.Err()
+	if err := a.lock.Acquire(ctx, 1); err != nil {
+		return "", err
 	}
+	defer a.lock.Release(1)
 	if time.Until(a.expires) < time.Minute {
 		if err := a.mint(ctx, repo); err != nil {
 			return "", fmt.Errorf("get a token for GitHub App %d, installation %d, from %s: %w", a.id, a.installation, a.api, err)

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -107,7 +108,7 @@ func TestAppTokensComeFromEachKindOfGitHub(t *testing.T) {
 	addr := strings.TrimPrefix(github.URL, "https://")
 	for host, api := range map[string]string{"github.com": "api.github.com", "acme.ghe.com": "api.acme.ghe.com", "git.test": "git.test/api/v3"} {
 		apiHost, _, _ := strings.Cut(api, "/")
-		g := newGit(t, GitOptions{Dial: dialOnly(map[string]string{host + ":443": addr, apiHost + ":443": addr}), Proxy: noProxy})
+		g := newGit(t, GitOptions{Network: outbound.Network{Dial: dialOnly(map[string]string{host + ":443": addr, apiHost + ":443": addr}), Proxy: noProxy}})
 		wantTip(t, g, Remote{URL: "https://" + host + "/team/shop.git", App: github.app, InsecureSkipTLSVerify: true}, commit, nil)
 		if got := github.endpoint.Load(); got != api+"/app/installations/42/access_tokens" {
 			t.Errorf("the token for %s came from %s", host, got)

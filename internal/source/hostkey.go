@@ -51,8 +51,7 @@ func (d *sshDialer) hostKeys(host string) (*hostKeys, error) {
 	if err != nil {
 		return nil, err
 	}
-	var refusal *knownhosts.KeyError
-	if errors.As(k.check(host, &net.TCPAddr{}, dummy), &refusal) {
+	if refusal, ok := errors.AsType[*knownhosts.KeyError](k.check(host, &net.TCPAddr{}, dummy)); ok {
 		lines := bytes.Split(d.knownHosts, []byte("\n"))
 		for _, known := range refusal.Want {
 			k.types = append(k.types, known.Key.Type())

@@ -107,16 +107,14 @@ func (r *repository) request(ctx context.Context, target *url.URL, message []byt
 }
 
 func (r *repository) connectionError(err error) error {
-	var inURL *url.Error
-	if errors.As(err, &inURL) {
+	if inURL, ok := errors.AsType[*url.Error](err); ok {
 		err = inURL.Err
 	}
 	var certificate *tls.CertificateVerificationError
-	var record tls.RecordHeaderError
 	switch {
 	case errors.As(err, &certificate):
 		return fmt.Errorf("the TLS certificate of %s is not trusted; if a private CA signed it, set caBundle: %w", r.host, certificate.Err)
-	case errors.Is(err, http.ErrSchemeMismatch), errors.As(err, &record):
+	case errors.Is(err, http.ErrSchemeMismatch), errors.As(err, new(tls.RecordHeaderError)):
 		return fmt.Errorf("%s does not speak TLS; check the URL's scheme and port: %w", r.host, err)
 	case errors.Is(err, errRedirect):
 		return fmt.Errorf("%s: %w", r, err)

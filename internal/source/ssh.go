@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,9 +56,8 @@ func tidy(name string, data []byte) ([]byte, error) {
 
 func (d *sshDialer) signer() (ssh.Signer, error) {
 	signer, err := ssh.ParsePrivateKey(d.key)
-	var locked *ssh.PassphraseMissingError
 	switch {
-	case errors.As(err, &locked):
+	case errors.As(err, new(*ssh.PassphraseMissingError)):
 		return nil, errors.New("the SSH private key has a passphrase, which is not supported: remove it with ssh-keygen -p")
 	case err != nil:
 		return nil, fmt.Errorf("the SSH private key is not one in OpenSSH or PEM form: %w", err)
@@ -89,7 +89,7 @@ func (d *sshDialer) connect(ctx context.Context, r *repository) (client *ssh.Cli
 	var trusted atomic.Bool
 	conn, channels, requests, err := ssh.NewClientConn(raw, r.host, &ssh.ClientConfig{
 		User: r.url.User.Username(),
-		Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(func() ([]ssh.Signer, error) { return []ssh.Signer{signer}, nil })},
+		Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)},
 		HostKeyCallback: func(host string, remote net.Addr, key ssh.PublicKey) error {
 			err := keys.verify(host, remote, key)
 			trusted.Store(err == nil)
@@ -102,11 +102,10 @@ func (d *sshDialer) connect(ctx context.Context, r *repository) (client *ssh.Cli
 	}
 	hangUp()
 	var identity *hostKeyError
-	var mismatch *ssh.AlgorithmNegotiationError
 	switch {
 	case errors.As(err, &identity):
 		return nil, nil, identity
-	case errors.As(err, &mismatch):
+	case errors.As(err, new(*ssh.AlgorithmNegotiationError)):
 		return nil, nil, fmt.Errorf("connect to %s: %w", r, err)
 	case !trusted.Load(), connectionBroke(err):
 		return nil, nil, &UnavailableError{Host: r.host, Err: err}
@@ -237,15 +236,9 @@ func (c *sshCommand) Read(p []byte) (int, error) {
 	if n > 0 || !errors.Is(err, io.EOF) {
 		return n, err
 	}
-	var exit *ssh.ExitError
-	err = c.session.Wait()
-	switch {
-	case errors.As(err, &exit):
+	c.end = cmp.Or(c.session.Wait(), io.EOF)
+	if exit, ok := errors.AsType[*ssh.ExitError](c.end); ok {
 		c.end = &exitError{exit.ExitStatus(), strings.Join(strings.Fields(string(c.stderr)), " ")}
-	case err != nil:
-		c.end = err
-	default:
-		c.end = io.EOF
 	}
 	return 0, c.end
 }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -246,7 +247,7 @@ func TestSSHKeyFaultsAreNamed(t *testing.T) {
 func TestSCPStyleURLWithQuotesInItsPath(t *testing.T) {
 	server, repo := newSSHStandIn(t), testenv.GitServer(t).Repo(t, "it's $HOME!")
 	commit := repo.Commit(nil)
-	g := newGit(t, GitOptions{Dial: dialOnly(map[string]string{"git.test:22": server.addr}), Proxy: noProxy})
+	g := newGit(t, GitOptions{Network: outbound.Network{Dial: dialOnly(map[string]string{"git.test:22": server.addr}), Proxy: noProxy}})
 	wantTip(t, g, Remote{URL: "deploy@Git.test:" + repo.BareDir, SSHKey: server.key, KnownHosts: server.knownAs("git.test")}, commit, nil)
 }
 

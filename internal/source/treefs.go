@@ -35,8 +35,6 @@ func newCheckout(root *mount, modules *submodules) (Checkout, error) {
 	return Checkout{
 		Commit:  snap.id.commit.String(),
 		Subject: strings.ToValidUTF8(strings.TrimSpace(subject), "\uFFFD"),
-		Author:  strings.ToValidUTF8(commit.Author.Name, "\uFFFD"),
-		Time:    commit.Committer.When,
 		FS:      &treeFS{modules: modules, root: root.top(commit)},
 	}, nil
 }
