@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/provider"
@@ -238,7 +239,13 @@ func (w *kustomizeWalk) readVerbatim(name string) error {
 
 // readEnv is for a generator's file of KEY=value lines.
 func (w *kustomizeWalk) readEnv(name string) error {
-	_, err := w.read(name, manifest.DecodeText)
+	_, err := w.read(name, func(file string, data []byte) ([]byte, error) {
+		text, err := manifest.DecodeText(file, data)
+		if utf8.Valid(data) {
+			text = data // Kustomize drops a UTF-8 mark itself, and another generator may embed the file as it is
+		}
+		return text, err
+	})
 	return err
 }
 

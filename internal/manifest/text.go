@@ -9,20 +9,24 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// FollowMark converts text that starts with a byte order mark to UTF-8 without one. Other bytes
+// stay as they are. It is for files that another program reads, and judges.
+func FollowMark(data []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it writes U+FFFD for what it cannot read, and never fails
+	return text
+}
+
 // DecodeText turns a file's bytes into UTF-8 text. A file is UTF-8, unless a byte
 // order mark says that it is UTF-16. Anything else is a Problem, and is never
 // guessed at: a misread manifest would deploy wrong values, or prune its objects.
 func DecodeText(file string, data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text := FollowMark(data)
 	switch {
-	case err != nil:
-		return nil, AsProblem(file, err)
 	case bytes.IndexByte(text, 0) >= 0:
 		return nil, Problem{File: file, Message: "the file has NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8"}
 	case !utf8.Valid(text):
 		return nil, Problem{File: file, Line: firstInvalidLine(text), Message: "the file is not valid UTF-8; save it as UTF-8"}
 	case !utf8.Valid(data) && bytes.Contains(text, []byte("\uFFFD")):
-		// The UTF-16 decoder returns no error. It writes U+FFFD for what it cannot read.
 		return nil, Problem{File: file, Message: "the file is not valid UTF-16; save it as UTF-8"}
 	}
 	return text, nil

@@ -1,12 +1,16 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // firstFault discovers and renders the bundle in the folder app.
@@ -69,7 +73,11 @@ func TestEveryFileThatIsReadAsTextNeedsAMarkToBeUTF16(t *testing.T) {
 		"app/templates/_a.tpl": {"app/Chart.yaml": chartYAML, "app/templates/_a.tpl": `{{ define "a" }}b{{ end }}`, "app/templates/a.yaml": valueOf(`include "a" .`)},
 	} {
 		files[file] = utf16(files[file])
-		wantError(t, firstFault(t, files), file+": the file has NUL bytes")
+		refusal := cmp.Or(map[string]string{
+			"app/templates/a.yaml": file + ": a rendered document: the file has NUL bytes",
+			"app/templates/_a.tpl": `no template "a"`,
+		}[file], file+": the file has NUL bytes")
+		wantError(t, firstFault(t, files), refusal)
 
 		files[file] = "\xff\xfe" + files[file]
 		out, err := Render(t.Context(), input(t, files), nil)
@@ -78,6 +86,34 @@ func TestEveryFileThatIsReadAsTextNeedsAMarkToBeUTF16(t *testing.T) {
 		}
 		if got, _ := json.Marshal(out.Objects[0].Object["data"]); string(got) != want {
 			t.Errorf("%s: got %s, want %s", file, got, want)
+		}
+	}
+}
+
+func TestChartMayHaveOtherBytesWhereTheyReachNoObject(t *testing.T) {
+	files := map[string]string{
+		"app/Chart.yaml":                 chartYAML + "\ndependencies: [{name: db, version: 1.0.0, condition: db.enabled}]",
+		"app/values.yaml":                "db: {enabled: false}",
+		"app/templates/a.yaml":           "{{/* caf\xe9 */}}\n" + object("ConfigMap", "a"),
+		"app/charts/db/Chart.yaml":       "{apiVersion: v2, name: db, version: 1.0.0}",
+		"app/charts/db/templates/b.yaml": "# caf\xe9\n" + object("ConfigMap", "b"),
+	}
+	if out, err := Render(t.Context(), input(t, files), nil); err != nil || len(out.Objects) != 1 {
+		t.Errorf("got %v, %v", out.Objects, err)
+	}
+}
+
+func TestEnvFileThatIsAlsoEmbeddedKeepsItsBytes(t *testing.T) {
+	const text = "\uFEFFa=b\n"
+	const asEnv, asFile = "configMapGenerator: [{name: env, envs: [%s]}]", "configMapGenerator: [{name: file, files: [%s]}]"
+	for outer, inner := range map[string]string{asEnv: asFile, asFile: asEnv} {
+		out := mustRender(t, input(t, map[string]string{
+			"app/base/a.env":              text,
+			"app/base/kustomization.yaml": fmt.Sprintf(inner, "a.env"),
+			"app/kustomization.yaml":      "resources: [base]\n" + fmt.Sprintf(outer, "base/a.env"),
+		}))
+		if !slices.ContainsFunc(out.Objects, func(o manifest.Object) bool { return o.Object["data"].(map[string]any)["a.env"] == text }) {
+			t.Errorf("got %v", out.Objects)
 		}
 	}
 }

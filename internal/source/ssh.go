@@ -30,28 +30,16 @@ func (g *Git) newSSHDialer(r Remote) (*sshDialer, error) {
 	if len(bytes.TrimSpace(r.SSHKey)) == 0 {
 		return nil, errors.New("an SSH URL needs a private key (ssh-privatekey in the Secret), and none was given")
 	}
-	key, err := tidy("the SSH private key", r.SSHKey)
-	if err != nil {
-		return nil, err
-	}
-	knownHosts, err := tidy("known_hosts", r.KnownHosts)
-	if err != nil {
-		return nil, err
-	}
-	return &sshDialer{git: g, key: key, knownHosts: knownHosts}, nil
+	return &sshDialer{git: g, key: tidy(r.SSHKey), knownHosts: tidy(r.KnownHosts)}, nil
 }
 
 // tidy undoes what editors and YAML do to pasted text.
-func tidy(name string, data []byte) ([]byte, error) {
-	text, err := manifest.DecodeText(name, data)
-	if err != nil {
-		return nil, err
-	}
+func tidy(data []byte) []byte {
 	var tidied []byte
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(manifest.FollowMark(data)) {
 		tidied = append(append(tidied, bytes.TrimSpace(line)...), '\n')
 	}
-	return tidied, nil
+	return tidied
 }
 
 func (d *sshDialer) signer() (ssh.Signer, error) {

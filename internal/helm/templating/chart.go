@@ -27,22 +27,19 @@ func init() {
 func LoadChart(files map[string][]byte) (*chart.Chart, error) {
 	buffered := make([]*loader.BufferedFile, 0, len(files))
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		data, err := contentOf(name, files[name])
-		if err != nil {
-			return nil, err
-		}
-		buffered = append(buffered, &loader.BufferedFile{Name: name, Data: data})
+		buffered = append(buffered, &loader.BufferedFile{Name: name, Data: contentOf(name, files[name])})
 	}
 	return loader.LoadFiles(buffered)
 }
 
-// contentOf decodes a chart's settings and templates. Other files are data, which may be binary.
-func contentOf(name string, data []byte) ([]byte, error) {
-	if settingsFile.MatchString(name) || makesManifests(name) {
-		return manifest.DecodeText(name, data)
+// contentOf follows the byte order mark of a chart's settings and templates. What a template
+// makes is checked as text once it is rendered. Other files are data, which may be binary.
+func contentOf(name string, data []byte) []byte {
+	if settingsFile.MatchString(name) || templateFile.MatchString(name) {
+		return manifest.FollowMark(data)
 	}
 	// Helm's folder loader makes this one change to data, and LoadFiles does not.
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
+	return bytes.TrimPrefix(data, []byte("\uFEFF"))
 }
 
 var (
@@ -51,28 +48,13 @@ var (
 	templateFile = regexp.MustCompile(`^(charts/[^/_.][^/]*/)*templates/`)
 )
 
-// makesManifests reports whether a file is a template whose text can end up in an object.
-// Helm renders no file whose name starts with "_", so only helpers count among those.
-func makesManifests(name string) bool {
-	if !templateFile.MatchString(name) || strings.HasSuffix(name, "NOTES.txt") {
-		return false
-	}
-	isHelper := slices.Contains([]string{".tpl", ".yaml", ".yml"}, path.Ext(name))
-	return isHelper || !strings.HasPrefix(path.Base(name), "_")
-}
-
-// checkIntact refuses a chart with a template that is not text, or whose settings
-// have been replaced by other text, which Helm may read as no settings.
+// checkIntact refuses a chart whose settings have been replaced by other text, which Helm may read as no settings.
 func checkIntact(dir string, files map[string][]byte) error {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		var err error
-		switch {
-		case settingsFile.MatchString(name):
-			err = manifest.CheckIntact(path.Join(dir, name), files[name])
-		case makesManifests(name):
-			_, err = manifest.DecodeText(path.Join(dir, name), files[name])
+		if !settingsFile.MatchString(name) {
+			continue
 		}
-		if err != nil {
+		if err := manifest.CheckIntact(path.Join(dir, name), files[name]); err != nil {
 			return err
 		}
 	}
