@@ -3,7 +3,6 @@ package converge
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
@@ -57,9 +56,7 @@ func (d *Deployment) Apply(ctx context.Context, b prepare.Bundle) (Applied, erro
 	revision := decision.Revision.Number
 	switch decision.Method {
 	case LeaveRelease:
-		release := decision.Set.Adoption.Release
-		message := fmt.Sprintf("the Helm release %s/%s is no longer at revision %d", release.Namespace, release.Name, d.Session.Record.Revision)
-		return Applied{Skipped: &model.Condition{State: model.Drifted, Message: message}}, nil
+		return Applied{Skipped: &model.Condition{State: model.Drifted, Message: decision.Drift}}, nil
 	case ApplyObjects:
 		change, err = d.applyObjects(ctx, b, decision.Set)
 	case KeepRevision:

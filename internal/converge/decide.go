@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,6 +36,8 @@ type Decision struct {
 	Release  *helm.Release
 	Revision helm.Revision
 	Warnings []bundle.Problem
+	// Drift goes with LeaveRelease, and says what is wrong.
+	Drift string
 
 	deployed *helm.Deployed
 }
@@ -112,7 +115,9 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 		changedByPerson: release.ChangedByPerson(), held: d.Held, correctDrift: b.Options.CorrectDrift.Enabled,
 	}
 	if chooseMethod(facts) == LeaveRelease { // nothing needs rendering
-		return Decision{Method: LeaveRelease, Set: set, Release: release}, nil
+		name := set.Adoption.Release
+		drift := fmt.Sprintf("the Helm release %s/%s is no longer at revision %d", name.Namespace, name.Name, d.Session.Record.Revision)
+		return Decision{Method: LeaveRelease, Drift: drift}, nil
 	}
 
 	number, upgrade := release.Next(b.AppliedDigest)

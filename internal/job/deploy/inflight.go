@@ -38,7 +38,7 @@ func inFlightAtStart(stored *model.InFlight, interruption string, now time.Time,
 
 // inFlight adds this run's own writes, if one went unanswered.
 func (o outcome) inFlight() *model.InFlight {
-	inFlight := inFlightAtStart(o.stored.Observed.InFlight, o.interruption, o.now, o.lease)
+	inFlight := inFlightAtStart(o.stored.Observed.InFlight, o.interruption, o.began, o.lease)
 	if o.ending.unanswered && o.wrote && o.record.unfinished != "" {
 		return withLateWrites(inFlight, o.record.objects, o.now, o.lease)
 	}
@@ -46,7 +46,7 @@ func (o outcome) inFlight() *model.InFlight {
 }
 
 func withLateWrites(earlier *model.InFlight, objects string, now time.Time, lease time.Duration) *model.InFlight {
-	if earlier != nil && earlier.Objects != objects {
+	if earlier != nil && earlier.Until.After(now) && earlier.Objects != objects {
 		objects = "" // several lists
 	}
 	return &model.InFlight{Objects: objects, Until: now.Add(inFlightLeases * lease)}

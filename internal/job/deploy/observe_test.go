@@ -29,7 +29,7 @@ var (
 func quiet() outcome {
 	before := now.Add(-time.Hour)
 	return outcome{
-		id: shop, now: now, lease: 15 * time.Second, retryMax: time.Minute, urgent: true,
+		id: shop, began: now, now: now, lease: 15 * time.Second, retryMax: time.Minute, urgent: true,
 		redact: func(text string) string { return strings.ReplaceAll(text, "hunter22", "***") },
 		stored: state.Deployment{
 			Desired:  model.Desired{Action: model.Deploy, Generation: 5, Digest: "a", Commit: "c1"},

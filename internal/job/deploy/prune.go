@@ -15,9 +15,8 @@ func (d *deploying) prune(ctx context.Context) (pruning, error) {
 	if record.Leftovers() == 0 || !d.stored.Desired.Prune.Allowed {
 		return pruning{}, nil
 	}
-	now := d.Clock.Now()
-	inFlight := inFlightAtStart(d.stored.Observed.InFlight, d.interruption, now, d.handler.Lease)
-	if wait := lateWritesWait(inFlight, hashObjects(record), now); wait > 0 {
+	inFlight := inFlightAtStart(d.stored.Observed.InFlight, d.interruption, d.began, d.handler.Lease)
+	if wait := lateWritesWait(inFlight, hashObjects(record), d.Clock.Now()); wait > 0 {
 		return pruning{lateWrites: wait}, nil
 	}
 	// A worker that has just started cannot know whether Redis has gone back, and a deletion cannot be undone.

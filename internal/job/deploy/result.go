@@ -73,7 +73,7 @@ type outcome struct {
 	// paused is what the configuration says, and urgent that the job came from the lane of small changes.
 	paused, urgent bool
 
-	now             time.Time
+	began, now      time.Time
 	lease, retryMax time.Duration
 	// redact masks secrets in a message.
 	redact func(string) string

@@ -97,8 +97,14 @@ func (b *bundlePreview) makeDraft(ctx context.Context, valuesChange bool) error 
 	}
 	b.target = bundle.Target
 	b.decision, err = b.deployment.Decide(ctx, bundle)
-	if err != nil || b.decision.Method == converge.LeaveRelease {
+	if err != nil {
 		return err
+	}
+	if b.decision.Method == converge.LeaveRelease {
+		b.change.Step = diff.Leave
+		b.change.Notes = append(b.change.Notes, b.decision.Drift)
+		b.done = true
+		return nil
 	}
 	b.draft, err = c.forecast.Draft(ctx, session, b.decision.Set)
 	return err
