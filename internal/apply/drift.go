@@ -2,9 +2,7 @@ package apply
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,14 +22,7 @@ func (d Drift) String() string {
 		lines = append(lines, ref.String()+how)
 	}
 	slices.Sort(lines)
-	return abridge(lines, shown, "; ")
-}
-
-func abridge(items []string, shown int, separator string) string {
-	if len(items) > shown {
-		items = append(items[:shown:shown], fmt.Sprintf("and %d more", len(items)-shown))
-	}
-	return strings.Join(items, separator)
+	return model.JoinFirst(lines, shown, "; ")
 }
 
 // Drift compares the objects that this change did not write with git.
@@ -114,7 +105,7 @@ func (c *Change) compare(ctx context.Context, o *object) (string, error) {
 		if len(fields) == 0 {
 			return "", nil
 		}
-		return ": " + abridge(fields, 5, ", ") + " changed", nil
+		return ": " + model.JoinFirst(fields, 5, ", ") + " changed", nil
 	}
 }
 

@@ -113,7 +113,7 @@ func (s *Session) newPruner(options Pruning, records []*Record, unreadable []str
 func (p *pruner) obstacle() Obstacle {
 	if len(p.terminating) > 0 {
 		slices.Sort(p.terminating)
-		return Obstacle{Message: abridge(p.terminating, 3, "; ")}
+		return Obstacle{Message: model.JoinFirst(p.terminating, 3, "; ")}
 	}
 	for _, e := range p.record.Dropped {
 		if heir, wanted := heirAmong(p.possibleHeirs, wanting(e.Ref)); wanted {

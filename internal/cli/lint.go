@@ -87,11 +87,8 @@ func printLint(w io.Writer, report lint.Report, asJSON, strict bool) error {
 func findingLine(f lint.Finding) string {
 	const shown = 3
 	f.Message = string(f.Severity) + ": " + f.Message
-	if len(f.For) > shown {
-		f.For = append(f.For[:shown:shown], fmt.Sprintf("and %d more", len(f.For)-shown))
-	}
 	if len(f.For) > 0 {
-		f.Message += " [for " + strings.Join(f.For, ", ") + "]"
+		f.Message += " [for " + model.JoinFirst(f.For, shown, ", ") + "]"
 	}
 	return plain(f.Error())
 }

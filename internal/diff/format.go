@@ -49,20 +49,17 @@ func (o Object) entry() entry {
 func (g Group) heading() string {
 	const shown = 20
 	var names []string
-	for _, cluster := range g.Clusters[:min(len(g.Clusters), shown)] {
+	for _, cluster := range g.Clusters {
 		if namespace := g.Namespaces[cluster]; namespace != "" {
 			cluster += " (namespace " + namespace + ")"
 		}
 		names = append(names, cluster)
 	}
-	if len(g.Clusters) > shown {
-		names = append(names, fmt.Sprintf("and %d more", len(g.Clusters)-shown))
-	}
 	step := map[Step]string{Install: ", new,", Uninstall: ", uninstalled,", Leave: ", left as it is,"}[g.Step]
 	if g.NeedsApproval {
 		step = ", uninstalled once approved,"
 	}
-	return model.Printable(fmt.Sprintf("bundle %s%s on %s: %s", g.Bundle, step, model.Plural(len(g.Clusters), "cluster"), strings.Join(names, ", ")))
+	return model.Printable(fmt.Sprintf("bundle %s%s on %s: %s", g.Bundle, step, model.Plural(len(names), "cluster"), model.JoinFirst(names, shown, ", ")))
 }
 
 // sections puts deletions first, then errors, then all other changes.

@@ -27,6 +27,14 @@ func Plural(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
+// JoinFirst joins the first few items, and counts the rest, as in "a, b, and 3 more".
+func JoinFirst(items []string, shown int, separator string) string {
+	if len(items) > shown {
+		items = append(items[:shown:shown], fmt.Sprintf("and %d more", len(items)-shown))
+	}
+	return strings.Join(items, separator)
+}
+
 // maxMessage bounds stored messages; API servers quote whole objects in some errors.
 const maxMessage = 4000
 

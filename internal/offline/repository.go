@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -161,14 +160,11 @@ func beside(names, others []model.Name) (found []model.Name) {
 
 func list(names []model.Name) string {
 	const limit = 10
-	var shown []string
-	for _, name := range names[:min(len(names), limit)] {
-		shown = append(shown, name.String())
+	var texts []string
+	for _, name := range names {
+		texts = append(texts, name.String())
 	}
-	if len(names) > limit {
-		shown = append(shown, fmt.Sprintf("and %d more", len(names)-limit))
-	}
-	return cmp.Or(strings.Join(shown, ", "), "none")
+	return cmp.Or(model.JoinFirst(texts, limit, ", "), "none")
 }
 
 // Errors returns the faults of the repository as a whole: those of the scan that

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/model"
@@ -33,13 +32,10 @@ func (s *Scan) Fault() error {
 		}
 	}
 	const shown = 3
-	if len(faults) > shown {
-		faults = append(faults[:shown], fmt.Sprintf("and %d more", len(faults)-shown))
-	}
 	if len(faults) == 0 {
 		return nil
 	}
-	return errors.New(strings.Join(faults, "; "))
+	return errors.New(model.JoinFirst(faults, shown, "; "))
 }
 
 // SortedCharts returns a scan's charts in order, with the name of each one's bundle.
