@@ -57,7 +57,7 @@ func (d *dashboard) overview(v *visit) (page, error) {
 
 	matches, found := v.matcher(), tally{}
 	err = status.Each(v.ctx, d.Store, names, func(view status.View) {
-		r := d.summary(v, view)
+		r := d.RepoStatus(v.config, view)
 		p.Repos[r.State]++
 		for s, n := range r.Deployments.States {
 			p.Deployments[s] += n
@@ -75,10 +75,6 @@ func (d *dashboard) overview(v *visit) (page, error) {
 	p.Chips = chips(v, found)
 	p.Headline = headline(p.Repos, "GitRepo")
 	return page{Title: p.Headline, Section: "/", template: "overview", Data: p}, err
-}
-
-func (d *dashboard) summary(v *visit, view status.View) status.Repo {
-	return view.Repo(v.config.Repo(view.Name), v.config.WebhookSecrets(d.Gathered))
 }
 
 // warnings bounds a list, and masks secrets in it.

@@ -54,7 +54,7 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	p := repoPage{Repo: d.summary(v, view), Path: repoPath(repo.Namespace, repo.Name), Done: actions[v.Param("done")].done, Hint: "Filter bundles and clusters"}
+	p := repoPage{Repo: d.RepoStatus(v.config, view), Path: repoPath(repo.Namespace, repo.Name), Done: actions[v.Param("done")].done, Hint: "Filter bundles and clusters"}
 	if p.Operator, err = v.MayAct(v.ctx, repo.Namespace); err != nil {
 		return page{}, err
 	}

@@ -5,11 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -79,7 +76,7 @@ type operation struct {
 	Security   []map[string][]string `json:"security,omitzero"`
 	Parameters []parameter           `json:"parameters,omitempty"`
 	Body       *body                 `json:"requestBody,omitempty"`
-	Responses  map[string]body       `json:"responses"`
+	Responses  map[int]body          `json:"responses"`
 }
 
 type parameter struct {
@@ -119,7 +116,7 @@ func (api API) Document() ([]byte, error) {
 var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 
 func (g *generator) operation(route Route) operation {
-	op := operation{ID: route.ID, Summary: route.Summary, Tags: []string{route.Tag}, Responses: map[string]body{}}
+	op := operation{ID: route.ID, Summary: route.Summary, Tags: []string{route.Tag}, Responses: map[int]body{}}
 	if route.Open {
 		op.Security = []map[string][]string{}
 	}
@@ -135,13 +132,12 @@ func (g *generator) operation(route Route) operation {
 	if route.Body != nil {
 		op.Body = &body{Required: route.BodyRequired, Content: content("application/json", g.of(route.Body, request))}
 	}
-	for _, code := range slices.Sorted(maps.Keys(route.Replies)) {
-		r := route.Replies[code]
+	for code, r := range route.Replies {
 		b := body{Description: r.Description, Content: content("text/plain", &schema{Type: "string"})}
 		if r.Type != nil {
 			b.Content = content("application/json", g.of(r.Type, reply))
 		}
-		op.Responses[strconv.Itoa(code)] = b
+		op.Responses[code] = b
 	}
 	return op
 }

@@ -15,21 +15,13 @@ import (
 	"github.com/pushboat/pushboat/internal/status"
 )
 
-func (a *API) approve(c echo.Context) error {
+// approve lets the stages that wait go ahead, or else a mass removal, for the
+// GitRepo that the path names. One approval never covers both.
+func (a *API) approve(c echo.Context) (status.Approval, error) {
 	var request status.ApprovalRequest
 	if err := decode(c, smallBody, &request); err != nil {
-		return badRequest(err, `a body that is empty or at most 4 KiB of {"bundle", "stage", "commit", "removals"}`)
+		return status.Approval{}, badRequest(err, `a body that is empty or at most 4 KiB of {"bundle", "stage", "commit", "removals"}`)
 	}
-	approval, err := a.grant(c, request)
-	if err != nil {
-		return err
-	}
-	return c.JSON(http.StatusAccepted, approval)
-}
-
-// grant lets the stages that wait go ahead, or else a mass removal, for the
-// GitRepo that the path names. One approval never covers both.
-func (a *API) grant(c echo.Context, request status.ApprovalRequest) (status.Approval, error) {
 	v, err := a.viewWithOrphans(c)
 	if err != nil {
 		return status.Approval{}, err

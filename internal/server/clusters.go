@@ -25,7 +25,7 @@ func (a *API) clusterStatuses(c echo.Context) ([]status.Cluster, error) {
 	return clusters, err
 }
 
-func (a *API) clusterPage(c echo.Context) (status.Page[status.Cluster], error) {
+func (a *API) listClusters(c echo.Context) (status.Page[status.Cluster], error) {
 	clusters, err := a.clusterStatuses(c)
 	if err != nil {
 		return status.Page[status.Cluster]{}, err

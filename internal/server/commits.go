@@ -61,17 +61,17 @@ func (a *API) findCommit(ctx context.Context, names []model.Name, hash string) (
 	return s, nil
 }
 
-// repoCommit answers for a commit of one GitRepo. It does not check the caller's rights.
-func (a *API) repoCommit(ctx context.Context, name model.Name, hash string) (status.Commit, error) {
-	repo := a.Config.Current().Repo(name)
+// getRepoCommit answers for a commit of one GitRepo.
+func (a *API) getRepoCommit(c echo.Context) (status.Commit, error) {
+	repo := a.Config.Current().Repo(repoName(c))
 	if repo == nil {
-		return status.Commit{}, noSuchRepo(name)
+		return status.Commit{}, noSuchRepo(repoName(c))
 	}
-	s, err := a.findCommit(ctx, []model.Name{name}, hash)
+	s, err := a.findCommit(c.Request().Context(), []model.Name{repo.Key()}, c.Param("hash"))
 	if err != nil {
 		return status.Commit{}, err
 	}
-	return a.commitStatus(ctx, repo, s)
+	return a.commitStatus(c.Request().Context(), repo, s)
 }
 
 func (a *API) commitStatus(ctx context.Context, repo *config.Repo, s commitSearch) (status.Commit, error) {
@@ -83,14 +83,14 @@ func (a *API) commitStatus(ctx context.Context, repo *config.Repo, s commitSearc
 	return v.Commit(repo, s.commit, events, s.deliveries), err
 }
 
-// whereabouts answers for a commit in every GitRepo that the caller may read and that it concerns.
-func (a *API) whereabouts(c echo.Context, hash string) (status.Whereabouts, error) {
+// getCommit answers for a commit in every GitRepo that the caller may read and that it concerns.
+func (a *API) getCommit(c echo.Context) (status.Whereabouts, error) {
 	ctx, snapshot := c.Request().Context(), a.Config.Current()
 	names, err := visible(c, snapshot.RepoNames(), namespaceOf)
 	if err != nil {
 		return status.Whereabouts{}, err
 	}
-	s, err := a.findCommit(ctx, names, hash)
+	s, err := a.findCommit(ctx, names, c.Param("hash"))
 	if err != nil {
 		return status.Whereabouts{}, err
 	}

@@ -35,14 +35,6 @@ type ControlResponse struct {
 	Error string `json:"error,omitempty"`
 }
 
-func (a *API) controlRoutes(e *echo.Echo) {
-	for _, action := range []model.Control{model.Sync, model.Pause, model.Resume} {
-		e.POST("/api/v1/repos/:namespace/:name/"+string(action), a.serveControl(model.GitRepoKind, action))
-		e.POST("/api/v1/clusters/:namespace/:name/"+string(action), a.serveControl(model.ClusterKind, action))
-	}
-	e.POST("/api/v1/repos/:namespace/:name/rollback", a.serveControl(model.GitRepoKind, model.Rollback))
-}
-
 func (a *API) serveControl(kind model.Kind, action model.Control) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		var request RollbackRequest

@@ -46,7 +46,7 @@ func matchNamespace(m webhook.Match) string {
 	return name.Namespace
 }
 
-func (a *API) deliveryPage(c echo.Context) (status.Page[webhook.Delivery], error) {
+func (a *API) listDeliveries(c echo.Context) (status.Page[webhook.Delivery], error) {
 	deliveries, err := a.visibleDeliveries(c)
 	if err != nil {
 		return status.Page[webhook.Delivery]{}, err

@@ -15,6 +15,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/time/rate"
 
+	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/model"
@@ -37,34 +38,27 @@ const (
 
 func newDiffBudget() *rate.Limiter { return rate.NewLimiter(rate.Every(diffRefill), diffBurst) }
 
-func (a *API) previewRoutes(e *echo.Echo) {
-	budget := newDiffBudget()
-	e.GET("/api/v1/repos/:namespace/:name/paths", a.getPaths)
-	e.POST("/api/v1/repos/:namespace/:name/diffs", func(c echo.Context) error { return a.startDiff(c, budget) })
-	e.GET("/api/v1/repos/:namespace/:name/diffs/:id", a.getDiff)
-}
-
 // getPaths says where a GitRepo's bundles are looked for, so that only those files need be uploaded.
-func (a *API) getPaths(c echo.Context) error {
+func (a *API) getPaths(c echo.Context) (bundle.Scope, error) {
 	repo := a.Config.Current().Repo(repoName(c))
 	if repo == nil {
-		return noSuchRepo(repoName(c))
+		return bundle.Scope{}, noSuchRepo(repoName(c))
 	}
-	return c.JSON(http.StatusOK, plan.ScanScope(repo))
+	return plan.ScanScope(repo), nil
 }
 
-func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {
+func (a *API) startDiff(c echo.Context, budget *rate.Limiter) (diff.Result, error) {
 	name, snapshot := repoName(c), a.Config.Current()
 	if snapshot.Repo(name) == nil {
-		return noSuchRepo(name)
+		return diff.Result{}, noSuchRepo(name)
 	}
 	request, err := diffRequest(c, snapshot)
 	if err != nil {
-		return err
+		return diff.Result{}, err
 	}
 	stored, err := json.Marshal(request)
 	if err != nil {
-		return err
+		return diff.Result{}, err
 	}
 	now := time.Now()
 	cost := 1 + len(stored)>>20
@@ -72,7 +66,7 @@ func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {
 	if !allowed {
 		wait := 1 + int((float64(cost)-budget.TokensAt(now))*diffRefill.Seconds())
 		c.Response().Header().Set("Retry-After", strconv.Itoa(wait))
-		return echo.NewHTTPError(http.StatusTooManyRequests, "too many previews have been asked for: try again in "+model.Plural(wait, "second"))
+		return diff.Result{}, echo.NewHTTPError(http.StatusTooManyRequests, "too many previews have been asked for: try again in "+model.Plural(wait, "second"))
 	}
 	call := state.NewCall(state.PreviewJob, name)
 	pending := diff.Result{ID: call.ID, Namespace: name.Namespace, Name: name.Name, Outcome: diff.Pending}
@@ -80,11 +74,11 @@ func (a *API) startDiff(c echo.Context, budget *rate.Limiter) error {
 	state.PutAnswer(&tx, call, pending, diff.MaxWait+diff.MaxWork) // first, as it deletes the request
 	state.PutRequest(&tx, queue.Bulk, call, json.RawMessage(stored), diff.MaxWait)
 	if err := a.Queue.Commit(c.Request().Context(), &tx); err != nil {
-		return err
+		return diff.Result{}, err
 	}
 	a.Log.Info("preview asked for", "gitrepo", name.String(), "ref", request.Ref, "by", callerOf(c).name)
 	c.Response().Header().Set("Location", "/api/v1/repos/"+name.String()+"/diffs/"+call.ID)
-	return c.JSON(http.StatusAccepted, pending)
+	return pending, nil
 }
 
 // diffRequest reads and checks a request, and keeps each of its Clusters once.
@@ -122,17 +116,14 @@ func diffRequest(c echo.Context, snapshot *config.Snapshot) (diff.Request, error
 }
 
 // getDiff needs the right to act, as a preview shows what a chart of the asker's choosing has looked up.
-func (a *API) getDiff(c echo.Context) error {
+func (a *API) getDiff(c echo.Context) (diff.Result, error) {
 	name, ctx := repoName(c), c.Request().Context()
 	if err := callerOf(c).require(ctx, act, name.Namespace, ", which a preview needs"); err != nil {
-		return err
+		return diff.Result{}, err
 	}
 	result, found, err := state.Answer[diff.Result](ctx, a.Store, state.Call{Kind: state.PreviewJob, Subject: name, ID: c.Param("id")})
-	if err != nil {
-		return err
+	if err == nil && !found {
+		return result, echo.NewHTTPError(http.StatusNotFound, "there is no such preview: it has expired, or Redis has lost it; ask for it again")
 	}
-	if !found {
-		return echo.NewHTTPError(http.StatusNotFound, "there is no such preview: it has expired, or Redis has lost it; ask for it again")
-	}
-	return c.JSON(http.StatusOK, result)
+	return result, err
 }

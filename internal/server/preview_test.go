@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pushboat/pushboat/internal/diff"
+	"github.com/pushboat/pushboat/internal/openapi"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
@@ -21,7 +22,8 @@ func TestAPreviewIsChargedForWhatItStores(t *testing.T) {
 	budget := rate.NewLimiter(rate.Every(time.Hour), 2)
 	routes := a.echo()
 	routes.Use(a.authorize)
-	routes.POST("/:namespace/:name", func(c echo.Context) error { return a.startDiff(c, budget) })
+	start := func(c echo.Context) (diff.Result, error) { return a.startDiff(c, budget) }
+	routes.POST("/:namespace/:name", answering(start, http.StatusAccepted, "", openapi.Route{}).serve)
 
 	var started diff.Result
 	repeated := `{"clusters": [` + strings.Repeat(`"local", `, 1000) + `"local"]}`

@@ -144,16 +144,12 @@ func retrying(key string, f *model.Failure) status.RetryingJob {
 	return status.RetryingJob{Job: key, Namespace: jobNamespace(key), State: f.State, Error: f.Message, Failures: f.Count, Since: f.Since, NextRetry: f.Retry}
 }
 
-func (a *API) postRetry(c echo.Context) error {
+func (a *API) postRetry(c echo.Context) (status.RetryingJob, error) {
 	var request status.RetryRequest
 	if err := decode(c, smallBody, &request); err != nil {
-		return badRequest(err, `the body {"job": "KEY"}`)
+		return status.RetryingJob{}, badRequest(err, `the body {"job": "KEY"}`)
 	}
-	job, err := a.retryJob(c, request.Job)
-	if err != nil {
-		return err
-	}
-	return c.JSON(http.StatusAccepted, job)
+	return a.retryJob(c, request.Job)
 }
 
 // retryJob runs a failing job now, if the caller may act in its namespace.

@@ -21,23 +21,17 @@ const (
 
 func (a *API) configured(cluster model.Name) bool { return a.Config.Current().Cluster(cluster) != nil }
 
-func removalPage(c echo.Context, removals []status.Removal) error {
-	page, err := paginate(c, removals, func(r status.Removal) string {
-		return strings.Join([]string{r.Namespace, r.Name, r.Bundle, r.Cluster}, " ")
-	})
-	if err != nil {
-		return err
-	}
-	return c.JSON(http.StatusOK, page)
+func removalKey(r status.Removal) string {
+	return strings.Join([]string{r.Namespace, r.Name, r.Bundle, r.Cluster}, " ")
 }
 
-func (a *API) listOrphans(c echo.Context) error {
+func (a *API) listOrphans(c echo.Context) (page status.Page[status.Removal], err error) {
 	names, err := a.Store.Known(c.Request().Context())
 	if err == nil {
 		names, err = visible(c, names, namespaceOf)
 	}
 	if err != nil {
-		return err
+		return page, err
 	}
 	var orphans []status.Removal
 	err = status.Each(c.Request().Context(), a.Store, names, func(v status.View) {
@@ -47,9 +41,9 @@ func (a *API) listOrphans(c echo.Context) error {
 		})...)
 	})
 	if err != nil {
-		return err
+		return page, err
 	}
-	return removalPage(c, orphans)
+	return paginate(c, orphans, removalKey)
 }
 
 // viewWithOrphans reads the state of the GitRepo that the path names, which may have vanished.
@@ -62,28 +56,26 @@ func (a *API) viewWithOrphans(c echo.Context) (status.View, error) {
 	return v, err
 }
 
-func (a *API) listRemovals(c echo.Context) error {
+func (a *API) listRemovals(c echo.Context) (page status.Page[status.Removal], err error) {
 	v, err := a.viewWithOrphans(c)
 	if err != nil {
-		return err
+		return page, err
 	}
-	return removalPage(c, v.Removals(a.configured))
+	return paginate(c, v.Removals(a.configured), removalKey)
 }
 
 // remove accepts all of the request or none of it.
-func (a *API) remove(c echo.Context) error {
+func (a *API) remove(c echo.Context) (page status.Page[status.Removal], err error) {
 	v, err := a.viewWithOrphans(c)
 	if err != nil {
-		return err
+		return page, err
 	}
 	removals, err := requestedRemovals(c, v.Removals(a.configured))
 	if err != nil {
-		return badRequest(err, `a body of at most 16 MiB of {"items": [{"bundle", "cluster", "generation"}]}`)
+		return page, badRequest(err, `a body of at most 16 MiB of {"items": [{"bundle", "cluster", "generation"}]}`)
 	}
-	if err := a.approveRemovals(c, v.State.Plan.Commit, removals); err != nil {
-		return err
-	}
-	return c.JSON(http.StatusAccepted, status.Page[status.Removal]{Items: abridged(removals)})
+	page.Items = abridged(removals)
+	return page, a.approveRemovals(c, v.State.Plan.Commit, removals)
 }
 
 // listedRemoval is an item of a request. It may be as it was listed, but its objects are not decoded.

@@ -12,80 +12,70 @@ import (
 	"github.com/pushboat/pushboat/internal/status"
 )
 
-func (a *API) listRepos(c echo.Context) error {
+func (a *API) listRepos(c echo.Context) (page status.Page[status.Repo], err error) {
 	snapshot := a.Config.Current()
 	all, err := visible(c, snapshot.RepoNames(), namespaceOf)
 	if err != nil {
-		return err
+		return page, err
 	}
 	warnings, err := visible(c, snapshot.Warnings, func(string) string { return "" })
 	if err != nil {
-		return err
+		return page, err
 	}
 	names, err := paginate(c, all, nameKey)
 	if err != nil {
-		return err
+		return page, err
 	}
-	page := status.Page[status.Repo]{Items: []status.Repo{}, Next: names.Next}
-	err = status.Each(c.Request().Context(), a.Store, names.Items, func(v status.View) {
-		page.Items = append(page.Items, a.repo(snapshot, v))
-	})
-	if err != nil {
-		return err
-	}
+	page = status.Page[status.Repo]{Items: []status.Repo{}, Next: names.Next}
 	for _, w := range warnings {
 		page.Warnings = append(page.Warnings, a.Secrets.Text(w))
 	}
-	return c.JSON(http.StatusOK, page)
+	err = status.Each(c.Request().Context(), a.Store, names.Items, func(v status.View) {
+		page.Items = append(page.Items, a.RepoStatus(snapshot, v))
+	})
+	return page, err
 }
 
-func (a *API) repo(snapshot *config.Snapshot, v status.View) status.Repo {
+// RepoStatus sums up a GitRepo of the snapshot.
+func (a *API) RepoStatus(snapshot *config.Snapshot, v status.View) status.Repo {
 	return v.Repo(snapshot.Repo(v.Name), snapshot.WebhookSecrets(a.Gathered))
 }
 
-func (a *API) getRepo(c echo.Context) error {
+func (a *API) getRepo(c echo.Context) (status.Repo, error) {
 	snapshot := a.Config.Current()
 	v, err := a.view(c, snapshot)
 	if err != nil {
-		return err
+		return status.Repo{}, err
 	}
-	return c.JSON(http.StatusOK, a.repo(snapshot, v))
+	return a.RepoStatus(snapshot, v), nil
 }
 
-func (a *API) listDeployments(c echo.Context) error {
+func (a *API) listDeployments(c echo.Context) (page status.Page[status.Deployment], err error) {
 	v, err := a.view(c, a.Config.Current())
 	if err != nil {
-		return err
+		return page, err
 	}
 	deployments, err := filterDeployments(c, v.Deployments())
 	if err != nil {
-		return err
+		return page, err
 	}
-	page, err := paginate(c, deployments, func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
-	if err != nil {
-		return err
-	}
-	return c.JSON(http.StatusOK, page)
+	return paginate(c, deployments, func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
 }
 
-func (a *API) listHistory(c echo.Context) error {
+func (a *API) listHistory(c echo.Context) (history status.History, err error) {
 	name := repoName(c)
 	if a.Config.Current().Repo(name) == nil {
-		return noSuchRepo(name)
+		return history, noSuchRepo(name)
 	}
 	events, err := a.Store.Events(c.Request().Context(), name)
 	if err != nil {
-		return err
+		return history, err
 	}
-	page, err := paginate(c, status.Timelines(events), func(t status.Timeline) string { return newestFirst(t.Seen) })
-	if err != nil {
-		return err
-	}
-	history := status.History{Page: page}
 	if c.QueryParam("next") == "" {
 		history.Actions = status.Actions(events)
 	}
-	return c.JSON(http.StatusOK, history)
+	history.Page, err = paginate(c, status.Timelines(events), func(t status.Timeline) string { return newestFirst(t.Seen) })
+	return history, err
 }
 
 func noSuchRepo(name model.Name) error {
@@ -119,11 +109,7 @@ func filterDeployments(c echo.Context, all []status.Deployment) ([]status.Deploy
 		states[i] = string(model.States()[known])
 	}
 	allows := func(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
-	var kept []status.Deployment
-	for _, d := range all {
-		if allows(states, string(d.State)) && allows(bundles, d.Bundle) && allows(clusters, d.Cluster) {
-			kept = append(kept, d)
-		}
-	}
-	return kept, nil
+	return slices.DeleteFunc(all, func(d status.Deployment) bool {
+		return !allows(states, string(d.State)) || !allows(bundles, d.Bundle) || !allows(clusters, d.Cluster)
+	}), nil
 }

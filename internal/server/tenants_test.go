@@ -104,6 +104,11 @@ func TestATeamSeesOnlyItsOwnCommitsDeliveriesAndJobs(t *testing.T) {
 				}
 				return nil
 			})
+			whereabouts := func(c echo.Context, hash string) (status.Whereabouts, error) {
+				c.SetParamNames("hash")
+				c.SetParamValues(hash)
+				return a.getCommit(c)
+			}
 			sees := func(value any, err error) string {
 				t.Helper()
 				succeed(t, err)
@@ -118,16 +123,16 @@ func TestATeamSeesOnlyItsOwnCommitsDeliveriesAndJobs(t *testing.T) {
 				{sees(a.queueStatus(reader)), `"moreRetrying":20,`},
 				{sees(a.clusterStatuses(reader)), `"deployments":120`},
 				{sees(a.visibleDeliveries(reader)), `"result":"ignored","reason":"no GitRepo tracks refs/heads/dev: team/shop tracks refs/heads/main"`},
-				{sees(a.whereabouts(reader, "ABCD")), hashOf("abcd1")},
-				{sees(a.whereabouts(reader, "eeee")), string(status.Untracked)},
-				{sees(a.whereabouts(reader, "ffff")), `"commit":"ffff","outcome":"pending","reason":"not-seen"`},
+				{sees(whereabouts(reader, "ABCD")), hashOf("abcd1")},
+				{sees(whereabouts(reader, "eeee")), string(status.Untracked)},
+				{sees(whereabouts(reader, "ffff")), `"commit":"ffff","outcome":"pending","reason":"not-seen"`},
 				{sees(a.retryJob(operator, "deploy:team/shop/shop/b1")), "b1"},
 			} {
 				if !strings.Contains(c[0], c[1]) {
 					t.Errorf("%s is missing from %s", c[1], c[0])
 				}
 			}
-			if _, err := a.whereabouts(admin, "abcd"); statusCode(err) != http.StatusConflict {
+			if _, err := whereabouts(admin, "abcd"); statusCode(err) != http.StatusConflict {
 				t.Errorf("an ambiguous hash gives %v", err)
 			}
 			for key, c := range map[string]echo.Context{"deploy:team/shop/shop/b1": reader, "deploy:team-b/shop/shop/b1": operator} {
