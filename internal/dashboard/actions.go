@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/server"
@@ -40,14 +42,6 @@ func confirmPage(section string, q question) page {
 	return page{Title: q.Title, Section: section, template: "confirm", Data: q}
 }
 
-func (v *visit) mustAct(namespace string) error {
-	ok, err := v.MayAct(v.ctx, namespace)
-	if err == nil && !ok {
-		return refuse(http.StatusForbidden, fmt.Sprintf("this token may not update GitRepos in namespace %q", namespace))
-	}
-	return err
-}
-
 // action returns the action that the path names, and its GitRepo, if the visitor may take it.
 func (v *visit) action() (string, *config.Repo, error) {
 	name := v.request.PathValue("action")
@@ -58,7 +52,7 @@ func (v *visit) action() (string, *config.Repo, error) {
 	if err != nil {
 		return "", nil, err
 	}
-	return name, repo, v.mustAct(repo.Namespace)
+	return name, repo, v.MustAct(v.ctx, repo.Namespace)
 }
 
 func (d *dashboard) confirm(v *visit) (page, error) {
@@ -116,12 +110,8 @@ func describeStage(v *visit, view status.View, q *question) error {
 		return refuse(http.StatusConflict, "that stage does not await approval")
 	}
 	stage, commit := asked[i], view.State.Plan.Commit
-	clusters := map[string]bool{}
-	for cluster := range stage.Generations {
-		clusters[cluster] = true
-	}
 	q.Title = fmt.Sprintf("Approve stage %s?", stage.Stage)
-	q.Clusters = namesOf("cluster", clusters)
+	q.Clusters = namesOf("cluster", sets.KeySet(stage.Generations))
 	q.Text = fmt.Sprintf("Bundle %s of %s, as of commit %s, goes to %s:", stage.Bundle, view.Name, short(commit), count(stage.Clusters, "cluster"))
 	q.Fields = map[string]string{"bundle": stage.Bundle, "stage": stage.Stage, "commit": commit}
 	return nil

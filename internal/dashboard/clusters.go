@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
 )
 
@@ -25,7 +26,7 @@ func (d *dashboard) clusters(v *visit) (page, error) {
 	}
 	p := clustersPage{Headline: "No clusters yet"}
 	matches := v.matcher()
-	all, found := tally{}, tally{}
+	all := tally{}
 	for _, c := range clusters {
 		const maxTags = 8
 		var labels []string
@@ -33,11 +34,7 @@ func (d *dashboard) clusters(v *visit) (page, error) {
 			labels = append(labels, key+"="+c.Labels[key])
 		}
 		all[c.State]++
-		if !matches(append([]string{c.Namespace + "/" + c.Name, c.Message}, labels...)...) {
-			continue
-		}
-		found[c.State]++
-		if v.shows(c.State) {
+		if matches(append([]string{c.Namespace + "/" + c.Name, c.Message}, labels...)...) {
 			row := clusterRow{Cluster: c}
 			row.Tags, row.MoreTags = first(labels, maxTags)
 			p.Items = append(p.Items, row)
@@ -46,9 +43,6 @@ func (d *dashboard) clusters(v *visit) (page, error) {
 	if len(clusters) > 0 {
 		p.Headline = headline(all, "cluster")
 	}
-	slices.SortStableFunc(p.Items, func(a, b clusterRow) int { return worstFirst(a.State, b.State) })
-	p.Items, p.Pager = paged(v, "page", "Clusters", p.Items, listRows)
-	p.Hint = "Filter by name or label"
-	p.Chips = chips(v, found)
+	p.list = listOf(v, "Clusters", "Filter by name or label", p.Items, func(c clusterRow) model.State { return c.State })
 	return page{Title: "Clusters", Section: "/clusters", template: "clusters", Data: p}, nil
 }

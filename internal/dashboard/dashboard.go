@@ -5,12 +5,14 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/labstack/echo/v4"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/pushboat/pushboat/internal/server"
 )
@@ -22,13 +24,15 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 type dashboard struct {
 	*server.API
 	// routes are the API's own.
-	routes  http.Handler
-	streams streams
+	routes http.Handler
+	// streaming and building bound the number and the cost of live pages, which end with running.
+	streaming, building *semaphore.Weighted
+	running             context.Context
 }
 
 // Handler serves the dashboard, and passes the rest to the API. Live updates end with ctx.
 func Handler(ctx context.Context, api *server.API) http.Handler {
-	d := &dashboard{API: api, routes: api.Handler(), streams: newStreams(ctx.Done())}
+	d := &dashboard{API: api, routes: api.Handler(), streaming: semaphore.NewWeighted(maxStreams), building: semaphore.NewWeighted(maxBuilding), running: ctx}
 	mux := http.NewServeMux()
 	for pattern, build := range map[string]builder{
 		"/{$}":                                     d.overview,
@@ -130,12 +134,9 @@ func refuse(code int, message string) error { return echo.NewHTTPError(code, mes
 // problem is the page for an error.
 func (d *dashboard) problem(err error) page {
 	code, message := d.Explain(err)
-	title := map[int]string{
+	title := cmp.Or(map[int]string{
 		http.StatusBadRequest: "That cannot be done", http.StatusForbidden: "Not allowed",
 		http.StatusNotFound: "Not found", http.StatusConflict: "That cannot be done",
-	}[code]
-	if title == "" {
-		title = "Pushboat cannot answer just now"
-	}
+	}[code], "Pushboat cannot answer just now")
 	return page{Title: title, template: "problem", code: code, Data: message}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -25,6 +27,8 @@ type grid struct {
 	Rows                  []gridRow
 	RowPager, ColumnPager pager
 	Few, Some             bool
+	// matching counts the deployments that match the search, whatever their state.
+	matching tally
 }
 
 // line is a bundle or a cluster, summed up over the whole grid and not just the window.
@@ -59,13 +63,14 @@ func newGrid(v *visit, all []status.Deployment) grid {
 		}
 		lines[name][s]++
 	}
+	g := grid{matching: tally{}}
 	for i := range all {
 		if d := &all[i]; matches(d.Bundle, d.Cluster) {
+			g.matching[d.State]++
 			add(bundles, d.Bundle, d.State)
 			add(clusters, d.Cluster, d.State)
 		}
 	}
-	var g grid
 	var rows []line
 	rows, g.RowPager = paged(v, "page", "Bundles", ranked(bundles, state), gridRows)
 	g.Columns, g.ColumnPager = paged(v, "columns", "Clusters", ranked(clusters, state), gridColumns)
@@ -119,9 +124,9 @@ type names struct {
 
 const maxNames = 40
 
-func namesOf(noun string, set map[string]bool) names {
+func namesOf(noun string, set sets.Set[string]) names {
 	n := names{Noun: noun, Total: len(set)}
-	n.First, n.More = first(slices.Sorted(maps.Keys(set)), maxNames)
+	n.First, n.More = first(sets.List(set), maxNames)
 	return n
 }
 
@@ -140,9 +145,10 @@ func causes(all []status.Deployment, limit int) (shown []*cause, more int) {
 	}), limit)
 	for _, condition := range conditions {
 		c := &cause{Condition: condition, ID: model.Short(model.Hash(condition)), Count: len(members[condition])}
-		bundles, clusters := map[string]bool{}, map[string]bool{}
+		bundles, clusters := sets.New[string](), sets.New[string]()
 		for _, d := range members[condition] {
-			bundles[d.Bundle], clusters[d.Cluster] = true, true
+			bundles.Insert(d.Bundle)
+			clusters.Insert(d.Cluster)
 			c.Failures = max(c.Failures, d.Failures)
 			if !d.NextRetry.IsZero() && (c.NextRetry.IsZero() || d.NextRetry.Before(c.NextRetry)) {
 				c.NextRetry = d.NextRetry

@@ -57,7 +57,7 @@ func clearCookie(w http.ResponseWriter, r *http.Request) {
 func (d *dashboard) admit(r *http.Request) (*visit, error) {
 	v := &visit{ctx: r.Context(), request: r, query: r.URL.Query(), token: tokenOf(r)}
 	var err error
-	if v.Visitor, err = d.Admit(r, v.token); err != nil {
+	if v.Caller, err = d.Admit(r, v.token); err != nil {
 		return nil, err
 	}
 	if r.Method == http.MethodPost {

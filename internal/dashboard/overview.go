@@ -18,6 +18,18 @@ type list[T any] struct {
 	Pager pager
 }
 
+// listOf takes the items that match the search. It shows those in the chosen state, worst first.
+func listOf[T any](v *visit, noun, hint string, matching []T, stateOf func(T) model.State) list[T] {
+	chosen, found := model.State(v.Param("state")), tally{}
+	for _, item := range matching {
+		found[stateOf(item)]++
+	}
+	shown := slices.DeleteFunc(matching, func(item T) bool { return chosen != "" && stateOf(item) != chosen })
+	slices.SortStableFunc(shown, func(a, b T) int { return worstFirst(stateOf(a), stateOf(b)) })
+	items, pages := paged(v, "page", noun, shown, listRows)
+	return list[T]{Hint: hint, Chips: chips(v, found), Items: items, Pager: pages}
+}
+
 type overviewPage struct {
 	list[status.Repo]
 	Headline           string
@@ -55,7 +67,7 @@ func (d *dashboard) overview(v *visit) (page, error) {
 		return page{Title: "Welcome", Section: "/", template: "welcome", Data: start}, nil
 	}
 
-	matches, found := v.matcher(), tally{}
+	matches := v.matcher()
 	err = status.Each(v.ctx, d.Store, names, func(view status.View) {
 		r := d.RepoStatus(v.config, view)
 		p.Repos[r.State]++
@@ -63,16 +75,10 @@ func (d *dashboard) overview(v *visit) (page, error) {
 			p.Deployments[s] += n
 		}
 		if matches(view.Name.String(), r.URL, r.Ref, r.Commit, r.Message, string(r.State)) {
-			found[r.State]++
-			if v.shows(r.State) {
-				p.Items = append(p.Items, r)
-			}
+			p.Items = append(p.Items, r)
 		}
 	})
-	slices.SortStableFunc(p.Items, func(a, b status.Repo) int { return worstFirst(a.State, b.State) })
-	p.Items, p.Pager = paged(v, "page", "GitRepos", p.Items, listRows)
-	p.Hint = "Filter by name, URL or error"
-	p.Chips = chips(v, found)
+	p.list = listOf(v, "GitRepos", "Filter by name, URL or error", p.Items, func(r status.Repo) model.State { return r.State })
 	p.Headline = headline(p.Repos, "GitRepo")
 	return page{Title: p.Headline, Section: "/", template: "overview", Data: p}, err
 }

@@ -118,7 +118,7 @@ func (d *dashboard) confirmRetry(v *visit) (page, error) {
 			return confirmPage("/queue", question{
 				Title: "Retry now?", Text: fmt.Sprintf("%s %s again, without waiting for its next try. It last failed with:", name.Verb, name.Subject),
 				Quote: job.Error, Button: "Retry now", Back: "/queue", Fields: map[string]string{"job": job.Job},
-			}), v.mustAct(job.Namespace)
+			}), v.MustAct(v.ctx, job.Namespace)
 		}
 	}
 	return page{}, refuse(http.StatusNotFound, "that job is no longer waiting to be retried")

@@ -66,14 +66,8 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	if p.Deployments.Removing > 0 {
 		p.Removals = len(view.HeldRemovals(v.configured))
 	}
-	matches, found := v.matcher(), tally{}
-	for i := range all {
-		if matches(all[i].Bundle, all[i].Cluster) {
-			found[all[i].State]++
-		}
-	}
-	p.Chips = chips(v, found)
 	p.Grid = newGrid(v, all)
+	p.Chips = chips(v, p.Grid.matching)
 
 	p.Actions, _ = first(status.Actions(events), historyRows)
 	history := turns(events)
@@ -132,21 +126,14 @@ func (d *dashboard) deployments(v *visit) (page, error) {
 		return page{}, err
 	}
 	p := deploymentsPage{Repo: repo.Key(), Bundle: v.Param("bundle"), Cluster: v.Param("cluster")}
-	matches, found := v.matcher(), tally{}
+	matches := v.matcher()
 	for _, item := range view.Deployments() {
 		inBundle := p.Bundle == "" || p.Bundle == item.Bundle
 		onCluster := p.Cluster == "" || p.Cluster == item.Cluster
-		if !inBundle || !onCluster || !matches(item.Bundle, item.Cluster, item.Message) {
-			continue
-		}
-		found[item.State]++
-		if v.shows(item.State) {
+		if inBundle && onCluster && matches(item.Bundle, item.Cluster, item.Message) {
 			p.Items = append(p.Items, item)
 		}
 	}
-	slices.SortStableFunc(p.Items, func(a, b status.Deployment) int { return worstFirst(a.State, b.State) })
-	p.Items, p.Pager = paged(v, "page", "Deployments", p.Items, listRows)
-	p.Hint = "Filter by name or error"
-	p.Chips = chips(v, found)
+	p.list = listOf(v, "Deployments", "Filter by name or error", p.Items, func(d status.Deployment) model.State { return d.State })
 	return page{Title: "Deployments of " + repo.Name, Section: "/", template: "deployments", Data: p}, nil
 }

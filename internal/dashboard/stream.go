@@ -28,16 +28,6 @@ const (
 	writeTimeout = 20 * time.Second
 )
 
-// streams bounds the number and the cost of live pages.
-type streams struct {
-	open, building chan struct{}
-	stop           <-chan struct{}
-}
-
-func newStreams(stop <-chan struct{}) streams {
-	return streams{open: make(chan struct{}, maxStreams), building: make(chan struct{}, maxBuilding), stop: stop}
-}
-
 // update is one event. With neither HTML nor Problem, it says that nothing has changed.
 type update struct {
 	// Now lets a browser with a wrong clock show right ages.
@@ -56,23 +46,17 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request, build builder
 		http.Error(w, p.Title, p.code)
 		return
 	}
-	select {
-	case d.streams.open <- struct{}{}:
-		defer func() { <-d.streams.open }()
-	default:
+	admitted := d.streaming.TryAcquire(1)
+	if !admitted {
 		w.Header().Set("Retry-After", "10")
 		http.Error(w, fmt.Sprintf("this receiver already updates %d pages", maxStreams), http.StatusServiceUnavailable)
 		return
 	}
+	defer d.streaming.Release(1)
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	go func() {
-		select {
-		case <-d.streams.stop:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	stop := context.AfterFunc(d.running, cancel)
+	defer stop()
 
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
@@ -104,12 +88,10 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request, build builder
 func (d *dashboard) refresh(r *http.Request, build builder) (update, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), buildTimeout)
 	defer cancel()
-	select {
-	case d.streams.building <- struct{}{}:
-		defer func() { <-d.streams.building }()
-	case <-ctx.Done():
+	if err := d.building.Acquire(ctx, 1); err != nil {
 		return update{Problem: "the receiver is too busy"}, nil
 	}
+	defer d.building.Release(1)
 	v, p, err := d.build(r.WithContext(ctx), build)
 	if errors.Is(err, server.ErrNoLogin) {
 		return update{}, err

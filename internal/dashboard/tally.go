@@ -7,6 +7,9 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
+// allStates is worst first.
+var allStates = model.States()
+
 // tally counts things by their state.
 type tally map[model.State]int
 
@@ -23,7 +26,7 @@ func (t tally) Ready() int { return t[model.Ready] }
 
 // Worst is Ready if there are none.
 func (t tally) Worst() model.State {
-	for _, s := range model.States() {
+	for _, s := range allStates {
 		if t[s] > 0 {
 			return s
 		}
@@ -33,7 +36,7 @@ func (t tally) Worst() model.State {
 
 // compare puts the tally with the worse state first, and then the one with more of it.
 func (t tally) compare(o tally) int {
-	for _, s := range model.States() {
+	for _, s := range allStates {
 		if s != model.Ready && t[s] != o[s] {
 			return o[s] - t[s]
 		}
@@ -43,7 +46,7 @@ func (t tally) compare(o tally) int {
 
 func (t tally) String() string {
 	var parts []string
-	for _, s := range model.States() {
+	for _, s := range allStates {
 		if t[s] > 0 {
 			parts = append(parts, number(t[s])+" "+strings.ToLower(string(s)))
 		}
@@ -83,7 +86,7 @@ type chip struct {
 func chips(v *visit, t tally) []chip {
 	chosen := model.State(v.Param("state"))
 	all := []chip{{Label: "All", URL: v.With("state", ""), Count: t.Total(), On: chosen == ""}}
-	for _, s := range model.States() {
+	for _, s := range allStates {
 		if t[s] > 0 || s == chosen {
 			all = append(all, chip{Label: string(s), URL: v.With("state", string(s)), State: s, Count: t[s], On: s == chosen})
 		}
@@ -91,21 +94,7 @@ func chips(v *visit, t tally) []chip {
 	return all
 }
 
-// shows reports whether the chips let a state through.
-func (v *visit) shows(s model.State) bool {
-	chosen := v.Param("state")
-	return chosen == "" || chosen == string(s)
-}
-
-func worstFirst(a, b model.State) int {
-	switch {
-	case a.Worse(b):
-		return -1
-	case b.Worse(a):
-		return 1
-	}
-	return 0
-}
+func worstFirst(a, b model.State) int { return slices.Index(allStates, a) - slices.Index(allStates, b) }
 
 // broken reports whether a state will not pass by waiting or by someone's approval.
 func broken(s model.State) bool { return s.Worse(model.Waiting) }

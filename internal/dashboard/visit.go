@@ -16,7 +16,7 @@ import (
 
 // visit is one request by someone who has been admitted.
 type visit struct {
-	*server.Visitor
+	*server.Caller
 	ctx     context.Context
 	request *http.Request
 	query   url.Values

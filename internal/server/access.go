@@ -27,19 +27,36 @@ type rights func(ctx context.Context, v verb, namespace string) (bool, error)
 func everything(context.Context, verb, string) (bool, error)     { return true, nil }
 func readOnly(_ context.Context, v verb, _ string) (bool, error) { return v == read, nil }
 
-// caller is who makes a request.
-type caller struct {
-	// name is what the history calls them.
-	name string
-	may  rights
+// Caller is who makes a request, of the API or of the dashboard.
+type Caller struct {
+	// Name is what the history calls them.
+	Name string
+	// LoggedIn is false where no login is needed.
+	LoggedIn bool
+	may      rights
 }
 
 const callerKey = "caller"
 
-func callerOf(c echo.Context) *caller { return c.Get(callerKey).(*caller) }
+func callerOf(c echo.Context) *Caller { return c.Get(callerKey).(*Caller) }
+
+// MayRead reports whether the caller may see a namespace's GitRepos, or all if it is empty.
+func (who *Caller) MayRead(ctx context.Context, namespace string) (bool, error) {
+	return who.may(ctx, read, namespace)
+}
+
+// MayAct is MayRead for making changes.
+func (who *Caller) MayAct(ctx context.Context, namespace string) (bool, error) {
+	return who.may(ctx, act, namespace)
+}
+
+// MustAct returns a refusal unless MayAct is true.
+func (who *Caller) MustAct(ctx context.Context, namespace string) error {
+	return who.require(ctx, act, namespace, "")
+}
 
 // require returns nil if the caller may do something in a namespace, and otherwise a refusal that ends with detail.
-func (who *caller) require(ctx context.Context, v verb, namespace, detail string) error {
+func (who *Caller) require(ctx context.Context, v verb, namespace, detail string) error {
 	ok, err := who.may(ctx, v, namespace)
 	if err == nil && !ok {
 		return refuse(http.StatusForbidden, "this token may not %s GitRepos in namespace %q%s", v, namespace, detail)
@@ -53,7 +70,10 @@ func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
 		if IsMonitoring(c.Path()) {
 			return next(c)
 		}
-		who, err := a.authenticate(c)
+		who, err := a.Admit(c.Request(), BearerToken(c.Request()))
+		if errors.Is(err, ErrNoLogin) {
+			c.Response().Header().Set("WWW-Authenticate", "Bearer")
+		}
 		if err != nil {
 			return err
 		}
@@ -74,14 +94,6 @@ func (a *API) authorize(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-func (a *API) authenticate(c echo.Context) (*caller, error) {
-	who, err := a.identify(c.Request(), BearerToken(c.Request()))
-	if errors.Is(err, ErrNoLogin) {
-		c.Response().Header().Set("WWW-Authenticate", "Bearer")
-	}
-	return who, err
-}
-
 // BearerToken returns the token in a request's Authorization header, if any.
 func BearerToken(req *http.Request) string {
 	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
@@ -94,7 +106,8 @@ func BearerToken(req *http.Request) string {
 // ErrNoLogin means that a token is missing, wrong, expired or revoked.
 var ErrNoLogin = echo.NewHTTPError(http.StatusUnauthorized, "a valid bearer token is required")
 
-func (a *API) identify(req *http.Request, token string) (*caller, error) {
+// Admit finds out who holds token. It returns ErrNoLogin if nobody does.
+func (a *API) Admit(req *http.Request, token string) (*Caller, error) {
 	// With no login, only a request that a web page from elsewhere cannot have made is admitted.
 	open := a.needsNoLogin(token)
 	switch {
@@ -103,11 +116,11 @@ func (a *API) identify(req *http.Request, token string) (*caller, error) {
 	case open && http.NewCrossOriginProtection().Check(req) != nil:
 		return nil, echo.NewHTTPError(http.StatusForbidden, "cross-origin writes are refused")
 	case open:
-		return &caller{"local user", everything}, nil
+		return &Caller{Name: "local user", may: everything}, nil
 	case sameToken(token, a.Token):
-		return &caller{"API token", everything}, nil
+		return &Caller{Name: "API token", LoggedIn: true, may: everything}, nil
 	case sameToken(token, a.ReadToken):
-		return &caller{"read-only token", readOnly}, nil
+		return &Caller{Name: "read-only token", LoggedIn: true, may: readOnly}, nil
 	case token != "" && a.Reviewer != nil:
 		if who, err := a.Reviewer.identify(req.Context(), token); who != nil || err != nil {
 			return who, err

@@ -82,7 +82,7 @@ func (a *API) approveRemovals(c echo.Context, commit string, removals []status.R
 }
 
 func (a *API) commitApproval(c echo.Context, tx *queue.Tx, commit, what string) error {
-	name, by := repoName(c), callerOf(c).name
+	name, by := repoName(c), callerOf(c).Name
 	state.PutEvent(tx, name, model.Event{Time: time.Now(), Commit: commit, Step: model.WasApproved, Message: what, By: by})
 	tx.Add(queue.Changes, state.PlanKey(name))
 	if err := a.Queue.Commit(c.Request().Context(), tx); err != nil {

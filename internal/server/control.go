@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -64,7 +63,7 @@ var commitPrefix = regexp.MustCompile(`^[0-9a-f]{4,40}$`)
 
 // control checks the caller's rights, and carries an action out. Only a rollback
 // takes a commit. A refusal that a worker gives is a reply, and not an error.
-func (a *API) control(ctx context.Context, who *caller, subject model.Subject, action model.Control, to string) (reply model.ControlReply, err error) {
+func (a *API) control(ctx context.Context, who *Caller, subject model.Subject, action model.Control, to string) (reply model.ControlReply, err error) {
 	v := act
 	if subject.Kind == model.ClusterKind {
 		v = actOnClusters
@@ -72,12 +71,12 @@ func (a *API) control(ctx context.Context, who *caller, subject model.Subject, a
 	if ok, err := who.may(ctx, v, subject.Name.Namespace); err != nil {
 		return reply, err
 	} else if !ok {
-		return reply, refuse(http.StatusForbidden, "%s may not update %ss in namespace %q", who.name, subject.Kind, subject.Name.Namespace)
+		return reply, refuse(http.StatusForbidden, "%s may not update %ss in namespace %q", who.Name, subject.Kind, subject.Name.Namespace)
 	}
 	if _, ok := a.Config.Current().Controls(subject); !ok {
 		return reply, refuse(http.StatusNotFound, "there is no %s %q", subject.Kind, subject.Name.String())
 	}
-	request := model.ControlRequest{Action: action, Kind: subject.Kind, To: strings.ToLower(strings.TrimSpace(to)), By: model.Clip(who.name)}
+	request := model.ControlRequest{Action: action, Kind: subject.Kind, To: strings.ToLower(strings.TrimSpace(to)), By: model.Clip(who.Name)}
 	if to != "" && !commitPrefix.MatchString(request.To) {
 		return reply, refuse(http.StatusBadRequest, "%.60q is not a commit: give 4 to 40 hexadecimal digits of its id", to)
 	}
@@ -112,8 +111,8 @@ func (a *API) askWorker(ctx context.Context, call state.Call, request model.Cont
 	case err != nil:
 		return model.ControlReply{}, err
 	case withdrawn:
-		return model.ControlReply{}, echo.NewHTTPError(http.StatusGatewayTimeout, fmt.Sprintf(
-			"no worker answered within %s, so the request was withdrawn and nothing has changed; is a worker running?", controlPatience))
+		return model.ControlReply{}, refuse(http.StatusGatewayTimeout,
+			"no worker answered within %s, so the request was withdrawn and nothing has changed; is a worker running?", controlPatience)
 	}
 	if reply, ok := a.awaitControl(ctx, call, controlGrace); ok {
 		return reply, nil

@@ -18,7 +18,7 @@ func (a *API) visibleDeliveries(c echo.Context) ([]webhook.Delivery, error) {
 		return nil, err
 	}
 	slices.SortStableFunc(deliveries, func(a, b webhook.Delivery) int { return b.Time.Compare(a.Time) })
-	if all, err := callerOf(c).may(c.Request().Context(), read, ""); all || err != nil {
+	if all, err := callerOf(c).MayRead(c.Request().Context(), ""); all || err != nil {
 		return deliveries, err
 	}
 	var matches []webhook.Match

@@ -76,7 +76,7 @@ func (a *API) startDiff(c echo.Context, budget *rate.Limiter) (diff.Result, erro
 	if err := a.Queue.Commit(c.Request().Context(), &tx); err != nil {
 		return diff.Result{}, err
 	}
-	a.Log.Info("preview asked for", "gitrepo", name.String(), "ref", request.Ref, "by", callerOf(c).name)
+	a.Log.Info("preview asked for", "gitrepo", name.String(), "ref", request.Ref, "by", callerOf(c).Name)
 	c.Response().Header().Set("Location", "/api/v1/repos/"+name.String()+"/diffs/"+call.ID)
 	return pending, nil
 }

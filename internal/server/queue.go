@@ -71,7 +71,7 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 	slices.SortStableFunc(running, func(a, b status.RunningJob) int { return a.Started.Compare(b.Started) })
 	out.Running = append([]status.RunningJob{}, running[:min(len(running), maxJobs)]...)
 	out.MoreRunning = len(running) - len(out.Running)
-	all, err := callerOf(c).may(c.Request().Context(), read, "")
+	all, err := callerOf(c).MayRead(c.Request().Context(), "")
 	if all && c.QueryParam("namespace") == "" {
 		out.MoreRunning += unlisted
 	}
@@ -158,7 +158,7 @@ func (a *API) retryJob(c echo.Context, key string) (job status.RetryingJob, err 
 	if namespace == "" {
 		return job, refuse(http.StatusBadRequest, "%q is not a job's key, such as fetch:NAMESPACE/NAME", key)
 	}
-	if err := callerOf(c).require(ctx, act, namespace, ""); err != nil {
+	if err := callerOf(c).MustAct(ctx, namespace); err != nil {
 		return job, err
 	}
 	failure, err := a.failureOf(ctx, key)
@@ -171,7 +171,7 @@ func (a *API) retryJob(c echo.Context, key string) (job status.RetryingJob, err 
 	if err := a.Queue.Add(ctx, queue.Changes, key); err != nil {
 		return job, err
 	}
-	a.Log.Info("retry requested", "job", key, "by", callerOf(c).name)
+	a.Log.Info("retry requested", "job", key, "by", callerOf(c).Name)
 	job = retrying(key, failure)
 	job.NextRetry = time.Now()
 	return job, nil

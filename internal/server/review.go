@@ -77,7 +77,7 @@ func cached[T any](ctx context.Context, r *Reviewer, q question, ask func(contex
 }
 
 // identify returns nil if Kubernetes does not know the token.
-func (r *Reviewer) identify(ctx context.Context, token string) (*caller, error) {
+func (r *Reviewer) identify(ctx context.Context, token string) (*Caller, error) {
 	hash := sha256.Sum256([]byte(token))
 	who, err := cached(ctx, r, question{token: hash}, func(ctx context.Context) (*authentication.TokenReview, error) {
 		return r.tokens.Create(ctx, &authentication.TokenReview{Spec: authentication.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
@@ -90,7 +90,7 @@ func (r *Reviewer) identify(ctx context.Context, token string) (*caller, error) 
 	for key, values := range user.Extra {
 		extra[key] = authorization.ExtraValue(values)
 	}
-	return &caller{name: user.Username, may: func(ctx context.Context, v verb, namespace string) (bool, error) {
+	return &Caller{Name: user.Username, LoggedIn: true, may: func(ctx context.Context, v verb, namespace string) (bool, error) {
 		asked := &authorization.ResourceAttributes{Group: v1alpha1.Group, Resource: "gitrepos", Verb: string(v), Namespace: namespace}
 		if v == actOnClusters {
 			asked.Resource, asked.Verb = "clusters", string(act)

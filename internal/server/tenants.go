@@ -35,6 +35,11 @@ func readable[T any](ctx context.Context, may rights, items []T, namespace func(
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !*granted[namespace(item)] }), nil
 }
 
+// Readable keeps the names in namespaces that the caller may read.
+func (who *Caller) Readable(ctx context.Context, names []model.Name) ([]model.Name, error) {
+	return readable(ctx, who.may, names, namespaceOf)
+}
+
 // visible is readable for the caller of a request.
 func visible[T any](c echo.Context, items []T, namespace func(T) string) ([]T, error) {
 	return readable(c.Request().Context(), callerOf(c).may, items, namespace)

@@ -75,7 +75,7 @@ func twoTeams(t *testing.T, o redisconn.Options) *API {
 
 func requestOf(may rights) echo.Context {
 	c := echo.New().NewContext(httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder())
-	c.Set(callerKey, &caller{name: "someone", may: may})
+	c.Set(callerKey, &Caller{Name: "someone", may: may})
 	return c
 }
 
