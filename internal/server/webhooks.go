@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/labstack/echo/v4"
+
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -33,10 +35,10 @@ func (w *Webhooks) Handler() http.Handler {
 	w.Config.OnChange(func(s *config.Snapshot) {
 		index.Store(webhook.NewIndex(webhookRepos(s, s.WebhookSecrets(w.Gathered)), w.Global))
 	})
-	handler := webhook.NewHandler(webhook.Options{Index: index.Load, Sink: w, Log: w.Log})
+	handler := echo.WrapHandler(webhook.NewHandler(index.Load, w, w.Log))
 	e := w.echo()
-	e.POST("/webhook", handler.Handle)
-	e.POST("/", handler.Handle)
+	e.POST("/webhook", handler)
+	e.POST("/", handler)
 	return e
 }
 

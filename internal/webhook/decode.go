@@ -103,14 +103,11 @@ func (f *fieldFilter) addMembers(value gjson.Result, depth int, brackets string)
 
 // describeJSONError speaks of the payload rather than of Go's types.
 func describeJSONError(err error) error {
-	var mistyped *json.UnmarshalTypeError
-	var syntax *json.SyntaxError
-	switch {
-	case errors.As(err, &mistyped):
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("the field %q cannot be a JSON %s", mistyped.Field, mistyped.Value)
-	case errors.As(err, &syntax):
-		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.Offset, err)
-	default:
-		return err
 	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.Offset, err)
+	}
+	return err
 }

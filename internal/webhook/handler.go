@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/labstack/echo/v4"
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // The most patient providers hang up after ten seconds.
@@ -44,15 +44,6 @@ type Sink interface {
 	Record(ctx context.Context, delivery Delivery)
 }
 
-// Options configures a Handler.
-type Options struct {
-	// Index returns the current GitRepos. While it returns nil, deliveries get 503.
-	Index func() *Index
-	Sink  Sink
-	// Log defaults to slog.Default.
-	Log *slog.Logger
-}
-
 // Handler answers webhook deliveries.
 type Handler struct {
 	index  func() *Index
@@ -63,17 +54,9 @@ type Handler struct {
 
 // NewHandler returns a Handler. It limits the time and memory that bodies take;
 // the server around it must limit headers (ReadHeaderTimeout, MaxHeaderBytes).
-func NewHandler(o Options) *Handler {
-	if o.Log == nil {
-		o.Log = slog.Default()
-	}
-	return &Handler{index: o.Index, sink: o.Sink, log: o.Log, bodies: newBodyReader()}
-}
-
-// Handle is an echo.HandlerFunc. It writes every reply itself.
-func (h *Handler) Handle(c echo.Context) error {
-	h.ServeHTTP(c.Response(), c.Request())
-	return nil
+// index returns the current GitRepos. While it returns nil, deliveries get 503.
+func NewHandler(index func() *Index, sink Sink, log *slog.Logger) *Handler {
+	return &Handler{index: index, sink: sink, log: log, bodies: newBodyReader()}
 }
 
 // ServeHTTP answers one delivery.
@@ -172,20 +155,17 @@ func (h *Handler) announce(ctx context.Context, announcements []Announcement) ou
 			repeated = append(repeated, a.Repo)
 		}
 	}
+	return announced(fresh, repeated)
+}
+
+// announced is the outcome of a push that was news to the fresh GitRepos, and not to the repeated ones.
+func announced(fresh, repeated []string) outcome {
 	if len(fresh) == 0 {
-		return repeatedOnly(repeated)
+		return outcome{status: http.StatusOK, Reply: Reply{Result: ResultDuplicate, Reason: "this commit is already waiting, running or at the tip", Repos: repeated}}
 	}
-	return queuedSome(fresh, len(repeated))
-}
-
-func repeatedOnly(repos []string) outcome {
-	return outcome{status: http.StatusOK, Reply: Reply{Result: ResultDuplicate, Reason: "this commit is already waiting, running or at the tip", Repos: repos}}
-}
-
-func queuedSome(fresh []string, repeated int) outcome {
-	reason := "queued " + countRepos(len(fresh))
-	if repeated > 0 {
-		reason += fmt.Sprintf("; %d more already had this commit", repeated)
+	reason := "queued " + model.Plural(len(fresh), "GitRepo")
+	if len(repeated) > 0 {
+		reason += fmt.Sprintf("; %d more already had this commit", len(repeated))
 	}
 	return outcome{status: http.StatusAccepted, Reply: Reply{Result: ResultQueued, Reason: reason, Repos: fresh}}
 }
@@ -257,11 +237,4 @@ func summarize(items []string) string {
 		text += fmt.Sprintf(" and %d more", len(items)-shown)
 	}
 	return text
-}
-
-func countRepos(n int) string {
-	if n == 1 {
-		return "1 GitRepo"
-	}
-	return strconv.Itoa(n) + " GitRepos"
 }

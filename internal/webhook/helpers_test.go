@@ -66,9 +66,9 @@ type receiver struct {
 
 func newReceiver(global Secret, repos ...Repo) *receiver {
 	index, sink := NewIndex(repos, global), &memorySink{}
-	handler := NewHandler(Options{Index: func() *Index { return index }, Sink: sink, Log: slog.New(slog.DiscardHandler)})
+	handler := NewHandler(func() *Index { return index }, sink, slog.New(slog.DiscardHandler))
 	e := echo.New()
-	e.POST("/webhook", handler.Handle)
+	e.POST("/webhook", echo.WrapHandler(handler))
 	return &receiver{e, handler, sink}
 }
 

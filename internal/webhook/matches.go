@@ -56,9 +56,9 @@ func (d Delivery) Only(matches []Match) Delivery {
 	}
 	switch {
 	case len(byResult[ResultQueued]) > 0:
-		d.setOutcome(queuedSome(byResult[ResultQueued], 0))
+		d.setOutcome(announced(byResult[ResultQueued], nil))
 	case len(byResult[ResultDuplicate]) > 0:
-		d.setOutcome(repeatedOnly(byResult[ResultDuplicate]))
+		d.setOutcome(announced(nil, byResult[ResultDuplicate]))
 	case len(d.Pushes) > 0: // The answer to any other event names no GitRepo, and so can stay.
 		d.setOutcome(ignored("no GitRepo tracks " + summarize(d.Refs) + ": " + summarize(tracked)))
 	}

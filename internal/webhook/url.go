@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -23,9 +24,7 @@ var hostAliases = map[string]string{
 // needless look at git, so it errs towards matching.
 func urlKey(raw string) string {
 	host, path := splitURL(raw)
-	if alias, ok := hostAliases[host]; ok {
-		host = alias
-	}
+	host = cmp.Or(hostAliases[host], host)
 	if org, ok := strings.CutSuffix(host, ".visualstudio.com"); ok {
 		host, path = azureHost, slices.Insert(path, 0, org)
 	}

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Secret holds a Kubernetes Secret's keys. "token" serves any provider, and
@@ -145,7 +147,7 @@ func explainRefusal(p *provider, index *Index, candidates []*Repo) string {
 			missing++
 		}
 	}
-	text := "the URL matches " + countRepos(len(candidates))
+	text := "the URL matches " + model.Plural(len(candidates), "GitRepo")
 	if missing > 0 {
 		text += fmt.Sprintf("; for %d the secret is missing, empty or has none of the keys %s",
 			missing, strings.Join(slices.Concat(p.secretKeys, p.otherKeys), ", "))
