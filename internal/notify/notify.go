@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/model"
@@ -138,11 +140,9 @@ func (n *Notifier) recall(name model.Name) ledger {
 
 // Run queues the job of each GitRepo whose settings change, and of any that has none due, until ctx ends.
 func (n *Notifier) Run(ctx context.Context) {
-	ticker := time.NewTicker(Pace)
-	defer ticker.Stop()
 	var seen *config.Snapshot
 	var swept time.Time
-	for {
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
 		snapshot := n.Config.Current()
 		if snapshot != seen || time.Since(swept) >= sweepEvery {
 			// A failure is Redis', which the queue's runner reports. The next tick tries again.
@@ -150,12 +150,7 @@ func (n *Notifier) Run(ctx context.Context) {
 				seen, swept = snapshot, time.Now()
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
+	}, Pace)
 }
 
 // sweep queues the jobs. old is the configuration of the previous sweep, or nil.

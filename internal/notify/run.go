@@ -129,8 +129,8 @@ func (r *run) conclude(ctx context.Context, p *post) error {
 		p.end(nil, false)
 		return nil
 	}
-	var answer *answerError
-	refused := errors.As(p.err, &answer) && answer.refused()
+	answer, answered := errors.AsType[*answerError](p.err)
+	refused := answered && answer.refused()
 	limit := r.RetryMax
 	if refused {
 		limit *= 10 // a change of the settings or the Secret cuts it short
@@ -141,9 +141,9 @@ func (r *run) conclude(ctx context.Context, p *post) error {
 	}
 	p.end(f, refused)
 	switch {
-	case answer != nil && answer.wait > 0:
+	case answered && answer.wait > 0:
 		return r.Store.Hold(ctx, p.budget, answer.wait)
-	case answer == nil || answer.code >= http.StatusInternalServerError:
+	case !answered || answer.code >= http.StatusInternalServerError:
 		// Requests that fail in an outage must not use up the rate limit for the time after it.
 		return r.Store.Refund(ctx, p.budget, p.id)
 	}
