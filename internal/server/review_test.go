@@ -52,7 +52,7 @@ func TestATenantsNamespacesAreReviewedOnceEachAndTogether(t *testing.T) {
 	for i := range 2 * namespaces {
 		names = append(names, model.Name{Namespace: fmt.Sprint("team-", i/2), Name: fmt.Sprint("shop-", i%2)})
 	}
-	kept, err := (&Caller{may: who.may}).Readable(t.Context(), names)
+	kept, err := who.Readable(t.Context(), names)
 	if err != nil || !slices.Equal(kept, names[14:16]) || reviews.Load() != namespaces {
 		t.Errorf("%d reviews kept %v (%v)", reviews.Load(), kept, err)
 	}
