@@ -51,8 +51,8 @@ func (p *planner) gatePruning() {
 }
 
 // asksToPrune reports whether a deployment has carried out its newest change, all but the pruning.
-// One that a rollout keeps on an earlier version has not: the change that waits may want the
-// dropped objects, and those of a change that was rolled back may have come from a sibling.
+// It is false while a rollout keeps the deployment on an earlier version: the change that waits may want
+// the objects back, and a change that was rolled back may have taken them from a sibling.
 func asksToPrune(d model.Desired, o model.Observed) bool {
 	if d.Action == model.Remove {
 		return o.Generation == d.Generation

@@ -9,7 +9,8 @@ import (
 )
 
 // prune deletes what the record has dropped, once three things hold: the plan has allowed
-// it, no interrupted run's writes can still land, and git has been asked lately.
+// it, no interrupted run's writes can still land, and git has been asked since
+// this worker started and since Redis last went back.
 func (d *deploying) prune(ctx context.Context) (pruning, error) {
 	record := d.deployment.Session.Record
 	if record.Leftovers() == 0 || !d.stored.Desired.Prune.Allowed {
