@@ -23,12 +23,12 @@ type Change struct {
 	siblings []*object
 }
 
-// Stage widens the record to hold the set, reads its objects, and checks that
+// Begin widens the record to hold the set, reads its objects, and checks that
 // the bundle may write all of them. It changes the content of none that exists.
 //
 // The record comes first: it tells siblings which objects this bundle has let
 // go of, so that two bundles can swap objects in one commit.
-func (s *Session) Stage(ctx context.Context, set Set) (*Change, error) {
+func (s *Session) Begin(ctx context.Context, set Set) (*Change, error) {
 	c, err := s.newChange(set)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (s *Session) ApplyCopies(ctx context.Context, set Set, mode Mode) error {
 			return err
 		}
 		c.objects = append(c.objects, o)
-		s.MarkDropped([]model.Ref{o.ref}) // Stage moves it to the objects that are wanted
+		s.MarkDropped([]model.Ref{o.ref}) // Begin moves it to the objects that are wanted
 	}
 	if err := s.Save(ctx); err != nil {
 		return err

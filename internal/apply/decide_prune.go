@@ -21,8 +21,8 @@ type pruneFacts struct {
 	// records are the Cluster's readable records, and unreadable names the others.
 	records    []*Record
 	unreadable []string
-	// possibleHeirs are the records of the bundles that may yet adopt something.
-	possibleHeirs []*Record
+	// possibleAdopters are the records of the bundles that may yet adopt something.
+	possibleAdopters []*Record
 	// leaving holds the keys of the marks that other bundles are about to take off Namespaces, in a forecast.
 	leaving map[model.Ref][]string
 }
@@ -43,7 +43,7 @@ const (
 // decidePrune says what becomes of a dropped object, with the reason to report if it is kept.
 func decidePrune(f pruneFacts, live *unstructured.Unstructured) (pruneVerdict, string) {
 	ref := manifest.RefOf(live) // the record's entry may have a namespace that the object has not
-	_, wantedByOther := heirAmong(f.possibleHeirs, wanting(ref))
+	_, wantedByOther := adopterAmong(f.possibleAdopters, wanting(ref))
 	// Another bundle shares a Namespace, and may only borrow a CRD, so it would never come to adopt one.
 	shareable := isNamespace(ref) || isCRD(ref)
 	switch {

@@ -67,7 +67,7 @@ func TestPruningDeletesOnlyWhatIsStillOwnedAndWantedByNobody(t *testing.T) {
 				facts.record.Objects = entriesOf(c.live)
 			}
 			if c.siblingWants {
-				facts.possibleHeirs = []*Record{recordWanting(otherRepo, job()), recordWanting(sibling, c.live)}
+				facts.possibleAdopters = []*Record{recordWanting(otherRepo, job()), recordWanting(sibling, c.live)}
 			}
 			got, reason := decidePrune(facts, c.live)
 			wantVerdict(t, got, c.want)
@@ -86,8 +86,8 @@ func TestAnObjectListedUnderAnotherVersionOrWithANamespaceIsNotPruned(t *testing
 func TestPruningWaitsNeitherForItselfNorForAnOrphan(t *testing.T) {
 	s := &Session{Owner: me, Orphaned: func(d model.Deployment) bool { return d == otherRepo.Deployment }}
 	records := []*Record{recordWanting(me, job()), recordWanting(otherRepo, job()), recordWanting(sibling, job())}
-	heir, _ := heirAmong(s.possibleHeirs(records), wanting(refsOf(job())...))
-	wantVerdict(t, heir, sibling)
+	adopter, _ := adopterAmong(s.possibleAdopters(records), wanting(refsOf(job())...))
+	wantVerdict(t, adopter, sibling)
 }
 
 func TestANamespaceOrCRDStaysWhileARecordNeedsIt(t *testing.T) {

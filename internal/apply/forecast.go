@@ -38,7 +38,7 @@ type Effect struct {
 	Err error
 }
 
-// Draft is Stage without the writes. It leaves the check of ownership to Effects.
+// Draft is Begin without the writes. It leaves the check of ownership to Effects.
 func (f *Forecast) Draft(ctx context.Context, s *Session, set Set) (*Draft, error) {
 	c, err := s.newChange(set)
 	if err != nil {
@@ -200,8 +200,8 @@ func (p *pruner) foresee(ctx context.Context, ref model.Ref) (diff.Object, error
 	case reason != "":
 		return diff.Object{Ref: ref, Action: diff.Keep, Note: reason}, nil
 	case verdict == postpone:
-		heir, _ := heirAmong(p.possibleHeirs, wanting(ref))
-		return diff.Object{Ref: ref, Action: diff.HandOver, Note: "bundle " + heir.Bundle + " would adopt it"}, nil
+		adopter, _ := adopterAmong(p.possibleAdopters, wanting(ref))
+		return diff.Object{Ref: ref, Action: diff.HandOver, Note: "bundle " + adopter.Bundle + " would adopt it"}, nil
 	case verdict != deleteNow:
 		return diff.Object{}, nil
 	case isNamespace(ref):

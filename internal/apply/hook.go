@@ -125,9 +125,9 @@ func (s *Session) checkHookIsFree(ctx context.Context, live *unstructured.Unstru
 	if err != nil || !isOrdinary(live) {
 		return err
 	}
-	heir, err := s.Heir(ctx, []model.Ref{ref})
-	if heir != "" {
-		return fmt.Errorf("%s is wanted by %s, so it is not replaced", ref, heir)
+	adopter, err := s.Adopter(ctx, []model.Ref{ref})
+	if adopter != "" {
+		return fmt.Errorf("%s is wanted by %s, so it is not replaced", ref, adopter)
 	}
 	return err
 }

@@ -57,8 +57,8 @@ type Pruning struct {
 // Obstacle is what keeps a pruning from ending. The zero value is none.
 type Obstacle struct {
 	Message string
-	// Heir is set if it is a bundle that has yet to adopt an object.
-	Heir model.Owner
+	// Adopter is set if it is a bundle that has yet to adopt an object.
+	Adopter model.Owner
 }
 
 // Prune deals with the dropped objects, in the reverse of the order in which they
@@ -106,7 +106,7 @@ type pruner struct {
 func (s *Session) newPruner(options Pruning, records []*Record, unreadable []string) *pruner {
 	return &pruner{session: s, done: map[model.Ref]bool{}, pruneFacts: pruneFacts{
 		Pruning: options, owner: s.Owner, record: s.Record, recordNamespace: s.Client.RecordNamespace(),
-		records: records, possibleHeirs: s.possibleHeirs(records), unreadable: unreadable,
+		records: records, possibleAdopters: s.possibleAdopters(records), unreadable: unreadable,
 	}}
 }
 
@@ -116,8 +116,8 @@ func (p *pruner) obstacle() Obstacle {
 		return Obstacle{Message: model.JoinFirst(p.terminating, 3, "; ")}
 	}
 	for _, e := range p.record.Dropped {
-		if heir, wanted := heirAmong(p.possibleHeirs, wanting(e.Ref)); wanted {
-			return Obstacle{Message: fmt.Sprintf("%s waits to be adopted by %s", e.Ref, heir.DescribeTo(p.owner)), Heir: heir}
+		if adopter, wanted := adopterAmong(p.possibleAdopters, wanting(e.Ref)); wanted {
+			return Obstacle{Message: fmt.Sprintf("%s waits to be adopted by %s", e.Ref, adopter.DescribeTo(p.owner)), Adopter: adopter}
 		}
 	}
 	return Obstacle{}

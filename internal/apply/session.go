@@ -8,8 +8,8 @@
 //
 // The files decide_*.go hold the choices: whether an object may be written,
 // pruned, or deleted for a hook. They make no request and change nothing, and a
-// deploy and a Forecast both call them. Session.Stage makes a deploy's first
-// write, to the record; Change.send writes an object; Session.delete deletes one.
+// deploy and a preview's Forecast both call them. Session.Begin widens the record,
+// Change.send writes an object, and Session.delete deletes one.
 package apply
 
 import (
@@ -101,7 +101,7 @@ func (s *Session) Save(ctx context.Context) error {
 	return nil
 }
 
-// Complete records that everything staged has been applied.
+// Complete records that a change has been applied.
 func (s *Session) Complete(ctx context.Context, applied Applied) error {
 	if s.Record.Digest == applied.Digest && s.Record.Commit != "" {
 		applied.Commit = s.Record.Commit // a new commit alone is not worth a write

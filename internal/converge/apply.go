@@ -122,7 +122,7 @@ func (d *Deployment) appliedOf(b prepare.Bundle, revision int) apply.Applied {
 // applyObjects applies a bundle that is no chart.
 func (d *Deployment) applyObjects(ctx context.Context, b prepare.Bundle, set apply.Set) (*apply.Change, error) {
 	firstInstall := !d.Session.Record.Installed
-	change, err := d.Session.Stage(ctx, set)
+	change, err := d.Session.Begin(ctx, set)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func (d *Deployment) applyObjects(ctx context.Context, b prepare.Bundle, set app
 	return change, nil
 }
 
-// steps says how a staged change is applied, waited for and undone, under the bundle's helm options.
+// steps says how a change is applied, waited for and undone, under the bundle's helm options.
 func (d *Deployment) steps(ctx context.Context, o bundle.Options, set apply.Set, change *apply.Change) helm.Steps {
 	steps := helm.Steps{Timeout: time.Duration(max(o.Helm.TimeoutSeconds, 0)) * time.Second, MaxHistory: o.Helm.MaxHistory}
 	steps.Apply = func() error {

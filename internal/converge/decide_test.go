@@ -13,7 +13,7 @@ var hold = &model.Condition{State: model.Waiting}
 func TestNothingChangesWhilePausedOrHeld(t *testing.T) {
 	deploy := model.Desired{Action: model.Deploy, Digest: "new"}
 	held := model.Desired{Action: model.Deploy, Digest: "new", Hold: hold}
-	dependent := model.Desired{Action: model.Deploy, Digest: "new", Hold: hold, Dependent: true}
+	dependent := model.Desired{Action: model.Deploy, Digest: "new", Hold: hold, AwaitsDependency: true}
 	for name, c := range map[string]struct {
 		desired model.Desired
 		paused  bool

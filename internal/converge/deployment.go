@@ -77,7 +77,7 @@ func ChooseAction(desired model.Desired, paused, recorded bool, recordDigest str
 	switch {
 	case desired.Action == model.Remove && (desired.PassesPause || !paused):
 		return Remove
-	case desired.Dependent && recorded && changes:
+	case desired.AwaitsDependency && recorded && changes:
 		// The bundle that it waits for may itself wait to adopt one of those objects.
 		return LetGo
 	case desired.Action != model.Deploy, held && changes:

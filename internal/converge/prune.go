@@ -69,7 +69,7 @@ func (d *Deployment) endRelease(ctx context.Context, name apply.Release, pruning
 	removing := d.Session.Record.Removing
 	keepHistory := pruning.KeepAll && removing
 	if !keepHistory && release.Owned() {
-		if keepHistory, err = d.Session.ReleaseHasHeir(ctx, name); err != nil {
+		if keepHistory, err = d.Session.ReleaseHasAdopter(ctx, name); err != nil {
 			return false, err
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/pushboat/pushboat/internal/prepare"
 )
 
-// stageRelease widens the record, and checks that the bundle may write both the objects and the release.
-func (d *Deployment) stageRelease(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
-	change, err := d.Session.Stage(ctx, decision.Set)
+// beginRelease widens the record, and checks that the bundle may write both the objects and the release.
+func (d *Deployment) beginRelease(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
+	change, err := d.Session.Begin(ctx, decision.Set)
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +24,7 @@ func (d *Deployment) stageRelease(ctx context.Context, b prepare.Bundle, decisio
 
 // keepRevision applies the deployed revision in place of an equal new one.
 func (d *Deployment) keepRevision(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
-	change, err := d.stageRelease(ctx, b, decision)
+	change, err := d.beginRelease(ctx, b, decision)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (d *Deployment) keepRevision(ctx context.Context, b prepare.Bundle, decisio
 }
 
 func (d *Deployment) newRevision(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
-	change, err := d.stageRelease(ctx, b, decision)
+	change, err := d.beginRelease(ctx, b, decision)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (d *Deployment) takeOver(ctx context.Context, b prepare.Bundle, decision De
 	decision.Set.Objects = decision.Revision.Objects
 	decision.Set.AppliedBefore = inPlace
 
-	if change, err = d.stageRelease(ctx, b, decision); err != nil {
+	if change, err = d.beginRelease(ctx, b, decision); err != nil {
 		return nil, err
 	}
 	if !inPlace {

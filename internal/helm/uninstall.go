@@ -70,11 +70,11 @@ func (r *Release) endsForGood(ctx context.Context, running *release.Release) (bo
 	if err != nil {
 		return false, err
 	}
-	heir, err := r.session.Heir(ctx, refsOf(objects))
-	if heir != "" {
-		r.session.Kept = append(r.session.Kept, fmt.Sprintf("the delete hooks of the Helm release %s/%s were not run: %s has taken over objects of it", r.name.Namespace, r.name.Name, heir))
+	adopter, err := r.session.Adopter(ctx, refsOf(objects))
+	if adopter != "" {
+		r.session.Kept = append(r.session.Kept, fmt.Sprintf("the delete hooks of the Helm release %s/%s were not run: %s has taken over objects of it", r.name.Namespace, r.name.Name, adopter))
 	}
-	return heir == "", err
+	return adopter == "", err
 }
 
 // Owned reports whether the release exists and is this bundle's.

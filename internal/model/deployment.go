@@ -42,8 +42,8 @@ type Desired struct {
 	Needs Bundles `json:"needs,omitempty"`
 	// Hold, if set, says why the action must not happen yet.
 	Hold *Condition `json:"hold,omitempty"`
-	// Dependent means that Hold is a wait for another bundle.
-	Dependent bool `json:"dependent,omitempty"`
+	// AwaitsDependency means that Hold is a wait for another bundle.
+	AwaitsDependency bool `json:"dependent,omitempty"`
 	// RemoveAt is when a Keep turns into a Remove, if the reason lasts until then,
 	// or when a Deploy that the configuration changed may prune.
 	RemoveAt time.Time `json:"removeAt,omitzero"`

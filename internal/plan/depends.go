@@ -162,7 +162,7 @@ func (p *planner) gateDependencies() {
 				d.Hold = &model.Condition{State: model.Failed, Message: cycle}
 			} else if reason := p.blocker(n, cluster); reason != "" {
 				d.Hold = &model.Condition{State: model.Waiting, Message: reason}
-				d.Dependent = true
+				d.AwaitsDependency = true
 			}
 			p.out.Desired[slot] = d
 		}

@@ -54,7 +54,7 @@ func (r *rollout) findStart(m *member, before model.Staging) {
 		return
 	}
 	// An entry that has a hold now may have had its turn: a dependency holds it, or the cluster shows that it was tried.
-	hadItsTurn := m.old.Dependent || m.seen.Applied(m.old) || (tried && !rolledBack)
+	hadItsTurn := m.old.AwaitsDependency || m.seen.Applied(m.old) || (tried && !rolledBack)
 	m.started = m.given.Digest == m.want.Digest || (m.same() && hadItsTurn)
 }
 
@@ -98,7 +98,7 @@ func (r *rollout) findFailure(m *member, before model.Staging) {
 	if failedOn(m.old, o) && (o.Failure.Tries >= TriesToFail || o.Health.State == model.Failed) {
 		m.failure = o.Failure.Message
 	}
-	if r.deadline == 0 || m.old.Dependent || m.staging.Good.Digest == m.want.Digest {
+	if r.deadline == 0 || m.old.AwaitsDependency || m.staging.Good.Digest == m.want.Digest {
 		return
 	}
 	m.staging.StartedAt = before.StartedAt

@@ -50,14 +50,14 @@ func TestBundlesThatHaveDependedOnEachOtherDoNotWaitForEachOther(t *testing.T) {
 
 func TestPruningWaitsForAnOlderChangeThatIsStillOnItsWay(t *testing.T) {
 	w := newWorld(t, "old")
-	w.commit(func() { w.setBundle("heir", "") })
+	w.commit(func() { w.setBundle("adopter", "") })
 	w.commit(func() { w.setBundle("old", "") })
 	w.drop("eu/old")
-	w.wantPrune("eu/old", model.Prune{After: "heir"})
+	w.wantPrune("eu/old", model.Prune{After: "adopter"})
 
 	// One that has failed may stay so for good. Its record says what it wants, if it got that far.
-	w.Observed[slot("eu/heir")] = model.Observed{
-		Generation: w.Desired[slot("eu/heir")].Generation, Failure: &model.Failure{Condition: model.Condition{State: model.Failed}},
+	w.Observed[slot("eu/adopter")] = model.Observed{
+		Generation: w.Desired[slot("eu/adopter")].Generation, Failure: &model.Failure{Condition: model.Condition{State: model.Failed}},
 	}
 	w.plan()
 	w.wantPrune("eu/old", model.Prune{Allowed: true})

@@ -57,7 +57,7 @@ func (r *rollout) run() {
 	r.prepare()
 	total := load{
 		unavailable: count(r.members, (*member).unavailable),
-		installing:  count(r.members, func(m *member) bool { return m.started && m.fresh() && !m.old.Dependent }),
+		installing:  count(r.members, func(m *member) bool { return m.started && m.fresh() && !m.old.AwaitsDependency }),
 		unread:      r.pace < len(r.members) && slices.ContainsFunc(r.stages, (*stage).unread),
 	}
 

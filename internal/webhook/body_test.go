@@ -140,26 +140,31 @@ func TestStalledSenderGivesWayWhenMemoryIsShort(t *testing.T) {
 func TestBudgetServesSmallestFirstAndNeverOverspends(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBudget(10, time.Second)
-		var order []int
+		served := make(chan int, 5)
 		var senders sync.WaitGroup
 		for _, size := range []int{10, 9, 6, 8, 7} {
 			senders.Go(func() {
-				r, err := b.reserve(t.Context(), size, func() { t.Error("a settled reservation was evicted") })
+				r, err := b.reserve(t.Context(), size, func() { t.Error("a protected reservation was evicted") })
 				if err != nil {
 					t.Error(err)
 					return
 				}
 				r.protect()
-				order = append(order, size)
+				served <- size
 				time.Sleep(time.Minute)
 				r.release()
 			})
 			synctest.Wait()
 		}
-		if len(order) != 1 {
-			t.Errorf("%v hold memory at once", order)
+		if len(served) != 1 {
+			t.Errorf("%d hold memory at once", len(served))
 		}
 		senders.Wait()
+		close(served)
+		var order []int
+		for size := range served {
+			order = append(order, size)
+		}
 		if fmt.Sprint(order) != "[10 6 7 8 9]" || b.free != 10 {
 			t.Errorf("served %v, leaving %d free", order, b.free)
 		}

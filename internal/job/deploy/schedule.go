@@ -21,9 +21,9 @@ func nextJobs(o outcome, next model.Observed) []job.Next {
 	if delays := reasonsToReturn(o, next); len(delays) > 0 {
 		jobs = append(jobs, job.Next{Lane: queue.Bulk, Key: self, Within: max(slices.Min(delays), time.Millisecond)})
 	}
-	if heir := o.result.work.pruning.obstacle.Heir; heir != (model.Owner{}) && next.PruneWait.Message != old.PruneWait.Message {
+	if adopter := o.result.work.pruning.obstacle.Adopter; adopter != (model.Owner{}) && next.PruneWait.Message != old.PruneWait.Message {
 		// It has been refused the object until now, and may be backing off.
-		jobs = append(jobs, job.Next{Lane: queue.Bulk, Key: state.DeployKey(heir.Deployment)})
+		jobs = append(jobs, job.Next{Lane: queue.Bulk, Key: state.DeployKey(adopter.Deployment)})
 	}
 	if o.ending.newOutage {
 		// The check watches for the cluster's return.

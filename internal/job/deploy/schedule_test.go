@@ -12,7 +12,7 @@ import (
 )
 
 func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
-	heir := model.Owner{Deployment: model.Deployment{Repo: shop.Repo, Slot: model.Slot{Cluster: "eu", Bundle: "api"}}}
+	adopter := model.Owner{Deployment: model.Deployment{Repo: shop.Repo, Slot: model.Slot{Cluster: "eu", Bundle: "api"}}}
 	self, plan, check := state.DeployKey(shop), state.PlanKey(shop.Repo), state.CheckKey(shop.ClusterName())
 	type delays = map[string]time.Duration
 	for name, c := range map[string]struct {
@@ -37,12 +37,12 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 			o.endWith(&kube.UnreachableError{Cause: "refused"})
 			o.ending.newOutage = true
 		}, delays{self: time.Second, plan: 0, check: 0}},
-		"an object awaits its heir": {func(o *outcome) {
-			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Heir: heir}
-		}, delays{self: 100 * time.Millisecond, state.DeployKey(heir.Deployment): 0}},
+		"an object awaits its adopter": {func(o *outcome) {
+			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Adopter: adopter}
+		}, delays{self: 100 * time.Millisecond, state.DeployKey(adopter.Deployment): 0}},
 		"it has for an hour too": {func(o *outcome) {
 			o.stored.Observed.PruneWait = model.PruneWait{Message: "adoption", Since: now.Add(-time.Hour)}
-			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Heir: heir}
+			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Adopter: adopter}
 		}, delays{self: time.Minute}},
 	} {
 		o := quiet()

@@ -36,7 +36,7 @@ func TestWhichDeploymentsStart(t *testing.T) {
 		"a new generation whose Cluster has vanished": {func(d *deployment) { d.new.Generation++; d.configured = false }, ""},
 		"a hold ends":             {func(d *deployment) { d.old.Hold = paused }, "starts"},
 		"a hold begins":           {func(d *deployment) { d.new.Hold = paused }, ""},
-		"a dependency takes over": {func(d *deployment) { d.old.Hold, d.new.Hold, d.new.Dependent = paused, paused, true }, "starts"},
+		"a dependency takes over": {func(d *deployment) { d.old.Hold, d.new.Hold, d.new.AwaitsDependency = paused, paused, true }, "starts"},
 		"pruning is allowed":      {func(d *deployment) { d.seen.Dropped = 1; d.new.Prune.Allowed = true }, "starts"},
 		"pruning must wait":       {func(d *deployment) { d.seen.Dropped = 1; d.new.Prune.After = "db" }, ""},
 		"pruning was allowed":     {func(d *deployment) { d.seen.Dropped = 1; d.old.Prune.Allowed, d.new.Prune.Allowed = true, true }, "unfinished"},
@@ -88,7 +88,7 @@ func TestWhenThePlanIsMadeAgain(t *testing.T) {
 func TestWhatAPlanAsksOfOtherJobs(t *testing.T) {
 	fetchFails := state.Head{Source: model.Source{Failure: &model.Failure{}}}
 	waitingSince := func(d time.Duration) map[model.Slot]model.Desired {
-		return map[model.Slot]model.Desired{web: {Dependent: true, Generation: now.Add(-d).UnixMilli()}}
+		return map[model.Slot]model.Desired{web: {AwaitsDependency: true, Generation: now.Add(-d).UnixMilli()}}
 	}
 	for name, c := range map[string]struct {
 		stored state.Head

@@ -92,7 +92,7 @@ func jobsForPeers(name model.Name, out plan.Output, now time.Time) []job.Next {
 	}
 	var newest int64 // a generation is also a time
 	for _, d := range out.Desired {
-		if d.Dependent || d.Prune.Dependant != "" {
+		if d.AwaitsDependency || d.Prune.Dependant != "" {
 			newest = max(newest, d.Generation)
 		}
 	}

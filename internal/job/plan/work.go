@@ -46,7 +46,7 @@ func starts(old, d model.Desired) bool {
 		return true
 	case d.Hold == nil && old.Hold != nil:
 		return true
-	case d.Dependent && !old.Dependent:
+	case d.AwaitsDependency && !old.AwaitsDependency:
 		return true // while it waits, it gives up the objects that its dependency may adopt
 	case d.Prune.Allowed && d.Prune != old.Prune:
 		return true
