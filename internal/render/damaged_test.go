@@ -90,6 +90,11 @@ func TestEveryFileThatIsReadAsTextNeedsAMarkToBeUTF16(t *testing.T) {
 	}
 }
 
+func TestTemplateWithBrokenUTF16IsNotDeployedWithAReplacementCharacter(t *testing.T) {
+	template := "\xff\xfe" + utf16(object("ConfigMap", "a")+"data: {a: 'b") + "\x00\xd8" + utf16("'}\n")
+	wantError(t, firstFault(t, map[string]string{"app/Chart.yaml": chartYAML, "app/templates/a.yaml": template}), "not valid UTF-16")
+}
+
 func TestChartMayHaveOtherBytesWhereTheyReachNoObject(t *testing.T) {
 	files := map[string]string{
 		"app/Chart.yaml":                 chartYAML + "\ndependencies: [{name: db, version: 1.0.0, condition: db.enabled}]",

@@ -32,11 +32,13 @@ func LoadChart(files map[string][]byte) (*chart.Chart, error) {
 	return loader.LoadFiles(buffered)
 }
 
-// contentOf follows the byte order mark of a chart's settings and templates. What a template
-// makes is checked as text once it is rendered. Other files are data, which may be binary.
+// contentOf decodes a chart's settings and templates. A template that is not text goes to Helm as it is, and
+// fails if the bytes at fault reach an object. Other files are data, which may be binary.
 func contentOf(name string, data []byte) []byte {
 	if settingsFile.MatchString(name) || templateFile.MatchString(name) {
-		return manifest.FollowMark(data)
+		if text, err := manifest.DecodeText(name, data); err == nil {
+			return text
+		}
 	}
 	// Helm's folder loader makes this one change to data, and LoadFiles does not.
 	return bytes.TrimPrefix(data, []byte("\uFEFF"))
