@@ -128,17 +128,15 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	renderer := sandbox.New(w.rendering)
 	clusters := kube.NewPool(w.clusters)
 	sweeper := &resync.Sweeper{Config: p.config, Queue: p.queue, Store: p.store, Clusters: clusters, Log: p.Log}
-	reporter, err := w.newReporter(p)
+	services := job.Services{Clock: clock.RealClock{}, Queue: p.queue, Store: p.store, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log, RetryMax: w.retryMax}
+	reporter, err := newReporter(p, services)
 	if err != nil {
 		return nil, err
 	}
-	notifier := &notify.Notifier{
-		Installation: w.settings.Installation, DashboardURL: w.dashboardURL, RetryMax: w.retryMax,
-		Config: p.config, Queue: p.queue, Store: p.store, Guard: guard, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log,
-	}
+	notifier := &notify.Notifier{Services: services, Installation: w.settings.Installation, DashboardURL: w.dashboardURL, Config: p.config, Guard: guard}
 	jobs := worker.New(worker.Parts{
-		Services: job.Services{Clock: clock.RealClock{}, Queue: p.queue, Store: p.store, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log, RetryMax: w.retryMax},
-		Config:   p.config, Sweeper: sweeper, Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Notifier: notifier, Reporter: reporter,
+		Services: services, Config: p.config, Sweeper: sweeper,
+		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Notifier: notifier, Reporter: reporter,
 	}, w.settings)
 	host, _ := os.Hostname() // the name is only for people
 	runner := &queue.Runner{
@@ -181,7 +179,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 }
 
 // newReporter returns nil unless the configuration is in Kubernetes.
-func (w *Worker) newReporter(p *process) (*report.Reporter, error) {
+func newReporter(p *process, services job.Services) (*report.Reporter, error) {
 	if p.home == nil {
 		return nil, nil
 	}
@@ -189,5 +187,5 @@ func (w *Worker) newReporter(p *process) (*report.Reporter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &report.Reporter{Config: p.kubernetes, Core: core, Queue: p.queue, Store: p.store, Gathered: p.gathered, Log: p.Log}, nil
+	return &report.Reporter{Services: services, Config: p.kubernetes, Core: core, Gathered: p.gathered}, nil
 }

@@ -171,7 +171,7 @@ func (r *run) nextAlert(ctx context.Context, c *channel, secretName string, box 
 		r.lookAgainBy(at)
 		return nil, nil
 	}
-	req := c.request(secret, box.Messages[0], time.Now())
+	req := c.request(secret, box.Messages[0], r.Clock.Now())
 	req.url = secret["url"]
 	req.private = true
 	req.trust = outbound.Trust{CABundle: r.caBundle}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,6 +62,20 @@ func TestAlertsComeOncePerIncidentAndFlappingIsOne(t *testing.T) {
 	s.set(model.Ready, "")
 	s.looks(10, time.Minute)
 	server.wantEvents(failure, recovery, failure, recovery, failure, recovery)
+}
+
+func TestAlertIsDatedByTheJobsClock(t *testing.T) {
+	server := newStandIn(t, "")
+	var timestamp atomic.Value
+	server.fail(func(_ http.ResponseWriter, r *http.Request) { timestamp.Store(r.Header.Get("X-Pushboat-Timestamp")) })
+	s := shopAlerting(t, newNotifier(testenv.Redis(t)), "shop", server)
+	s.set(model.Failed, "broken")
+	for i := 0; i < 10 && timestamp.Load() == nil; i++ {
+		s.look(time.Minute)
+	}
+	if got, want := timestamp.Load(), fmt.Sprint(s.now.Unix()); got != want {
+		t.Errorf("the alert is dated %v, want %s", got, want)
+	}
 }
 
 func TestAlertsWaitForAReceiverThatIsDown(t *testing.T) {

@@ -10,9 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktest "k8s.io/utils/clock/testing"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -43,10 +45,10 @@ func wantText(t *testing.T, text string, parts ...string) {
 // newNotifier is one worker's.
 func newNotifier(server *testenv.RedisServer) *Notifier {
 	rdb := server.Client()
-	return &Notifier{
-		Installation: "pushboat", RetryMax: time.Minute, Queue: queue.New(rdb), Store: state.New(rdb),
+	return &Notifier{Installation: "pushboat", Services: job.Services{
+		RetryMax: time.Minute, Queue: queue.New(rdb), Store: state.New(rdb),
 		Secrets: &redact.Redactor{}, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler),
-	}
+	}}
 }
 
 func meta(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "default", Name: name} }
@@ -120,6 +122,7 @@ func (s *shop) set(to model.State, message string) {
 func (s *shop) look(after time.Duration) {
 	s.t.Helper()
 	s.now = s.now.Add(after)
+	s.Clock = clocktest.NewFakePassiveClock(s.now)
 	snapshot := config.NewSnapshot(s.objects, s.now, nil)
 	s.Secrets.Set(snapshot.SecretValues())
 	repo := snapshot.Repo(s.name)

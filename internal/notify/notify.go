@@ -6,7 +6,6 @@ package notify
 
 import (
 	"context"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -15,12 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/pushboat/pushboat/internal/config"
-	"github.com/pushboat/pushboat/internal/metrics"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/netguard"
 	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/queue"
-	"github.com/pushboat/pushboat/internal/redact"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
@@ -36,18 +34,13 @@ const (
 
 // Notifier runs the notify jobs.
 type Notifier struct {
+	job.Services
 	// Installation starts the name of each commit status.
 	Installation string
 	// DashboardURL has no slash at its end, and may be empty.
 	DashboardURL string
-	RetryMax     time.Duration
 	Config       *config.Live
-	Queue        *queue.Queue
-	Store        *state.Store
 	Guard        netguard.Guard
-	Secrets      *redact.Redactor
-	Metrics      *metrics.Metrics
-	Log          *slog.Logger
 
 	connect    sync.Once
 	transports *outbound.Transports
@@ -83,7 +76,7 @@ func Wanted(repo *config.Repo) bool {
 }
 
 // Handle runs the job of a GitRepo that Wanted accepts. caBundle holds the certificates that it trusts.
-func (n *Notifier) Handle(ctx context.Context, job *queue.Job, snapshot *config.Snapshot, repo *config.Repo, caBundle []byte) error {
+func (n *Notifier) Handle(ctx context.Context, queued *queue.Job, snapshot *config.Snapshot, repo *config.Repo, caBundle []byte) error {
 	name := repo.Key()
 	r := &run{Notifier: n, config: snapshot, repo: repo, caBundle: caBundle, again: resync.Jitter(whenIdle)}
 	stored, err := state.Ledgers[ledger](ctx, n.Store, name)
@@ -93,7 +86,8 @@ func (n *Notifier) Handle(ctx context.Context, job *queue.Job, snapshot *config.
 	if r.view, err = status.Read(ctx, n.Store, name); err != nil {
 		return err
 	}
-	r.now = r.view.Now
+	r.now = n.Clock.Now()
+	r.view.Now = r.now
 	if l, ok := stored[name]; ok {
 		r.ledger = l
 	} else {
@@ -103,7 +97,7 @@ func (n *Notifier) Handle(ctx context.Context, job *queue.Job, snapshot *config.
 	err = r.look(ctx, func() error {
 		var tx queue.Tx
 		state.PutLedger(&tx, name, r.ledger)
-		return job.Write(ctx, &tx)
+		return queued.Write(ctx, &tx)
 	})
 	// Also after an error, which may be the loss of Redis.
 	n.remember(name, r.ledger)
@@ -113,8 +107,8 @@ func (n *Notifier) Handle(ctx context.Context, job *queue.Job, snapshot *config.
 	var tx queue.Tx
 	state.PutLedger(&tx, name, r.ledger)
 	state.PutUndelivered(&tx, name, r.warnings)
-	tx.AddWithin(queue.Background, job.Key, r.again)
-	return job.Finish(ctx, &tx)
+	tx.AddWithin(queue.Background, queued.Key, r.again)
+	return queued.Finish(ctx, &tx)
 }
 
 func (n *Notifier) remember(name model.Name, l ledger) {

@@ -100,7 +100,7 @@ func (n *Notifier) send(ctx context.Context, r request) error {
 	if code/100 == 2 || hasItAlready {
 		return nil
 	}
-	return &answerError{code: code, detail: clip(n.Secrets.Text(explain(code, body, r.private)), 300), wait: waitAfter(response, body, time.Now())}
+	return &answerError{code: code, detail: clip(n.Secrets.Text(explain(code, body, r.private)), 300), wait: waitAfter(response, body, n.Clock.Now())}
 }
 
 // unanswered words the failure of a connection. For a private URL it names not even the host.

@@ -11,13 +11,21 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/utils/clock"
+
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/netguard"
 	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/redact"
 )
 
+// newSender has all that sending needs, and no Redis.
+func newSender() *Notifier {
+	return &Notifier{Services: job.Services{Clock: clock.RealClock{}, Secrets: &redact.Redactor{}}}
+}
+
 func TestOnlyAPostToTheSameServerIsRedirected(t *testing.T) {
-	n := &Notifier{Secrets: &redact.Redactor{}}
+	n := newSender()
 	server, elsewhere := newStandIn(t, "github"), newStandIn(t, "github")
 	for _, c := range []struct {
 		code     int
@@ -50,16 +58,17 @@ func TestRequestsAreGuardedAndTrustTheCABundle(t *testing.T) {
 	defer server.Close()
 	trusted := outbound.Trust{CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}
 
-	n := &Notifier{Secrets: &redact.Redactor{}}
+	n := newSender()
 	must(t, n.send(t.Context(), request{url: server.URL, trust: trusted}))
 	wantText(t, fmt.Sprint(n.send(t.Context(), request{url: server.URL})), "set caBundle")
 	// The test's own server takes the place of a refused network.
-	n = &Notifier{Secrets: &redact.Redactor{}, Guard: netguard.Guard{netip.MustParsePrefix("127.0.0.0/8")}}
+	n = newSender()
+	n.Guard = netguard.Guard{netip.MustParsePrefix("127.0.0.0/8")}
 	wantText(t, fmt.Sprint(n.send(t.Context(), request{url: server.URL, trust: trusted})), "does not connect to")
 }
 
 func TestErrorsShowNeitherSecretsNorPages(t *testing.T) {
-	n, server := &Notifier{Secrets: &redact.Redactor{}}, newStandIn(t, "github")
+	n, server := newSender(), newStandIn(t, "github")
 	n.Secrets.Set([]string{token})
 	for _, c := range []struct {
 		body    string

@@ -4,7 +4,6 @@ package report
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/resync"
@@ -31,18 +31,16 @@ const (
 
 // Reporter runs the report jobs. As jobs, they give each object one writer.
 type Reporter struct {
+	job.Services
 	Config *config.Kubernetes
 	Core   typedcore.CoreV1Interface
-	Queue  *queue.Queue
-	Store  *state.Store
 	// Gathered, if set, is the Secret in which receivers find the webhook secrets.
 	Gathered model.Name
-	Log      *slog.Logger
 }
 
 // Handle runs a job of the kind state.ReportJob.
-func (r *Reporter) Handle(ctx context.Context, job *queue.Job) error {
-	_, subject := state.SplitKey(job.Key)
+func (r *Reporter) Handle(ctx context.Context, queued *queue.Job) error {
+	_, subject := state.SplitKey(queued.Key)
 	plural, rest, _ := strings.Cut(subject, "/")
 	name, _ := model.ParseName(rest)
 	var tx queue.Tx
@@ -55,11 +53,11 @@ func (r *Reporter) Handle(ctx context.Context, job *queue.Job) error {
 	case plural == "secrets":
 		err = r.gather(attempt)
 	case object == nil:
-		return job.Finish(ctx, &tx)
+		return queued.Finish(ctx, &tx)
 	case plural == "clusters":
 		busy, err = r.cluster(attempt, name, object)
 	case object.GetDeletionTimestamp() != nil:
-		tx.AddWithin(queue.Background, job.Key, time.Second)
+		tx.AddWithin(queue.Background, queued.Key, time.Second)
 		err = r.finalize(attempt, &tx, name, object)
 	default:
 		busy, err = r.repo(attempt, name, object)
@@ -69,13 +67,13 @@ func (r *Reporter) Handle(ctx context.Context, job *queue.Job) error {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		delay = Pace // this worker's copy of the object is out of date
 	case err != nil:
-		r.Log.Error("cannot write to Kubernetes; retrying", "job", job.Key, "error", err)
+		r.Log.Error("cannot write to Kubernetes; retrying", "job", queued.Key, "error", err)
 		delay = whenBusy
 	case busy:
 		delay = whenBusy
 	}
-	tx.AddWithin(queue.Background, job.Key, resync.Jitter(delay))
-	return job.Finish(ctx, &tx)
+	tx.AddWithin(queue.Background, queued.Key, resync.Jitter(delay))
+	return queued.Finish(ctx, &tx)
 }
 
 // Run queues a report for each object that changes, and for any that has none due, until ctx ends.

@@ -38,6 +38,7 @@ func (r *Reporter) repo(ctx context.Context, name model.Name, object *unstructur
 	if err != nil {
 		return true, err
 	}
+	view.Now = r.Clock.Now()
 	s := view.Repo(repo, snapshot.WebhookSecrets(model.Name{}))
 	next := v1alpha1.GitRepoStatus{
 		Commit: s.Commit, ReadyCommit: s.ReadyCommit, Ready: fmt.Sprintf("%d/%d", s.Deployments.Ready, s.Deployments.Desired),
@@ -131,7 +132,7 @@ func (r *Reporter) event(ctx context.Context, object *unstructured.Unstructured,
 	default:
 		return nil
 	}
-	now := metav1.Now()
+	now := metav1.NewTime(r.Clock.Now())
 	_, err := r.Core.Events(object.GetNamespace()).Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "pushboat-"},
 		InvolvedObject: corev1.ObjectReference{
