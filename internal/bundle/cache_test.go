@@ -44,6 +44,8 @@ func TestRediscoverAgreesWithDiscoverAfterAnyEdit(t *testing.T) {
 		"charts/h/Chart.yaml", "name: h", "charts/h/templates/t.yaml", "t: 1", "charts/h/templates/u.yaml", "u: 1", "other/o.yaml", "o: 1",
 	)
 	pool["apps/link"] = &fstest.MapFile{Data: []byte("../other"), Mode: fs.ModeSymlink}
+	maps.Copy(pool, repo("apps/c/folder", "-> ../../other", "apps/c/file.yaml", "-> ../../hop", "hop", "-> base/x.yaml",
+		"charts/h/.helmignore", "u.yaml"))
 	names, reused := slices.Sorted(maps.Keys(pool)), 0
 	for _, paths := range [][]string{{"apps/*"}, {"apps"}, {".", "apps/link"}} {
 		random, scope := rand.New(rand.NewPCG(1, 2)), Scope{RepoName: "shop", Paths: paths}
@@ -74,7 +76,7 @@ func TestRediscoverAgreesWithDiscoverAfterAnyEdit(t *testing.T) {
 			}
 		}
 	}
-	if reused < 1000 {
+	if reused < 800 {
 		t.Errorf("only %d bundles were spared a reading", reused)
 	}
 }

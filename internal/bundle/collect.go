@@ -33,6 +33,8 @@ type collector struct {
 	unpacked         Budget
 	// valuesFiles are the files that the options name as such.
 	valuesFiles map[string]bool
+	// unreadable are the entries of a folder that the walk failed on.
+	unreadable map[string]bool
 	// remote means that some cluster may get a downloaded chart.
 	remote     bool
 	unvendored []string
@@ -42,7 +44,7 @@ type collector struct {
 type folder struct {
 	name   string // the path by which the bundle knows it
 	target string // the same with links followed
-	// root is where the walk began, with links followed. Links must stay in it.
+	// root is where the walk began, or the folder outside it that a link has led to. It has links followed.
 	root    string
 	ignore  []ignoreRule
 	parents []string // the targets on the way here
@@ -100,7 +102,7 @@ func (c *collector) walk(f folder) {
 		c.fail(f.name, fmt.Errorf("cannot read the folder: %w", cause(err)))
 		return
 	}
-	isAnotherBundle := len(f.parents) > 0 && optionsFileIn(entries) != ""
+	isAnotherBundle := f.target != f.root && optionsFileIn(entries) != ""
 	if isAnotherBundle && f.chart() == "" {
 		return
 	}
@@ -110,7 +112,9 @@ func (c *collector) walk(f folder) {
 	f.parents = append(slices.Clip(f.parents), f.target)
 	for _, e := range entries {
 		if err := c.visit(f, e); err != nil {
-			c.fail(path.Join(f.name, e.Name()), err)
+			name := path.Join(f.name, e.Name())
+			c.unreadable[name] = true
+			c.fail(name, err)
 		}
 		if err := c.overLimit(); err != nil {
 			c.fail(c.dir, err)
@@ -151,7 +155,7 @@ func (c *collector) visit(f folder, e fs.DirEntry) error {
 			return fmt.Errorf("symbolic link: %w", err)
 		}
 		if !within(f.root, target) {
-			return fmt.Errorf("symbolic link: %s is outside the bundle", target)
+			f.root = target
 		}
 	}
 	if mode.IsDir() {

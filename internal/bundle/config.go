@@ -77,6 +77,8 @@ type Options struct {
 	Ignore               Ignore                `json:"ignore,omitzero"`
 	Readiness            []Readiness           `json:"readiness,omitempty"`
 	CorrectDrift         v1alpha1.CorrectDrift `json:"correctDrift,omitzero"`
+	// AllowUnknownFields turns a field that the cluster does not know from an error into a warning, as it is for a chart.
+	AllowUnknownFields bool `json:"allowUnknownFields,omitempty"`
 }
 
 // Helm is the helm block.
@@ -177,6 +179,8 @@ type Dependency struct {
 	Selector       *metav1.LabelSelector `json:"selector,omitempty"`
 	AcceptedStates []string              `json:"acceptedStates,omitempty"`
 }
+
+func (d Dependency) namesNothing() bool { return d.Name == "" && d.Selector == nil }
 
 // ImageScan asks for new image tags to be written back to git.
 type ImageScan struct {

@@ -41,6 +41,7 @@ func (o Options) with(c *TargetCustomization) Options {
 	o.ServiceAccount = cmp.Or(c.ServiceAccount, o.ServiceAccount)
 	o.Kustomize.Dir = cmp.Or(c.Kustomize.Dir, o.Kustomize.Dir)
 	o.KeepResources = o.KeepResources || c.KeepResources
+	o.AllowUnknownFields = o.AllowUnknownFields || c.AllowUnknownFields
 	o.Paused = o.Paused || c.Paused
 	o.NamespaceLabels = mergeKeys(o.NamespaceLabels, c.NamespaceLabels)
 	o.NamespaceAnnotations = mergeKeys(o.NamespaceAnnotations, c.NamespaceAnnotations)

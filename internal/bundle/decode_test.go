@@ -66,7 +66,7 @@ func TestProblemsInFleetYAMLGiveTheirLine(t *testing.T) {
 		{"overrideTargets:\n- clusterSelector:\n    matchExpressions:\n    - {key: a, operator: Is}", `:4: overrideTargets[0].clusterSelector.matchExpressions[0] is invalid`, true},
 		{"targets:\n- clusterGroupSelector:\n    matchLabels:\n      a%d: b", `:4: targets[0].clusterGroupSelector.matchLabels.a%d is invalid`, true},
 		{"\ntargetCustomizationMode: all", `:2: targetCustomizationMode "all" must be`, true},
-		{"dependsOn:\n- name: a\n- {}", ":3: dependsOn[1] needs a name or a selector", true},
+		{"dependsOn:\n- name: a\n- {}", ":3: dependsOn[1] is skipped: it has neither a name nor a selector", false},
 		{"dependsOn:\n- name: a\n  acceptedStates:\n  - Modified\n  - Drifted\n  - Fine", `:6: dependsOn[0].acceptedStates[2] "Fine"`, true},
 		{"helm:\n  valuesFrom:\n  - secretKeyRef: {key: a}", ":3: helm.valuesFrom[0] needs", true},
 		{"downstreamResources:\n- {kind: Pod, name: a}", ":2: downstreamResources[0] needs", true},

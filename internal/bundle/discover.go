@@ -258,7 +258,7 @@ func (s *scanner) add(e Entry) bool {
 // read also reports whether a chart is downloaded, which needs no files.
 func (s *scanner) read(e Entry) (b Bundle, nameKnown, remote bool) {
 	options := s.readOptions(e)
-	c := collector{tree: s.tree, dir: e.Base, options: options, files: Files{}, valuesFiles: map[string]bool{}}
+	c := collector{tree: s.tree, dir: e.Base, options: options, files: Files{}, valuesFiles: map[string]bool{}, unreadable: map[string]bool{}}
 	c.collect()
 	b = Bundle{
 		Name:       cmp.Or(options.config.Name, generatedName(s.repoName, e)),

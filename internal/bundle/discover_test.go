@@ -177,14 +177,41 @@ func TestContentFollowsOnlyTheFilesInUse(t *testing.T) {
 	}
 }
 
-func TestLinksMustStayInTheBundle(t *testing.T) {
+func TestLinksMustStayInTheRepository(t *testing.T) {
 	wantFiles(t, only(t, discover(repo("app/x/a.yaml", "", "app/link", "-> x", "app/b.txt", "-> link/a.yaml"), "app")), "app/b.txt app/link/a.yaml app/x/a.yaml")
 	for target, want := range map[string]string{
-		"../other.yaml": "outside the bundle", "../../x": "leaves the repository", "/x": "leaves the repository", "../.git/config": "leaves the repository",
+		"..": "loop", "../../x": "leaves the repository", "/x": "leaves the repository", "../.git/config": "leaves the repository",
 		"link": "loop", ".": "loop", "gone": "does not exist",
 	} {
 		wantProblem(t, only(t, discover(repo("app/a.yaml", "", "other.yaml", "", ".git/config", "", "app/link", "-> "+target), "app")).Errors, want)
 	}
+}
+
+func TestLinksWithinTheRepositoryAreFollowed(t *testing.T) {
+	shared := repo("lib/crds/c.yaml", "", "lib/t.yaml", "", "lib/db/Chart.yaml", chartYAML("db", ""), "lib/db/templates", "-> ../crds",
+		"base/fleet.yaml", "", "base/b.yaml", "", "base/nested/fleet.yaml", "", "base/nested/n.yaml", "")
+	for want, files := range map[string]fstest.MapFS{
+		"app/Chart.yaml app/charts/db/Chart.yaml app/charts/db/templates/c.yaml app/crds/c.yaml app/templates/t.yaml": repo(
+			"app/Chart.yaml", chartYAML("web", "{name: db, repository: 'https://example.com'}"),
+			"app/crds", "-> ../lib/crds", "app/templates/t.yaml", "-> ../../lib/t.yaml", "app/charts/db", "-> ../../lib/db"),
+		"app/chart/Chart.yaml app/chart/templates/c.yaml": repo("app/fleet.yaml", "helm: {chart: chart}", "app/chart", "-> ../lib/db"),
+		"app/base/b.yaml app/t.yaml":                      repo("app/t.yaml", "-> ../lib/t.yaml", "app/base", "-> ../base"),
+	} {
+		maps.Copy(files, shared)
+		b := only(t, discover(files, "app"))
+		if wantFiles(t, b, want); len(b.Unvendored) > 0 {
+			t.Errorf("%v would be downloaded", b.Unvendored)
+		}
+	}
+}
+
+func TestLinksCannotMultiplyABundlePastItsLimit(t *testing.T) {
+	files := repo("app/fleet.yaml", "", "app/start", "-> ../0", "30/a.yaml", "")
+	for i := range 30 {
+		next := fmt.Sprintf("-> ../%d", i+1)
+		maps.Copy(files, repo(fmt.Sprintf("%d/a", i), next, fmt.Sprintf("%d/b", i), next))
+	}
+	wantProblem(t, only(t, discover(files, "app")).Errors, "limit of 20000 files")
 }
 
 func TestALocalChartMayLieElsewhereInTheRepository(t *testing.T) {

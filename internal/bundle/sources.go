@@ -125,6 +125,7 @@ func (c *collector) collectChart(dir string, visited map[string]bool) {
 	if !c.has(dir, ChartFile) {
 		c.walkFrom(folder{name: dir, charts: []string{dir}})
 	}
+	c.obeyHelmIgnore(dir)
 	for _, d := range c.files.Under(dir).missingLocalDependencies() {
 		from, err := d.path(dir)
 		if err != nil {
@@ -143,7 +144,7 @@ func (c *collector) checkChart(dir string) {
 	}
 	chart, err := c.files.Chart(dir)
 	if err == nil {
-		err = c.unpacked.checkArchives(chart, 0)
+		err = c.unpacked.checkArchives(chart.WithoutIgnored(), 0)
 	}
 	if err != nil {
 		c.fail(dir, err)

@@ -63,6 +63,9 @@ func (o *optionsFile) validate() {
 	for i, d := range c.DependsOn {
 		o.validateDependency(fmt.Sprintf("dependsOn[%d]", i), d)
 	}
+	if c.DependsOn = slices.DeleteFunc(c.DependsOn, Dependency.namesNothing); len(c.DependsOn) == 0 {
+		c.DependsOn = nil // as it is once stored
+	}
 	if len(c.ImageScans) > 0 {
 		o.warn("imageScans", "is not supported: no image tags are written to git")
 	}
@@ -124,7 +127,10 @@ func (o *optionsFile) validateSelector(key string, s *metav1.LabelSelector) {
 }
 
 func (o *optionsFile) validateDependency(key string, d Dependency) {
-	o.check(key, d.Name != "" || d.Selector != nil, "needs a name or a selector")
+	if d.namesNothing() {
+		o.warn(key, "is skipped: it has neither a name nor a selector")
+		return
+	}
 	o.validateSelector(key+".selector", d.Selector)
 	for i, state := range d.AcceptedStates {
 		o.check(fmt.Sprintf("%s.acceptedStates[%d]", key, i), slices.Contains(acceptedStates, state),

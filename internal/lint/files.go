@@ -38,7 +38,7 @@ func checkFiles(b *bundle.Bundle) (problems []bundle.Problem) {
 		}
 	}
 	plain := kustomizations == nil && !hasFile(b.Files, bundle.ChartFile) && !b.Config.Helm.Remote()
-	for _, name := range slices.Sorted(maps.Keys(b.Files)) {
+	for _, name := range slices.Sorted(maps.Keys(b.Files.WithoutIgnored())) {
 		if slices.ContainsFunc(b.Errors, func(p bundle.Problem) bool { return p.File == name }) {
 			continue
 		}

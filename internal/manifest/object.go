@@ -3,6 +3,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -51,6 +52,23 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 
 // Source returns "file:line", or the file alone when the line is unknown.
 func (o Object) Source() string { return place(o.File, o.Line) }
+
+// DisplayName is the object's name or, for a hook that has none, its generateName.
+func (o Object) DisplayName() string { return cmp.Or(o.GetName(), o.GetGenerateName()) }
+
+// IsHook reports whether the object is marked as a Helm hook.
+func (o Object) IsHook() bool {
+	_, marked, _ := unstructured.NestedFieldNoCopy(o.Object, "metadata", "annotations", HookAnnotation)
+	return marked
+}
+
+// CheckNamed fails for an object that has only a generateName, and so could not be found again.
+func (o Object) CheckNamed() error {
+	if o.GetName() == "" {
+		return o.Problemf("%s has no metadata.name, and generateName is not supported outside a chart's hooks", o.GetKind())
+	}
+	return nil
+}
 
 // Problemf returns a Problem located at the object.
 func (o Object) Problemf(format string, args ...any) Problem {

@@ -246,22 +246,22 @@ func validate(o Object) error {
 			return o.Problemf("%s: metadata.%s must be text; quote it", o.GetKind(), key)
 		}
 	}
-	if o.GetName() == "" && o.GetGenerateName() != "" {
-		return o.Problemf("%s has no metadata.name, and generateName is not supported", o.GetKind())
-	}
-	if o.GetName() == "" {
+	if o.DisplayName() == "" {
 		return o.Problemf("%s has no metadata.name", o.GetKind())
 	}
 	for _, key := range []string{"labels", "annotations"} {
 		entries, ok := metadata[key].(map[string]any)
 		if !ok && metadata[key] != nil {
-			return o.Problemf("%s %s: metadata.%s must be a map", o.GetKind(), o.GetName(), key)
+			return o.Problemf("%s %s: metadata.%s must be a map", o.GetKind(), o.DisplayName(), key)
 		}
 		for _, name := range slices.Sorted(maps.Keys(entries)) {
 			if !isText(entries[name]) {
-				return o.Problemf("%s %s: the value of %q in metadata.%s must be text; quote it", o.GetKind(), o.GetName(), name, key)
+				return o.Problemf("%s %s: the value of %q in metadata.%s must be text; quote it", o.GetKind(), o.DisplayName(), name, key)
 			}
 		}
+	}
+	if !o.IsHook() {
+		return o.CheckNamed()
 	}
 	return nil
 }

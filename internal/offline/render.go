@@ -100,9 +100,7 @@ func (r *Repository) download(ctx context.Context, b *bundle.Bundle, ref bundle.
 		return done.chart, done.err
 	}
 	if ref.Local {
-		if request.Files, err = b.Files.Chart(ref.Chart); err != nil {
-			return chartrepo.Chart{}, err
-		}
+		request.Files = b.Files
 	}
 	if err := r.openCache(); err != nil {
 		return chartrepo.Chart{}, fmt.Errorf("--cache-dir: %w", err)

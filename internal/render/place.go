@@ -51,6 +51,12 @@ func checkDistinct(objects []manifest.Object, hooks bool) error {
 	}
 	seen := make(map[identity]manifest.Object, len(objects))
 	for _, o := range objects {
+		if hooks && o.GetName() == "" {
+			continue // The API server makes up its name.
+		}
+		if err := o.CheckNamed(); err != nil {
+			return err
+		}
 		id := identity{kind: o.GroupVersionKind().GroupKind(), namespace: o.GetNamespace(), name: o.GetName()}
 		if hooks {
 			id.events = o.GetAnnotations()[manifest.HookAnnotation]

@@ -81,6 +81,7 @@ func render(ctx context.Context, in Input, lookup Lookup) (Output, error) {
 func (in Input) renderChart(dir string, lookup Lookup) (Output, error) {
 	files, err := in.chartFiles(dir)
 	if err == nil {
+		files = files.WithoutIgnored()
 		err = files.CheckArchives()
 	}
 	if err != nil {

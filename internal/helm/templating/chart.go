@@ -25,6 +25,7 @@ func init() {
 // LoadChart builds a chart from its files, keyed by path from the chart's
 // root. Helm changes a chart as it renders it, so each use needs its own.
 func LoadChart(files map[string][]byte) (*chart.Chart, error) {
+	files = bundle.Files(files).WithoutIgnored()
 	buffered := make([]*loader.BufferedFile, 0, len(files))
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		buffered = append(buffered, &loader.BufferedFile{Name: name, Data: contentOf(name, files[name])})

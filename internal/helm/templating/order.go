@@ -29,7 +29,7 @@ func SplitHooks(all []manifest.Object) (objects, hooks []manifest.Object, warnin
 		case !isHook:
 			objects = append(objects, o)
 		case slices.ContainsFunc(strings.Split(events, ","), unknown):
-			warnings = append(warnings, o.Problemf("%s %s is skipped: Helm has no hook %q", o.GetKind(), o.GetName(), events))
+			warnings = append(warnings, o.Problemf("%s %s is skipped: Helm has no hook %q", o.GetKind(), o.DisplayName(), events))
 		default:
 			hooks = append(hooks, o)
 		}
