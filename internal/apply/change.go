@@ -57,25 +57,22 @@ func (s *Session) Begin(ctx context.Context, set Set) (*Change, error) {
 	return c, s.Save(ctx)
 }
 
-// ApplyCopies applies a set's Copies ahead of the rest, since values may be read
-// from them. It widens the record, and drops nothing from it.
-func (s *Session) ApplyCopies(ctx context.Context, set Set, mode Mode) error {
+// BeginCopies is Begin for a set's Copies alone, which are applied ahead of the rest,
+// since values may be read from them. It widens the record, and drops nothing from it.
+func (s *Session) BeginCopies(ctx context.Context, set Set) (*Change, error) {
 	c := s.emptyChange(set)
 	for _, source := range set.Copies {
 		o, err := prepare(source, s.Owner, nil)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		c.objects = append(c.objects, o)
 		s.MarkDropped([]model.Ref{o.ref}) // Begin moves it to the objects that are wanted
 	}
 	if err := s.Save(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	if err := each(c.objects, func(o *object) error { return c.read(ctx, o) }); err != nil {
-		return err
-	}
-	return c.Apply(ctx, mode)
+	return c, each(c.objects, func(o *object) error { return c.read(ctx, o) })
 }
 
 // noteTakeover takes all optional objects to have been deployed, if Helm or Fleet has left objects but no history.

@@ -23,7 +23,15 @@ func (d *Deployment) WriteCopies(ctx context.Context, target prepare.Target) err
 	if d.Session.Record.Digest == d.Desired.Digest && !target.Request.Parts.Definition.Options.CorrectDrift.Enabled {
 		mode = apply.Outdated
 	}
-	return d.Session.ApplyCopies(ctx, d.newSet(target), mode)
+	set := d.newSet(target)
+	change, err := d.Session.BeginCopies(ctx, set)
+	if err != nil {
+		return err
+	}
+	if err := d.awaitAgentForObjects(ctx, set, change); err != nil {
+		return err
+	}
+	return change.Apply(ctx, mode)
 }
 
 // Applied is a bundle that Apply has dealt with.
@@ -49,6 +57,9 @@ func (d *Deployment) Apply(ctx context.Context, b prepare.Bundle) (Applied, erro
 	}
 	decision, err := d.Decide(ctx, b)
 	if err != nil {
+		return Applied{}, err
+	}
+	if err := d.awaitAgentForRelease(ctx, decision); err != nil {
 		return Applied{}, err
 	}
 
@@ -88,7 +99,7 @@ func holdReason(held, clusterInputsChanged, reapply bool) string {
 	return ""
 }
 
-// beginChange notes in the record what is to be saved with its next write, and labels the bundle's namespace.
+// beginChange notes in the record what is to be saved with its next write.
 func (d *Deployment) beginChange(ctx context.Context, b prepare.Bundle) error {
 	record := d.Session.Record
 	d.Session.MarkDropped(d.LateObjects)
@@ -105,10 +116,20 @@ func (d *Deployment) beginChange(ctx context.Context, b prepare.Bundle) error {
 			record.ExtensionKinds = kinds
 		}
 	}
-	if d.unchanged(b) {
-		return nil
+	return nil
+}
+
+// begin widens the record, checks that the bundle may write its objects now, and labels its namespace.
+func (d *Deployment) begin(ctx context.Context, b prepare.Bundle, set apply.Set) (*apply.Change, error) {
+	unchanged := d.unchanged(b)
+	change, err := d.Session.Begin(ctx, set)
+	if err != nil || unchanged {
+		return change, err
 	}
-	return d.Session.LabelNamespace(ctx, b.Namespace, b.Options.NamespaceLabels, b.Options.NamespaceAnnotations)
+	if err := d.awaitAgentForObjects(ctx, set, change); err != nil {
+		return nil, err
+	}
+	return change, d.Session.LabelNamespace(ctx, b.Namespace, b.Options.NamespaceLabels, b.Options.NamespaceAnnotations)
 }
 
 // appliedOf is what the record says once a bundle has been applied in full.
@@ -122,7 +143,7 @@ func (d *Deployment) appliedOf(b prepare.Bundle, revision int) apply.Applied {
 // applyObjects applies a bundle that is no chart.
 func (d *Deployment) applyObjects(ctx context.Context, b prepare.Bundle, set apply.Set) (*apply.Change, error) {
 	firstInstall := !d.Session.Record.Installed
-	change, err := d.Session.Begin(ctx, set)
+	change, err := d.begin(ctx, b, set)
 	if err != nil {
 		return nil, err
 	}

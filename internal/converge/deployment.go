@@ -31,6 +31,11 @@ type Deployment struct {
 	// Superseded fails once a newer change has taken this one's place, which cuts a wait short.
 	Superseded func(context.Context) error
 	Log        *slog.Logger
+	// AgentWarning is set by a takeover that could not tell whether Fleet's agent runs.
+	AgentWarning string
+
+	// agentSearched holds each knownNamespace with which awaitAgent has found no agent.
+	agentSearched map[string]bool
 }
 
 // Open reads the deployment's record.

@@ -12,7 +12,7 @@ import (
 
 // beginRelease widens the record, and checks that the bundle may write both the objects and the release.
 func (d *Deployment) beginRelease(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
-	change, err := d.Session.Begin(ctx, decision.Set)
+	change, err := d.begin(ctx, b, decision.Set)
 	if err != nil {
 		return nil, err
 	}

@@ -117,6 +117,8 @@ type Observed struct {
 	Dropped int `json:"dropped,omitempty"`
 	// PruneWait is set while pruning waits for something in the cluster.
 	PruneWait PruneWait `json:"pruneWait,omitzero"`
+	// Takeover is set while, and after, a bundle is taken over from Fleet.
+	Takeover Takeover `json:"takeover,omitzero"`
 	// Needs is what the record says of Desired.Needs.
 	Needs Bundles `json:"needs,omitempty"`
 	// Known is the newest generation that a job has met in the cluster and could explain. Newer is
@@ -143,6 +145,15 @@ type Observed struct {
 	// ReadAt is when all objects were last read. Fingerprint lets a cluster check tell whether any has changed since.
 	ReadAt      time.Time `json:"readAt,omitzero"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
+}
+
+// Takeover is what a deployment knows of Fleet's agent.
+type Takeover struct {
+	// Agent is the running agent that it waits for, and FoundAt when a full run last found that.
+	Agent   Ref       `json:"agent,omitzero"`
+	FoundAt time.Time `json:"foundAt,omitzero"`
+	// Warning says that the takeover could not look for an agent. It stays until the bundle next changes.
+	Warning string `json:"warning,omitempty"`
 }
 
 // PruneWait says what keeps a pruning from ending, and since when it has been held up.

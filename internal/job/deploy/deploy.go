@@ -123,6 +123,9 @@ func (d *deploying) visit(ctx context.Context) (r result, err error) {
 	if r.stillUnready != nil || err != nil {
 		return r, err
 	}
+	if err := d.recheckAgent(ctx); err != nil {
+		return r, err
+	}
 	r.generation, err = d.openRecord(ctx)
 	if err != nil {
 		return r, err
@@ -138,6 +141,7 @@ func (d *deploying) visit(ctx context.Context) (r result, err error) {
 	}
 
 	if d.stored.Desired.Action == model.Deploy {
+		r.agentWarning = d.deployment.AgentWarning
 		r.trialVersion = d.noteFailedTrial(ctx, err)
 		return r, err
 	}

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/converge"
 	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -25,6 +26,8 @@ type ending struct {
 	unanswered bool
 	// newOutage means that the cluster's check does not know yet that it is unreachable.
 	newOutage bool
+	// agent is the Fleet agent that a takeover waits for.
+	agent model.Ref
 }
 
 type endingKind int
@@ -33,7 +36,7 @@ const (
 	succeeded      endingKind = iota
 	failed                    // the bundle's or the cluster's fault
 	unreachable               // the cluster does not answer
-	waiting                   // for a sibling or for git; no failure
+	waiting                   // for a sibling, for git or for Fleet's agent; no failure
 	superseded                // a newer change has taken this one's place
 	clusterIsNewer            // the cluster holds a change that the plan does not know of
 )
@@ -62,9 +65,12 @@ func endingOf(err error) ending {
 	}
 	end := ending{kind: failed, message: err.Error(), unanswered: unanswered(err)}
 	newer, isNewer := errors.AsType[*apply.NewerError](err)
+	running, awaitsAgent := errors.AsType[*converge.AgentError](err)
 	switch {
 	case isNewer:
 		end.kind, end.generation = clusterIsNewer, newer.Generation
+	case awaitsAgent:
+		end.kind, end.agent = waiting, running.Agent
 	case errors.Is(err, errAwaitsGit):
 		end.kind = waiting
 	case errors.Is(err, errSuperseded):

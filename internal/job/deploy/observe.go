@@ -16,6 +16,7 @@ import (
 func observe(o outcome) model.Observed {
 	old := o.stored.Observed
 	next := carryOver(old, o.stored.Desired)
+	next.Takeover = o.takeover(next.Takeover)
 	next = o.withWork(next)
 	next = o.withRecord(next)
 	next.InFlight = o.inFlight()
@@ -40,6 +41,7 @@ func carryOver(old model.Observed, desired model.Desired) model.Observed {
 		next.Failure = old.Failure.Afresh()
 		next.Digest, next.Removed, next.Leftover = "", false, nil
 		next.Health, next.Unready = model.Condition{}, nil
+		next.Takeover = model.Takeover{}
 	}
 	return next
 }
@@ -84,7 +86,11 @@ func (o outcome) withAssessment(was model.Observed, a assessment) model.Observed
 	if a.skipped != nil {
 		next.Health, next.Unready = *a.skipped, nil
 	} else {
-		next.Warnings = job.Abridge(a.warnings, o.redact, "warnings")
+		warnings := a.warnings
+		if was.Takeover.Warning != "" {
+			warnings = slices.Concat([]string{was.Takeover.Warning}, warnings)
+		}
+		next.Warnings = job.Abridge(warnings, o.redact, "warnings")
 	}
 
 	if was.Digest != desired.Digest {

@@ -20,6 +20,7 @@ type result struct {
 	// trialVersion is the version of an unfinished record, after noteFailedTrial has written to it.
 	trialVersion string
 	leftover     *model.Leftover
+	agentWarning string
 }
 
 // work is what came of the chosen action.

@@ -44,6 +44,8 @@ func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
 	switch {
 	case failedNow(o, next):
 		delays = append(delays, next.Failure.Retry.Sub(o.now))
+	case o.ending.agent != model.Ref{}: // a person has to stop it, which may take days
+		delays = append(delays, pollDelay(o.now.Sub(next.HealthSince), o.retryMax))
 	case o.ending.kind == waiting, awaitsHealth:
 		delays = append(delays, pollDelay(o.now.Sub(next.HealthSince), 5*time.Second))
 	}
