@@ -57,6 +57,9 @@ func (c *Change) Unready(ctx context.Context, jobs bool, rules health.Rules) (st
 		}
 		run := RunOf(o.live)
 		err := c.read(ctx, o)
+		if err == nil {
+			rules, err = WithClaimFacts(ctx, c.session.Client, rules, o.live)
+		}
 		h := c.record.healthOf(o.entry(), o.live, rules)
 		if err == nil && o.live == nil && isJob {
 			h, err = c.session.OutcomeOfDeleted(ctx, run, rules)

@@ -83,6 +83,29 @@ func TestProblemsInFleetYAMLGiveTheirLine(t *testing.T) {
 	}
 }
 
+func TestAnUnknownKeyGetsOnlyAdviceThatFits(t *testing.T) {
+	for text, want := range map[string]string{
+		"clusterGroup: a": `; it belongs at "targetCustomizations[].clusterGroup"`,
+		"values: {}":      `; it belongs at "helm.values"`,
+		"targets: [{clusterName: a, overlays: a}]": `; it belongs at "targets[0].yaml.overlays"`,
+		"dependsOn: [{name: a, matchLabels: {}}]":  `; it belongs at "dependsOn[0].selector.matchLabels"`,
+		"maxUnavailable: 1":                        `; it belongs at "rolloutStrategy.maxUnavailable"`,
+		"helm: {defaultNamespace: a}":              "; it belongs at the top of the file",
+		"helm: {namespace: a}":                     "; it belongs at the top of the file",
+		"branch: main":                             "; it belongs in the GitRepo",
+		"hlem: {}":                                 `; the nearest known key is "helm"`,
+		"helm: {timeout: 5}":                       `; the nearest known key is "helm.timeoutSeconds"`,
+		"valueFiles: []":                           `; the nearest known key is "helm.valuesFiles"`,
+		"owner: a":                                 "",
+		"helm: {wait: true}":                       "",
+	} {
+		warnings := parseOptions("fleet.yaml", []byte(text)).warnings
+		if len(warnings) != 1 || !strings.HasSuffix(warnings[0].Message, " is ignored"+want) {
+			t.Errorf("%s: got %v, want %q", text, warnings, want)
+		}
+	}
+}
+
 func TestEmptyAndHonouredKeysAreNotReported(t *testing.T) {
 	o := parseOptions("fleet.yaml", []byte("paused: false\ntargetCustomizations: []\ndiff: {comparePatches: []}\nyaml:\n"+
 		"helm: {repo: '', timeoutSeconds: 0, disablePreProcess: true, values: {a: '${HOME}'}}"))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/helm/helmignore"
 )
 
 // collector reads a chart from a commit, with the folders that its file://
@@ -27,7 +28,17 @@ func (c *collector) chart(dir string) error {
 	if _, err := fs.Stat(c.fsys, path.Join(dir, bundle.ChartFile)); err != nil {
 		return fmt.Errorf("there is no %s: %w", path.Join(dir, bundle.ChartFile), err)
 	}
-	return c.walk(dir, 0)
+	if err := c.walk(dir, 0); err != nil {
+		return err
+	}
+	rules, err := fs.ReadFile(c.fsys, path.Join(dir, helmignore.File))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		_ = c.files.ObeyHelmIgnore(dir, rules) // One that Helm would refuse has no effect, as in Fleet.
+	}
+	return err
 }
 
 // maxFolderDepth ends a walk that symlinks lead in a circle.

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/pushboat/pushboat/internal/apply"
@@ -15,6 +16,8 @@ import (
 // Inspection is how a bundle's objects stand after Apply.
 type Inspection struct {
 	Live apply.Live
+	// Rules judge the health of those objects.
+	Rules health.Rules
 	// Drift describes what differs from git and has not been repaired.
 	Drift    string
 	Warnings []string
@@ -25,6 +28,15 @@ type Inspection struct {
 // Inspect looks the objects over. It hands dropped replica counts to their
 // autoscalers, repairs drift if the bundle asks for that, and notes how Jobs have ended.
 func (d *Deployment) Inspect(ctx context.Context, b prepare.Bundle, applied Applied) (Inspection, error) {
+	inspection, err := d.inspect(ctx, b, applied)
+	if err != nil {
+		return Inspection{}, err
+	}
+	inspection.Rules, err = apply.WithClaimFacts(ctx, d.Session.Client, health.RulesOf(b.Options), slices.Collect(maps.Values(inspection.Live))...)
+	return inspection, err
+}
+
+func (d *Deployment) inspect(ctx context.Context, b prepare.Bundle, applied Applied) (Inspection, error) {
 	if applied.Skipped != nil {
 		live, err := d.Session.Read(ctx)
 		return Inspection{Live: live}, err

@@ -70,12 +70,19 @@ var conventions = map[string]meaning{
 // ofCustom judges a kind that has no rules of its own. What a controller said of
 // an earlier generation is never a failure.
 func ofCustom(live *unstructured.Unstructured, ignore []map[string]string) model.Condition {
-	if !statusIsCurrent(live) {
+	suspended := isSuspended(live)
+	switch {
+	case !statusIsCurrent(live) && suspended:
+		return ready
+	case !statusIsCurrent(live):
 		return awaitingController(live)
 	}
 	worst := ready
 	saysReady := false
 	for _, c := range withoutIgnored(allConditions(live), ignore) {
+		if suspended && awaitsResume(live, c) {
+			continue
+		}
 		worst = worst.Or(ofCondition(live, c))
 		saysReady = saysReady || (c["type"] == "Ready" && c["status"] == "True")
 	}

@@ -19,6 +19,9 @@ func Of(live *unstructured.Unstructured, ignore []map[string]string) model.Condi
 	if live.GetDeletionTimestamp() != nil {
 		return progressing("is being deleted")
 	}
+	if workloadAtRest(live) || isStopped(live) {
+		return ready
+	}
 	switch kindOf(live) {
 	case "Job.batch":
 		return ofJob(live)
@@ -89,7 +92,7 @@ func ofJob(live *unstructured.Unstructured) model.Condition {
 			return failed(describe(c))
 		}
 	}
-	if suspended, _, _ := unstructured.NestedBool(live.Object, "spec", "suspend"); suspended {
+	if jobAtRest(live) {
 		return ready
 	}
 	return progressing(fmt.Sprintf("%d of %d completed", count(live, 0, "status", "succeeded"), count(live, 1, "spec", "completions")))
@@ -113,6 +116,9 @@ func countPods(live *unstructured.Unstructured) string {
 		return fmt.Sprintf("0 of %d updated", want)
 	}
 	toUpdate := want - count(live, 0, "spec", "updateStrategy", "rollingUpdate", "partition")
+	if isSet(live, "spec", "paused") { // It keeps the pods that it has, of whichever version.
+		toUpdate, want = 0, max(want, count(live, 0, "status", "replicas"))
+	}
 	if n := count(live, 0, "status", updatedField); n < toUpdate && text(live, "spec", "updateStrategy", "type") != "OnDelete" {
 		return fmt.Sprintf("%d of %d updated", n, toUpdate)
 	}

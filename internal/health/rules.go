@@ -15,13 +15,23 @@ import (
 type Rules struct {
 	ignore []map[string]string
 	kinds  []bundle.Readiness
+	claims map[string]ClaimFacts
 }
 
 // RulesOf returns a bundle's rules.
 func RulesOf(o bundle.Options) Rules { return Rules{ignore: o.Ignore.Conditions, kinds: o.Readiness} }
 
+// WithClaimFacts returns rules that can tell why a claim is unbound, given the facts by namespace.
+func (r Rules) WithClaimFacts(facts map[string]ClaimFacts) Rules {
+	r.claims = facts
+	return r
+}
+
 // Of is the package's Of, but goes by the conditions that the bundle names for the object's kind.
 func (r Rules) Of(live *unstructured.Unstructured) model.Condition {
+	if facts, known := r.claims[live.GetNamespace()]; known && MayAwaitConsumer(live) {
+		return ofUnboundClaim(live, facts)
+	}
 	gvk := live.GroupVersionKind()
 	i := slices.IndexFunc(r.kinds, func(k bundle.Readiness) bool { return k.Kind == gvk.Kind && (k.Group == "" || k.Group == gvk.Group) })
 	if i < 0 || live.GetDeletionTimestamp() != nil {

@@ -40,7 +40,7 @@ func (d *deploying) assess(b prepare.Bundle, applied converge.Applied, inspectio
 		timeout: timeoutOf(b.Options), drift: inspection.Drift, skipped: applied.Skipped,
 		unchanged: applied.Unchanged, awaitsSibling: inspection.AwaitsSibling, warnings: inspection.Warnings,
 	}
-	a.worst, a.unready = record.Assess(live, health.RulesOf(b.Options))
+	a.worst, a.unready = record.Assess(live, inspection.Rules)
 	for _, entry := range record.Objects {
 		if entry.Transient && live[entry.ID()] == nil {
 			a.expired = append(a.expired, entry.Ref)
@@ -57,7 +57,7 @@ func timeoutOf(options bundle.Options) time.Duration {
 	return time.Duration(options.Helm.TimeoutSeconds) * time.Second
 }
 
-// recheckUnready makes one request for the object that an applied deployment waits for.
+// recheckUnready reads only the object that an applied deployment waits for.
 // It returns nil if there is none, or that object is now ready or gone: then a full run follows.
 func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
 	if !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
@@ -72,7 +72,11 @@ func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
 	if live == nil {
 		return nil, err
 	}
-	c := health.RulesOf(definition.Options).Of(live)
+	rules, err := apply.WithClaimFacts(ctx, d.client, health.RulesOf(definition.Options), live)
+	if err != nil {
+		return nil, err
+	}
+	c := rules.Of(live)
 	if c.State == model.Ready {
 		return nil, nil
 	}
