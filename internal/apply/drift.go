@@ -37,9 +37,9 @@ func (c *Change) Drift(ctx context.Context) (Drift, error) {
 	return drift, err
 }
 
-// InPlace reports whether the cluster already holds objects, which stand for
-// the set's own, apart from Pushboat's marks. It writes nothing.
-func (c *Change) InPlace(ctx context.Context, objects []manifest.Object) (bool, error) {
+// FirstDifference says how the cluster differs from objects, which stand for the
+// set's own, apart from Pushboat's marks. It returns "" if it holds them all, and writes nothing.
+func (c *Change) FirstDifference(ctx context.Context, objects []manifest.Object) (string, error) {
 	live := c.Live()
 	for _, source := range objects {
 		o := newObject(source)
@@ -49,10 +49,10 @@ func (c *Change) InPlace(ctx context.Context, objects []manifest.Object) (bool, 
 			copyMarks(o.live, o.want) // an apply without them would count their removal as a difference
 		}
 		if how, err := c.compare(ctx, o); how != "" || err != nil {
-			return false, err
+			return o.ref.String() + how, err
 		}
 	}
-	return true, nil
+	return "", nil
 }
 
 func copyMarks(from, to *unstructured.Unstructured) {

@@ -19,6 +19,13 @@ import (
 // runAnnotation tells one run of a hook from the next.
 const runAnnotation = "pushboat.dev/hook-run"
 
+// ForgetHooks takes hooks off a record that lists them as ordinary objects. Git still has them, so they are not to be pruned.
+func (r *Record) ForgetHooks(hooks []manifest.Object) {
+	r.Objects = slices.DeleteFunc(r.Objects, func(e Entry) bool {
+		return slices.ContainsFunc(hooks, func(hook manifest.Object) bool { return e.names(manifest.RefOf(hook.Unstructured)) })
+	})
+}
+
 // StartedHook returns the object that CreateHook has made for this run, or nil, and whether it was made from this very manifest.
 func (s *Session) StartedHook(ctx context.Context, hook manifest.Object, run string) (live *unstructured.Unstructured, same bool, err error) {
 	o, err := prepare(hook, s.Owner, nil)

@@ -73,6 +73,8 @@ func (d *Deployment) Apply(ctx context.Context, b prepare.Bundle) (Applied, erro
 	case KeepRevision:
 		revision = decision.deployed.Number
 		change, err = d.keepRevision(ctx, b, decision)
+	case AdoptObjects:
+		change, err = d.adoptObjects(ctx, b, decision)
 	case NewRevision:
 		change, err = d.newRevision(ctx, b, decision)
 	}

@@ -2,7 +2,8 @@ package converge
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,18 +11,21 @@ import (
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/prepare"
 )
 
 // Method is how a bundle's objects get into the cluster.
 type Method string
 
-// The methods. All but the first are for charts.
+// The methods. All but the first are for bundles with a Helm release.
 const (
-	// ApplyObjects is for a bundle that is no chart.
+	// ApplyObjects is for a bundle that is no chart, and has no hooks.
 	ApplyObjects Method = "apply the objects"
 	// KeepRevision applies the objects of the deployed revision. No hook runs.
 	KeepRevision Method = "keep the revision"
+	// AdoptObjects is for a chart whose objects run, and whose history is gone. They become its first revision, and no hook runs.
+	AdoptObjects Method = "adopt the objects"
 	// NewRevision installs or upgrades the release.
 	NewRevision Method = "make a revision"
 	// LeaveRelease changes nothing: a person has changed the release with Helm, and git has nothing new.
@@ -32,12 +36,14 @@ const (
 type Decision struct {
 	Method Method
 	Set    apply.Set
-	// Release is nil for a bundle that is no chart. Revision is the chart as it has been rendered.
+	// Release is nil with ApplyObjects. Revision is the chart as it has been rendered.
 	Release  *helm.Release
 	Revision helm.Revision
 	Warnings []bundle.Problem
 	// Drift goes with LeaveRelease, and says what is wrong.
 	Drift string
+	// Reason goes with NewRevision, and says why what someone else has deployed is not adopted as it is. It quotes no value.
+	Reason string
 
 	deployed *helm.Deployed
 }
@@ -86,6 +92,12 @@ func (d *Deployment) Decide(ctx context.Context, b prepare.Bundle) (Decision, er
 		return d.decideRelease(ctx, b, set)
 	}
 	out, err := d.render(ctx, b, prepare.Revision{})
+	if _, hooks := splitPlainHooks(out.Objects); err == nil && len(hooks) > 0 {
+		if !keepsHooksOrdinary(d.Session.Record, d.Desired.Digest) {
+			return d.decidePlainRelease(ctx, b, set, hooks)
+		}
+		out.Warnings = append(slices.Clip(out.Warnings), ordinaryHookWarning(hooks[0]))
+	}
 	set.Objects = out.Objects
 	set.AppliedBefore = d.Session.Record.AppliedDigest == b.AppliedDigest
 	if err == nil {
@@ -115,39 +127,88 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 		changedByPerson: release.ChangedByPerson(), held: d.Held, correctDrift: b.Options.CorrectDrift.Enabled,
 	}
 	if chooseMethod(facts) == LeaveRelease { // nothing needs rendering
-		name := set.Adoption.Release
-		drift := fmt.Sprintf("the Helm release %s/%s is no longer at revision %d", name.Namespace, name.Name, d.Session.Record.Revision)
-		return Decision{Method: LeaveRelease, Drift: drift}, nil
+		return Decision{Method: LeaveRelease, Drift: release.DescribeChange(d.Session.Record.Revision)}, nil
 	}
 
-	number, upgrade := release.Next(b.AppliedDigest)
+	set.Helm = true
+	set.Unchanged = set.Unchanged && facts.intact
+	decision := Decision{Set: set, Release: release, deployed: deployed}
 	if facts.intact {
-		number, upgrade = deployed.Number, deployed.Upgrade // a chart may refuse to render as an upgrade
+		// A chart may refuse to render as an upgrade.
+		decision, err = d.withRendering(ctx, b, decision, prepare.Revision{Number: deployed.Number, Upgrade: deployed.Upgrade})
+	} else {
+		decision, facts.equivalent, err = d.compareWithRelease(ctx, b, decision)
 	}
-	out, err := d.render(ctx, b, prepare.Revision{Number: number, Upgrade: upgrade})
 	if err != nil {
-		return Decision{Warnings: out.Warnings}, err
+		return Decision{Warnings: decision.Warnings}, err
 	}
-	revision := d.revisionOf(b, out, number, upgrade)
-	if deployed != nil {
-		deployed.FollowCRDPolicy(revision.Objects)
+
+	if chooseMethod(facts) == KeepRevision {
+		return decision.keeping(), nil
 	}
-	if deployed != nil && !facts.intact {
-		if facts.equivalent, err = release.Serves(deployed, revision, d.rerender(ctx, b)); err != nil {
-			return Decision{}, err
+	decision.Method = NewRevision
+	if release.HasNoHistory() && !decision.Revision.Upgrade {
+		return d.decideWithoutHistory(ctx, b, decision)
+	}
+	err = release.Resume(&decision.Revision, placer(ctx, b), d.variants(ctx, b, d.Session.Record.Wants))
+	decision.Set.Objects = decision.Revision.Objects
+	return decision, err
+}
+
+// withRendering renders the bundle for a revision, which becomes the decision's. Warnings may come with an error.
+func (d *Deployment) withRendering(ctx context.Context, b prepare.Bundle, decision Decision, as prepare.Revision) (Decision, error) {
+	out, err := d.render(ctx, b, as)
+	decision.Warnings = out.Warnings
+	if err != nil {
+		return decision, err
+	}
+	decision.Revision = d.revisionOf(b, out, as)
+	decision.Set.Objects, decision.Set.CRDs = decision.Revision.Objects, out.CRDs
+	if decision.deployed != nil {
+		decision.deployed.FollowCRDPolicy(decision.Revision.Objects)
+	}
+	return decision, nil
+}
+
+// compareWithRelease renders the next revision, and reports whether the deployed one can stand for it.
+func (d *Deployment) compareWithRelease(ctx context.Context, b prepare.Bundle, decision Decision) (_ Decision, equivalent bool, err error) {
+	release, deployed := decision.Release, decision.deployed
+	number, upgrade := release.Next(b.AppliedDigest)
+	if _, isChart := b.ChartFiles(); !isChart && d.Session.Record.Installed {
+		upgrade = true // it may have had no release until it got its first hook
+	}
+	decision, refusal := d.withRendering(ctx, b, decision, prepare.Revision{Number: number, Upgrade: upgrade})
+	if deployed == nil {
+		decision.Reason = release.WhyNotDeployed()
+		return decision, false, refusal
+	}
+	if refusal != nil {
+		// A chart that refuses an upgrade may not need one.
+		if !deployed.Foreign || deployed.Upgrade || !errors.As(refusal, &manifest.Problem{}) {
+			return decision, false, refusal
+		}
+		if decision, err = d.withRendering(ctx, b, decision, prepare.Revision{Number: deployed.Number}); err != nil {
+			return decision, false, refusal
 		}
 	}
-
-	method := chooseMethod(facts)
-	set.Helm, set.CRDs = true, out.CRDs
-	set.Unchanged = set.Unchanged && facts.intact
-	if method == KeepRevision {
-		set.Objects, set.AppliedBefore = deployed.Objects, true
-	} else {
-		err = release.Resume(&revision, placer(ctx, b), d.rerender(ctx, b))
-		set.Objects = revision.Objects
+	reason, err := release.Compare(deployed, decision.Revision, d.variants(ctx, b, d.Session.Record.Wants))
+	if reason == "" || err != nil {
+		return decision, err == nil, err
 	}
-	return Decision{Method: method, Set: set, Release: release, Revision: revision, Warnings: out.Warnings, deployed: deployed}, err
+	if !deployed.Ours {
+		decision.Reason = reason
+	}
+	return decision, false, refusal
+}
+
+// keeping turns a decision into one to apply the deployed revision's objects.
+func (decision Decision) keeping() Decision {
+	decision.Method = KeepRevision
+	decision.Set.Objects, decision.Set.AppliedBefore = decision.deployed.Objects, true
+	if warning := decision.deployed.Warning(); warning != "" {
+		decision.Warnings = append(slices.Clip(decision.Warnings), bundle.Problem{Message: warning})
+	}
+	return decision
 }
 
 // newSet holds all that a bundle wants, but for what rendering makes.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/helm"
-	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/prepare"
 )
 
@@ -44,59 +43,19 @@ func (d *Deployment) newRevision(ctx context.Context, b prepare.Bundle, decision
 	if err != nil {
 		return nil, err
 	}
-	if decision.Release.HasNoHistory() && change.InheritsInstall() {
-		return d.takeOver(ctx, b, decision, change)
-	}
 	return change, d.deployRevision(ctx, b, decision, change)
 }
 
-// takeOver deals with a release whose objects run, and whose history is gone. If they are what
-// the chart makes, they become its first revision and no hook runs. If not, the change is an upgrade.
-func (d *Deployment) takeOver(ctx context.Context, b prepare.Bundle, decision Decision, change *apply.Change) (*apply.Change, error) {
-	objects, inPlace, err := d.objectsInPlace(ctx, b, decision.Revision, change)
+// adoptObjects stores objects that run already as the release's first revision.
+func (d *Deployment) adoptObjects(ctx context.Context, b prepare.Bundle, decision Decision) (*apply.Change, error) {
+	change, err := d.beginRelease(ctx, b, decision)
 	if err != nil {
 		return nil, err
-	}
-	if inPlace {
-		decision.Revision.Objects = objects
-	} else {
-		number := decision.Revision.Number
-		out, err := d.render(ctx, b, prepare.Revision{Number: number, Upgrade: true})
-		if err != nil {
-			return nil, err
-		}
-		decision.Revision = d.revisionOf(b, out, number, true)
-		decision.Set.CRDs = out.CRDs
-	}
-	decision.Set.Objects = decision.Revision.Objects
-	decision.Set.AppliedBefore = inPlace
-
-	if change, err = d.beginRelease(ctx, b, decision); err != nil {
-		return nil, err
-	}
-	if !inPlace {
-		return change, d.deployRevision(ctx, b, decision, change)
 	}
 	if err := decision.Release.StoreTakeover(ctx, decision.Revision); err != nil {
 		return nil, err
 	}
 	return change, d.steps(ctx, b.Options, decision.Set, change).Apply()
-}
-
-// objectsInPlace reports whether the cluster holds a revision's objects, random values
-// apart. It returns them with the cluster's values in place of the random ones.
-func (d *Deployment) objectsInPlace(ctx context.Context, b prepare.Bundle, revision helm.Revision, change *apply.Change) ([]manifest.Object, bool, error) {
-	inPlace, err := change.InPlace(ctx, revision.Objects)
-	if inPlace || err != nil {
-		return revision.Objects, inPlace, err
-	}
-	again, _, err := d.rerender(ctx, b)(revision.Number+1, false)
-	if err != nil {
-		return nil, false, err
-	}
-	objects := helm.AsLive(revision.Objects, again, change.Live())
-	inPlace, err = change.InPlace(ctx, objects)
-	return objects, inPlace, err
 }
 
 // deployRevision installs or upgrades the release, with its hooks.

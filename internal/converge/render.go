@@ -101,31 +101,47 @@ func (r rendering) manifestFiles() map[string]bool {
 // relative names a file from the bundle's folder, since that folder may move.
 func (r rendering) relative(file string) string { return strings.TrimPrefix(file, r.dir+"/") }
 
-func (d *Deployment) revisionOf(b prepare.Bundle, out render.Output, number int, upgrade bool) helm.Revision {
-	chart, _ := b.ChartFiles()
+func (d *Deployment) revisionOf(b prepare.Bundle, out render.Output, as prepare.Revision) helm.Revision {
+	chart, isChart := b.ChartFiles()
+	if !isChart {
+		return d.plainRevision(b, out, as)
+	}
 	definition := b.Target.Request.Parts.Definition
-	return helm.Revision{
-		Number: number, Upgrade: upgrade, Chart: chart, Values: out.Values, Objects: out.Objects, Hooks: out.Hooks, Notes: out.Notes,
+	revision := helm.Revision{
+		Number: as.Number, Upgrade: as.Upgrade, Chart: chart, Kustomized: render.Kustomized(b.Input),
+		Values: out.Values, Objects: out.Objects, Hooks: out.Hooks, Notes: out.Notes,
 		Commit: d.Desired.Commit, AppliedDigest: b.AppliedDigest,
 		Inputs: model.Hash(definition.Content, chart, definition.Options.Kustomize, definition.ForceSync, out.Values),
 	}
+	if o := b.Options.Helm; o.Repo != "" || strings.HasPrefix(o.Chart, "oci://") {
+		revision.Origin = helm.Published
+	}
+	return revision
 }
 
-// rerender renders a chart again, a second later. What comes out differently
-// is random, or depends on the time or on the revision.
-func (d *Deployment) rerender(ctx context.Context, b prepare.Bundle) helm.Rerender {
-	return func(number int, upgrade bool) (objects, hooks []manifest.Object, err error) {
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return nil, nil, context.Cause(ctx)
+// variants renders a chart again, in ways that change none of its inputs. isOwn tells the bundle's objects.
+func (d *Deployment) variants(ctx context.Context, b prepare.Bundle, isOwn func(model.Ref) bool) helm.RenderVariant {
+	return func(v helm.Variant) (objects, hooks []manifest.Object, err error) {
+		if v.Later {
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+				return nil, nil, context.Cause(ctx)
+			}
 		}
-		revision := prepare.Revision{Number: number, Upgrade: upgrade}
-		if !upgrade {
-			// Charts make up a password until they find their own Secret, which the install did not.
-			revision.Hidden = d.Session.Record.Wants
+		revision := prepare.Revision{Number: v.Number, Upgrade: v.Upgrade}
+		switch v.Lookups {
+		case helm.HideOwn:
+			revision.Hidden = isOwn
+		case helm.HideAll:
+			revision.Hidden = func(model.Ref) bool { return true }
 		}
-		out, err := b.Render(ctx, revision)
+		varied := b
+		varied.Nulls = v.Nulls
+		out, err := varied.Render(ctx, revision)
+		if _, isChart := b.ChartFiles(); !isChart {
+			out.Objects, out.Hooks = splitPlainHooks(out.Objects)
+		}
 		return out.Objects, out.Hooks, err
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/chart"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -29,15 +29,18 @@ func sameApartFromRandom(stored, first, second []manifest.Object) bool {
 }
 
 func byID(objects []manifest.Object) map[string]any {
-	// Tools differ in whether they store their marks, and empty maps to hold them.
-	isMark := func(key string, _ any) bool {
-		return key == "app.kubernetes.io/managed-by" || strings.HasPrefix(key, "meta.helm.sh/release-")
-	}
 	all := map[string]any{}
 	for _, o := range objects {
-		all[model.Hash(manifest.RefOf(o.Unstructured))] = manifest.WithoutMarks(o.Unstructured, isMark).Object
+		all[model.Hash(manifest.RefOf(o.Unstructured))] = withoutToolMarks(o).Object
 	}
 	return all
+}
+
+// withoutToolMarks returns a copy. Tools differ in whether they store their marks, and empty maps to hold them.
+func withoutToolMarks(o manifest.Object) *unstructured.Unstructured {
+	return manifest.WithoutMarks(o.Unstructured, func(key string, _ any) bool {
+		return key == "app.kubernetes.io/managed-by" || strings.HasPrefix(key, "meta.helm.sh/release-")
+	})
 }
 
 // agrees reports whether stored equals first wherever first equals second.
@@ -73,17 +76,6 @@ func agrees(stored, first, second any) bool {
 	default:
 		return reflect.DeepEqual(stored, first) || (stored != nil && !reflect.DeepEqual(first, second))
 	}
-}
-
-func sameFiles(a, b []*chart.File) bool {
-	contents := func(files []*chart.File) map[string]string {
-		all := map[string]string{}
-		for _, f := range files {
-			all[f.Name] = string(f.Data)
-		}
-		return all
-	}
-	return maps.Equal(contents(a), contents(b))
 }
 
 // AsLive returns first with the cluster's values wherever second, another

@@ -58,6 +58,13 @@ func (e earlierTry) stillCounts(timeout time.Duration, now time.Time) bool {
 	return !deleted && (e.interrupted || now.Sub(e.live.GetCreationTimestamp().Time) < timeout)
 }
 
+// generatedName names a hook that has only a generateName, as the API server would. The name is new for each change,
+// and the same for all of its tries: a worker that takes over finds the object, and retries leave no more than one.
+func generatedName(prefix, run, key string) string {
+	const maxLength, suffixLength = 63, 5
+	return prefix[:min(len(prefix), maxLength-suffixLength)] + model.Hash(run, key)[:suffixLength]
+}
+
 // isRecentHook reports whether an object, which may be nil, is a hook whose timeout has not passed.
 func isRecentHook(live *unstructured.Unstructured, timeout time.Duration, now time.Time) bool {
 	return live != nil && live.GetAnnotations()[manifest.HookAnnotation] != "" && now.Sub(live.GetCreationTimestamp().Time) <= timeout

@@ -5,9 +5,6 @@ import (
 	"time"
 
 	"helm.sh/helm/v3/pkg/release"
-
-	"github.com/pushboat/pushboat/internal/helm/templating"
-	"github.com/pushboat/pushboat/internal/model"
 )
 
 // revisions are those of a release that decode, oldest first.
@@ -46,44 +43,16 @@ func decideNextRevision(all revisions, unused int, latestIsOurs bool, appliedDig
 	return unused, upgrade
 }
 
-// servesVerdict says whether the deployed revision already is what a new one would be.
-// It is then kept, since a new one runs hooks and random functions again, which can restart pods.
-type servesVerdict int
-
-const (
-	needsNewRevision servesVerdict = iota
-	serves
-	servesIfRandom // its objects differ, but perhaps only in values that differ with every rendering
-)
-
-// decideServes takes the newest revision, as it is stored and as Release.Deployed describes it.
-func decideServes(stored *release.Release, deployed *Deployed, want Revision) (servesVerdict, error) {
-	same, err := sameInputs(stored, deployed.Ours, want)
-	switch {
-	case !same:
-		return needsNewRevision, err
-	case sameObjects(deployed.Objects, want.Objects):
-		return serves, nil
+// changedInput says which of a deployed revision's inputs is not as want has it, or returns "".
+// It compares their hash if this bundle stored one, and otherwise the chart and the values.
+func changedInput(stored *release.Release, ours bool, want Revision) (string, error) {
+	switch hash := mark(stored, inputsMark); {
+	case !ours || hash == "":
+		return inputDifference(stored, want)
+	case hash != want.Inputs:
+		return "its chart, values or files have changed", nil
 	}
-	return servesIfRandom, nil
-}
-
-// sameInputs compares the hash of the inputs if this bundle stored one, and otherwise the chart and the values.
-func sameInputs(stored *release.Release, ours bool, want Revision) (bool, error) {
-	if hash := mark(stored, inputsMark); ours && hash != "" {
-		return hash == want.Inputs, nil
-	}
-	c, err := templating.LoadChart(want.Chart)
-	if err != nil {
-		return false, err
-	}
-	sameVersion := c.Name() == stored.Chart.Name() && c.Metadata.Version == stored.Chart.Metadata.Version
-	sameValues := len(stored.Config)+len(want.Values) == 0 || model.Hash(stored.Config) == model.Hash(want.Values)
-	if len(stored.Chart.Templates) == 0 { // they were too large to store
-		return sameVersion && sameValues, nil
-	}
-	sameSource := sameFiles(c.Templates, stored.Chart.Templates) && model.Hash(c.Values) == model.Hash(stored.Chart.Values)
-	return sameVersion && sameValues && sameSource, nil
+	return "", nil
 }
 
 // rollbackTime is how long a person's `helm rollback` may be pending before it counts as abandoned.

@@ -1,8 +1,8 @@
 package helm
 
 import (
-	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/apply"
-	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -101,50 +100,25 @@ func login(user, password string) []manifest.Object {
 	return []manifest.Object{secretWith("db", map[string]any{"user": user, "password": password})}
 }
 
-func TestADeployedRevisionServesOnlyForTheSameInputs(t *testing.T) {
-	files := map[string][]byte{
-		"Chart.yaml": []byte("apiVersion: v2\nname: web\nversion: 1.0.0\n"), "values.yaml": []byte("a: 1\n"), "templates/a.yaml": []byte("# one"),
-	}
-	withFile := func(name, text string) func(*Revision) {
-		return func(want *Revision) { want.Chart[name] = []byte(text) }
-	}
-	same := func(*Revision) {}
-	otherInputs := func(want *Revision) { want.Inputs = "other" }
+func TestTheBundlesOwnRevisionIsKeptOnlyForTheSameInputsAndObjects(t *testing.T) {
 	for name, c := range map[string]struct {
-		change              func(*Revision)
-		theirs, noTemplates bool
-		want                servesVerdict
+		inputs        string
+		first, second []manifest.Object
+		kept          bool
 	}{
-		"the same":      {change: same, want: serves},
-		"other inputs":  {change: otherInputs, want: needsNewRevision},
-		"other objects": {change: func(want *Revision) { want.Objects = login("app", "y") }, want: servesIfRandom},
-		"Helm's marks alone": {change: func(want *Revision) {
-			want.Objects[0].SetLabels(map[string]string{"app.kubernetes.io/managed-by": "Helm"})
-		}, want: serves},
-		"Helm's, of the same chart":   {theirs: true, change: otherInputs, want: serves},
-		"Helm's, with other values":   {theirs: true, change: func(want *Revision) { want.Values = map[string]any{"a": 2} }, want: needsNewRevision},
-		"Helm's, of another version":  {theirs: true, change: withFile("Chart.yaml", "apiVersion: v2\nname: web\nversion: 1.0.1\n"), want: needsNewRevision},
-		"Helm's, of another chart":    {theirs: true, change: withFile("Chart.yaml", "apiVersion: v2\nname: db\nversion: 1.0.0\n"), want: needsNewRevision},
-		"Helm's, of another template": {theirs: true, change: withFile("templates/a.yaml", "# two"), want: needsNewRevision},
-		"Helm's, with other defaults": {theirs: true, change: withFile("values.yaml", "a: 2\n"), want: needsNewRevision},
-		"stored without templates":    {theirs: true, noTemplates: true, change: same, want: serves},
+		"the same":           {inputs: "inputs", first: login("app", "x"), kept: true},
+		"other inputs":       {inputs: "other", first: login("app", "x")},
+		"a random password":  {inputs: "inputs", first: login("app", "y"), second: login("app", "z"), kept: true},
+		"the cluster's APIs": {inputs: "inputs", first: login("root", "x"), second: login("root", "x")},
 	} {
-		t.Run(name, func(t *testing.T) {
-			stored, err := templating.LoadChart(files)
-			if err != nil {
-				t.Fatal(err)
-			}
-			stored.Metadata.Annotations = map[string]string{inputsMark: "inputs"}
-			if c.noTemplates {
-				stored.Templates = nil
-			}
-			want := Revision{Chart: maps.Clone(files), Values: map[string]any{}, Inputs: "inputs", Objects: login("app", "x")}
-			c.change(&want)
-			got, err := decideServes(&release.Release{Chart: stored}, &Deployed{Ours: !c.theirs, Objects: login("app", "x")}, want)
-			if err != nil || got != c.want {
-				t.Errorf("got %v, %v; want %v", got, err, c.want)
-			}
-		})
+		stored := historyOf(deployed)[0]
+		stored.Chart.Metadata.Annotations[inputsMark] = "inputs"
+		c.first[0].SetLabels(map[string]string{"app.kubernetes.io/managed-by": "Helm"})
+		again := func(Variant) (objects, hooks []manifest.Object, err error) { return c.second, nil, nil }
+		reason, err := compareDeployed(stored, &Deployed{Ours: true, Objects: login("app", "x")}, Revision{Inputs: c.inputs, Objects: c.first}, again)
+		if err != nil || (reason == "") != c.kept {
+			t.Errorf("%s: got %q, %v", name, reason, err)
+		}
 	}
 }
 
@@ -208,6 +182,30 @@ func TestTrimmingSparesTheRevisionThatRuns(t *testing.T) {
 		}
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestDriftOfAReleaseSaysWhatHappenedAndWhatToDo(t *testing.T) {
+	newest := func(version int, status release.Status, description string) *release.Release {
+		r := historyOf(status)[0]
+		r.Version, r.Info.Description = version, description
+		return r
+	}
+	fleets := newest(3, deployed, "Upgrade complete")
+	fleets.Chart.Metadata.Annotations[fleetBundleMark] = "web"
+	for want, latest := range map[string]*release.Release{
+		"was uninstalled, or its history was deleted: force a redeploy to install it again": nil,
+		"was uninstalled: force a redeploy to install it again":                             newest(2, uninstalled, ""),
+		"was rolled back by hand from revision 2 to revision 1: make that change in git":    newest(3, deployed, "Rollback to 1"),
+		"was upgraded by hand from revision 2 to revision 3: make that change in git":       newest(3, deployed, "Upgrade complete"),
+		"was changed by hand, and that revision 3 failed: force a redeploy":                 newest(3, failed, ""),
+		"has been given revision 3 by Fleet: stop Fleet's agent":                            fleets,
+		"has lost revision 2 from its history: force a redeploy":                            newest(1, superseded, ""),
+		"has the unfinished revision 3":                                                     newest(3, pending, ""),
+	} {
+		if got := describeChange(latest, false, 2); !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

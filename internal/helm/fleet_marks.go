@@ -13,5 +13,5 @@ type FleetMarks struct {
 func (r *Release) FleetMarks() FleetMarks { return fleetMarksOf(r.latest()) }
 
 func fleetMarksOf(revision *release.Release) FleetMarks {
-	return FleetMarks{Bundle: mark(revision, fleetPrefix+"bundle-id"), AgentNamespace: mark(revision, fleetPrefix+"agent-namespace")}
+	return FleetMarks{Bundle: mark(revision, fleetBundleMark), AgentNamespace: mark(revision, fleetPrefix+"agent-namespace")}
 }

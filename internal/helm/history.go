@@ -23,11 +23,11 @@ type history struct {
 	name    apply.Release
 	revisions
 	// secrets holds every revision's Secret as it was last seen, by name.
-	secrets map[string]metav1.ObjectMeta
+	secrets map[string]*corev1.Secret
 }
 
 func readHistory(ctx context.Context, session *apply.Session, name apply.Release) (*history, error) {
-	h := &history{session: session, name: name, secrets: map[string]metav1.ObjectMeta{}}
+	h := &history{session: session, name: name, secrets: map[string]*corev1.Secret{}}
 	stored, err := h.driver(ctx).Query(map[string]string{"name": name.Name, "owner": "helm"})
 	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
 		return nil, fmt.Errorf("read the Helm release %s/%s: %w", name.Namespace, name.Name, err)
@@ -115,18 +115,18 @@ func (h *history) driver(ctx context.Context) *driver.Secrets {
 }
 
 // boundSecrets gives Helm's driver, which takes no context, the job's context, through
-// which the transport checks the lease. It also makes each update conditional.
+// which the transport checks the lease. It also makes each update conditional, and keeps what Helm 4 stored.
 type boundSecrets struct {
 	typedcore.SecretInterface
 	ctx  context.Context
-	seen map[string]metav1.ObjectMeta
+	seen map[string]*corev1.Secret
 }
 
 func (b boundSecrets) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
 	list, err := b.SecretInterface.List(b.ctx, options)
 	if err == nil {
 		for _, secret := range list.Items {
-			b.seen[secret.Name] = secret.ObjectMeta
+			b.seen[secret.Name] = &secret
 		}
 	}
 	return list, err
@@ -137,13 +137,19 @@ func (b boundSecrets) Create(_ context.Context, secret *corev1.Secret, options m
 }
 
 func (b boundSecrets) Update(_ context.Context, secret *corev1.Secret, options metav1.UpdateOptions) (*corev1.Secret, error) {
-	secret.ResourceVersion = b.seen[secret.Name].ResourceVersion
+	stored := b.seen[secret.Name]
+	secret.ResourceVersion = stored.ResourceVersion
+	data, err := keepApplyMethod(stored.Data[releaseKey], secret.Data[releaseKey])
+	if err != nil {
+		return nil, err
+	}
+	secret.Data[releaseKey] = data
 	return b.note(b.SecretInterface.Update(b.ctx, secret, options))
 }
 
 func (b boundSecrets) note(secret *corev1.Secret, err error) (*corev1.Secret, error) {
 	if err == nil {
-		b.seen[secret.Name] = secret.ObjectMeta
+		b.seen[secret.Name] = secret
 	}
 	return secret, err
 }

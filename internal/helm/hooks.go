@@ -110,6 +110,9 @@ func (r hookRunner) runHook(ctx context.Context, hook *release.Hook, key, run st
 	if err != nil {
 		return nil, err
 	}
+	if object.GetName() == "" {
+		object.SetName(generatedName(object.GetGenerateName(), run, key))
+	}
 	ref := manifest.RefOf(object.Unstructured)
 	created, same, err := r.session.StartedHook(ctx, object, run)
 	if err != nil {

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"encoding/json"
 	"maps"
 	"strconv"
 	"strings"
@@ -21,12 +22,16 @@ const (
 	commitMark   = "pushboat.dev/commit"
 	// upgradeMark says whether the chart was rendered for an upgrade.
 	upgradeMark = "pushboat.dev/upgrade"
+	// adoptedMark is on a revision that another program rendered. It lists, as JSON, its mismatches when it was adopted.
+	adoptedMark = "pushboat.dev/adopted"
 	// attemptMark is only read. It stands for a progress's ID in a revision that an earlier version left pending.
 	attemptMark = "pushboat.dev/attempt"
 )
 
 const (
+	ownPrefix       = "pushboat.dev/"
 	fleetPrefix     = "fleet.cattle.io/"
+	fleetBundleMark = fleetPrefix + "bundle-id"
 	fleetObjectMark = "objectset.rio.cattle.io/"
 )
 
@@ -61,6 +66,20 @@ func markSource(stored *release.Release, from Revision) {
 // ours reports whether this bundle made the revision.
 func (r *Release) ours(revision *release.Release) bool {
 	return r.session.IsOwner(mark(revision, apply.OwnerAnnotation)) && mark(revision, revisionMark) == strconv.Itoa(revision.Version)
+}
+
+// madeByPushboat reports whether any bundle has stored or adopted the revision, or the one that `helm rollback` made it from.
+func madeByPushboat(r *release.Release) bool { return mark(r, revisionMark) != "" }
+
+// adoptedWith returns what adoptedMark lists, and whether the revision has that mark.
+func adoptedWith(r *release.Release) (mismatches []string, adopted bool) {
+	err := json.Unmarshal([]byte(mark(r, adoptedMark)), &mismatches)
+	return mismatches, err == nil
+}
+
+func markAdopted(r *release.Release, mismatches []string) {
+	text, _ := json.Marshal(append([]string{}, mismatches...)) // they are strings
+	r.Chart.Metadata.Annotations[adoptedMark] = string(text)
 }
 
 func unfinished(r *release.Release) bool {

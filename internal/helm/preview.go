@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"slices"
 
 	"helm.sh/helm/v3/pkg/release"
@@ -22,6 +23,7 @@ func runsOf(r *release.Release, events ...release.HookEvent) []HookRun {
 			ref := model.Ref{Kind: hook.Kind, Name: hook.Name}
 			if object, err := parseHook(hook); err == nil {
 				ref = manifest.RefOf(object.Unstructured)
+				ref.Name = cmp.Or(ref.Name, object.GetGenerateName()+"*")
 			}
 			runs = append(runs, HookRun{Ref: ref, Event: event.String()})
 		}

@@ -60,12 +60,28 @@ func (r *Release) ChangedByPerson() bool {
 	return !decideRepair(r.latest(), r.ours(r.latest()), time.Now())
 }
 
+// Origin says where a revision's chart comes from.
+type Origin int
+
+// The origins.
+const (
+	// Source is a folder or an archive, whose contents may change under one version.
+	Source Origin = iota
+	// Published is a chart repository or a registry, in which a version stands for the whole chart, subcharts included.
+	Published
+	// NoChart is for a plain or Kustomize bundle that has hooks. Its chart is only a name.
+	NoChart
+)
+
 // Revision is what a release is to hold.
 type Revision struct {
 	Number  int
 	Upgrade bool
 	// Chart holds the chart's files.
-	Chart          map[string][]byte
+	Chart  map[string][]byte
+	Origin Origin
+	// Kustomized means that Kustomize has run on the chart's output.
+	Kustomized     bool
 	Values         map[string]any
 	Objects, Hooks []manifest.Object
 	Notes          string

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"fmt"
 	"reflect"
 
 	"helm.sh/helm/v3/pkg/release"
@@ -16,18 +17,29 @@ type Deployed struct {
 	// Ours means that this bundle made it, from AppliedDigest.
 	Ours          bool
 	AppliedDigest string
+	// Foreign means that Helm or Fleet rendered it, though a bundle may have adopted it since.
+	Foreign bool
+
+	// mismatches names the objects of a Foreign revision that a new rendering has otherwise, for no known reason.
+	mismatches []string
+}
+
+// Warning tells of what an adopted revision holds otherwise than an upgrade would, or is empty.
+func (d *Deployed) Warning() string {
+	if len(d.mismatches) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("revision %d of the Helm release was adopted as it is, since its chart and values are git's, but %s. "+
+		"The next upgrade applies that; force a redeploy to have it now", d.Number, renderingDiffers(d.mismatches))
 }
 
 // Placer gives stored objects their namespaces. A manifest.Problem means that they can have none.
 type Placer func([]manifest.Object) error
 
-// Rerender renders the chart once more, a little later, as for a given revision.
-type Rerender func(revision int, upgrade bool) (objects, hooks []manifest.Object, err error)
-
 // Deployed returns nil if there is no revision, or the newest is not deployed or cannot be read.
 //
 // dir is the bundle's folder. If that has moved, the revision does not count as Ours: the hash
-// of its inputs covers the paths of their files, so Serves must compare its chart and values instead.
+// of its inputs covers the paths of their files, so Compare must compare its chart and values instead.
 func (r *Release) Deployed(dir string, place Placer) (*Deployed, error) {
 	last := r.latest()
 	if last == nil || last.Info.Status != release.StatusDeployed {
@@ -38,7 +50,11 @@ func (r *Release) Deployed(dir string, place Placer) (*Deployed, error) {
 		return nil, err
 	}
 	ours := r.ours(last) && (!r.session.Record.Exists() || r.session.Record.Dir == dir)
-	return &Deployed{Number: last.Version, Upgrade: wasUpgrade(last), Objects: objects, Ours: ours, AppliedDigest: mark(last, digestMark)}, nil
+	mismatches, adopted := adoptedWith(last)
+	return &Deployed{
+		Number: last.Version, Upgrade: wasUpgrade(last), Objects: objects, Ours: ours, AppliedDigest: mark(last, digestMark),
+		Foreign: adopted || !madeByPushboat(last), mismatches: mismatches,
+	}, nil
 }
 
 // Running returns the objects of the newest revision that was deployed in full, if there is one.
@@ -81,34 +97,64 @@ func setAnnotation(o manifest.Object, key, value string) {
 	}
 }
 
-// Serves reports whether the deployed revision can stand for want. Its objects
-// may differ only where the chart's own output does from one rendering to the
-// next, which rerender is called to find out.
-func (r *Release) Serves(deployed *Deployed, want Revision, rerender Rerender) (bool, error) {
-	last := r.latest()
-	verdict, err := decideServes(last, deployed, want)
-	if verdict == servesIfRandom {
-		return differsOnlyAtRandom(last, deployed.Objects, want.Objects, rerender)
-	}
-	return verdict == serves, err
+// Compare says why the deployed revision cannot stand for want, or returns "" if it can. It is
+// then kept, since a new one runs hooks and random functions again, which can restart pods.
+func (r *Release) Compare(deployed *Deployed, want Revision, render RenderVariant) (string, error) {
+	return compareDeployed(r.latest(), deployed, want, render)
 }
 
-// differsOnlyAtRandom renders a revision's chart a second time, for sameApartFromRandom.
-func differsOnlyAtRandom(revision *release.Release, stored, rendered []manifest.Object, rerender Rerender) (bool, error) {
-	again, _, err := rerender(revision.Version, wasUpgrade(revision))
+// compareDeployed notes in deployed the mismatches with which a Foreign revision is to be adopted.
+func compareDeployed(stored *release.Release, deployed *Deployed, want Revision, render RenderVariant) (string, error) {
+	if changed, err := changedInput(stored, deployed.Ours, want); changed != "" || err != nil {
+		return changed, err
+	}
+	if !deployed.Foreign {
+		// The same engine rendered it, so any other difference comes from an option or from the cluster.
+		if same, err := sameRendering(stored, deployed.Objects, want.Objects, render); same || err != nil {
+			return "", err
+		}
+		return "a new rendering differs from it", nil
+	}
+	found, err := findMismatches(stored, deployed.Objects, want, render)
+	if len(found) == 0 || err != nil {
+		return "", err
+	}
+	if madeByPushboat(stored) {
+		return decideStillAdopted(found, deployed.mismatches), nil
+	}
+	unstored, err := findUnstoredInputs(stored.Chart, want)
+	deployed.mismatches = namesOf(found)
+	return decideAdoption(found, unstored), err
+}
+
+// sameRendering reports whether a revision's objects are the rendered ones, random values apart.
+func sameRendering(revision *release.Release, stored, rendered []manifest.Object, render RenderVariant) (bool, error) {
+	if sameObjects(stored, rendered) {
+		return true, nil
+	}
+	again, _, err := render(secondRendering(revision))
 	return err == nil && sameApartFromRandom(stored, rendered, again), err
+}
+
+// secondRendering is the variant that shows which of a revision's values are random, or depend on the time.
+func secondRendering(revision *release.Release) Variant {
+	variant := Variant{Number: revision.Version, Upgrade: wasUpgrade(revision), Later: true}
+	if !variant.Upgrade {
+		variant.Lookups = HideOwn // charts make up a password until they find their own Secret, which the install did not
+	}
+	return variant
 }
 
 // Resume gives want the objects and hooks of an unfinished try at the same
 // revision. Fresh random values would restart pods with every retry.
-func (r *Release) Resume(want *Revision, place Placer, rerender Rerender) error {
+func (r *Release) Resume(want *Revision, place Placer, render RenderVariant) error {
 	last := r.latest()
 	if last == nil || last.Version != want.Number {
 		return nil
 	}
 	objects, same, err := placedObjects(last, place)
-	if same && !sameObjects(objects, want.Objects) {
-		same, err = differsOnlyAtRandom(last, objects, want.Objects, rerender)
+	if same {
+		same, err = sameRendering(last, objects, want.Objects, render)
 	}
 	if !same {
 		return err
@@ -116,7 +162,7 @@ func (r *Release) Resume(want *Revision, place Placer, rerender Rerender) error 
 	sameHooks := last.Info.Status.IsPending() || !reflect.DeepEqual(byID(objects), byID(want.Objects))
 	if !sameHooks {
 		// The try may have failed in a hook, over a value from lookup that has been mended since.
-		sameHooks, err = sameHooksApartFromRandom(last, want.Hooks, rerender)
+		sameHooks, err = sameHooksApartFromRandom(last, want.Hooks, render)
 	}
 	if sameHooks {
 		want.Objects = objects
@@ -126,7 +172,7 @@ func (r *Release) Resume(want *Revision, place Placer, rerender Rerender) error 
 }
 
 // sameHooksApartFromRandom reports whether a revision's hooks are the rendered ones, random values apart.
-func sameHooksApartFromRandom(revision *release.Release, rendered []manifest.Object, rerender Rerender) (bool, error) {
+func sameHooksApartFromRandom(revision *release.Release, rendered []manifest.Object, render RenderVariant) (bool, error) {
 	contents := func(objects []manifest.Object) (all []any) {
 		for _, o := range objects {
 			all = append(all, o.Object)
@@ -142,6 +188,6 @@ func sameHooksApartFromRandom(revision *release.Release, rendered []manifest.Obj
 	if agrees(stored, first, first) {
 		return true, nil
 	}
-	_, again, err := rerender(revision.Version, wasUpgrade(revision))
+	_, again, err := render(secondRendering(revision))
 	return err == nil && agrees(stored, first, contents(again)), err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -28,12 +29,27 @@ func manifestOf(objects []manifest.Object) (string, error) {
 	return text.String(), nil
 }
 
+// sourceLine starts each document of a stored manifest, and names its template.
+var sourceLine = regexp.MustCompile(`(?m)^---\n# Source: (.*)\n`)
+
 func objectsOf(r *release.Release) ([]manifest.Object, error) {
-	objects, err := manifest.ParseGenerated(fmt.Sprintf("revision %d", r.Version), []byte(r.Manifest))
+	var objects []manifest.Object
+	sources := sourceLine.FindAllStringSubmatch(r.Manifest, -1)
+	for i, text := range sourceLine.Split(r.Manifest, -1) {
+		file := fmt.Sprintf("revision %d", r.Version)
+		if i > 0 {
+			file = sources[i-1][1]
+		}
+		parsed, err := manifest.ParseGenerated(file, []byte(text))
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, parsed...)
+	}
 	for _, o := range objects {
 		dropFleetMarks(o)
 	}
-	return objects, err
+	return objects, nil
 }
 
 func refsOf(objects []manifest.Object) []model.Ref {

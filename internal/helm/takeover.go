@@ -53,6 +53,9 @@ func (r *Release) Adopt(ctx context.Context, deployed *Deployed, as Revision) er
 	last.Manifest = text
 	r.markAsOurs(last)
 	markSource(last, as)
+	if deployed.Foreign {
+		markAdopted(last, deployed.mismatches)
+	}
 	return r.save(ctx, last)
 }
 
@@ -70,7 +73,7 @@ func (r *Release) Strays(place Placer) ([]model.Ref, error) {
 // `helm uninstall` nor a Fleet agent that comes back will delete the objects.
 func (r *Release) Retire(ctx context.Context) error {
 	for _, old := range r.revisions {
-		if mark(old, fleetPrefix+"bundle-id") == "" {
+		if mark(old, fleetBundleMark) == "" {
 			continue
 		}
 		r.markAsOurs(old)

@@ -65,7 +65,7 @@ func (o Object) IsHook() bool {
 // CheckNamed fails for an object that has only a generateName, and so could not be found again.
 func (o Object) CheckNamed() error {
 	if o.GetName() == "" {
-		return o.Problemf("%s has no metadata.name, and generateName is not supported outside a chart's hooks", o.GetKind())
+		return o.Problemf("%s has no metadata.name, and generateName is not supported outside Helm hooks", o.GetKind())
 	}
 	return nil
 }

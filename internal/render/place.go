@@ -37,28 +37,25 @@ func Place(out Output, o bundle.Options, namespace string, clusterScoped func(sc
 			object.SetNamespace("")
 		}
 	}
-	if err := checkDistinct(slices.Concat(out.CRDs, out.Objects), false); err != nil {
-		return err
-	}
-	return checkDistinct(out.Hooks, true)
+	return checkDistinct(all)
 }
 
-// checkDistinct lets hooks share a name when they run at different events.
-func checkDistinct(objects []manifest.Object, hooks bool) error {
+// checkDistinct lets a hook share its name with an ordinary object, and with hooks of other events.
+func checkDistinct(objects []manifest.Object) error {
 	type identity struct {
 		kind                    schema.GroupKind
 		namespace, name, events string
 	}
 	seen := make(map[identity]manifest.Object, len(objects))
 	for _, o := range objects {
-		if hooks && o.GetName() == "" {
-			continue // The API server makes up its name.
+		if o.IsHook() && o.GetName() == "" {
+			continue // It gets a new name for each run.
 		}
 		if err := o.CheckNamed(); err != nil {
 			return err
 		}
 		id := identity{kind: o.GroupVersionKind().GroupKind(), namespace: o.GetNamespace(), name: o.GetName()}
-		if hooks {
+		if o.IsHook() {
 			id.events = o.GetAnnotations()[manifest.HookAnnotation]
 		}
 		if first, ok := seen[id]; ok {

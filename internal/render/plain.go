@@ -94,13 +94,5 @@ func plainTemplates(in Input, files bundle.Files, lookup Lookup) ([]manifest.Obj
 	})
 	chart[bundle.ChartFile] = fmt.Appendf(nil, "apiVersion: v2\nname: %q\nversion: 0.0.0\n", in.Name)
 	rendered, err := in.template(chart, in.Dir, lookup)
-	if err != nil {
-		return nil, err
-	}
-	for _, o := range rendered.Objects {
-		if _, isHook := o.GetAnnotations()[manifest.HookAnnotation]; isHook {
-			return nil, o.Problemf("%s %s is a Helm hook, which only a chart can run; add a %s", o.GetKind(), o.GetName(), bundle.ChartFile)
-		}
-	}
-	return rendered.Objects, nil
+	return rendered.Objects, err
 }

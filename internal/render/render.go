@@ -138,6 +138,9 @@ func Plain(in Input) bool {
 // A template may ask the cluster, or make up a password.
 func Static(in Input) bool { return !in.isChart() && (in.isKustomize() || Plain(in)) }
 
+// Kustomized reports whether Kustomize builds the bundle, or runs on its chart's output.
+func Kustomized(in Input) bool { return in.isKustomize() }
+
 func (in Input) isChart() bool {
 	_, ok, _ := in.locateChart() // Render reports the error.
 	return ok
@@ -199,5 +202,6 @@ func (in Input) template(files bundle.Files, dir string, lookup Lookup) (templat
 		Capabilities:         in.Capabilities,
 		EnableDNS:            in.EnableDNS && !in.Options.Helm.DisableDNS,
 		SkipSchemaValidation: in.Options.Helm.SkipSchemaValidation,
+		Nulls:                in.Nulls,
 	}, lookup)
 }

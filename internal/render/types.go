@@ -30,6 +30,8 @@ type Input struct {
 	ValuesFrom []ValuesSource `json:"valuesFrom,omitempty"`
 	// EnableDNS is the operator's permission for charts to look up host names.
 	EnableDNS bool `json:"enableDNS,omitempty"`
+	// Nulls is set only to compare a chart with what another version of Helm made of it.
+	Nulls templating.NullRule `json:"nulls,omitempty"`
 }
 
 // ValuesSource is YAML read from a cluster. Errors give Name and never Data.
@@ -42,7 +44,7 @@ type ValuesSource struct {
 type Lookup = templating.Lookup
 
 // Output is a rendered bundle. It is plain data, and survives a trip through
-// JSON. Only a Helm bundle has Hooks, CRDs, Notes and Values.
+// JSON. Only a chart has Hooks, CRDs, Notes and Values. Another bundle's hooks are among its Objects.
 type Output struct {
 	Objects []manifest.Object `json:"objects,omitempty"`
 	Hooks   []manifest.Object `json:"hooks,omitempty"`

@@ -83,11 +83,12 @@ func (c *cluster) requestsWith(text string) []testenv.Request {
 func TestTakeoverWaitsWhileFleetsAgentRunsAndThenGoesOnByItself(t *testing.T) {
 	e, local, agent := newFleetShop(t)
 	e.SetSecret("pull", map[string]string{"key": "new"})
+	e.Repo.Commit(merged(chart("apps/web"), files{"apps/web/values.yaml": "value: old\n"}))
+	local.installAsFleet(fleetInstall{history: true, serverSide: true}, filepath.Join(e.Repo.Dir, "apps/web"), configMap(fleetBundle, "old"))
 	commit := e.Repo.Commit(merged(chart("apps/web"), app("plain", "new"), app("copier", "new"), app("fresh", "new"), files{
 		"apps/plain/fleet.yaml":  "namespaceLabels: {team: shop}\n",
 		"apps/copier/fleet.yaml": "downstreamResources: [{kind: Secret, name: pull}]\n",
 	}))
-	local.installAsFleet(fleetInstall{history: true, serverSide: true}, filepath.Join(e.Repo.Dir, "apps/web"), configMap(fleetBundle, "old"))
 	local.leftByFleet("plain", "old")
 	copied := objectsIn(t, "apiVersion: v1\nkind: Secret\nmetadata: {name: pull}\nstringData: {key: old}\n")[0]
 	copied.SetLabels(labels{"fleet.cattle.io/bundledeployment": "shop-apps-copier"})

@@ -35,6 +35,7 @@ type Input struct {
 	// EnableDNS makes getHostByName work.
 	EnableDNS            bool
 	SkipSchemaValidation bool
+	Nulls                NullRule
 }
 
 // Rendered is a chart's output.
@@ -89,6 +90,7 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	if err != nil {
 		return out, err
 	}
+	in.Nulls.beforeMerge(c, out.Values)
 	values, err := chartutil.ToRenderValuesWithSchemaValidation(c, out.Values, chartutil.ReleaseOptions{
 		Name:      in.ReleaseName,
 		Namespace: in.Namespace,
@@ -99,6 +101,7 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	if err != nil {
 		return out, manifest.Problem{File: in.Dir, Message: strings.TrimSpace(err.Error())}
 	}
+	in.Nulls.afterMerge(c, values)
 	if err := guardUnknown(c, values, caps, in.Capabilities.Unknown); err != nil {
 		return out, err
 	}
