@@ -209,3 +209,17 @@ func TestDriftOfAReleaseSaysWhatHappenedAndWhatToDo(t *testing.T) {
 		}
 	}
 }
+
+func TestAMovedPlainBundleIsUpgradedIfOnlyItsHookHasChanged(t *testing.T) {
+	stored := historyOf(deployed)[0]
+	var err error
+	stored.Hooks, err = hooksOf(login("app", "x"))
+	must(t, err)
+	for user, kept := range map[string]bool{"app": true, "root": false} {
+		want := Revision{Origin: NoChart, Hooks: login(user, "x")}
+		reason, err := compareDeployed(stored, &Deployed{}, want, func(Variant) (_, _ []manifest.Object, _ error) { return nil, want.Hooks, nil })
+		if err != nil || (reason == "") != kept {
+			t.Errorf("%s: got %q, %v", user, reason, err)
+		}
+	}
+}

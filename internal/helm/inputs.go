@@ -116,20 +116,28 @@ func filesDifference(stored, c *chart.Chart) string {
 	return ""
 }
 
-// unmatchedFile names a file that only one of two charts has, or returns "".
-func unmatchedFile(stored, c *chart.Chart) string {
+// unmatchedFile names a file that only a stored chart or only git's has, or returns "". all holds git's
+// files with those that .helmignore excludes. Fleet does not read that file, so storesIgnored says that it stored some.
+func unmatchedFile(stored, c *chart.Chart, all map[string][]byte) (name string, storesIgnored bool) {
 	before, now := contentsOf(stored), contentsOf(c)
-	for _, name := range slices.Sorted(maps.Keys(before)) {
-		if _, kept := now[name]; !kept && !isHidden(name) {
-			return name
+	var unmatched []string
+	for name := range before {
+		_, kept := now[name]
+		_, inGit := all[name]
+		storesIgnored = storesIgnored || (inGit && !kept)
+		if !inGit {
+			unmatched = append(unmatched, name)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(now)) {
-		if _, known := before[name]; !known && !isHidden(name) {
-			return name
+	for name := range now {
+		if _, known := before[name]; !known {
+			unmatched = append(unmatched, name)
 		}
 	}
-	return ""
+	if unmatched = slices.DeleteFunc(unmatched, isHidden); len(unmatched) > 0 {
+		name = slices.Min(unmatched)
+	}
+	return name, storesIgnored
 }
 
 func isHidden(file string) bool { return strings.Contains("/"+file, "/.") }

@@ -110,7 +110,11 @@ func compareDeployed(stored *release.Release, deployed *Deployed, want Revision,
 	}
 	if !deployed.Foreign {
 		// The same engine rendered it, so any other difference comes from an option or from the cluster.
-		if same, err := sameRendering(stored, deployed.Objects, want.Objects, render); same || err != nil {
+		same, err := sameRendering(stored, deployed.Objects, want.Objects, render)
+		if same && !deployed.Ours && want.Origin == NoChart { // no stored file or hash covers its hooks
+			same, err = sameHooksApartFromRandom(stored, want.Hooks, render)
+		}
+		if same || err != nil {
 			return "", err
 		}
 		return "a new rendering differs from it", nil
