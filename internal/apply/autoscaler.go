@@ -26,6 +26,9 @@ var (
 
 // followAutoscaler puts the live replica count into body, if an autoscaler sets it.
 func (c *Change) followAutoscaler(ctx context.Context, o *object, body *unstructured.Unstructured) error {
+	if valueAt(body.Object, "spec", "replicas") == nil {
+		unstructured.RemoveNestedField(body.Object, "spec", "replicas") // to apply a null would reset the count
+	}
 	wanted, declared, _ := unstructured.NestedInt64(body.Object, "spec", "replicas")
 	actual, scaled, _ := unstructured.NestedInt64(o.live.Object, "spec", "replicas")
 	// Zero is how people stop a workload, and how they switch its autoscaler off.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -69,7 +68,7 @@ func (c *Change) followInjector(o *object, body *unstructured.Unstructured) {
 }
 
 func isInjector(manager string) bool {
-	return manager != fieldManager && !strings.HasPrefix(manager, "kubectl") && !slices.Contains(predecessors, manager)
+	return manager != fieldManager && !isKubectl(manager) && !slices.Contains(predecessors, manager)
 }
 
 func isCertificate(encoded string) bool {

@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -23,8 +22,8 @@ type Change struct {
 	siblings []*object
 }
 
-// Begin widens the record to hold the set, reads its objects, and checks that
-// the bundle may write all of them. It changes the content of none that exists.
+// Begin widens the record to hold the set, reads its objects, and checks that the bundle may write
+// all of them, and that their values have the right types. It changes the content of none that exists.
 //
 // The record comes first: it tells siblings which objects this bundle has let
 // go of, so that two bundles can swap objects in one commit.
@@ -42,11 +41,19 @@ func (s *Session) Begin(ctx context.Context, set Set) (*Change, error) {
 		return nil, err
 	}
 	err = each(c.objects, func(o *object) error {
-		if _, err := s.Client.Kind(ctx, o.ref); err != nil && !c.willServe(o.ref, err) {
+		if _, err := s.Client.Kind(ctx, o.ref); err != nil && !c.mayComeToBeServed(o.ref, err) {
 			return o.fail(err)
 		}
-		if err := c.readAhead(ctx, o); err != nil || !wasDropped[o.ref.ID()] {
+		if err := c.readAhead(ctx, o); err != nil {
 			return err
+		}
+		if !o.borrowed && !c.isCurrent(o) {
+			if err := checkTypes(o.want); err != nil {
+				return o.fail(err)
+			}
+		}
+		if !wasDropped[o.ref.ID()] {
+			return nil
 		}
 		return c.reclaim(ctx, o)
 	})
@@ -139,7 +146,7 @@ func (c *Change) reclaim(ctx context.Context, o *object) error {
 	for attempt := 1; marked(c.owner, o.live); attempt++ {
 		kind, err := c.session.Client.Kind(ctx, o.ref)
 		if err == nil {
-			err = c.patch(ctx, kind, o, map[string]any{"annotations": map[string]string{reclaimedAnnotation: o.live.GetResourceVersion()}}, nil)
+			err = c.patchMetadata(ctx, kind, o, map[string]any{"annotations": map[string]string{reclaimedAnnotation: o.live.GetResourceVersion()}})
 		}
 		if err == nil {
 			return nil
@@ -195,11 +202,6 @@ func (c *Change) readLate(ctx context.Context, o *object) error {
 	return c.reclaim(ctx, o) // it may have been dropped
 }
 
-// willServe reports whether err only says that ref's kind is not served, and one of the set's CRDs defines it.
-func (c *Change) willServe(ref model.Ref, err error) bool {
-	return errors.Is(err, kube.ErrNotServed) && slices.ContainsFunc(c.objects, func(o *object) bool { return o.defines(ref) })
-}
-
 // NoteInRecord notes in the record, which is yet to be saved, what later jobs must
 // know of a change that has been applied in full.
 func (c *Change) NoteInRecord() {
@@ -209,7 +211,11 @@ func (c *Change) NoteInRecord() {
 	}
 }
 
-// Warnings names what the change has left alone, or has taken from someone else.
+func describeIgnored(fields []string) string {
+	return fmt.Sprintf("its kind has no field %s, so the cluster ignores it", model.JoinFirst(slices.Compact(slices.Sorted(slices.Values(fields))), 5, " or "))
+}
+
+// Warnings names what the change has left alone or left out, or has taken from someone else.
 func (c *Change) Warnings() []string {
 	var warnings []string
 	for _, o := range c.objects {
@@ -220,6 +226,9 @@ func (c *Change) Warnings() []string {
 			warnings = append(warnings, fmt.Sprintf("%s was adopted from another Helm release or Fleet bundle, which may still change or delete it", o.ref))
 		case o.guessed:
 			warnings = append(warnings, fmt.Sprintf("%s: what diff.comparePatches tolerates was left as it is, since nothing says what git declared before. If this commit changed it, change it once more", o.ref))
+		}
+		if len(o.ignored) > 0 {
+			warnings = append(warnings, o.fail(errors.New(describeIgnored(o.ignored))).Error())
 		}
 	}
 	return warnings

@@ -88,11 +88,11 @@ func (c *Change) compare(ctx context.Context, o *object) (string, error) {
 		if err != nil {
 			return "", o.fail(err)
 		}
-		result, err := c.send(ctx, kind, o, dryRun)
+		result, err := c.send(ctx, kind, o, toCompare)
 		switch {
 		case err == nil:
 			fields = tolerance.Fields(o.ref, o.live, result, health.Whole)
-		case apierrors.IsConflict(err) && attempt < attempts:
+		case changedMeanwhile(err) && attempt < attempts:
 			if err := c.read(ctx, o); err != nil {
 				return "", err
 			}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -14,8 +13,6 @@ import (
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 )
-
-var dryRun = []string{metav1.DryRunAll}
 
 // Effects says what applying the draft would do, and leaves out the objects that would not be written.
 func (d *Draft) Effects(ctx context.Context) ([]Effect, error) {
@@ -50,7 +47,7 @@ func (d *Draft) effect(ctx context.Context, o *object) (Effect, error) {
 		if err == nil {
 			return d.adopted(o, effect), nil
 		}
-		if !apierrors.IsConflict(err) || attempt == attempts {
+		if !changedMeanwhile(err) || attempt == attempts {
 			return Effect{}, o.fail(err)
 		}
 		o.live, err = Get(ctx, c.session.Client, o.ref)
@@ -101,12 +98,11 @@ func (d *Draft) adopted(o *object, e Effect) Effect {
 			notes = append(notes, "from another GitRepo")
 		}
 	}
-	if heldByPredecessor(o.live) {
-		notes = append(notes, "fields that only Helm or Fleet set would go too, which a dry run cannot show")
-	}
 	e.Note = strings.TrimSuffix(strings.Join(append(notes, e.Note), "; "), "; ")
 	return e
 }
+
+const awaitsCRDNote = "not checked by the server, as its CRD is created or changed first"
 
 // try is the dry run of writeOnce. A new object is shown as it is declared, without the server's defaults.
 func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
@@ -123,26 +119,28 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 	kind, err := c.session.Client.Kind(ctx, o.ref)
 	var result *unstructured.Unstructured
 	if err == nil {
-		result, err = c.send(ctx, kind, o, dryRun)
+		result, err = c.send(ctx, kind, o, toPreview)
+	}
+	if len(o.ignored) > 0 {
+		estimate.Note = describeIgnored(o.ignored)
 	}
 	switch {
+	case err == nil && len(o.ignored) > 0 && d.forecast.writesCRDOf(o.ref):
+		estimate.Note = awaitsCRDNote
 	case err == nil && o.live == nil:
 		return estimate, nil
 	case err == nil:
 		return Effect{Object: estimate.Object, Before: o.live, After: result}, nil
-	case kube.Unreachable(err) != nil || apierrors.IsConflict(err):
+	case kube.Unreachable(err) != nil || changedMeanwhile(err):
 		return Effect{}, err
 	case o.live != nil && isImmutable(err):
 		estimate.Action, estimate.Note = diff.Replace, "deleted and created anew, as an immutable field changes"
 		return estimate, c.checkReplace(ctx, kind, o, err)
-	case onlyRollingUpdateRefused(o, err):
-		unstructured.RemoveNestedField(estimate.After.Object, "spec", droppedRollingUpdate(o), "rollingUpdate")
-		estimate.Note = "not checked by the server, as its strategy changes first"
 	case o.live == nil && lacksNamespace(err, o.ref.Namespace) && d.createsNamespace(o.ref.Namespace):
 		estimate.Note = "not fully checked by the server, as its namespace does not exist yet"
 		return estimate, d.validateElsewhere(ctx, kind, o)
 	case d.forecast.writesCRDOf(o.ref):
-		estimate.Note = "not checked by the server, as its CRD is created or changed first"
+		estimate.Note = awaitsCRDNote
 	case d.forecast.writes(func(needed *object) bool { return lacksObject(err, needed.ref) }):
 		estimate.Note = "not checked by the server, as it needs an object that is created first"
 	default:
@@ -170,9 +168,7 @@ func overlay(live, want any) any {
 	return want
 }
 
-func (s *Session) tryCreate(ctx context.Context, kind kube.Kind, u *unstructured.Unstructured) error {
-	_, err := s.Client.Objects(kind, u.GetNamespace()).Create(ctx, u, metav1.CreateOptions{
-		DryRun: dryRun, FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict,
-	})
+func (c *Change) tryCreate(ctx context.Context, kind kube.Kind, u *unstructured.Unstructured) error {
+	_, err := c.session.create(ctx, kind, u, metav1.CreateOptions{DryRun: dryRun, FieldManager: fieldManager, FieldValidation: c.set.validation()})
 	return err
 }

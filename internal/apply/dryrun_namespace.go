@@ -33,7 +33,7 @@ func (d *Draft) validateElsewhere(ctx context.Context, kind kube.Kind, o *object
 	}
 	moved := o.want.DeepCopy()
 	moved.SetNamespace(d.forecast.Spare)
-	err := d.change.session.tryCreate(ctx, kind, moved)
+	err := d.change.tryCreate(ctx, kind, moved)
 	namesField := slices.ContainsFunc(causesOf(err), func(c metav1.StatusCause) bool { return c.Field != "" })
 	if apierrors.IsInvalid(err) && namesField && !d.forecast.writesCRDOf(o.ref) {
 		return err

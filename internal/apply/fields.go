@@ -1,18 +1,18 @@
 package apply
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
+
+// An apply removes a field only if no other manager holds it. So the fields that Helm or Fleet
+// wrote, and those that the bundle wrote by a patch, are made the bundle's own first.
 
 // predecessors are the field managers of tools that Pushboat takes over from.
 var predecessors = []string{"fleetagent", "helm"}
@@ -21,33 +21,15 @@ func isPredecessor(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Subresource == "" && entry.FieldsV1 != nil && slices.Contains(predecessors, entry.Manager)
 }
 
-func isOurs(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Subresource == "" && entry.FieldsV1 != nil && entry.Manager == fieldManager
+func isOurs(entry metav1.ManagedFieldsEntry) bool { return isOf(entry, fieldManager) }
+
+func isOf(entry metav1.ManagedFieldsEntry, manager string) bool {
+	return entry.Subresource == "" && entry.FieldsV1 != nil && entry.Manager == manager
 }
 
 // heldByPredecessor reports whether live may have fields that git does not, as after `helm rollback`.
 func heldByPredecessor(live *unstructured.Unstructured) bool {
 	return !isNamespace(manifest.RefOf(live)) && slices.ContainsFunc(live.GetManagedFields(), isPredecessor)
-}
-
-// takeFields makes the predecessors' fields the bundle's own. Otherwise a field
-// that is later removed in git would stay, since they would still hold it.
-func (c *Change) takeFields(ctx context.Context, kind kube.Kind, o *object) error {
-	if o.live == nil {
-		return nil
-	}
-	reassign := mergeManagers
-	if isNamespace(o.ref) {
-		reassign = freeDeclaredKeys
-	}
-	entries, err := reassign(o)
-	if entries == nil || err != nil {
-		return err
-	}
-	if err := c.patch(ctx, kind, o, map[string]any{"managedFields": entries}, nil); err != nil {
-		return fmt.Errorf("take over its fields: %w", err)
-	}
-	return nil
 }
 
 func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
@@ -58,35 +40,79 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 	return fields, nil
 }
 
-// mergeManagers returns the object's managers with the predecessors folded into Pushboat, or nil if there are none.
-func mergeManagers(o *object) ([]metav1.ManagedFieldsEntry, error) {
-	entries := o.live.GetManagedFields()
-	if !slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
-		return isPredecessor(e) || (isOurs(e) && e.Operation != metav1.ManagedFieldsOperationApply)
-	}) {
-		return nil, nil
-	}
-	var others []metav1.ManagedFieldsEntry
-	ours := &fieldpath.Set{}
-	merged := metav1.ManagedFieldsEntry{Manager: fieldManager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1"}
-	for _, entry := range entries {
-		if !isPredecessor(entry) && !isOurs(entry) {
-			others = append(others, entry)
+func setFields(entry *metav1.ManagedFieldsEntry, fields *fieldpath.Set) error {
+	raw, err := fields.ToJSON()
+	entry.FieldsV1 = metav1.NewFieldsV1(string(raw))
+	return err
+}
+
+// inheritFields returns the object's managers with the predecessors' fields given to
+// manager, and whether there were any to give.
+func inheritFields(o *object, manager string) (entries []metav1.ManagedFieldsEntry, inherited bool, err error) {
+	entries = o.live.GetManagedFields()
+	for i, entry := range entries {
+		if !isPredecessor(entry) {
 			continue
+		}
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			return nil, false, err
+		}
+		if isNamespace(o.ref) {
+			// Only the keys that the bundle declares are taken: the rest may be other bundles'.
+			rest := fields.Difference(declaredKeys(o.want))
+			inherited, fields = inherited || !rest.Equals(fields), rest
+		} else {
+			inherited, entries[i].Manager = true, manager
+			fields = withAccountAlias(o.ref, fields)
+			if entry.Operation != metav1.ManagedFieldsOperationApply {
+				fields = withoutPullPolicies(fields)
+			}
+		}
+		if err := setFields(&entries[i], fields); err != nil {
+			return nil, false, err
+		}
+	}
+	entries, err = joinEntries(entries, manager)
+	return entries, inherited, err
+}
+
+// asApplied returns entries in which all that manager holds counts as applied.
+func asApplied(entries []metav1.ManagedFieldsEntry, manager string) ([]metav1.ManagedFieldsEntry, error) {
+	entries = slices.Clone(entries)
+	for i, entry := range entries {
+		if isOf(entry, manager) {
+			entries[i].Operation = metav1.ManagedFieldsOperationApply
+		}
+	}
+	return joinEntries(entries, manager)
+}
+
+// joinEntries leaves manager one entry for each operation, since the server would keep only the last.
+func joinEntries(entries []metav1.ManagedFieldsEntry, manager string) ([]metav1.ManagedFieldsEntry, error) {
+	var joined []metav1.ManagedFieldsEntry
+	for _, entry := range entries {
+		i := slices.IndexFunc(joined, func(other metav1.ManagedFieldsEntry) bool {
+			return isOf(entry, manager) && isOf(other, manager) && other.Operation == entry.Operation
+		})
+		if i < 0 {
+			joined = append(joined, entry)
+			continue
+		}
+		earlier, err := fieldsOf(joined[i])
+		if err != nil {
+			return nil, err
 		}
 		fields, err := fieldsOf(entry)
 		if err != nil {
 			return nil, err
 		}
-		if entry.Operation != metav1.ManagedFieldsOperationApply {
-			fields = withoutPullPolicies(fields)
+		joined[i] = entry
+		if err := setFields(&joined[i], fields.Union(earlier)); err != nil {
+			return nil, err
 		}
-		ours = ours.Union(fields)
-		merged.APIVersion, merged.Time = entry.APIVersion, entry.Time
 	}
-	raw, err := ours.ToJSON()
-	merged.FieldsV1 = metav1.NewFieldsV1(string(raw))
-	return append(others, merged), err
+	return joined, nil
 }
 
 // withoutPullPolicies leaves out imagePullPolicy. A client-side manager holds
@@ -102,52 +128,13 @@ func withoutPullPolicies(fields *fieldpath.Set) *fieldpath.Set {
 	return rest
 }
 
-// freeDeclaredKeys takes from a Namespace's predecessors only the labels and
-// annotations that the bundle declares: the rest may be other bundles'. It
-// returns nil if they hold none.
-func freeDeclaredKeys(o *object) ([]metav1.ManagedFieldsEntry, error) {
+// declaredKeys returns the fields of an object's labels and annotations.
+func declaredKeys(u *unstructured.Unstructured) *fieldpath.Set {
 	declared := &fieldpath.Set{}
-	for field, keys := range map[string]map[string]string{"labels": o.want.GetLabels(), "annotations": o.want.GetAnnotations()} {
+	for field, keys := range map[string]map[string]string{"labels": u.GetLabels(), "annotations": u.GetAnnotations()} {
 		for key := range keys {
 			declared.Insert(fieldpath.MakePathOrDie("metadata", field, key))
 		}
 	}
-	var changed []metav1.ManagedFieldsEntry
-	entries := o.live.GetManagedFields()
-	for i, entry := range entries {
-		if !isPredecessor(entry) {
-			continue
-		}
-		fields, err := fieldsOf(entry)
-		if err != nil {
-			return nil, err
-		}
-		if rest := fields.Difference(declared); !rest.Equals(fields) {
-			raw, err := rest.ToJSON()
-			if err != nil {
-				return nil, err
-			}
-			entries[i].FieldsV1 = metav1.NewFieldsV1(string(raw))
-			changed = entries
-		}
-	}
-	return changed, nil
-}
-
-// holders names the managers of a field.
-func holders(live *unstructured.Unstructured, path fieldpath.Path) []string {
-	var managers []string
-	for _, entry := range live.GetManagedFields() {
-		if fields, err := fieldsOf(entry); err == nil && fields.Has(path) {
-			managers = append(managers, entry.Manager)
-		}
-	}
-	return managers
-}
-
-// setByKubectl reports whether an annotation was last written with kubectl.
-// `kubectl rollout undo` brings back the annotations of an earlier apply.
-func setByKubectl(live *unstructured.Unstructured, annotation string) bool {
-	managers := holders(live, fieldpath.MakePathOrDie("metadata", "annotations", annotation))
-	return len(managers) > 0 && !slices.ContainsFunc(managers, func(m string) bool { return !strings.HasPrefix(m, "kubectl") })
+	return declared
 }

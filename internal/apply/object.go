@@ -2,6 +2,7 @@ package apply
 
 import (
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -20,9 +21,12 @@ type object struct {
 	previous *unstructured.Unstructured
 	// guessed means that a tolerated field or absence was left alone, though git may have changed it.
 	guessed bool
+	// ignored lists the fields that the server did not know, when the object was last sent.
+	ignored []string
 	// written means that this change has applied it, and before is what it was until then.
-	written bool
-	before  *unstructured.Unstructured
+	written   bool
+	writtenAt time.Time
+	before    *unstructured.Unstructured
 	// inCRDsFolder means that it comes from a chart's crds/ folder, which other releases of the chart hold too.
 	inCRDsFolder bool
 	// borrowed means that it is someone else's, and is left alone: see decideBorrowing.

@@ -13,23 +13,19 @@ import (
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
-// patch merges metadata and spec into an object, on condition that it is still as it was read.
-func (s *Session) patch(ctx context.Context, kind kube.Kind, live *unstructured.Unstructured, metadata, spec map[string]any) (*unstructured.Unstructured, error) {
+// patchMetadata merges metadata into an object's, on condition that it is still as it was read.
+func (s *Session) patchMetadata(ctx context.Context, kind kube.Kind, live *unstructured.Unstructured, metadata map[string]any) (*unstructured.Unstructured, error) {
 	metadata["resourceVersion"] = live.GetResourceVersion()
-	body := map[string]any{"metadata": metadata}
-	if spec != nil {
-		body["spec"] = spec
-	}
-	data, err := json.Marshal(body)
+	data, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {
 		return nil, err
 	}
 	return s.Client.Objects(kind, live.GetNamespace()).Patch(ctx, live.GetName(), types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
 }
 
-// patch patches one of the change's objects, and keeps the result as its live state.
-func (c *Change) patch(ctx context.Context, kind kube.Kind, o *object, metadata, spec map[string]any) error {
-	live, err := c.session.patch(ctx, kind, o.live, metadata, spec)
+// patchMetadata patches one of the change's objects, and keeps the result as its live state.
+func (c *Change) patchMetadata(ctx context.Context, kind kube.Kind, o *object, metadata map[string]any) error {
+	live, err := c.session.patchMetadata(ctx, kind, o.live, metadata)
 	if err == nil {
 		o.live = live
 	}
@@ -42,7 +38,7 @@ func (s *Session) patchMarks(ctx context.Context, live *unstructured.Unstructure
 	if err != nil {
 		return err
 	}
-	_, err = s.patch(ctx, kind, live, metadata, nil)
+	_, err = s.patchMetadata(ctx, kind, live, metadata)
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -28,6 +29,38 @@ func detailsOf(err error) metav1.StatusDetails {
 }
 
 func causesOf(err error) []metav1.StatusCause { return detailsOf(err).Causes }
+
+// changedMeanwhile reports whether a write was refused since its object is no longer as it was read.
+func changedMeanwhile(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}
+
+// applyFellShort reports whether a patch might succeed where a server-side apply was refused.
+func applyFellShort(err error) bool {
+	return couldNotMerge(err) || apierrors.IsInvalid(err) || apierrors.IsUnsupportedMediaType(err)
+}
+
+// couldNotMerge reports whether the server failed to work out an apply. It gives a reason for every other error.
+func couldNotMerge(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Code == http.StatusInternalServerError && status.ErrStatus.Reason == metav1.StatusReasonUnknown
+}
+
+// decodingFault returns why the server could not decode an object that was created or patched, if that is what err says.
+func decodingFault(err error) (reason string, found bool) {
+	if causes := causesOf(err); len(causes) == 1 && causes[0].Field == "patch" {
+		const endOfObject = `}": `
+		if i := strings.LastIndex(causes[0].Message, endOfObject); i >= 0 {
+			return causes[0].Message[i+len(endOfObject):], true
+		}
+		return "the cluster cannot read it", true
+	}
+	if apierrors.IsBadRequest(err) {
+		_, reason, found = strings.Cut(err.Error(), " cannot be handled as a ")
+		_, reason, _ = strings.Cut(reason, ": ")
+	}
+	return reason, found
+}
 
 func lacksNamespace(err error, namespace string) bool {
 	details := detailsOf(err)

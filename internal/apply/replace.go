@@ -18,14 +18,25 @@ func (c *Change) checkReplace(ctx context.Context, kind kube.Kind, o *object, re
 	verdict, reason := decideReplace(c.claimant, o)
 	switch verdict {
 	case replaceNeedsForce:
-		return fmt.Errorf("%w. To replace the object, delete it, or set helm.force in fleet.yaml", cutToFields(refusal))
+		return fmt.Errorf("%w. %s", cutToFields(refusal), c.adviceOnImmutable(o))
 	case mayNotReplace:
 		return notReplaced(refusal, errors.New(reason))
 	}
-	if err := c.session.tryCreate(ctx, kind, o.want); err != nil && !clashesWithOld(err) {
+	if err := c.tryCreate(ctx, kind, o.want); err != nil && !clashesWithOld(err) {
 		return notReplaced(refusal, err)
 	}
 	return nil
+}
+
+// adviceOnImmutable names the smallest steps past a field that cannot change. It never advises deleting what holds data.
+func (c claimant) adviceOnImmutable(o *object) string {
+	switch {
+	case isCRD(o.ref) || isClaim(o.ref) || o.ref.Is("", "PersistentVolume") || keepReason(c.record.Policy, o.live) != "":
+		return "Set the field back in git, or add an object with a new name"
+	case o.ref.Is("apps", "StatefulSet"):
+		return "Set the field back in git, or remove only the StatefulSet with kubectl delete --cascade=orphan, which leaves its pods and volumes"
+	}
+	return "Set the field back in git, give the object a new name, or set helm.force in fleet.yaml to have it replaced"
 }
 
 // deleteToReplace deletes an object, and waits until it can be made anew.
@@ -34,7 +45,7 @@ func (c *Change) deleteToReplace(ctx context.Context, kind kube.Kind, o *object)
 		return err
 	}
 	if !marked(c.owner, o.live) {
-		if err := c.patch(ctx, kind, o, map[string]any{"annotations": map[string]string{OwnerAnnotation: c.owner.String()}}, nil); err != nil {
+		if err := c.patchMetadata(ctx, kind, o, map[string]any{"annotations": map[string]string{OwnerAnnotation: c.owner.String()}}); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,8 @@ package apply
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
@@ -20,6 +22,8 @@ type Set struct {
 	Policy   Policy
 	// Force replaces an object whose immutable fields have changed.
 	Force bool
+	// AllowUnknownFields lets the server ignore fields that it does not know, as it always does for a chart.
+	AllowUnknownFields bool
 	// AppliedBefore means that these very objects have been deployed before, so a Job
 	// that has deleted itself since is not started again.
 	AppliedBefore bool
@@ -29,7 +33,7 @@ type Set struct {
 	Unchanged bool
 	// Tolerance names the fields and objects that are written only when git changes them.
 	Tolerance health.Tolerance
-	// Previous holds the objects of the Helm revision that runs, if there is a Tolerance to need them.
+	// Previous holds the objects of the Helm revision that runs. They tell what git has changed or dropped since.
 	Previous []manifest.Object
 	// FirstInstall describes how the release began. It is set if there are CRDs.
 	FirstInstall func() Install
@@ -42,6 +46,13 @@ func (s Set) release() *Release {
 		return nil
 	}
 	return new(s.Adoption.Release)
+}
+
+func (s Set) validation() string {
+	if s.Helm || s.AllowUnknownFields {
+		return metav1.FieldValidationWarn
+	}
+	return metav1.FieldValidationStrict
 }
 
 // Adoption says which existing objects a bundle may take.

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"encoding/base64"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -26,25 +25,6 @@ func tidy(u *unstructured.Unstructured, ref model.Ref) {
 		foldStringData(u)
 	case ref.Is("rbac.authorization.k8s.io", "ClusterRole") && u.Object["aggregationRule"] != nil:
 		delete(u.Object, "rules")
-	}
-}
-
-// mirrorServiceAccount declares the old spelling of serviceAccountName too. The
-// server fills each in from the other, so neither would go when git drops one.
-func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
-	path := []string{"spec", "template", "spec"}
-	switch {
-	case ref.Is("batch", "CronJob"):
-		path = slices.Concat([]string{"spec", "jobTemplate"}, path)
-	case ref.Group != "apps":
-		return
-	}
-	pod, _ := valueAt(u.Object, path...).(map[string]any)
-	for _, field := range []string{"serviceAccountName", "serviceAccount"} {
-		if name, _ := pod[field].(string); name != "" {
-			pod["serviceAccountName"], pod["serviceAccount"] = name, name
-			return
-		}
 	}
 }
 

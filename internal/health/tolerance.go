@@ -56,14 +56,19 @@ func (t Tolerance) Pointers(ref model.Ref) []string {
 
 // Fields names the fields in which live differs from want.
 func (t Tolerance) Fields(ref model.Ref, live, want *unstructured.Unstructured, how Comparison) []string {
+	return differences("", t.Without(ref, live).Object, t.Without(ref, want).Object, how)
+}
+
+// Without returns a copy of an object, less the fields that may differ and those that only keep track of it.
+func (t Tolerance) Without(ref model.Ref, u *unstructured.Unstructured) *unstructured.Unstructured {
 	pointers := append([]string{
 		"/status", "/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation", Below("/metadata/annotations", DeclaredAnnotation),
 	}, t.Pointers(ref)...)
-	a, b := any(live.DeepCopy().Object), any(want.DeepCopy().Object)
+	u = u.DeepCopy()
 	for _, pointer := range pointers {
-		a, b = without(a, Steps(pointer)), without(b, Steps(pointer))
+		without(u.Object, Steps(pointer))
 	}
-	return differences("", a, b, how)
+	return u
 }
 
 var (

@@ -148,7 +148,7 @@ func (p *Pool) configure(k config.Kubeconfig) (*rest.Config, string, error) {
 	// The number of jobs per cluster bounds the load, and the server's 429s slow it.
 	cfg.QPS = -1
 	cfg.UserAgent = "pushboat"
-	cfg.WarningHandler = rest.NoWarnings{}
+	cfg.WarningHandlerWithContext = warningHandler{}
 	if cfg.Proxy == nil {
 		cfg.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment) // client-go's default
 	}

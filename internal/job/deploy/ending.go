@@ -36,7 +36,7 @@ const (
 	succeeded      endingKind = iota
 	failed                    // the bundle's or the cluster's fault
 	unreachable               // the cluster does not answer
-	waiting                   // for a sibling, for git or for Fleet's agent; no failure
+	waiting                   // for a sibling, a CRD, git or Fleet's agent; no failure
 	superseded                // a newer change has taken this one's place
 	clusterIsNewer            // the cluster holds a change that the plan does not know of
 )
@@ -71,7 +71,7 @@ func endingOf(err error) ending {
 		end.kind, end.generation = clusterIsNewer, newer.Generation
 	case awaitsAgent:
 		end.kind, end.agent = waiting, running.Agent
-	case errors.Is(err, errAwaitsGit):
+	case errors.Is(err, errAwaitsGit), errors.Is(err, apply.ErrAwaitsCRD):
 		end.kind = waiting
 	case errors.Is(err, errSuperseded):
 		end.kind = superseded

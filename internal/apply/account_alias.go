@@ -1,0 +1,56 @@
+package apply
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
+
+// accountFields are two spellings of one field. The server fills each in from the
+// other, so neither would go when git drops one, unless the bundle holds both.
+var accountFields = []string{"serviceAccountName", "serviceAccount"}
+
+// podSpecPath returns where a workload has its pods' spec, or nil if that cannot change.
+func podSpecPath(ref model.Ref) []string {
+	switch {
+	case ref.Is("batch", "CronJob"):
+		return []string{"spec", "jobTemplate", "spec", "template", "spec"}
+	case ref.Group == "apps":
+		return []string{"spec", "template", "spec"}
+	}
+	return nil
+}
+
+// mirrorServiceAccount declares both spellings, if one is declared.
+func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
+	path := podSpecPath(ref)
+	if path == nil {
+		return
+	}
+	pod, _ := valueAt(u.Object, path...).(map[string]any)
+	for _, field := range accountFields {
+		if name, _ := pod[field].(string); name != "" {
+			pod["serviceAccountName"], pod["serviceAccount"] = name, name
+			return
+		}
+	}
+}
+
+// withAccountAlias returns fields with both spellings, if it has one.
+func withAccountAlias(ref model.Ref, fields *fieldpath.Set) *fieldpath.Set {
+	var both []fieldpath.Path
+	for _, field := range accountFields {
+		var path fieldpath.Path
+		for _, name := range append(podSpecPath(ref), field) {
+			path = append(path, fieldpath.PathElement{FieldName: &name})
+		}
+		both = append(both, path)
+	}
+	if podSpecPath(ref) == nil || !slices.ContainsFunc(both, fields.Has) {
+		return fields
+	}
+	return fields.Union(fieldpath.NewSet(both...))
+}

@@ -1,0 +1,199 @@
+package apply
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+)
+
+// This file works out what an object becomes when it is patched instead of applied. As in Helm's
+// three-way merge, what git declares is set, what git has dropped goes, and all else stays.
+//
+// Helm knows what git has dropped from the previous revision. A plain bundle has none, so the
+// object's field managers count too. They also say how a list's items are told apart.
+
+// threeWay merges one object.
+type threeWay struct {
+	// dropAdditions also removes the items that a person has added to a list which git declares.
+	dropAdditions bool
+	// beyondApply is set once the merge has removed something that an apply would leave.
+	beyondApply bool
+}
+
+// spot is one place in the three versions of an object. A nil value is absent.
+type spot struct {
+	name                 string
+	want, live, previous any
+	managers
+}
+
+// merge returns live as it would be after want is written. previous may be nil. The result shares maps and lists with its inputs.
+func (m *threeWay) merge(want, live, previous *unstructured.Unstructured, manager string) *unstructured.Unstructured {
+	root := spot{want: want.Object, live: live.Object, managers: managersOf(live, manager)}
+	if previous != nil {
+		root.previous = previous.Object
+	}
+	return &unstructured.Unstructured{Object: m.fields(root)}
+}
+
+func (s spot) field(name string) spot {
+	return spot{
+		name: name, want: valueAt(s.want, name), live: valueAt(s.live, name), previous: valueAt(s.previous, name),
+		managers: s.enter(fieldpath.PathElement{FieldName: &name}),
+	}
+}
+
+// declaredValue merges a value that git declares.
+func (m *threeWay) declaredValue(s spot) any {
+	_, wantsMap := s.want.(map[string]any)
+	_, hasMap := s.live.(map[string]any)
+	_, wantsList := s.want.([]any)
+	switch {
+	case wantsMap && hasMap && !s.isWhole():
+		return m.fields(s)
+	case wantsList && s.isDivided():
+		return m.items(s)
+	}
+	return s.want
+}
+
+// fields merges a map, key by key.
+func (m *threeWay) fields(s spot) map[string]any {
+	want, _ := s.want.(map[string]any)
+	live, _ := s.live.(map[string]any)
+	merged := map[string]any{}
+	maps.Copy(merged, want) // with its nulls, which the server drops, defaults or keeps as it does at creation
+	for name := range live {
+		child := s.field(name)
+		if child.want != nil {
+			merged[name] = m.declaredValue(child)
+		} else if rest, stays := m.undeclaredValue(child); stays {
+			merged[name] = rest
+		}
+	}
+	return merged
+}
+
+// sharedFields are the maps and lists to which anyone may add. They are never replaced or removed whole.
+var sharedFields = []string{"metadata", "labels", "annotations", "finalizers", "ownerReferences", "data", "binaryData"}
+
+// isWhole reports whether a map is replaced as one value.
+func (s spot) isWhole() bool { return s.isAtomic() && !slices.Contains(sharedFields, s.name) }
+
+// undeclaredValue returns what stays of a live value that git does not declare.
+func (m *threeWay) undeclaredValue(s spot) (rest any, stays bool) {
+	wasDeclared := s.applied.any() || s.previous != nil
+	// A count is an autoscaler's, or is about to be, whoever wrote it last.
+	isCount := s.name == "replicas" && s.people.any()
+	switch {
+	case !wasDeclared && !s.patched.any(), isCount:
+		return s.live, true
+	case wasDeclared && !s.controllers.any() && !slices.Contains(sharedFields, s.name):
+		m.noteRemoval(s)
+		return nil, false
+	}
+	switch s.live.(type) {
+	case map[string]any:
+		if !s.isWhole() {
+			fields := m.fields(s)
+			return fields, len(fields) > 0
+		}
+	case []any:
+		if s.isDivided() {
+			items := m.items(s)
+			return items, len(items) > 0
+		}
+	}
+	return s.live, s.theirs()
+}
+
+func (m *threeWay) noteRemoval(s spot) {
+	m.beyondApply = m.beyondApply || s.theirs() || !s.ours()
+}
+
+// items merges a list whose items have keys. It is in git's order, and each item of
+// someone else's follows the one that it followed before.
+func (m *threeWay) items(s spot) []any {
+	want, _ := s.want.([]any)
+	live, _ := s.live.([]any)
+	keys := s.itemKeys()
+	declared := slices.Clone(want)
+	paired := make([]bool, len(want))
+	additions := map[int][]any{} // by the index in want of the item before them
+	last := -1
+	for _, liveItem := range live {
+		item := s.item(liveItem, keys)
+		repeats := false
+		for i := range want {
+			if item.want != nil || !sameItem(want[i], liveItem, keys) {
+				continue
+			}
+			repeats = paired[i]
+			if !repeats {
+				item.want, paired[i], last = want[i], true, i
+			}
+		}
+		switch {
+		case item.want != nil:
+			declared[last] = m.declaredValue(item)
+		case repeats: // it would hide the value that git declares
+		case m.dropsItem(item, s.want != nil):
+			m.noteRemoval(item)
+		default:
+			additions[last] = append(additions[last], liveItem)
+		}
+	}
+	merged := append([]any{}, additions[-1]...)
+	for i, item := range declared {
+		merged = append(append(merged, item), additions[i]...)
+	}
+	return merged
+}
+
+// dropsItem decides on a live item that git does not declare. One that git has
+// dropped goes with all that others have put in it, which could not stand alone.
+func (m *threeWay) dropsItem(item spot, listIsDeclared bool) bool {
+	if item.controllers.itself {
+		return false
+	}
+	return item.ours() || item.previous != nil || (m.dropAdditions && listIsDeclared && item.people.itself)
+}
+
+// item returns the place of one of a list's live items, without its want.
+func (s spot) item(live any, keys []string) spot {
+	item := spot{live: live}
+	previous, _ := s.previous.([]any)
+	if i := slices.IndexFunc(previous, func(other any) bool { return sameItem(other, live, keys) }); i >= 0 {
+		item.previous = previous[i]
+	}
+	step := fieldpath.PathElement{Value: new(value.NewValueInterface(live))}
+	if len(keys) > 0 {
+		var fields value.FieldList
+		for _, key := range keys {
+			if v := valueAt(live, key); v != nil {
+				fields = append(fields, value.Field{Name: key, Value: value.NewValueInterface(v)})
+			}
+		}
+		step = fieldpath.PathElement{Key: &fields}
+	}
+	item.managers = s.enter(step)
+	return item
+}
+
+// sameItem compares a declared item with a live one, whose keys the server may have filled in.
+func sameItem(declared, live any, keys []string) bool {
+	if len(keys) == 0 {
+		return reflect.DeepEqual(declared, live)
+	}
+	return !slices.ContainsFunc(keys, func(key string) bool {
+		want, actual := valueAt(declared, key), valueAt(live, key)
+		if want == nil {
+			return key == "protocol" && (actual == "UDP" || actual == "SCTP") // a port's is TCP by default
+		}
+		return !reflect.DeepEqual(want, actual)
+	})
+}
