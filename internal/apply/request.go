@@ -190,7 +190,7 @@ func (r request) applyAs(ctx context.Context, dryRun []string) (*unstructured.Un
 	})
 }
 
-// merge returns what a patch is to make of the live object, and whether an apply would leave more.
+// merge returns what a patch is to make of the live object, and whether an apply would make something else.
 func (r request) merge() (merged *unstructured.Unstructured, beyondApply bool) {
 	o := r.o
 	live := o.live.DeepCopy()

@@ -101,6 +101,14 @@ func TestNullsAndEmptiedMapsInACustomResource(t *testing.T) {
 	})
 }
 
+func TestEmptiedMapStays(t *testing.T) {
+	inBothForms(t, func(s *site) {
+		s.commit(deploymentWith("", "affinity: {podAntiAffinity: {}}, volumes: [{name: v, emptyDir: {medium: Memory}}]"))
+		s.commit(deploymentWith("", "affinity: {}, volumes: [{name: v, emptyDir: {}}]"))
+		s.want("{POD.affinity} {POD.volumes[0].emptyDir}", "{} {}")
+	})
+}
+
 func TestCustomResourceMovesToAVersionWithOneMoreDefault(t *testing.T) {
 	for name, first := range map[string]string{"applied": "size: 1, limits: {a: b}", "patched": "size: 1, ip: null, limits: {a: b}"} {
 		t.Run(name, func(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 type threeWay struct {
 	// dropAdditions also removes the items that a person has added to a list which git declares.
 	dropAdditions bool
-	// beyondApply is set once the merge has removed something that an apply would leave.
+	// beyondApply is set once the merge has done something that an apply would not.
 	beyondApply bool
 }
 
@@ -54,11 +54,21 @@ func (m *threeWay) declaredValue(s spot) any {
 	_, wantsList := s.want.([]any)
 	switch {
 	case wantsMap && hasMap && !s.isWhole():
-		return m.fields(s)
+		fields := m.fields(s)
+		m.noteEmptied(s, len(fields))
+		return fields
 	case wantsList && s.isDivided():
-		return m.items(s)
+		items := m.items(s)
+		m.noteEmptied(s, len(items))
+		return items
 	}
 	return s.want
+}
+
+// noteEmptied is told how many parts are left of a map or list that git declares.
+// An apply would remove it along with its last part, though an empty one may have a meaning.
+func (m *threeWay) noteEmptied(s spot, left int) {
+	m.beyondApply = m.beyondApply || (left == 0 && s.isDivided())
 }
 
 // fields merges a map, key by key.
