@@ -60,7 +60,9 @@ func (s *Session) Begin(ctx context.Context, set Set) (*Change, error) {
 	if err != nil {
 		return c, err
 	}
-	c.noteTakeover()
+	if err := c.noteTakeover(); err != nil {
+		return c, err
+	}
 	return c, s.Save(ctx)
 }
 
@@ -82,11 +84,32 @@ func (s *Session) BeginCopies(ctx context.Context, set Set) (*Change, error) {
 	return c, each(c.objects, func(o *object) error { return c.read(ctx, o) })
 }
 
-// noteTakeover takes all optional objects to have been deployed, if Helm or Fleet has left objects but no history.
-func (c *Change) noteTakeover() {
+// noteTakeover finds out what Helm or Fleet had declared, if they have left objects. Where
+// they have left no history, all optional objects are taken to have been deployed.
+func (c *Change) noteTakeover() error {
 	unmarked := func(o *object) bool { return c.inherits(o) && ownerMark(o.live) == "" }
-	if !c.record.Installed && len(c.set.Previous) == 0 && slices.ContainsFunc(c.objects, unmarked) {
-		c.noteEarlierOptional(func(*object) bool { return true })
+	if c.record.Installed || len(c.set.Previous) > 0 || !slices.ContainsFunc(c.objects, unmarked) {
+		return nil
+	}
+	if c.set.ReadPrevious != nil {
+		var err error
+		if c.set.Previous, err = c.set.ReadPrevious(); err != nil {
+			return err
+		}
+		c.pairWithPrevious()
+	}
+	c.noteEarlierOptional(func(*object) bool { return len(c.set.Previous) == 0 })
+	return nil
+}
+
+func (c *Change) pairWithPrevious() {
+	previous := map[model.Ref]*unstructured.Unstructured{}
+	for _, source := range c.set.Previous {
+		o := newObject(source)
+		previous[o.ref.ID()] = o.want
+	}
+	for _, o := range c.objects {
+		o.previous = previous[o.ref.ID()]
 	}
 }
 
@@ -100,11 +123,6 @@ func (s *Session) emptyChange(set Set) *Change { return &Change{claimant: s.clai
 // newChange prepares a set's objects. It makes no request.
 func (s *Session) newChange(set Set) (*Change, error) {
 	c := s.emptyChange(set)
-	previous := map[model.Ref]*unstructured.Unstructured{}
-	for _, source := range set.Previous {
-		o := newObject(source)
-		previous[o.ref.ID()] = o.want
-	}
 	for _, group := range []struct {
 		sources              []manifest.Object
 		release              *Release // as in Helm, crds/ is no part of the release
@@ -120,10 +138,10 @@ func (s *Session) newChange(set Set) (*Change, error) {
 				return nil, err
 			}
 			o.inCRDsFolder, o.copied = group.inCRDsFolder, group.copied
-			o.previous = previous[o.ref.ID()]
 			c.objects = append(c.objects, o)
 		}
 	}
+	c.pairWithPrevious()
 	return c, nil
 }
 

@@ -64,10 +64,10 @@ func inheritFields(o *object, manager string) (entries []metav1.ManagedFieldsEnt
 			inherited, fields = inherited || !rest.Equals(fields), rest
 		} else {
 			inherited, entries[i].Manager = true, manager
-			fields = withAccountAlias(o.ref, fields)
 			if entry.Operation != metav1.ManagedFieldsOperationApply {
-				fields = withoutPullPolicies(fields)
+				fields = declaredAmong(fields, o)
 			}
+			fields = withAccountAlias(o.ref, fields)
 		}
 		if err := setFields(&entries[i], fields); err != nil {
 			return nil, false, err
@@ -115,17 +115,51 @@ func joinEntries(entries []metav1.ManagedFieldsEntry, manager string) ([]metav1.
 	return joined, nil
 }
 
-// withoutPullPolicies leaves out imagePullPolicy. A client-side manager holds
-// defaults too, and this one depends on the image of its day: were it dropped
-// and defaulted again, pods could restart.
-func withoutPullPolicies(fields *fieldpath.Set) *fieldpath.Set {
-	rest := &fieldpath.Set{}
+// declaredAmong picks out of a client-side manager's fields those that were declared. The others are left
+// as they are, with no manager. They are defaults, or what Helm has failed to remove, and pods may rely on them.
+//
+// If nothing tells what was declared, only imagePullPolicy is left out. Its default depends
+// on the image of its day: were it dropped and defaulted again, pods could restart.
+func declaredAmong(fields *fieldpath.Set, o *object) *fieldpath.Set {
+	declared := &fieldpath.Set{}
 	fields.Iterate(func(path fieldpath.Path) {
-		if name := path[len(path)-1].FieldName; name == nil || *name != "imagePullPolicy" {
-			rest.Insert(path)
+		if wasDeclared(o, path) {
+			declared.Insert(path)
 		}
 	})
-	return rest
+	return declared
+}
+
+func wasDeclared(o *object, path fieldpath.Path) bool {
+	if o.previous != nil {
+		return hasPath(o.previous.Object, path) || hasPath(o.want.Object, path)
+	}
+	name := path[len(path)-1].FieldName
+	return name == nil || *name != "imagePullPolicy"
+}
+
+// hasPath reports whether a declared value has a field.
+func hasPath(declared any, path fieldpath.Path) bool {
+	if len(path) == 0 || declared == nil {
+		return declared != nil
+	}
+	step := path[0]
+	if step.FieldName != nil {
+		return hasPath(valueAt(declared, *step.FieldName), path[1:])
+	}
+	var keys []string
+	var item any
+	if step.Key != nil {
+		fields := map[string]any{}
+		for _, key := range *step.Key {
+			keys, fields[key.Name] = append(keys, key.Name), key.Value.Unstructured()
+		}
+		item = fields
+	} else if step.Value != nil {
+		item = (*step.Value).Unstructured()
+	}
+	items, _ := declared.([]any)
+	return slices.ContainsFunc(items, func(other any) bool { return sameItem(other, item, keys) && hasPath(other, path[1:]) })
 }
 
 // declaredKeys returns the fields of an object's labels and annotations.

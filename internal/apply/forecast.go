@@ -56,7 +56,9 @@ func (f *Forecast) Draft(ctx context.Context, s *Session, set Set) (*Draft, erro
 		return nil, err
 	}
 	c.widenRecord()
-	c.noteTakeover()
+	if err := c.noteTakeover(); err != nil {
+		return nil, err
+	}
 	f.drafts = append(f.drafts, d)
 	return d, nil
 }

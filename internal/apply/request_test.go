@@ -265,6 +265,20 @@ func TestServiceAccountGoesWithTheFirstCommitAfterATakeover(t *testing.T) {
 	}
 }
 
+func TestTakeoverKeepsWhatHelmFailedToRemove(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, Set{Helm: true, Adoption: adopting.Adoption})
+	// An earlier revision had the account, and Helm's patch has left it through its alias.
+	const ports = "ports: [{containerPort: 80}]"
+	s.createAs("helm", deploymentWith(ports, "serviceAccountName: robot"))
+	s.last = deploymentWith(ports, "")
+	s.commit(s.last)
+	wantVerdict(t, valueAt(s.live().Object, "spec", "template", "spec", "serviceAccountName"), "robot")
+	s.options.Helm = false // so that only the inherited fields tell what was declared
+	s.commit(deploymentWith("", ""))
+	s.want("{MAIN.ports}", "")
+}
+
 func TestStrategyLeavesItsDefaultsBehind(t *testing.T) {
 	inBothForms(t, func(s *site) {
 		s.commit(deploymentWith("", ""))

@@ -35,6 +35,8 @@ type Set struct {
 	Tolerance health.Tolerance
 	// Previous holds the objects of the Helm revision that runs. They tell what git has changed or dropped since.
 	Previous []manifest.Object
+	// ReadPrevious, if set, is asked for Previous once a first install meets objects that Fleet has left.
+	ReadPrevious func() ([]manifest.Object, error)
 	// FirstInstall describes how the release began. It is set if there are CRDs.
 	FirstInstall func() Install
 	// PendingSibling, if set, names a sibling that has yet to apply its change, or returns "".

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -197,13 +196,18 @@ func (s spot) item(live any, keys []string) spot {
 // sameItem compares a declared item with a live one, whose keys the server may have filled in.
 func sameItem(declared, live any, keys []string) bool {
 	if len(keys) == 0 {
-		return reflect.DeepEqual(declared, live)
+		return sameScalar(declared, live)
 	}
 	return !slices.ContainsFunc(keys, func(key string) bool {
 		want, actual := valueAt(declared, key), valueAt(live, key)
 		if want == nil {
 			return key == "protocol" && (actual == "UDP" || actual == "SCTP") // a port's is TCP by default
 		}
-		return !reflect.DeepEqual(want, actual)
+		return !sameScalar(want, actual)
 	})
+}
+
+// sameScalar takes 80 and 80.0 to be equal, since field managers' keys have the latter.
+func sameScalar(a, b any) bool {
+	return value.Equals(value.NewValueInterface(a), value.NewValueInterface(b))
 }
