@@ -78,7 +78,7 @@ func (c *Change) explainUnserved(o *object, err error) error {
 		}
 		return o.fail(err)
 	}
-	return o.fail(fmt.Errorf("%w. All else is applied, and this follows once a controller or another bundle has made its CRD", err))
+	return o.fail(fmt.Errorf("%w. If its CRD is still to come, from a controller or another bundle, a retry will apply it", err))
 }
 
 // establish gives CRDs that have just been written a moment to become usable. It does not fail if they take longer.

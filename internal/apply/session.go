@@ -1,5 +1,5 @@
 // Package apply writes a deployment's objects to its cluster with server-side
-// apply, and deletes the ones it no longer wants.
+// apply or else a patch, and deletes the ones it no longer wants.
 //
 // Every object carries its owner's mark, and every deployment has a Record that
 // is widened before anything is applied. An object is pruned only if it is in

@@ -3,6 +3,7 @@ package converge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
@@ -177,6 +178,8 @@ func (d *Deployment) steps(ctx context.Context, o bundle.Options, set apply.Set,
 			return nil
 		case set.Unchanged:
 			return change.Apply(ctx, apply.Outdated)
+		case o.Helm.Atomic:
+			return d.applyOnceServed(ctx, change, cmp.Or(steps.Timeout, helm.DefaultTimeout))
 		}
 		return change.Apply(ctx, apply.Differing)
 	}
@@ -197,4 +200,16 @@ func (d *Deployment) steps(ctx context.Context, o bundle.Options, set apply.Set,
 		steps.Undo = func() error { return change.Undo(ctx) }
 	}
 	return steps
+}
+
+// applyOnceServed waits for the kinds that the change brings about. An undo would take
+// away what a controller makes them from, so that no retry could do better.
+func (d *Deployment) applyOnceServed(ctx context.Context, change *apply.Change, timeout time.Duration) error {
+	return apply.Poll(ctx, timeout, func() (string, error) {
+		err := change.Apply(ctx, apply.Differing)
+		if !errors.Is(err, kube.ErrNotServed) && !errors.Is(err, apply.ErrAwaitsCRD) {
+			return "", err
+		}
+		return "a kind: " + err.Error(), d.Superseded(ctx)
+	})
 }
