@@ -110,7 +110,7 @@ func (h *Handler) inspect(w http.ResponseWriter, r *http.Request, d *Delivery) (
 		return nil, out
 	}
 	d.Verified = true
-	d.Matches = matchesOf(repos, push{}, nil)
+	d.Matches = matchesOf(repos, push{})
 
 	switch {
 	case m.kind == pingEvent && len(repos) == 0 && len(m.urls) > 0:
@@ -130,7 +130,7 @@ func (h *Handler) inspect(w http.ResponseWriter, r *http.Request, d *Delivery) (
 	}
 	announcements := pushed.announcements(repos)
 	d.Pushes = pushesOf(pushed, m.payload)
-	d.Matches = matchesOf(repos, pushed, announcements)
+	d.Matches = matchesOf(repos, pushed)
 	if len(announcements) > 0 {
 		return announcements, outcome{}
 	}

@@ -50,6 +50,44 @@ func TestEveryRefOfAPayloadCounts(t *testing.T) {
 	}
 }
 
+func TestEverySpellingOfARefGetsItsPushes(t *testing.T) {
+	const branch, tag = "refs/heads/stable", "refs/tags/stable"
+	for _, c := range []struct {
+		branch, revision string
+		follows          []string
+	}{
+		{branch: "main", revision: "stable", follows: []string{branch, tag}},
+		{revision: " stable\n", follows: []string{branch, tag}},
+		{revision: branch, follows: []string{branch}},
+		{revision: "heads/stable", follows: []string{branch}},
+		{revision: tag, follows: []string{tag}},
+		{revision: "tags/stable", follows: []string{tag}},
+		{revision: "HEAD", follows: []string{branch, mainRef}},
+		{branch: "HEAD", follows: []string{branch, mainRef}},
+		{branch: "stable", follows: []string{branch}},
+		{branch: tag, follows: []string{tag}},
+		{branch: "main", revision: commitA},
+	} {
+		repo := &Repo{Name: "default/shop", URLs: []string{shopURL}, Branch: c.branch, Revision: c.revision}
+		for _, ref := range []string{branch, tag, mainRef} {
+			pushed, follows := update{ref, commitA}, slices.Contains(c.follows, ref)
+			answer := newReceiver(token(secret), *repo).push(t, "bitbucket-server", secret, pushed)
+			if follows {
+				answer.want(t, 202, "", announceA)
+			} else {
+				answer.want(t, 200, "no GitRepo tracks "+ref)
+			}
+			if match := matchesOf([]*Repo{repo}, push{updates: []update{pushed}})[0]; match.Follows(ref) != follows {
+				t.Errorf("%+v: a push to %s is recorded as %+v", c, ref, match)
+			}
+		}
+	}
+
+	// As for a worker, the tag wins over a branch of its name.
+	r := newReceiver(token(secret), Repo{Name: "default/shop", URLs: []string{shopURL}, Revision: "stable"})
+	r.push(t, "bitbucket-server", secret, update{branch, commitB}, update{tag, commitA}).want(t, 202, "", announceA)
+}
+
 func TestUnsetBranchFollowsThePayloadsDefault(t *testing.T) {
 	r := newReceiver(token(secret), Repo{Name: "default/shop", URLs: []string{shopURL}})
 	body := func(ref string) string {

@@ -14,7 +14,7 @@ type Repo struct {
 	// Branch is the tracked branch. Empty means the remote's default branch: the
 	// one that the payload names, or any branch when it names none.
 	Branch string
-	// Revision is a tag or a commit. It wins over Branch; only that tag's events match.
+	// Revision is a tag, a branch or a commit. It wins over Branch.
 	Revision string
 	// OwnSecret says that the GitRepo names a webhookSecret. The global secret then
 	// never applies, even when Secret is nil because it is missing.

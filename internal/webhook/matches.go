@@ -66,14 +66,13 @@ func (d Delivery) Only(matches []Match) Delivery {
 }
 
 // matchesOf leaves the result of each announced GitRepo empty, for Delivery.with.
-func matchesOf(repos []*Repo, p push, announcements []Announcement) []Match {
+func matchesOf(repos []*Repo, p push) []Match {
+	commits := p.commits()
 	var matches []Match
 	for _, repo := range repos[:min(len(repos), maxMatches)] {
-		m := Match{Repo: repo.Name, Tracks: clip(trackedRef(repo, p.defaultBranch), maxName)}
-		if commitID(repo.Revision) != "" {
-			m.Tracks = repo.Revision
-		}
-		if !slices.ContainsFunc(announcements, func(a Announcement) bool { return a.Repo == repo.Name }) {
+		ref, changed := p.followedRef(repo, commits)
+		m := Match{Repo: repo.Name, Tracks: clip(ref, maxName)}
+		if !changed {
 			m.Result = ResultIgnored
 		}
 		matches = append(matches, m)

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 )
@@ -8,6 +9,7 @@ import (
 const (
 	branchPrefix = "refs/heads/"
 	tagPrefix    = "refs/tags/"
+	head         = "HEAD"
 )
 
 var errNoRef = errors.New("the push names no ref")
@@ -32,6 +34,18 @@ func (p push) refs() []string {
 
 // announcements returns one Announcement for each of repos whose ref changed.
 func (p push) announcements(repos []*Repo) []Announcement {
+	commits := p.commits()
+	var announcements []Announcement
+	for _, repo := range repos {
+		if ref, ok := p.followedRef(repo, commits); ok {
+			announcements = append(announcements, Announcement{Repo: repo.Name, Commit: commits[ref]})
+		}
+	}
+	return announcements
+}
+
+// commits returns the new commit of each ref that changed, and of anyBranch.
+func (p push) commits() map[string]string {
 	// A GitRepo that several different commits may concern is told none of them.
 	commits := make(map[string]string, len(p.updates))
 	note := func(ref, commit string) {
@@ -46,39 +60,60 @@ func (p push) announcements(repos []*Repo) []Announcement {
 			note(anyBranch, u.commit)
 		}
 	}
-	var announcements []Announcement
-	for _, repo := range repos {
-		if commit, ok := commits[trackedRef(repo, p.defaultBranch)]; ok {
-			announcements = append(announcements, Announcement{Repo: repo.Name, Commit: commit})
+	return commits
+}
+
+// followedRef returns the changed ref that a GitRepo follows. If there is none, it returns what the GitRepo tracks instead.
+func (p push) followedRef(repo *Repo, commits map[string]string) (ref string, changed bool) {
+	refs := trackedRefs(repo, p.defaultBranch)
+	for _, ref := range refs {
+		if _, ok := commits[ref]; ok {
+			return ref, true
 		}
 	}
-	return announcements
+	if len(refs) == 1 {
+		return refs[0], false
+	}
+	return repo.Revision, false
 }
 
 // anyBranch is not a valid name for a ref.
 const anyBranch = branchPrefix + "*"
 
-func trackedRef(repo *Repo, defaultBranch string) string {
+// trackedRefs lists the refs that a GitRepo may mean, in the order in which a worker looks for
+// them. Only the git server knows whether a revision such as "stable" is a tag or a branch.
+func trackedRefs(repo *Repo, defaultBranch string) []string {
+	revision := strings.TrimSpace(repo.Revision)
+	name := cmp.Or(revision, repo.Branch, head)
 	switch {
-	case repo.Revision != "":
-		return qualify(tagPrefix, repo.Revision)
-	case repo.Branch != "":
-		return qualify(branchPrefix, repo.Branch)
-	case defaultBranch != "":
-		return qualify(branchPrefix, defaultBranch)
-	default:
-		return anyBranch
+	case name == head && defaultBranch == "":
+		return []string{anyBranch}
+	case name == head:
+		return []string{qualify(branchPrefix, defaultBranch)}
+	case isFullRef(name):
+		return []string{name}
+	case revision == "":
+		return []string{branchPrefix + name}
+	case commitID(revision) != "":
+		return nil
+	case isFullRef("refs/" + name):
+		return []string{"refs/" + name, tagPrefix + name, branchPrefix + name}
 	}
+	return []string{tagPrefix + name, branchPrefix + name}
+}
+
+func isFullRef(name string) bool {
+	return strings.HasPrefix(name, branchPrefix) || strings.HasPrefix(name, tagPrefix)
 }
 
 func describeTracked(repo *Repo, defaultBranch string) string {
-	switch {
-	case repo.Revision != "":
+	switch refs := trackedRefs(repo, defaultBranch); {
+	case len(refs) != 1:
 		return "revision " + repo.Revision
-	case repo.Branch == "" && defaultBranch == "":
+	case refs[0] == anyBranch:
 		return "the default branch"
 	default:
-		return trackedRef(repo, defaultBranch)
+		return refs[0]
 	}
 }
 
