@@ -74,6 +74,9 @@ func (s *Snapshot) OpensCluster(name model.Name) bool {
 // defaultGitSecret serves the GitRepos that name no other, as in Fleet, unless a policy excludes it.
 const defaultGitSecret = "gitcredential"
 
+// BearerTokenKey is where a Secret holds a token that a git server wants as "Authorization: Bearer".
+const BearerTokenKey = "bearerToken"
+
 // GitSecret returns a GitRepo's git credentials, which may be an empty Secret.
 func (s *Snapshot) GitSecret(r *Repo) (*corev1.Secret, error) {
 	if r.Spec.ClientSecretName == "" {
@@ -103,7 +106,7 @@ var publicKeys = map[string]bool{
 }
 
 // nestedSecret finds the credentials inside kubeconfigs and other YAML values.
-var nestedSecret = regexp.MustCompile(`(?i)\b(?:token|password|client-key-data|sshPrivateKey)"?\s*:\s*["']?([^\s"',}]+)`)
+var nestedSecret = regexp.MustCompile(`(?i)\b(?:token|bearerToken|password|client-key-data|sshPrivateKey)"?\s*:\s*["']?([^\s"',}]+)`)
 
 // SecretValues lists what must never be shown.
 func (s *Snapshot) SecretValues() []string {

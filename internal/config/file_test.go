@@ -127,12 +127,13 @@ func TestSecretValuesAreListedAndNeverHashed(t *testing.T) {
 		return read(t, map[string]string{
 			"a.yaml": object("Secret", "s", "data: {plain: ZGVjb2RlZAo=}\nstringData: {username: someone, value: 'user: {token: "+password+"}'}"),
 			"b.yaml": object("GitRepo", "b", "spec: {repo: 'https://me:"+password+"%21@git.example/b'}"),
+			"d.yaml": object("Secret", "d", "stringData: {bearerToken: whole, secrets-path.yaml: 'apps: {bearerToken: nested}'}"),
 			"c.yaml": object("GitRepo", "c", "spec: {repo: 'https://a-token-of-twenty-bytes@git.example/c'}"),
 		})
 	}
 	s := with("hunter2")
 	values := s.SecretValues()
-	for _, want := range []string{"decoded", "hunter2", "hunter2!", "hunter2%21", "a-token-of-twenty-bytes"} {
+	for _, want := range []string{"decoded", "whole", "nested", "hunter2", "hunter2!", "hunter2%21", "a-token-of-twenty-bytes"} {
 		if !slices.Contains(values, want) {
 			t.Errorf("%q is not among %q", want, values)
 		}

@@ -2,8 +2,11 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -70,7 +73,8 @@ type transfer struct {
 	listing *listing
 	tip     Tip
 	id      snapshotID
-	probe   bool // it only finds out whether the server gives the commit, and keeps nothing
+	// commitsOnly asks the server to leave out trees and files.
+	commitsOnly bool
 }
 
 // ask requests the difference from a cached commit, and everything if there is
@@ -85,12 +89,23 @@ func (t transfer) ask(ctx context.Context) error {
 			switch {
 			case previous.damage() != nil:
 				cache.discard(previous)
-			case err == nil, ctx.Err() != nil, unavailable(err), overLimit(err):
+			case !worthAskingPlainly(ctx, err):
 				return err
 			}
 		}
 	}
 	return t.run(ctx, nil)
+}
+
+// worthAskingPlainly reports whether a request may have failed for what it asked of the server
+// beyond the commit itself. Some servers answer 500 to a "have" line, or drop the connection.
+func worthAskingPlainly(ctx context.Context, err error) bool {
+	if err == nil || ctx.Err() != nil {
+		return false
+	}
+	network, ok := errors.AsType[net.Error](err)
+	serverDown := ok && network.Timeout() || hasStatus(err, http.StatusServiceUnavailable)
+	return !serverDown && !asksForPause(err) && !overLimit(err)
 }
 
 // run builds on previous, which may be nil.
@@ -100,7 +115,7 @@ func (t transfer) run(ctx context.Context, previous *snapshot) error {
 		return err
 	}
 	defer b.close()
-	if err := t.receive(ctx, []plumbing.Hash{plumbing.NewHash(t.tip.Object)}, 1, b); err != nil || t.probe {
+	if err := t.receive(ctx, []plumbing.Hash{plumbing.NewHash(t.tip.Object)}, 1, b); err != nil {
 		return err
 	}
 	return b.publish(ctx, t.id, t.tip.Ref)
@@ -150,6 +165,12 @@ func (t transfer) request(wants []plumbing.Hash, depth int, previous *snapshot) 
 				return nil, err
 			}
 		}
+	}
+	if t.commitsOnly {
+		if err := req.Capabilities.Set(capability.Filter); err != nil {
+			return nil, err
+		}
+		req.Filter = packp.FilterTreeDepth(0)
 	}
 	// A snapshot has no history, which only a shallow request can explain.
 	if offered.Supports(capability.Shallow) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 )
 
@@ -22,6 +23,17 @@ func (e *UnavailableError) Error() string {
 func (e *UnavailableError) Unwrap() error { return e.Err }
 
 func unavailable(err error) bool { return errors.As(err, new(*UnavailableError)) }
+
+// asksForPause reports whether the server wants fewer requests, so that none should follow at once.
+func asksForPause(err error) bool {
+	down, ok := errors.AsType[*UnavailableError](err)
+	return ok && down.RetryAfter > 0 || hasStatus(err, http.StatusTooManyRequests)
+}
+
+func hasStatus(err error, code int) bool {
+	status, ok := errors.AsType[*statusError](err)
+	return ok && status.code == code
+}
 
 var (
 	errTimeout    = errors.New("timed out")

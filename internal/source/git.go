@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"sync"
 	"time"
 
@@ -87,6 +86,8 @@ type Git struct {
 
 	listings  *shared.Group[*listing]
 	downloads *shared.Group[struct{}] // their results are in cache
+	// confirmations hold no value: their error is the answer.
+	confirmations *shared.Group[struct{}]
 	// failedSearches holds why a commit was not found in a history.
 	failedSearches *lru.Cache[snapshotID, error]
 
@@ -113,6 +114,7 @@ func NewGit(opts GitOptions) (*Git, error) {
 		trees:          lru.New[plumbing.Hash, *tree](treeMemory),
 		listings:       shared.NewGroup[*listing](listingMemory),
 		downloads:      shared.NewGroup[struct{}](maxRefusals),
+		confirmations:  shared.NewGroup[struct{}](maxRefusals),
 		failedSearches: lru.New[snapshotID, error](maxRefusals),
 		apps:           lru.New[string, *appTokens](maxApps),
 	}, nil
@@ -123,6 +125,7 @@ func NewGit(opts GitOptions) (*Git, error) {
 func (g *Git) Close() {
 	g.listings.Close()
 	g.downloads.Close()
+	g.confirmations.Close()
 }
 
 // Resolve asks the server where the remote's revision or branch points. A commit
@@ -240,8 +243,5 @@ func mayBeGone(ctx context.Context, err error) bool {
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
-	if status, ok := errors.AsType[*statusError](err); ok {
-		return status.code != http.StatusTooManyRequests
-	}
-	return !overLimit(err) && !errors.Is(err, errTimeout)
+	return !asksForPause(err) && !overLimit(err) && !errors.Is(err, errTimeout)
 }

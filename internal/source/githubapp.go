@@ -16,6 +16,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/pushboat/pushboat/internal/outbound"
 )
 
 // appUser is the user name that goes with an installation's token.
@@ -130,7 +132,8 @@ func explainMinting(repo *repository, response *http.Response, message string) e
 	detail := fmt.Sprintf("HTTP %d, %.200q", code, message)
 	switch {
 	case rateLimited, code >= http.StatusInternalServerError:
-		return &UnavailableError{Host: repo.host, RetryAfter: retryAfter(response), Err: &statusError{code, detail}}
+		wait, _ := outbound.RetryAfter(response.Header, time.Now(), maxRetryAfter)
+		return &UnavailableError{Host: repo.host, RetryAfter: wait, Err: &statusError{code, detail}}
 	case code == http.StatusUnauthorized:
 		return fmt.Errorf("refused: check the app id, its private key and this machine's clock (%s)", detail)
 	case code == http.StatusNotFound:

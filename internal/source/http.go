@@ -81,15 +81,10 @@ func (r *repository) request(ctx context.Context, target *url.URL, message []byt
 		// Lets net/http resend it if an idle connection has just been closed.
 		req.Header["Idempotency-Key"] = nil
 	}
-	if r.hasCredentials() && outbound.SameGitServer(r.url, target) {
-		username, password := r.access.Username, r.access.Password
-		if r.app != nil {
-			username = appUser
-			if password, err = r.app.token(ctx, r); err != nil {
-				return nil, err
-			}
+	if outbound.SameGitServer(r.url, target) {
+		if err := r.authorize(req); err != nil {
+			return nil, err
 		}
-		req.SetBasicAuth(username, password)
 	}
 	response, err := r.client.Do(req) //nolint:bodyclose // answer.close does.
 	if err != nil {
@@ -131,7 +126,10 @@ func (r *repository) refusal(response *http.Response) error {
 			detail += fmt.Sprintf(", %.200q", text)
 		}
 	}
-	denied := code == http.StatusUnauthorized || code == http.StatusForbidden
+	wait, askedToWait := outbound.RetryAfter(response.Header, time.Now(), maxRetryAfter)
+	// GitHub answers 403 to those who pass a rate limit, and Azure DevOps answers 203 with its sign-in page.
+	limited := code == http.StatusTooManyRequests || code == http.StatusForbidden && askedToWait
+	denied := !limited && (code == http.StatusUnauthorized || code == http.StatusForbidden || code == http.StatusNonAuthoritativeInfo)
 	var what string
 	switch {
 	case code == http.StatusProxyAuthRequired:
@@ -144,6 +142,8 @@ func (r *repository) refusal(response *http.Response) error {
 		what = "redirects to " + outbound.HostPort(response.Request.URL) + ", where its credentials are not sent: use the new URL"
 	case denied && r.app != nil:
 		what = "refused the GitHub App's token: check that the installation may read the repository's contents"
+	case denied && r.access.BearerToken != "":
+		what = "refused the bearerToken: check that it is current and may read the repository, or give it as the password if the server takes no Bearer tokens"
 	case denied:
 		what = "refused the credentials: check that the password or token is current and may read the repository"
 	case code == http.StatusNotFound || code == http.StatusGone:
@@ -152,13 +152,8 @@ func (r *repository) refusal(response *http.Response) error {
 		what = "could not be served"
 	}
 	err := &statusError{code, fmt.Sprintf("repository %s %s (%s)", r, what, detail)}
-	if code == http.StatusTooManyRequests || code >= http.StatusInternalServerError {
-		return &UnavailableError{Host: r.host, RetryAfter: retryAfter(response), Err: err}
+	if limited || code >= http.StatusInternalServerError {
+		return &UnavailableError{Host: r.host, RetryAfter: wait, Err: err}
 	}
 	return err
-}
-
-func retryAfter(response *http.Response) time.Duration {
-	wait, _ := outbound.RetryAfter(response.Header, time.Now(), maxRetryAfter)
-	return wait
 }

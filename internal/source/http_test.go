@@ -1,7 +1,9 @@
 package source
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -119,6 +121,37 @@ func TestHost(t *testing.T) {
 	} {
 		if got := Host(url); got != want {
 			t.Errorf("Host(%q) = %q, want %q", url, got, want)
+		}
+	}
+}
+
+func TestServerThatFailsOnHaveLinesIsAskedPlainly(t *testing.T) {
+	server := testenv.GitServer(t)
+	repo, g := server.Repo(t, "shop"), newGit(t, GitOptions{})
+	wantTip(t, g, Remote{URL: repo.URL}, repo.Commit(nil), nil)
+	withHaves := func(r *http.Request) bool {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		return bytes.Contains(body, []byte("have "))
+	}
+	for name, fault := range map[string]testenv.Interceptor{
+		"500": testenv.Refuse(http.StatusInternalServerError), "502": testenv.Refuse(http.StatusBadGateway),
+		"400": testenv.Refuse(http.StatusBadRequest), "no answer": testenv.Disconnect(),
+	} {
+		server.Intercept(testenv.When(withHaves, fault))
+		files := map[string]string{"file": name}
+		wantTip(t, g, Remote{URL: repo.URL}, repo.Commit(files), files)
+	}
+
+	// A server that is overloaded is not asked for more.
+	repo.Commit(map[string]string{"file": "later"})
+	for status, retryAfter := range map[int]string{http.StatusTooManyRequests: "", http.StatusServiceUnavailable: "", http.StatusInternalServerError: "60", http.StatusForbidden: "60"} {
+		server.Intercept(testenv.When(withHaves, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			w.Header().Set("Retry-After", retryAfter)
+			w.WriteHeader(status)
+		}))
+		if _, _, err := tryTip(t, g, Remote{URL: repo.URL}); !unavailable(err) {
+			t.Errorf("%d: got %v, want an outage", status, err)
 		}
 	}
 }

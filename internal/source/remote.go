@@ -29,7 +29,9 @@ type Remote struct {
 	Revision string
 	// Username and Password replace any credentials in an HTTP(S) URL.
 	Username, Password string
-	// App, unless it is zero, replaces Username and Password.
+	// BearerToken, unless it is empty, replaces Username and Password.
+	BearerToken string
+	// App, unless it is zero, replaces all three.
 	App App
 	// SSHKey is a private key without a passphrase. KnownHosts is in OpenSSH's
 	// format, and must hold the server's key. Only SSH URLs use them.
@@ -99,18 +101,40 @@ func (g *Git) prepareHTTP(repo *repository) error {
 
 	trust := digest(string(access.CABundle), fmt.Sprint(access.InsecureSkipTLSVerify))
 	username, password := access.Username, access.Password
-	if !access.App.isZero() {
+	switch {
+	case !access.App.isZero():
 		if repo.app, err = g.appTokens(repo, trust); err != nil {
 			return err
 		}
 		username, password = "\x00app", repo.app.key
+	case strings.ContainsFunc(access.BearerToken, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return errors.New(`bearerToken must be the token alone, on one line and without "Bearer"`)
+	case access.BearerToken != "":
+		username, password = "\x00bearer", access.BearerToken
 	}
 	repo.key = digest(repo.url.Scheme, repo.host, repo.url.EscapedPath(), username, password, trust)
 	return nil
 }
 
 func (r *repository) hasCredentials() bool {
-	return r.app != nil || r.access.Username != "" || r.access.Password != ""
+	return r.app != nil || r.access.BearerToken != "" || r.access.Username != "" || r.access.Password != ""
+}
+
+// authorize gives a request the repository's credentials, if it has any.
+func (r *repository) authorize(req *http.Request) error {
+	switch {
+	case r.app != nil:
+		token, err := r.app.token(req.Context(), r)
+		if err != nil {
+			return err
+		}
+		req.SetBasicAuth(appUser, token)
+	case r.access.BearerToken != "":
+		req.Header.Set("Authorization", "Bearer "+r.access.BearerToken)
+	case r.hasCredentials():
+		req.SetBasicAuth(r.access.Username, r.access.Password)
+	}
+	return nil
 }
 
 // list asks the server for its refs.
@@ -140,10 +164,13 @@ func (r *repository) redact(text string) string {
 	if r.app != nil {
 		username, password = appUser, r.app.latest()
 	}
-	if username == "" && password == "" {
+	if !r.hasCredentials() {
 		return text
 	}
-	secrets := []string{base64.StdEncoding.EncodeToString([]byte(username + ":" + password)), password}
+	secrets := []string{r.access.BearerToken}
+	if username != "" || password != "" {
+		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(username+":"+password)), password)
+	}
 	// Tokens are also given as the user name, alone or with a fixed password.
 	if password == "" || len(username) >= 16 {
 		secrets = append(secrets, username)

@@ -63,7 +63,8 @@ func (l *listing) objects(prefix string) []plumbing.Hash {
 	return slices.Compact(ids)
 }
 
-var errNoSuchCommit = errors.New("the commit is on no branch or tag: check its id, and that it was pushed")
+// ErrNoSuchCommit says that no branch or tag leads to a commit.
+var ErrNoSuchCommit = errors.New("the commit is on no branch or tag: check its id, and that it was pushed")
 
 // searchHistory goes on when a request for a commit by its id has failed,
 // since many servers send only what a ref points at.
@@ -80,28 +81,32 @@ func (t transfer) searchHistory(ctx context.Context, refusal error) (err error) 
 	if outcome, ok := t.git.failedSearches.Get(searched); ok {
 		return outcome
 	}
-	err = errNoSuchCommit
-	if t.listing.capabilities.Supports(capability.Shallow) {
-		err = t.search(ctx, t.listing.objects(branchPrefix), recentCommits)
-	}
-	if errors.Is(err, errNoSuchCommit) {
-		err = t.search(ctx, all, 0)
-	}
+	err = t.recentThenAll(ctx, t.search)
 	var limit *limitError
 	if errors.As(err, &limit) {
 		// Not wrapped: the commit itself may be small, and become a tip.
 		err = fmt.Errorf("the server does not send commits by id, and in its history %s: tag the commit, or set uploadpack.allowReachableSHA1InWant on the server", limit.Error())
 	}
-	if limit != nil || errors.Is(err, errNoSuchCommit) {
+	if limit != nil || errors.Is(err, ErrNoSuchCommit) {
 		t.git.failedSearches.Put(searched, err, 1)
 	}
 	return err
 }
 
+// recentThenAll searches the recent commits of each branch, and failing that the whole history.
+func (t transfer) recentThenAll(ctx context.Context, search func(ctx context.Context, from []plumbing.Hash, depth int) error) error {
+	if t.listing.capabilities.Supports(capability.Shallow) {
+		if err := search(ctx, t.listing.objects(branchPrefix), recentCommits); !errors.Is(err, ErrNoSuchCommit) {
+			return err
+		}
+	}
+	return search(ctx, t.listing.objects(""), 0)
+}
+
 // search downloads history, and keeps only the commit that is wanted.
 func (t transfer) search(ctx context.Context, from []plumbing.Hash, depth int) error {
 	if len(from) == 0 {
-		return errNoSuchCommit
+		return ErrNoSuchCommit
 	}
 	history, err := newBuilder(t.git.cache, t.git.trees, nil)
 	if err != nil {
@@ -112,10 +117,7 @@ func (t transfer) search(ctx context.Context, from []plumbing.Hash, depth int) e
 		return err
 	}
 	if _, ok := history.find(t.id.commit); !ok {
-		return errNoSuchCommit
-	}
-	if t.probe {
-		return nil
+		return ErrNoSuchCommit
 	}
 	return history.publishAlone(ctx, t.id, t.tip.Ref)
 }
@@ -124,31 +126,4 @@ func (t transfer) search(ctx context.Context, from []plumbing.Hash, depth int) e
 func (g *Git) Cached(r Remote, commit string) bool {
 	repo, err := g.repository(r)
 	return err == nil && g.cache.has(snapshotID{repo: repo.key, commit: plumbing.NewHash(commit)})
-}
-
-// Confirm returns nil if the server still gives out a commit. Unlike Read, it
-// does not take the cache's word, which a force push may have outdated. It goes
-// by the newest listing, so Resolve should come first.
-func (g *Git) Confirm(ctx context.Context, r Remote, commit string) error {
-	repo, err := g.repository(r)
-	if err != nil {
-		return err
-	}
-	if !plumbing.IsHash(commit) {
-		return fmt.Errorf("%q is not a commit id", commit)
-	}
-	id := snapshotID{repo: repo.key, commit: plumbing.NewHash(commit)}
-	if !g.cache.has(id) {
-		return g.Read(ctx, r, commitTip(id.commit), func(Checkout) error { return nil })
-	}
-	l, err := g.list(ctx, repo, time.Time{})
-	if err != nil || slices.Contains(l.objects(""), id.commit) {
-		return err
-	}
-	t := transfer{git: g, repo: repo, listing: l, tip: commitTip(id.commit), id: id, probe: true}
-	err = t.ask(ctx)
-	if mayBeGone(ctx, err) {
-		return t.searchHistory(ctx, err)
-	}
-	return err
 }

@@ -76,8 +76,9 @@ func (d *sshDialer) connect(ctx context.Context, r *repository) (client *ssh.Cli
 
 	var trusted atomic.Bool
 	conn, channels, requests, err := ssh.NewClientConn(raw, r.host, &ssh.ClientConfig{
-		User: r.url.User.Username(),
-		Auth: []ssh.AuthMethod{ssh.PublicKeys(signer)},
+		Config: ssh.Config{KeyExchanges: keyExchanges()},
+		User:   r.url.User.Username(),
+		Auth:   []ssh.AuthMethod{ssh.PublicKeys(signer)},
 		HostKeyCallback: func(host string, remote net.Addr, key ssh.PublicKey) error {
 			err := keys.verify(host, remote, key)
 			trusted.Store(err == nil)
@@ -100,6 +101,12 @@ func (d *sshDialer) connect(ctx context.Context, r *repository) (client *ssh.Cli
 	}
 	return nil, nil, fmt.Errorf("%s refused the SSH key %s for the user %s: add its public key to the repository's deploy keys (%w)",
 		r.host, ssh.FingerprintSHA256(signer.PublicKey()), r.url.User.Username(), err)
+}
+
+// keyExchanges adds to package ssh's defaults the sound ones that it leaves out, which are all
+// that some servers offer. The default with SHA-1 comes last, for servers that have no other.
+func keyExchanges() []string {
+	return append(ssh.SupportedAlgorithms().KeyExchanges, ssh.InsecureKeyExchangeDH14SHA1)
 }
 
 func connectionBroke(err error) bool {

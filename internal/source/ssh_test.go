@@ -71,7 +71,9 @@ type sshStandIn struct {
 	addr     string
 	key      []byte
 	hostKeys atomic.Pointer[[]ssh.Signer]
-	commands atomic.Int64
+	// keyExchange, if set, is the only one that it offers.
+	keyExchange atomic.Pointer[string]
+	commands    atomic.Int64
 }
 
 func newSSHStandIn(t *testing.T) *sshStandIn {
@@ -87,6 +89,9 @@ func newSSHStandIn(t *testing.T) *sshStandIn {
 			}
 			return &ssh.Permissions{}, nil
 		}}
+		if only := s.keyExchange.Load(); only != nil {
+			config.KeyExchanges = []string{*only}
+		}
 		for _, key := range *s.hostKeys.Load() {
 			config.AddHostKey(key)
 		}
@@ -259,4 +264,17 @@ func TestSilentSSHServerTimesOut(t *testing.T) {
 	if !errors.As(err, &unavailable) || !errors.Is(err, errTimeout) {
 		t.Fatalf("got %v, want a timeout", err)
 	}
+}
+
+func TestAnyOneSoundKeyExchangeWillDo(t *testing.T) {
+	server, repo := newSSHStandIn(t), testenv.GitServer(t).Repo(t, "shop")
+	commit := repo.Commit(nil)
+	g, r := newGit(t, GitOptions{}), server.remote(repo)
+	for _, only := range []string{"diffie-hellman-group-exchange-sha256", "diffie-hellman-group16-sha512", "curve25519-sha256@libssh.org", "diffie-hellman-group14-sha1"} {
+		server.keyExchange.Store(&only)
+		wantTip(t, g, r, commit, nil)
+	}
+	server.keyExchange.Store(new("diffie-hellman-group1-sha1"))
+	_, _, err := tryTip(t, g, r)
+	wantLasting(t, err, "no common algorithm for key exchange", "diffie-hellman-group1-sha1")
 }

@@ -42,7 +42,7 @@ func (c *controlling) rollback(ctx context.Context, old config.Controls) (change
 	}
 	next := change{to: config.Controls{Pin: old.Pin}, result: "pinned to commit " + model.Short(commit), commit: commit}
 	if commit != old.Pinned() {
-		gitWarnings, err := c.confirm(ctx, repo, commit)
+		gitWarnings, err := c.confirm(ctx, repo, commit, past.has(commit))
 		if err != nil {
 			return change{}, err
 		}
@@ -79,6 +79,11 @@ func (c *controlling) readHistory(ctx context.Context, name model.Name) (history
 	return history{events, versions, cmp.Or(heads[0].Held, heads[0].Source.Commit)}, nil
 }
 
+// has reports whether the GitRepo has been at a commit before.
+func (h history) has(commit string) bool {
+	return !lastEvent(h.events, commit, model.Fetched).IsZero() || !lastEvent(h.events, commit, model.BecameReady).IsZero()
+}
+
 // pinFor returns the pin for a commit, with a warning unless that is known to have been ready.
 func (h history) pinFor(commit string) (pin *v1alpha1.Pin, warnings []string) {
 	readyAt := lastEvent(h.events, commit, model.BecameReady)
@@ -86,7 +91,7 @@ func (h history) pinFor(commit string) (pin *v1alpha1.Pin, warnings []string) {
 	switch {
 	case !readyAt.IsZero():
 		return pin, nil
-	case lastEvent(h.events, commit, model.Fetched).IsZero() && pin.Charts == nil:
+	case !h.has(commit) && pin.Charts == nil:
 		return pin, []string{fmt.Sprintf(
 			"the history has no deployment of commit %s, so it may never have been ready, and its charts' version ranges are resolved afresh", model.Short(commit))}
 	}
@@ -105,9 +110,10 @@ func pauseWarnings(old config.Controls, clusters []*config.Cluster) (warnings []
 	return warnings
 }
 
-// confirm makes sure that every worker will be able to read the commit. While
-// git is down, this worker's copy is better than no rollback, so it only warns.
-func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit string) (warnings []string, err error) {
+// confirm makes sure that a branch or a tag leads to the commit, so that every worker can read it, and nobody
+// can pin a stranger's pull request. If git cannot tell, this worker's copy is better than no rollback, so it only
+// warns. That needs a commit which the GitRepo has had before, since a preview puts any commit in the cache.
+func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit string, hadBefore bool) (warnings []string, err error) {
 	git, err := c.handler.Fetch.GitSource(c.Run, repo, commit)
 	if err != nil {
 		return nil, err
@@ -117,7 +123,7 @@ func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit str
 	defer cancel()
 	tip, err := git.Resolve(listing)
 	switch {
-	case err != nil && git.Cached(commit):
+	case err != nil && hadBefore && git.Cached(commit):
 		return []string{fmt.Sprintf("git cannot be asked, so only workers that have commit %s in their cache can deploy it for now: %v", short, err)}, nil
 	case err != nil:
 		return nil, fmt.Errorf("cannot ask git for commit %s: %w", short, err)
@@ -127,16 +133,27 @@ func (c *controlling) confirm(ctx context.Context, repo *config.Repo, commit str
 
 	confirming, cancel := context.WithTimeout(ctx, confirmPatience)
 	defer cancel()
+	err = git.Read(confirming, tip, func(source.Checkout) error { return nil })
+	switch {
+	case err != nil && confirming.Err() != nil:
+		return nil, fmt.Errorf("commit %s is still being downloaded after %s: ask again shortly", short, confirmPatience)
+	case err != nil:
+		return nil, fmt.Errorf("git does not give commit %s, which is unknown or was dropped by a force push: %w", short, err)
+	}
+
 	err = git.Confirm(confirming, commit)
+	if err != nil && errors.Is(err, confirming.Err()) {
+		err = fmt.Errorf("its history is still being downloaded after %s", confirmPatience)
+	}
 	switch {
 	case err == nil:
 		return nil, nil
-	case confirming.Err() == nil:
-		return nil, fmt.Errorf("git does not give commit %s, which is unknown or was dropped by a force push: %w", short, err)
-	case git.Cached(commit):
-		return []string{fmt.Sprintf("git did not confirm within %s that it still has commit %s", confirmPatience, short)}, nil
+	case errors.Is(err, source.ErrNoSuchCommit):
+		return nil, fmt.Errorf("commit %s is on no branch or tag: a force push has dropped it, or it belongs only to a pull request. To deploy it all the same, push a tag for it", short)
+	case hadBefore:
+		return []string{fmt.Sprintf("git did not confirm that commit %s is still on a branch or tag: %v", short, err)}, nil
 	}
-	return nil, fmt.Errorf("commit %s is still being downloaded after %s: ask again shortly", short, confirmPatience)
+	return nil, fmt.Errorf("git did not confirm that commit %s is on a branch or tag, so ask again shortly, or push a tag for it: %w", short, err)
 }
 
 // rollbackTarget returns the commit that to names or, if that is empty, the last

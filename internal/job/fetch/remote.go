@@ -34,9 +34,10 @@ func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, erro
 	}
 	remote := source.Remote{
 		URL: strings.TrimSpace(repo.Spec.Repo), Branch: repo.Spec.Branch, Revision: strings.TrimSpace(repo.Spec.Revision),
-		Username: strings.TrimSpace(string(secret.Data[corev1.BasicAuthUsernameKey])),
-		Password: strings.TrimRight(string(secret.Data[corev1.BasicAuthPasswordKey]), "\r\n"),
-		SSHKey:   secret.Data[corev1.SSHAuthPrivateKey], KnownHosts: knownHostsOf(snapshot, repo.Namespace, secret),
+		Username:    strings.TrimSpace(string(secret.Data[corev1.BasicAuthUsernameKey])),
+		Password:    strings.TrimRight(string(secret.Data[corev1.BasicAuthPasswordKey]), "\r\n"),
+		BearerToken: strings.TrimSpace(string(secret.Data[config.BearerTokenKey])),
+		SSHKey:      secret.Data[corev1.SSHAuthPrivateKey], KnownHosts: knownHostsOf(snapshot, repo.Namespace, secret),
 		CABundle: CABundleOf(snapshot, repo), InsecureSkipTLSVerify: repo.Spec.InsecureSkipTLSVerify,
 	}
 	if secret.Type != corev1.SecretTypeBasicAuth && secret.Type != corev1.SecretTypeSSHAuth {
@@ -44,10 +45,10 @@ func remoteOf(snapshot *config.Snapshot, repo *config.Repo) (source.Remote, erro
 			return source.Remote{}, fmt.Errorf("the Secret %s/%s: %w", secret.Namespace, secret.Name, err)
 		}
 	}
-	anonymous := remote.Username+remote.Password == "" && len(remote.SSHKey) == 0 && remote.App.ID == 0
+	anonymous := remote.Username+remote.Password+remote.BearerToken == "" && len(remote.SSHKey) == 0 && remote.App.ID == 0
 	if repo.Spec.ClientSecretName != "" && anonymous {
-		return source.Remote{}, fmt.Errorf("the Secret %s/%s holds no git credentials: give it username and password, %s, or %s, %s and %s",
-			secret.Namespace, secret.Name, corev1.SSHAuthPrivateKey, appIDKey, appInstallationKey, appPrivateKey)
+		return source.Remote{}, fmt.Errorf("the Secret %s/%s holds no git credentials: give it username and password, %s, %s, or %s, %s and %s",
+			secret.Namespace, secret.Name, config.BearerTokenKey, corev1.SSHAuthPrivateKey, appIDKey, appInstallationKey, appPrivateKey)
 	}
 	return remote, nil
 }

@@ -64,7 +64,7 @@ func (s *GitSource) Read(ctx context.Context, tip source.Tip, use func(source.Ch
 	return s.handler.git.Read(ctx, s.remote, tip, use)
 }
 
-// Confirm returns nil if the server still gives out a commit. Call Resolve first.
+// Confirm returns nil if a branch or a tag leads to a commit, and source.ErrNoSuchCommit if none does. Call Resolve first.
 func (s *GitSource) Confirm(ctx context.Context, commit string) error {
 	return s.handler.git.Confirm(ctx, s.remote, commit)
 }
