@@ -9,7 +9,7 @@ import (
 const dataCenterRoot = "/rest/api/latest"
 
 var bitbucketDataCenterStates = map[status.Outcome]string{
-	status.Pending: "INPROGRESS", status.Succeeded: "SUCCESSFUL", status.Failed: "FAILED", status.Skipped: "FAILED",
+	status.Pending: "INPROGRESS", status.Succeeded: "SUCCESSFUL", status.Failed: "FAILED", status.Skipped: "CANCELLED",
 }
 
 var bitbucketDataCenter = provider{
@@ -26,6 +26,10 @@ var bitbucketDataCenter = provider{
 		site, _, _ := strings.Cut(t.api, "/rest/api/")
 		header := t.bearer("Bearer")
 		header.Set("X-Atlassian-Token", "no-check")
-		return request{url: t.api + commit + "/builds", header: header, body: buildBody(s, bitbucketDataCenterStates[s.outcome], site+commit)}
+		r := request{url: t.api + commit + "/builds", header: header, body: buildBody(s, bitbucketDataCenterStates[s.outcome], site+commit)}
+		if s.outcome == status.Skipped {
+			r.olderBody = buildBody(s, "FAILED", site+commit) // CANCELLED came with version 8.0.
+		}
+		return r
 	},
 }

@@ -30,6 +30,8 @@ type request struct {
 	url    string
 	header http.Header
 	body   []byte
+	// olderBody, if set, is sent after a 400, for a server that is too old to take body.
+	olderBody []byte
 	// repeated, in a 400, means that the server has this already.
 	repeated string
 	// private means that the URL is a secret, and that what is there is not for the GitRepo's readers to see.
@@ -99,6 +101,10 @@ func (n *Notifier) send(ctx context.Context, r request) error {
 	hasItAlready := code == http.StatusBadRequest && r.repeated != "" && bytes.Contains(body, []byte(r.repeated))
 	if code/100 == 2 || hasItAlready {
 		return nil
+	}
+	if code == http.StatusBadRequest && r.olderBody != nil {
+		r.body, r.olderBody = r.olderBody, nil
+		return n.send(ctx, r)
 	}
 	return &answerError{code: code, detail: clip(n.Secrets.Text(explain(code, body, r.private)), 300), wait: waitAfter(response, body, n.Clock.Now())}
 }

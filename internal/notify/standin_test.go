@@ -46,7 +46,7 @@ var standInRules = map[string]rules{
 	},
 	"bitbucket-datacenter": {
 		root: "/rest/api/latest", path: `/projects/team/repos/shop/commits/(\w{40})/builds`,
-		header: fields{"Authorization": "Bearer " + token, "X-Atlassian-Token": "no-check"}, states: []string{"INPROGRESS", "SUCCESSFUL", "FAILED"},
+		header: fields{"Authorization": "Bearer " + token, "X-Atlassian-Token": "no-check"}, states: []string{"INPROGRESS", "SUCCESSFUL", "FAILED", "CANCELLED"},
 		lengths: map[string]int{"key": 255, "name": 255, "url": 450, "description": 255}, required: []string{"key", "url"}, perMinute: 1000,
 	},
 }
@@ -59,8 +59,10 @@ type standIn struct {
 	t    *testing.T
 	kind string
 
-	mu       sync.Mutex
-	fault    http.HandlerFunc
+	mu    sync.Mutex
+	fault http.HandlerFunc
+	// lacks is a state that it answers 400 to, as an older version would.
+	lacks    string
 	requests int
 	statuses map[string][]fields // by commit
 	hooks    []string
@@ -94,6 +96,10 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		s.t.Errorf("the stand-in for %s refuses %s: %v", s.kind, r.URL, err)
 		w.WriteHeader(http.StatusUnprocessableEntity)
+		return
+	}
+	if body["state"] == s.lacks {
+		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
 	earlier := s.statuses[match[1]]

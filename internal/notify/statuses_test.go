@@ -19,7 +19,7 @@ func TestStandInsTakeEveryStateWithinTheirLimits(t *testing.T) {
 		"github":               {"pending", "success", "failure", "error"},
 		"gitlab":               {"running", "success", "failed", "canceled"},
 		"bitbucket-cloud":      {"INPROGRESS", "SUCCESSFUL", "FAILED", "STOPPED"},
-		"bitbucket-datacenter": {"INPROGRESS", "SUCCESSFUL", "FAILED", "FAILED"},
+		"bitbucket-datacenter": {"INPROGRESS", "SUCCESSFUL", "FAILED", "CANCELLED"},
 	} {
 		t.Run(kind, func(t *testing.T) {
 			server, n := newStandIn(t, kind), newNotifier(redis)
@@ -247,4 +247,28 @@ func TestFlappingCommitKeepsAPostForItsLastState(t *testing.T) {
 	if e.update(status.Verdict{Outcome: status.Failed}, "b", true, now); !post() || post() {
 		t.Errorf("want exactly one more post: %+v", e)
 	}
+}
+
+func TestSupersededCommitIsClosedOnABitbucketFromBeforeCancelled(t *testing.T) {
+	server := newStandIn(t, "bitbucket-datacenter")
+	server.lacks = "CANCELLED"
+	s := shopOn(t, newNotifier(testenv.Redis(t)), "shop", server)
+	skipped := s.push()
+	s.look(0)
+	s.push()
+	s.looks(2, 0)
+	s.set(model.Ready, "")
+	s.looks(3, time.Second)
+	server.want(skipped, "INPROGRESS", "FAILED")
+	s.wantNoWarnings()
+}
+
+func TestGitSecretsBearerTokenPostsStatuses(t *testing.T) {
+	server := newStandIn(t, "bitbucket-datacenter")
+	s := newShop(t, newNotifier(testenv.Redis(t)), "shop", v1alpha1.Notifications{
+		CommitStatus: &v1alpha1.CommitStatus{SecretName: "git", Provider: server.kind, APIURL: server.URL + server.root},
+	}, secret("git", fields{"username": "deploy", "bearerToken": token}))
+	commit := s.push()
+	s.look(0)
+	server.want(commit, "INPROGRESS")
 }

@@ -152,9 +152,16 @@ func targetOf(snapshot *config.Snapshot, repo *config.Repo) (target, error) {
 	if repo.Refusal != "" {
 		return target{}, errors.New("none is posted for a GitRepo that is refused")
 	}
-	secret, err := secretOf(snapshot, repo, settings.SecretName, "token")
+	secret, err := secretOf(snapshot, repo, settings.SecretName)
 	if err != nil {
 		return target{}, err
+	}
+	username, token := secret["username"], secret["token"]
+	if token == "" { // It may be the GitRepo's git Secret.
+		username, token = "", secret[config.BearerTokenKey]
+	}
+	if token == "" {
+		return target{}, fmt.Errorf("the Secret %s/%s has no key \"token\" or %q", repo.Namespace, settings.SecretName, config.BearerTokenKey)
 	}
 	// Whoever wrote the Secret may send its token anywhere. Whoever wrote the GitRepo may not.
 	bound := secret["apiURL"]
@@ -172,7 +179,7 @@ func targetOf(snapshot *config.Snapshot, repo *config.Repo) (target, error) {
 			return target{}, fmt.Errorf("the policy of namespace %s limits repositories, so apiURL must be a key of the Secret %s", repo.Namespace, settings.SecretName)
 		}
 	}
-	t.username, t.token = secret["username"], secret["token"]
+	t.username, t.token = username, token
 	return t, nil
 }
 
