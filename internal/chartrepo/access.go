@@ -21,10 +21,12 @@ import (
 // Access is how to get in to chart servers. The zero value is anonymous.
 type Access struct {
 	Username, Password string
+	// BearerToken serves charts in git over HTTP, where it replaces the password.
+	BearerToken string
 	// SSHKey and KnownHosts serve charts in git over SSH.
 	SSHKey, KnownHosts []byte
-	// URLRegex must match the start of a URL for the password or the key to be
-	// used there. If it is empty they never are.
+	// URLRegex must match the start of a URL for any of these credentials
+	// to be used there. If it is empty they never are.
 	URLRegex string
 	// CABundle holds PEM certificates, trusted beside the system's.
 	CABundle              []byte
@@ -73,7 +75,8 @@ func accessBySecret(s *config.Snapshot, repo *config.Repo) (Access, error) {
 	data := secret.Data
 	access := Access{
 		Username: trimLineEnd(string(data["username"])), Password: trimLineEnd(string(data["password"])),
-		SSHKey: data["ssh-privatekey"], KnownHosts: data["known_hosts"], CABundle: data["cacerts"],
+		BearerToken: strings.TrimSpace(string(data[config.BearerTokenKey])),
+		SSHKey:      data["ssh-privatekey"], KnownHosts: data["known_hosts"], CABundle: data["cacerts"],
 	}
 	for key, flag := range map[string]*bool{"insecureSkipVerify": &access.InsecureSkipTLSVerify, "basicHTTP": &access.BasicHTTP} {
 		value := cmp.Or(strings.TrimSpace(string(data[key])), "false")
@@ -91,6 +94,7 @@ func trimLineEnd(value string) string { return strings.TrimRight(value, "\r\n") 
 type pathEntry struct {
 	Username           string `yaml:"username"`
 	Password           string `yaml:"password"`
+	BearerToken        string `yaml:"bearerToken"`
 	CABundle           string `yaml:"caBundle"`
 	SSHPrivateKey      string `yaml:"sshPrivateKey"`
 	InsecureSkipVerify bool   `yaml:"insecureSkipVerify"`
@@ -114,7 +118,7 @@ func accessByPath(s *config.Snapshot, repo *config.Repo, dir string) (Access, er
 	var entries map[string]pathEntry
 	// The parser's own message would quote the Secret.
 	if yaml.Unmarshal(text, &entries) != nil {
-		return Access{}, fmt.Errorf("%s in the Secret %s must be YAML that maps folders to username, password, caBundle, sshPrivateKey, insecureSkipVerify and basicHTTP", pathsKey, name)
+		return Access{}, fmt.Errorf("%s in the Secret %s must be YAML that maps folders to username, password, bearerToken, caBundle, sshPrivateKey, insecureSkipVerify and basicHTTP", pathsKey, name)
 	}
 	key, ok := matchFolder(slices.Sorted(maps.Keys(entries)), dir)
 	if !ok {
@@ -123,7 +127,7 @@ func accessByPath(s *config.Snapshot, repo *config.Repo, dir string) (Access, er
 	entry := entries[key]
 	access := Access{
 		Username: trimLineEnd(entry.Username), Password: trimLineEnd(entry.Password), KnownHosts: secret.Data["known_hosts"],
-		InsecureSkipTLSVerify: entry.InsecureSkipVerify, BasicHTTP: entry.BasicHTTP,
+		BearerToken: strings.TrimSpace(entry.BearerToken), InsecureSkipTLSVerify: entry.InsecureSkipVerify, BasicHTTP: entry.BasicHTTP,
 	}
 	if access.CABundle, err = base64.StdEncoding.DecodeString(entry.CABundle); err != nil {
 		return Access{}, fmt.Errorf("the caBundle for %s in the Secret %s is not base64", key, name)
@@ -168,10 +172,17 @@ func newGrant(a Access) (_ grant, err error) {
 	}
 	trust := digest(string(a.CABundle), strconv.FormatBool(a.InsecureSkipTLSVerify))
 	key := digest(a.Username, a.Password, string(a.SSHKey), string(a.KnownHosts), a.URLRegex, trust, strconv.FormatBool(a.BasicHTTP))
+	if a.BearerToken != "" {
+		key = digest(key, a.BearerToken)
+	}
 	return grant{a, pattern, key}, nil
 }
 
 func (a Access) hasPassword() bool { return a.Username != "" || a.Password != "" }
+
+func (a Access) hasGitCredentials() bool {
+	return a.hasPassword() || a.BearerToken != "" || len(a.SSHKey) > 0
+}
 
 // matches reports whether the pattern matches the start of address.
 func (g grant) matches(address string) bool {
@@ -184,7 +195,14 @@ func (g grant) matches(address string) bool {
 
 // admits reports whether credentials may go to u. It ignores the user and the
 // query, and refuses "..", so that no URL can pass for another.
-func (g grant) admits(u *url.URL) bool { return !hasDotDot(u) && g.matches(display(u)) }
+func (g grant) admits(u *url.URL) bool {
+	// Artifactory spells out the port in its indexes.
+	short := *u
+	if u.Scheme == "https" {
+		short.Host = strings.TrimSuffix(u.Host, ":443")
+	}
+	return !hasDotDot(u) && (g.matches(display(u)) || g.matches(display(&short)))
+}
 
 func hasDotDot(u *url.URL) bool { return slices.Contains(strings.Split(u.Path, "/"), "..") }
 

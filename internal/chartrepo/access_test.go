@@ -62,18 +62,18 @@ func TestAccessForChoosesTheSecret(t *testing.T) {
 	snapshot := config.NewSnapshot(config.Objects{Secrets: []*corev1.Secret{{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "charts"},
 		Data: map[string][]byte{
-			"username": []byte("whole\n"), "basicHTTP": []byte("true"),
-			pathsKey: []byte("apps/*: {username: glob}\napps/w*: {username: later}\napps/web: {username: exact}\n"),
+			"username": []byte("whole\n"), "bearerToken": []byte("whole\n"), "basicHTTP": []byte("true"),
+			pathsKey: []byte("apps/*: {username: glob, bearerToken: glob}\napps/w*: {username: later}\napps/web: {username: exact, bearerToken: exact}\n"),
 		},
 	}}}, time.Time{}, nil)
 	repo := &config.Repo{GitRepo: &v1alpha1.GitRepo{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}}}
 	repo.Spec.HelmSecretName = "charts"
-	if access, err := AccessFor(snapshot, repo, "."); err != nil || access.Username != "whole" || !access.BasicHTTP {
+	if access, err := AccessFor(snapshot, repo, "."); err != nil || access.Username != "whole" || access.BearerToken != "whole" || !access.BasicHTTP {
 		t.Errorf("got %+v, %v", access, err)
 	}
 	repo.Spec.HelmSecretNameForPaths = "charts"
 	for dir, want := range map[string]string{"apps/web": "exact", "apps/worker": "glob", "other": ""} {
-		if access, err := AccessFor(snapshot, repo, dir); err != nil || access.Username != want {
+		if access, err := AccessFor(snapshot, repo, dir); err != nil || access.Username != want || access.BearerToken != want {
 			t.Errorf("%s: got %q, %v; want %q", dir, access.Username, err, want)
 		}
 	}

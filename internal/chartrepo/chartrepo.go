@@ -73,6 +73,7 @@ type Downloader struct {
 	cache      *cache
 	transports *outbound.Transports
 	hangs      hangs
+	pauses     pauses
 
 	indexes  *shared.Group[*index]
 	tags     *shared.Group[tags]
@@ -95,6 +96,7 @@ func New(opts Options) (*Downloader, error) {
 		cache:      cache,
 		transports: outbound.NewTransports(opts.Network, silenceTimeout),
 		hangs:      hangs{byServer: map[string]*hang{}},
+		pauses:     pauses{byServer: map[string]*UnavailableError{}},
 		indexes:    shared.NewGroup[*index](resultBudget),
 		tags:       shared.NewGroup[tags](resultBudget),
 		ids:        shared.NewGroup[string](resultBudget),

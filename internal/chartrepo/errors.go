@@ -3,6 +3,7 @@ package chartrepo
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 )
@@ -22,7 +23,9 @@ const (
 // answers 429 or 5xx: a failure that needs time rather than a person.
 type UnavailableError struct {
 	Host string
-	Err  error
+	// RetryAt is when the server wants the next request, at most an hour away; zero if it has not said.
+	RetryAt time.Time
+	Err     error
 }
 
 func (e *UnavailableError) Error() string {

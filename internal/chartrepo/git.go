@@ -125,7 +125,8 @@ func (o *gitChart) remote() source.Remote {
 	a := o.grant.Access
 	remote := source.Remote{URL: o.url, Revision: o.ref, KnownHosts: a.KnownHosts, CABundle: a.CABundle, InsecureSkipTLSVerify: a.InsecureSkipTLSVerify}
 	if o.admitted() {
-		remote.Username, remote.Password, remote.SSHKey = a.Username, a.Password, a.SSHKey
+		remote.Username, remote.Password = a.Username, a.Password
+		remote.BearerToken, remote.SSHKey = a.BearerToken, a.SSHKey
 	}
 	if len(o.sshKey) > 0 {
 		remote.SSHKey = o.sshKey
@@ -185,8 +186,8 @@ func (o *gitChart) explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.As(err, &down):
-		return &UnavailableError{Host: down.Host, Err: down.Err}
-	case !o.admitted() && (o.grant.hasPassword() || len(o.grant.SSHKey) > 0):
+		return &UnavailableError{Host: down.Host, RetryAt: retryAt(down.RetryAfter), Err: down.Err}
+	case !o.admitted() && o.grant.hasGitCredentials():
 		return fmt.Errorf("chart in git: %w; %s", err, o.grant.withheld(o.shown))
 	}
 	return fmt.Errorf("chart in git: %w", err)

@@ -39,7 +39,7 @@ func (s site) login(u *url.URL) string {
 	switch {
 	case s.grant.hasPassword() && admitted:
 		return basicAuth(s.grant.Username, s.grant.Password)
-	case s.named.User != nil && outbound.SameServer(s.home, u):
+	case s.named.User != nil && sameServer(s.home, u):
 		password, _ := s.named.User.Password()
 		return basicAuth(s.named.User.Username(), password)
 	}
@@ -50,8 +50,11 @@ func basicAuth(username, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 }
 
+// sameServer is true also if to is the https address of the http server from.
+func sameServer(from, to *url.URL) bool { return outbound.SameGitServer(from, to) }
+
 func beneath(base, u *url.URL) bool {
-	return outbound.SameServer(base, u) && !hasDotDot(u) && strings.HasPrefix(u.Path+"/", strings.TrimRight(base.Path, "/")+"/")
+	return sameServer(base, u) && !hasDotDot(u) && strings.HasPrefix(u.Path+"/", strings.TrimRight(base.Path, "/")+"/")
 }
 
 // query is one GET.
@@ -63,8 +66,6 @@ type query struct {
 	// packed asks for the bytes as stored. Some servers label a .tgz as
 	// gzip-encoded, and unzipping it would change its hash.
 	packed bool
-	// bearer is an Authorization header that replaces the login on url's server.
-	bearer string
 }
 
 // reply is the answer at the end of the redirects. Only a 200 has a body.
@@ -76,21 +77,47 @@ type reply struct {
 	authorized bool
 }
 
+func (r reply) denied() bool {
+	return r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
+}
+
+// mayWantLogin counts 404 too, behind which servers often hide what is private.
+func (r reply) mayWantLogin() bool { return r.denied() || r.status == http.StatusNotFound }
+
 // get returns the body of a 200 answer.
 func (s site) get(ctx context.Context, q query) ([]byte, error) {
-	r, err := s.send(ctx, q)
+	r, err := s.sendWithLogin(ctx, q)
 	if err != nil {
 		return nil, err
 	}
 	return r.body, s.refusal(q.url, r)
 }
 
-// send follows redirects itself, since net/http would carry credentials to
-// other paths, ports and subdomains.
-func (s site) send(ctx context.Context, q query) (reply, error) {
+// sendWithLogin takes no login across a redirect to another server, as that is usually storage
+// with a signed URL, which refuses one. If it wants a login and may have it, it is asked again.
+func (s site) sendWithLogin(ctx context.Context, q query) (reply, error) {
+	loginOn := func(server *url.URL) func(*url.URL) string {
+		return func(target *url.URL) string {
+			if !sameServer(server, target) {
+				return ""
+			}
+			return s.login(target)
+		}
+	}
+	r, err := s.send(ctx, q, loginOn(q.url))
+	if err != nil || !r.mayWantLogin() || r.authorized || s.login(r.url) == "" {
+		return r, err
+	}
+	q.url = r.url
+	return s.send(ctx, q, loginOn(q.url))
+}
+
+// send follows redirects itself, since net/http would carry credentials to other
+// paths, ports and subdomains. authorization gives the header for each address, or "".
+func (s site) send(ctx context.Context, q query, authorization func(*url.URL) string) (reply, error) {
 	target := q.url
 	for range maxRedirects + 1 {
-		r, err := s.roundTrip(ctx, q, target)
+		r, err := s.roundTrip(ctx, q, target, authorization(target))
 		location := r.header.Get("Location")
 		if err != nil || r.status/100 != 3 || location == "" {
 			return r, err
@@ -104,18 +131,14 @@ func (s site) send(ctx context.Context, q query) (reply, error) {
 	return reply{}, fmt.Errorf("%s redirects more than %d times", display(q.url), maxRedirects)
 }
 
-func (s site) roundTrip(ctx context.Context, q query, target *url.URL) (reply, error) {
+func (s site) roundTrip(ctx context.Context, q query, target *url.URL, authorization string) (reply, error) {
 	transport, err := s.transports.For(outbound.Trust{CABundle: s.grant.CABundle, Insecure: s.grant.InsecureSkipTLSVerify})
 	if err != nil {
 		return reply{}, errors.New("the CA bundle for charts (cacerts or caBundle) holds no PEM certificate")
 	}
 	req := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"User-Agent": {"pushboat"}}}).WithContext(ctx)
-	login := s.login(target)
-	if q.bearer != "" && outbound.SameServer(q.url, target) {
-		login = q.bearer
-	}
-	if login != "" {
-		req.Header.Set("Authorization", login)
+	if authorization != "" {
+		req.Header.Set("Authorization", authorization)
 	}
 	req.Header.Set("Accept", cmp.Or(q.accept, "*/*"))
 	if q.packed {
@@ -126,7 +149,10 @@ func (s site) roundTrip(ctx context.Context, q query, target *url.URL) (reply, e
 		return reply{}, connectionError(target.Host, err)
 	}
 	defer response.Body.Close()
-	r := reply{url: target, status: response.StatusCode, header: response.Header, authorized: login != ""}
+	if err := outage(target.Host, response); err != nil {
+		return reply{}, err
+	}
+	r := reply{url: target, status: response.StatusCode, header: response.Header, authorized: authorization != ""}
 	if r.status != http.StatusOK {
 		return r, nil
 	}
@@ -139,6 +165,18 @@ func (s site) roundTrip(ctx context.Context, q query, target *url.URL) (reply, e
 		return reply{}, tooLarge(q.what+" "+display(q.url), q.limit)
 	}
 	return r, nil
+}
+
+// outage returns an error if the answer needs time rather than a person.
+func outage(host string, response *http.Response) error {
+	status := response.StatusCode
+	wait, askedToWait := outbound.RetryAfter(response.Header, time.Now(), maxRetryAfter)
+	// GitHub answers 403 to those who pass a rate limit.
+	limited := status == http.StatusTooManyRequests || status == http.StatusForbidden && askedToWait
+	if !limited && status != http.StatusRequestTimeout && status < http.StatusInternalServerError {
+		return nil
+	}
+	return &UnavailableError{Host: host, RetryAt: retryAt(wait), Err: fmt.Errorf("HTTP %d", status)}
 }
 
 func connectionError(host string, err error) error {
@@ -159,27 +197,23 @@ func (s site) refusal(asked *url.URL, r reply) error {
 	if r.url.Host != asked.Host {
 		where += " (redirected to " + r.url.Host + ")"
 	}
-	// Servers often hide a private chart behind 404.
 	var hint string
-	if s.grant.hasPassword() && !r.authorized {
+	if s.grant.hasPassword() && !r.authorized && s.login(r.url) == "" {
 		address := display(r.url)
 		if beneath(s.home, r.url) {
 			address = display(s.named)
 		}
 		hint = s.grant.withheld(address)
 	}
-	denied := r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
 	switch {
 	case r.status == http.StatusOK:
 		return nil
-	case denied && r.authorized:
+	case r.denied() && r.authorized:
 		return fmt.Errorf("%s refused the credentials (HTTP %d): check that the password or token is current and may read the chart", where, r.status)
-	case denied:
+	case r.denied():
 		return fmt.Errorf("%s needs a login (HTTP %d): %s", where, r.status, cmp.Or(hint, "set helmSecretName and helmRepoURLRegex in the GitRepo"))
 	case r.status == http.StatusNotFound || r.status == http.StatusGone:
 		return fmt.Errorf("%s %w (HTTP %d)%s", where, errNotFound, r.status, strings.TrimSuffix("; "+hint, "; "))
-	case r.status == http.StatusTooManyRequests || r.status == http.StatusRequestTimeout || r.status >= http.StatusInternalServerError:
-		return &UnavailableError{Host: r.url.Host, Err: fmt.Errorf("HTTP %d", r.status)}
 	}
 	return fmt.Errorf("%s could not be served (HTTP %d)", where, r.status)
 }

@@ -62,16 +62,25 @@ func (o *indexChart) fetch(ctx context.Context, version string) ([]byte, error) 
 			return o.fetchFromRegistry(ctx, u, version)
 		}
 		return o.fetchOnce(ctx, o, version, u.Host, func(ctx context.Context) ([]byte, error) {
-			data, err := o.get(ctx, archiveQuery(u))
+			q := archiveQuery(u)
+			q.accept = "application/gzip,application/octet-stream" // Helm's. Without it, GitHub's API describes a file in place of sending it.
+			data, err := o.get(ctx, q)
 			if err != nil {
 				return nil, fmt.Errorf("chart %s %s: %w", o.name, version, err)
 			}
-			if want := strings.TrimPrefix(entry.Digest, "sha256:"); sha256Hex.MatchString(want) && want != hashOf(data) {
-				return nil, fmt.Errorf("chart %s %s: %s does not have the digest that the index gives for it", o.name, version, display(u))
-			}
-			return data, nil
+			return data, o.keepWarning(o, version, o.digestWarning(entry, data))
 		})
 	})
+}
+
+// digestWarning is no error, since Helm does not check an index's digests, and well-known repositories have had stale ones.
+func (o *indexChart) digestWarning(entry indexEntry, archive []byte) string {
+	want, got := strings.TrimPrefix(entry.Digest, "sha256:"), hashOf(archive)
+	if !sha256Hex.MatchString(want) || want == got {
+		return ""
+	}
+	return fmt.Sprintf("chart %s %s has the digest sha256:%s, but the index of %s gives sha256:%.12s…; it is used all the same, as Helm would use it",
+		o.name, entry.Version, got, display(o.home), want)
 }
 
 // fetchFromRegistry serves the indexes whose entries point at an OCI registry.

@@ -82,29 +82,34 @@ func (c *call) download(ctx context.Context, ref bundle.ChartRef) (folder, error
 	return chart, nil
 }
 
-// obtain returns the edition that the reference gives outright, else the one that
-// the request fixes, else the one that the reference means in the call's epoch.
+// obtain returns the edition that the reference means, and passes on its warnings.
 func (c *call) obtain(ctx context.Context, o origin) ([]byte, error) {
-	if pin := o.describe().pin; pin != "" {
-		return c.edition(ctx, o, pin)
+	found, data, err := c.identify(ctx, o)
+	if err == nil && data == nil {
+		data, err = c.edition(ctx, o, found.ID)
 	}
-	id, err := c.fixed(o)
 	if err != nil {
 		return nil, err
 	}
-	found := answer{ID: id}
-	var data []byte
-	if id == "" {
-		if found, data, err = c.resolveInEpoch(ctx, o); err != nil {
-			return nil, err
-		}
+	if o.describe().pin == "" {
+		c.used = append(c.used, editionOf(o, found.ID))
 	}
+	kept, _ := c.cache.get(warningKey(o, found.ID))
+	c.warn(string(kept))
 	c.warn(found.Warning)
-	c.used = append(c.used, editionOf(o, found.ID))
-	if data != nil {
-		return data, nil
+	return data, nil
+}
+
+// identify names the edition that the reference gives outright, else the one that the request fixes,
+// else the one that the reference means in the call's epoch. It returns its data too, if it has just read it.
+func (c *call) identify(ctx context.Context, o origin) (answer, []byte, error) {
+	if pin := o.describe().pin; pin != "" {
+		return answer{ID: pin}, nil, nil
 	}
-	return c.edition(ctx, o, found.ID)
+	if id, err := c.fixed(o); id != "" || err != nil {
+		return answer{ID: id}, nil, err
+	}
+	return c.resolveInEpoch(ctx, o)
 }
 
 // resolveInEpoch gives every caller in an epoch, in any process, the answer that
@@ -203,6 +208,17 @@ func (c *call) keep(o origin, id string, data []byte) error {
 		return err
 	}
 	return c.cache.put(editionKey(o, id), []byte(hash))
+}
+
+func warningKey(o origin, id string) string { return digest("warning", o.describe().key, id) }
+
+// keepWarning stores what is to be said whenever an edition is used. An empty warning replaces an earlier one.
+func (c *call) keepWarning(o origin, id, warning string) error {
+	key := warningKey(o, id)
+	if _, had := c.cache.get(key); !had && warning == "" {
+		return nil
+	}
+	return c.cache.put(key, []byte(warning))
 }
 
 // fetchOnce runs get for all who want an edition at the moment, and keeps the result.

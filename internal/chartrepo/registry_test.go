@@ -19,8 +19,10 @@ type standInRegistry struct {
 	manifest          []byte
 }
 
-func newStandInRegistry(t *testing.T) standInRegistry {
-	server, archive := serve(t), web("1.0.0").Archive(t)
+func newStandInRegistry(t *testing.T) standInRegistry { return standInRegistryOn(t, serve(t)) }
+
+func standInRegistryOn(t *testing.T, server *testenv.ChartHost) standInRegistry {
+	archive := web("1.0.0").Archive(t)
 	r := standInRegistry{
 		ChartHost: server,
 		address:   strings.Replace(server.URL, "http", "oci", 1) + "/web",

@@ -41,7 +41,7 @@ func share[T any](ctx context.Context, c *call, group *shared.Group[T], t task, 
 		Run: func(ctx context.Context) (T, error) {
 			ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
 			defer cancel()
-			value, err := work(ctx)
+			value, err := obeying(ctx, &c.pauses, server, work)
 			if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				err = &UnavailableError{Host: t.host, Err: fmt.Errorf("%w after %s", errTimeout, c.opts.Timeout)}
 			}

@@ -157,8 +157,6 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		wantError(t, d, req, "local files")
 	}
 	wantError(t, d, fromRepo(server.URL, "newest", ""), "neither a version nor a range")
-	server.Put("/web-1.0.0.tgz", web("1.0.1").Archive(t))
-	wantError(t, d, fromRepo(server.URL, "", ""), "digest")
 	server.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.Header().Set("Content-Length", strconv.Itoa(MaxIndexSize+1))
 	})
@@ -194,4 +192,35 @@ func TestDependenciesFollowTheLockAndNest(t *testing.T) {
 	}
 	wantError(t, d, local(needs("web", "^2"), nil), "dependency web of app", "no version that matches ^2")
 	wantError(t, d, local("[{name: app, repository: 'file://.'}]", nil), "limit of 10 levels")
+}
+
+func TestStaleIndexDigestIsAWarningButAWrittenChecksumBinds(t *testing.T) {
+	server, dir := serve(t, web("1.0.0"), web("2.0.0")), t.TempDir()
+	indexed := hashOf(web("1.0.0").Archive(t))
+	repacked := testenv.Chart{Name: "web", Version: "1.0.0", Dependencies: "[]"}.Archive(t)
+	server.Put("/web-1.0.0.tgz", repacked)
+	// Each request has a new process, so all but the first are served from the cache.
+	for _, req := range []Request{fromRepo(server.URL, "1.0.0", "a"), fromRepo(server.URL, "1.0.0", "b"), fromRepo(server.URL, "^1", "c"), fromRepo(server.URL, "^1", "c")} {
+		warnings := wantVersion(t, downloader(t, Options{Dir: dir}), req, "1.0.0").Warnings
+		if len(warnings) != 1 || !strings.Contains(warnings[0], hashOf(repacked)) || !strings.Contains(warnings[0], indexed[:12]) {
+			t.Errorf("%+v: warnings = %q", req.Ref, warnings)
+		}
+	}
+	d := downloader(t, Options{Dir: dir})
+	if warnings := wantVersion(t, d, fromRepo(server.URL, "2.0.0", "a"), "2.0.0").Warnings; len(warnings) != 0 {
+		t.Errorf("a sound version has the warnings %q", warnings)
+	}
+	wantError(t, d, fromAddress(server.URL+"/web-1.0.0.tgz?checksum=sha256:"+indexed), "has the checksum")
+}
+
+func TestChartInGitTakesABearerTokenWhereTheRegexAdmits(t *testing.T) {
+	server, d := testenv.GitServer(t), downloader(t, Options{})
+	repo := server.Repo(t, "team/charts")
+	repo.Commit(web("1.0.0").Files("web"))
+	server.Intercept(testenv.When(func(r *http.Request) bool { return r.Header.Get("Authorization") != "Bearer "+password }, testenv.Refuse(http.StatusUnauthorized)))
+	req, here := fromAddress(repo.URL+"//web"), regexp.QuoteMeta(server.URL+"/")
+	req.Epoch = "a"
+	wantVersion(t, d, req.as(Access{BearerToken: password, URLRegex: here}), "1.0.0")
+	wantError(t, d, req.as(Access{BearerToken: "other", URLRegex: here}), "refused the bearerToken")
+	wantError(t, d, req.as(Access{BearerToken: password, URLRegex: "https://elsewhere/"}), "withheld")
 }

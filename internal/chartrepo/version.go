@@ -59,3 +59,18 @@ func pickVersion(chart, constraint string, versions []string) (string, error) {
 	}
 	return "", fmt.Errorf("chart %s has no version that matches %s (newest: %s)", chart, constraint, newest)
 }
+
+// pickTag is pickVersion for a registry, where images may share a repository with
+// the chart. As in Helm, only strict versions count, since a tag such as 4711230 would
+// pass for the newest. Failing those, v1.2.3 counts too: some charts have no other tags.
+func pickTag(chart, constraint string, all tags) (string, error) {
+	if constraint != "" && slices.Contains(all, constraint) {
+		return constraint, nil
+	}
+	versions := slices.DeleteFunc(slices.Clone(all), func(tag string) bool { return exactVersion(tag) == "" })
+	strict := slices.DeleteFunc(slices.Clone(versions), func(tag string) bool { return strings.HasPrefix(tag, "v") })
+	if tag, err := pickVersion(chart, constraint, strict); err == nil {
+		return tag, nil
+	}
+	return pickVersion(chart, constraint, versions)
+}

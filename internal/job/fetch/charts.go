@@ -20,9 +20,16 @@ import (
 // what it has and comes back, so a slow registry holds up only its own bundles.
 const chartPatience = 2 * time.Second
 
-// addCharts fills in a new scan's Charts and Editions. It returns the downloads
-// that succeeded, by their keys. Its only errors are those of Redis.
-func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (map[string]download, error) {
+// addedCharts is how a run's downloads ended.
+type addedCharts struct {
+	// downloaded are those that succeeded, by their keys.
+	downloaded map[string]download
+	// pauses say how long the server of each failed one has asked to be left alone, by the chart's name.
+	pauses map[string]time.Duration
+}
+
+// addCharts fills in a new scan's Charts and Editions. Its only errors are those of Redis.
+func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (addedCharts, error) {
 	stored := cmp.Or(f.stored.Scan, &state.Scan{})
 	scan.Charts = map[string]model.Chart{}
 	scan.Editions = map[string][]model.Edition{}
@@ -37,7 +44,7 @@ func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (map[string]
 		}
 		request, err := chartRequest(ctx, f.Run, f.repo, scan.Commit, want)
 		if errors.As(err, new(*state.Error)) {
-			return nil, err
+			return addedCharts{}, err
 		}
 		if err != nil {
 			scan.Charts[name] = f.redacted(model.Chart{Error: err.Error()})
@@ -53,20 +60,23 @@ func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (map[string]
 		})
 	}
 
-	downloaded := map[string]download{}
+	added := addedCharts{downloaded: map[string]download{}, pauses: map[string]time.Duration{}}
 	for name, result := range batch.collect(ctx, chartPatience) {
+		if down, ok := errors.AsType[*chartrepo.UnavailableError](result.err); ok && !down.RetryAt.IsZero() {
+			added.pauses[name] = time.Until(down.RetryAt)
+		}
 		if result.err != nil {
 			scan.Charts[name] = f.redacted(afterFailure(scan.Charts[name], result.err))
 			continue
 		}
 		scan.Charts[name] = f.redacted(result.chart)
 		scan.Editions[name] = result.editions
-		downloaded[result.key] = result.download
+		added.downloaded[result.key] = result.download
 	}
 	maps.DeleteFunc(scan.Editions, func(name string, editions []model.Edition) bool {
 		return len(editions) == 0 || scan.Charts[name].Content == ""
 	})
-	return downloaded, nil
+	return added, nil
 }
 
 // earlierChart returns what the stored scan has for a chart. It has no Content unless that can still be deployed.

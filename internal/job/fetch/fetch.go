@@ -131,16 +131,17 @@ func (f *fetching) look(ctx context.Context, found *findings) error {
 	if err != nil {
 		return fmt.Errorf("commit %s: %w", model.Short(tip.Commit), err)
 	}
-	downloaded, err := f.addCharts(ctx, scan)
+	charts, err := f.addCharts(ctx, scan)
 	if err != nil {
 		return err
 	}
-	if err := f.upload(ctx, scan, downloaded); err != nil {
+	if err := f.upload(ctx, scan, charts.downloaded); err != nil {
 		return fmt.Errorf("commit %s: %w", model.Short(tip.Commit), err)
 	}
-	f.handler.downloads.noteStored(downloaded, f.Clock.Now())
+	f.handler.downloads.noteStored(charts.downloaded, f.Clock.Now())
 
 	found.saved = f.save(scan)
+	found.chartPause = chartPause(scan, charts.pauses)
 	found.commit = scan.Commit // A force push may have replaced the tip meanwhile.
 	if checkout != nil {
 		found.read = true

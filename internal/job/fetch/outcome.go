@@ -23,6 +23,8 @@ type findings struct {
 	// read means that saved was made from git in this run, from a commit with this subject.
 	read    bool
 	subject string
+	// chartPause is how long a retry would be in vain, as chart servers have asked to be left alone.
+	chartPause time.Duration
 }
 
 // outcome is a run's findings, with all that it takes to interpret them. Its methods are pure.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/api/v1alpha1"
+	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
@@ -164,6 +165,29 @@ func TestEarlierChartStandsInOnlyDuringAnOutage(t *testing.T) {
 	for _, got := range []model.Chart{afterFailure(earlier, errors.New("HTTP 401")), afterFailure(model.Chart{Pending: true}, down)} {
 		if got.Content != "" || got.Error == "" || got.Pending || isFinal(got, false) {
 			t.Errorf("got %+v, want only an error", got)
+		}
+	}
+}
+
+func TestChartServersPauseDelaysTheRetryButNoPoll(t *testing.T) {
+	failed := model.Chart{Error: "HTTP 429"}
+	asked := map[string]time.Duration{"a": time.Hour, "b": 10 * time.Minute, "cached": time.Minute}
+	for name, c := range map[string]struct {
+		scan state.Scan
+		poll time.Duration
+		want time.Duration
+	}{
+		"the shortest pause":    {scan: state.Scan{Charts: map[string]model.Chart{"a": failed, "b": failed, "cached": {Content: "x"}}}, want: 10 * time.Minute},
+		"a poll is due":         {scan: state.Scan{Charts: map[string]model.Chart{"a": failed}}, poll: time.Minute, want: time.Minute},
+		"another chart fails":   {scan: state.Scan{Charts: map[string]model.Chart{"a": failed, "c": failed}}, want: time.Second},
+		"a bundle has an error": {scan: state.Scan{Charts: map[string]model.Chart{"a": failed}, Scan: bundle.Scan{Errors: make([]bundle.Problem, 1)}}, want: time.Second},
+	} {
+		o := quietPoll()
+		o.chartPause = chartPause(&c.scan, asked)
+		w := waitsOf(o, model.Source{Failure: &model.Failure{Retry: noon.Add(time.Second)}})
+		w.poll = c.poll
+		if got := nextRun(w); got != c.want {
+			t.Errorf("%s: the job runs again in %s, want %s", name, got, c.want)
 		}
 	}
 }

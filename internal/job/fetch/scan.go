@@ -43,9 +43,11 @@ func sameInput(earlier, scan *state.Scan) bool {
 // complete reports whether Redis has the files of all the bundles, and none has
 // a fault. Faulty ones are read again, since a submodule's server may be back.
 func (f *fetching) complete(scan bundle.Scan) bool {
-	return len(scan.Errors) == 0 && !slices.ContainsFunc(scan.Bundles, func(b bundle.Bundle) bool {
-		return len(b.Errors) > 0 || !f.contents.Has(b.Content)
-	})
+	return !hasErrors(scan) && !slices.ContainsFunc(scan.Bundles, func(b bundle.Bundle) bool { return !f.contents.Has(b.Content) })
+}
+
+func hasErrors(scan bundle.Scan) bool {
+	return len(scan.Errors) > 0 || slices.ContainsFunc(scan.Bundles, func(b bundle.Bundle) bool { return len(b.Errors) > 0 })
 }
 
 // scanWarnings lists those of the bundles, and then those of their charts.

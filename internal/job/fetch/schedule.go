@@ -6,6 +6,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/state"
 )
 
 // chartRecheck is how soon the job comes back for a chart that is still being downloaded.
@@ -20,7 +21,7 @@ type waits struct {
 	awaitedSince time.Time
 	// retryAt is when a failure's backoff ends; zero after a success.
 	retryAt time.Time
-	// retryAfter is how long the server has asked to be left alone.
+	// retryAfter is how long the git server has asked to be left alone.
 	retryAfter time.Duration
 	now        time.Time
 }
@@ -36,12 +37,28 @@ func waitsOf(o outcome, next model.Source) waits {
 		}
 	}
 	if next.Failure != nil {
-		w.retryAt = next.Failure.Retry
+		// Only the retry waits for a chart's server. A poll may find a commit that does without it.
+		w.retryAt = o.now.Add(max(next.Failure.Retry.Sub(o.now), o.chartPause))
 	}
 	if outage := o.outage(); outage != nil {
 		w.retryAfter = outage.RetryAfter
 	}
 	return w
+}
+
+// chartPause returns the shortest pause among a scan's failed charts, given those that their
+// servers have asked for. It is zero if the scan has any other fault, which a retry might mend.
+func chartPause(scan *state.Scan, asked map[string]time.Duration) time.Duration {
+	var pauses []time.Duration
+	for name, chart := range scan.Charts {
+		if chart.Error != "" {
+			pauses = append(pauses, asked[name])
+		}
+	}
+	if len(pauses) == 0 || hasErrors(scan.Scan) {
+		return 0
+	}
+	return slices.Min(pauses)
 }
 
 // nextRun returns the delay until the job runs again, or zero if nothing calls for
