@@ -235,7 +235,7 @@ func describeIgnored(fields []string) string {
 
 // Warnings names what the change has left alone or left out, or has taken from someone else.
 func (c *Change) Warnings() []string {
-	var warnings []string
+	warnings := slices.Clone(c.session.hookWarnings)
 	for _, o := range c.objects {
 		switch {
 		case c.installedByOthers(o):

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -63,7 +65,7 @@ func (s *Session) RestoreTTL(ctx context.Context, hook manifest.Object, job *uns
 	}
 }
 
-// CreateHook creates a hook's object, and returns it as the server has it.
+// CreateHook creates a hook's object, and returns it as the server has it. As in Helm, a field that the server does not know is only warned of.
 func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespace, run string) (*unstructured.Unstructured, error) {
 	o, err := prepare(hook, s.Owner, nil)
 	if err != nil {
@@ -79,14 +81,16 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	if err != nil {
 		return nil, o.fail(err)
 	}
+	warned := kube.OnWarning(ctx, func(text string) { o.ignored = append(o.ignored, unknownFields(text)...) })
 	err = s.InNamespace(ctx, namespace, func() error {
-		o.live, err = s.Client.Objects(kind, o.ref.Namespace).Create(ctx, o.want, metav1.CreateOptions{
-			FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict,
-		})
+		o.live, err = s.create(warned, kind, o.want, metav1.CreateOptions{FieldManager: fieldManager, FieldValidation: metav1.FieldValidationWarn})
 		return err
 	})
 	if err != nil {
 		return nil, o.fail(err)
+	}
+	if len(o.ignored) > 0 {
+		s.hookWarnings = append(s.hookWarnings, o.fail(errors.New(describeIgnored(o.ignored))).Error())
 	}
 	return o.live, s.establish(ctx, o)
 }

@@ -47,6 +47,8 @@ type Session struct {
 	Orphaned func(model.Deployment) bool
 
 	storedHash string // of Record as the cluster has it
+	// hookWarnings are about the hooks that the session has created.
+	hookWarnings []string
 
 	// mu guards what the session's own parallel requests share.
 	mu sync.Mutex

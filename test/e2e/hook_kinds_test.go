@@ -161,3 +161,22 @@ func TestHookWithOnlyAGenerateNameIsANewObjectForEachChange(t *testing.T) {
 	e.Repo.Commit(releaseOfWeb("values: {value: next}"))
 	wantText(t, previewRun(e, 1, "shop", "--ref", "next"), "spent-*")
 }
+
+func TestHookThatHelmWouldCreateIsCreated(t *testing.T) {
+	e, local := newUnstartedShop(t)
+	hook := func(apiVersion, kind, rest string) string {
+		return fmt.Sprintf("---\n{apiVersion: %s, kind: %s, metadata: {name: hook, annotations: {helm.sh/hook: pre-install}}, %s}\n", apiVersion, kind, rest)
+	}
+	schema := "properties: {spec: {type: object, properties: {ip: {type: string}, size: {type: integer}}}}, description:"
+	commit := e.Repo.Commit(merged(releaseOfWeb(""), files{
+		"apps/web/crds/widget.yaml": strings.Replace(crdYAML(local.widgetGroup(), "Widget", ""), "description:", schema, 1),
+		"apps/web/templates/hooks.yaml": hook(local.widgetGroup()+"/v1", "Widget", "spec: {ip: null, size: 1}") +
+			hook("v1", "ServiceAccount", "misplaced: true") +
+			hook("v1", "PodTemplate", "template: {spec: {containers: [{name: a, image: a, env: [{name: A, value: one}, {name: A, value: two}]}]}}"),
+	}))
+	e.Start()
+	e.AwaitReady("shop", commit)
+	wantSame(t, "the custom resource", local.liveField("Widget", "hook", "spec"), `{"size":1}`)
+	wantText(t, local.liveField("PodTemplate", "hook", "template"), `[{"name":"A","value":"one"},{"name":"A","value":"two"}]`)
+	wantText(t, e.warningsOfShop(), "templates/hooks.yaml", "ServiceAccount", "has no field misplaced")
+}
