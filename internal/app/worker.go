@@ -107,9 +107,10 @@ func (w *Worker) validate() error {
 	return errors.Join(problems...)
 }
 
-func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
+// tools returns the parts that reach git, charts and clusters, and that render. The caller must closeTools.
+func (w *Worker) tools() (worker.Parts, error) {
 	if err := w.validate(); err != nil {
-		return nil, err
+		return worker.Parts{}, err
 	}
 	guard := netguard.Default()
 	network := outbound.Network{Dial: guard.Dial, Proxy: guard.Proxy(http.ProxyFromEnvironment)}
@@ -118,26 +119,37 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout, Network: network,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("--cache-dir: %w", err)
+		return worker.Parts{}, fmt.Errorf("--cache-dir: %w", err)
 	}
 	charts, err := chartrepo.New(chartrepo.Options{Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git, Network: network})
 	if err != nil {
-		return nil, fmt.Errorf("--cache-dir: %w", err)
+		return worker.Parts{}, fmt.Errorf("--cache-dir: %w", err)
 	}
 	w.rendering.MemoryBytes = w.renderMiB << 20
-	renderer := sandbox.New(w.rendering)
-	clusters := kube.NewPool(w.clusters)
-	sweeper := &resync.Sweeper{Config: p.config, Queue: p.queue, Store: p.store, Clusters: clusters, Log: p.Log}
+	return worker.Parts{Git: git, Charts: charts, Renderer: sandbox.New(w.rendering), Clusters: kube.NewPool(w.clusters)}, nil
+}
+
+func closeTools(parts worker.Parts) {
+	parts.Charts.Close()
+	parts.Git.Close()
+	parts.Renderer.Close()
+}
+
+func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
+	parts, err := w.tools()
+	if err != nil {
+		return nil, err
+	}
+	sweeper := &resync.Sweeper{Config: p.config, Queue: p.queue, Store: p.store, Clusters: parts.Clusters, Log: p.Log}
 	services := job.Services{Clock: clock.RealClock{}, Queue: p.queue, Store: p.store, Secrets: p.Secrets, Metrics: p.metrics, Log: p.Log, RetryMax: w.retryMax}
 	reporter, err := newReporter(p, services)
 	if err != nil {
 		return nil, err
 	}
-	notifier := &notify.Notifier{Services: services, Installation: w.settings.Installation, DashboardURL: w.dashboardURL, Config: p.config, Guard: guard}
-	jobs := worker.New(worker.Parts{
-		Services: services, Config: p.config, Sweeper: sweeper,
-		Git: git, Charts: charts, Renderer: renderer, Clusters: clusters, Notifier: notifier, Reporter: reporter,
-	}, w.settings)
+	notifier := &notify.Notifier{Services: services, Installation: w.settings.Installation, DashboardURL: w.dashboardURL, Config: p.config, Guard: w.clusters.Guard}
+	parts.Services, parts.Config, parts.Sweeper = services, p.config, sweeper
+	parts.Notifier, parts.Reporter = notifier, reporter
+	jobs := worker.New(parts, w.settings)
 	host, _ := os.Hostname() // the name is only for people
 	runner := &queue.Runner{
 		Queue: p.queue, Resource: jobs.Resource, Paused: sweeper.Stale, Name: fmt.Sprintf("%s-%d", host, os.Getpid()),
@@ -151,7 +163,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	tasks := []func(context.Context) error{
 		p.onceConfigured(sweeper.Run),
 		p.onceConfigured(notifier.Run),
-		p.onceConfigured(func(ctx context.Context) { runner.Run(ctx); charts.Close(); git.Close(); renderer.Close() }),
+		p.onceConfigured(func(ctx context.Context) { runner.Run(ctx); closeTools(parts) }),
 	}
 	if reporter != nil {
 		p.kubernetes.LocalNamespaces = w.localNamespaces

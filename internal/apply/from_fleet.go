@@ -19,3 +19,9 @@ func (c claimant) takesFromFleet(o *object) bool {
 	hasFleetID := strings.HasPrefix(o.live.GetAnnotations()[fleetIDAnnotation], "default-")
 	return hasFleetID || o.live.GetLabels()[fleetCopyLabel] != ""
 }
+
+// Inherits is Change.Inherits for a draft.
+func (d *Draft) Inherits() bool { return d.change.Inherits() }
+
+// Live returns those of the draft's objects that exist.
+func (d *Draft) Live() Live { return d.change.Live() }

@@ -27,17 +27,32 @@ type importFlags struct {
 
 func importFleetCommand() *cobra.Command {
 	var f importFlags
+	var check fleetCheck
 	typed := typedFlags{}
 	cmd := &cobra.Command{
-		Use:   "fleet [FILE|FOLDER]... --output DIR",
-		Short: "Write the configuration that matches a Fleet installation",
+		Use:   "fleet [FILE|FOLDER]... (--output DIR | --check)",
+		Short: "Write the configuration that matches a Fleet installation, or check its takeover",
 		Long: `Import reads Fleet's GitRepos, Clusters, ClusterGroups, Policies and GitRepoRestrictions,
 and the Secrets that they name, from exported manifests or, given none, from the
 management cluster. It writes a folder for --config, and lists what needs a person.
-It changes nothing in any cluster.`,
+It changes nothing in any cluster.
+
+With --check it writes no folder. It says, for each deployment, whether the takeover
+would leave it untouched, or else what would change, restart, run or fail. It only
+reads and asks for dry runs, and needs neither Redis nor a running Pushboat. The exit
+code is 0 if all is untouched, 1 for changes, and 2 for what fails or cannot be read.`,
+		Example: `  pushboat import fleet --context management --check
+  pushboat import fleet --context management --output config
+  pushboat import fleet --check --config config --output json`,
 		Args:         typed.note(cobra.ArbitraryArgs),
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			if check.asked {
+				return check.run(cmd, f, paths, typed)
+			}
+			if err := check.refuseFlags(typed); err != nil {
+				return err
+			}
 			// A format in PUSHBOAT_OUTPUT is meant for the other commands.
 			if f.output == "" || (!typed["output"] && isFormat(f.output)) {
 				return errors.New("--output is required: it names the folder to create")
@@ -62,12 +77,17 @@ It changes nothing in any cluster.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&f.output, "output", "o", "", "the folder to write, which must be new or empty")
+	flags.StringVarP(&f.output, "output", "o", "", "the folder to write, which must be new or empty; with --check, text or json")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the management cluster's kubeconfig (default: as for kubectl)")
 	flags.StringVar(&f.context, "context", "", "the kubeconfig's context (default: the current one)")
 	flags.StringVar(&f.fleetNamespace, "fleet-namespace", fleetimport.DefaultFleetNamespace, "the namespace of Fleet's controllers")
 	flags.StringVar(&f.defaultNamespace, "default-namespace", "default", "the namespace of manifests that name none")
+	check.register(cmd)
 	return cmd
+}
+
+func (f importFlags) management() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(kubeconfigRules(f.kubeconfig), &clientcmd.ConfigOverrides{CurrentContext: f.context})
 }
 
 func (f importFlags) source(paths []string) (fleetimport.Source, error) {
@@ -77,8 +97,7 @@ func (f importFlags) source(paths []string) (fleetimport.Source, error) {
 		}
 		return fleetimport.Manifests(paths, f.defaultNamespace)
 	}
-	rules := kubeconfigRules(f.kubeconfig)
-	cfg, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	cfg, err := f.management().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("there is no kubeconfig: give --kubeconfig, or name exported manifests")
 	} else if err != nil {

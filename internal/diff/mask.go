@@ -177,7 +177,8 @@ func (m *Masker) scalar(value any, hide bool) any {
 var marks = []string{
 	"pushboat.dev/owner", "pushboat.dev/hash", "pushboat.dev/reclaimed", "pushboat.dev/user-", "pushboat.dev/cluster-", "pushboat.dev/hook-run",
 	"pushboat.dev/generation", "pushboat.dev/declared",
-	"meta.helm.sh/release-", "objectset.rio.cattle.io/", "kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original",
+	"meta.helm.sh/release-", "objectset.rio.cattle.io/", "fleet.cattle.io/bundledeployment",
+	"kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original",
 }
 
 // comparedFields copies an object, less its marks and what belongs to the server.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
@@ -35,6 +36,23 @@ func (r *Result) Report() string {
 	section("Changed, to behave as under Fleet", r.Changes)
 	section("Needs a person", r.Tasks)
 	return report.String()
+}
+
+// Snapshot returns the configuration that Write would store. management, if set, reaches
+// Fleet's management cluster, and stands in for the kubeconfig of the Cluster that Fleet has for it.
+func (r *Result) Snapshot(management *config.Kubeconfig) *config.Snapshot {
+	objects := config.Objects{
+		Repos: r.Repos, Groups: r.Groups, Policies: r.Policies, Restrictions: r.Restrictions,
+		Secrets: slices.Collect(maps.Values(r.Secrets)), ConfigMaps: slices.Collect(maps.Values(r.ConfigMaps)),
+	}
+	for _, imported := range r.Clusters {
+		cluster := &config.Cluster{Cluster: imported}
+		if cluster.Namespace == localNamespace && cluster.Name == localCluster {
+			cluster.File = management // Fleet's own names an address inside the cluster
+		}
+		objects.Clusters = append(objects.Clusters, cluster)
+	}
+	return config.NewSnapshot(objects, time.Now(), nil)
 }
 
 // CheckOutput refuses a folder that holds anything.

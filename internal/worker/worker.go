@@ -42,10 +42,7 @@ func New(p Parts, s Settings) *Worker {
 	}
 	checks := &check.Handler{Clusters: p.Clusters, Installation: s.Installation, DriftInterval: s.DriftInterval}
 	controls := &control.Handler{Config: p.Config, Sweeper: p.Sweeper, Fetch: fetches, Reporter: p.Reporter}
-	previews := &preview.Handler{
-		Fetch: fetches, Clusters: p.Clusters, Renderer: p.Renderer,
-		Installation: s.Installation, Safety: s.Safety, DriftInterval: s.DriftInterval, WidenTargets: s.WidenTargets, ChartDNS: s.ChartDNS,
-	}
+	previews := Previews(p, s, fetches)
 
 	w := &Worker{parts: p}
 	w.handlers = map[state.JobKind]handler{
@@ -59,6 +56,14 @@ func New(p Parts, s Settings) *Worker {
 		state.ReportJob:  w.report,
 	}
 	return w
+}
+
+// Previews returns the handler of previews, which `pushboat import fleet --check` also uses without a worker.
+func Previews(p Parts, s Settings, fetches *fetch.Handler) *preview.Handler {
+	return &preview.Handler{
+		Fetch: fetches, Clusters: p.Clusters, Renderer: p.Renderer,
+		Installation: s.Installation, Safety: s.Safety, DriftInterval: s.DriftInterval, WidenTargets: s.WidenTargets, ChartDNS: s.ChartDNS,
+	}
 }
 
 // Handle runs one job. A fault of the job's subject is stored as its result;

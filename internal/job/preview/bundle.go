@@ -21,10 +21,14 @@ type bundlePreview struct {
 	deployment converge.Deployment
 	secrets    prepare.Secrets
 
-	// These are set by makeDraft. A removal has no target and no decision.
-	target   prepare.Target
+	// These are set by makeDraft. A removal has no bundle and no decision.
+	bundle   prepare.Bundle
 	decision converge.Decision
 	draft    *apply.Draft
+	// upToDate means that the cluster holds this very bundle already.
+	upToDate bool
+	// inherited is set by foresee.
+	inherited converge.Inheritance
 
 	// change is not yet masked, and lacks its objects, which are in effects. done means that both are final.
 	change  diff.Change
@@ -72,11 +76,11 @@ func (b *bundlePreview) makeDraft(ctx context.Context, valuesChange bool) error 
 		return err
 	}
 	session := b.deployment.Session
-	upToDate := session.Record.Digest == b.deployment.Desired.Digest && session.Record.Leftovers() == 0 && !valuesChange
+	b.upToDate = session.Record.Digest == b.deployment.Desired.Digest && session.Record.Leftovers() == 0 && !valuesChange
 	if b.removing() {
-		upToDate = !session.Record.Exists()
+		b.upToDate = !session.Record.Exists()
 	}
-	if upToDate {
+	if b.upToDate {
 		return nil
 	}
 	ctx = kube.As(ctx, session.Record.User)
@@ -95,7 +99,7 @@ func (b *bundlePreview) makeDraft(ctx context.Context, valuesChange bool) error 
 	if err != nil {
 		return err
 	}
-	b.target = bundle.Target
+	b.bundle = bundle
 	b.decision, err = b.deployment.Decide(ctx, bundle)
 	if err != nil {
 		return err
@@ -143,20 +147,30 @@ func (b *bundlePreview) foresee(ctx context.Context) (err error) {
 	handsOver := slices.ContainsFunc(b.effects, func(e apply.Effect) bool { return e.Action == diff.HandOver })
 	switch {
 	case !b.removing():
-		options := b.target.Request.Parts.Definition.Options
+		options := b.bundle.Options
 		writes, writesErr := b.draft.Effects(ctx)
 		labels, labelsErr := b.draft.NamespaceEffects(ctx, options.NamespaceLabels, options.NamespaceAnnotations)
 		b.effects = slices.Concat(b.effects, writes, labels)
 		if b.decision.Method == converge.NewRevision {
 			hooks, err = b.decision.Revision.HookRuns()
 		}
-		err = errors.Join(writesErr, labelsErr, b.claimRelease(ctx), err)
+		err = errors.Join(writesErr, labelsErr, b.claimRelease(ctx), b.foreseeInheritance(ctx), err)
 	case !keepAll && !handsOver:
 		hooks, err = b.deleteHooks(ctx)
 	}
 	for _, hook := range hooks {
 		b.effects = append(b.effects, apply.Effect{Object: diff.Object{Ref: hook.Ref, Action: diff.Hook, Note: "would run at " + hook.Event}})
 	}
+	return err
+}
+
+// foreseeInheritance adds what a first deploy would find in the release that it takes over.
+func (b *bundlePreview) foreseeInheritance(ctx context.Context) (err error) {
+	b.inherited, err = b.deployment.ForeseeInheritance(ctx, b.bundle, b.decision, b.draft)
+	for _, ref := range b.inherited.Strays {
+		b.effects = append(b.effects, apply.Effect{Object: diff.Object{Ref: ref, Action: diff.Keep, Note: "it is in the Helm release, but not in git"}})
+	}
+	b.addInheritedValues()
 	return err
 }
 

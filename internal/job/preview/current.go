@@ -31,6 +31,11 @@ func (p *previewing) readCurrent(ctx context.Context) (current, error) {
 	if err != nil {
 		return current{}, err
 	}
+	return p.withClusterRecords(ctx, stored, checks), nil
+}
+
+// withClusterRecords adds to what Redis knows the records of the clusters that no check has reached.
+func (p *previewing) withClusterRecords(ctx context.Context, stored state.Planning, checks map[model.Name]model.Check) current {
 	c := current{stored: stored, installed: map[model.Slot]model.Observed{}}
 	for slot, o := range stored.Observed {
 		if o.Recorded {
@@ -62,7 +67,7 @@ func (p *previewing) readCurrent(ctx context.Context) (current, error) {
 			}
 		}
 	}
-	return c, nil
+	return c
 }
 
 // uncheckedRecords reads a cluster's records, unless its check has told Redis of them or has found it down.

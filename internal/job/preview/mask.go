@@ -42,7 +42,10 @@ func (b *bundlePreview) addEarlierValues(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	earlier, _, err := state.Part[plan.Definition](ctx, c.run.Store, session.Owner.Repo, c.stored.Desired[b.slot].Definition)
+	var earlier plan.Definition
+	if hash := c.stored.Desired[b.slot].Definition; hash != "" {
+		earlier, _, err = state.Part[plan.Definition](ctx, c.run.Store, session.Owner.Repo, hash)
+	}
 	inGit := []map[string]any{earlier.Options.Helm.Values, c.proposed.options(ctx, b.slot).Helm.Values}
 	for _, values := range release.StoredValues() {
 		b.secrets.AddValues(values, inGit)
@@ -50,9 +53,22 @@ func (b *bundlePreview) addEarlierValues(ctx context.Context) error {
 	return err
 }
 
-// conclude masks what was found on a cluster, and hands it to the collector.
-func (c *clusterPreview) conclude(ctx context.Context, failure error) diff.Cluster {
-	mask := c.masker()
+// addInheritedValues is addEarlierValues for a release that is taken over. Fleet does not deploy again when
+// a source of values changes, so the release may hold secrets that the source no longer has. It also holds its
+// subcharts' defaults, which would hide the names of objects, so these values are masked as a Secret's data is.
+func (b *bundlePreview) addInheritedValues() {
+	if len(b.bundle.ValuesSources) == 0 {
+		return
+	}
+	var stored prepare.Secrets
+	for _, values := range b.inherited.Values {
+		stored.AddValues(values, []map[string]any{b.bundle.Options.Helm.Values})
+	}
+	b.secrets.Data = append(b.secrets.Data, stored.Values...)
+}
+
+// collect masks what was found on a cluster, and hands it to the collector.
+func (c *clusterPreview) collect(mask *diff.Masker) {
 	namespace := ""
 	if c.client != nil {
 		namespace = c.client.Namespace
@@ -62,6 +78,10 @@ func (c *clusterPreview) conclude(ctx context.Context, failure error) diff.Clust
 			c.run.changes.Add(c.name, namespace, b.masked(mask))
 		}
 	}
+}
+
+// outcome gives a cluster the failure that concerns all of it, if there is one.
+func (c *clusterPreview) outcome(ctx context.Context, mask *diff.Masker, failure error) diff.Cluster {
 	cluster := diff.Cluster{Name: c.name}
 	if failure == nil {
 		return cluster
@@ -91,6 +111,16 @@ func (c *clusterPreview) masker() *diff.Masker {
 	return diff.NewMasker(c.run.Secrets, pooled.Values, pooled.All())
 }
 
+// maskEffect also reports whether anything happens to the object beyond a change of its marks.
+func maskEffect(mask *diff.Masker, e apply.Effect) (o diff.Object, differs bool) {
+	o, differs = e.Object, true
+	if e.After != nil {
+		o.Diff, differs = mask.Compare(e.Before, e.After)
+	}
+	o.Name, o.Namespace, o.Note = mask.Name(o.Name), mask.Name(o.Namespace), mask.Name(o.Note)
+	return o, differs
+}
+
 func (b *bundlePreview) masked(mask *diff.Masker) diff.Change {
 	change := b.change
 	for _, e := range b.effects {
@@ -98,12 +128,7 @@ func (b *bundlePreview) masked(mask *diff.Masker) diff.Change {
 			change.Errors = append(change.Errors, e.Err.Error())
 			continue
 		}
-		o, differs := e.Object, true
-		if e.After != nil {
-			o.Diff, differs = mask.Compare(e.Before, e.After)
-		}
-		if differs || o.Action != diff.Update {
-			o.Name, o.Namespace, o.Note = mask.Name(o.Name), mask.Name(o.Namespace), mask.Name(o.Note)
+		if o, differs := maskEffect(mask, e); differs || o.Action != diff.Update {
 			change.Objects = append(change.Objects, o)
 		}
 	}

@@ -131,7 +131,8 @@ func (p *previewing) preview(ctx context.Context) (result diff.Result, err error
 			result.Warnings = append(result.Warnings, fmt.Sprintf("the GitRepo has nothing on cluster %s, and would put nothing there", cluster))
 		}
 	}
-	result.Clusters = p.compare(ctx, slots, proposal{desired: planned.Desired, parts: planned.Parts, files: trial.Files}, current.stored)
+	proposed := proposal{desired: planned.Desired, parts: planned.Parts, files: trial.Files}
+	result.Clusters = p.compare(ctx, slots, proposed, current.stored, (*clusterPreview).collect)
 	return result, nil
 }
 
@@ -169,8 +170,10 @@ func (p *previewing) slotsByCluster(desired map[model.Slot]model.Desired) map[st
 	return slots
 }
 
-// compare previews each cluster. One that fails holds up no other.
-func (p *previewing) compare(ctx context.Context, slots map[string][]model.Slot, proposed proposal, stored state.Planning) []diff.Cluster {
+// compare previews each cluster, and hands it to collect, several at once. One that fails holds up no other.
+func (p *previewing) compare(ctx context.Context, slots map[string][]model.Slot, proposed proposal, stored state.Planning,
+	collect func(*clusterPreview, *diff.Masker),
+) []diff.Cluster {
 	clusters := make([]diff.Cluster, len(slots))
 	var group errgroup.Group
 	group.SetLimit(clustersAtOnce)
@@ -178,7 +181,9 @@ func (p *previewing) compare(ctx context.Context, slots map[string][]model.Slot,
 		group.Go(func() error {
 			c := &clusterPreview{run: p, name: name, proposed: proposed, stored: stored}
 			err := p.Guard(func() error { return c.preview(ctx, slots[name]) })
-			clusters[i] = c.conclude(ctx, err)
+			mask := c.masker()
+			collect(c, mask)
+			clusters[i] = c.outcome(ctx, mask, err)
 			return nil
 		})
 	}
