@@ -164,7 +164,7 @@ func TestCheckOnlyReadsAndForeseesWhatTheTakeoverThenDoes(t *testing.T) {
 	commit := h.Repo.Commit(merged(inFolder("apps/web", web), chart("apps/chart"), files{
 		"apps/web/fleet.yaml": "helm: {values: {host: new}, valuesFrom: [{secretKeyRef: {name: values}}]}\n",
 		"apps/same/o.yaml":    deploymentYAML("same", "", ""),
-		"apps/less/o.yaml":    deploymentYAML("less", "", "hostname: other"),
+		"apps/less/o.yaml":    deploymentYAML("less", "", ""),
 		"apps/broken/o.yaml":  deploymentYAML("broken", "replicas: -1", ""),
 		"home/tools/o.yaml":   configMap("tools", "1"),
 	}))
@@ -181,6 +181,7 @@ func TestCheckOnlyReadsAndForeseesWhatTheTakeoverThenDoes(t *testing.T) {
 	text := h.check(2, "--kubeconfig", h.viaProxy)
 	wantText(t, text, "GitRepo "+configNamespace+"/gone could not be read", "unknown   shop-apps-same on edge", "it has no kubeconfig",
 		"untouched home-home-tools on local", "untouched shop-apps-same on eu", "spec.replicas", "restart   Deployment default/web", "+      hostname: new",
+		"upgrade   Helm release default/shop-apps-web, revision 2: its values differ from git's under host, value",
 		"Fleet's agent still runs (Deployment cattle-fleet-system/fleet-agent)", "unclaimed Helm release default/by-hand")
 	for _, unwanted := range []string{"hush", "rotated-token", "current-token", "release default/fleet-agent-local", "release default/home-home-tools"} {
 		wantSame(t, "the report has "+unwanted, strings.Contains(text, unwanted), false)

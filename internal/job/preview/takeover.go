@@ -148,7 +148,10 @@ func (b *bundlePreview) firstDeploy(mask *diff.Masker) FirstDeploy {
 		d.Notes = append(d.Notes, "it has been taken over already")
 	}
 	if b.decision.Method == converge.NewRevision {
-		d.Revision = &Revision{Number: b.decision.Revision.Number, Upgrade: b.decision.Revision.Upgrade}
+		d.Revision = &Revision{Number: b.decision.Revision.Number, Upgrade: b.decision.Revision.Upgrade, Reason: mask.Name(b.decision.Reason)}
+	}
+	if b.decision.Method == converge.AdoptObjects {
+		d.Notes = append(d.Notes, "it has no Helm history, so its objects would be stored as revision 1, with no hook")
 	}
 	for _, e := range b.effects {
 		if e.Err != nil {
