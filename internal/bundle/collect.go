@@ -35,6 +35,8 @@ type collector struct {
 	valuesFiles map[string]bool
 	// unreadable are the entries of a folder that the walk failed on.
 	unreadable map[string]bool
+	// hidden are some of the names that the walk left out for their leading dot.
+	hidden []string
 	// remote means that some cluster may get a downloaded chart.
 	remote     bool
 	unvendored []string
@@ -144,8 +146,11 @@ func (c *collector) visit(f folder, e fs.DirEntry) error {
 	target := path.Join(f.target, e.Name())
 	mode := e.Type()
 	isLink := mode&fs.ModeSymlink != 0
-	isIgnored := e.Name()[0] == '.' || f.ignores(e.Name(), e.IsDir() || isLink)
-	if isIgnored || c.isOptions(f, name) || c.isValuesFile(name) {
+	if f.ignores(e.Name(), e.IsDir() || isLink) || c.isOptions(f, name) || c.isValuesFile(name) {
+		return nil
+	}
+	if e.Name()[0] == '.' {
+		c.noteHidden(name)
 		return nil
 	}
 	c.entries++

@@ -27,8 +27,8 @@ type optionsFile struct {
 	errors, warnings []Problem
 	// nameUnknown means that the bundle may be deployed under another name.
 	nameUnknown bool
-	// mistypedChart is the warning about an unknown key that seems meant to name the chart.
-	mistypedChart *Problem
+	// mistypedSource is the warning about a key that seems meant to name the chart or the kustomization, and does not.
+	mistypedSource *Problem
 	// foreign is set for another tool's file, where unknown keys are no fault.
 	foreign bool
 }

@@ -270,8 +270,8 @@ func (s *scanner) read(e Entry) (b Bundle, nameKnown, remote bool) {
 		Warnings:   slices.Concat(options.warnings, c.warnings),
 	}
 	// With nothing to deploy there would be no bundle, and its release would be removed.
-	if len(b.Errors)+len(b.Files) == 0 && !c.remote && options.mistypedChart != nil {
-		b.Errors = []Problem{*options.mistypedChart}
+	if len(b.Errors)+len(b.Files) == 0 && !c.remote && options.mistypedSource != nil {
+		b.Errors = []Problem{*options.mistypedSource}
 		b.Errors[0].Message += ". As it stands, the bundle has nothing to deploy"
 	}
 	if len(b.Errors) > 0 && options.data != nil {

@@ -245,6 +245,7 @@ func TestAMistypedChartIsAFaultAndNoRemoval(t *testing.T) {
 		wantProblem(t, b.Errors, "unknown key")
 		wantProblem(t, b.Errors, "nothing to deploy")
 	}
+	wantProblem(t, only(t, discover(repo("web/fleet.yaml", "targets: [{clusterName: a, kustomize: {dir: ../typo}}]"), "*")).Errors, "nothing to deploy")
 	for _, options := range []string{"imageScans: [{image: web}]", "owner: {team: shop}"} {
 		if s := discover(repo("fleet.yaml", options, "web/fleet.yaml", "", "web/a.yaml", "")); names(s) != "shop-web" {
 			t.Errorf("%s: got the bundles %s", options, names(s))

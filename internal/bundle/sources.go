@@ -95,8 +95,8 @@ func (c *collector) archive(ref string) (string, bool) {
 
 // locate returns the folder that a key names, and whether it holds marker.
 // It is an error to name a folder without one, since the bundle would be
-// deployed as plain YAML. When the key varies by cluster, only those that get
-// this value fail, as they render.
+// deployed as plain YAML. When the key varies by cluster, that is left to
+// rendering, which sees only the clusters that get this value.
 func (c *collector) locate(key, ref, marker string, varies bool) (string, bool) {
 	dir, err := Join(c.dir, ref)
 	if err != nil {
@@ -107,7 +107,13 @@ func (c *collector) locate(key, ref, marker string, varies bool) (string, bool) 
 	missing := errors.Is(err, fs.ErrNotExist)
 	switch {
 	case missing && dir != c.dir && varies:
-		c.warnings = append(c.warnings, c.options.problem(key, "%s: %q is not a folder with a %s; a cluster that gets it fails", key, ref, marker))
+		outcome := "fails"
+		if marker == KustomizationFile {
+			outcome = "gets the chart or plain YAML by itself, or else fails"
+		}
+		warning := c.options.problem(key, "%s: %q is not a folder with a %s; a cluster that gets it %s", key, ref, marker, outcome)
+		c.warnings = append(c.warnings, warning)
+		c.options.mistypedSource = &warning
 	case missing && dir != c.dir:
 		c.errors = append(c.errors, c.options.problem(key, "%s: %q is not a folder with a %s", key, ref, marker))
 	case err != nil && !missing:
@@ -126,6 +132,7 @@ func (c *collector) collectChart(dir string, visited map[string]bool) {
 		c.walkFrom(folder{name: dir, charts: []string{dir}})
 	}
 	c.obeyHelmIgnore(dir)
+	c.warnOfHiddenFiles(dir)
 	for _, d := range c.files.Under(dir).missingLocalDependencies() {
 		from, err := d.path(dir)
 		if err != nil {

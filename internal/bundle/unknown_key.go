@@ -25,7 +25,7 @@ func (o *optionsFile) warnUnknown(prefix string, key, value *yaml.Node, known []
 	// However far off the key is, it is safer to take it for a slip than to remove the bundle.
 	meant = cmp.Or(meant, prefix+closestKey(key.Value, known))
 	if strings.HasSuffix(meant, "helm.chart") || strings.HasSuffix(meant, "helm.repo") || slices.ContainsFunc(value.Content, namesChart) {
-		o.mistypedChart = &warning
+		o.mistypedSource = &warning
 	}
 }
 

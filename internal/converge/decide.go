@@ -89,7 +89,7 @@ func (d *Deployment) Decide(ctx context.Context, b prepare.Bundle) (Decision, er
 	set := d.newSet(b.Target)
 	set.Unchanged = d.unchanged(b)
 	if _, isChart := b.ChartFiles(); isChart {
-		return d.decideRelease(ctx, b, set)
+		return d.decideChart(ctx, b, set)
 	}
 	out, err := d.render(ctx, b, prepare.Revision{})
 	if _, hooks := splitPlainHooks(out.Objects); err == nil && len(hooks) > 0 {

@@ -22,6 +22,8 @@ const (
 	commitMark   = "pushboat.dev/commit"
 	// upgradeMark says whether the chart was rendered for an upgrade.
 	upgradeMark = "pushboat.dev/upgrade"
+	// helmIgnoreMark is on each revision that was rendered by a version of Pushboat that obeys .helmignore.
+	helmIgnoreMark = "pushboat.dev/helmignore"
 	// adoptedMark is on a revision that another program rendered. It lists, as JSON, its mismatches when it was adopted.
 	adoptedMark = "pushboat.dev/adopted"
 	// attemptMark is only read. It stands for a progress's ID in a revision that an earlier version left pending.

@@ -111,6 +111,7 @@ func (r *Release) build(revision Revision) (*release.Release, error) {
 		return nil, err
 	}
 	next.Chart.Metadata.Annotations[upgradeMark] = strconv.FormatBool(revision.Upgrade)
+	next.Chart.Metadata.Annotations[helmIgnoreMark] = "obeyed"
 	if earlier := revision.resumes; earlier != nil {
 		next.Hooks = earlier.Hooks
 		return next, nil

@@ -19,6 +19,8 @@ type Deployed struct {
 	AppliedDigest string
 	// Foreign means that Helm or Fleet rendered it, though a bundle may have adopted it since.
 	Foreign bool
+	// ObeysHelmIgnore is false where the revision may hold what its chart's .helmignore excludes.
+	ObeysHelmIgnore bool
 
 	// mismatches names the objects of a Foreign revision that a new rendering has otherwise, for no known reason.
 	mismatches []string
@@ -53,7 +55,7 @@ func (r *Release) Deployed(dir string, place Placer) (*Deployed, error) {
 	mismatches, adopted := adoptedWith(last)
 	return &Deployed{
 		Number: last.Version, Upgrade: wasUpgrade(last), Objects: objects, Ours: ours, AppliedDigest: mark(last, digestMark),
-		Foreign: adopted || !madeByPushboat(last), mismatches: mismatches,
+		Foreign: adopted || !madeByPushboat(last), ObeysHelmIgnore: mark(last, helmIgnoreMark) != "", mismatches: mismatches,
 	}, nil
 }
 

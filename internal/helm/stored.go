@@ -70,7 +70,7 @@ func placedObjects(r *release.Release, place Placer) (objects []manifest.Object,
 	if errors.As(err, &manifest.Problem{}) {
 		return nil, false, nil
 	}
-	return objects, err == nil, err
+	return manifest.LastCopies(objects), err == nil, err
 }
 
 func hooksOf(objects []manifest.Object) ([]*release.Hook, error) {

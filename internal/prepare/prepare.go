@@ -121,5 +121,16 @@ func Gather(ctx context.Context, target Target) (Bundle, error) {
 	return b, nil
 }
 
+// WithIgnored returns the bundle as it would be if its charts had no .helmignore, and whether that differs. Its digest stays.
+func (b Bundle) WithIgnored() (whole Bundle, differs bool) {
+	whole = b
+	whole.Files, whole.Chart = b.Files.WithIgnored(), b.Chart.WithIgnored()
+	if len(whole.Files) == len(b.Files) && len(whole.Chart) == len(b.Chart) {
+		return b, false
+	}
+	whole.Target.Request.Parts.Definition.Content = whole.Files.Hash()
+	return whole, true
+}
+
 // ChartFiles returns the files of the bundle's chart, if it is a Helm bundle.
 func (b Bundle) ChartFiles() (files bundle.Files, isChart bool) { return render.Chart(b.Input) }

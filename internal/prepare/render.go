@@ -54,6 +54,9 @@ func (b Bundle) Render(ctx context.Context, revision Revision) (render.Output, e
 	if err := b.Place(ctx, out); err != nil {
 		return out, err
 	}
+	if out, err = render.Distinct(in, out); err != nil {
+		return out, err
+	}
 	return out, r.checkCRDs(out.CRDs)
 }
 

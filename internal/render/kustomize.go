@@ -2,11 +2,13 @@ package render
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 
+	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -20,6 +22,30 @@ import (
 // kustomizeLock lets one build run at a time, because Kustomize keeps its
 // OpenAPI schema in a global that every build sets.
 var kustomizeLock = make(chan struct{}, 1)
+
+// locateKustomization returns the folder that kustomize.dir names, and whether it is to be built.
+//
+// A customization may name a folder that is not there. As in Fleet, the chart or the plain YAML is then deployed by itself.
+func (in Input) locateKustomization() (dir string, ok bool, err error) {
+	dir, ok, err = in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
+	if _, outside := bundle.Join(in.Dir, in.Options.Kustomize.Dir); err == nil || outside != nil {
+		return dir, ok, err
+	}
+	if in.isChart() || in.holdsOnlyPlainYAML() {
+		return "", false, nil
+	}
+	return "", false, bundle.Problem{File: in.Dir, Message: fmt.Sprintf(
+		"kustomize.dir: %s, and the bundle has no chart or plain YAML to deploy in its place", manifest.AsProblem(in.Dir, err).Message)}
+}
+
+// holdsOnlyPlainYAML is false for a bundle with any kustomization, whose files are patches and parts.
+func (in Input) holdsOnlyPlainYAML() bool {
+	names := slices.Collect(maps.Keys(in.Files))
+	isKustomization := func(name string) bool {
+		return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name))
+	}
+	return slices.ContainsFunc(names, manifest.HasExtension) && !slices.ContainsFunc(names, isKustomization)
+}
 
 func kustomize(ctx context.Context, files bundle.Files, dir string) ([]manifest.Object, error) {
 	k, err := bundle.LoadKustomization(files, dir)
@@ -59,7 +85,12 @@ func build(ctx context.Context, k bundle.Kustomization, dir string) ([]byte, err
 // first resource.
 func kustomizeChart(ctx context.Context, files bundle.Files, dir string, objects []manifest.Object) ([]manifest.Object, error) {
 	var stream []byte
+	var unnamed []manifest.Object
 	for _, o := range objects {
+		if o.GetName() == "" { // Kustomize refuses a hook that has only generateName.
+			unnamed = append(unnamed, o)
+			continue
+		}
 		text, err := yaml.Marshal(o.Object)
 		if err != nil {
 			return nil, o.Problemf("%v", err)
@@ -86,7 +117,8 @@ func kustomizeChart(ctx context.Context, files bundle.Files, dir string, objects
 		}
 		files[file] = text
 	}
-	return kustomize(ctx, files, dir)
+	built, err := kustomize(ctx, files, dir)
+	return append(built, unnamed...), err
 }
 
 // memoryFS serves a build's files. Kustomize's own in-memory file system

@@ -3,17 +3,14 @@ package render
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/manifest"
 )
 
-// Place gives the objects in out their namespaces, in place, and then checks
-// that none is defined twice. o.Namespace overwrites; otherwise an object that
-// names none gets o.DefaultNamespace, or else namespace.
+// Place gives the objects in out their namespaces, in place. o.Namespace overwrites;
+// otherwise an object that names none gets o.DefaultNamespace, or else namespace.
 //
 // A kind's scope comes from a CRD in out, else from clusterScoped, which may
 // be nil, else from a table of built-in kinds. Any other kind is namespaced.
@@ -27,6 +24,11 @@ func Place(out Output, o bundle.Options, namespace string, clusterScoped func(sc
 	}
 	for i, object := range all {
 		inCRDsFolder := i < len(out.CRDs)
+		if inCRDsFolder || !object.IsHook() {
+			if err := object.CheckNamed(); err != nil {
+				return err
+			}
+		}
 		switch {
 		case !scopes.clusterScoped(object.GroupVersionKind().GroupKind()):
 			object.SetNamespace(cmp.Or(o.Namespace, object.GetNamespace(), o.DefaultNamespace, namespace, "default"))
@@ -36,33 +38,6 @@ func Place(out Output, o bundle.Options, namespace string, clusterScoped func(sc
 		default:
 			object.SetNamespace("")
 		}
-	}
-	return checkDistinct(all)
-}
-
-// checkDistinct lets a hook share its name with an ordinary object, and with hooks of other events.
-func checkDistinct(objects []manifest.Object) error {
-	type identity struct {
-		kind                    schema.GroupKind
-		namespace, name, events string
-	}
-	seen := make(map[identity]manifest.Object, len(objects))
-	for _, o := range objects {
-		if o.IsHook() && o.GetName() == "" {
-			continue // It gets a new name for each run.
-		}
-		if err := o.CheckNamed(); err != nil {
-			return err
-		}
-		id := identity{kind: o.GroupVersionKind().GroupKind(), namespace: o.GetNamespace(), name: o.GetName()}
-		if o.IsHook() {
-			id.events = o.GetAnnotations()[manifest.HookAnnotation]
-		}
-		if first, ok := seen[id]; ok {
-			name := strings.TrimPrefix(id.namespace+"/"+id.name, "/")
-			return o.Problemf("%s %s is already defined at %s", o.GetKind(), name, first.Source())
-		}
-		seen[id] = o
 	}
 	return nil
 }

@@ -38,17 +38,3 @@ func TestNamespaceConfinesABundle(t *testing.T) {
 	wantObjects(t, append(out.CRDs, out.Objects...), "widgets prod/pod")
 	wantError(t, Place(Output{Objects: parse(t, object("Namespace", "ns"))}, confined, "prod", nil), "a.yaml:1: Namespace ns is cluster-scoped")
 }
-
-func TestAnObjectDefinedTwiceNamesBothPlaces(t *testing.T) {
-	twice := Output{Objects: parse(t, object("Pod", "a"), object("Pod", "a")+elsewhere)}
-	wantError(t, Place(twice, bundle.Options{}, "other", nil), "a.yaml:6: Pod other/a is already defined at a.yaml:1")
-
-	hook := func(event string) string {
-		return object("Pod", "a") + "  annotations: {helm.sh/hook: " + event + "}\n"
-	}
-	out := Output{Objects: parse(t, object("Pod", "a")), Hooks: parse(t, hook("pre-install"), hook("pre-delete"))}
-	if err := Place(out, bundle.Options{}, "prod", nil); err != nil {
-		t.Errorf("hooks for different events: %v", err)
-	}
-	wantError(t, Place(Output{Hooks: parse(t, hook("test"), hook("test"))}, bundle.Options{}, "prod", nil), "already defined")
-}

@@ -47,7 +47,7 @@ func render(ctx context.Context, in Input, lookup Lookup) (Output, error) {
 	if err != nil {
 		return Output{}, err
 	}
-	kustomizeDir, isKustomize, err := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
+	kustomizeDir, isKustomize, err := in.locateKustomization()
 	if err != nil {
 		return Output{}, err
 	}
@@ -147,7 +147,7 @@ func (in Input) isChart() bool {
 }
 
 func (in Input) isKustomize() bool {
-	_, ok, _ := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile) // Render reports the error.
+	_, ok, _ := in.locateKustomization() // Render reports the error.
 	return ok
 }
 

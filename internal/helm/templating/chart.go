@@ -30,7 +30,12 @@ func LoadChart(files map[string][]byte) (*chart.Chart, error) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		buffered = append(buffered, &loader.BufferedFile{Name: name, Data: contentOf(name, files[name])})
 	}
-	return loader.LoadFiles(buffered)
+	c, err := loader.LoadFiles(buffered)
+	if err != nil {
+		return nil, err
+	}
+	mergeValuesDocuments(c)
+	return c, nil
 }
 
 // contentOf decodes a chart's settings and templates. A template that is not text goes to Helm as it is, and
@@ -93,6 +98,5 @@ func incompleteSubcharts(c *chart.Chart) (messages []string) {
 		}
 		messages = append(messages, incompleteSubcharts(sub)...)
 	}
-	slices.Sort(messages)
 	return messages
 }

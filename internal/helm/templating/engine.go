@@ -25,7 +25,9 @@ func runEngine(c *chart.Chart, values chartutil.Values, caps *chartutil.Capabili
 	if enableDNS {
 		text = appendFiles(templateText(c, values), c, func(c *chart.Chart) []*chart.File { return c.Files })
 	}
-	if !bytes.Contains(text, []byte("getHostByName")) {
+	needsDNS := bytes.Contains(text, []byte("getHostByName"))
+	offerHelm4Functions(c, !needsDNS) // A transport can carry no function.
+	if !needsDNS {
 		return engine.RenderWithClientProvider(c, values, lookupClient{lookup: lookup})
 	}
 	var e engine.Engine

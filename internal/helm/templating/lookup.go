@@ -2,6 +2,7 @@ package templating
 
 import (
 	"context"
+	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,6 +36,9 @@ func (c lookupClient) Namespace(namespace string) dynamic.ResourceInterface {
 }
 
 func (c lookupClient) Get(_ context.Context, name string, _ metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {
+	if c.apiVersion == functionsAPI {
+		return &unstructured.Unstructured{Object: maps.Clone(helm4Functions)}, nil
+	}
 	if c.lookup != nil {
 		found, err := c.lookup(c.apiVersion, c.kind, c.namespace, name)
 		if found != nil || err != nil {

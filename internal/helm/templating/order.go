@@ -20,15 +20,12 @@ var hookEvents = []release.HookEvent{
 // SplitHooks separates hooks from ordinary objects, and puts both in Helm's
 // install order. Like Helm, it leaves out a hook for an unknown event.
 func SplitHooks(all []manifest.Object) (objects, hooks []manifest.Object, warnings []manifest.Problem) {
-	unknown := func(event string) bool {
-		return !slices.Contains(hookEvents, release.HookEvent(strings.ToLower(strings.TrimSpace(event))))
-	}
 	for _, o := range slices.SortedStableFunc(slices.Values(all), compareInstallOrder) {
 		events, isHook := o.GetAnnotations()[release.HookAnnotation]
 		switch {
 		case !isHook:
 			objects = append(objects, o)
-		case slices.ContainsFunc(strings.Split(events, ","), unknown):
+		case hasUnknownEvent(events):
 			warnings = append(warnings, o.Problemf("%s %s is skipped: Helm has no hook %q", o.GetKind(), o.DisplayName(), events))
 		default:
 			hooks = append(hooks, o)
@@ -39,8 +36,19 @@ func SplitHooks(all []manifest.Object) (objects, hooks []manifest.Object, warnin
 
 // OnlyForTests reports whether an object is a hook that only `helm test` creates.
 func OnlyForTests(o manifest.Object) bool {
-	events := strings.Split(strings.ToLower(o.GetAnnotations()[release.HookAnnotation]), ",")
-	return !slices.ContainsFunc(events, func(event string) bool { return !strings.HasPrefix(strings.TrimSpace(event), "test") })
+	return onlyTests(o.GetAnnotations()[release.HookAnnotation])
+}
+
+func onlyTests(events string) bool {
+	return !anyEvent(events, func(event string) bool { return !strings.HasPrefix(event, "test") })
+}
+
+func hasUnknownEvent(events string) bool {
+	return anyEvent(events, func(event string) bool { return !slices.Contains(hookEvents, release.HookEvent(event)) })
+}
+
+func anyEvent(events string, test func(event string) bool) bool {
+	return slices.ContainsFunc(strings.Split(strings.ToLower(events), ","), func(event string) bool { return test(strings.TrimSpace(event)) })
 }
 
 func compareInstallOrder(a, b manifest.Object) int {

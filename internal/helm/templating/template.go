@@ -14,7 +14,6 @@ import (
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/releaseutil"
 
 	"github.com/pushboat/pushboat/internal/manifest"
 )
@@ -73,15 +72,16 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	if err := checkInstallable(c); err != nil {
 		return out, err
 	}
-	for _, message := range incompleteSubcharts(c) {
-		out.Warnings = append(out.Warnings, manifest.Problem{File: in.Dir, Message: message})
-	}
+	out.warn(in.Dir, slices.Concat(incompleteSubcharts(c), describeValuesDocuments(c)))
 	out.Values, err = copyValues(in.Values)
 	if err != nil {
 		return out, err
 	}
 	if err := chartutil.ProcessDependenciesWithMerge(c, out.Values); err != nil {
 		return out, err
+	}
+	if !in.SkipSchemaValidation {
+		out.warn(in.Dir, dropExternalSchemas(c))
 	}
 	if err := out.addCRDs(in.Dir, c); err != nil {
 		return out, err
@@ -107,7 +107,7 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	}
 	texts, err := runEngine(c, values, caps, lookup, in.EnableDNS)
 	if err != nil {
-		return out, locateTemplateError(in.Dir, err)
+		return out, locateTemplateError(in.Dir, explainHelm4Function(err))
 	}
 	out.Notes = texts[path.Join(c.Name(), "templates", "NOTES.txt")]
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
@@ -119,6 +119,13 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 		}
 	}
 	return out, nil
+}
+
+// warn sorts the messages, since Helm loads subcharts in no fixed order.
+func (r *Rendered) warn(dir string, messages []string) {
+	for _, message := range slices.Sorted(slices.Values(messages)) {
+		r.Warnings = append(r.Warnings, manifest.Problem{File: dir, Message: message})
+	}
 }
 
 // copyValues goes through JSON, which makes every number a float64, as it is
@@ -155,22 +162,6 @@ func (r *Rendered) addCRDs(dir string, c *chart.Chart) error {
 				r.CRDs = append(r.CRDs, o)
 			}
 		}
-	}
-	return nil
-}
-
-// addObjects splits a template's output by Helm's rule, which is looser than
-// YAML's: charts rely on it to repair a "---" that lost its line break.
-func (r *Rendered) addObjects(file, text string) error {
-	docs := releaseutil.SplitManifests(text)
-	keys := slices.Collect(maps.Keys(docs))
-	slices.SortFunc(keys, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
-	for _, key := range keys {
-		objects, err := manifest.ParseGenerated(file, []byte(docs[key]+"\n"))
-		if err != nil {
-			return err
-		}
-		r.Objects = append(r.Objects, objects...)
 	}
 	return nil
 }

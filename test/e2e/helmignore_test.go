@@ -1,0 +1,53 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"testing/fstest"
+)
+
+func TestHelmignoreDeletesNothingUntilGitChanges(t *testing.T) {
+	e := newEnv(t)
+	local := e.AddCluster("local", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	web := merged(chart("apps/web"), files{"apps/web/templates/old.yaml": configMap("old", "1")})
+	dir, asFleetLoadsIt := t.TempDir(), fstest.MapFS{}
+	for name, text := range web {
+		asFleetLoadsIt[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	must(t, os.CopyFS(dir, asFleetLoadsIt))
+	commit := e.Repo.Commit(merged(web, files{"apps/web/.helmignore": "old.yaml"}))
+	local.installAsFleet(fleetInstall{history: true}, dir+"/apps/web", configMap(fleetBundle, "chart-default")+configMap("old", "1"))
+	e.Start()
+	e.AwaitReady("shop", commit)
+	local.wantHistory(fleetBundle, "[{1 deployed}]")
+	local.WantValue("old", "1")
+	wantText(t, fmt.Sprint(e.Status("shop").Warnings), "holds what the chart's .helmignore excludes")
+
+	e.AwaitReady("shop", e.Push(files{"apps/web/values.yaml": "value: new"}))
+	local.WantValue("old", "")
+
+	e.AwaitReady("shop", e.Push(files{"apps/web/.helmignore": ""}))
+	local.WantValue("old", "1")
+	e.AwaitReady("shop", e.Push(files{"apps/web/.helmignore": "old.*"}))
+	local.WantValue("old", "")
+}
+
+func TestAChartThatMakesAnObjectTwiceDeploysTheLastCopy(t *testing.T) {
+	e := newEnv(t)
+	local := e.AddCluster("local", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	hook := func(value string) string {
+		return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}, data: {value: " + value + "}}\n"
+	}
+	commit := e.Repo.Commit(merged(releaseOfWeb(""), files{"apps/web/templates/twice.yaml": hook("a") + hook("b") + configMap("web", "last")}))
+	e.Start()
+	wantText(t, fmt.Sprint(e.AwaitReady("shop", commit).Warnings), "is made twice")
+	local.WantValue("web", "last")
+	local.WantValue("hook", "b")
+
+	e.AwaitReady("shop", e.Push(files{"apps/web/templates/twice.yaml": hook("d") + hook("c")}))
+	local.WantValue("web", "chart-default")
+	local.WantValue("hook", "c")
+}
