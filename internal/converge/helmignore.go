@@ -31,7 +31,7 @@ func (d *Deployment) decideChart(ctx context.Context, b prepare.Bundle, set appl
 	}
 	if !reflect.DeepEqual(kept.Revision.Objects, decision.Revision.Objects) {
 		kept.Warnings = append(slices.Clip(kept.Warnings), bundle.Problem{File: b.Dir, Message: fmt.Sprintf(
-			"revision %d of the Helm release holds what the chart's .helmignore excludes, until the next change or forced redeploy", kept.deployed.Number)})
+			"revision %d of the Helm release was made without the chart's .helmignore, which takes effect with the next change or forced redeploy", kept.deployed.Number)})
 	}
 	return kept, nil
 }

@@ -23,7 +23,7 @@ func TestHelmignoreDeletesNothingUntilGitChanges(t *testing.T) {
 	e.AwaitReady("shop", commit)
 	local.wantHistory(fleetBundle, "[{1 deployed}]")
 	local.WantValue("old", "1")
-	wantText(t, fmt.Sprint(e.Status("shop").Warnings), "holds what the chart's .helmignore excludes")
+	wantText(t, fmt.Sprint(e.Deployments("shop")["shop-apps-web on local"].Warnings), "made without the chart's .helmignore")
 
 	e.AwaitReady("shop", e.Push(files{"apps/web/values.yaml": "value: new"}))
 	local.WantValue("old", "")
@@ -43,7 +43,8 @@ func TestAChartThatMakesAnObjectTwiceDeploysTheLastCopy(t *testing.T) {
 	}
 	commit := e.Repo.Commit(merged(releaseOfWeb(""), files{"apps/web/templates/twice.yaml": hook("a") + hook("b") + configMap("web", "last")}))
 	e.Start()
-	wantText(t, fmt.Sprint(e.AwaitReady("shop", commit).Warnings), "is made twice")
+	e.AwaitReady("shop", commit)
+	wantText(t, fmt.Sprint(e.Deployments("shop")["shop-apps-web on local"].Warnings), "is made twice")
 	local.WantValue("web", "last")
 	local.WantValue("hook", "b")
 
