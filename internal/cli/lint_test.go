@@ -76,6 +76,21 @@ func TestLintReportsEveryProblemAtItsLine(t *testing.T) {
 			},
 			[]string{"a/fleet.yaml:2: error: *a -> b -> a", "c/fleet.yaml:2: error: *c -> d -> c"},
 		},
+		"an empty dependency, which is no cycle": {
+			files{"a/fleet.yaml": "dependsOn:\n- selector:\n", "b/fleet.yaml": "dependsOn: [{name: shop-a}]", "a/README": "", "b/README": ""},
+			[]string{"a/fleet.yaml:2: warning: dependsOn[0] is skipped"},
+		},
+		"what Helm and Fleet read differently": {
+			files{
+				"Chart.yaml": lintChart, "values.yaml": "a: 1\n---\nb: 1", "values.schema.json": `{"$ref": "other.json"}`,
+				"templates/a.yaml": lintPod, "templates/b.yaml": lintPod + "spec: {}",
+			},
+			[]string{"*refers to other.json", "*has several documents", "templates/a.yaml: warning: *is made twice"},
+		},
+		"two objects in one document of a template": {
+			files{"Chart.yaml": lintChart, "templates/a.yaml": lintPod + lintPod},
+			[]string{`templates/a.yaml: error: *"---" missing`},
+		},
 		"one object in two bundles, on some clusters": {
 			files{
 				"a/fleet.yaml": "defaultNamespace: shop", "a/a.yaml": lintPod + "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"compress/gzip"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -136,6 +137,25 @@ func TestRenderEndsAnEndlessTemplate(t *testing.T) {
 	dir := writeTree(t, map[string]string{"Chart.yaml": lintChart, "templates/a.yaml": "{{ range 1000000000000 }}{{ end }}"})
 	if _, _, err := runOffline(t, renderCommand(), dir, "--render-timeout=300ms"); err == nil || !strings.Contains(err.Error(), "300ms") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRenderAndLintCompleteAChartInASubfolder(t *testing.T) {
+	server := testenv.ChartServer(t, nil)
+	server.Publish(testenv.Chart{Name: "db", Version: "1.0.0"})
+	remote := fmt.Sprintf("{name: db, version: 1.0.0, repository: %q}", server.URL)
+	files := testenv.Chart{Name: "web", Version: "1.0.0", Dependencies: "[" + remote + ", {name: lib, version: 1.0.0, repository: 'file://../../lib'}]"}.Files("apps/web")
+	maps.Copy(files, testenv.Chart{Name: "lib", Version: "1.0.0"}.Files("lib"))
+	// The rules of a chart do not reach into what is downloaded for it.
+	files["apps/web/.helmignore"], files["apps/web/templates/configmap.yaml"] = "configmap.yaml", "a: b: c"
+	files["lib/.helmignore"], files["lib/templates/README.md"] = "*.md", "a: b: c"
+	args := []string{writeTree(t, files), "--repo-name=shop", "--path=apps/web", "--cache-dir", t.TempDir()}
+	stdout, _, err := runOffline(t, renderCommand(), args...)
+	if err != nil || !strings.Contains(stdout, "name: shop-apps-web-db") || !strings.Contains(stdout, "name: shop-apps-web-lib") {
+		t.Errorf("got %v and\n%s", err, stdout)
+	}
+	if stdout, _, err := runOffline(t, lintCommand(), append(args, "--strict")...); err != nil {
+		t.Errorf("got %v and\n%s", err, stdout)
 	}
 }
 

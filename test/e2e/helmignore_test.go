@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"testing"
 	"testing/fstest"
@@ -23,15 +22,15 @@ func TestHelmignoreDeletesNothingUntilGitChanges(t *testing.T) {
 	e.AwaitReady("shop", commit)
 	local.wantHistory(fleetBundle, "[{1 deployed}]")
 	local.WantValue("old", "1")
-	wantText(t, fmt.Sprint(e.Deployments("shop")["shop-apps-web on local"].Warnings), "made without the chart's .helmignore")
+	wantText(t, e.warningsOfShop(), "made without the chart's .helmignore")
 
 	e.AwaitReady("shop", e.Push(files{"apps/web/values.yaml": "value: new"}))
-	local.WantValue("old", "")
+	local.WantValue("old", absent)
 
 	e.AwaitReady("shop", e.Push(files{"apps/web/.helmignore": ""}))
 	local.WantValue("old", "1")
 	e.AwaitReady("shop", e.Push(files{"apps/web/.helmignore": "old.*"}))
-	local.WantValue("old", "")
+	local.WantValue("old", absent)
 }
 
 func TestAChartThatMakesAnObjectTwiceDeploysTheLastCopy(t *testing.T) {
@@ -44,7 +43,7 @@ func TestAChartThatMakesAnObjectTwiceDeploysTheLastCopy(t *testing.T) {
 	commit := e.Repo.Commit(merged(releaseOfWeb(""), files{"apps/web/templates/twice.yaml": hook("a") + hook("b") + configMap("web", "last")}))
 	e.Start()
 	e.AwaitReady("shop", commit)
-	wantText(t, fmt.Sprint(e.Deployments("shop")["shop-apps-web on local"].Warnings), "is made twice")
+	wantText(t, e.warningsOfShop(), "is made twice")
 	local.WantValue("web", "last")
 	local.WantValue("hook", "b")
 
