@@ -3,6 +3,7 @@ package apply
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -139,6 +140,18 @@ func (c claimant) differs(o *object) bool {
 	}
 	body, _ := c.body(o)
 	return !health.Contains(o.live.Object, body.Object)
+}
+
+// adoptsAsItIs reports whether Helm or Fleet deployed the object from the very content that git has. Only its
+// metadata is written then, so that a takeover restarts nothing. Whatever has been edited since is drift.
+func (c claimant) adoptsAsItIs(o *object) bool {
+	if o.live == nil || ownerMark(o.live) != "" || isNamespace(o.ref) || o.inCRDsFolder || o.copied || !c.inherited(o.live) {
+		return false
+	}
+	if c.set.Helm {
+		return c.set.AppliedBefore
+	}
+	return o.previous != nil && reflect.DeepEqual(withMetadataOf(o.previous, o.want), o.want)
 }
 
 // replaceVerdict says whether an object whose immutable fields change may be deleted and made anew.

@@ -25,7 +25,7 @@ func (d Drift) String() string {
 	return model.JoinFirst(lines, shown, "; ")
 }
 
-// Drift compares the objects that this change did not write with git.
+// Drift compares the objects whose content this change did not write with git.
 func (c *Change) Drift(ctx context.Context) (Drift, error) {
 	differences, err := collect(c.objects, func(o *object) (string, error) { return c.compare(ctx, o) })
 	drift := Drift{}
@@ -73,7 +73,7 @@ func (c *Change) compare(ctx context.Context, o *object) (string, error) {
 	tolerance := c.set.Tolerance
 	for attempt := 1; ; attempt++ {
 		switch {
-		case o.written || o.borrowed:
+		case (o.written && !o.onlyMarked) || o.borrowed:
 			return "", nil
 		case o.live == nil && (o.entry().Transient || tolerance.MayBeAbsent(o.ref)):
 			return "", nil

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,6 +28,8 @@ type object struct {
 	written   bool
 	writtenAt time.Time
 	before    *unstructured.Unstructured
+	// onlyMarked means that the write has left its content as it was: see adoptsAsItIs.
+	onlyMarked bool
 	// inCRDsFolder means that it comes from a chart's crds/ folder, which other releases of the chart hold too.
 	inCRDsFolder bool
 	// borrowed means that it is someone else's, and is left alone: see decideBorrowing.
@@ -95,6 +98,13 @@ func isCRD(ref model.Ref) bool       { return ref.Is("apiextensions.k8s.io", "Cu
 func isClaim(ref model.Ref) bool     { return ref.Is("", "PersistentVolumeClaim") }
 
 func isSecretOrConfigMap(ref model.Ref) bool { return ref.Is("", "Secret") || ref.Is("", "ConfigMap") }
+
+// withMetadataOf returns u with the metadata of other. It shares their maps.
+func withMetadataOf(u, other *unstructured.Unstructured) *unstructured.Unstructured {
+	fields := maps.Clone(u.Object)
+	fields["metadata"] = other.Object["metadata"]
+	return &unstructured.Unstructured{Object: fields}
+}
 
 // terminating reports whether an object exists, and is being deleted.
 func terminating(live *unstructured.Unstructured) bool {

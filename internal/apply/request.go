@@ -62,6 +62,11 @@ func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, why purpos
 	o.ignored = nil
 	ctx = kube.OnWarning(ctx, func(text string) { o.ignored = append(o.ignored, unknownFields(text)...) })
 
+	o.onlyMarked = why != toCompare && c.adoptsAsItIs(o)
+	if o.onlyMarked {
+		merged, _ := r.merge()
+		return r.patch(ctx, withMetadataOf(o.live, merged), r.dryRun())
+	}
 	if !r.needsPatch() {
 		result, err := r.apply(ctx)
 		for couldNotMerge(err) && c.schemaMayLag(o.ref) && ctx.Err() == nil {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
@@ -277,6 +278,43 @@ func TestTakeoverKeepsWhatHelmFailedToRemove(t *testing.T) {
 	s.options.Helm = false // so that only the inherited fields tell what was declared
 	s.commit(deploymentWith("", ""))
 	s.want("{MAIN.ports}", "")
+}
+
+func TestTakeoverOfWhatGitDeclaresOnlyMarksIt(t *testing.T) {
+	inBothForms(t, func(s *site) {
+		text := deploymentWith("args: [x], workingDir: /a", "")
+		s.createAs("fleetagent", strings.Replace(text, "{name: web}", "{name: web, annotations: {"+fleetIDAnnotation+": "+fleetID(me.Bundle, "")+"}}", 1))
+		s.edit("kubectl-set", put(container+"/image", `"web:hotfix"`))
+		before := model.Hash(valueAt(s.live().Object, "spec"))
+		s.options.AppliedBefore = s.options.Helm
+		s.options.ReadPrevious = func() ([]manifest.Object, error) { return s.parse(text), nil }
+
+		wantVerdict(s.t, model.Hash(valueAt(s.preview(text).After.Object, "spec")), before)
+		change, err := s.try(text)
+		must(s.t, err)
+		wantVerdict(s.t, model.Hash(valueAt(s.live().Object, "spec")), before)
+		wantVerdict(s.t, marked(me, s.live()) && s.live().GetAnnotations()[fleetIDAnnotation] == "", true)
+		drift, err := change.Drift(s.ctx())
+		must(s.t, err)
+		wantReason(s.t, drift.String(), "image changed")
+
+		s.options.AppliedBefore = false
+		s.commit(deploymentWith("args: [x]", ""))
+		s.want("{MAIN.image}{MAIN.workingDir}", "web:1")
+	})
+}
+
+func TestDefaultUnderAnEmptyMapIsNoDriftAfterATakeover(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, adopting)
+	database := func(args string) string {
+		return strings.NewReplacer("Deployment", "StatefulSet", "spec: {selector", "spec: {updateStrategy: {type: RollingUpdate, rollingUpdate: {}}, selector").
+			Replace(deploymentWith("resources: {limits: {cpu: 0.5}}, args: ["+args+"]", ""))
+	}
+	s.createAs("helm", database("a"))
+	s.commit(database("a"))
+	s.commit(database("b"))
+	s.want("{.spec.updateStrategy.rollingUpdate.partition}", "0")
 }
 
 func TestStrategyLeavesItsDefaultsBehind(t *testing.T) {
