@@ -100,9 +100,7 @@ func (d *Deployment) Decide(ctx context.Context, b prepare.Bundle) (Decision, er
 	}
 	set.Objects = out.Objects
 	set.AppliedBefore = d.Session.Record.AppliedDigest == b.AppliedDigest
-	if err == nil {
-		set, err = d.withFleetHistory(ctx, b, set)
-	}
+	set.ReadPrevious = func() ([]manifest.Object, error) { return d.deployedByFleet(ctx, b, set.Adoption) }
 	return Decision{Method: ApplyObjects, Set: set, Warnings: out.Warnings}, err
 }
 
@@ -119,7 +117,10 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 	if err != nil {
 		return Decision{}, err
 	}
-	if set, err = withHistory(ctx, b, set, release); err != nil {
+	set.FirstInstall = sync.OnceValue(release.FirstInstall)
+	if deployed != nil {
+		set.Previous = deployed.Objects
+	} else if set.Previous, err = release.Running(placer(ctx, b)); err != nil {
 		return Decision{}, err
 	}
 	facts := releaseFacts{
@@ -217,7 +218,7 @@ func (d *Deployment) newSet(target prepare.Target) apply.Set {
 	o := definition.Options
 	return apply.Set{
 		Dir: definition.Dir, Copies: target.Copies, Force: o.Helm.Force || o.CorrectDrift.Force, Tolerance: o.Diff.ComparePatches,
-		Returning: d.Desired.Returned(), PendingSibling: d.PendingSibling,
+		AllowUnknownFields: o.AllowUnknownFields, Returning: d.Desired.Returned(), PendingSibling: d.PendingSibling,
 		Policy: apply.Policy{User: target.User, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
 		Adoption: apply.Adoption{
 			Release:       apply.Release{Name: bundle.ReleaseName(target.Request.Name, o), Namespace: target.Namespace},
@@ -226,26 +227,14 @@ func (d *Deployment) newSet(target prepare.Target) apply.Set {
 	}
 }
 
-// withHistory adds to a set what the release's earlier revisions declared.
-func withHistory(ctx context.Context, b prepare.Bundle, set apply.Set, release *helm.Release) (_ apply.Set, err error) {
-	set.FirstInstall = sync.OnceValue(release.FirstInstall)
-	if len(set.Tolerance) > 0 {
-		set.Previous, err = release.Running(placer(ctx, b))
-	}
-	return set, err
-}
-
-// withFleetHistory is withHistory for a bundle that is no chart, whose only release can be one that Fleet left.
-func (d *Deployment) withFleetHistory(ctx context.Context, b prepare.Bundle, set apply.Set) (apply.Set, error) {
-	if d.Session.Record.Installed || len(set.Tolerance) == 0 {
-		return set, nil
-	}
-	release, err := helm.OpenRelease(ctx, d.Session, set.Adoption)
+// deployedByFleet returns the objects of the release that Fleet made for a bundle which is no chart, if there is one.
+func (d *Deployment) deployedByFleet(ctx context.Context, b prepare.Bundle, a apply.Adoption) ([]manifest.Object, error) {
+	release, err := helm.OpenRelease(ctx, d.Session, a)
 	if apierrors.IsForbidden(err) {
-		return set, nil // such a bundle needs no right to read Secrets
+		return nil, nil // such a bundle needs no right to read Secrets
 	}
 	if err != nil {
-		return set, err
+		return nil, err
 	}
-	return withHistory(ctx, b, set, release)
+	return release.Running(placer(ctx, b))
 }
