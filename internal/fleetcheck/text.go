@@ -105,7 +105,7 @@ func (p *page) forecast(f Forecast, commit string) {
 }
 
 func (p *page) object(depth int, o preview.ObjectChange) {
-	word, text := string(o.Action), o.Ref.String()
+	word, text := string(o.Action), o.String()
 	if o.Restarts && o.Action == diff.Update {
 		word = "restart"
 	}
