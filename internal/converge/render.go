@@ -138,6 +138,9 @@ func (d *Deployment) variants(ctx context.Context, b prepare.Bundle, isOwn func(
 		}
 		varied := b
 		varied.Nulls = v.Nulls
+		if v.EarlierCluster {
+			varied.Capabilities = b.Capabilities.Earlier()
+		}
 		out, err := varied.Render(ctx, revision)
 		if _, isChart := b.ChartFiles(); !isChart {
 			out.Objects, out.Hooks = splitPlainHooks(out.Objects)

@@ -25,6 +25,7 @@ type world struct {
 	origin      Origin
 	kustomized  bool
 	kubeVersion string
+	apis        []string
 	nulls       templating.NullRule
 	// found is what each lookup finds.
 	found string
@@ -73,9 +74,13 @@ func (w world) render(t *testing.T, v Variant) (Revision, error) {
 	if v.Lookups != HideAll {
 		lookup = func(_, _, _, _ string) (map[string]any, error) { return map[string]any{"value": w.found}, nil }
 	}
+	capabilities := templating.Capabilities{KubeVersion: w.kubeVersion, APIVersions: w.apis}
+	if v.EarlierCluster {
+		capabilities = capabilities.Earlier()
+	}
 	out, err := templating.Template(templating.Input{
 		Files: r.Chart, Dir: "apps/web", ReleaseName: "web", Revision: v.Number, Upgrade: v.Upgrade, Values: r.Values,
-		Nulls: v.Nulls, Capabilities: templating.Capabilities{KubeVersion: w.kubeVersion},
+		Nulls: v.Nulls, Capabilities: capabilities,
 	}, lookup)
 	r.Objects, r.Hooks, _ = templating.SplitHooks(out.Objects)
 	return r, err
@@ -185,6 +190,7 @@ const (
 
 var (
 	namesTheVersion = configMapOf("more", "{{ .Capabilities.KubeVersion }}")
+	kustomized      = edit(func(w *world) { w.kustomized = true })
 	olderCluster    = edit(func(w *world) { w.kubeVersion = "v1.30.0" })
 )
 
@@ -206,10 +212,16 @@ func TestAReleaseWithGitsInputsIsAdoptedHoweverItRendersNow(t *testing.T) {
 		"Fleet rendered an ignored template": {both: withFile(inParent, configMapOf("more", "a")), now: ignoring(inParent), warned: true},
 		"Fleet wrote the lock":               {now: withoutFiles("Chart.lock")},
 		"values.yaml is in valuesFiles":      {both: func(w *world) { w.values = w.files["values.yaml"] }, then: withoutFiles("values.yaml")},
-		"with Kustomize":                     {both: func(w *world) { w.kustomized = true }},
+		"with Kustomize":                     {both: kustomized},
 		"a newer cluster, in the chart":      {both: withFile(inParent, namesTheVersion), then: olderCluster, warned: true},
 		"in a downloaded subchart":           {both: withFile(inDownload, namesTheVersion), then: olderCluster, warned: true},
 		"in a published chart's subchart":    {both: edits(withFile(inSubchart, namesTheVersion), func(w *world) { w.origin = Published }), then: olderCluster, warned: true},
+		"in a subchart in git":               {both: withFile(inSubchart, namesTheVersion), then: olderCluster, warned: true},
+		"under a kustomization":              {both: edits(withFile(inParent, namesTheVersion), kustomized), then: olderCluster, warned: true},
+		"a subchart's object for an API that has arrived": {
+			both: withFile(inSubchart, `{{ if .Capabilities.APIVersions.Has "example.com/v1" }}`+"\n"+configMapOf("more", "a")+"{{ end }}"),
+			now:  func(w *world) { w.apis = []string{"example.com/v1"} }, warned: true,
+		},
 		"one more object for a newer cluster": {
 			both: withFile(inParent, `{{ if ne .Capabilities.KubeVersion.Minor "30" }}`+"\n"+configMapOf("more", "a")+"{{ end }}"), then: olderCluster, warned: true,
 		},
@@ -268,9 +280,6 @@ func TestAReleaseThatDiffersFromGitIsUpgradedAndSaysWhy(t *testing.T) {
 		"the subchart cache" + rendering + "ConfigMap cache": { // no lock says which version the range gave
 			both: withoutFiles("Chart.lock"), now: replacing("charts/cache-2.0.0/templates/cache.yaml", "one", "two"),
 		},
-		"the kustomization" + rendering + "ConfigMap more": { // the cluster's version stands in for a patch
-			both: edits(withFile(inParent, namesTheVersion), func(w *world) { w.kustomized = true }), then: olderCluster,
-		},
 	} {
 		t.Run(want, func(t *testing.T) {
 			then := umbrellaWith(c.both, c.then, func(w *world) { w.nulls = templating.Helm4Nulls })
@@ -282,11 +291,19 @@ func TestAReleaseThatDiffersFromGitIsUpgradedAndSaysWhy(t *testing.T) {
 	}
 }
 
-func TestObjectsThatAKustomizationRenamedShowThatGitHasDroppedIt(t *testing.T) {
-	stored := umbrella().installed(t, 2)
-	stored.Manifest = strings.Replace(stored.Manifest, "name: config", "name: prefix-config", 1)
-	if reason, _ := umbrella().judge(t, stored); !strings.Contains(reason, "kustomization") {
-		t.Errorf("got %q", reason)
+func TestAChangedKustomizationShowsInTheObjects(t *testing.T) {
+	for name, c := range map[string]struct {
+		now         edit
+		stored, why string
+	}{
+		"another patch":         {now: kustomized, stored: "name: config\n  labels: {patched: a}", why: "the kustomization must have changed"},
+		"a dropped name prefix": {stored: "name: prefix-config", why: "the bundle's namespace or kustomization must have changed"},
+	} {
+		stored := umbrella().installed(t, 2)
+		stored.Manifest = strings.Replace(stored.Manifest, "name: config", c.stored, 1)
+		if reason, _ := umbrellaWith(c.now).judge(t, stored); !strings.HasPrefix(reason, c.why) {
+			t.Errorf("%s: got %q", name, reason)
+		}
 	}
 }
 

@@ -48,11 +48,29 @@ func findMismatches(stored *release.Release, objects []manifest.Object, want Rev
 		case nulls == templating.OwnNulls:
 			found = mismatches(have, first, second)
 		default:
-			left := namesOf(mismatches(have, first, second))
-			found = slices.DeleteFunc(found, func(m mismatch) bool { return !slices.Contains(left, m.name) })
+			found = common(found, mismatches(have, first, second))
 		}
 	}
 	return found, nil
+}
+
+// common returns the mismatches that are among others too.
+func common(found, others []mismatch) []mismatch {
+	names := namesOf(others)
+	return slices.DeleteFunc(slices.Clone(found), func(m mismatch) bool { return !slices.Contains(names, m.name) })
+}
+
+// onEarlierCluster makes the second rendering of each pair one for an earlier cluster, if the chart allows that.
+func onEarlierCluster(render RenderVariant) RenderVariant {
+	return func(v Variant) (objects, hooks []manifest.Object, err error) {
+		earlier := v
+		earlier.EarlierCluster = v.Later
+		objects, hooks, err = render(earlier)
+		if earlier != v && errors.As(err, &manifest.Problem{}) {
+			return render(v)
+		}
+		return objects, hooks, err
+	}
 }
 
 // renderFirstOf renders the first of the variants that the chart does not refuse. It returns nil if there is none.

@@ -128,9 +128,14 @@ func compareDeployed(stored *release.Release, deployed *Deployed, want Revision,
 	if madeByPushboat(stored) {
 		return decideStillAdopted(found, deployed.mismatches), nil
 	}
-	unstored, err := findUnstoredInputs(stored.Chart, want)
 	deployed.mismatches = namesOf(found)
-	return decideAdoption(found, unstored), err
+	unstored, err := findUnstoredInputs(stored.Chart, want)
+	if err != nil || decideAdoption(found, unstored) == "" {
+		return "", err
+	}
+	// What the cluster's version or APIs can explain is no evidence of a change in git.
+	left, err := findMismatches(stored, deployed.Objects, want, onEarlierCluster(render))
+	return decideAdoption(common(found, left), unstored), err
 }
 
 // sameRendering reports whether a revision's objects are the rendered ones, random values apart.

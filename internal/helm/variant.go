@@ -13,7 +13,9 @@ type Variant struct {
 	// Later asks for a second to pass first.
 	Later   bool
 	Lookups Lookups
-	Nulls   templating.NullRule
+	// EarlierCluster renders with Capabilities.Earlier.
+	EarlierCluster bool
+	Nulls          templating.NullRule
 }
 
 // Lookups says which objects a chart's lookups must not find.
