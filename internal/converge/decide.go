@@ -185,7 +185,7 @@ func (d *Deployment) compareWithRelease(ctx context.Context, b prepare.Bundle, d
 	}
 	if refusal != nil {
 		// A chart that refuses an upgrade may not need one.
-		if !deployed.Foreign || deployed.Upgrade || !errors.As(refusal, &manifest.Problem{}) {
+		if deployed.Upgrade || !errors.As(refusal, &manifest.Problem{}) {
 			return decision, false, refusal
 		}
 		if decision, err = d.withRendering(ctx, b, decision, prepare.Revision{Number: deployed.Number}); err != nil {

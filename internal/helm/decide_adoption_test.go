@@ -11,7 +11,6 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	"sigs.k8s.io/yaml"
 
-	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 )
@@ -152,20 +151,6 @@ func withoutFiles(prefix string) edit {
 	}
 }
 
-func ignoring(pattern string) edit {
-	return func(w *world) {
-		files := bundle.Files{}
-		for name, text := range w.files {
-			files[name] = []byte(text)
-		}
-		if files.ObeyHelmIgnore(".", []byte(pattern)) == nil {
-			for name, data := range files {
-				w.files[name] = string(data)
-			}
-		}
-	}
-}
-
 func edits(all ...edit) edit {
 	return func(w *world) {
 		for _, e := range all {
@@ -199,25 +184,25 @@ func TestAReleaseWithGitsInputsIsAdoptedHoweverItRendersNow(t *testing.T) {
 		both, then, now edit
 		warned          bool
 	}{
-		"as it is":                           {},
-		"Helm 4 dropped nulls":               {then: func(w *world) { w.nulls = templating.Helm4Nulls }},
-		"and kept a subchart's":              {both: func(w *world) { w.values = "{}" }, then: func(w *world) { w.nulls = templating.Helm4Nulls }},
-		"Helm 3.19 dropped a subchart's":     {then: func(w *world) { w.nulls = templating.EarlyHelm3Nulls }},
-		"a block scalar ends otherwise":      {then: withFile(inSubchart, configMapOf("more", `"a"`)), now: withFile(inSubchart, configMapOf("more", `"a\n"`))},
-		"a lookup finds something else":      {both: withFile(inSubchart, configMapOf("more", `x{{ (lookup "v1" "Pod" "" "a").value }}`)), now: func(w *world) { w.found = "now" }},
-		"an object only for installs":        {both: withFile(inSubchart, "{{ if .Release.IsInstall }}\n"+configMapOf("more", "a")+"{{ end }}")},
-		"an object with a random name":       {both: withFile(inSubchart, configMapOf("x{{ randAlpha 8 | lower }}", "a"))},
-		"Fleet left out a file":              {now: edits(withFile("README.md", "a"), withFile("templates/.keep", ""))},
-		"git has dropped an unused file":     {then: withFile("docs/guide.md", "a")},
-		"Fleet rendered an ignored template": {both: withFile(inParent, configMapOf("more", "a")), now: ignoring(inParent), warned: true},
-		"Fleet wrote the lock":               {now: withoutFiles("Chart.lock")},
-		"values.yaml is in valuesFiles":      {both: func(w *world) { w.values = w.files["values.yaml"] }, then: withoutFiles("values.yaml")},
-		"with Kustomize":                     {both: kustomized},
-		"a newer cluster, in the chart":      {both: withFile(inParent, namesTheVersion), then: olderCluster, warned: true},
-		"in a downloaded subchart":           {both: withFile(inDownload, namesTheVersion), then: olderCluster, warned: true},
-		"in a published chart's subchart":    {both: edits(withFile(inSubchart, namesTheVersion), func(w *world) { w.origin = Published }), then: olderCluster, warned: true},
-		"in a subchart in git":               {both: withFile(inSubchart, namesTheVersion), then: olderCluster, warned: true},
-		"under a kustomization":              {both: edits(withFile(inParent, namesTheVersion), kustomized), then: olderCluster, warned: true},
+		"as it is":                        {},
+		"Helm 4 dropped nulls":            {then: func(w *world) { w.nulls = templating.Helm4Nulls }},
+		"and kept a subchart's":           {both: func(w *world) { w.values = "{}" }, then: func(w *world) { w.nulls = templating.Helm4Nulls }},
+		"Helm 3.19 dropped a subchart's":  {then: func(w *world) { w.nulls = templating.EarlyHelm3Nulls }},
+		"a block scalar ends otherwise":   {then: withFile(inSubchart, configMapOf("more", `"a"`)), now: withFile(inSubchart, configMapOf("more", `"a\n"`))},
+		"a lookup finds something else":   {both: withFile(inSubchart, configMapOf("more", `x{{ (lookup "v1" "Pod" "" "a").value }}`)), now: func(w *world) { w.found = "now" }},
+		"an object only for installs":     {both: withFile(inSubchart, "{{ if .Release.IsInstall }}\n"+configMapOf("more", "a")+"{{ end }}")},
+		"an object with a random name":    {both: withFile(inSubchart, configMapOf("x{{ randAlpha 8 | lower }}", "a"))},
+		"Fleet left out a file":           {now: edits(withFile("README.md", "a"), withFile("templates/.keep", ""))},
+		"git has dropped an unused file":  {then: withFile("docs/guide.md", "a")},
+		"a subchart makes a hook twice":   {then: withFile(inSubchart, hookOf("seed", "one")), now: withFile(inSubchart, "")},
+		"Fleet wrote the lock":            {now: withoutFiles("Chart.lock")},
+		"values.yaml is in valuesFiles":   {both: func(w *world) { w.values = w.files["values.yaml"] }, then: withoutFiles("values.yaml")},
+		"with Kustomize":                  {both: kustomized},
+		"a newer cluster, in the chart":   {both: withFile(inParent, namesTheVersion), then: olderCluster, warned: true},
+		"in a downloaded subchart":        {both: withFile(inDownload, namesTheVersion), then: olderCluster, warned: true},
+		"in a published chart's subchart": {both: edits(withFile(inSubchart, namesTheVersion), func(w *world) { w.origin = Published }), then: olderCluster, warned: true},
+		"in a subchart in git":            {both: withFile(inSubchart, namesTheVersion), then: olderCluster, warned: true},
+		"under a kustomization":           {both: edits(withFile(inParent, namesTheVersion), kustomized), then: olderCluster, warned: true},
 		"a subchart's object for an API that has arrived": {
 			both: withFile(inSubchart, `{{ if .Capabilities.APIVersions.Has "example.com/v1" }}`+"\n"+configMapOf("more", "a")+"{{ end }}"),
 			now:  func(w *world) { w.apis = []string{"example.com/v1"} }, warned: true,

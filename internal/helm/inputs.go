@@ -116,28 +116,19 @@ func filesDifference(stored, c *chart.Chart) string {
 	return ""
 }
 
-// unmatchedFile names a file that only a stored chart or only git's has, or returns "". all holds git's
-// files with those that .helmignore excludes. Fleet does not read that file, so storesIgnored says that it stored some.
-func unmatchedFile(stored, c *chart.Chart, all map[string][]byte) (name string, storesIgnored bool) {
+// unmatchedFile names a file that only one of two charts has, or returns "".
+func unmatchedFile(stored, c *chart.Chart) string {
 	before, now := contentsOf(stored), contentsOf(c)
-	var unmatched []string
-	for name := range before {
-		_, kept := now[name]
-		_, inGit := all[name]
-		storesIgnored = storesIgnored || (inGit && !kept)
-		if !inGit {
-			unmatched = append(unmatched, name)
-		}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(now))
+	names = slices.DeleteFunc(names, func(name string) bool {
+		_, wasThere := before[name]
+		_, isThere := now[name]
+		return wasThere == isThere || isHidden(name)
+	})
+	if len(names) == 0 {
+		return ""
 	}
-	for name := range now {
-		if _, known := before[name]; !known {
-			unmatched = append(unmatched, name)
-		}
-	}
-	if unmatched = slices.DeleteFunc(unmatched, isHidden); len(unmatched) > 0 {
-		name = slices.Min(unmatched)
-	}
-	return name, storesIgnored
+	return slices.Min(names)
 }
 
 func isHidden(file string) bool { return strings.Contains("/"+file, "/.") }

@@ -92,7 +92,7 @@ func wasUpgrade(r *release.Release) bool {
 	if said := mark(r, upgradeMark); said != "" {
 		return said == "true"
 	}
-	return r.Version > 1
+	return r.Version > 1 && r.Info.Description != "Rollback to 1" // Fleet repairs drift with such a copy
 }
 
 func dropFleetMarks(o manifest.Object) {

@@ -3,6 +3,7 @@ package helm
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -24,19 +25,29 @@ type outputItem struct {
 func newOutput(objects, hooks []manifest.Object) output {
 	all := output{}
 	add := func(name string, o manifest.Object) {
-		manifest.DropServerFields(o.Unstructured)
-		all[all.unusedName(name)] = outputItem{Kind: o.GetKind(), File: o.File, Content: trimEnds(o.Object), IsHook: o.IsHook(), position: len(all)}
+		all[all.unusedName(name)] = outputItem{Kind: o.GetKind(), File: o.File, Content: o.Object, IsHook: o.IsHook(), position: len(all)}
 	}
 	for _, o := range objects {
-		o.Unstructured = withoutToolMarks(o)
+		o = normalized(o)
 		add(manifest.RefOf(o.Unstructured).String(), o)
 	}
 	for _, o := range slices.DeleteFunc(slices.Clone(hooks), templating.OnlyForTests) {
-		o.Unstructured = withoutToolMarks(o)
+		o = normalized(o)
 		o.SetNamespace("") // Helm stores a hook with the one that its template gave it, if any
-		add(fmt.Sprintf("the %s hook %s %s", o.GetAnnotations()[manifest.HookAnnotation], o.GetKind(), o.DisplayName()), o)
+		name := fmt.Sprintf("the %s hook %s %s", o.GetAnnotations()[manifest.HookAnnotation], o.GetKind(), o.DisplayName())
+		if repeated := reflect.DeepEqual(all[name].Content, o.Object); !repeated { // a rendering has one of two equal hooks, and Helm stores both
+			add(name, o)
+		}
 	}
 	return all
+}
+
+// normalized returns a copy, less what programs store differently.
+func normalized(o manifest.Object) manifest.Object {
+	o.Unstructured = withoutToolMarks(o)
+	manifest.DropServerFields(o.Unstructured)
+	trimEnds(o.Object)
+	return o
 }
 
 // trimEnds takes the white space off the end of each string, in place. Versions of Helm end a document's last block scalar differently.

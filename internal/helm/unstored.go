@@ -21,8 +21,8 @@ type unstoredInputs struct {
 	shared string
 	// pinned holds each subchart, and whether the release shows that it is of the same published version.
 	pinned map[string]bool
-	// objectsMayVary means that the same inputs may give other objects: the chart asks the cluster, or Fleet rendered files that .helmignore excludes.
-	objectsMayVary bool
+	// readsCluster means that the cluster may decide which objects the chart makes.
+	readsCluster bool
 }
 
 // findUnstoredInputs takes the chart of a revision whose stored inputs are want's.
@@ -42,8 +42,7 @@ func findUnstoredInputs(stored *chart.Chart, want Revision) (unstoredInputs, err
 		return unstoredInputs{}, err
 	}
 	values, _ := json.Marshal([]any{c.Values, want.Values}) // a template may run them with tpl
-	file, storesIgnored := unmatchedFile(stored, c, want.Chart)
-	u := unstoredInputs{pinned: map[string]bool{}, objectsMayVary: storesIgnored || clusterQuestion.Match(append(templateText(c), values...))}
+	u := unstoredInputs{pinned: map[string]bool{}, readsCluster: clusterQuestion.Match(append(templateText(c), values...))}
 	for _, sub := range c.Dependencies() {
 		name := sub.Name()
 		u.pinned[name] = want.Origin == Published || isPinned(stored, want, declared[name], sub.Metadata.Version)
@@ -51,7 +50,7 @@ func findUnstoredInputs(stored *chart.Chart, want Revision) (unstoredInputs, err
 			u.shared = "the subchart " + name
 		}
 	}
-	if file != "" {
+	if file := unmatchedFile(stored, c); file != "" {
 		u.shared = "the chart's file " + file
 	}
 	return u, nil
@@ -107,7 +106,7 @@ func (u unstoredInputs) suspect(m mismatch) string {
 			return "the subchart " + name
 		}
 	}
-	if m.strayObject && !u.objectsMayVary {
+	if m.strayObject && !u.readsCluster {
 		return "the bundle's namespace or kustomization"
 	}
 	return ""

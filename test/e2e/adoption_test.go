@@ -190,3 +190,17 @@ func TestReleaseThatWasUninstalledByHandSaysSo(t *testing.T) {
 	e.SetGitRepo("shop", "paths: [apps/*]", "forceSyncGeneration: 1")
 	local.AwaitValue("web", "chart-default")
 }
+
+func TestChartThatRefusesUpgradesOutlivesAChangeThatMakesNoDifferenceToIt(t *testing.T) {
+	e, local := newWatchedShop(t, func(*cluster) files {
+		return merged(releaseOfWeb(""), files{
+			"apps/web/templates/guard.yaml": `{{ if .Capabilities.APIVersions.Has "x/v1" }}{{ end }}{{ if .Release.IsUpgrade }}{{ fail "no upgrades" }}{{ end }}`,
+		})
+	})
+	e.AwaitReady("shop", e.Repo.Head())
+	e.AwaitReady("shop", e.Push(merged(releaseOfWeb("maxHistory: 5"), files{"apps/kinds/crd.yaml": crdYAML(local.widgetGroup(), "Widget", "")})))
+	local.wantReleases("web 1 deployed")
+
+	e.Push(releaseOfWeb("values: {value: new}"))
+	e.AwaitFailed("shop", "no upgrades")
+}
