@@ -151,7 +151,8 @@ func (c claimant) adoptsAsItIs(o *object) bool {
 	if c.set.Helm {
 		return c.set.AppliedBefore
 	}
-	return o.previous != nil && reflect.DeepEqual(withMetadataOf(o.previous, o.want), o.want)
+	// With no revision to go by, only the fields that the bundle inherits will show what git drops later.
+	return heldByPredecessor(o.live) && o.previous != nil && reflect.DeepEqual(withMetadataOf(o.previous, o.want), o.want)
 }
 
 // replaceVerdict says whether an object whose immutable fields change may be deleted and made anew.

@@ -67,7 +67,7 @@ func inheritFields(o *object, manager string) (entries []metav1.ManagedFieldsEnt
 			if entry.Operation != metav1.ManagedFieldsOperationApply {
 				fields = declaredAmong(fields, o)
 			}
-			fields = withAccountAlias(o.ref, fields)
+			fields = withAliases(o.ref, fields)
 		}
 		if err := setFields(&entries[i], fields); err != nil {
 			return nil, false, err

@@ -39,6 +39,18 @@ func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
 	}
 }
 
+// withAliases adds to a predecessor's fields those that the server has filled in from them.
+func withAliases(ref model.Ref, fields *fieldpath.Set) *fieldpath.Set {
+	if !ref.Is("", "Secret") {
+		return withAccountAlias(ref, fields)
+	}
+	folded := &fieldpath.Set{}
+	fields.WithPrefix(fieldpath.PathElement{FieldName: new("stringData")}).Iterate(func(key fieldpath.Path) {
+		folded.Insert(append(fieldpath.MakePathOrDie("data"), key...))
+	})
+	return fields.Union(folded)
+}
+
 // withAccountAlias returns fields with both spellings, if it has one.
 func withAccountAlias(ref model.Ref, fields *fieldpath.Set) *fieldpath.Set {
 	var both []fieldpath.Path
