@@ -61,7 +61,8 @@ func (f Files) ObeyHelmIgnore(dir string, data []byte) error {
 			kept[name] = chart[name]
 		}
 	}
-	if len(ignored) == 0 || !(slices.ContainsFunc(ignored, chart.shapesChart) || kept.readsFiles()) {
+	mayChangeObjects := slices.ContainsFunc(ignored, chart.shapesChart) || (len(ignored) > 0 && kept.readsFiles())
+	if !mayChangeObjects {
 		return nil
 	}
 	if slices.Contains(ignored, ChartFile) {
