@@ -132,17 +132,18 @@ func (r request) needsPatch() bool {
 		return true
 	case r.purpose == toCompare:
 		return false
-	case r.purpose == toPreview && (r.inherited || slices.ContainsFunc(r.entries, r.wasPatched)):
+	case r.purpose == toPreview && r.hasFieldsToTake():
 		return true // the dry run of an apply would not show what goes once the bundle holds these fields
-	case r.sameHash(o) && !r.dropsAdditions():
-		return false
 	}
 	_, beyondApply := r.merge()
 	return beyondApply
 }
 
-func (r request) wasPatched(entry metav1.ManagedFieldsEntry) bool {
-	return isOf(entry, r.manager) && entry.Operation != metav1.ManagedFieldsOperationApply
+// hasFieldsToTake reports whether the server does not yet count all of the bundle's fields as applied.
+func (r request) hasFieldsToTake() bool {
+	return r.inherited || slices.ContainsFunc(r.entries, func(entry metav1.ManagedFieldsEntry) bool {
+		return isOf(entry, r.manager) && entry.Operation != metav1.ManagedFieldsOperationApply
+	})
 }
 
 // dropsAdditions reports whether the force option removes what people have added to git's lists.
@@ -153,7 +154,7 @@ func (r request) dropsAdditions() bool {
 
 // apply makes the server-side apply.
 func (r request) apply(ctx context.Context) (*unstructured.Unstructured, error) {
-	if r.purpose == toWrite && (r.inherited || slices.ContainsFunc(r.entries, r.wasPatched)) {
+	if r.purpose == toWrite && r.hasFieldsToTake() {
 		if err := r.takeFields(ctx); err != nil {
 			return nil, err
 		}

@@ -305,16 +305,31 @@ func TestTakeoverOfWhatGitDeclaresOnlyMarksIt(t *testing.T) {
 }
 
 func TestDefaultUnderAnEmptyMapIsNoDriftAfterATakeover(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, adopting)
 	database := func(args string) string {
 		return strings.NewReplacer("Deployment", "StatefulSet", "spec: {selector", "spec: {updateStrategy: {type: RollingUpdate, rollingUpdate: {}}, selector").
 			Replace(deploymentWith("resources: {limits: {cpu: 0.5}}, args: ["+args+"]", ""))
 	}
-	s.createAs("helm", database("a"))
-	s.commit(database("a"))
-	s.commit(database("b"))
-	s.want("{.spec.updateStrategy.rollingUpdate.partition}", "0")
+	inBothForms(t, func(s *site) {
+		s.options.Adoption.TakeOwnership, s.last = true, database("a")
+		s.createAs("helm", database("a"))
+		for _, args := range []string{"a", "a", "a", "b", "b"} {
+			s.commit(database(args))
+			s.want("{.spec.updateStrategy.rollingUpdate.partition}", "0")
+		}
+	})
+}
+
+func TestChartsNullIsFollowedByWhatComesNext(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, Set{Helm: true, Adoption: adopting.Adoption})
+	s.last = objectWith("ConfigMap", "data: {a: null, b: x}")
+	s.createAs("helm", s.last)
+	s.commit(objectWith("ConfigMap", "data: {b: x}"))
+	s.want("{.data}", `{"b":"x"}`)
+
+	s.commit(deploymentWith("", "affinity: null"))
+	s.commit(deploymentWith("", "affinity: {}"))
+	s.want("{POD.affinity}", "{}")
 }
 
 func TestStrategyLeavesItsDefaultsBehind(t *testing.T) {

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,6 +26,8 @@ type threeWay struct {
 type spot struct {
 	name                 string
 	want, live, previous any
+	// wasNull means that the previous version had the field, with no value.
+	wasNull bool
 	managers
 }
 
@@ -40,8 +41,10 @@ func (m *threeWay) merge(want, live, previous *unstructured.Unstructured, manage
 }
 
 func (s spot) field(name string) spot {
+	previous, _ := s.previous.(map[string]any)
+	before, had := previous[name]
 	return spot{
-		name: name, want: valueAt(s.want, name), live: valueAt(s.live, name), previous: valueAt(s.previous, name),
+		name: name, want: valueAt(s.want, name), live: valueAt(s.live, name), previous: before, wasNull: had && before == nil,
 		managers: s.enter(fieldpath.PathElement{FieldName: &name}),
 	}
 }
@@ -75,7 +78,12 @@ func (m *threeWay) fields(s spot) map[string]any {
 	want, _ := s.want.(map[string]any)
 	live, _ := s.live.(map[string]any)
 	merged := map[string]any{}
-	maps.Copy(merged, want) // with its nulls, which the server drops, defaults or keeps as it does at creation
+	for name, value := range want {
+		merged[name] = value // a null too, which the server drops, defaults or keeps as it does at creation
+		if fields, isMap := value.(map[string]any); isMap && len(fields) == 0 && s.field(name).wasNull {
+			m.beyondApply = true // an apply would take the empty map for what is left of the null
+		}
+	}
 	for name := range live {
 		child := s.field(name)
 		if child.want != nil {
@@ -95,7 +103,7 @@ func (s spot) isWhole() bool { return s.isAtomic() && !slices.Contains(sharedFie
 
 // undeclaredValue returns what stays of a live value that git does not declare.
 func (m *threeWay) undeclaredValue(s spot) (rest any, stays bool) {
-	wasDeclared := s.applied.any() || s.previous != nil
+	wasDeclared := s.applied.any() || s.previous != nil || (s.wasNull && s.live == "") // a null label is stored as ""
 	// A count is an autoscaler's, or is about to be, whoever wrote it last.
 	isCount := s.name == "replicas" && s.people.any()
 	switch {
