@@ -6,6 +6,8 @@ SEED ?= 1
 FAULTS ?= 250
 CHAOSFLAGS ?=
 COMMITS ?= 2000
+SEQUENCES ?= 200
+STEPS ?= 8
 # CASES narrows bench, and BENCHFLAGS goes to it (-help lists them):
 #   make bench CASES=A,B BENCHFLAGS='-rounds 10 -profile .tools/profiles'
 CASES ?= all
@@ -16,7 +18,7 @@ BENCHFLAGS ?=
 export CGO_ENABLED = 0
 export GOFLAGS += -trimpath -gcflags=all=-dwarf=false -ldflags=-w
 
-.PHONY: build dist generate demo chaos soak bench test test-unit race lint clean
+.PHONY: build dist generate demo chaos soak differential bench test test-unit race lint clean
 
 build:
 	go build -o bin/ ./cmd/...
@@ -44,6 +46,10 @@ soak:
 	@scripts/setup.sh test
 	@go build -o .tools/chaos ./test/chaos
 	@exec .tools/chaos -soak $(COMMITS)
+
+differential:
+	@scripts/setup.sh test
+	go test -count 1 -timeout 0 -v -run Generated ./test/differential -seed $(SEED) -sequences $(SEQUENCES) -steps $(STEPS)
 
 bench:
 	@scripts/setup.sh test
