@@ -11,6 +11,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -44,6 +45,9 @@ func (d *Draft) effect(ctx context.Context, o *object) (Effect, error) {
 			return Effect{}, err
 		}
 		effect, err := d.try(ctx, o)
+		if err == nil && o.onlyMarked {
+			effect, err = d.withDrift(ctx, o, effect)
+		}
 		if err == nil {
 			return d.adopted(o, effect), nil
 		}
@@ -55,6 +59,25 @@ func (d *Draft) effect(ctx context.Context, o *object) (Effect, error) {
 			return Effect{}, err
 		}
 	}
+}
+
+// withDrift completes the effect on an object that would only be marked. Whatever has been edited in it is then reported, or repaired.
+func (d *Draft) withDrift(ctx context.Context, o *object, marking Effect) (Effect, error) {
+	c, unmarked := d.change, *o
+	unmarked.want = manifest.WithoutMarks(o.want, func(key string, _ any) bool { return isMark(key) })
+	how, err := c.compare(ctx, &unmarked)
+	if how == "" || err != nil {
+		return marking, err
+	}
+	if !c.set.CorrectDrift {
+		marking.Drift = o.ref.String() + how
+		return marking, nil
+	}
+	repaired := *o
+	repaired.live = marking.After
+	repair, err := d.try(ctx, &repaired)
+	repair.Before = o.live
+	return repair, err
 }
 
 // checkOwner is the check that Change.read makes, with the records as the commit would leave them.

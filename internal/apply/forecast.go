@@ -34,6 +34,8 @@ type Draft struct {
 type Effect struct {
 	diff.Object
 	Before, After *unstructured.Unstructured
+	// Drift says what has been edited in an object that is adopted as it is.
+	Drift string
 	// Err says why the object would be refused, and leaves the rest but Ref empty.
 	Err error
 }

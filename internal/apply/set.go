@@ -22,6 +22,8 @@ type Set struct {
 	Policy   Policy
 	// Force replaces an object whose immutable fields have changed.
 	Force bool
+	// CorrectDrift tells a forecast that drift would be repaired.
+	CorrectDrift bool
 	// AllowUnknownFields lets the server ignore fields that it does not know, as it always does for a chart.
 	AllowUnknownFields bool
 	// AppliedBefore means that these very objects have been deployed before, so a Job

@@ -218,7 +218,8 @@ func (d *Deployment) newSet(target prepare.Target) apply.Set {
 	o := definition.Options
 	return apply.Set{
 		Dir: definition.Dir, Copies: target.Copies, Force: o.Helm.Force || o.CorrectDrift.Force, Tolerance: o.Diff.ComparePatches,
-		AllowUnknownFields: o.AllowUnknownFields, Returning: d.Desired.Returned(), PendingSibling: d.PendingSibling,
+		AllowUnknownFields: o.AllowUnknownFields, CorrectDrift: o.CorrectDrift.Enabled,
+		Returning: d.Desired.Returned(), PendingSibling: d.PendingSibling,
 		Policy: apply.Policy{User: target.User, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
 		Adoption: apply.Adoption{
 			Release:       apply.Release{Name: bundle.ReleaseName(target.Request.Name, o), Namespace: target.Namespace},

@@ -158,15 +158,22 @@ func TestCheckOnlyReadsAndForeseesWhatTheTakeoverThenDoes(t *testing.T) {
 	h.helmAsFleet("shop-apps-chart", chart("."))
 	h.plainAsFleet("shop-apps-same", deploymentYAML("same", "", "")+configMap("stray", "1"))
 	h.plainAsFleet("shop-apps-less", deploymentYAML("less", "", "hostname: dropped"))
+	for _, name := range []string{"edited", "repaired"} {
+		h.plainAsFleet("shop-apps-"+name, deploymentYAML(name, "", "hostname: git"))
+		local.mergePatch("Deployment", name, "kubectl-edit", `{"spec":{"template":{"spec":{"hostname":"hotfix"}}}}`)
+	}
 	h.plainAsFleet("home-home-tools", configMap("tools", "1"))
 	h.plainAsFleet("by-hand", configMap("by-hand", "1"))
 	h.plainAsFleet("fleet-agent-local", configMap("agent", "1"))
 	commit := h.Repo.Commit(merged(inFolder("apps/web", web), chart("apps/chart"), files{
-		"apps/web/fleet.yaml": "helm: {values: {host: new}, valuesFrom: [{secretKeyRef: {name: values}}]}\n",
-		"apps/same/o.yaml":    deploymentYAML("same", "", ""),
-		"apps/less/o.yaml":    deploymentYAML("less", "", ""),
-		"apps/broken/o.yaml":  deploymentYAML("broken", "replicas: -1", ""),
-		"home/tools/o.yaml":   configMap("tools", "1"),
+		"apps/web/fleet.yaml":      "helm: {values: {host: new}, valuesFrom: [{secretKeyRef: {name: values}}]}\n",
+		"apps/same/o.yaml":         deploymentYAML("same", "", ""),
+		"apps/less/o.yaml":         deploymentYAML("less", "", ""),
+		"apps/edited/o.yaml":       deploymentYAML("edited", "", "hostname: git"),
+		"apps/repaired/o.yaml":     deploymentYAML("repaired", "", "hostname: git"),
+		"apps/repaired/fleet.yaml": "correctDrift: {enabled: true}",
+		"apps/broken/o.yaml":       deploymentYAML("broken", "replicas: -1", ""),
+		"home/tools/o.yaml":        configMap("tools", "1"),
 	}))
 	repo := func(url, path string) string {
 		return "repo: '" + url + "', branch: main, paths: ['" + path + "'], " + everyCluster
@@ -182,7 +189,8 @@ func TestCheckOnlyReadsAndForeseesWhatTheTakeoverThenDoes(t *testing.T) {
 	wantText(t, text, "GitRepo "+configNamespace+"/gone could not be read", "unknown   shop-apps-same on edge", "it has no kubeconfig",
 		"untouched home-home-tools on local", "untouched shop-apps-same on eu", "spec.replicas", "restart   Deployment default/web", "+      hostname: new",
 		"upgrade   Helm release default/shop-apps-web, revision 2: its values differ from git's under host, value",
-		"Fleet's agent still runs (Deployment cattle-fleet-system/fleet-agent)", "unclaimed Helm release default/by-hand")
+		"Fleet's agent still runs (Deployment cattle-fleet-system/fleet-agent)", "unclaimed Helm release default/by-hand",
+		"would be reported as drift: Deployment default/edited: spec.template.spec.hostname changed")
 	for _, unwanted := range []string{"hush", "rotated-token", "current-token", "release default/fleet-agent-local", "release default/home-home-tools"} {
 		wantSame(t, "the report has "+unwanted, strings.Contains(text, unwanted), false)
 	}
@@ -198,7 +206,9 @@ func TestCheckOnlyReadsAndForeseesWhatTheTakeoverThenDoes(t *testing.T) {
 	wantSame(t, "the forecast", forecasts(t, h.check(2, "--config", h.ConfigDir, "--output", "json")), `Fails
 shop-apps-broken on eu: Fails
 shop-apps-chart on eu: Untouched
+shop-apps-edited on eu: Untouched
 shop-apps-less on eu: Changes; restart less; update Deployment less spec.template.spec.hostname
+shop-apps-repaired on eu: Changes; restart repaired; update Deployment repaired spec.template.spec.hostname
 shop-apps-same on eu: Untouched; keep ConfigMap stray
 shop-apps-web on eu: Changes; hook ConfigMap hook; restart web; revision 2; update ConfigMap shop-apps-web data.value; `+
 		`update Deployment web spec.template.spec.hostname; update Secret web data.password`)
@@ -209,14 +219,19 @@ shop-apps-web on eu: Changes; hook ConfigMap hook; restart web; revision 2; upda
 	}
 
 	template := func(name string) string { return local.liveField("Deployment", name, "spec", "template") }
-	before := map[string]string{"same": template("same"), "less": template("less"), "web": template("web")}
+	before := map[string]string{}
+	for _, name := range []string{"same", "edited", "repaired", "less", "web"} {
+		before[name] = template(name)
+	}
 	h.kubectl("", "-n", "cattle-fleet-system", "scale", "deployment", "fleet-agent", "--replicas=0")
 	h.Start()
-	for bundle, state := range map[string]string{"broken": "Failed", "chart": "Ready", "less": "Progressing", "same": "Progressing", "web": "Progressing"} {
+	for bundle, state := range map[string]string{
+		"broken": "Failed", "chart": "Ready", "edited": "Drifted", "less": "Progressing", "repaired": "Progressing", "same": "Progressing", "web": "Progressing",
+	} {
 		wantSame(t, "the commit", h.awaitDeployment("shop", "shop-apps-"+bundle+" on eu", state).Commit == commit, state != "Failed")
 	}
 	for name, was := range before {
-		wantSame(t, name+" restarts", template(name) != was, name != "same")
+		wantSame(t, name+" restarts", template(name) != was, name != "same" && name != "edited")
 	}
 	local.liveUID("ConfigMap", "hook")
 	local.WantValue("stray", "1")
@@ -236,13 +251,13 @@ shop-apps-web on eu: Changes; hook ConfigMap hook; restart web; revision 2; upda
 	})
 	h.check(1, "--config", h.ConfigDir)
 	local.helmCLI("uninstall", "by-hand", "home-home-tools")
-	wantText(t, h.check(0, "--config", h.ConfigDir), "4 untouched")
+	wantText(t, h.check(0, "--config", h.ConfigDir), "6 untouched")
 	for path, message := range map[string]string{"/api/v1/secrets": "which of Fleet's releases", "cattle-fleet-system": "whether Fleet's agent runs"} {
 		local.Proxy.Intercept(testenv.When(func(r *http.Request) bool { return strings.Contains(r.URL.Path, path) }, testenv.Refuse(http.StatusForbidden)))
 		wantText(t, h.check(2, "--config", h.ConfigDir), "it is not known "+message)
 	}
 	local.Proxy.Intercept(testenv.Disconnect())
-	wantText(t, h.check(2, "--config", h.ConfigDir), "0 untouched", "4 unknown")
+	wantText(t, h.check(2, "--config", h.ConfigDir), "0 untouched", "6 unknown")
 }
 
 func TestCheckRefusesFlagsThatContradictIt(t *testing.T) {

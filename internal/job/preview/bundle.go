@@ -151,6 +151,11 @@ func (b *bundlePreview) foresee(ctx context.Context) (err error) {
 		writes, writesErr := b.draft.Effects(ctx)
 		labels, labelsErr := b.draft.NamespaceEffects(ctx, options.NamespaceLabels, options.NamespaceAnnotations)
 		b.effects = slices.Concat(b.effects, writes, labels)
+		for _, e := range writes {
+			if e.Drift != "" {
+				b.change.Notes = append(b.change.Notes, "an edit would stay, and would be reported as drift: "+e.Drift)
+			}
+		}
 		if b.decision.Method == converge.NewRevision {
 			hooks, err = b.decision.Revision.HookRuns()
 		}
