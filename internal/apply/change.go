@@ -44,7 +44,7 @@ func (s *Session) Begin(ctx context.Context, set Set) (*Change, error) {
 		if _, err := s.Client.Kind(ctx, o.ref); err != nil && !c.mayComeToBeServed(o.ref, err) {
 			return o.fail(err)
 		}
-		if err := c.readAhead(ctx, o); err != nil {
+		if err := c.readFirst(ctx, o); err != nil {
 			return err
 		}
 		if !o.borrowed && !c.isCurrent(o) {
@@ -190,6 +190,21 @@ func (c *Change) read(ctx context.Context, o *object) (err error) {
 	if err != nil {
 		return err
 	}
+	return c.admit(ctx, o)
+}
+
+// readFirst is readAhead, but makes no request for an object that Look has just read.
+func (c *Change) readFirst(ctx context.Context, o *object) error {
+	live, looked := c.set.looked[o.ref]
+	if !looked {
+		return c.readAhead(ctx, o)
+	}
+	o.live = live
+	return c.admit(ctx, o)
+}
+
+// admit returns nil if the bundle may write the live object, or may use it as it is.
+func (c *Change) admit(ctx context.Context, o *object) error {
 	refusal := c.checkOwner(ctx, o)
 	o.borrowed = decideBorrowing(c.claimant, o, refusal)
 	if o.borrowed {

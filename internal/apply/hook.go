@@ -92,7 +92,22 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	if len(o.ignored) > 0 {
 		s.hookWarnings = append(s.hookWarnings, o.fail(errors.New(describeIgnored(o.ignored))).Error())
 	}
-	return o.live, s.establish(ctx, o)
+	if isCRD(o.ref) {
+		err = s.awaitHookCRD(ctx, o)
+	}
+	return o.live, err
+}
+
+// awaitHookCRD holds the job until a CRD is established, since the next hook may be of its kind.
+func (s *Session) awaitHookCRD(ctx context.Context, crd *object) error {
+	for {
+		if err := s.establish(ctx, crd); err != nil {
+			return err
+		}
+		if err := checkEstablished(crd); !errors.Is(err, ErrAwaitsCRD) { // it fails at establishLimit
+			return err
+		}
+	}
 }
 
 // DeleteHook deletes what a run of a hook left, unless it is to be kept, and

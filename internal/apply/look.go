@@ -1,19 +1,34 @@
 package apply
 
-import "context"
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/model"
+)
 
 // Look reads a set's objects, for a decision that depends on them. Unlike Begin, it leaves
 // the record alone and checks no owner, so its Change is only for asking and never for applying.
-func (s *Session) Look(ctx context.Context, set Set) (*Change, error) {
+// The set that it returns holds what was read, which spares Begin the same requests.
+func (s *Session) Look(ctx context.Context, set Set) (*Change, Set, error) {
 	c, err := s.newChange(set)
 	if err != nil {
-		return nil, err
+		return nil, set, err
 	}
-	return c, each(c.objects, func(o *object) (err error) {
+	err = each(c.objects, func(o *object) (err error) {
 		o.live, err = Get(ctx, s.Client, o.ref)
-		if waveOf(o.ref) == otherKindsWave && kindFails(err) {
-			return nil // the set may mend that kind: see readAhead
+		o.unread = waveOf(o.ref) == otherKindsWave && kindFails(err) // the set may mend that kind: see readAhead
+		if o.unread {
+			return nil
 		}
 		return err
 	})
+	set.looked = map[model.Ref]*unstructured.Unstructured{}
+	for _, o := range c.objects {
+		if !o.unread {
+			set.looked[o.ref] = o.live
+		}
+	}
+	return c, set, err
 }

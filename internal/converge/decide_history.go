@@ -14,7 +14,8 @@ import (
 // decideWithoutHistory takes a decision to install a release that has no revision. Its objects may run even
 // so. If they are what the chart makes, they are adopted. If they are not, the change is an upgrade.
 func (d *Deployment) decideWithoutHistory(ctx context.Context, b prepare.Bundle, decision Decision) (Decision, error) {
-	found, err := d.Session.Look(ctx, decision.Set)
+	found, set, err := d.Session.Look(ctx, decision.Set)
+	decision.Set = set
 	if err != nil || !found.InheritsInstall() {
 		return decision, err
 	}

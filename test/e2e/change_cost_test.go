@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -51,6 +52,17 @@ func TestChangeCostsFourRequestsAndMeetsWhatOthersDidMeanwhile(t *testing.T) {
 	e.Push(app("web", "7"))
 	e.AwaitFailed("shop", "belongs to")
 	local.WantValue("web", "6")
+}
+
+func TestFirstInstallOfAChartReadsAndWritesEachObjectOnce(t *testing.T) {
+	e, local := newShop(t, "--drift-interval", "10000h")
+	local.Proxy.Reset()
+	e.AwaitReady("shop", e.Push(merged(chart("apps/new"), files{"apps/new/fleet.yaml": "helm: {releaseName: counted}"})))
+	own := slices.DeleteFunc(local.Proxy.Requests(), func(r testenv.Request) bool { return !strings.HasSuffix(r.Path, "/configmaps/counted") })
+	// A plan may queue one more look after the install.
+	if len(own) < 2 || own[0].Method != http.MethodGet || own[1].Method != http.MethodPatch || local.writesTo("/configmaps/counted") != 1 {
+		t.Errorf("want one read and then one write, have %v", own)
+	}
 }
 
 func TestSharedRenderingLandsInEachClustersOwnNamespace(t *testing.T) {
