@@ -3,14 +3,17 @@ package converge
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/prepare"
 )
@@ -193,6 +196,9 @@ func (d *Deployment) compareWithRelease(ctx context.Context, b prepare.Bundle, d
 		}
 	}
 	reason, err := release.Compare(deployed, decision.Revision, d.variants(ctx, b, d.Session.Record.Wants))
+	if reason == "" && err == nil {
+		reason, err = d.findUnserved(ctx, deployed.Objects, decision.Revision.Objects)
+	}
 	if reason == "" || err != nil {
 		return decision, err == nil, err
 	}
@@ -200,6 +206,29 @@ func (d *Deployment) compareWithRelease(ctx context.Context, b prepare.Bundle, d
 		decision.Reason = reason
 	}
 	return decision, false, refusal
+}
+
+// findUnserved names a stored object that can no longer be applied, and that a new
+// rendering has left out or moved to another version. It returns "" if there is none.
+func (d *Deployment) findUnserved(ctx context.Context, stored, rendered []manifest.Object) (string, error) {
+	current := map[schema.GroupVersionKind]bool{}
+	for _, o := range rendered {
+		current[o.GroupVersionKind()] = true
+	}
+	for _, o := range stored {
+		if current[o.GroupVersionKind()] {
+			continue
+		}
+		ref := manifest.RefOf(o.Unstructured)
+		_, err := d.Session.Client.Kind(ctx, ref)
+		if errors.Is(err, kube.ErrNotServed) {
+			return fmt.Sprintf("it has %s in %s, which the cluster no longer serves", ref, o.GetAPIVersion()), nil
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return "", nil
 }
 
 // keeping turns a decision into one to apply the deployed revision's objects.
