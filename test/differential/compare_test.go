@@ -11,8 +11,8 @@ import (
 // views are all that is known of one place in an object, after a step. A view is nil where it has nothing.
 type views struct {
 	kind, path string
-	// whole has the views of the object that holds the place. It is nil for the object itself.
-	whole *views
+	// parent is the place that holds this one. It is nil for a whole object.
+	parent *views
 	// takeover means that this is Pushboat's first step, and editedByHand that someone has ever edited the object.
 	takeover, editedByHand bool
 	// helm and pushboat are the results.
@@ -32,9 +32,7 @@ type null struct{}
 func (null) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
 
 func (v views) descend(path string, part func(any) any) views {
-	if v.whole == nil {
-		v.whole = new(v)
-	}
+	v.parent = new(v)
 	v.path += path
 	for _, view := range []*any{&v.helm, &v.pushboat, &v.live, &v.oldChart, &v.chart, &v.oldFresh, &v.fresh} {
 		*view = part(*view)
@@ -44,6 +42,19 @@ func (v views) descend(path string, part func(any) any) views {
 		v.earlier[i] = e.descend(path, part)
 	}
 	return v
+}
+
+// whole returns the views of the object that holds the place.
+func (v views) whole() views {
+	if v.parent == nil {
+		return v
+	}
+	return v.parent.whole()
+}
+
+// atOrAbove reports whether something is true of the place, or of one that holds it.
+func (v views) atOrAbove(is func(views) bool) bool {
+	return is(v) || v.parent != nil && v.parent.atOrAbove(is)
 }
 
 func (v views) field(name string) views {

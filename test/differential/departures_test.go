@@ -24,10 +24,11 @@ const (
 	repeatedKeys   = "a list with a repeated key is as in git"
 	sharedNumber   = "ports that share a number stay apart"
 	nullAsInstall  = "a null means in an upgrade what it means in an install"
-	nullSpares     = "a value that someone set where git has a null can stay while git leaves the object alone"
+	nullSpares     = "a value that someone set where git keeps a null can stay"
 	stringDataGoes = "a key that leaves a Secret's stringData goes"
 	accountGoes    = "a serviceAccountName that leaves git goes"
 	versionsField  = "a field that an autoscaler's new version lacks goes"
+	noPartition    = "a StatefulSet can lack the default partition"
 	countStays     = "a replica count that someone set stays when git drops it"
 	emptyStaysAway = "an empty map that someone removed stays away until git changes the object"
 	strayKept      = "an object that leaves git at the takeover is kept"
@@ -45,18 +46,17 @@ var departures = []departure{
 
 	{sharedNumber, func(v views) bool { return !v.custom() && v.sharesPortNumber() }, views.asGitDeclares},
 
-	{nullAsInstall, func(v views) bool { return onlyNulls(v.chart) && v.helm == nil }, views.asFirstInstall},
+	{nullAsInstall, func(v views) bool { return onlyNulls(v.chart) }, views.asFirstInstall},
 
 	{nullSpares, func(v views) bool {
 		if v.named("externalTrafficPolicy", "allocateLoadBalancerNodePorts") { // these come and go with a Service's type
-			v = v.whole.field("spec").field("type")
+			v = v.whole().field("spec").field("type")
 		}
-		return v.chart == null{} && v.sameManifest() && v.addedByOthers() && same(v.helm, v.fresh)
+		return v.atOrAbove(views.staysNull) && v.addedByOthers() && same(v.helm, v.fresh)
 	}, views.asLive},
 
 	{additionStays, func(v views) bool {
-		dropped := v.named("labels", "annotations", "data", "binaryData") && v.oldChart != nil && v.undeclared()
-		return v.addedByOthers() && same(v.helm, v.fresh) && (dropped || v.custom() && v.inKeyedList())
+		return v.addedByOthers() && same(v.helm, v.fresh) && (v.atOrAbove(views.sharedMapDropped) || v.custom() && v.inKeyedList())
 	}, views.asGitDeclares},
 
 	{additionMoves, func(v views) bool {
@@ -74,8 +74,12 @@ var departures = []departure{
 	{versionsField, func(v views) bool {
 		// In v1, annotations stand for the fields of v2.
 		converted := v.within("metrics", "behavior") || strings.Contains(v.path+show(v.helm), "autoscaling.alpha.kubernetes.io/")
-		return v.kind == "HorizontalPodAutoscaler" && converted && v.whole.moved() && v.chart == nil && same(v.helm, v.live)
+		return v.kind == "HorizontalPodAutoscaler" && converted && v.whole().moved() && v.chart == nil && same(v.helm, v.live)
 	}, views.asFirstInstall},
+
+	{noPartition, func(v views) bool {
+		return v.named("updateStrategy.rollingUpdate") && v.chart == nil && same(v.helm, parse("{partition: 0}"))
+	}, func(v views) bool { return v.pushboat == nil && v.parent.field("type").pushboat == "RollingUpdate" }},
 
 	{countStays, func(v views) bool { return v.named("replicas") && v.undeclared() && v.editedByHand }, views.asLive},
 
@@ -125,8 +129,14 @@ func (v views) inAtomicMap() bool { return v.within("selector", "nodeSelector") 
 
 func (v views) undeclared() bool { return v.chart == nil || v.chart == null{} }
 
+func (v views) staysNull() bool { return v.oldChart == null{} && v.chart == null{} }
+
+func (v views) sharedMapDropped() bool {
+	return v.named("labels", "annotations", "data", "binaryData") && v.oldChart != nil && v.undeclared()
+}
+
 // sameManifest reports whether the commit leaves alone the object that holds the place.
-func (v views) sameManifest() bool { return v.whole != nil && same(v.whole.oldChart, v.whole.chart) }
+func (v views) sameManifest() bool { return same(v.whole().oldChart, v.whole().chart) }
 
 // moved reports whether the commit changes an object's version.
 func (v views) moved() bool { return get(v.oldChart, "apiVersion") != get(v.chart, "apiVersion") }

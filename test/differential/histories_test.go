@@ -127,6 +127,9 @@ var histories = []history{
 		{byCommit, "{apiVersion: autoscaling/v2, spec.behavior.scaleDown.stabilizationWindowSeconds: 60}"},
 		{byCommit, "{apiVersion: autoscaling/v1, spec.behavior: gone}"},
 	}},
+	{departure: noPartition, kind: "StatefulSet", events: []event{
+		{byCommit, "{spec.updateStrategy.rollingUpdate.partition: 1}"}, {byCommit, "{spec.updateStrategy: null}"},
+	}},
 	{departure: countStays, kind: "Deployment", events: []event{
 		{byCommit, "{spec.replicas: 2}"}, {byHand, "{spec.replicas: 3}"}, {byCommit, "{spec.replicas: gone}"},
 	}},
