@@ -7,8 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/client-go/kubernetes/scheme"
-
+	"github.com/pushboat/pushboat/internal/builtin"
 	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -28,9 +27,7 @@ const (
 // ErrAwaitsCRD is found in the error of a change that has only to wait for the cluster to establish a CRD.
 var ErrAwaitsCRD = errors.New("waiting for the cluster to establish it")
 
-func isBuiltIn(ref model.Ref) bool {
-	return scheme.Scheme.IsGroupRegistered(ref.Group) || ref.Group == "apiextensions.k8s.io" || ref.Group == "apiregistration.k8s.io"
-}
+func isBuiltIn(ref model.Ref) bool { return builtin.HasGroup(ref.Group) }
 
 // mayComeToBeServed reports whether err only says that ref's kind is not served, and the change might mend that.
 func (c *Change) mayComeToBeServed(ref model.Ref, err error) bool {

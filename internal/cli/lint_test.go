@@ -68,6 +68,14 @@ func TestLintReportsEveryProblemAtItsLine(t *testing.T) {
 			files{"fleet.yaml": "targetCustomizations: [{clusterName: a, helm: {values: {name: a}}}]\n", "Chart.yaml": lintChart, "templates/a.yaml": lintValue},
 			[]string{"templates/a.yaml:3: warning: *matches no customization"},
 		},
+		"fields that a deploy would refuse": {
+			files{"a.yaml": lintPod + "spec: {image: a}\n", "b.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {port: 80}}"},
+			[]string{"a.yaml:1: warning: Pod a: its kind has no field spec.image", "b.yaml:1: warning: ConfigMap a: data.port must be text"},
+		},
+		"an unknown field that is allowed": {
+			files{"fleet.yaml": "allowUnknownFields: true", "a.yaml": lintPod + "spec: {image: a, hostPID: 'no'}\n", "b.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: a}, b: c}"},
+			[]string{"a.yaml:1: warning: Pod a: spec.hostPID must be true or false"},
+		},
 		"two cycles": {
 			files{
 				"a/fleet.yaml": "name: a\ndependsOn: [{name: b}]\n", "b/fleet.yaml": "name: b\ndependsOn: [{name: a}]\n",

@@ -42,6 +42,7 @@ func (l *linter) render(ctx context.Context, b *bundle.Bundle, v variant) *rende
 	r.warnings = append(r.warnings, out.Warnings...)
 	if err == nil {
 		r.claims = claimsOf(in.Input, out)
+		r.warnings = append(r.warnings, checkFields(in, out)...)
 		return r
 	}
 
