@@ -88,6 +88,46 @@ func asApplied(entries []metav1.ManagedFieldsEntry, manager string) ([]metav1.Ma
 	return joinEntries(entries, manager)
 }
 
+// holdDeclared has manager hold, as applied, the fields of merged that body declares. The server gives a patch only the
+// fields that it changes. One that had git's value already would stay when git drops it, and go when its holder does.
+func holdDeclared(merged, body *unstructured.Unstructured, manager string) error {
+	applied := metav1.ManagedFieldsEntry{Manager: manager, Operation: metav1.ManagedFieldsOperationApply, FieldsType: "FieldsV1"}
+	held := &fieldpath.Set{}
+	var others []metav1.ManagedFieldsEntry
+	for _, entry := range merged.GetManagedFields() {
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			return err
+		}
+		held = held.Union(fields)
+		if isOf(entry, manager) && entry.Operation == applied.Operation {
+			applied = entry
+		} else {
+			others = append(others, entry)
+		}
+	}
+	declared := fieldsWhere(held, func(path fieldpath.Path) bool { return hasPath(body.Object, path) })
+	if declared.Empty() {
+		return nil
+	}
+	applied.APIVersion = body.GetAPIVersion()
+	if err := setFields(&applied, declared); err != nil {
+		return err
+	}
+	merged.SetManagedFields(append(others, applied))
+	return nil
+}
+
+func fieldsWhere(fields *fieldpath.Set, keep func(fieldpath.Path) bool) *fieldpath.Set {
+	kept := &fieldpath.Set{}
+	fields.Iterate(func(path fieldpath.Path) {
+		if keep(path) {
+			kept.Insert(path)
+		}
+	})
+	return kept
+}
+
 // joinEntries leaves manager one entry for each operation, since the server would keep only the last.
 func joinEntries(entries []metav1.ManagedFieldsEntry, manager string) ([]metav1.ManagedFieldsEntry, error) {
 	var joined []metav1.ManagedFieldsEntry
@@ -121,21 +161,13 @@ func joinEntries(entries []metav1.ManagedFieldsEntry, manager string) ([]metav1.
 // If nothing tells what was declared, only imagePullPolicy is left out. Its default depends
 // on the image of its day: were it dropped and defaulted again, pods could restart.
 func declaredAmong(fields *fieldpath.Set, o *object) *fieldpath.Set {
-	declared := &fieldpath.Set{}
-	fields.Iterate(func(path fieldpath.Path) {
-		if wasDeclared(o, path) {
-			declared.Insert(path)
+	return fieldsWhere(fields, func(path fieldpath.Path) bool {
+		if o.previous != nil {
+			return hasPath(o.previous.Object, path) || hasPath(o.want.Object, path)
 		}
+		name := path[len(path)-1].FieldName
+		return name == nil || *name != "imagePullPolicy"
 	})
-	return declared
-}
-
-func wasDeclared(o *object, path fieldpath.Path) bool {
-	if o.previous != nil {
-		return hasPath(o.previous.Object, path) || hasPath(o.want.Object, path)
-	}
-	name := path[len(path)-1].FieldName
-	return name == nil || *name != "imagePullPolicy"
 }
 
 // hasPath reports whether a declared value has a field.

@@ -10,6 +10,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pushboat/pushboat/internal/health"
 )
 
 // overrule answers the refusal of an object in which git's fields and someone else's do not go
@@ -21,9 +23,10 @@ func (r request) overrule(ctx context.Context, merged *unstructured.Unstructured
 		asDryRun = dryRun
 	}
 	var edits []string
+	wanted := r.bodyWithTolerated()
 	// Each round settles a field for good, and may show that another one depends on it.
 	for err := refusal; apierrors.IsInvalid(err); {
-		more := r.restoreRefused(merged, err)
+		more := r.restoreRefused(merged, wanted, err)
 		if len(more) == 0 {
 			break
 		}
@@ -43,8 +46,18 @@ func (r request) overrule(ctx context.Context, merged *unstructured.Unstructured
 	return nil, refusal
 }
 
-// restoreRefused gives the refused fields of merged the values that git declares, where others have a part in them. It says who had changed what.
-func (r request) restoreRefused(merged *unstructured.Unstructured, refusal error) (edits []string) {
+// bodyWithTolerated returns the body with the tolerated fields that it leaves out because others hold them.
+func (r request) bodyWithTolerated() *unstructured.Unstructured {
+	body := r.body.DeepCopy()
+	root := rootField(body, r.o.live, r.manager)
+	for _, pointer := range r.set.Tolerance.Pointers(r.o.ref) {
+		root.along(health.Steps(pointer), field.withTheirs)
+	}
+	return body
+}
+
+// restoreRefused gives the refused fields of merged their wanted values, where others have a part in them. It says who had changed what.
+func (r request) restoreRefused(merged, wanted *unstructured.Unstructured, refusal error) (edits []string) {
 	live := &unstructured.Unstructured{}
 	live.SetManagedFields(r.entries)
 	for _, cause := range causesOf(refusal) {
@@ -52,7 +65,7 @@ func (r request) restoreRefused(merged *unstructured.Unstructured, refusal error
 		if len(path) == 0 || slices.Contains(sharedFields, path[0]) {
 			continue
 		}
-		others, declared := othersWithin(live, path, r.manager), valueAt(r.body.Object, path...)
+		others, declared := othersWithin(live, path, r.manager), valueAt(wanted.Object, path...)
 		if len(others) == 0 || reflect.DeepEqual(valueAt(merged.Object, path...), declared) {
 			continue
 		}

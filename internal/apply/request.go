@@ -80,12 +80,7 @@ func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, why purpos
 	if o.live == nil {
 		return c.session.create(ctx, kind, r.body, metav1.CreateOptions{DryRun: r.dryRun(), FieldManager: r.manager, FieldValidation: c.set.validation()})
 	}
-	merged, _ := r.merge()
-	result, err := r.patch(ctx, merged, r.dryRun())
-	if apierrors.IsInvalid(err) && !isImmutable(err) {
-		return r.overrule(ctx, merged, err)
-	}
-	return result, err
+	return r.mergeAndPatch(ctx)
 }
 
 func (c *Change) newRequest(ctx context.Context, kind kube.Kind, o *object, why purpose) (r request, err error) {
@@ -147,9 +142,9 @@ func (r request) hasFieldsToTake() bool {
 }
 
 // dropsAdditions reports whether the force option removes what people have added to git's lists.
-// That is no drift, and no reason to restart pods at a takeover.
+// That is no reason to restart pods at a takeover, and a tolerated field may be such an item.
 func (r request) dropsAdditions() bool {
-	return r.set.Force && r.purpose != toCompare && marked(r.owner, r.o.live) && len(r.set.Tolerance.Pointers(r.o.ref)) == 0
+	return r.set.Force && marked(r.owner, r.o.live) && len(r.set.Tolerance.Pointers(r.o.ref)) == 0
 }
 
 // apply makes the server-side apply.
@@ -159,13 +154,13 @@ func (r request) apply(ctx context.Context) (*unstructured.Unstructured, error) 
 			return nil, err
 		}
 	}
-	return r.applyAs(ctx, r.dryRun())
+	return r.sendApply(ctx, r.body, r.dryRun())
 }
 
 // takeFields has the server count all of the bundle's fields as applied. That loses which of
 // them are only defaults, which a patch needs to know. So a dry run shows first that none will be needed.
 func (r request) takeFields(ctx context.Context) error {
-	if _, err := r.applyAs(ctx, dryRun); err != nil {
+	if _, err := r.sendApply(ctx, r.body, dryRun); err != nil {
 		return err
 	}
 	entries, err := asApplied(r.entries, r.manager)
@@ -178,8 +173,9 @@ func (r request) takeFields(ctx context.Context) error {
 	return nil
 }
 
-func (r request) applyAs(ctx context.Context, dryRun []string) (*unstructured.Unstructured, error) {
-	body := &unstructured.Unstructured{Object: maps.Clone(r.body.Object)}
+// sendApply adds the conditions to a copy of body, and applies that.
+func (r request) sendApply(ctx context.Context, body *unstructured.Unstructured, dryRun []string) (*unstructured.Unstructured, error) {
+	body = &unstructured.Unstructured{Object: maps.Clone(body.Object)}
 	metadata, _ := body.Object["metadata"].(map[string]any)
 	body.Object["metadata"] = maps.Clone(metadata)
 	body.SetResourceVersion(absentVersion)
@@ -194,6 +190,35 @@ func (r request) applyAs(ctx context.Context, dryRun []string) (*unstructured.Un
 	return r.objects().Patch(ctx, r.o.ref.Name, types.ApplyPatchType, data, metav1.PatchOptions{
 		FieldManager: r.manager, Force: new(true), FieldValidation: r.set.validation(), DryRun: dryRun,
 	})
+}
+
+// mergeAndPatch writes an existing object without an apply.
+func (r request) mergeAndPatch(ctx context.Context) (*unstructured.Unstructured, error) {
+	if len(r.entries) == 0 {
+		r.entries = r.firstManagers(ctx)
+	}
+	merged, _ := r.merge()
+	if err := holdDeclared(merged, r.body, r.manager); err != nil {
+		return nil, err
+	}
+	result, err := r.patch(ctx, merged, r.dryRun())
+	if apierrors.IsInvalid(err) && !isImmutable(err) {
+		return r.overrule(ctx, merged, err)
+	}
+	return result, err
+}
+
+// firstManagers returns managers for an object that has none. Only an apply has the server
+// list its fields, under untrackedManager, so this makes the dry run of one that declares nothing.
+func (r request) firstManagers(ctx context.Context) []metav1.ManagedFieldsEntry {
+	empty := &unstructured.Unstructured{}
+	empty.SetGroupVersionKind(r.body.GroupVersionKind())
+	empty.SetName(r.o.ref.Name)
+	result, err := r.sendApply(ctx, empty, dryRun)
+	if err != nil {
+		return nil // the server cannot track this object, and any other fault will meet the patch too
+	}
+	return result.GetManagedFields()
 }
 
 // merge returns what a patch is to make of the live object, and whether an apply would make something else.
@@ -211,10 +236,10 @@ func (r request) merge() (merged *unstructured.Unstructured, beyondApply bool) {
 		live.SetManagedFields(entries)
 	}
 	var previous *unstructured.Unstructured
-	if o.previous != nil && r.purpose != toCompare {
+	if o.previous != nil {
 		previous = r.set.Tolerance.Without(o.ref, o.previous)
 	}
-	m := threeWay{dropAdditions: r.dropsAdditions()}
+	m := threeWay{keepUndeclared: r.purpose == toCompare, dropAdditions: r.dropsAdditions()}
 	merged = m.merge(r.body, live, previous, r.manager).DeepCopy()
 	if field := droppedRollingUpdate(o); field != "" {
 		unstructured.RemoveNestedField(merged.Object, "spec", field, "rollingUpdate")

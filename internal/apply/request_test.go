@@ -394,3 +394,29 @@ func TestImmutableFieldNeverAdvisesDeletingData(t *testing.T) {
 	s.commit(database("a"))
 	s.refused(database("b"), "Set the field back in git", "--cascade=orphan")
 }
+
+func TestRetryOfATakeoverLeavesEditsToo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, Set{Helm: true, AppliedBefore: true})
+	s.last = deploymentWith("", "")
+	release := "{name: web, annotations: {" + helmNameAnnotation + ": web, " + helmNamespaceAnnotation + ": " + s.client.Namespace + "}}"
+	s.createAs("helm", strings.Replace(s.last, "{name: web}", release, 1))
+	s.edit("kubectl-set", put(container+"/image", `"web:hotfix"`))
+	for range 2 { // neither try gets as far as completing the record
+		_, err := s.try(s.last)
+		must(t, err)
+		s.want("{MAIN.image}", "web:hotfix")
+	}
+	s.wantDrift("image changed")
+}
+
+func TestAdditionGoesOnlyWithTheWholeListThatGitDrops(t *testing.T) {
+	inBothForms(t, func(s *site) {
+		s.commit(deploymentWith("env: [{name: A, value: a}]", ""))
+		s.edit("kubectl-set", put(container+"/env/1", `{"name":"DEBUG","value":"on"}`))
+		s.commit(deploymentWith("env: [{name: B, value: b}]", ""))
+		s.want("{MAIN.env[?(@.name=='DEBUG')].value}", "on")
+		s.commit(deploymentWith("", ""))
+		s.want(envList, "")
+	})
+}

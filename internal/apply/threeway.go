@@ -16,6 +16,8 @@ import (
 
 // threeWay merges one object.
 type threeWay struct {
+	// keepUndeclared removes nothing, for a comparison: only what git declares can drift.
+	keepUndeclared bool
 	// dropAdditions also removes the items that a person has added to a list which git declares.
 	dropAdditions bool
 	// beyondApply is set once the merge has done something that an apply would not.
@@ -104,15 +106,16 @@ func (s spot) isWhole() bool { return s.isAtomic() && !slices.Contains(sharedFie
 // undeclaredValue returns what stays of a live value that git does not declare.
 func (m *threeWay) undeclaredValue(s spot) (rest any, stays bool) {
 	wasDeclared := s.applied.any() || s.previous != nil || (s.wasNull && s.live == "") // a null label is stored as ""
-	// A count is an autoscaler's, or is about to be, whoever wrote it last.
-	isCount := s.name == "replicas" && s.people.any()
+	// A count that a person has set, or that has no manager, may be an autoscaler's.
+	isOthersCount := s.name == "replicas" && (s.people.any() || !s.ours())
 	switch {
-	case !wasDeclared && !s.patched.any(), isCount:
+	case m.keepUndeclared, isOthersCount, !wasDeclared && !s.patched.any():
 		return s.live, true
 	case wasDeclared && !s.controllers.any() && !slices.Contains(sharedFields, s.name):
-		m.noteRemoval(s)
+		m.noteRemoval(s) // with all that people have put in it, as in Helm
 		return nil, false
 	}
+	// It is shared with a controller, or may be only a default that came with a patch. Just the bundle's part goes.
 	switch s.live.(type) {
 	case map[string]any:
 		if !s.isWhole() {
@@ -128,6 +131,7 @@ func (m *threeWay) undeclaredValue(s spot) (rest any, stays bool) {
 	return s.live, s.theirs()
 }
 
+// noteRemoval is told of a place that goes. An apply removes only what the bundle alone holds.
 func (m *threeWay) noteRemoval(s spot) {
 	m.beyondApply = m.beyondApply || s.theirs() || !s.ours()
 }
@@ -144,20 +148,17 @@ func (m *threeWay) items(s spot) []any {
 	last := -1
 	for _, liveItem := range live {
 		item := s.item(liveItem, keys)
-		repeats := false
+		isSame := func(declared any) bool { return sameItem(declared, liveItem, keys) }
 		for i := range want {
-			if item.want != nil || !sameItem(want[i], liveItem, keys) {
-				continue
-			}
-			repeats = paired[i]
-			if !repeats {
+			if !paired[i] && isSame(want[i]) {
 				item.want, paired[i], last = want[i], true, i
+				break
 			}
 		}
 		switch {
 		case item.want != nil:
 			declared[last] = m.declaredValue(item)
-		case repeats: // it would hide the value that git declares
+		case slices.ContainsFunc(want, isSame): // one repeat too many, which would hide the value that git declares
 		case m.dropsItem(item, s.want != nil):
 			m.noteRemoval(item)
 		default:
@@ -174,7 +175,7 @@ func (m *threeWay) items(s spot) []any {
 // dropsItem decides on a live item that git does not declare. One that git has
 // dropped goes with all that others have put in it, which could not stand alone.
 func (m *threeWay) dropsItem(item spot, listIsDeclared bool) bool {
-	if item.controllers.itself {
+	if m.keepUndeclared || item.controllers.itself {
 		return false
 	}
 	return item.ours() || item.previous != nil || (m.dropAdditions && listIsDeclared && item.people.itself)

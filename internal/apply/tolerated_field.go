@@ -57,6 +57,20 @@ func (f field) staysIfOmitted() bool {
 	return f.theirs.holds() && !f.ours.holds() && !f.inAtomic() && !f.theirs.identifies
 }
 
+// withTheirs returns f.want, with the live values that it omits and only others hold. It may edit f.want.
+func (f field) withTheirs() any {
+	if f.want == nil && f.staysIfOmitted() {
+		return f.live
+	}
+	if want, isMap := f.want.(map[string]any); isMap {
+		live, _ := f.live.(map[string]any)
+		for key := range live {
+			with(want, key, f.child(key).withTheirs())
+		}
+	}
+	return f.want
+}
+
 // along goes down steps, and returns f.want with what choose gives for the field at their end. It may edit f.want.
 func (f field) along(steps []string, choose func(field) any) any {
 	if len(steps) == 0 {
