@@ -205,6 +205,9 @@ func (s site) refusal(asked *url.URL, r reply) error {
 		}
 		hint = s.grant.withheld(address)
 	}
+	if s.grant.BearerToken != "" && !s.grant.hasPassword() {
+		hint = "bearerToken serves only charts in git, so give the token as the password, with a username"
+	}
 	switch {
 	case r.status == http.StatusOK:
 		return nil

@@ -160,22 +160,40 @@ func readScopes(repository, demanded string) []string {
 	return scopes
 }
 
-// servesRegistry reports whether a token service belongs to the registry that
-// names it, and so gets its login. Any other must match helmRepoURLRegex itself.
+var dockerHubHosts = []string{"registry-1.docker.io", "index.docker.io", "registry.hub.docker.com"}
+
+// servesRegistry reports whether a token service belongs to the registry that names it, and so gets its login. Any other
+// must match helmRepoURLRegex itself. Sharing a domain is not enough: all customers of a provider do, as under azurecr.io.
 func servesRegistry(realm, registry *url.URL) bool {
-	// A GitLab that has no domain still has its registry on a port of its own.
-	ownGitLab := realm.Hostname() == registry.Hostname() && strings.HasSuffix(realm.Path, "/jwt/auth")
-	domain := domainOf(registry)
-	return sameServer(registry, realm) || ownGitLab || domain != "" && domain == domainOf(realm)
+	host, service := registry.Hostname(), realm.Hostname()
+	label, parent := splitHost(host)
+	isGitLab := strings.HasSuffix(realm.Path, "/jwt/auth")
+	switch {
+	case sameServer(registry, realm):
+		return true
+	case slices.Contains(dockerHubHosts, host):
+		return service == "auth.docker.io"
+	case isGitLab && service == host: // Its registry is on a port of its own.
+		return true
+	case parent == "":
+		return false
+	case label == "registry": // That name is the domain's owner's, and no customer's.
+		return service == parent || strings.HasSuffix(service, "."+parent)
+	}
+	return isGitLab && (service == parent || service == "gitlab."+parent)
 }
 
-// domainOf returns the part of a host's name that its owner registered, such as docker.io, or "" if it has none.
-func domainOf(u *url.URL) string {
-	if _, err := netip.ParseAddr(u.Hostname()); err == nil {
-		return ""
+// splitHost returns the first label of a host's name, and the domain that the rest is. Both
+// are empty for an IP address, and where anyone can register a name beside it, as under co.uk.
+func splitHost(host string) (label, parent string) {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return "", ""
 	}
-	domain, _ := publicsuffix.EffectiveTLDPlusOne(u.Hostname()) // It is empty on an error.
-	return domain
+	label, parent, _ = strings.Cut(host, ".")
+	if _, err := publicsuffix.EffectiveTLDPlusOne(parent); err != nil {
+		return "", ""
+	}
+	return label, parent
 }
 
 // challengePart matches a scheme's name, or a parameter with its quoted or bare value.

@@ -168,7 +168,7 @@ func onLoopback(plain, secure *testenv.ChartHost) outbound.Network {
 	}
 }
 
-func TestTokenHostOfTheRegistrysOwnDomainGetsTheLogin(t *testing.T) {
+func TestOnlyTheRegistrysOwnTokenServiceGetsTheLogin(t *testing.T) {
 	registry := standInRegistryOn(t, testenv.ChartServer(t, testenv.Certificate(t)))
 	registry.Put("/jwt/auth", []byte(`{"token": "granted"}`))
 	for _, c := range []struct {
@@ -177,6 +177,11 @@ func TestTokenHostOfTheRegistrysOwnDomainGetsTheLogin(t *testing.T) {
 	}{
 		{"registry-1.docker.io", "https://auth.docker.io/token", true},
 		{"docker.io", "https://auth.docker.io/token", true},
+		{"registry.hub.docker.com", "https://auth.docker.io/token", true},
+		{"index.docker.io", "https://auth.docker.io/token", true},
+		{"registry.example.com", "https://api.example.com/token", true},
+		{"images.git.example.com", "https://git.example.com/jwt/auth", true},
+		{"gitlab-registry.example.com", "https://gitlab.example.com/jwt/auth", true},
 		{"registry.gitlab.com", "https://gitlab.com/jwt/auth", true},
 		{"registry.example.com", "https://git.example.com/jwt/auth", true},
 		{"git.example.com:5050", "https://git.example.com/jwt/auth", true},
@@ -188,6 +193,15 @@ func TestTokenHostOfTheRegistrysOwnDomainGetsTheLogin(t *testing.T) {
 		{"ours.co.uk", "https://theirs.co.uk/token", false},
 		{"ours.github.io", "https://theirs.github.io/token", false},
 		{"registry", "https://auth/token", false},
+		{"registry.co.uk", "https://theirs.co.uk/token", false},
+		{"registry.example.com", "https://auth.docker.io/token", false},
+		{"registry.example.com", "https://notexample.com/token", false},
+		// Providers give each customer a name in one domain.
+		{"ours.azurecr.io", "https://theirs.azurecr.io/token", false},
+		{"ours.jfrog.io", "https://theirs.jfrog.io/jwt/auth", false},
+		{"1.dkr.ecr.eu-west-1.amazonaws.com", "https://theirs.eu-west-1.es.amazonaws.com/token", false},
+		{"registry.ours.svc.cluster.local", "https://auth.theirs.svc.cluster.local/token", false},
+		{"registry.10.0.0.1.nip.io", "https://auth.10.0.0.2.nip.io/token", false},
 	} {
 		var logins atomic.Int32
 		registry.Intercept(chain(demandToken(fmt.Sprintf("Bearer realm=%q", c.realm)), testenv.When(isForToken, chain(
@@ -256,4 +270,11 @@ func TestIndexEntriesAsHostsWriteThem(t *testing.T) {
 		access := Access{Username: "reader", Password: password, URLRegex: `^https://charts\.test/`, InsecureSkipTLSVerify: true}
 		wantVersion(t, downloader(t, Options{Network: onLoopback(nil, server)}), fromRepo("https://charts.test"+c.repo, "", "").as(access), "1.0.0")
 	}
+}
+
+func TestErrorSaysThatABearerTokenIsOnlyForGit(t *testing.T) {
+	server := serve(t, web("1.0.0"))
+	server.Intercept(testenv.RequireLogin("reader", password))
+	access := Access{BearerToken: password, URLRegex: ".*"}
+	wantError(t, downloader(t, Options{}), fromRepo(server.URL, "1.0.0", "").as(access), "bearerToken serves only charts in git")
 }
