@@ -54,6 +54,8 @@ type Request struct {
 	Epoch string
 	// Editions fix what can move, whatever the Epoch.
 	Editions []model.Edition
+	// Earlier are the editions that the chart had last, if any. They say which of a registry's tags count.
+	Earlier []model.Edition
 }
 
 // Chart is a whole chart.
@@ -119,7 +121,7 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 	if err != nil {
 		return Chart{}, err
 	}
-	c := &call{Downloader: d, grant: grant, epoch: req.Epoch, given: req.Editions}
+	c := &call{Downloader: d, grant: grant, epoch: req.Epoch, given: req.Editions, earlier: req.Earlier}
 	chart := folder{tree: req.Files, dir: req.Ref.Chart}
 	if !req.Ref.Local {
 		chart, err = c.download(ctx, req.Ref)
@@ -160,6 +162,6 @@ type call struct {
 	grant    grant
 	epoch    string
 	warnings []string
-	// given are the request's editions, and used the chart's.
-	given, used []model.Edition
+	// given and earlier are the request's editions, and used the chart's.
+	given, earlier, used []model.Edition
 }

@@ -35,14 +35,23 @@ var (
 	versionLike = regexp.MustCompile(`^[\w][\w.+-]*$`)
 )
 
+// findEdition returns the edition of an origin's chart and range, if there is one.
+func findEdition(editions []model.Edition, o origin) (model.Edition, bool) {
+	want := editionOf(o, "")
+	i := slices.IndexFunc(editions, func(e model.Edition) bool { return e.Chart == want.Chart && e.Range == want.Range })
+	if i < 0 {
+		return model.Edition{}, false
+	}
+	return editions[i], true
+}
+
 // fixed returns the id that the request's Editions give to an origin, or "".
 func (c *call) fixed(o origin) (string, error) {
-	want := editionOf(o, "")
-	i := slices.IndexFunc(c.given, func(e model.Edition) bool { return e.Chart == want.Chart && e.Range == want.Range })
-	if i < 0 {
+	given, ok := findEdition(c.given, o)
+	if !ok {
 		return "", nil
 	}
-	id := c.given[i].Version
+	id := given.Version
 	valid := versionLike.MatchString(id)
 	switch o.(type) {
 	case *ociChart:
@@ -55,7 +64,7 @@ func (c *call) fixed(o origin) (string, error) {
 		id = gitID(source.Tip{Commit: id, Object: id, Ref: id})
 	}
 	if !valid {
-		return "", fmt.Errorf("chart %s is pinned to %.80q, which cannot name a version of it", want.Chart, c.given[i].Version)
+		return "", fmt.Errorf("chart %s is pinned to %.80q, which cannot name a version of it", given.Chart, given.Version)
 	}
 	return id, nil
 }

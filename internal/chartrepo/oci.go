@@ -52,9 +52,10 @@ func (o *ociChart) describe() description {
 func (o *ociChart) open(data []byte) (folder, error) { return openArchive(data, "") }
 
 func (o *ociChart) resolve(ctx context.Context) (string, error) {
+	earlier, _ := findEdition(o.earlier, o)
 	list := func(ctx context.Context) (tags, error) { return newRegistryClient(o).listTags(ctx) }
 	tag, err := consult(ctx, o.call, o.tags, o.lookup(o.named.Host, o.key()), list, func(all tags) (string, error) {
-		return pickTag(o.describe().name, o.version, all)
+		return pickTag(o.describe().name, o.version, all, earlier.Version)
 	})
 	if err != nil || exactVersion(tag) != "" {
 		return tag, err
@@ -73,7 +74,7 @@ func (o *ociChart) fetch(ctx context.Context, id string) ([]byte, error) {
 		if errors.Is(err, errNotFound) && exactVersion(id) != "" {
 			// The tags say what there is instead, or spell it as v1.2.3.
 			if all, listErr := r.listTags(ctx); listErr == nil {
-				tag, pickErr := pickTag(o.describe().name, id, all)
+				tag, pickErr := pickTag(o.describe().name, id, all, "")
 				if pickErr != nil {
 					return nil, pickErr
 				}

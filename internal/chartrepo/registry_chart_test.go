@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -100,4 +101,21 @@ func TestOnlyStrictVersionsCountAmongTags(t *testing.T) {
 		wantVersion(t, d, fromRepo(r.address, constraint, "").as(access), want)
 	}
 	wantError(t, d, fromRepo(r.address, ">=4", "").as(access), "no version that matches >=4 (newest: v3.1.0)")
+
+	// Earlier versions of Pushboat counted every tag, and a chart that they chose must not move back.
+	for _, c := range []struct{ constraint, had, want string }{
+		{"", "v3.1.0", "v3.1.0"},
+		{">=1", "v3.1.0", "v3.1.0"},
+		{"", "v3.0.0", "v3.1.0"},
+		{"~1.2", "v1.2.0", "1.2.0+build.5"},
+		{"~12", "sha256:" + hashOf(nil), "0.0.12"},
+		{"", "1.0.0", "1.2.0+build.5"},
+	} {
+		req := fromRepo(r.address, c.constraint, "").as(access)
+		req.Earlier = []model.Edition{{Chart: r.address, Range: c.constraint, Version: c.had}}
+		wantVersion(t, d, req, c.want)
+	}
+
+	r.Put("/v2/web/tags/list", []byte(`{"tags": ["1.9", "latest"]}`))
+	wantError(t, d, fromRepo(r.address, "", "").as(access), "none of its 2 tags is a full version")
 }

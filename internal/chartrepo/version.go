@@ -63,13 +63,22 @@ func pickVersion(chart, constraint string, versions []string) (string, error) {
 // pickTag is pickVersion for a registry, where images may share a repository with
 // the chart. As in Helm, only strict versions count, since a tag such as 4711230 would
 // pass for the newest. Failing those, v1.2.3 counts too: some charts have no other tags.
-func pickTag(chart, constraint string, all tags) (string, error) {
+//
+// earlier is the id that the same constraint gave last, or "". If its tag was not strict,
+// such tags go on counting. Otherwise a chart that runs at v2.0.0 would go back to 1.0.0.
+func pickTag(chart, constraint string, all tags, earlier string) (string, error) {
 	if constraint != "" && slices.Contains(all, constraint) {
 		return constraint, nil
 	}
+	if contentHash.MatchString(earlier) { // It stands for a tag such as 2.0.
+		return pickVersion(chart, constraint, all)
+	}
 	versions := slices.DeleteFunc(slices.Clone(all), func(tag string) bool { return exactVersion(tag) == "" })
+	if len(versions) == 0 && len(all) > 0 {
+		return "", fmt.Errorf("chart %s: none of its %d tags is a full version such as 1.2.3; to use another tag, give it as the version", chart, len(all))
+	}
 	strict := slices.DeleteFunc(slices.Clone(versions), func(tag string) bool { return strings.HasPrefix(tag, "v") })
-	if tag, err := pickVersion(chart, constraint, strict); err == nil {
+	if tag, err := pickVersion(chart, constraint, strict); err == nil && !strings.HasPrefix(earlier, "v") {
 		return tag, nil
 	}
 	return pickVersion(chart, constraint, versions)

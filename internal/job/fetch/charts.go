@@ -51,6 +51,7 @@ func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (addedCharts
 			continue
 		}
 		request.Editions = pinnedEditions(f.repo.Spec.Pin, want.Bundle.Name)
+		request.Earlier = stored.Editions[name]
 		// Until the download ends, the earlier chart stays, or its error.
 		chart.Pending = true
 		chart.Resolving = !chartrepo.Pinned(want.Ref)

@@ -151,6 +151,9 @@ func (h *Handler) tryChart(ctx context.Context, run *job.Run, trial TrialRequest
 	if err != nil {
 		return download{}, err
 	}
+	if trial.Stored != nil {
+		request.Earlier = trial.Stored.Editions[name]
+	}
 	got, err := h.getChart(ctx, request, want)
 	if err == nil {
 		return got, nil
