@@ -50,7 +50,9 @@ func Outcome(live *unstructured.Unstructured, rules health.Rules) model.Conditio
 	}
 	job := live.DeepCopy()
 	job.SetDeletionTimestamp(nil)
-	unstructured.RemoveNestedField(job.Object, "spec", "suspend") // a suspended Job is healthy, but has not finished
+	// A Job that may start no pods is healthy, but has not finished.
+	unstructured.RemoveNestedField(job.Object, "spec", "suspend")
+	unstructured.RemoveNestedField(job.Object, "spec", "parallelism")
 	return rules.Of(job)
 }
 

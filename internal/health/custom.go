@@ -70,7 +70,7 @@ var conventions = map[string]meaning{
 // ofCustom judges a kind that has no rules of its own. What a controller said of
 // an earlier generation is never a failure.
 func ofCustom(live *unstructured.Unstructured, ignore []map[string]string) model.Condition {
-	suspended := isSuspended(live)
+	suspended := isSuspended(live) || isStopped(live)
 	switch {
 	case !statusIsCurrent(live) && suspended:
 		return ready

@@ -19,7 +19,7 @@ func Of(live *unstructured.Unstructured, ignore []map[string]string) model.Condi
 	if live.GetDeletionTimestamp() != nil {
 		return progressing("is being deleted")
 	}
-	if workloadAtRest(live) || isStopped(live) {
+	if workloadAtRest(live) {
 		return ready
 	}
 	switch kindOf(live) {

@@ -50,10 +50,13 @@ func isSuspended(live *unstructured.Unstructured) bool {
 	return clusterAPI || kedaReplicas || isSet(live, "spec", "suspend") || isSet(live, "spec", "suspended") || isSet(live, "spec", "paused")
 }
 
-var suspensionReason = regexp.MustCompile(`(?i)suspend|pause`)
+var suspensionReason = regexp.MustCompile(`(?i)suspended|paused`)
 
 // awaitsResume reports whether a suspended object's condition tells of work that is left undone, and not of a fault.
 func awaitsResume(live *unstructured.Unstructured, c condition) bool {
+	if c["type"] == "Ready" && isStopped(live) {
+		return true
+	}
 	return !isCurrent(live, c) || c["status"] == "Unknown" || c["type"] == "Reconciling" || suspensionReason.MatchString(c["reason"])
 }
 

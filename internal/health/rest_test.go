@@ -39,10 +39,13 @@ func TestWhatIsAtRestByDesignIsReady(t *testing.T) {
 		{suspended + "status: {conditions: [{type: Ready, status: Unknown}, {type: Reconciling, status: 'True'}]}", "Ready"},
 		{suspended + "status: {conditions: [{type: Healthy, status: 'False', reason: RolloutPaused}]}", "Ready"},
 		{suspended + "status: {observedGeneration: 2, conditions: [{type: Stalled, status: 'True'}]}", "Failed"},
+		{suspended + "status: {conditions: [{type: Ready, status: 'False', reason: SuspendFailed}]}", "Progressing"},
+		{suspended + "status: {conditions: [{type: Failed, status: 'True', reason: PauseTimedOut}]}", "Failed"},
 		{suspended + notReady, "Progressing: Ready is False"},
 		{widget + "spec: {suspend: false}, status: {observedGeneration: 1}", "Progressing"},
 		{"apiVersion: kafka.strimzi.io/v1, kind: Kafka, metadata: {generation: 2, annotations: {strimzi.io/pause-reconciliation: 'true'}}, status: {observedGeneration: 1}", "Ready"},
 		{"apiVersion: kubevirt.io/v1, kind: VirtualMachine, spec: {runStrategy: Halted}, " + notReady, "Ready"},
+		{"apiVersion: kubevirt.io/v1, kind: VirtualMachine, spec: {running: false}, status: {conditions: [{type: Failure, status: 'True'}]}", "Progressing: Failure"},
 		{"apiVersion: kubevirt.io/v1, kind: VirtualMachine, spec: {runStrategy: Always}, " + notReady, "Progressing"},
 		{"apiVersion: postgresql.cnpg.io/v1, kind: Cluster, metadata: {annotations: {cnpg.io/hibernation: 'on'}}, " + notReady, "Ready"},
 	} {
