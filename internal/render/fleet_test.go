@@ -96,8 +96,11 @@ func TestAllDocumentsOfAChartsDefaultsAreMerged(t *testing.T) {
 func TestASchemaIsCheckedWithoutWhatItWouldFetch(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the schema was fetched") }))
 	defer server.Close()
-	schema := strings.ReplaceAll(`{"$id": "URL/own.json", "definitions": {"count": {"type": "integer"}}, "additionalProperties": false, "properties": {
+	schema := strings.ReplaceAll(`{"$id": "URL/own.json", "definitions": {"count": {"type": "integer"}, "far": {"$ref": "beside.json"}},
+		"additionalProperties": false, "properties": {
 		"count": {"$ref": "URL/own.json#/definitions/count"}, "global": {}, "not": {"$ref": "URL/k8s.json#/definitions/a"},
+		"indirect": {"oneOf": [{"$ref": "#/definitions/far"}, {"type": "string"}], "not": {"$ref": "#/definitions/far"}},
+		"closed": {"$ref": "beside.json", "unevaluatedProperties": false},
 		"either": {"oneOf": [{"$ref": "beside.json"}, {"type": "string"}]}}}`, "URL", server.URL)
 	render := func(values string) (Output, error) {
 		return Render(t.Context(), input(t, map[string]string{
@@ -105,7 +108,7 @@ func TestASchemaIsCheckedWithoutWhatItWouldFetch(t *testing.T) {
 			"app/charts/db/values.schema.json": schema, "app/charts/db/values.yaml": values,
 		}), nil)
 	}
-	out, err := render("{count: 1, not: a, either: a}")
+	out, err := render("{count: 1, not: a, either: a, indirect: a, closed: {a: 1}}")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,8 +2,10 @@ package templating
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -37,19 +39,58 @@ func withoutExternalRefs(schema []byte) (rest []byte, external []string) {
 	if err != nil {
 		return schema, nil
 	}
-	w := schemaWalk{own: []string{schemaURL.String()}}
-	w.collectIDs(root, &schemaURL)
-	if !w.dropRefs(root, &schemaURL) {
+	own := map[string]bool{schemaURL.String(): true}
+	walkSchemas(root, &schemaURL, func(_ map[string]any, base *url.URL) { own[base.String()] = true })
+	walkSchemas(root, &schemaURL, func(fields map[string]any, base *url.URL) {
+		for _, key := range []string{"$ref", "$dynamicRef", "$schema"} {
+			address := documentOf(fields, key, base)
+			// The validator has the standard's own schemas built in, and Helm lets any URN pass.
+			if address == nil || address.Host == "json-schema.org" || address.Scheme == "urn" || own[address.String()] {
+				continue
+			}
+			address.User, address.RawQuery = nil, ""
+			external = append(external, strings.TrimPrefix(address.String(), "file:///"))
+			delete(fields, key)
+		}
+	})
+	if len(external) == 0 {
 		return schema, nil
 	}
+	walkSchemas(root, &schemaURL, loosen)
 	rest, _ = json.Marshal(root) // it came from JSON
-	slices.Sort(w.external)
-	return rest, slices.Compact(w.external)
+	slices.Sort(external)
+	return rest, slices.Compact(external)
 }
 
-type schemaWalk struct {
-	// own are the addresses that the schema gives to itself and its parts.
-	own, external []string
+// loosen drops the keywords under which a part that now accepts more could refuse sound
+// values. Any of them may lead to such a part, through the schema's references to itself.
+func loosen(fields map[string]any, _ *url.URL) {
+	for _, key := range []string{"not", "oneOf", "if", "maxContains", "unevaluatedProperties", "unevaluatedItems"} {
+		delete(fields, key)
+	}
+}
+
+// walkSchemas visits a schema, or a list of them, and all those within. base is what their addresses are relative to.
+func walkSchemas(node any, base *url.URL, visit func(fields map[string]any, base *url.URL)) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			walkSchemas(item, base, visit)
+		}
+	case map[string]any:
+		base = cmp.Or(documentOf(node, "$id", base), documentOf(node, "id", base), base)
+		visit(node, base)
+		for key, value := range node {
+			switch key {
+			case "const", "enum", "default", "examples": // These hold values.
+			case "properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas": // Their keys are names.
+				named, _ := value.(map[string]any)
+				walkSchemas(slices.Collect(maps.Values(named)), base, visit)
+			default:
+				walkSchemas(value, base, visit)
+			}
+		}
+	}
 }
 
 // documentOf resolves the address under key, and leaves off the part that points into the document. It returns nil if there is none.
@@ -61,74 +102,4 @@ func documentOf(fields map[string]any, key string, base *url.URL) *url.URL {
 	}
 	address, _ := base.Parse(document) // Helm reports a malformed one
 	return address
-}
-
-func baseOf(fields map[string]any, base *url.URL) *url.URL {
-	for _, key := range []string{"$id", "id"} {
-		if id := documentOf(fields, key, base); id != nil {
-			return id
-		}
-	}
-	return base
-}
-
-func (w *schemaWalk) collectIDs(node any, base *url.URL) {
-	switch node := node.(type) {
-	case []any:
-		for _, item := range node {
-			w.collectIDs(item, base)
-		}
-	case map[string]any:
-		if id := baseOf(node, base); id != base {
-			w.own, base = append(w.own, id.String()), id
-		}
-		for _, item := range node {
-			w.collectIDs(item, base)
-		}
-	}
-}
-
-// dropRefs changes a schema, or a list of them, in place, and reports whether it did.
-func (w *schemaWalk) dropRefs(node any, base *url.URL) (changed bool) {
-	switch node := node.(type) {
-	case []any:
-		for _, item := range node {
-			changed = w.dropRefs(item, base) || changed
-		}
-	case map[string]any:
-		base = baseOf(node, base)
-		for key := range node {
-			changed = w.dropFromKeyword(node, key, base) || changed
-		}
-	}
-	return changed
-}
-
-func (w *schemaWalk) dropFromKeyword(schema map[string]any, key string, base *url.URL) (changed bool) {
-	switch key {
-	case "const", "enum", "default", "examples": // These hold values.
-		return false
-	case "$ref", "$schema":
-		address := documentOf(schema, key, base)
-		// The validator has the standard's own schemas built in, and Helm lets any URN pass.
-		if address == nil || address.Host == "json-schema.org" || address.Scheme == "urn" || slices.Contains(w.own, address.String()) {
-			return false
-		}
-		address.User, address.RawQuery = nil, ""
-		w.external = append(w.external, strings.TrimPrefix(address.String(), "file:///"))
-		delete(schema, key)
-		return true
-	case "properties", "patternProperties", "definitions", "$defs": // Their keys are names, and no keywords.
-		named, _ := schema[key].(map[string]any)
-		for _, sub := range named {
-			changed = w.dropRefs(sub, base) || changed
-		}
-		return changed
-	}
-	changed = w.dropRefs(schema[key], base)
-	// Under these, a schema that accepts more could refuse sound values.
-	if changed && (key == "not" || key == "oneOf" || key == "if") {
-		delete(schema, key)
-	}
-	return changed
 }
