@@ -47,13 +47,13 @@ func describeDroppedCopies(all []manifest.Object, used map[model.Ref]manifest.Ob
 
 // withoutEqualHooks keeps the hooks that share a name but differ, since Helm runs each of them in turn.
 func withoutEqualHooks(hooks []manifest.Object) (kept []manifest.Object) {
+	seen := map[string]bool{}
 	for _, o := range hooks {
-		isEqual := func(other manifest.Object) bool {
-			return other.GetName() == o.GetName() && reflect.DeepEqual(other.Object, o.Object)
-		}
-		if o.GetName() == "" || !slices.ContainsFunc(kept, isEqual) {
+		hash := model.Hash(o.Object)
+		if o.GetName() == "" || !seen[hash] {
 			kept = append(kept, o)
 		}
+		seen[hash] = true
 	}
 	return kept
 }
