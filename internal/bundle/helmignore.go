@@ -44,7 +44,7 @@ func (f Files) WithIgnored() Files {
 }
 
 // ObeyHelmIgnore notes in f which files the .helmignore of the chart in dir excludes; see WithoutIgnored.
-// If Helm could not load the chart with that file, it notes nothing, and the error says why.
+// If the chart could not be loaded with that file, it notes nothing, and the error says why.
 func (f Files) ObeyHelmIgnore(dir string, data []byte) error {
 	rules, err := helmignore.Parse(data)
 	if err != nil {
@@ -61,7 +61,7 @@ func (f Files) ObeyHelmIgnore(dir string, data []byte) error {
 			kept[name] = chart[name]
 		}
 	}
-	mayChangeObjects := slices.ContainsFunc(ignored, chart.shapesChart) || (len(ignored) > 0 && kept.readsFiles())
+	mayChangeObjects := slices.ContainsFunc(ignored, chart.shapesChart) || (len(ignored) > 0 && kept.mayRead(ignored))
 	if !mayChangeObjects {
 		return nil
 	}
@@ -91,14 +91,30 @@ func (f Files) shapesChart(name string) bool {
 	return chartPart.MatchString(name)
 }
 
-// readsFiles reports whether a chart's templates may use .Files.
-func (f Files) readsFiles() bool {
-	for name, data := range f {
-		if chartPart.MatchString(name) && bytes.Contains(data, []byte(".Files")) {
+// maxFilesCalls bounds the work of mayRead.
+const maxFilesCalls = 500
+
+// mayRead reports whether a chart's templates may reach any of the named files through .Files.
+func (f Files) mayRead(names []string) bool {
+	var starts []string
+	for file, data := range f {
+		uses := bytes.Count(data, []byte(".Files"))
+		if uses == 0 || !chartPart.MatchString(file) {
+			continue
+		}
+		calls := filesCall.FindAllSubmatch(data, maxFilesCalls-len(starts))
+		if len(calls) < uses { // Some name is computed.
 			return true
 		}
+		for _, call := range calls {
+			pattern := string(call[1]) + "*"
+			starts = append(starts, pattern[:strings.IndexAny(pattern, `*?[{\`)])
+		}
 	}
-	return false
+	// A subchart's names start within the chart's.
+	return slices.ContainsFunc(starts, func(start string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, start) })
+	})
 }
 
 // obeyHelmIgnore applies the .helmignore of a gathered chart, if it has one.
@@ -114,7 +130,7 @@ func (c *collector) obeyHelmIgnore(dir string) {
 	}
 	if err := c.files.ObeyHelmIgnore(dir, data); err != nil {
 		// Fleet deploys such a chart.
-		c.warnings = append(c.warnings, Problem{File: file, Message: fmt.Sprintf("the file has no effect, since Helm could not load the chart with it: %v", err)})
+		c.warnings = append(c.warnings, Problem{File: file, Message: fmt.Sprintf("the file has no effect, since %v", err)})
 		return
 	}
 	rules, _ := helmignore.Parse(data) // It has just been parsed.

@@ -25,6 +25,9 @@ func (d *Deployment) decideChart(ctx context.Context, b prepare.Bundle, set appl
 	if !differs {
 		return decision, err
 	}
+	if d.Session.Record.AppliedDigest == b.AppliedDigest { // The revision has been kept for this digest before.
+		whole.AppliedDigest = b.AppliedDigest
+	}
 	kept, keptErr := d.decideRelease(ctx, whole, set)
 	if keptErr != nil || kept.Method != KeepRevision || kept.deployed.ObeysHelmIgnore {
 		return decision, err

@@ -136,7 +136,7 @@ func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
 			d.Hold = p.pause("a change", cluster.Cluster, v.Paused)
 			if v.Options.UsesCluster() {
 				d.Context = store(r.parts, bundle.ContextOf(cluster.Cluster))
-				d.Digest = model.Hash(d.Definition, d.Context)
+				d.Digest = digestOf(d.Definition, d.Context)
 			}
 		}
 		r.candidates = append(r.candidates, candidate{slot, d, v.chart})
@@ -195,7 +195,7 @@ func (p *planner) resolveVariant(r *resolvedBundle, b *bundle.Bundle, cluster *v
 		definition.Chart = chart.Content
 	}
 	v.desired.Definition = store(r.parts, definition)
-	v.desired.Digest = model.Hash(v.desired.Definition, v.desired.Context)
+	v.desired.Digest = digestOf(v.desired.Definition, v.desired.Context)
 	return v
 }
 

@@ -26,6 +26,13 @@ type Definition struct {
 	AgentNamespace string `json:"agentNamespace,omitempty"`
 }
 
+// Digest returns that of a deployment with this definition. contextHash is its model.Desired.Context.
+func (d Definition) Digest(contextHash string) string { return digestOf(model.Hash(d), contextHash) }
+
+func digestOf(definitionHash, contextHash string) string {
+	return model.Hash(definitionHash, contextHash)
+}
+
 // Resolved is how one cluster gets a bundle.
 type Resolved struct {
 	// Options never has Paused set, since pausing changes nothing that is deployed.

@@ -15,7 +15,8 @@ type Parts struct {
 	// Files are the bundle's, and Chart those of its downloaded chart, if it has one.
 	Files, Chart bundle.Files
 	// Context is what values may say about the Cluster. It is set only if they do.
-	Context bundle.ClusterContext
+	Context     bundle.ClusterContext
+	contextHash string
 }
 
 // Store holds the parts of digests, each under its hash.
@@ -31,7 +32,7 @@ func Load(ctx context.Context, store Store, desired model.Desired) (Parts, error
 	if err != nil {
 		return Parts{}, err
 	}
-	parts := Parts{Digest: desired.Digest, Definition: definition}
+	parts := Parts{Digest: desired.Digest, Definition: definition, contextHash: desired.Context}
 	parts.Files, err = store.Files(ctx, definition.Content)
 	if err == nil && definition.Chart != "" {
 		parts.Chart, err = store.Files(ctx, definition.Chart)

@@ -117,18 +117,29 @@ func Gather(ctx context.Context, target Target) (Bundle, error) {
 	}
 
 	b.ClusterInputs = HashClusterInputs(b.ReadsAPIs, served, b.ValuesSources, versions)
-	b.AppliedDigest = model.Hash(parts.Digest, b.Namespace, b.ClusterInputs)
+	b.AppliedDigest = b.appliedDigest()
 	return b, nil
 }
 
-// WithIgnored returns the bundle as it would be if its charts had no .helmignore, and whether that differs. Its digest stays.
+func (b Bundle) appliedDigest() string {
+	return model.Hash(b.Target.Request.Parts.Digest, b.Namespace, b.ClusterInputs)
+}
+
+// WithIgnored returns the bundle as it would be if its charts had no .helmignore, and whether that differs.
+// Its digests are those that a version of Pushboat which did not read that file gave it.
 func (b Bundle) WithIgnored() (whole Bundle, differs bool) {
 	whole = b
 	whole.Files, whole.Chart = b.Files.WithIgnored(), b.Chart.WithIgnored()
 	if len(whole.Files) == len(b.Files) && len(whole.Chart) == len(b.Chart) {
 		return b, false
 	}
-	whole.Target.Request.Parts.Definition.Content = whole.Files.Hash()
+	parts := &whole.Target.Request.Parts
+	parts.Definition.Content = whole.Files.Hash()
+	if parts.Definition.Chart != "" {
+		parts.Definition.Chart = whole.Chart.Hash()
+	}
+	parts.Digest = parts.Definition.Digest(parts.contextHash)
+	whole.AppliedDigest = whole.appliedDigest()
 	return whole, true
 }
 

@@ -93,11 +93,14 @@ func TestHelmignoreChangesTheDigestOnlyWhereItMayChangeTheObjects(t *testing.T) 
 		counts  bool
 		warning string
 	}{
-		".git/\n*.md\nci/": {},
-		"a.yaml":           {counts: true},
-		"**/a.yaml":        {warning: "double-star"},
-		"!a.yaml":          {warning: "it excludes Chart.yaml"},
-		"charts/":          {warning: "it excludes the dependency db"},
+		".git/\n*.md\nci/":                       {},
+		"a.yaml":                                 {counts: true},
+		" a.yaml \t\r\n":                         {counts: true},
+		"\xff\xfea\x00.\x00y\x00a\x00m\x00l\x00": {warning: "UTF-8"},
+		strings.Repeat("a.yaml\n", 5000):         {warning: "limit of 32 KiB"},
+		"**/a.yaml":                              {warning: "double-star"},
+		"!a.yaml":                                {warning: "it excludes Chart.yaml"},
+		"charts/":                                {warning: "it excludes the dependency db"},
 	} {
 		with := maps.Clone(files)
 		with["app/.helmignore"] = rules
@@ -107,6 +110,24 @@ func TestHelmignoreChangesTheDigestOnlyWhereItMayChangeTheObjects(t *testing.T) 
 		}
 		if (len(b.Warnings) > 0) != (c.warning != "") || (c.warning != "" && !strings.Contains(b.Warnings[0].Message, c.warning)) {
 			t.Errorf("%q: got warnings %v", rules, b.Warnings)
+		}
+	}
+}
+
+func TestAnIgnoredDataFileCountsForTheDigestOnlyIfATemplateMayReadIt(t *testing.T) {
+	for template, counts := range map[string]bool{
+		`{{ .Files.Get "conf/a.ini" }} {{ ($.Files.Glob "dashboards/*").AsConfig }}`: false,
+		`{{ .Files.Get "conf/a.ini" }} {{ .Files.Lines "docs/README.md" }}`:          true,
+		`{{ .Files.Glob "docs/{A,R}*" }}`:                                            true,
+		`{{ .Files.Glob "**.md" }}`:                                                  true,
+		`{{ .Files.Get .Values.file }}`:                                              true,
+		`{{ range $name, $_ := .Files }}{{ end }}`:                                   true,
+	} {
+		files := map[string]string{"app/Chart.yaml": chartYAML, "app/templates/a.yaml": template, "app/docs/README.md": ""}
+		without := input(t, files).Files.Hash()
+		files["app/.helmignore"] = "*.md"
+		if got := input(t, files).Files.Hash() != without; got != counts {
+			t.Errorf("%s: counts for the digest: %v", template, got)
 		}
 	}
 }

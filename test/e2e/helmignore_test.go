@@ -2,8 +2,11 @@ package e2e
 
 import (
 	"os"
+	"strings"
 	"testing"
 	"testing/fstest"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 func TestHelmignoreDeletesNothingUntilGitChanges(t *testing.T) {
@@ -50,4 +53,26 @@ func TestAChartThatMakesAnObjectTwiceDeploysTheLastCopy(t *testing.T) {
 	e.AwaitReady("shop", e.Push(files{"apps/web/templates/twice.yaml": hook("d") + hook("c")}))
 	local.WantValue("web", "chart-default")
 	local.WantValue("hook", "c")
+}
+
+func TestHelmignoreLeavesAnEarlierVersionsRevisionThoughItNowRendersDifferently(t *testing.T) {
+	e, local := newEmptyShop(t)
+	seesOther := configMap("sees", `{{ not (empty (lookup "v1" "ConfigMap" .Release.Namespace "other")) }}`)
+	e.AwaitReady("shop", e.Push(merged(chart("apps/web"), files{
+		"apps/web/templates/old.yaml": configMap("old", "1"), "apps/web/templates/sees.yaml": strings.ReplaceAll(seesOther, `\"`, `"`),
+	})))
+	// A version that did not read .helmignore left this revision, whether git had the file or not.
+	local.storedRevision(fleetBundle, func(fields map[string]any) {
+		unstructured.RemoveNestedField(fields, "chart", "metadata", "annotations", "pushboat.dev/helmignore")
+	})
+	local.createByHand(configMap("other", "1"))
+	untouched := local.Untouched("old", "sees")
+
+	e.AwaitReady("shop", e.Push(files{"apps/web/.helmignore": "old.yaml"}))
+	local.wantHistory(fleetBundle, "[{1 deployed}]")
+	untouched()
+
+	e.AwaitReady("shop", e.Push(files{"apps/web/values.yaml": "value: new"}))
+	local.WantValue("old", absent)
+	local.WantValue("sees", "true")
 }
