@@ -28,6 +28,7 @@ const (
 	stringDataGoes = "a key that leaves a Secret's stringData goes"
 	accountGoes    = "a serviceAccountName that leaves git goes"
 	versionsField  = "a field that an autoscaler's new version lacks goes"
+	metricStays    = "an autoscaler's metric can stay when it changes version"
 	noPartition    = "a StatefulSet can lack the default partition"
 	countStays     = "a replica count that someone set stays when git drops it"
 	emptyStaysAway = "an empty map that someone removed stays away until git changes the object"
@@ -64,18 +65,18 @@ var departures = []departure{
 	}, views.asGitDeclares},
 
 	{stringDataGoes, func(v views) bool {
-		return v.kind == "Secret" && v.within("data") && len(asMap(v.oldChart)) == 0 && v.oldFresh != nil && same(v.helm, v.live)
+		text := v.whole().field("stringData")
+		left := func(key string) bool { return text.field(key).undeclared() && v.named("data", "data."+key) }
+		return v.kind == "Secret" && slices.ContainsFunc(fieldsOf(text.oldChart), left)
 	}, views.asGitDeclares},
 
 	{accountGoes, func(v views) bool {
 		return v.named("serviceAccountName", "serviceAccount") && v.oldFresh != nil && v.fresh == nil && same(v.helm, v.live)
 	}, views.asFirstInstall},
 
-	{versionsField, func(v views) bool {
-		// In v1, annotations stand for the fields of v2.
-		converted := v.within("metrics", "behavior") || strings.Contains(v.path+show(v.helm), "autoscaling.alpha.kubernetes.io/")
-		return v.kind == "HorizontalPodAutoscaler" && converted && v.whole().moved() && v.chart == nil && same(v.helm, v.live)
-	}, views.asFirstInstall},
+	{versionsField, func(v views) bool { return v.droppedWithVersion() && same(v.helm, v.live) }, views.asFirstInstall},
+
+	{metricStays, func(v views) bool { return v.droppedWithVersion() && same(v.helm, v.fresh) }, views.asLive},
 
 	{noPartition, func(v views) bool {
 		return v.named("updateStrategy.rollingUpdate") && v.chart == nil && same(v.helm, parse("{partition: 0}"))
@@ -138,8 +139,14 @@ func (v views) sharedMapDropped() bool {
 // sameManifest reports whether the commit leaves alone the object that holds the place.
 func (v views) sameManifest() bool { return same(v.whole().oldChart, v.whole().chart) }
 
-// moved reports whether the commit changes an object's version.
-func (v views) moved() bool { return get(v.oldChart, "apiVersion") != get(v.chart, "apiVersion") }
+// droppedWithVersion reports whether the place differs between an autoscaler's versions, and git leaves it out as it moves to the other.
+func (v views) droppedWithVersion() bool {
+	version := v.whole().field("apiVersion")
+	// In v1, annotations stand for the fields of v2.
+	converted := v.within("metrics", "behavior", "targetCPUUtilizationPercentage") ||
+		strings.Contains(v.path+show(v.live), "autoscaling.alpha.kubernetes.io/")
+	return v.kind == "HorizontalPodAutoscaler" && version.oldChart != version.chart && converted && v.chart == nil
+}
 
 // onlyNulls reports whether a view is a null, or a map of nothing else.
 func onlyNulls(view any) bool {

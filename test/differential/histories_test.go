@@ -127,6 +127,10 @@ var histories = []history{
 		{byCommit, "{apiVersion: autoscaling/v2, spec.behavior.scaleDown.stabilizationWindowSeconds: 60}"},
 		{byCommit, "{apiVersion: autoscaling/v1, spec.behavior: gone}"},
 	}},
+	{departure: metricStays, kind: "HorizontalPodAutoscaler", events: []event{
+		{byHelm, "{spec.targetCPUUtilizationPercentage: 50, spec.metrics: null}"},
+		{byCommit, "{apiVersion: autoscaling/v2, spec.targetCPUUtilizationPercentage: gone, spec.metrics: gone}"},
+	}},
 	{departure: noPartition, kind: "StatefulSet", events: []event{
 		{byCommit, "{spec.updateStrategy.rollingUpdate.partition: 1}"}, {byCommit, "{spec.updateStrategy: null}"},
 	}},
