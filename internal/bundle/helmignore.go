@@ -121,15 +121,18 @@ func (f Files) mayRead(names []string) bool {
 func (c *collector) obeyHelmIgnore(dir string) {
 	file := path.Join(dir, helmignore.File)
 	data, err := c.tree.readFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return
-	}
-	if err != nil {
+	case errors.Is(err, errLeavesRepository):
+		err = fmt.Errorf("it is a link that %w", err)
+	case err != nil:
 		c.fail(file, err)
 		return
+	default:
+		err = c.files.ObeyHelmIgnore(dir, data)
 	}
-	if err := c.files.ObeyHelmIgnore(dir, data); err != nil {
-		// Fleet deploys such a chart.
+	if err != nil { // Fleet deploys such a chart.
 		c.warnings = append(c.warnings, Problem{File: file, Message: fmt.Sprintf("the file has no effect, since %v", err)})
 		return
 	}
