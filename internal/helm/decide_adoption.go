@@ -19,8 +19,8 @@ func decideAdoption(found []mismatch, unstored unstoredInputs) string {
 	return ""
 }
 
-// decideStillAdopted takes a revision that has been adopted with some mismatches, and whose inputs
-// are still the same. Any other mismatch comes from an option or from the cluster's APIs, which are inputs too.
+// decideStillAdopted takes a revision that a bundle has made or adopted before, with the mismatches that it had then.
+// Any other mismatch comes from a change since: in git, in an option or in the cluster's APIs.
 func decideStillAdopted(found []mismatch, known []string) string {
 	fresh := slices.DeleteFunc(namesOf(found), func(name string) bool { return slices.Contains(known, name) })
 	if len(fresh) == 0 {

@@ -118,8 +118,8 @@ func (w world) judge(t *testing.T, stored *release.Release) (reason string, depl
 	t.Helper()
 	objects, err := objectsOf(stored)
 	must(t, err)
-	known, _ := adoptedWith(stored)
-	deployed = &Deployed{Number: 1, Objects: objects, Foreign: true, mismatches: known}
+	known, adopted := adoptedWith(stored)
+	deployed = &Deployed{Number: 1, Objects: objects, Foreign: adopted || !madeByPushboat(stored), mismatches: known}
 	want, err := w.render(t, Variant{Number: 2, Upgrade: true})
 	must(t, err)
 	reason, err = compareDeployed(stored, deployed, want, func(v Variant) (objects, hooks []manifest.Object, err error) {
@@ -289,6 +289,19 @@ func TestAChangedKustomizationShowsInTheObjects(t *testing.T) {
 		if reason, _ := umbrellaWith(c.now).judge(t, stored); !strings.HasPrefix(reason, c.why) {
 			t.Errorf("%s: got %q", name, reason)
 		}
+	}
+}
+
+// Such a revision is the bundle's own after its folder has moved, or a copy that `helm rollback` has made.
+func TestARevisionThatNoHashVouchesForIsNotKeptWithAHookThatGitHasDropped(t *testing.T) {
+	hooked := umbrellaWith(withFile(inParent, hookOf("wipe", "a")))
+	stored := hooked.installed(t, 0)
+	stored.Chart.Metadata.Annotations[revisionMark] = "1"
+	if reason, _ := hooked.judge(t, stored); reason != "" {
+		t.Errorf("the same chart gives %q", reason)
+	}
+	if reason, _ := umbrella().judge(t, stored); !strings.Contains(reason, "hook ConfigMap wipe") {
+		t.Errorf("the chart without the hook gives %q", reason)
 	}
 }
 

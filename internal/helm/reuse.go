@@ -110,12 +110,9 @@ func compareDeployed(stored *release.Release, deployed *Deployed, want Revision,
 	if changed, err := changedInput(stored, deployed.Ours, want); changed != "" || err != nil {
 		return changed, err
 	}
-	if !deployed.Foreign {
-		// The same engine rendered it, so any other difference comes from an option or from the cluster.
+	if deployed.Ours && !deployed.Foreign {
+		// The same engine rendered it from the same files, so any other difference comes from an option or from the cluster.
 		same, err := sameRendering(stored, deployed.Objects, want.Objects, render)
-		if same && !deployed.Ours && want.Origin == NoChart { // no stored file or hash covers its hooks
-			same, err = sameHooksApartFromRandom(stored, want.Hooks, render)
-		}
 		if same || err != nil {
 			return "", err
 		}
