@@ -154,6 +154,7 @@ func (c *Change) widenRecord() {
 	r := c.record
 	c.noteEarlierOptional(func(o *object) bool { return r.Digest != "" && r.Wants(o.ref) })
 	r.want(entries, c.set.release())
+	r.forgetHooks(c.set.Spared)
 	r.Dir, r.Policy = c.set.Dir, c.set.Policy
 	r.Removing, r.Held = false, false
 }

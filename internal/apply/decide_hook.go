@@ -28,7 +28,9 @@ func decideHookDeletion(c claimant, live *unstructured.Unstructured) (hookVerdic
 	reason := keepReason(c.record.Policy, live)
 	// As in Helm, a resource policy does not keep a hook from running again.
 	kept := reason != "" && (isOrdinary(live) || annotations[manifest.PruneAnnotation] == "false")
-	becomesHook := c.record.dropped(ref) && marked(c.owner, live)
+	// The record may have forgotten an object that has become a hook. Controllers copy marks to what they own.
+	forgotten := !c.record.Wants(ref) && len(live.GetOwnerReferences()) == 0
+	becomesHook := marked(c.owner, live) && (c.record.dropped(ref) || forgotten)
 	switch {
 	case terminating(live):
 		return hookIsGoing, ""
@@ -52,8 +54,11 @@ func decideHookDeletion(c claimant, live *unstructured.Unstructured) (hookVerdic
 // An ordinary object is free once its bundle has dropped it, and a hook once its bundle has no release.
 func holdsAgainstHook(owner *Record, live *unstructured.Unstructured) bool {
 	ref := manifest.RefOf(live)
-	if isOrdinary(live) {
-		return !owner.dropped(ref)
+	switch {
+	case isOrdinary(live) && owner.dropped(ref):
+		return false
+	case isOrdinary(live) && !owner.Installed: // the record may have been lost
+		return true
 	}
 	return owner.Release != nil || owner.Wants(ref)
 }

@@ -3,6 +3,8 @@ package apply
 import (
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/pushboat/pushboat/internal/manifest"
 )
 
@@ -12,10 +14,12 @@ var (
 )
 
 func TestAHookDeletesOnlyAnEarlierHookOrWhatItsBundleDropped(t *testing.T) {
+	controlled := func(u resource) { u.SetOwnerReferences([]metav1.OwnerReference{{Name: "parent"}}) }
 	for name, c := range map[string]struct {
 		live    resource
 		set     Set
 		dropped bool
+		wanted  bool
 		want    hookVerdict
 		reason  string
 	}{
@@ -31,7 +35,9 @@ func TestAHookDeletesOnlyAnEarlierHookOrWhatItsBundleDropped(t *testing.T) {
 		"a claim":                          {live: claim(asHook, ofRun, mine), want: leaveHook},
 		"a claim that opts in":             {live: claim(asHook, ofRun, mine, doPrune), want: deleteHookIfFree},
 		"no hook":                          {live: job(), set: takesOwnership, want: refuseHook, reason: "is not a hook"},
-		"an object that it still wants":    {live: job(mine), want: refuseHook, reason: "is not a hook"},
+		"an object that it still wants":    {live: job(mine), wanted: true, want: refuseHook, reason: "is not a hook"},
+		"an object that has become a hook": {live: job(mine), want: deleteHookIfFree},
+		"a controller's, with its mark":    {live: job(mine, controlled), want: refuseHook, reason: "is not a hook"},
 		"an object that it has dropped":    {live: job(mine), dropped: true, want: deleteHookIfFree},
 		"dropped, but unmarked":            {live: job(), dropped: true, want: refuseHook, reason: "is not a hook"},
 		"dropped, and adopted since":       {live: job(ownedBy(sibling)), dropped: true, want: refuseHook, reason: "is not a hook"},
@@ -43,6 +49,9 @@ func TestAHookDeletesOnlyAnEarlierHookOrWhatItsBundleDropped(t *testing.T) {
 			var record Record
 			if c.dropped {
 				record.Dropped = entriesOf(c.live)
+			}
+			if c.wanted {
+				record.Objects = entriesOf(c.live)
 			}
 			got, reason := decideHookDeletion(claimantWith(c.set, record), c.live)
 			wantVerdict(t, got, c.want)
@@ -67,6 +76,8 @@ func TestAHookSparesWhatAnotherBundleStillHolds(t *testing.T) {
 		"an object that it wants":         {ordinary, Record{Objects: entriesOf(job())}, true},
 		"an object whose record is lost":  {ordinary, Record{}, true},
 		"an object that it has dropped":   {ordinary, Record{Dropped: entriesOf(job())}, false},
+		"an object that became its hook":  {ordinary, Record{Installed: true, Release: &myRelease}, true},
+		"such an object, once it leaves":  {ordinary, Record{Installed: true, OldReleases: []Release{myRelease}}, false},
 		"a hook of its release":           {hook, Record{Release: &myRelease}, true},
 		"a hook that it wants as object":  {hook, Record{Objects: entriesOf(job())}, true},
 		"a hook of a release that it had": {hook, Record{OldReleases: []Release{myRelease}}, false},

@@ -21,9 +21,9 @@ import (
 // runAnnotation tells one run of a hook from the next.
 const runAnnotation = "pushboat.dev/hook-run"
 
-// ForgetHooks takes hooks off a record that lists them as ordinary objects. Git still has them, so they are not to be pruned.
-func (r *Record) ForgetHooks(hooks []manifest.Object) {
-	r.Objects = slices.DeleteFunc(r.Objects, func(e Entry) bool {
+// forgetHooks takes the dropped objects that have become hooks off the record.
+func (r *Record) forgetHooks(hooks []manifest.Object) {
+	r.Dropped = slices.DeleteFunc(r.Dropped, func(e Entry) bool {
 		return slices.ContainsFunc(hooks, func(hook manifest.Object) bool { return e.names(manifest.RefOf(hook.Unstructured)) })
 	})
 }

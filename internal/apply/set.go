@@ -17,6 +17,8 @@ type Set struct {
 	Objects, CRDs []manifest.Object
 	// Copies are Secrets and ConfigMaps that come from the configuration, and are no part of a release.
 	Copies []manifest.Object
+	// Spared are the hooks of a bundle that is no chart. Git still has one that was an ordinary object, so it is not pruned.
+	Spared []manifest.Object
 	Dir    string
 	// Helm means that the objects form the Helm release Adoption.Release.
 	Helm     bool

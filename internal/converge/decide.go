@@ -97,7 +97,8 @@ func (d *Deployment) Decide(ctx context.Context, b prepare.Bundle) (Decision, er
 	out, err := d.render(ctx, b, prepare.Revision{})
 	if _, hooks := splitPlainHooks(out.Objects); err == nil && len(hooks) > 0 {
 		if !keepsHooksOrdinary(d.Session.Record, d.Desired.Digest) {
-			return d.decidePlainRelease(ctx, b, set, hooks)
+			set.Spared = hooks
+			return d.decideRelease(ctx, b, set)
 		}
 		out.Warnings = append(slices.Clip(out.Warnings), ordinaryHookWarning(hooks[0]))
 	}
@@ -178,8 +179,8 @@ func (d *Deployment) withRendering(ctx context.Context, b prepare.Bundle, decisi
 func (d *Deployment) compareWithRelease(ctx context.Context, b prepare.Bundle, decision Decision) (_ Decision, equivalent bool, err error) {
 	release, deployed := decision.Release, decision.deployed
 	number, upgrade := release.Next(b.AppliedDigest)
-	if _, isChart := b.ChartFiles(); !isChart && d.Session.Record.Installed {
-		upgrade = true // it may have had no release until it got its first hook
+	if _, isChart := b.ChartFiles(); !isChart && upgradesPlainBundle(d.Session.Record, decision.Set.Adoption.Release) {
+		upgrade = true
 	}
 	decision, refusal := d.withRendering(ctx, b, decision, prepare.Revision{Number: number, Upgrade: upgrade})
 	if deployed == nil {

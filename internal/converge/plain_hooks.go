@@ -1,7 +1,6 @@
 package converge
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
@@ -30,7 +29,7 @@ func splitPlainHooks(all []manifest.Object) (objects, hooks []manifest.Object) {
 // keepsHooksOrdinary reports whether a bundle with hooks has been applied, as it is now, by a version of
 // Pushboat that took them for ordinary objects. They stay so until the bundle changes, so that an upgrade runs nothing.
 func keepsHooksOrdinary(record *apply.Record, digest string) bool {
-	return record.Release == nil && record.Digest == digest
+	return record.Digest == digest && record.Revision == 0 && record.Release == nil
 }
 
 func ordinaryHookWarning(hook manifest.Object) bundle.Problem {
@@ -38,13 +37,12 @@ func ordinaryHookWarning(hook manifest.Object) bundle.Problem {
 		hook.GetKind(), hook.GetName())
 }
 
-func (d *Deployment) decidePlainRelease(ctx context.Context, b prepare.Bundle, set apply.Set, hooks []manifest.Object) (Decision, error) {
-	record := d.Session.Record
-	if record.Release == nil {
-		record.ForgetHooks(hooks)
-	}
-	set.Unchanged = set.Unchanged && record.Revision != 0 // or it was applied with no release
-	return d.decideRelease(ctx, b, set)
+// upgradesPlainBundle reports whether a bundle that is no chart runs already, though it may have had no release until it
+// got its first hook. Under another release name or in another namespace it is installed anew, as a chart is.
+func upgradesPlainBundle(record *apply.Record, name apply.Release) bool {
+	isOther := func(release apply.Release) bool { return release != name }
+	renamed := (record.Release != nil && isOther(*record.Release)) || slices.ContainsFunc(record.OldReleases, isOther)
+	return record.Installed && !renamed
 }
 
 // plainRevision is revisionOf for a bundle that is no chart.

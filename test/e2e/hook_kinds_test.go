@@ -62,6 +62,56 @@ func TestPlainBundleThatLosesItsHooksKeepsItsObjects(t *testing.T) {
 	local.wantReleases()
 }
 
+func TestObjectOfAPlainBundleThatBecomesAHookIsRunOrLeftButNeverPruned(t *testing.T) {
+	e, local := newUnstartedShop(t)
+	account := func(name string) string {
+		return "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: " + name + "}}\n"
+	}
+	web := func(objects string) files { return files{"apps/web/all.yaml": configMap("web", "1") + objects} }
+	commit := e.Repo.Commit(web(account("migrate") + account("once") + account("backup")))
+	e.Start()
+	e.AwaitReady("shop", commit)
+	migrate, once := local.liveUID("ServiceAccount", "migrate"), local.liveUID("ServiceAccount", "once")
+
+	hooks := accountHook("migrate", "pre-upgrade") + accountHook("backup", "pre-delete")
+	e.AwaitReady("shop", e.Push(web(hooks+account("once"))))
+	wantSame(t, "the upgrade hook ran", local.liveUID("ServiceAccount", "migrate") != migrate, true)
+	backup := local.liveUID("ServiceAccount", "backup")
+
+	e.AwaitReady("shop", e.Push(web(hooks+accountHook("once", "pre-install"))))
+	wantSame(t, "the install hook's object", local.liveUID("ServiceAccount", "once"), once)
+
+	e.AwaitReady("shop", e.Push(app("other", "1")))
+	e.dropFromGit("apps/web")
+	wantSame(t, "the delete hook ran", local.liveUID("ServiceAccount", "backup") != backup, true)
+}
+
+func TestRevertOfAFailedChangeThatDroppedTheHooksAppliesNoneOfThem(t *testing.T) {
+	hook := files{"apps/web/hook.yaml": accountHook("wipe", "pre-delete")}
+	e, local := newWatchedShop(t, func(*cluster) files {
+		return merged(app("web", "1"), hook, files{"apps/web/fleet.yaml": "correctDrift: {enabled: true}"})
+	})
+	e.AwaitReady("shop", e.Repo.Head())
+	local.Proxy.Intercept(testenv.When(writeOf("/configmaps/web"), testenv.Refuse(http.StatusForbidden)))
+	e.Push(merged(app("web", "2"), files{"apps/web/hook.yaml": ""}))
+	e.AwaitFailed("shop", "ConfigMap")
+
+	e.AwaitReady("shop", e.Push(merged(app("web", "1"), hook)))
+	wantSame(t, "runs of the delete hook", local.writesTo("/serviceaccounts"), 0)
+	local.wantReleases(fleetBundle + " 1 deployed")
+}
+
+func TestPlainBundleThatMovesToAnotherNamespaceRunsItsInstallHooksThere(t *testing.T) {
+	e, local := newWatchedShop(t, func(*cluster) files {
+		return merged(app("web", "1"), files{"apps/web/hook.yaml": accountHook("once", "pre-install")})
+	})
+	e.AwaitReady("shop", e.Repo.Head())
+	other := local.Server.Namespace(t)
+	e.AwaitReady("shop", e.Push(files{"apps/web/fleet.yaml": "defaultNamespace: " + other}))
+	_, err := local.Server.Client.CoreV1().ServiceAccounts(other).Get(t.Context(), "once", metav1.GetOptions{})
+	must(t, err)
+}
+
 // The release is a stand-in for Fleet's: Helm installs the bundle's files as the templates of a chart that is named as Fleet would.
 func TestHookOfAPlainBundleDoesNotRunAtTheTakeover(t *testing.T) {
 	e, local := newUnstartedShop(t)
@@ -126,6 +176,12 @@ func TestHooksThatWereAppliedAsOrdinaryObjectsStayUntilTheBundleChanges(t *testi
 	wantSame(t, "the install hook's object", local.liveUID("ServiceAccount", "once"), once)
 	wantSame(t, "the upgrade hook ran", local.liveUID("ServiceAccount", "always") != always, true)
 	wantSame(t, "warnings", e.warningsOfShop(), "")
+
+	// The new bundle must get past the install hook's object before it can adopt the others.
+	web := local.liveUID("ConfigMap", "web")
+	e.Repo.Git("mv", "apps/web", "apps/site")
+	e.AwaitReady("shop", e.Push(nil))
+	wantSame(t, "the object, after its folder was renamed", local.liveUID("ConfigMap", "web"), web)
 }
 
 func TestHookWithOnlyAGenerateNameIsANewObjectForEachChange(t *testing.T) {
