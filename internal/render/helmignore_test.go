@@ -95,7 +95,7 @@ func TestHelmignoreChangesTheDigestOnlyWhereItMayChangeTheObjects(t *testing.T) 
 	}{
 		".git/\n*.md\nci/":                       {},
 		"a.yaml":                                 {counts: true},
-		" a.yaml \t\r\n":                         {counts: true},
+		"#\r\n a.yaml \t\r\n#":                   {counts: true},
 		"\xff\xfea\x00.\x00y\x00a\x00m\x00l\x00": {warning: "UTF-8"},
 		strings.Repeat("a.yaml\n", 5000):         {warning: "limit of 32 KiB"},
 		"**/a.yaml":                              {warning: "double-star"},
