@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -33,7 +34,7 @@ func (d *Deployment) render(ctx context.Context, b prepare.Bundle, revision prep
 	}
 	// An earlier version that a rollout returns to has been deployed as it is.
 	if !d.Desired.Returned() {
-		if err := r.checkStillManifests(record); err != nil {
+		if err := cmp.Or(r.checkStillManifests(record), r.checkStillKustomized(record, b.Input)); err != nil {
 			return out, err
 		}
 	}
@@ -69,17 +70,37 @@ func (r rendering) checkStillManifests(record *apply.Record) error {
 	if suspect < 0 {
 		return nil
 	}
+	if ref, drops := r.firstDropped(record); drops {
+		return manifest.Problem{File: r.Skipped[suspect].File, Message: fmt.Sprintf(
+			"the file is not a manifest, and %s would be deleted. If that is meant, empty or remove the file, or name it in .fleetignore", ref)}
+	}
+	return nil
+}
+
+// checkStillKustomized refuses to drop objects while kustomize.dir names no kustomization, as when it is misspelt.
+func (r rendering) checkStillKustomized(record *apply.Record, in render.Input) error {
+	if !render.LacksKustomization(in) {
+		return nil
+	}
+	if ref, drops := r.firstDropped(record); drops {
+		return manifest.Problem{File: r.dir, Message: fmt.Sprintf(
+			"kustomize.dir %q has no kustomization.yaml, and %s would be deleted. If that is meant, take kustomize.dir out of the customization", in.Options.Kustomize.Dir, ref)}
+	}
+	return nil
+}
+
+// firstDropped finds an object that the record wants, and the rendering lacks.
+func (r rendering) firstDropped(record *apply.Record) (_ model.Ref, found bool) {
 	wanted := map[model.Ref]bool{}
 	for _, o := range slices.Concat(r.CRDs, r.copies, r.Objects, r.Hooks) {
 		wanted[manifest.RefOf(o.Unstructured).ID()] = true
 	}
 	for _, entry := range record.Objects {
 		if !wanted[entry.ID()] {
-			return manifest.Problem{File: r.Skipped[suspect].File, Message: fmt.Sprintf(
-				"the file is not a manifest, and %s would be deleted. If that is meant, empty or remove the file, or name it in .fleetignore", entry.Ref)}
+			return entry.Ref, true
 		}
 	}
-	return nil
+	return model.Ref{}, false
 }
 
 // manifestFiles says, of each file that was read for manifests, whether it held objects.

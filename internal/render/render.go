@@ -141,6 +141,12 @@ func Static(in Input) bool { return !in.isChart() && (in.isKustomize() || Plain(
 // Kustomized reports whether Kustomize builds the bundle, or runs on its chart's output.
 func Kustomized(in Input) bool { return in.isKustomize() }
 
+// LacksKustomization reports whether kustomize.dir names a folder that is not there, so that the bundle is deployed without it.
+func LacksKustomization(in Input) bool {
+	_, _, err := in.locate(in.Options.Kustomize.Dir, bundle.KustomizationFile)
+	return err != nil
+}
+
 func (in Input) isChart() bool {
 	_, ok, _ := in.locateChart() // Render reports the error.
 	return ok
