@@ -145,7 +145,7 @@ func (v views) droppedWithVersion() bool {
 	// In v1, annotations stand for the fields of v2.
 	converted := v.within("metrics", "behavior", "targetCPUUtilizationPercentage") ||
 		strings.Contains(v.path+show(v.live), "autoscaling.alpha.kubernetes.io/")
-	return v.kind == "HorizontalPodAutoscaler" && version.oldChart != version.chart && converted && v.chart == nil
+	return v.kind == "HorizontalPodAutoscaler" && version.oldChart != version.chart && converted && (v.undeclared() || same(v.chart, object{}))
 }
 
 // onlyNulls reports whether a view is a null, or a map of nothing else.
