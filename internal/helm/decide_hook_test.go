@@ -116,3 +116,13 @@ func TestHooksRunAgainAfterARollbackThatMayHaveUndoneThem(t *testing.T) {
 		}
 	}
 }
+
+func TestAGeneratedNameIsNewForEachChangeAndHookAndTheSameForARetry(t *testing.T) {
+	name := generatedName("migrate-", "change", "hook")
+	if retry := generatedName("migrate-", "change", "hook"); retry != name {
+		t.Errorf("a retry gets %s, after %s", retry, name)
+	}
+	if generatedName("migrate-", "next", "hook") == name || generatedName("migrate-", "change", "other") == name {
+		t.Errorf("another change or hook gets %s too", name)
+	}
+}

@@ -92,22 +92,27 @@ func TestRevertOfAFailedChangeThatDroppedTheHooksAppliesNoneOfThem(t *testing.T)
 		return merged(app("web", "1"), hook, files{"apps/web/fleet.yaml": "correctDrift: {enabled: true}"})
 	})
 	e.AwaitReady("shop", e.Repo.Head())
-	local.Proxy.Intercept(testenv.When(writeOf("/configmaps/web"), testenv.Refuse(http.StatusForbidden)))
-	e.Push(merged(app("web", "2"), files{"apps/web/hook.yaml": ""}))
-	e.AwaitFailed("shop", "ConfigMap")
+	e.Push(files{"apps/web/web.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {not a key: x}}", "apps/web/hook.yaml": ""})
+	e.AwaitFailed("shop", "not a key")
 
 	e.AwaitReady("shop", e.Push(merged(app("web", "1"), hook)))
-	wantSame(t, "runs of the delete hook", local.writesTo("/serviceaccounts"), 0)
+	wantSame(t, "the delete hook exists", local.liveObject("ServiceAccount", "wipe") != nil, false)
 	local.wantReleases(fleetBundle + " 1 deployed")
 }
 
-func TestPlainBundleThatMovesToAnotherNamespaceRunsItsInstallHooksThere(t *testing.T) {
+func TestPlainBundleRunsItsInstallHooksAgainOnlyForAnotherRelease(t *testing.T) {
+	const name = "helm: {releaseName: web}\n"
 	e, local := newWatchedShop(t, func(*cluster) files {
-		return merged(app("web", "1"), files{"apps/web/hook.yaml": accountHook("once", "pre-install")})
+		return merged(app("web", "1"), files{"apps/web/hook.yaml": accountHook("once", "pre-install"), "apps/web/fleet.yaml": name})
 	})
 	e.AwaitReady("shop", e.Repo.Head())
+	e.Repo.Git("mv", "apps/web", "apps/site")
+	e.AwaitReady("shop", e.Push(nil))
+	wantSame(t, "runs, after its folder was renamed", local.writesTo("/serviceaccounts"), 1)
+	local.wantReleases("web 1 deployed")
+
 	other := local.Server.Namespace(t)
-	e.AwaitReady("shop", e.Push(files{"apps/web/fleet.yaml": "defaultNamespace: " + other}))
+	e.AwaitReady("shop", e.Push(files{"apps/site/fleet.yaml": name + "defaultNamespace: " + other}))
 	_, err := local.Server.Client.CoreV1().ServiceAccounts(other).Get(t.Context(), "once", metav1.GetOptions{})
 	must(t, err)
 }
