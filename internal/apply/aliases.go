@@ -39,6 +39,15 @@ func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
 	}
 }
 
+// mirrorEmptyAccount lets an empty serviceAccountName in body win over one that a person has set.
+func mirrorEmptyAccount(o *object, body *unstructured.Unstructured) {
+	path := podSpecPath(o.ref)
+	pod, _ := valueAt(body.Object, path...).(map[string]any)
+	if path != nil && pod["serviceAccountName"] == "" && slices.ContainsFunc(othersWithin(o.live, append(path, "serviceAccount"), fieldManager), isKubectl) {
+		pod["serviceAccount"] = ""
+	}
+}
+
 // withAliases adds to a predecessor's fields those that the server has filled in from them.
 func withAliases(ref model.Ref, fields *fieldpath.Set) *fieldpath.Set {
 	if !ref.Is("", "Secret") {

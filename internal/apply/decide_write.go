@@ -142,7 +142,7 @@ func (c claimant) differs(o *object) bool {
 		return false // an earlier try has adopted it as it was, and an edit is still only drift
 	}
 	body, _ := c.body(o)
-	return !health.Contains(o.live.Object, body.Object)
+	return !health.Contains(o.live.Object, body.Object) || hasEditedList(o.live, body)
 }
 
 // takesOverRelease reports whether the bundle's first install is that of a release which runs already.

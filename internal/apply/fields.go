@@ -171,13 +171,16 @@ func declaredAmong(fields *fieldpath.Set, o *object) *fieldpath.Set {
 }
 
 // hasPath reports whether a declared value has a field.
-func hasPath(declared any, path fieldpath.Path) bool {
+func hasPath(declared any, path fieldpath.Path) bool { return declaredAt(declared, path) != nil }
+
+// declaredAt returns a field of a declared value, or nil.
+func declaredAt(declared any, path fieldpath.Path) any {
 	if len(path) == 0 || declared == nil {
-		return declared != nil
+		return declared
 	}
 	step := path[0]
 	if step.FieldName != nil {
-		return hasPath(valueAt(declared, *step.FieldName), path[1:])
+		return declaredAt(valueAt(declared, *step.FieldName), path[1:])
 	}
 	var keys []string
 	var item any
@@ -191,7 +194,12 @@ func hasPath(declared any, path fieldpath.Path) bool {
 		item = (*step.Value).Unstructured()
 	}
 	items, _ := declared.([]any)
-	return slices.ContainsFunc(items, func(other any) bool { return sameItem(other, item, keys) && hasPath(other, path[1:]) })
+	for _, other := range items {
+		if found := declaredAt(other, path[1:]); found != nil && sameItem(other, item, keys) {
+			return found
+		}
+	}
+	return nil
 }
 
 // declaredKeys returns the fields of an object's labels and annotations.

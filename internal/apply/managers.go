@@ -128,3 +128,21 @@ func setByKubectl(live *unstructured.Unstructured, annotation string) bool {
 	names := holders(live, fieldpath.MakePathOrDie("metadata", "annotations", annotation))
 	return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return !isKubectl(name) })
 }
+
+// hasEditedList reports whether a person holds, as one value, a list that body declares. Its items
+// may then have fields that git's lack, which a comparison of the declared fields would not show.
+func hasEditedList(live, body *unstructured.Unstructured) bool {
+	edited := false
+	for _, entry := range live.GetManagedFields() {
+		if !isKubectl(entry.Manager) {
+			continue
+		}
+		if fields, err := fieldsOf(entry); err == nil {
+			fields.Leaves().Iterate(func(path fieldpath.Path) {
+				_, isList := declaredAt(body.Object, path).([]any)
+				edited = edited || isList
+			})
+		}
+	}
+	return edited
+}

@@ -92,6 +92,7 @@ func (c *Change) newRequest(ctx context.Context, kind kube.Kind, o *object, why 
 		return r, nil
 	}
 	c.followInjector(o, body)
+	mirrorEmptyAccount(o, body)
 	if err := c.followAutoscaler(ctx, o, body); err != nil {
 		return r, err
 	}

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -92,6 +93,8 @@ func (m *threeWay) fields(s spot) map[string]any {
 			merged[name] = m.declaredValue(child)
 		} else if rest, stays := m.undeclaredValue(child); stays {
 			merged[name] = rest
+		} else if _, isNull := want[name]; isNull && child.isDivided() {
+			m.beyondApply = true // an apply of the null would leave the defaults within it
 		}
 	}
 	return merged
@@ -156,6 +159,9 @@ func (m *threeWay) items(s spot) []any {
 			}
 		}
 		switch {
+		case item.want != nil && s.name == "volumes" && !m.keepUndeclared:
+			item.live = withSourceOf(item.want, liveItem)
+			declared[last] = m.declaredValue(item)
 		case item.want != nil:
 			declared[last] = m.declaredValue(item)
 		case slices.ContainsFunc(want, isSame): // one repeat too many, which would hide the value that git declares
@@ -170,6 +176,18 @@ func (m *threeWay) items(s spot) []any {
 		merged = append(append(merged, item), additions[i]...)
 	}
 	return merged
+}
+
+// withSourceOf returns a live volume without any source but the declared one, since a volume can have only one.
+func withSourceOf(declared, live any) any {
+	want, _ := declared.(map[string]any)
+	volume, _ := live.(map[string]any)
+	if len(want) < 2 { // it has only a name
+		return live
+	}
+	volume = maps.Clone(volume)
+	maps.DeleteFunc(volume, func(name string, _ any) bool { return want[name] == nil })
+	return volume
 }
 
 // dropsItem decides on a live item that git does not declare. One that git has

@@ -228,3 +228,45 @@ func TestPatchedCRDAndItsClusterScopedObjectDeployTogether(t *testing.T) {
 	s.commit(crd("color: {type: string}") + thing("v2", "size: 2, ip: null"))
 	s.want("{.spec}", `{"policy":"deny","size":2}`)
 }
+
+func TestGitsVolumeSourceReplacesOneThatWasSetByHand(t *testing.T) {
+	inBothForms(t, func(s *site) {
+		text := deploymentWith("", "volumes: [{name: v, configMap: {name: c}}]")
+		s.commit(text)
+		s.edit("kubectl-edit", put("/spec/template/spec/volumes", `[{"name":"v","secret":{"secretName":"s"}}]`))
+		s.wantDrift("volumes[0].configMap")
+		s.commit(text)
+		s.want("{POD.volumes[0].configMap.name}{POD.volumes[0].secret}", "c")
+	})
+}
+
+func TestMapThatBecomesNullGoesWithItsDefaults(t *testing.T) {
+	inBothForms(t, func(s *site) {
+		s.createAs("operator", thingCRD("backup: {type: object, properties: {at: {type: string}, keep: {type: integer, default: 7}}}"))
+		s.objects(s.refOf(thing("v2", "")))
+		s.commit(thing("v2", "backup: {at: noon}"))
+		s.commit(thing("v2", "backup: null"))
+		s.want("{.spec}", `{"policy":"deny"}`)
+	})
+}
+
+func TestEmptyServiceAccountReplacesOneThatWasSetByHand(t *testing.T) {
+	inBothForms(t, func(s *site) {
+		text := deploymentWith("", "serviceAccountName: ''")
+		s.commit(text)
+		s.edit("kubectl-edit", put("/spec/template/spec/serviceAccountName", `"admin"`))
+		s.wantDrift("serviceAccountName")
+		s.commit(text)
+		s.want("{POD.serviceAccountName}", "")
+	})
+}
+
+func TestNextChangeUndoesAnEditWithinAListThatIsOneValue(t *testing.T) {
+	inBothForms(t, func(s *site) {
+		text := deploymentWith("", "tolerations: [{key: a, operator: Exists}]")
+		s.commit(text)
+		s.edit("kubectl-edit", put("/spec/template/spec/tolerations/0/effect", `"NoSchedule"`))
+		s.commit(text)
+		s.want("{POD.tolerations[0].effect}", "")
+	})
+}
