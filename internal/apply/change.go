@@ -84,21 +84,21 @@ func (s *Session) BeginCopies(ctx context.Context, set Set) (*Change, error) {
 	return c, each(c.objects, func(o *object) error { return c.read(ctx, o) })
 }
 
-// noteTakeover finds out what Helm or Fleet had declared, if they have left objects. Where
-// they have left no history, all optional objects are taken to have been deployed.
+// noteTakeover finds out what Helm or Fleet had declared, if they have left objects, which an earlier try
+// may have marked. Where they have left no history, all optional objects are taken to have been deployed.
 func (c *Change) noteTakeover() error {
-	unmarked := func(o *object) bool { return c.inherits(o) && ownerMark(o.live) == "" }
-	if c.record.Installed || len(c.set.Previous) > 0 || !slices.ContainsFunc(c.objects, unmarked) {
+	if c.record.Installed || len(c.set.Previous) > 0 {
 		return nil
 	}
-	if c.set.ReadPrevious != nil {
+	inherits := slices.ContainsFunc(c.objects, func(o *object) bool { return c.inherits(o) && ownerMark(o.live) == "" })
+	if c.set.ReadPrevious != nil && (inherits || slices.ContainsFunc(c.objects, c.isCurrent)) {
 		var err error
 		if c.set.Previous, err = c.set.ReadPrevious(); err != nil {
 			return err
 		}
 		c.pairWithPrevious()
 	}
-	c.noteEarlierOptional(func(*object) bool { return len(c.set.Previous) == 0 })
+	c.noteEarlierOptional(func(*object) bool { return inherits && len(c.set.Previous) == 0 })
 	return nil
 }
 

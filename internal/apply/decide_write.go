@@ -138,16 +138,19 @@ func (c claimant) differs(o *object) bool {
 	if !c.isCurrent(o) || terminating(o.live) || heldByPredecessor(o.live) {
 		return true
 	}
-	if c.takesOverRelease() {
+	if c.takesOver() {
 		return false // an earlier try has adopted it as it was, and an edit is still only drift
 	}
 	body, _ := c.body(o)
 	return !health.Contains(o.live.Object, body.Object) || hasEditedList(o.live, body)
 }
 
-// takesOverRelease reports whether the bundle's first install is that of a release which runs already.
-func (c claimant) takesOverRelease() bool {
-	return c.set.Helm && c.set.AppliedBefore && !c.record.Installed
+// takesOver reports whether the bundle's first install is that of a release which runs already.
+func (c claimant) takesOver() bool {
+	if c.set.Helm {
+		return !c.record.Installed && c.set.AppliedBefore
+	}
+	return !c.record.Installed && len(c.set.Previous) > 0
 }
 
 // adoptsAsItIs reports whether Helm or Fleet deployed the object from the very content that git has. Only its

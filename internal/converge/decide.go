@@ -267,5 +267,5 @@ func (d *Deployment) deployedByFleet(ctx context.Context, b prepare.Bundle, a ap
 	if err != nil {
 		return nil, err
 	}
-	return release.Running(placer(ctx, b))
+	return release.LeftByFleet(placer(ctx, b))
 }

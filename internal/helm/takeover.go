@@ -68,17 +68,36 @@ func (r *Release) Strays(place Placer) ([]model.Ref, error) {
 	return slices.DeleteFunc(refsOf(objects), r.session.Record.Wants), err
 }
 
+// takenOver describes the revision that ran when its release was retired.
+const takenOver = "Its objects were taken over by Pushboat"
+
+// LeftByFleet is Running for a release that an earlier try at the takeover may have retired.
+func (r *Release) LeftByFleet(place Placer) ([]manifest.Object, error) {
+	for _, old := range slices.Backward(r.revisions) {
+		if old == r.running() || old.Info.Description == takenOver {
+			objects, _, err := placedObjects(old, place)
+			return objects, err
+		}
+	}
+	return nil, nil
+}
+
 // Retire ends a release that Fleet made for a bundle which is no chart. It
 // keeps the history, but as that of an uninstalled release: neither
 // `helm uninstall` nor a Fleet agent that comes back will delete the objects.
 func (r *Release) Retire(ctx context.Context) error {
+	running := r.running()
 	for _, old := range r.revisions {
 		if mark(old, fleetBundleMark) == "" {
 			continue
 		}
 		r.markAsOurs(old)
 		delete(old.Chart.Metadata.Annotations, apply.OwnerAnnotation)
-		old.SetStatus(release.StatusUninstalled, "Its objects were taken over by Pushboat")
+		description := "Its release was ended by Pushboat"
+		if old == running {
+			description = takenOver
+		}
+		old.SetStatus(release.StatusUninstalled, description)
 		if err := r.save(ctx, old); err != nil {
 			return err
 		}

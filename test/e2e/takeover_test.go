@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +19,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 // No Fleet runs in these tests. They build what its agent leaves in a cluster.
@@ -266,4 +269,22 @@ func TestCopiesThatFleetMadeAreAdopted(t *testing.T) {
 	e.Start()
 	e.AwaitReady("shop", commit)
 	wantSame(t, "the copy", local.liveUID("Secret", "pull")+local.liveField("Secret", "pull", "data"), uid+`{"key":"bmV3"}`)
+}
+
+func TestRetriedTakeoverOfAPlainBundleLeavesHandEditsToo(t *testing.T) {
+	e, local := newUnstartedShop(t)
+	objects := configMap("first", "git") + deploymentYAML("web", "", "hostname: git")
+	e.Repo.Commit(files{"apps/web/o.yaml": objects})
+	generated := t.TempDir()
+	writeFiles(t, generated, files{"Chart.yaml": "apiVersion: v2\nname: " + fleetBundle + "\nversion: 0.0.0\n"})
+	local.installAsFleet(fleetInstall{history: true, serverSide: true}, generated, objects)
+	local.setByHand("first", "hotfix")
+	local.mergePatch("Deployment", "web", "kubectl-edit", `{"spec":{"template":{"spec":{"hostname":"hotfix"}}}}`)
+
+	local.Proxy.Intercept(testenv.When(writeOf("/deployments/web"), testenv.Refuse(http.StatusForbidden)))
+	e.Start()
+	e.AwaitFailed("shop", "Deployment")
+	local.Proxy.Intercept(nil)
+	local.awaitVerdict("web", "Drifted", "Deployment NS/web: spec.template.spec.hostname changed")
+	local.WantValue("first", "hotfix")
 }
