@@ -311,7 +311,7 @@ func TestGuideStopsFleetAndItsWayBackLosesNothing(t *testing.T) {
 	h.Start()
 	local.awaitWaiting("shop-apps-plain", "cattle-fleet-system/fleet-agent")
 
-	h.Worker.Stop()
+	must(t, h.Worker.Stop())
 	h.followGuide(dir, "3. Stop Fleet")
 	h.StartWorker()
 	h.AwaitReady("shop", commit)
