@@ -60,5 +60,9 @@ func (c claimant) installedByOthers(o *object) bool {
 	case takeOwnership, isNamespace(o.ref), c.inherited(o.live):
 		return false
 	}
-	return !c.set.FirstInstall().created(o.live)
+	install := c.set.FirstInstall()
+	if c.record.Installed && len(install.CRDs) == 0 {
+		return true // it was not taken for the bundle's own while more could be known
+	}
+	return !install.created(o.live)
 }

@@ -107,6 +107,7 @@ func TestWhatOthersInstalledIsBorrowedAndNotOverwritten(t *testing.T) {
 		inCRDsFolder bool
 		set          Set
 		firstCRDs    []manifest.Object
+		record       Record
 		refusal      error
 		borrowed     bool
 	}{
@@ -121,20 +122,21 @@ func TestWhatOthersInstalledIsBorrowedAndNotOverwritten(t *testing.T) {
 		"one that a release has taken back": {
 			live: widgetCRD(inRelease("db")), inCRDsFolder: true, set: Set{Adoption: Adoption{TakeOwnership: true}, Unchanged: true}, borrowed: true,
 		},
-		"one made by its first install":    {live: widgetCRD(byHelm(time.Minute)), inCRDsFolder: true, borrowed: false},
-		"one made long before that":        {live: widgetCRD(byHelm(time.Hour)), inCRDsFolder: true, borrowed: true},
-		"one made after that":              {live: widgetCRD(byHelm(-time.Minute)), inCRDsFolder: true, borrowed: true},
-		"one upgraded since":               {live: widgetCRD(byHelm(0), upgradedByHand), inCRDsFolder: true, borrowed: true},
-		"one unlike the first install's":   {live: widgetCRD(byHelm(0)), inCRDsFolder: true, firstCRDs: otherCopy, borrowed: true},
-		"a sibling's, on a rollback":       {live: configMap(ownedBy(sibling)), set: returning, refusal: &OwnedError{Owner: sibling}, borrowed: true},
-		"another GitRepo's, on a rollback": {live: configMap(ownedBy(otherRepo)), set: returning, refusal: &OwnedError{Owner: otherRepo}, borrowed: false},
-		"another Cluster's, on a rollback": {live: configMap(ownedBy(otherCluster)), set: returning, refusal: &OwnedError{Owner: otherCluster}, borrowed: false},
+		"one made by its first install":                    {live: widgetCRD(byHelm(time.Minute)), inCRDsFolder: true, borrowed: false},
+		"one made long before that":                        {live: widgetCRD(byHelm(time.Hour)), inCRDsFolder: true, borrowed: true},
+		"one made after that":                              {live: widgetCRD(byHelm(-time.Minute)), inCRDsFolder: true, borrowed: true},
+		"one upgraded since":                               {live: widgetCRD(byHelm(0), upgradedByHand), inCRDsFolder: true, borrowed: true},
+		"one unlike the first install's":                   {live: widgetCRD(byHelm(0)), inCRDsFolder: true, firstCRDs: otherCopy, borrowed: true},
+		"one left alone until the first revision was gone": {live: widgetCRD(byHelm(0)), inCRDsFolder: true, record: Record{Installed: true}, borrowed: true},
+		"a sibling's, on a rollback":                       {live: configMap(ownedBy(sibling)), set: returning, refusal: &OwnedError{Owner: sibling}, borrowed: true},
+		"another GitRepo's, on a rollback":                 {live: configMap(ownedBy(otherRepo)), set: returning, refusal: &OwnedError{Owner: otherRepo}, borrowed: false},
+		"another Cluster's, on a rollback":                 {live: configMap(ownedBy(otherCluster)), set: returning, refusal: &OwnedError{Owner: otherCluster}, borrowed: false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := found(c.live)
 			o.inCRDsFolder = c.inCRDsFolder
 			c.set.FirstInstall = func() Install { return Install{At: installed, CRDs: c.firstCRDs} }
-			wantVerdict(t, decideBorrowing(claimantWith(c.set, Record{}), o, c.refusal), c.borrowed)
+			wantVerdict(t, decideBorrowing(claimantWith(c.set, c.record), o, c.refusal), c.borrowed)
 		})
 	}
 }

@@ -30,13 +30,17 @@ func (c *Change) checkReplace(ctx context.Context, kind kube.Kind, o *object, re
 
 // adviceOnImmutable names the smallest steps past a field that cannot change. It never advises deleting what holds data.
 func (c claimant) adviceOnImmutable(o *object) string {
+	smallest := "Set the field back in git"
+	if c.isCurrent(o) {
+		smallest = "It was changed in the cluster: give git the same value"
+	}
 	switch {
 	case isCRD(o.ref) || isClaim(o.ref) || o.ref.Is("", "PersistentVolume") || keepReason(c.record.Policy, o.live) != "":
-		return "Set the field back in git, or add an object with a new name"
+		return smallest + ", or add an object with a new name"
 	case o.ref.Is("apps", "StatefulSet"):
-		return "Set the field back in git, or remove only the StatefulSet with kubectl delete --cascade=orphan, which leaves its pods and volumes"
+		return smallest + ", or remove only the StatefulSet with kubectl delete --cascade=orphan, which leaves its pods and volumes"
 	}
-	return "Set the field back in git, give the object a new name, or set helm.force in fleet.yaml to have it replaced"
+	return smallest + ", or give the object a new name. To replace it, delete it, or set helm.force in fleet.yaml"
 }
 
 // deleteToReplace deletes an object, and waits until it can be made anew.

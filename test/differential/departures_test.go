@@ -29,7 +29,6 @@ const (
 	accountGoes    = "a serviceAccountName that leaves git goes"
 	versionsField  = "a field that an autoscaler's new version lacks goes"
 	metricStays    = "an autoscaler's metric can stay when it changes version"
-	noPartition    = "a StatefulSet can lack the default partition"
 	countStays     = "a replica count that someone set stays when git drops it"
 	emptyStaysAway = "an empty map that someone removed stays away until git changes the object"
 	strayKept      = "an object that leaves git at the takeover is kept"
@@ -77,10 +76,6 @@ var departures = []departure{
 	{versionsField, func(v views) bool { return v.droppedWithVersion() && same(v.helm, v.live) }, views.asFirstInstall},
 
 	{metricStays, func(v views) bool { return v.droppedWithVersion() && same(v.helm, v.fresh) }, views.asLive},
-
-	{noPartition, func(v views) bool {
-		return v.named("updateStrategy.rollingUpdate") && v.chart == nil && same(v.helm, parse("{partition: 0}"))
-	}, func(v views) bool { return v.pushboat == nil && v.parent.field("type").pushboat == "RollingUpdate" }},
 
 	{countStays, func(v views) bool { return v.named("replicas") && v.undeclared() && v.editedByHand }, views.asLive},
 

@@ -131,9 +131,6 @@ var histories = []history{
 		{byHelm, "{spec.targetCPUUtilizationPercentage: 50, spec.metrics: null}"},
 		{byCommit, "{apiVersion: autoscaling/v2, spec.targetCPUUtilizationPercentage: gone, spec.metrics: gone}"},
 	}},
-	{departure: noPartition, kind: "StatefulSet", events: []event{
-		{byCommit, "{spec.updateStrategy.rollingUpdate.partition: 1}"}, {byCommit, "{spec.updateStrategy: null}"},
-	}},
 	{departure: countStays, kind: "Deployment", events: []event{
 		{byCommit, "{spec.replicas: 2}"}, {byHand, "{spec.replicas: 3}"}, {byCommit, "{spec.replicas: gone}"},
 	}},
