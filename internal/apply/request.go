@@ -128,6 +128,8 @@ func (r request) needsPatch() bool {
 		return true
 	case r.purpose == toCompare:
 		return false
+	case len(r.entries) == 0 && o.previous != nil:
+		return true // an apply would take all that it holds for someone else's
 	case r.purpose == toPreview && r.hasFieldsToTake():
 		return true // the dry run of an apply would not show what goes once the bundle holds these fields
 	}

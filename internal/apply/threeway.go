@@ -93,11 +93,27 @@ func (m *threeWay) fields(s spot) map[string]any {
 			merged[name] = m.declaredValue(child)
 		} else if rest, stays := m.undeclaredValue(child); stays {
 			merged[name] = rest
-		} else if _, isNull := want[name]; isNull && child.isDivided() {
-			m.beyondApply = true // an apply of the null would leave the defaults within it
+		} else {
+			_, isNull := want[name]
+			m.beyondApply = m.beyondApply || child.outlastsApply(isNull)
 		}
 	}
 	return merged
+}
+
+// outlastsApply reports whether an apply would leave something of a field that is to go: the defaults
+// within one that git sets to null, or all of one that git drops while it is null or an empty list.
+func (s spot) outlastsApply(isNull bool) bool {
+	if isNull {
+		return s.isDivided()
+	}
+	items, isList := s.live.([]any)
+	return s.wasDeclared() && (s.live == nil || (isList && len(items) == 0))
+}
+
+func (s spot) wasDeclared() bool {
+	storesNull := s.live == nil || s.live == "" // as a null label is stored
+	return s.applied.any() || s.previous != nil || (s.wasNull && storesNull)
 }
 
 // sharedFields are the maps and lists to which anyone may add. They are never replaced or removed whole.
@@ -108,7 +124,7 @@ func (s spot) isWhole() bool { return s.isAtomic() && !slices.Contains(sharedFie
 
 // undeclaredValue returns what stays of a live value that git does not declare.
 func (m *threeWay) undeclaredValue(s spot) (rest any, stays bool) {
-	wasDeclared := s.applied.any() || s.previous != nil || (s.wasNull && s.live == "") // a null label is stored as ""
+	wasDeclared := s.wasDeclared()
 	// A count that a person has set, or that has no manager, may be an autoscaler's.
 	isOthersCount := s.name == "replicas" && (s.people.any() || !s.ours())
 	switch {

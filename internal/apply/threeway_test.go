@@ -270,3 +270,12 @@ func TestNextChangeUndoesAnEditWithinAListThatIsOneValue(t *testing.T) {
 		s.want("{POD.tolerations[0].effect}", "")
 	})
 }
+
+func TestChartDropsAnItemFromAnObjectWithNoManagers(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, Set{Helm: true})
+	s.commit(deploymentWith("env: [{name: A, value: a}, {name: B, value: b}]", ""))
+	s.edit("restore", put("/metadata/managedFields", "[{}]"))
+	s.commit(deploymentWith("env: [{name: B, value: b}]", ""))
+	s.want(envList, "B=b ")
+}

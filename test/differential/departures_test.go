@@ -24,11 +24,13 @@ const (
 	repeatedKeys   = "a list with a repeated key is as in git"
 	sharedNumber   = "ports that share a number stay apart"
 	nullAsInstall  = "a null means in an upgrade what it means in an install"
-	nullSpares     = "a value that someone set where git keeps a null can stay"
+	nullSpares     = "a value that someone set where git has or had a null can stay"
+	unionSpares    = "what someone set in a strategy, or in a volume with no source, stays"
 	stringDataGoes = "a key that leaves a Secret's stringData goes"
 	accountGoes    = "a serviceAccountName that leaves git goes"
 	versionsField  = "a field that an autoscaler's new version lacks goes"
 	metricStays    = "an autoscaler's metric can stay when it changes version"
+	noPartition    = "a StatefulSet can lack the default partition"
 	countStays     = "a replica count that someone set stays when git drops it"
 	emptyStaysAway = "an empty map that someone removed stays away until git changes the object"
 	strayKept      = "an object that leaves git at the takeover is kept"
@@ -52,7 +54,16 @@ var departures = []departure{
 		if v.named("externalTrafficPolicy", "allocateLoadBalancerNodePorts") { // these come and go with a Service's type
 			v = v.whole().field("spec").field("type")
 		}
-		return v.atOrAbove(views.staysNull) && v.addedByOthers() && same(v.helm, v.fresh)
+		if v.within("strategy") { // its type decides on its other fields
+			v = v.whole().field("spec").field("strategy")
+		}
+		setByOthers := v.addedByOthers() || (v.editedByHand && !same(v.live, v.oldFresh))
+		return v.atOrAbove(views.isOrWasNull) && setByOthers && !v.droppedWithVersion() && (v.helm == nil || same(v.helm, v.fresh))
+	}, views.asLive},
+
+	{unionSpares, func(v views) bool {
+		inBareVolume := v.within("volumes") && v.atOrAbove(func(v views) bool { return slices.Equal(fieldsOf(v.chart), []string{"name"}) })
+		return (v.within("strategy") || inBareVolume) && v.chart == nil && v.oldChart == nil && same(v.helm, v.fresh) && !same(v.live, v.oldFresh)
 	}, views.asLive},
 
 	{additionStays, func(v views) bool {
@@ -76,6 +87,10 @@ var departures = []departure{
 	{versionsField, func(v views) bool { return v.droppedWithVersion() && same(v.helm, v.live) }, views.asFirstInstall},
 
 	{metricStays, func(v views) bool { return v.droppedWithVersion() && same(v.helm, v.fresh) }, views.asLive},
+
+	{noPartition, func(v views) bool {
+		return v.named("updateStrategy.rollingUpdate") && v.chart == nil && same(v.helm, parse("{partition: 0}"))
+	}, func(v views) bool { return v.pushboat == nil && v.parent.field("type").pushboat == "RollingUpdate" }},
 
 	{countStays, func(v views) bool { return v.named("replicas") && v.undeclared() && v.editedByHand }, views.asLive},
 
@@ -125,7 +140,7 @@ func (v views) inAtomicMap() bool { return v.within("selector", "nodeSelector") 
 
 func (v views) undeclared() bool { return v.chart == nil || v.chart == null{} }
 
-func (v views) staysNull() bool { return v.oldChart == null{} && v.chart == null{} }
+func (v views) isOrWasNull() bool { return v.oldChart == null{} || v.chart == null{} }
 
 func (v views) sharedMapDropped() bool {
 	return v.named("labels", "annotations", "data", "binaryData") && v.oldChart != nil && v.undeclared()

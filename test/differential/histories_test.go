@@ -67,6 +67,9 @@ func (h history) sequence(name string) sequence {
 }
 
 var histories = []history{
+	{name: "a null and an empty list go when git drops them", kind: "Widget", events: []event{
+		{byHelm, "{spec.tags: [], spec.optional: null}"}, {byCommit, "{}"}, {byCommit, "{spec.tags: gone}"}, {byCommit, "{spec.optional: gone}"},
+	}},
 	{name: "an emptied map stays", kind: "Widget", events: []event{
 		{byCommit, "{spec.settings: {a: x}, spec.tags: [a], spec.free: {a: {b: x}}}"},
 		{byCommit, "{spec.settings: {}, spec.tags: [], spec.free: {a: {}}}"},
@@ -130,6 +133,14 @@ var histories = []history{
 	{departure: metricStays, kind: "HorizontalPodAutoscaler", events: []event{
 		{byHelm, "{spec.targetCPUUtilizationPercentage: 50, spec.metrics: null}"},
 		{byCommit, "{apiVersion: autoscaling/v2, spec.targetCPUUtilizationPercentage: gone, spec.metrics: gone}"},
+	}},
+	{departure: noPartition, kind: "StatefulSet", events: []event{
+		{byCommit, "{spec.updateStrategy: {type: RollingUpdate}}"}, {byHand, "{spec.updateStrategy.rollingUpdate.partition: 2}"},
+		{byCommit, "{spec.updateStrategy: gone}"}, {byCommit, "{spec.replicas: 2}"},
+	}},
+	{departure: unionSpares, kind: "Deployment", events: []event{
+		{byCommit, "{" + pod + "volumes: [{name: a}]}"}, {byHand, "{" + pod + "volumes: [{name: a, secret: {secretName: app}}]}"},
+		{byCommit, "{" + pod + "volumes: [{name: a}, {name: b}]}"},
 	}},
 	{departure: countStays, kind: "Deployment", events: []event{
 		{byCommit, "{spec.replicas: 2}"}, {byHand, "{spec.replicas: 3}"}, {byCommit, "{spec.replicas: gone}"},
