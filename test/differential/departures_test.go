@@ -140,7 +140,12 @@ func (v views) inAtomicMap() bool { return v.within("selector", "nodeSelector") 
 
 func (v views) undeclared() bool { return v.chart == nil || v.chart == null{} }
 
-func (v views) isOrWasNull() bool { return v.oldChart == null{} || v.chart == null{} }
+// isOrWasNull also holds for a map that has nothing left but such fields.
+func (v views) isOrWasNull() bool {
+	left := fieldsOf(v.pushboat)
+	onlySuchFields := len(left) > 0 && !slices.ContainsFunc(left, func(name string) bool { return !v.field(name).isOrWasNull() })
+	return v.oldChart == null{} || v.chart == null{} || onlySuchFields
+}
 
 func (v views) sharedMapDropped() bool {
 	return v.named("labels", "annotations", "data", "binaryData") && v.oldChart != nil && v.undeclared()
