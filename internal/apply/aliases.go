@@ -43,7 +43,7 @@ func mirrorServiceAccount(u *unstructured.Unstructured, ref model.Ref) {
 func mirrorEmptyAccount(o *object, body *unstructured.Unstructured) {
 	path := podSpecPath(o.ref)
 	pod, _ := valueAt(body.Object, path...).(map[string]any)
-	if path != nil && pod["serviceAccountName"] == "" && slices.ContainsFunc(othersWithin(o.live, append(path, "serviceAccount"), fieldManager), isKubectl) {
+	if path != nil && pod["serviceAccountName"] == "" && slices.ContainsFunc(othersWithin(o.live.GetManagedFields(), append(path, "serviceAccount"), fieldManager), isKubectl) {
 		pod["serviceAccount"] = ""
 	}
 }

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -245,10 +244,6 @@ func (c *Change) NoteInRecord() {
 	}
 }
 
-func describeIgnored(fields []string) string {
-	return fmt.Sprintf("its kind has no field %s, so the cluster ignores it", model.JoinFirst(slices.Compact(slices.Sorted(slices.Values(fields))), 5, " or "))
-}
-
 // Warnings names what the change has left alone or left out, or has taken from someone else.
 func (c *Change) Warnings() []string {
 	warnings := slices.Clone(c.session.hookWarnings)
@@ -261,9 +256,7 @@ func (c *Change) Warnings() []string {
 		case o.guessed:
 			warnings = append(warnings, fmt.Sprintf("%s: what diff.comparePatches tolerates was left as it is, since nothing says what git declared before. If this commit changed it, change it once more", o.ref))
 		}
-		if len(o.ignored) > 0 {
-			warnings = append(warnings, o.fail(errors.New(describeIgnored(o.ignored))).Error())
-		}
+		warnings = append(warnings, o.warnOfIgnored()...)
 	}
 	return warnings
 }

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -81,7 +80,7 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	if err != nil {
 		return nil, o.fail(err)
 	}
-	warned := kube.OnWarning(ctx, func(text string) { o.ignored = append(o.ignored, unknownFields(text)...) })
+	warned := o.notingIgnored(ctx)
 	err = s.InNamespace(ctx, namespace, func() error {
 		o.live, err = s.create(warned, kind, o.want, metav1.CreateOptions{FieldManager: fieldManager, FieldValidation: metav1.FieldValidationWarn})
 		return err
@@ -89,9 +88,7 @@ func (s *Session) CreateHook(ctx context.Context, hook manifest.Object, namespac
 	if err != nil {
 		return nil, o.fail(err)
 	}
-	if len(o.ignored) > 0 {
-		s.hookWarnings = append(s.hookWarnings, o.fail(errors.New(describeIgnored(o.ignored))).Error())
-	}
+	s.hookWarnings = append(s.hookWarnings, o.warnOfIgnored()...)
 	if isCRD(o.ref) {
 		err = s.awaitHookCRD(ctx, o)
 	}

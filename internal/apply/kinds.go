@@ -58,8 +58,11 @@ func (c *Change) schemaMayLag(ref model.Ref) bool {
 func (c *Change) awaitKind(ctx context.Context, o *object) (kind kube.Kind, err error) {
 	err = Poll(ctx, catchUpTime, func() (string, error) {
 		kind, err = c.session.Client.Kind(ctx, o.ref)
+		if !errors.Is(err, kube.ErrNotServed) {
+			return "", err
+		}
 		crd := c.crdOf(o.ref)
-		if !errors.Is(err, kube.ErrNotServed) || crd == nil || !crd.written {
+		if crd == nil || !crd.written {
 			return "", err
 		}
 		return fmt.Sprintf("the cluster to serve version %s of its kind", o.ref.Version), checkEstablished(crd)

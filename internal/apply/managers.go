@@ -36,10 +36,10 @@ const untrackedManager = "before-first-apply"
 func isKubectl(manager string) bool { return strings.HasPrefix(manager, "kubectl") }
 
 // managersOf sorts an object's managers, of which manager is the bundle's.
-func managersOf(live *unstructured.Unstructured, manager string) managers {
+func managersOf(entries []metav1.ManagedFieldsEntry, manager string) managers {
 	none := share{below: &fieldpath.Set{}}
 	m := managers{applied: none, patched: none, people: none, controllers: none}
-	for _, entry := range live.GetManagedFields() {
+	for _, entry := range entries {
 		fields, err := fieldsOf(entry)
 		if err != nil {
 			continue
@@ -97,12 +97,12 @@ func (m managers) itemKeys() []string {
 
 // holders names the managers of a field.
 func holders(live *unstructured.Unstructured, path fieldpath.Path) []string {
-	return managersWith(live, func(fields *fieldpath.Set) bool { return fields.Has(path) })
+	return managersWith(live.GetManagedFields(), func(fields *fieldpath.Set) bool { return fields.Has(path) })
 }
 
 // othersWithin names the managers, other than manager, that hold a field or a part of it.
-func othersWithin(live *unstructured.Unstructured, path []string, manager string) []string {
-	names := managersWith(live, func(fields *fieldpath.Set) bool {
+func othersWithin(entries []metav1.ManagedFieldsEntry, path []string, manager string) []string {
+	names := managersWith(entries, func(fields *fieldpath.Set) bool {
 		s := share{below: fields}
 		for _, name := range path {
 			s = s.enter(fieldpath.PathElement{FieldName: &name})
@@ -112,9 +112,9 @@ func othersWithin(live *unstructured.Unstructured, path []string, manager string
 	return slices.DeleteFunc(names, func(name string) bool { return name == manager })
 }
 
-func managersWith(live *unstructured.Unstructured, match func(*fieldpath.Set) bool) []string {
+func managersWith(entries []metav1.ManagedFieldsEntry, match func(*fieldpath.Set) bool) []string {
 	var names []string
-	for _, entry := range live.GetManagedFields() {
+	for _, entry := range entries {
 		if fields, err := fieldsOf(entry); err == nil && match(fields) {
 			names = append(names, entry.Manager)
 		}

@@ -58,14 +58,12 @@ func (r request) bodyWithTolerated() *unstructured.Unstructured {
 
 // restoreRefused gives the refused fields of merged their wanted values, where others have a part in them. It says who had changed what.
 func (r request) restoreRefused(merged, wanted *unstructured.Unstructured, refusal error) (edits []string) {
-	live := &unstructured.Unstructured{}
-	live.SetManagedFields(r.entries)
 	for _, cause := range causesOf(refusal) {
 		path := refusedPath(merged.Object, cause.Field)
 		if len(path) == 0 || slices.Contains(sharedFields, path[0]) {
 			continue
 		}
-		others, declared := othersWithin(live, path, r.manager), valueAt(wanted.Object, path...)
+		others, declared := othersWithin(r.entries, path, r.manager), valueAt(wanted.Object, path...)
 		if len(others) == 0 || reflect.DeepEqual(valueAt(merged.Object, path...), declared) {
 			continue
 		}

@@ -59,13 +59,11 @@ func (c *Change) send(ctx context.Context, kind kube.Kind, o *object, why purpos
 	if err != nil {
 		return nil, err
 	}
-	o.ignored = nil
-	ctx = kube.OnWarning(ctx, func(text string) { o.ignored = append(o.ignored, unknownFields(text)...) })
+	ctx = o.notingIgnored(ctx)
 
 	o.onlyMarked = why != toCompare && c.adoptsAsItIs(o)
 	if o.onlyMarked {
-		merged, _ := r.merge()
-		return r.patch(ctx, withMetadataOf(o.live, merged), r.dryRun())
+		return r.patch(ctx, withMetadataOf(o.live, r.merged()), r.dryRun())
 	}
 	if !r.needsPatch() {
 		result, err := r.apply(ctx)
@@ -133,7 +131,7 @@ func (r request) needsPatch() bool {
 	case r.purpose == toPreview && r.hasFieldsToTake():
 		return true // the dry run of an apply would not show what goes once the bundle holds these fields
 	}
-	_, beyondApply := r.merge()
+	_, beyondApply := r.mergeBody()
 	return beyondApply
 }
 
@@ -200,7 +198,7 @@ func (r request) mergeAndPatch(ctx context.Context) (*unstructured.Unstructured,
 	if len(r.entries) == 0 {
 		r.entries = r.firstManagers(ctx)
 	}
-	merged, _ := r.merge()
+	merged := r.merged()
 	if err := holdDeclared(merged, r.body, r.manager); err != nil {
 		return nil, err
 	}
@@ -224,30 +222,35 @@ func (r request) firstManagers(ctx context.Context) []metav1.ManagedFieldsEntry 
 	return result.GetManagedFields()
 }
 
-// merge returns what a patch is to make of the live object, and whether an apply would make something else.
-func (r request) merge() (merged *unstructured.Unstructured, beyondApply bool) {
+// mergeBody merges the body into the live object, and reports whether an apply would make
+// something else. Every update asks that, so it copies neither, and the result must not be changed.
+func (r request) mergeBody() (result *unstructured.Unstructured, beyondApply bool) {
+	var previous *unstructured.Unstructured
+	if r.o.previous != nil {
+		previous = r.set.Tolerance.Without(r.o.ref, r.o.previous)
+	}
+	m := threeWay{keepUndeclared: r.purpose == toCompare, dropAdditions: r.dropsAdditions()}
+	result = m.merge(r.body, r.o.live, previous, managersOf(r.entries, r.manager))
+	return result, m.beyondApply
+}
+
+// merged returns what a patch is to make of the live object.
+func (r request) merged() *unstructured.Unstructured {
 	o := r.o
-	live := o.live.DeepCopy()
-	live.SetManagedFields(r.entries)
+	shared, _ := r.mergeBody()
+	merged, entries := shared.DeepCopy(), slices.Clone(r.entries)
 	if !isBuiltIn(o.ref) {
 		// The server converts a custom resource to each of its managers' versions, and forgets all
 		// managers if it then has a field that one of those lacks. A default is enough for that.
-		entries := live.GetManagedFields()
 		for i := range entries {
-			entries[i].APIVersion = live.GetAPIVersion()
+			entries[i].APIVersion = o.live.GetAPIVersion()
 		}
-		live.SetManagedFields(entries)
 	}
-	var previous *unstructured.Unstructured
-	if o.previous != nil {
-		previous = r.set.Tolerance.Without(o.ref, o.previous)
-	}
-	m := threeWay{keepUndeclared: r.purpose == toCompare, dropAdditions: r.dropsAdditions()}
-	merged = m.merge(r.body, live, previous, r.manager).DeepCopy()
+	merged.SetManagedFields(entries)
 	if field := droppedRollingUpdate(o); field != "" {
 		unstructured.RemoveNestedField(merged.Object, "spec", field, "rollingUpdate")
 	}
-	return merged, m.beyondApply
+	return merged
 }
 
 // patch makes the live object into merged. Its metadata holds the conditions: the UID and the resourceVersion.

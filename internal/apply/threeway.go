@@ -35,8 +35,8 @@ type spot struct {
 }
 
 // merge returns live as it would be after want is written. previous may be nil. The result shares maps and lists with its inputs.
-func (m *threeWay) merge(want, live, previous *unstructured.Unstructured, manager string) *unstructured.Unstructured {
-	root := spot{want: want.Object, live: live.Object, managers: managersOf(live, manager)}
+func (m *threeWay) merge(want, live, previous *unstructured.Unstructured, held managers) *unstructured.Unstructured {
+	root := spot{want: want.Object, live: live.Object, managers: held}
 	if previous != nil {
 		root.previous = previous.Object
 	}
@@ -175,10 +175,10 @@ func (m *threeWay) items(s spot) []any {
 			}
 		}
 		switch {
-		case item.want != nil && s.name == "volumes" && !m.keepUndeclared:
-			item.live = withSourceOf(item.want, liveItem)
-			declared[last] = m.declaredValue(item)
 		case item.want != nil:
+			if s.name == "volumes" && !m.keepUndeclared {
+				item.live = withSourceOf(item.want, liveItem)
+			}
 			declared[last] = m.declaredValue(item)
 		case slices.ContainsFunc(want, isSame): // one repeat too many, which would hide the value that git declares
 		case m.dropsItem(item, s.want != nil):

@@ -41,7 +41,7 @@ func (d *Deployment) objectsInPlace(ctx context.Context, b prepare.Bundle, revis
 		return revision.Objects, "", err
 	}
 	isOwn := func(ref model.Ref) bool {
-		return slices.ContainsFunc(revision.Objects, func(o manifest.Object) bool { return manifest.RefOf(o.Unstructured).ID() == ref.ID() })
+		return slices.ContainsFunc(revision.Objects, func(o manifest.Object) bool { return o.ID() == ref.ID() })
 	}
 	again, _, err := d.variants(ctx, b, isOwn)(helm.Variant{Number: revision.Number + 1, Later: true, Lookups: helm.HideOwn})
 	if err != nil {

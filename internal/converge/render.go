@@ -93,7 +93,7 @@ func (r rendering) checkStillKustomized(record *apply.Record, in render.Input) e
 func (r rendering) firstDropped(record *apply.Record) (_ model.Ref, found bool) {
 	wanted := map[model.Ref]bool{}
 	for _, o := range slices.Concat(r.CRDs, r.copies, r.Objects, r.Hooks) {
-		wanted[manifest.RefOf(o.Unstructured).ID()] = true
+		wanted[o.ID()] = true
 	}
 	for _, entry := range record.Objects {
 		if !wanted[entry.ID()] {
