@@ -64,20 +64,9 @@ func (t transfer) searchAncestry(ctx context.Context) error {
 	return t.recentThenAll(ctx, t.findAncestor)
 }
 
-// findAncestor downloads history, and follows parents from the refs to the
+// findAncestor is the historySearch that follows parents from the refs to the
 // commit. Being in the download is not enough, since a server may send more than it must.
-func (t transfer) findAncestor(ctx context.Context, from []plumbing.Hash, depth int) error {
-	if len(from) == 0 {
-		return ErrNoSuchCommit
-	}
-	history, err := newBuilder(t.git.cache, t.git.trees, nil)
-	if err != nil {
-		return err
-	}
-	defer history.close()
-	if err := t.receive(ctx, from, depth, history); err != nil {
-		return err
-	}
+func (t transfer) findAncestor(ctx context.Context, history *builder) error {
 	var queue []plumbing.Hash
 	for _, target := range t.listing.refs {
 		queue = append(queue, target.commit)

@@ -81,7 +81,7 @@ func (t transfer) searchHistory(ctx context.Context, refusal error) (err error) 
 	if outcome, ok := t.git.failedSearches.Get(searched); ok {
 		return outcome
 	}
-	err = t.recentThenAll(ctx, t.search)
+	err = t.recentThenAll(ctx, t.keepCommit)
 	var limit *limitError
 	if errors.As(err, &limit) {
 		// Not wrapped: the commit itself may be small, and become a tip.
@@ -93,18 +93,21 @@ func (t transfer) searchHistory(ctx context.Context, refusal error) (err error) 
 	return err
 }
 
+// historySearch looks for the commit in downloaded history. It returns ErrNoSuchCommit if it is not there.
+type historySearch func(ctx context.Context, history *builder) error
+
 // recentThenAll searches the recent commits of each branch, and failing that the whole history.
-func (t transfer) recentThenAll(ctx context.Context, search func(ctx context.Context, from []plumbing.Hash, depth int) error) error {
+func (t transfer) recentThenAll(ctx context.Context, search historySearch) error {
 	if t.listing.capabilities.Supports(capability.Shallow) {
-		if err := search(ctx, t.listing.objects(branchPrefix), recentCommits); !errors.Is(err, ErrNoSuchCommit) {
+		if err := t.downloadAndSearch(ctx, t.listing.objects(branchPrefix), recentCommits, search); !errors.Is(err, ErrNoSuchCommit) {
 			return err
 		}
 	}
-	return search(ctx, t.listing.objects(""), 0)
+	return t.downloadAndSearch(ctx, t.listing.objects(""), 0, search)
 }
 
-// search downloads history, and keeps only the commit that is wanted.
-func (t transfer) search(ctx context.Context, from []plumbing.Hash, depth int) error {
+// downloadAndSearch downloads history for one search, and then discards it.
+func (t transfer) downloadAndSearch(ctx context.Context, from []plumbing.Hash, depth int, search historySearch) error {
 	if len(from) == 0 {
 		return ErrNoSuchCommit
 	}
@@ -116,6 +119,11 @@ func (t transfer) search(ctx context.Context, from []plumbing.Hash, depth int) e
 	if err := t.receive(ctx, from, depth, history); err != nil {
 		return err
 	}
+	return search(ctx, history)
+}
+
+// keepCommit is the historySearch that puts the wanted commit in the cache.
+func (t transfer) keepCommit(ctx context.Context, history *builder) error {
 	if _, ok := history.find(t.id.commit); !ok {
 		return ErrNoSuchCommit
 	}
