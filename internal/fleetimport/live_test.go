@@ -21,22 +21,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(testenv.Main(m)) }
 
-// standInCRD serves one of Fleet's kinds, and accepts any content.
-const standInCRD = `
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %[2]s.fleet.cattle.io}
-spec:
-  group: fleet.cattle.io
-  scope: Namespaced
-  names: {kind: %[1]s, plural: %[2]s}
-  versions:
-  - name: v1alpha1
-    served: true
-    storage: true
-    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-`
-
 func create(t *testing.T, cluster *testenv.KubeCluster, text string) {
 	t.Helper()
 	objects, _, err := manifest.Parse("test.yaml", []byte(text))
@@ -74,7 +58,7 @@ func TestAManagementClusterIsOnlyRead(t *testing.T) {
 	}
 
 	for kind, resource := range resources {
-		create(t, cluster, fmt.Sprintf(standInCRD, kind, resource))
+		create(t, cluster, testenv.StandInFleetCRD(kind, resource))
 	}
 	text, err := os.ReadFile(installation)
 	must(t, err)

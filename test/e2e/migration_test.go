@@ -28,23 +28,12 @@ type fleetHome struct {
 	viaProxy string
 }
 
-const standInFleetCRD = `---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %[2]s.fleet.cattle.io}
-spec:
-  group: fleet.cattle.io
-  scope: Namespaced
-  names: {kind: %[1]s, plural: %[2]s}
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
-`
-
 func newFleetHome(t *testing.T) fleetHome {
 	e := newEnv(t)
 	server := testenv.Cluster(t)
 	local := &cluster{e: e, Name: "local", Namespace: "default", Server: server, Proxy: server.Proxy(t)}
 	h := fleetHome{&home{env: e, server: server, local: local, kubeconfig: server.KubeconfigFile("default")}, local.Proxy.KubeconfigFile("elsewhere")}
-	objects := fmt.Sprintf(standInFleetCRD, "GitRepo", "gitrepos") + fmt.Sprintf(standInFleetCRD, "Cluster", "clusters")
+	objects := testenv.StandInFleetCRD("GitRepo", "gitrepos") + testenv.StandInFleetCRD("Cluster", "clusters")
 	for _, name := range []string{"cattle-fleet-system", "fleet-default", "fleet-local"} {
 		objects += "---\n{apiVersion: v1, kind: Namespace, metadata: {name: " + name + "}}\n"
 	}
