@@ -23,8 +23,9 @@ type Failure struct {
 	// Cause is set for the kinds of failure that are told apart.
 	Cause Cause `json:"cause,omitempty"`
 	// Count is the number of consecutive failures. Tries counts only those since the input last changed, and sets the backoff.
-	Tries int       `json:"tries"`
-	Count int       `json:"count"`
+	Tries int `json:"tries"`
+	Count int `json:"count"`
+	// Since is when they began. For a server that is Unreachable, it is when that stopped answering.
 	Since time.Time `json:"since"`
 	Retry time.Time `json:"retry"`
 }
@@ -35,11 +36,17 @@ func (f *Failure) Again(c Condition, now time.Time, limit time.Duration) *Failur
 	next := &Failure{Condition: Condition{c.State, Clip(c.Message)}, Count: 1, Tries: 1, Since: now}
 	if f != nil {
 		next.Count, next.Tries = f.Count+1, f.Tries+1
+	}
+	outageBegins := next.Unreachable() && !f.Unreachable()
+	if f != nil && !outageBegins {
 		next.Since = f.Since
 	}
 	next.Retry = now.Add(Backoff(next.Tries, limit))
 	return next
 }
+
+// Unreachable reports whether f, which may be nil, is that of a server which does not answer.
+func (f *Failure) Unreachable() bool { return f != nil && f.State == Unreachable }
 
 // Afresh returns f with its backoff started again, for when the input has changed.
 func (f *Failure) Afresh() *Failure {

@@ -62,7 +62,7 @@ func ownResults(d model.Desired, o model.Observed) model.Observed {
 func (v View) culprit(slot model.Slot) Culprit {
 	d := v.State.Desired[slot]
 	o := ownResults(d, v.State.Observed[slot])
-	c, failure, fromCheck := v.condition(slot, d, o)
+	c, _, fromCheck := v.condition(slot, d, o)
 	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
 	waitsForDeletion := o.PruneWait.Message != "" && o.PruneWait.Message == c.Message
 	switch s := d.Staging; {
@@ -81,9 +81,8 @@ func (v View) culprit(slot model.Slot) Culprit {
 		out.Message = v.withRollout(c.Message, slot.Bundle)
 	case c.State == model.Unreachable:
 		out.Reason = ClusterUnreachable
-		if failure != nil {
-			out.Since = model.Later(v.lastCheck(slot).ContactAt, failure.Since)
-		}
+		outage := v.Outage(slot)
+		out.Since, out.LastContact = outage.Since, outage.LastContact
 	default:
 		out.Reason = whyPending(d, c.State)
 	}

@@ -24,6 +24,9 @@ type Deployment struct {
 	NextRetry time.Time    `json:"nextRetry,omitzero"`
 	AppliedAt time.Time    `json:"appliedAt,omitzero"`
 	Warnings  []string     `json:"warnings,omitempty"`
+	// UnreachableSince and LastContact date its cluster's outage, if it is Unreachable.
+	UnreachableSince time.Time `json:"unreachableSince,omitzero"`
+	LastContact      time.Time `json:"lastContact,omitzero"`
 	// Detail is Message without the words that say which deployment it is.
 	Detail string `json:"-"`
 }
@@ -63,6 +66,10 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	}
 	if failure != nil {
 		out.Failures, out.NextRetry = failure.Count, failure.Retry
+	}
+	if c.State == model.Unreachable {
+		outage := v.Outage(slot)
+		out.UnreachableSince, out.LastContact = outage.Since, outage.LastContact
 	}
 	commit := v.State.Plan.Commit
 	if d.Behind() && c != d.Staging.Note {

@@ -37,6 +37,8 @@ type Repo struct {
 	Pinned string `json:"pinned,omitempty"`
 	// Rollouts are the first few staged rollouts under way, halted ones first.
 	Rollouts []model.Rollout `json:"rollouts,omitempty"`
+	// Offline is set if any deployment is Unreachable, though State may be worse.
+	Offline *Offline `json:"offline,omitempty"`
 	// Kept says which objects have left git and were not deleted, newest first.
 	Kept []string `json:"kept,omitempty"`
 	// Blamed is the State and Detail of the deployment that Message is about. It is zero if Message is the GitRepo's own.
@@ -96,7 +98,7 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	t := v.tally()
 	consider(v.Readiness().Condition, t.failures, t.retry)
 	out.Warnings = append(out.Warnings, t.warnings...)
-	out.Deployments = t.counts
+	out.Deployments, out.Offline = t.counts, t.offline
 	out.Deployments.States = maps.Clone(t.counts.States)
 	if n := out.Deployments.Orphaned; n > 0 {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("%d deployments are orphaned on Clusters that are no longer configured", n))

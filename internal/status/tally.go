@@ -19,6 +19,7 @@ type tally struct {
 	retry    time.Time       // of the worst
 	failures int
 	warnings []string
+	offline  *Offline
 	// unapplied counts the deployments that do not run the newest change, and failure is the first error of that change.
 	unapplied int
 	failure   string
@@ -73,6 +74,7 @@ func (v View) count() *tally {
 			}
 		}
 	}
+	t.offline = offlineOf(t.list)
 	return t
 }
 

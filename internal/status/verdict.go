@@ -111,8 +111,9 @@ type Culprit struct {
 	State   model.State `json:"state"`
 	Reason  Reason      `json:"reason"`
 	Message string      `json:"message"`
-	// Since is when the cluster stopped answering, if that is the reason.
-	Since time.Time `json:"since,omitzero"`
+	// Since is when the cluster stopped answering, if that is the reason, and LastContact when it last did answer.
+	Since       time.Time `json:"since,omitzero"`
+	LastContact time.Time `json:"lastContact,omitzero"`
 }
 
 // Verdict answers for a commit, given in full. events is the GitRepo's history, oldest first.

@@ -43,6 +43,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 	if err != nil {
 		return err
 	}
+	began := run.Clock.Now()
 	next := model.Check{Endpoint: h.Clusters.Endpoint(run.Config, name), ContactAt: previous.ContactAt}
 	client, err := h.Clusters.Get(run.Config, name)
 	if err == nil {
@@ -59,7 +60,12 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 
 	next.At = run.Clock.Now()
 	if cause := kube.Unreachable(err); cause != nil {
-		next.Failure = run.Failure(previous.Failure, model.Unreachable, job.UnreachableMessage(cause, next.ContactAt))
+		outage, err := findOutage(ctx, run, name, previous, began, next.ContactAt)
+		if err != nil {
+			return err
+		}
+		next.Failure = run.Failure(previous.Failure, model.Unreachable, job.UnreachableMessage(cause, outage.LastContact))
+		next.Failure.Since, next.ContactAt = outage.Since, outage.LastContact
 	} else if err != nil {
 		next.Failure = run.Failure(previous.Failure, model.Failed, err.Error())
 	}
