@@ -75,6 +75,8 @@ func get[T any](path string, body func(echo.Context) (T, error), id, tag, summar
 
 const repoPattern = "/api/v1/repos/{namespace}/{name}"
 
+const clusterPattern = "/api/v1/clusters/{namespace}/{name}"
+
 func (a *API) routes() []route { return slices.Concat(a.reads(), a.writes(), a.controls()) }
 
 func (a *API) reads() []route {
@@ -93,7 +95,9 @@ func (a *API) reads() []route {
 		get(repoPattern+"/removals", a.listRemovals, "listRemovals", "removals", "List a GitRepo's deployments that are no longer wanted and stay", "limit", "next"),
 		get("/api/v1/orphans", a.listOrphans, "listOrphans", "removals", "List the deployments whose GitRepo or Cluster has vanished", "limit", "next"),
 		get("/api/v1/clusters", a.listClusters, "listClusters", "clusters", "List Clusters", "namespace", "limit", "next"),
-		get("/api/v1/deliveries", a.listDeliveries, "listDeliveries", "webhooks", "List recent webhooks, newest first", "repo", "namespace", "limit", "next"),
+		get(clusterPattern, a.getCluster, "getCluster", "clusters", "Get a Cluster's status"),
+		get(clusterPattern+"/deployments", a.listClusterDeployments, "listClusterDeployments", "clusters", "List a Cluster's deployments, across GitRepos", "state", "bundle", "repo", "limit", "next"),
+		get("/api/v1/deliveries", a.listDeliveries, "listDeliveries", "webhooks", "List recent webhooks, newest first", "repo", "namespace", "result", "limit", "next"),
 		get("/api/v1/queue", a.queueStatus, "getQueue", "queue", "Describe the queue and the workers", "namespace"),
 		get(repoPattern+"/paths", a.getPaths, "getPaths", "previews", "Say where a GitRepo looks for bundles"),
 		get(repoPattern+"/diffs/{id}", a.getDiff, "getDiff", "previews", "Get a preview, which is Pending until a worker has made it"),
@@ -135,7 +139,7 @@ func (a *API) controls() []route {
 	for action, summary := range map[model.Control]string{
 		model.Sync: "Look at and retry a %s now", model.Pause: "Hold back the installs, upgrades and removals of a %s", model.Resume: "Let the changes of a %s go",
 	} {
-		for kind, path := range map[model.Kind]string{model.GitRepoKind: repoPattern, model.ClusterKind: "/api/v1/clusters/{namespace}/{name}"} {
+		for kind, path := range map[model.Kind]string{model.GitRepoKind: repoPattern, model.ClusterKind: clusterPattern} {
 			routes = append(routes, route{openapi.Route{
 				Pattern: "POST " + path + "/" + string(action), ID: string(action) + strings.TrimPrefix(string(kind), "Git"), Tag: "controls",
 				Summary: fmt.Sprintf(summary, kind), Replies: outcomes,

@@ -57,5 +57,7 @@ func (a *API) listDeliveries(c echo.Context) (status.Page[webhook.Delivery], err
 		}
 		deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { return !slices.ContainsFunc(d.Matches, asked) })
 	}
+	results := listParam(c, "result")
+	deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { return !allows(results, d.Result) })
 	return paginate(c, deliveries, func(d webhook.Delivery) string { return newestFirst(d.Time) })
 }

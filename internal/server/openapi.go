@@ -34,7 +34,8 @@ func openAPIDocument() ([]byte, error) {
 			"state":     {Description: "Only these states, separated by commas"},
 			"bundle":    {Description: "Only these bundles, separated by commas"},
 			"cluster":   {Description: "Only these Clusters, separated by commas"},
-			"repo":      {Description: "Only the deliveries that concerned this GitRepo, as namespace/name"},
+			"repo":      {Description: "Only what concerns this GitRepo, as namespace/name"},
+			"result":    {Description: "Only the deliveries with these results, separated by commas"},
 		},
 		Choices: map[reflect.Type][]string{
 			reflect.TypeFor[model.State]():    words(model.States()...),

@@ -55,11 +55,11 @@ func (a *API) listDeployments(c echo.Context) (page status.Page[status.Deploymen
 	if err != nil {
 		return page, err
 	}
-	deployments, err := filterDeployments(c, v.Deployments())
+	unwanted, err := deploymentFilter(c)
 	if err != nil {
 		return page, err
 	}
-	return paginate(c, deployments, func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
+	return paginate(c, slices.DeleteFunc(v.Deployments(), unwanted), func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
 }
 
 func (a *API) listHistory(c echo.Context) (history status.History, err error) {
@@ -95,12 +95,19 @@ func (a *API) view(c echo.Context, snapshot *config.Snapshot) (v status.View, er
 	return status.Read(c.Request().Context(), a.Store, name)
 }
 
-// filterDeployments keeps those that the query's state, bundle and cluster allow. Each may be a list with commas.
-func filterDeployments(c echo.Context, all []status.Deployment) ([]status.Deployment, error) {
-	wanted := func(param string) []string {
-		return strings.FieldsFunc(strings.Join(c.QueryParams()[param], ","), func(r rune) bool { return r == ',' })
-	}
-	states, bundles, clusters := wanted("state"), wanted("bundle"), wanted("cluster")
+// listParam returns the values of a query parameter, which may be repeated or be a list with commas.
+func listParam(c echo.Context, param string) []string {
+	return strings.FieldsFunc(strings.Join(c.QueryParams()[param], ","), func(r rune) bool { return r == ',' })
+}
+
+// allows reports whether a filter lets a value through. An empty one lets all through.
+func allows(filter []string, value string) bool {
+	return len(filter) == 0 || slices.Contains(filter, value)
+}
+
+// deploymentFilter returns a test for the deployments that the query's state, bundle and cluster leave out.
+func deploymentFilter(c echo.Context) (unwanted func(status.Deployment) bool, err error) {
+	states, bundles, clusters := listParam(c, "state"), listParam(c, "bundle"), listParam(c, "cluster")
 	for i, text := range states {
 		known := slices.IndexFunc(model.States(), func(s model.State) bool { return strings.EqualFold(string(s), text) })
 		if known < 0 {
@@ -108,8 +115,7 @@ func filterDeployments(c echo.Context, all []status.Deployment) ([]status.Deploy
 		}
 		states[i] = string(model.States()[known])
 	}
-	allows := func(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
-	return slices.DeleteFunc(all, func(d status.Deployment) bool {
+	return func(d status.Deployment) bool {
 		return !allows(states, string(d.State)) || !allows(bundles, d.Bundle) || !allows(clusters, d.Cluster)
-	}), nil
+	}, nil
 }

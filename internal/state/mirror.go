@@ -21,34 +21,48 @@ func stamp(tx *queue.Tx, key string) {
 	}
 }
 
+// A version tells the state in which a hash was read from any other. The zero value is never current.
+type version struct {
+	stamp  string
+	length int
+	readAt time.Time
+}
+
+// probe queues the reads that tell whether a version is current.
+// Damage leaves the stamp alone, so one that is older than maxAge is never current.
+func (v version) probe(ctx context.Context, p redis.Pipeliner, key string, maxAge time.Duration) (current func() bool) {
+	stamp, length := p.HGet(ctx, stampsKey, key), p.HLen(ctx, key)
+	return func() bool {
+		stamped := v.stamp != "" || v.length == 0 // only an empty hash needs no stamp
+		return time.Since(v.readAt) < maxAge && stamped && stamp.Val() == v.stamp && int(length.Val()) == v.length
+	}
+}
+
 // A mirror is a Redis hash as it was at one moment, decoded. It never changes,
 // so whoever gets its values must not change them either.
 type mirror[K comparable, V any] struct {
-	stamp  string
-	readAt time.Time
+	version
 	texts  map[string]string
 	values map[K]V
 	size   int
 }
 
 // probe queues the reads that tell whether a mirror, which may be nil, is current.
-// Damage leaves the stamp alone, so one that is older than maxAge is never current.
 func (m *mirror[K, V]) probe(ctx context.Context, p redis.Pipeliner, key string, maxAge time.Duration) (current func() bool) {
-	stamp, length := p.HGet(ctx, stampsKey, key), p.HLen(ctx, key)
-	return func() bool {
-		if m == nil || time.Since(m.readAt) >= maxAge {
-			return false
-		}
-		stamped := m.stamp != "" || len(m.texts) == 0 // only an empty hash needs no stamp
-		return stamped && stamp.Val() == m.stamp && int(length.Val()) == len(m.texts)
+	if m == nil {
+		return version{}.probe(ctx, p, key, maxAge)
 	}
+	return m.version.probe(ctx, p, key, maxAge)
 }
 
 // reread queues the reads of the mirror that follows m. Only the fields that differ are decoded.
 func (m *mirror[K, V]) reread(ctx context.Context, p redis.Pipeliner, key string, parse func(string) (K, bool)) func() *mirror[K, V] {
 	stamp, fields := p.HGet(ctx, stampsKey, key), p.HGetAll(ctx, key)
 	return func() *mirror[K, V] {
-		next := &mirror[K, V]{stamp: stamp.Val(), readAt: time.Now(), texts: fields.Val(), values: make(map[K]V, len(fields.Val()))}
+		next := &mirror[K, V]{
+			version: version{stamp: stamp.Val(), length: len(fields.Val()), readAt: time.Now()},
+			texts:   fields.Val(), values: make(map[K]V, len(fields.Val())),
+		}
 		for field, text := range next.texts {
 			name, ok := parse(field)
 			if !ok {

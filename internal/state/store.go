@@ -61,6 +61,7 @@ type Store struct {
 	// What was last read, to spare decoding it again. Each read checks it against Redis.
 	mirrors *lru.Cache[model.Name, mirrored]
 	scans   *lru.Cache[model.Name, scanned]
+	slots   *lru.Cache[model.Name, slotIndex]
 	checks  atomic.Pointer[mirror[model.Name, model.Check]]
 
 	pulse pulse
@@ -70,13 +71,14 @@ type Store struct {
 const (
 	mirrorMemory = 96 << 20
 	scanMemory   = 48 << 20
+	slotMemory   = 24 << 20
 )
 
 // New returns the Store kept in rdb.
 func New(rdb redis.UniversalClient) *Store {
 	return &Store{
 		rdb: rdb, mirrors: lru.New[model.Name, mirrored](mirrorMemory), scans: lru.New[model.Name, scanned](scanMemory),
-		pulse: pulse{key: queue.Prefix + "pulse:" + rand.Text()},
+		slots: lru.New[model.Name, slotIndex](slotMemory), pulse: pulse{key: queue.Prefix + "pulse:" + rand.Text()},
 	}
 }
 

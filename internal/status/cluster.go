@@ -1,10 +1,13 @@
 package status
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/state"
 )
 
 // Cluster is the status of a Cluster itself, whatever that of its deployments.
@@ -19,6 +22,8 @@ type Cluster struct {
 	Deployments int       `json:"deployments"`
 	LastChecked time.Time `json:"lastChecked,omitzero"`
 	LastContact time.Time `json:"lastContact,omitzero"`
+	// UnreachableSince is the first attempt after LastContact that failed. It is zero unless the Cluster is Unreachable.
+	UnreachableSince time.Time `json:"unreachableSince,omitzero"`
 	// Failures counts the checks that have failed in a row, since FailingSince.
 	Failures     int       `json:"failures"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
@@ -44,10 +49,49 @@ func ClusterOf(cluster *config.Cluster, check model.Check, deployments int) Clus
 	}
 	out := Cluster{
 		Namespace: cluster.Namespace, Name: cluster.Name, State: c.State, Message: c.Message, Paused: cluster.Spec.Paused, Labels: cluster.Labels,
-		Deployments: deployments, LastChecked: check.At, LastContact: check.ContactAt,
+		Deployments: deployments, LastChecked: check.At, LastContact: check.ContactAt, UnreachableSince: check.Outage().Since,
 	}
 	if f := check.Failure; f != nil {
 		out.Failures, out.FailingSince, out.NextRetry = f.Count, f.Since, f.Retry
 	}
 	return out
+}
+
+// ClusterDeployment is a deployment with the name of its GitRepo.
+type ClusterDeployment struct {
+	Namespace string `json:"namespace"`
+	Repo      string `json:"repo"`
+	Deployment
+}
+
+// OnCluster lists a Cluster's deployments by GitRepo and bundle, each as its GitRepo's own list has it.
+// The orphans of GitRepos that have vanished are among them.
+func OnCluster(ctx context.Context, store *state.Store, snapshot *config.Snapshot, cluster model.Name) ([]ClusterDeployment, error) {
+	hosted, err := store.Hosted(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	names := slices.DeleteFunc(slices.Clone(snapshot.RepoNames()), func(n model.Name) bool { return n.Namespace != cluster.Namespace })
+	for _, d := range hosted {
+		names = append(names, d.Repo)
+	}
+	slices.SortFunc(names, model.Name.Compare)
+	names = slices.Compact(names)
+
+	checks, err := store.Checks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	repos, err := store.OnCluster(ctx, cluster.Name, names)
+	if err != nil {
+		return nil, err
+	}
+	checks = map[model.Name]model.Check{cluster: checks[cluster]}
+	var all []ClusterDeployment
+	for i, name := range names {
+		for _, d := range (View{Name: name, State: repos[i], Checks: checks, Now: time.Now()}).Deployments() {
+			all = append(all, ClusterDeployment{Namespace: name.Namespace, Repo: name.Name, Deployment: d})
+		}
+	}
+	return all, nil
 }

@@ -142,6 +142,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		http.StatusOK: {
 			"GET /healthz", "GET /readyz", "GET /metrics", "GET /api/v1/repos", "GET ~", "GET ~/deployments?limit=1", "GET ~/history", "GET ~/paths",
 			"GET ~/removals", "GET /api/v1/clusters", "GET /api/v1/deliveries", "GET /api/v1/queue", "GET ~/commits/" + first, "GET /api/v1/commits/" + second[:7],
+			"GET /api/v1/clusters/default/local", "GET /api/v1/clusters/default/local/deployments",
 			"GET /api/v1/commits/00000000", "POST ~/sync", "POST ~/resume", local + "/sync", local + "/resume",
 		},
 		http.StatusConflict:   {"POST ~/pause", "POST ~/rollback", "POST ~/approve", local + "/pause"},
