@@ -20,6 +20,13 @@ const (
 	ClusterKind Kind = "Cluster"
 )
 
+// The endings of a paused deployment's message, which say what is paused.
+const (
+	GitRepoIsPaused = "the GitRepo is paused"
+	ClusterIsPaused = "the Cluster is paused"
+	BundleIsPaused  = "the bundle is paused"
+)
+
 // Subject is a GitRepo or a Cluster.
 type Subject struct {
 	Kind Kind

@@ -22,6 +22,22 @@ const (
 	Hinted Step = "hinted"
 )
 
+// The steps of a commit that does not go straight through.
+const (
+	// PartlyApplied and PartlyReady mean on some clusters, while the others wait or fail.
+	PartlyApplied Step = "partly-applied"
+	PartlyReady   Step = "partly-ready"
+	// Recovered means that its failure has cleared, and that it is not ready yet.
+	Recovered Step = "recovered"
+	// WasHeld begins a wait for a person: the end of a pause or a pin, or an approval.
+	// BeganWaiting begins any other wait, and Continued ends either.
+	WasHeld      Step = "held"
+	BeganWaiting Step = "waiting"
+	Continued    Step = "continued"
+	// Described carries the subject of a commit that a pin keeps from being fetched. Timelines do not list it.
+	Described Step = "described"
+)
+
 // The steps of a staged rollout, and of what people ask for.
 const (
 	HasHalted Step = "halted"
@@ -32,9 +48,8 @@ const (
 	WasPaused   Step = "paused"
 	WasResumed  Step = "resumed"
 	WasPinned   Step = "pinned"
-	// Restored means that a pin has brought the commit back, and WasHeld that a pin keeps it from being deployed.
+	// Restored means that a pin has brought the commit back.
 	Restored Step = "restored"
-	WasHeld  Step = "held"
 )
 
 // IsControl reports whether the step happens to a GitRepo or a Cluster, rather than to a commit.
@@ -53,8 +68,32 @@ type Event struct {
 	Message string    `json:"message,omitempty"`
 	// By names who asked for it, if a person did.
 	By string `json:"by,omitempty"`
-	// Cluster is set if a control was for that Cluster, and not for the GitRepo.
+	// Cluster is set if a control or a hold was for that Cluster, and not for the GitRepo.
 	Cluster string `json:"cluster,omitempty"`
+	// Reason is that of the wait which the event begins or ends, in the words of a verdict. A pin's hold has none.
+	Reason string `json:"reason,omitempty"`
+	// Spent says what the time since the event before went on. Only a timeline's events have it.
+	Spent string `json:"spent,omitempty"`
+}
+
+// HeldByPin reports whether the event says that a pin keeps its commit from being deployed.
+func (e Event) HeldByPin() bool { return e.Step == WasHeld && e.Reason == "" }
+
+// Wait is what a commit waits for. Reason and Cluster are as in Event.
+type Wait struct {
+	Reason  string `json:"reason"`
+	Cluster string `json:"cluster,omitempty"`
+}
+
+// Recorded is what the history last said of a commit, beyond its steps.
+type Recorded struct {
+	// Wait has begun and not ended.
+	Wait Wait `json:"wait,omitzero"`
+	// AppliedOn and ReadyOn count clusters.
+	AppliedOn int `json:"appliedOn,omitempty"`
+	ReadyOn   int `json:"readyOn,omitempty"`
+	// FailedOn names a cluster on which it has failed.
+	FailedOn string `json:"failedOn,omitempty"`
 }
 
 // Edition is the version that a chart's range, tag or branch was resolved to.

@@ -14,6 +14,8 @@ type Source struct {
 	// Commit is the newest seen, at Ref.
 	Commit string `json:"commit,omitempty"`
 	Ref    string `json:"ref,omitempty"`
+	// LastRead is the last commit whose files were read.
+	LastRead Commit `json:"lastRead,omitzero"`
 	// Scan is a hash of the stored bundle list, which a failure may leave at an older commit.
 	Scan string `json:"scan,omitempty"`
 	// Update is set if Scan differs from the one before it only within a few bundles.
@@ -68,8 +70,9 @@ type Plan struct {
 	AtRest bool `json:"atRest,omitempty"`
 	// Incomplete means that some of the commit's bundles could not be read.
 	Incomplete bool `json:"incomplete,omitempty"`
-	// Steps are those that the history already has for Commit.
-	Steps []Step `json:"steps,omitempty"`
+	// Steps and Recorded are what the history already has for Commit.
+	Steps    []Step   `json:"steps,omitempty"`
+	Recorded Recorded `json:"recorded,omitzero"`
 	// RevivedAt is when a large backlog was last searched for lost jobs.
 	RevivedAt time.Time `json:"revivedAt,omitzero"`
 	// Rollouts are the first few of those under way, halted ones first.

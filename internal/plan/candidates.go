@@ -208,16 +208,16 @@ func missingChart(chart model.Chart) *model.Condition {
 
 // pause returns the hold that a pause puts on something, or nil.
 func (p *planner) pause(held string, cluster *v1alpha1.Cluster, bundlePaused bool) *model.Condition {
-	var what string
+	var why string
 	switch {
 	case p.Repo.Spec.Paused:
-		what = "the GitRepo"
+		why = model.GitRepoIsPaused
 	case cluster.Spec.Paused:
-		what = "the Cluster"
+		why = model.ClusterIsPaused
 	case bundlePaused:
-		what = "the bundle"
+		why = model.BundleIsPaused
 	default:
 		return nil
 	}
-	return &model.Condition{State: model.Paused, Message: held + " is held, as " + what + " is paused"}
+	return &model.Condition{State: model.Paused, Message: held + " is held, as " + why}
 }
