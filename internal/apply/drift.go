@@ -66,27 +66,55 @@ func copyMarks(from, to *unstructured.Unstructured) {
 	}
 }
 
-// compare asks the server what an apply would change, which leaves defaults,
+// compare words how an object differs from git, as the end of a sentence that names it. It returns "" if it does not.
+func (c *Change) compare(ctx context.Context, o *object) (string, error) {
+	d, err := c.difference(ctx, o)
+	switch {
+	case d.Missing:
+		return " " + d.String(), err
+	case d.Found():
+		return ": " + d.String(), err
+	}
+	return "", err
+}
+
+// Difference is how one object differs from git. The zero value means that it does not.
+type Difference struct {
+	Missing bool
+	// Fields are those that differ. Live and Repaired come with them, and lack the fields that may differ.
+	Fields         []string
+	Live, Repaired *unstructured.Unstructured
+}
+
+// Found reports whether there is a difference.
+func (d Difference) Found() bool { return d.Missing || len(d.Fields) > 0 }
+
+func (d Difference) String() string {
+	if d.Missing {
+		return "is missing"
+	}
+	return model.JoinFirst(d.Fields, 5, ", ") + " changed"
+}
+
+// difference asks the server what an apply would change, which leaves defaults,
 // spellings and other managers' fields out of the matter. It need not ask when
 // the live object plainly holds every declared value.
-func (c *Change) compare(ctx context.Context, o *object) (string, error) {
+func (c *Change) difference(ctx context.Context, o *object) (Difference, error) {
 	tolerance := c.set.Tolerance
 	for attempt := 1; ; attempt++ {
 		switch {
 		case (o.written && !o.onlyMarked) || o.borrowed:
-			return "", nil
-		case o.live == nil && (o.entry().Transient || tolerance.MayBeAbsent(o.ref)):
-			return "", nil
+			return Difference{}, nil
 		case o.live == nil:
-			return " is missing", nil
+			return Difference{Missing: !o.entry().Transient && !tolerance.MayBeAbsent(o.ref)}, nil
 		}
 		fields := tolerance.Fields(o.ref, o.live, o.want, health.Declared)
 		if len(fields) == 0 {
-			return "", nil
+			return Difference{}, nil
 		}
 		kind, err := c.session.Client.Kind(ctx, o.ref)
 		if err != nil {
-			return "", o.fail(err)
+			return Difference{}, o.fail(err)
 		}
 		result, err := c.send(ctx, kind, o, toCompare)
 		switch {
@@ -94,18 +122,19 @@ func (c *Change) compare(ctx context.Context, o *object) (string, error) {
 			fields = tolerance.Fields(o.ref, o.live, result, health.Whole)
 		case changedMeanwhile(err) && attempt < attempts:
 			if err := c.read(ctx, o); err != nil {
-				return "", err
+				return Difference{}, err
 			}
 			continue
 		case apierrors.IsInvalid(err): // an immutable field has drifted, though perhaps a tolerated one
 			fields = tolerance.Fields(o.ref, o.live, o.want, health.Lenient)
+			result = overlaid(o.live, o.want.DeepCopy())
 		default:
-			return "", o.fail(err)
+			return Difference{}, o.fail(err)
 		}
 		if len(fields) == 0 {
-			return "", nil
+			return Difference{}, nil
 		}
-		return ": " + model.JoinFirst(fields, 5, ", ") + " changed", nil
+		return Difference{Fields: fields, Live: tolerance.Without(o.ref, o.live), Repaired: tolerance.Without(o.ref, result)}, nil
 	}
 }
 

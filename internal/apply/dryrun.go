@@ -136,8 +136,7 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 	estimate := Effect{Object: diff.Object{Action: diff.Create}, After: o.want}
 	if o.live != nil {
 		body, _ := c.body(o)
-		after, _ := overlay(o.live.DeepCopy().Object, body.Object).(map[string]any)
-		estimate = Effect{Object: diff.Object{Action: diff.Update}, Before: o.live, After: &unstructured.Unstructured{Object: after}}
+		estimate = Effect{Object: diff.Object{Action: diff.Update}, Before: o.live, After: overlaid(o.live, body)}
 	}
 	kind, err := c.session.Client.Kind(ctx, o.ref)
 	var result *unstructured.Unstructured
@@ -172,7 +171,13 @@ func (d *Draft) try(ctx context.Context, o *object) (Effect, error) {
 	return estimate, nil
 }
 
-// overlay lays want over live, in place, where no dry run can say what an apply would make.
+// overlaid estimates what an apply would make, where no dry run can say. It changes want's lists.
+func overlaid(live, want *unstructured.Unstructured) *unstructured.Unstructured {
+	fields, _ := overlay(live.DeepCopy().Object, want.Object).(map[string]any)
+	return &unstructured.Unstructured{Object: fields}
+}
+
+// overlay lays want over live, in place.
 func overlay(live, want any) any {
 	switch want := want.(type) {
 	case map[string]any:

@@ -21,7 +21,7 @@ func (d *Deployment) WriteCopies(ctx context.Context, target prepare.Target) err
 		return nil
 	}
 	mode := apply.Differing
-	if d.Session.Record.Digest == d.Desired.Digest && !target.Request.Parts.Definition.Options.CorrectDrift.Enabled {
+	if d.Session.Record.Digest == d.Desired.Digest && !d.correctsDrift(target.Request.Parts.Definition.Options) {
 		mode = apply.Outdated
 	}
 	set := d.newSet(target)

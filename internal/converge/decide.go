@@ -129,7 +129,7 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 	}
 	facts := releaseFacts{
 		unchanged: set.Unchanged, intact: isIntact(deployed, d.Session.Record.Applied, b.AppliedDigest),
-		changedByPerson: release.ChangedByPerson(), held: d.Held, correctDrift: b.Options.CorrectDrift.Enabled,
+		changedByPerson: release.ChangedByPerson(), held: d.Held, correctDrift: d.correctsDrift(b.Options),
 	}
 	if chooseMethod(facts) == LeaveRelease { // nothing needs rendering
 		return Decision{Method: LeaveRelease, Drift: release.DescribeChange(d.Session.Record.Revision)}, nil
@@ -248,7 +248,7 @@ func (d *Deployment) newSet(target prepare.Target) apply.Set {
 	o := definition.Options
 	return apply.Set{
 		Dir: definition.Dir, Copies: target.Copies, Force: o.Helm.Force || o.CorrectDrift.Force, Tolerance: o.Diff.ComparePatches,
-		AllowUnknownFields: o.AllowUnknownFields, CorrectDrift: o.CorrectDrift.Enabled,
+		AllowUnknownFields: o.AllowUnknownFields, CorrectDrift: d.correctsDrift(o),
 		Returning: d.Desired.Returned(), PendingSibling: d.PendingSibling,
 		Policy: apply.Policy{User: target.User, KeepResources: o.KeepResources, DeleteCRDs: o.DeleteCRDResources, DeleteNamespaces: o.DeleteNamespace},
 		Adoption: apply.Adoption{

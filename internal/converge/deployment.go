@@ -23,6 +23,8 @@ type Deployment struct {
 	Desired model.Desired
 	// Held means that a pause, or the plan, forbids changes for now.
 	Held bool
+	// Repair means that a person has asked for drift to be repaired, as correctDrift would.
+	Repair bool
 	// Reapply is set after a run whose writes may have landed late. LateObjects are those that it may have written.
 	Reapply     bool
 	LateObjects []model.Ref

@@ -70,12 +70,15 @@ func Messages(problems []bundle.Problem) (messages []string) {
 	return messages
 }
 
+// correctsDrift reports whether the bundle, or a person, asks for drift to be repaired.
+func (d *Deployment) correctsDrift(o bundle.Options) bool { return o.CorrectDrift.Enabled || d.Repair }
+
 func (d *Deployment) findOrRepairDrift(ctx context.Context, b prepare.Bundle, applied Applied) (string, error) {
 	drift, err := applied.change.Drift(ctx)
 	if err != nil || len(drift) == 0 {
 		return "", err
 	}
-	if !b.Options.CorrectDrift.Enabled || d.Held {
+	if !d.correctsDrift(b.Options) || d.Held {
 		return drift.String(), nil
 	}
 	d.Log.Info("repairing drift", "deployment", d.Session.Owner.Deployment.String(), "drift", drift.String())

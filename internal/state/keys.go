@@ -17,6 +17,8 @@ const (
 	CheckJob  JobKind = "check"
 	ReportJob JobKind = "report"
 	NotifyJob JobKind = "notify"
+	// DescribeJob is queued only while someone looks at a deployment.
+	DescribeJob JobKind = "describe"
 	// ControlJob and PreviewJob are calls.
 	ControlJob JobKind = "control"
 	PreviewJob JobKind = "preview"
@@ -30,6 +32,9 @@ func PlanKey(repo model.Name) string { return string(PlanJob) + ":" + repo.Strin
 
 // DeployKey is the job that makes one deployment match its plan.
 func DeployKey(d model.Deployment) string { return string(DeployJob) + ":" + d.String() }
+
+// DescribeKey is the job that reads one deployment's objects for whoever looks at it.
+func DescribeKey(d model.Deployment) string { return string(DescribeJob) + ":" + d.String() }
 
 // CheckKey is the job that looks for changes on a Cluster.
 func CheckKey(cluster model.Name) string { return string(CheckJob) + ":" + cluster.String() }

@@ -12,6 +12,7 @@ import (
 	"github.com/pushboat/pushboat/internal/job/check"
 	"github.com/pushboat/pushboat/internal/job/control"
 	"github.com/pushboat/pushboat/internal/job/deploy"
+	"github.com/pushboat/pushboat/internal/job/describe"
 	"github.com/pushboat/pushboat/internal/job/fetch"
 	planjob "github.com/pushboat/pushboat/internal/job/plan"
 	"github.com/pushboat/pushboat/internal/job/preview"
@@ -41,19 +42,23 @@ func New(p Parts, s Settings) *Worker {
 		Installation: s.Installation, Lease: s.Lease, DriftInterval: s.DriftInterval, ChartDNS: s.ChartDNS,
 	}
 	checks := &check.Handler{Clusters: p.Clusters, Installation: s.Installation, DriftInterval: s.DriftInterval}
+	descriptions := &describe.Handler{
+		Clusters: p.Clusters, Renderer: p.Renderer, Installation: s.Installation, DriftInterval: s.DriftInterval, ChartDNS: s.ChartDNS,
+	}
 	controls := &control.Handler{Config: p.Config, Sweeper: p.Sweeper, Fetch: fetches, Reporter: p.Reporter}
 	previews := Previews(p, s, fetches)
 
 	w := &Worker{parts: p}
 	w.handlers = map[state.JobKind]handler{
-		state.FetchJob:   parsed(model.ParseName, fetches.Run),
-		state.PlanJob:    parsed(model.ParseName, plans.Run),
-		state.DeployJob:  parsed(model.ParseDeployment, deploys.Run),
-		state.CheckJob:   parsed(model.ParseName, checks.Run),
-		state.ControlJob: call(controls.Run),
-		state.PreviewJob: call(previews.Run),
-		state.NotifyJob:  parsed(model.ParseName, w.notify),
-		state.ReportJob:  w.report,
+		state.FetchJob:    parsed(model.ParseName, fetches.Run),
+		state.PlanJob:     parsed(model.ParseName, plans.Run),
+		state.DeployJob:   parsed(model.ParseDeployment, deploys.Run),
+		state.CheckJob:    parsed(model.ParseName, checks.Run),
+		state.DescribeJob: parsed(model.ParseDeployment, descriptions.Run),
+		state.ControlJob:  call(controls.Run),
+		state.PreviewJob:  call(previews.Run),
+		state.NotifyJob:   parsed(model.ParseName, w.notify),
+		state.ReportJob:   w.report,
 	}
 	return w
 }
@@ -132,6 +137,9 @@ func (w *Worker) Resource(key string) string {
 	kind, subject := state.SplitKey(key)
 	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
 		return "cluster " + d.ClusterName().String()
+	}
+	if d, ok := model.ParseDeployment(subject); ok && kind == state.DescribeJob {
+		return "viewers of cluster " + d.ClusterName().String() // apart from deploys, so that neither waits for the other
 	}
 	name, _ := model.ParseName(subject)
 	repo := w.parts.Config.Current().Repo(name)

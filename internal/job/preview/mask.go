@@ -23,22 +23,13 @@ import (
 // diff, also when the commit no longer names their source, or that has been changed or deleted.
 func (b *bundlePreview) addEarlierValues(ctx context.Context) error {
 	c, session := b.cluster, b.deployment.Session
-	record := session.Record
-	for _, ref := range record.Inputs {
-		source, err := apply.Get(ctx, c.client, ref)
-		if kube.Unreachable(err) != nil {
-			return err
-		}
-		if source != nil {
-			b.secrets.AddSource(source)
-		}
+	if err := b.deployment.AddRecordedSources(ctx, &b.secrets); err != nil {
+		return err
 	}
-	// A record that was left half applied no longer says whether it had any.
-	hadNone := len(record.Inputs) == 0 && record.Digest != ""
-	if record.Release == nil || hadNone {
+	if session.Record.Release == nil || !b.deployment.ReleaseMayHoldSecrets() {
 		return nil
 	}
-	release, err := helm.OpenRelease(ctx, session, apply.Adoption{Release: *record.Release})
+	release, err := helm.OpenRelease(ctx, session, apply.Adoption{Release: *session.Record.Release})
 	if err != nil {
 		return err
 	}
