@@ -63,10 +63,16 @@ func (s *Sweeper) NoteControls(ctx context.Context, snapshot *config.Snapshot, s
 		event.Cluster = subject.Name.Name
 	}
 	old, first, err := s.Store.SwapNoted(ctx, snapshot.Hash, subject, next)
-	if err != nil || !first || !exists {
+	if err != nil || !first {
 		return err
 	}
 	var tx queue.Tx
+	if !next.Paused {
+		state.DeletePause(&tx, subject)
+	}
+	if !exists {
+		return s.Queue.Commit(ctx, &tx)
+	}
 	if asked && intent.Noted == next {
 		event.By = intent.By
 		state.DeleteIntent(&tx, subject)
@@ -91,6 +97,7 @@ func (s *Sweeper) NoteControls(ctx context.Context, snapshot *config.Snapshot, s
 	}
 	if next.Paused && !old.Paused {
 		note(model.WasPaused, "")
+		state.PutPause(&tx, subject, state.Pause{At: event.Time, By: event.By})
 	}
 	return s.Queue.Commit(ctx, &tx)
 }

@@ -27,10 +27,17 @@ func (a *API) readClusters(ctx context.Context, snapshot *config.Snapshot, names
 	if err != nil {
 		return nil, err
 	}
+	pauses, err := a.Store.Pauses(ctx, model.ClusterKind, names)
+	if err != nil {
+		return nil, err
+	}
 	counts, err := a.Store.HostedCounts(ctx, names)
 	clusters := make([]status.Cluster, len(names))
 	for i, name := range names {
 		clusters[i] = status.ClusterOf(snapshot.Cluster(name), checks[name], counts[i])
+		if clusters[i].Paused {
+			clusters[i].PausedAt, clusters[i].PausedBy = pauses[i].At, pauses[i].By
+		}
 	}
 	return clusters, err
 }

@@ -18,6 +18,9 @@ type Cluster struct {
 	Message   string            `json:"message"`
 	Paused    bool              `json:"paused"`
 	Labels    map[string]string `json:"labels,omitempty"`
+	// PausedAt is when the pause was first seen. PausedBy is empty if it was made by editing the configuration.
+	PausedAt time.Time `json:"pausedAt,omitzero"`
+	PausedBy string    `json:"pausedBy,omitempty"`
 	// Deployments counts those that have been observed there.
 	Deployments int       `json:"deployments"`
 	LastChecked time.Time `json:"lastChecked,omitzero"`
