@@ -17,13 +17,14 @@ import (
 func deliveriesCommand() *cobra.Command {
 	var r report
 	var limit int
+	var results []string
 	cmd := &cobra.Command{
 		Use:     "deliveries [GITREPO]",
 		Short:   "List recent webhooks, and why each matched or did not",
-		Example: "  pushboat deliveries\n  pushboat deliveries shop --limit 5",
+		Example: "  pushboat deliveries\n  pushboat deliveries shop --limit 5\n  pushboat deliveries shop --result refused",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			query := url.Values{"limit": {strconv.Itoa(limit)}}
+			query := url.Values{"limit": {strconv.Itoa(limit)}, "result": results}
 			if len(args) == 1 {
 				query.Set("repo", r.api.repoName(args[0]).String())
 			} else if r.api.namespace != "" {
@@ -37,6 +38,7 @@ func deliveriesCommand() *cobra.Command {
 	r.flags(cmd)
 	r.watchFlag(cmd)
 	cmd.Flags().IntVar(&limit, "limit", 20, "how many of the newest to list")
+	cmd.Flags().StringSliceVar(&results, "result", nil, "list only those with these results: "+strings.Join(webhook.Results(), ", "))
 	return cmd
 }
 
@@ -47,9 +49,11 @@ func printDeliveries(out io.Writer, page status.Page[webhook.Delivery]) error {
 		if len(d.Pushes) > 0 {
 			commit = model.Short(d.Pushes[0].Commit)
 		}
-		rows = append(rows, []string{
-			ago(d.Time), d.Provider, d.Result, shorten(strings.Join(d.Refs, ","), 40), commit, shorten(strings.Join(d.Repos, ","), 40), d.Reason,
-		})
+		repos := model.JoinFirst(d.Repos, 2, ", ")
+		if len(d.Claims) > 0 {
+			repos = model.JoinFirst(d.Claims, 2, ", ") + " (unverified)"
+		}
+		rows = append(rows, []string{ago(d.Time), d.Provider, d.Result, model.JoinFirst(d.Refs, 2, ", "), commit, repos, d.Reason})
 	}
 	return printTable(out, rows)
 }

@@ -1,9 +1,13 @@
 package server
 
 import (
+	"context"
+	"net/http"
 	"slices"
+	"time"
 
 	"github.com/labstack/echo/v4"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
@@ -41,23 +45,73 @@ func (a *API) visibleDeliveries(c echo.Context) ([]webhook.Delivery, error) {
 	return own, nil
 }
 
-func matchNamespace(m webhook.Match) string {
-	name, _ := model.ParseName(m.Repo)
+func matchNamespace(m webhook.Match) string { return repoNamespace(m.Repo) }
+
+func repoNamespace(repo string) string {
+	name, _ := model.ParseName(repo)
 	return name.Namespace
 }
 
-func (a *API) listDeliveries(c echo.Context) (status.Page[webhook.Delivery], error) {
+func (a *API) listDeliveries(c echo.Context) (page status.Page[webhook.Delivery], err error) {
+	results := listParam(c, "result")
+	for _, result := range results {
+		if !slices.Contains(webhook.Results(), result) {
+			return page, refuse(http.StatusBadRequest, "there is no result %q; the results are %v", result, webhook.Results())
+		}
+	}
 	deliveries, err := a.visibleDeliveries(c)
 	if err != nil {
-		return status.Page[webhook.Delivery]{}, err
+		return page, err
 	}
-	if repo := c.QueryParam("repo"); repo != "" || c.QueryParam("namespace") != "" {
-		asked := func(m webhook.Match) bool {
-			return (repo == "" || m.Repo == repo) && !filteredOut(c, matchNamespace(m))
-		}
-		deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { return !slices.ContainsFunc(d.Matches, asked) })
-	}
-	results := listParam(c, "result")
 	deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { return !allows(results, d.Result) })
+	if wanted := c.QueryParam("repo"); wanted != "" || c.QueryParam("namespace") != "" {
+		asked := func(repo string) bool {
+			return (wanted == "" || repo == wanted) && !filteredOut(c, repoNamespace(repo))
+		}
+		deliveries = slices.DeleteFunc(deliveries, func(d webhook.Delivery) bool { return !slices.ContainsFunc(d.Concerns(), asked) })
+		if !slices.Equal(results, []string{webhook.ResultRefused}) {
+			deliveries = withFewUnverified(deliveries)
+		}
+	}
 	return paginate(c, deliveries, func(d webhook.Delivery) string { return newestFirst(d.Time) })
+}
+
+// withFewUnverified keeps only the first few that anyone may have sent, so that they cannot push a GitRepo's real ones off a page.
+func withFewUnverified(deliveries []webhook.Delivery) (kept []webhook.Delivery) {
+	const few = 10
+	unverified := 0
+	for _, d := range deliveries {
+		if !d.Verified {
+			unverified++
+		}
+		if d.Verified || unverified <= few {
+			kept = append(kept, d)
+		}
+	}
+	return kept
+}
+
+// Refusals returns the refused webhooks of each GitRepo that has any. Like the unverified
+// deliveries themselves, they are only for a caller who may read every namespace.
+func (a *API) Refusals(ctx context.Context, who *Caller, repos ...model.Name) (map[model.Name]*status.Refusals, error) {
+	if all, err := who.MayRead(ctx, ""); !all || err != nil {
+		return nil, err
+	}
+	deliveries, err := a.Store.ClaimingDeliveries(ctx)
+	if len(deliveries) == 0 || err != nil {
+		return nil, err
+	}
+	claimed := sets.New[string]()
+	for _, d := range deliveries {
+		claimed.Insert(d.Claims...)
+	}
+	repos = slices.DeleteFunc(slices.Clone(repos), func(repo model.Name) bool { return !claimed.Has(repo.String()) })
+	heads, err := a.Store.Heads(ctx, repos)
+	found := map[model.Name]*status.Refusals{}
+	for i, head := range heads {
+		if r := status.RefusalsOf(repos[i], head.HookAt, time.Now(), deliveries); r != nil {
+			found[repos[i]] = r
+		}
+	}
+	return found, err
 }

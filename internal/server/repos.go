@@ -30,8 +30,14 @@ func (a *API) listRepos(c echo.Context) (page status.Page[status.Repo], err erro
 	for _, w := range warnings {
 		page.Warnings = append(page.Warnings, a.Secrets.Text(w))
 	}
+	refusals, err := a.Refusals(c.Request().Context(), callerOf(c), names.Items...)
+	if err != nil {
+		return page, err
+	}
 	err = status.Each(c.Request().Context(), a.Store, names.Items, func(v status.View) {
-		page.Items = append(page.Items, a.RepoStatus(snapshot, v))
+		repo := a.RepoStatus(snapshot, v)
+		repo.RefusedWebhooks = refusals[v.Name]
+		page.Items = append(page.Items, repo)
 	})
 	return page, err
 }
@@ -47,7 +53,10 @@ func (a *API) getRepo(c echo.Context) (status.Repo, error) {
 	if err != nil {
 		return status.Repo{}, err
 	}
-	return a.RepoStatus(snapshot, v), nil
+	repo := a.RepoStatus(snapshot, v)
+	refusals, err := a.Refusals(c.Request().Context(), callerOf(c), v.Name)
+	repo.RefusedWebhooks = refusals[v.Name]
+	return repo, err
 }
 
 func (a *API) listDeployments(c echo.Context) (page status.Page[status.Deployment], err error) {

@@ -27,6 +27,8 @@ type Repo struct {
 	LastChecked time.Time `json:"lastChecked,omitzero"`
 	NextCheck   time.Time `json:"nextCheck,omitzero"`
 	LastWebhook time.Time `json:"lastWebhook,omitzero"`
+	// RefusedWebhooks is only for those who may see refused deliveries.
+	RefusedWebhooks *Refusals `json:"refusedWebhooks,omitempty"`
 	// PollOverdue and WebhooksMissed are also among the Warnings.
 	PollOverdue    bool     `json:"pollOverdue"`
 	WebhooksMissed bool     `json:"webhooksMissed"`

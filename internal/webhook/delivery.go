@@ -19,6 +19,11 @@ const (
 	ResultFailed    = "failed"    // 503
 )
 
+// Results lists every result, worst first.
+func Results() []string {
+	return []string{ResultFailed, ResultRefused, ResultIgnored, ResultDuplicate, ResultQueued}
+}
+
 // Bounds on a Delivery, which anyone who can reach the port may cause.
 const (
 	maxName   = 256
@@ -44,6 +49,17 @@ type Delivery struct {
 	// Pushes are the refs that moved. Matches are the first 200 GitRepos that use the repository and whose secret verified it.
 	Pushes  []Push  `json:"pushes,omitempty"`
 	Matches []Match `json:"matches,omitempty"`
+	// Claims are the first 200 GitRepos that use the repository, if no secret verified it.
+	Claims []string `json:"claims,omitempty"`
+}
+
+// Concerns lists the GitRepos that the delivery was for, or claimed to be for.
+func (d Delivery) Concerns() []string {
+	repos := slices.Clone(d.Claims)
+	for _, m := range d.Matches {
+		repos = append(repos, m.Repo)
+	}
+	return repos
 }
 
 func (d *Delivery) setOutcome(out outcome) {
@@ -59,7 +75,7 @@ func (d Delivery) with(out outcome) Delivery {
 	}
 	d.Reason = clip(d.Reason, maxReason)
 	d.ID, d.Event, d.URL = clip(d.ID, maxName), clip(d.Event, maxName), clip(d.URL, maxName)
-	d.Refs = clipAll(d.Refs, maxListed)
+	d.Refs, d.Claims = clipAll(d.Refs, maxListed), out.claims
 	for i, m := range d.Matches {
 		switch {
 		case m.Result == ResultIgnored:
@@ -84,9 +100,10 @@ type outcome struct {
 	Reply
 
 	status int
-	// private is for the delivery log alone: it would tell a stranger which
+	// private and claims are for the delivery log alone: they would tell a stranger which
 	// repositories are configured.
 	private    string
+	claims     []string
 	bodyUnread bool
 }
 

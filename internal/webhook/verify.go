@@ -105,6 +105,9 @@ func authenticate(ctx context.Context, index *Index, m *message) (repos []*Repo,
 	}
 	refusal = unauthorized(m, v)
 	refusal.private = explainRefusal(m.provider, index, candidates)
+	for _, repo := range candidates[:min(len(candidates), maxMatches)] {
+		refusal.claims = append(refusal.claims, repo.Name)
+	}
 	return nil, refusal, false
 }
 
