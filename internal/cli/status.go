@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,8 +22,8 @@ func statusCommand() *cobra.Command {
 	var states, bundles, clusters []string
 	cmd := &cobra.Command{
 		Use:     "status [GITREPO]",
-		Short:   "Show every GitRepo, or the stages and deployments of one",
-		Example: "  pushboat status\n  pushboat status shop --watch\n  pushboat status prod/shop --state failed,unreachable",
+		Short:   "Show every GitRepo, or the deployments of one GitRepo or Cluster",
+		Example: "  pushboat status\n  pushboat status shop --watch\n  pushboat status prod/shop --state failed,unreachable\n  pushboat status --cluster eu-1",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			filter := url.Values{"state": states, "bundle": bundles, "cluster": clusters}.Encode()
@@ -31,8 +32,13 @@ func statusCommand() *cobra.Command {
 				return show(cmd, &r, func(ctx context.Context) (repoDetail, error) {
 					return readRepo(ctx, &r.api, r.api.repoName(args[0]), filter)
 				}, printRepo)
+			case len(clusters) > 0:
+				filter := url.Values{"state": states, "bundle": bundles}.Encode()
+				return show(cmd, &r, func(ctx context.Context) (clusterDetail, error) {
+					return readClusters(ctx, &r.api, clusters, filter)
+				}, printClusterDetail)
 			case filter != "":
-				return errors.New("--state, --bundle and --cluster choose among the deployments of one GitRepo, so name it")
+				return errors.New("--state and --bundle choose among deployments, so name a GitRepo or a --cluster")
 			}
 			return show(cmd, &r, func(ctx context.Context) (status.Page[status.Repo], error) {
 				page, err := list[status.Repo](ctx, &r.api, "/repos")
@@ -47,7 +53,7 @@ func statusCommand() *cobra.Command {
 	r.watchFlag(cmd)
 	cmd.Flags().StringSliceVar(&states, "state", nil, "list only the deployments in these states")
 	cmd.Flags().StringSliceVar(&bundles, "bundle", nil, "list only the deployments of these bundles")
-	cmd.Flags().StringSliceVar(&clusters, "cluster", nil, "list only the deployments on these Clusters")
+	cmd.Flags().StringSliceVar(&clusters, "cluster", nil, "list only the deployments on these Clusters; with no GITREPO, those of every GitRepo")
 	return cmd
 }
 
@@ -69,11 +75,33 @@ func printRepos(out io.Writer, repos []status.Repo, warnings []string) error {
 		if r.Pinned != "" {
 			notes = append(notes, name+" is pinned to "+model.Short(r.Pinned))
 		}
+		if r.Offline != nil {
+			warnings = append(warnings, name+": "+describeOffline(name, *r.Offline))
+		}
+		if r.RefusedWebhooks != nil {
+			notes = append(notes, r.RefusedWebhooks.Advice())
+		}
 	}
 	err := printTable(out, rows)
 	printLabelled(out, "warning:", warnings)
 	printLabelled(out, "note:", notes)
 	return err
+}
+
+// describeOffline names a GitRepo's offline clusters, which its message leaves out if anything has failed.
+func describeOffline(repo string, o status.Offline) string {
+	const maxNames = 3
+	var names []string
+	for _, c := range o.Clusters[:min(len(o.Clusters), maxNames)] {
+		if !c.UnreachableSince.IsZero() {
+			c.Name += " since " + c.UnreachableSince.UTC().Format(time.RFC3339)
+		}
+		names = append(names, c.Name)
+	}
+	if more := o.Count() - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Sprintf("%s (%s): see `pushboat status %s --state unreachable`", o.Headline(), strings.Join(names, ", "), repo)
 }
 
 func printLabelled(out io.Writer, label string, lines []string) {
