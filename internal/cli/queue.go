@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,11 +42,11 @@ func retryCommand() *cobra.Command {
 		Example: "  pushboat queue retry deploy:default/shop/eu-1/shop-apps-web",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return show(cmd, &r, func(ctx context.Context) (job status.RetryingJob, err error) {
+			return show(cmd, &r, func(ctx context.Context) (job status.Retried, err error) {
 				err = r.api.call(ctx, http.MethodPost, "/queue/retry", status.RetryRequest{Job: args[0]}, &job)
 				return job, err
-			}, func(out io.Writer, job status.RetryingJob) error {
-				_, err := fmt.Fprintf(out, "Queued %s.\n", plain(job.Job))
+			}, func(out io.Writer, job status.Retried) error {
+				_, err := fmt.Fprintln(out, plain(strings.Join(append([]string{"Queued " + job.Job + "."}, job.Notes...), " ")))
 				return err
 			})
 		},

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/pushboat/pushboat/internal/confirm"
 	"github.com/pushboat/pushboat/internal/status"
 )
 
@@ -31,19 +33,13 @@ and has the workers uninstall them. It never touches a deployment that is still 
 			if err := refuseEmpty(cmd, "namespace", "cluster", "bundle"); err != nil {
 				return err
 			}
-			name := api.repoName(args[0])
-			out := cmd.OutOrStdout()
-			path := repoPath(name) + "/removals"
-			page, err := list[status.Removal](cmd.Context(), &api, path)
-			if err != nil {
+			out, path := cmd.OutOrStdout(), repoPath(api.repoName(args[0]))
+			var question confirm.Question
+			filter := url.Values{"bundle": {bundle}, "cluster": {cluster}}
+			if err := api.call(cmd.Context(), http.MethodGet, path+"/questions/remove?"+filter.Encode(), nil, &question); err != nil {
 				return err
 			}
-			chosen := slices.DeleteFunc(page.Items, func(r status.Removal) bool {
-				return (cluster != "" && r.Cluster != cluster) || (bundle != "" && r.Bundle != bundle)
-			})
-			if len(chosen) == 0 {
-				return fmt.Errorf("GitRepo %s has no such deployment left over; one that is still wanted must first leave git or the configuration", plain(name.String()))
-			}
+			chosen := question.Removals
 			printRemovals(out, chosen)
 			if i := slices.IndexFunc(chosen, func(r status.Removal) bool { return r.Unread && !r.ClusterGone }); i >= 0 {
 				return fmt.Errorf("cluster %s has not yet said what it holds, so nothing was removed; try again once it answers", chosen[i].Cluster)
@@ -51,12 +47,14 @@ and has the workers uninstall them. It never touches a deployment that is still 
 			if !yes && !confirmed(cmd, fmt.Sprintf("Remove these %d deployments?", len(chosen))) {
 				return errors.New("nothing was removed: answer yes, or give --yes")
 			}
-			var request status.RemovalRequest
-			for _, r := range chosen {
-				request.Items = append(request.Items, status.Removal{Bundle: r.Bundle, Cluster: r.Cluster, Generation: r.Generation})
-			}
-			if err := api.call(cmd.Context(), http.MethodPost, path, request, &page); err != nil {
+			var approved status.Approval
+			request := status.RemovalRequest{Expect: question.Expect, Bundle: bundle, Cluster: cluster}
+			if err := api.call(cmd.Context(), http.MethodPost, path+"/removals", request, &approved); err != nil {
 				return err
+			}
+			if approved.Already != "" {
+				fmt.Fprintf(out, "The removal was %s.\n", plain(approved.Already))
+				return nil
 			}
 			fmt.Fprintf(out, "Queued the removal of %d deployments.\n", len(chosen))
 			return nil

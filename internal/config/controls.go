@@ -3,10 +3,12 @@ package config
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
@@ -76,20 +78,49 @@ func pluralOf(kind model.Kind) string { return strings.ToLower(string(kind)) + "
 
 // ReadControls asks Kubernetes, as the snapshot may lack a change made a moment ago.
 func (k *Kubernetes) ReadControls(ctx context.Context, subject model.Subject) (Controls, error) {
+	c, _, err := k.readControls(ctx, subject)
+	return c, err
+}
+
+func (k *Kubernetes) readControls(ctx context.Context, subject model.Subject) (c Controls, resourceVersion string, err error) {
 	object, err := k.Client.Resource(Resource(pluralOf(subject.Kind))).Namespace(subject.Name.Namespace).Get(ctx, subject.Name.Name, metav1.GetOptions{})
 	if err != nil {
-		return Controls{}, err
+		return c, "", err
 	}
-	var c Controls
 	data, err := json.Marshal(object.Object["spec"])
 	if err == nil {
 		err = json.Unmarshal(data, &c)
 	}
-	return c, err
+	return c, object.GetResourceVersion(), err
+}
+
+// ErrControlsChanged means that SwapControls has found other controls than it was to replace.
+var ErrControlsChanged = errors.New("the pause or pin has changed")
+
+// SwapControls is WriteControls, if the object's controls are still old at the moment of the write.
+func (k *Kubernetes) SwapControls(ctx context.Context, subject model.Subject, old, next Controls) error {
+	for {
+		present, version, err := k.readControls(ctx, subject)
+		if err != nil {
+			return err
+		}
+		if !reflect.DeepEqual(present, old) {
+			return ErrControlsChanged
+		}
+		// A conflict may be no more than a new status. ctx bounds the tries.
+		if err := k.patchControls(ctx, subject, old, next, version); !apierrors.IsConflict(err) {
+			return err
+		}
+	}
 }
 
 // WriteControls patches the fields in which next differs from old, and no others.
 func (k *Kubernetes) WriteControls(ctx context.Context, subject model.Subject, old, next Controls) error {
+	return k.patchControls(ctx, subject, old, next, "")
+}
+
+// patchControls holds only for that resourceVersion of the object, if one is given.
+func (k *Kubernetes) patchControls(ctx context.Context, subject model.Subject, old, next Controls, resourceVersion string) error {
 	spec := map[string]any{}
 	if next.Paused != old.Paused {
 		spec["paused"] = nil // null removes a field
@@ -103,7 +134,11 @@ func (k *Kubernetes) WriteControls(ctx context.Context, subject model.Subject, o
 			spec["pin"] = map[string]any{"commit": next.Pin.Commit, "charts": next.Pin.Charts} // null drops those of an earlier pin
 		}
 	}
-	patch, err := json.Marshal(map[string]any{"spec": spec})
+	fields := map[string]any{"spec": spec}
+	if resourceVersion != "" {
+		fields["metadata"] = map[string]any{"resourceVersion": resourceVersion}
+	}
+	patch, err := json.Marshal(fields)
 	if err != nil {
 		return err
 	}

@@ -3,38 +3,71 @@ package dashboard
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/confirm"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/server"
 	"github.com/pushboat/pushboat/internal/status"
 )
 
-// actions holds the words of each action on a GitRepo: its button, what it does, and that it is done.
-var actions = map[string]struct{ verb, text, done string }{
-	"sync":     {"Sync", "Pushboat looks at git now, checks the clusters, and retries whatever has failed.", "The sync is queued."},
-	"pause":    {"Pause", "Installs, upgrades, drift repair and removals wait until it is resumed.", "Paused."},
-	"resume":   {"Resume", "This ends any pause and any pin. The newest commit is then deployed.", "Resumed."},
-	"rollback": {"Roll back", "The GitRepo is pinned to an earlier commit, which is deployed. Newer commits wait until it is resumed.", "The rollback has begun."},
-	"approve":  {"Approve", "", "The stage is approved."},
-	"remove":   {"Remove", "", "The removal is approved."},
+// actions holds the words of each action: its button, that it is done, and that it was done before.
+var actions = map[string]struct {
+	verb, done, already string
+	forClusters         bool
+}{
+	"sync":     {"Sync", "The sync is queued.", "Already synced", true},
+	"pause":    {"Pause", "Paused.", "Already paused", true},
+	"resume":   {"Resume", "Resumed.", "Already resumed", true},
+	"rollback": {"Roll back", "The rollback has begun.", "Already rolled back", false},
+	"approve":  {"Approve", "The stage is approved.", "Already approved", false},
+	"remove":   {"Remove", "The removal is approved.", "Already approved", false},
 }
 
-// question is a page that asks before an action. Its form ties the action to what it shows.
+// Done returns the words that confirm the action which has led to this page, if one has.
+func (v *visit) Done() string { return actions[v.Param("done")].done }
+
+// action is one that the visitor may take, on a GitRepo or Cluster that exists.
+type action struct {
+	name    string
+	subject model.Subject
+	// path is that of the subject's page, and of the subject in the API. section is the page's tab.
+	path, section string
+}
+
+// actionOn makes a builder for the action that the path names.
+func actionOn(kind model.Kind, build func(*visit, action) (page, error)) builder {
+	return func(v *visit) (page, error) {
+		name := model.Name{Namespace: v.request.PathValue("namespace"), Name: v.request.PathValue("name")}
+		a := action{name: v.request.PathValue("action"), subject: model.Subject{Kind: kind, Name: name}, path: repoPath(name.Namespace, name.Name), section: "/"}
+		if kind == model.ClusterKind {
+			a.path, a.section = "/clusters"+strings.TrimPrefix(a.path, "/repos"), "/clusters"
+		}
+		if words, ok := actions[a.name]; !ok || (kind == model.ClusterKind && !words.forClusters) {
+			return page{}, refuse(http.StatusNotFound, "there is no such action")
+		}
+		if err := v.MustControl(v.ctx, a.subject); err != nil {
+			return page{}, err
+		}
+		if _, exists := v.config.Controls(a.subject); !exists {
+			return page{}, refuse(http.StatusNotFound, fmt.Sprintf("there is no %s %q", kind, name.String()))
+		}
+		return build(v, a)
+	}
+}
+
+// question is a page that asks before an action. Its form carries the Expect, which ties the action to what is shown.
 type question struct {
-	Title, Text, Quote, Button, Back string
-	Dangerous                        bool
-	Fields                           map[string]string
+	confirm.Question
+	Title, Button, Back string
+	Dangerous           bool
+	Fields              map[string]string
 	// Choices are the commits of a rollback, and Chosen the one at first selected.
 	Choices []turn
 	Chosen  string
-	// Clusters are those of a stage.
-	Clusters names
-	// Removals are the first of those to approve, and MoreRemovals counts the rest.
-	Removals     []status.Removal
+	// MoreRemovals counts those that Removals leaves out.
 	MoreRemovals int
 }
 
@@ -42,47 +75,51 @@ func confirmPage(section string, q question) page {
 	return page{Title: q.Title, Section: section, template: "confirm", Data: q}
 }
 
-// action returns the action that the path names, and its GitRepo, if the visitor may take it.
-func (v *visit) action() (string, *config.Repo, error) {
-	name := v.request.PathValue("action")
-	if _, ok := actions[name]; !ok {
-		return "", nil, refuse(http.StatusNotFound, "there is no such action")
-	}
-	repo, err := v.gitRepo()
-	if err != nil {
-		return "", nil, err
-	}
-	return name, repo, v.MustAct(v.ctx, repo.Namespace)
-}
-
-func (d *dashboard) confirm(v *visit) (page, error) {
-	name, repo, err := v.action()
-	if err != nil {
-		return page{}, err
-	}
-	words := actions[name]
-	q := question{Title: fmt.Sprintf("%s %s?", words.verb, repo.Key()), Text: words.text, Button: words.verb, Back: repoPath(repo.Namespace, repo.Name)}
-	_, view, err := d.view(v)
-	if err != nil {
-		return page{}, err
-	}
-	switch name {
-	case "rollback":
-		err = d.offerCommits(v, view, &q)
+// ask shows what the API says that an action would do.
+func (d *dashboard) ask(v *visit, a action) (p page, err error) {
+	const maxRemovals = 100
+	verb := actions[a.name].verb
+	q := question{Title: fmt.Sprintf("%s %s?", verb, a.subject.Name), Button: verb, Back: a.path}
+	route := a.name
+	switch a.name {
 	case "approve":
-		err = describeStage(v, view, &q)
+		q.Fields = map[string]string{"bundle": v.query.Get("bundle"), "stage": v.query.Get("stage")}
+		if q.Fields["stage"] == "" {
+			return p, refuse(http.StatusBadRequest, "the address does not say which stage to approve")
+		}
+		route += "?" + url.Values{"bundle": {q.Fields["bundle"]}, "stage": {q.Fields["stage"]}}.Encode()
 	case "remove":
-		err = describeRemovals(v, view, &q)
+		route = "approve?removals=true"
 	}
-	return confirmPage("/", q), err
+	if q.Question, err = call[confirm.Question](d, v, http.MethodGet, a.path+"/questions/"+route, nil); err != nil {
+		return p, err
+	}
+	switch {
+	case a.subject.Kind == model.ClusterKind:
+		q.Title = fmt.Sprintf("%s cluster %s?", verb, a.subject.Name)
+	case a.name == "rollback":
+		err = d.offerCommits(v, a.subject.Name, &q)
+	case a.name == "approve":
+		q.Title = fmt.Sprintf("Approve stage %s?", q.Fields["stage"])
+	case a.name == "remove":
+		q.Button = "Remove " + count(len(q.Removals), "deployment")
+		q.Title = fmt.Sprintf("%s of %s?", q.Button, a.subject.Name)
+		q.Dangerous = true
+		q.Removals, q.MoreRemovals = first(q.Removals, maxRemovals)
+	}
+	return confirmPage(a.section, q), err
 }
 
-func (d *dashboard) offerCommits(v *visit, view status.View, q *question) error {
-	events, err := d.Store.Events(v.ctx, view.Name)
+func (d *dashboard) offerCommits(v *visit, repo model.Name, q *question) error {
+	events, err := d.Store.Events(v.ctx, repo)
 	if err != nil {
 		return err
 	}
-	q.Choices = rollbackTargets(turns(events), view.State.Source.Commit)
+	heads, err := d.Store.Heads(v.ctx, []model.Name{repo})
+	if err != nil {
+		return err
+	}
+	q.Choices = rollbackTargets(turns(events), heads[0].Source.Commit)
 	q.Chosen = v.Param("to")
 	q.Dangerous = true
 	if !slices.ContainsFunc(q.Choices, func(t turn) bool { return q.Chosen == "" || t.Commit == q.Chosen }) {
@@ -103,95 +140,89 @@ func rollbackTargets(history []turn, current string) (targets []turn) {
 	return targets
 }
 
-func describeStage(v *visit, view status.View, q *question) error {
-	asked := view.Asked()
-	i := slices.IndexFunc(asked, func(a status.Asked) bool { return a.Bundle == v.query.Get("bundle") && a.Stage == v.query.Get("stage") })
-	if i < 0 {
-		return refuse(http.StatusConflict, "that stage does not await approval")
-	}
-	stage, commit := asked[i], view.State.Plan.Commit
-	q.Title = fmt.Sprintf("Approve stage %s?", stage.Stage)
-	q.Clusters = namesOf("cluster", sets.KeySet(stage.Generations))
-	q.Text = fmt.Sprintf("Bundle %s of %s, as of commit %s, goes to %s:", stage.Bundle, view.Name, short(commit), count(stage.Clusters, "cluster"))
-	q.Fields = map[string]string{"bundle": stage.Bundle, "stage": stage.Stage, "commit": commit}
-	return nil
-}
-
-func describeRemovals(v *visit, view status.View, q *question) error {
-	const maxShown = 100
-	removals := view.HeldRemovals(v.configured)
-	if len(removals) == 0 {
-		return refuse(http.StatusConflict, "no removal awaits approval")
-	}
-	all := count(len(removals), "deployment")
-	q.Title = fmt.Sprintf("Remove %s of %s?", all, view.Name)
-	q.Button = "Remove " + all
-	q.Dangerous = true
-	q.Text = "They are uninstalled from their clusters. This cannot be undone."
-	q.Fields = map[string]string{"shown": model.Hash(identities(removals))}
-	q.Removals, q.MoreRemovals = first(removals, maxShown)
-	return nil
-}
-
-// identities keeps of each removal only what a request for it needs.
-func identities(removals []status.Removal) status.RemovalRequest {
-	var request status.RemovalRequest
-	for _, r := range removals {
-		request.Items = append(request.Items, status.Removal{Bundle: r.Bundle, Cluster: r.Cluster, Generation: r.Generation})
-	}
-	return request
-}
-
-// outcome is the page for a control that has more to say than that it is done.
+// outcome is the page for an action that has more to say than that it is done.
 type outcome struct {
 	model.ControlReply
-	Back string
+	// Back is the page of the Kind of thing that the action was for.
+	Back, Kind string
+	// PausedClusters are those that a rollback does not reach.
+	PausedClusters pausedClusters
 }
 
-func (d *dashboard) act(v *visit) (page, error) {
-	name, repo, err := v.action()
-	if err != nil {
-		return page{}, err
+func (o outcome) page(title, section string) page {
+	return page{Title: title, Section: section, template: "outcome", Data: o}
+}
+
+func (a action) outcome(title string, reply model.ControlReply) page {
+	return outcome{ControlReply: reply, Back: a.path, Kind: string(a.subject.Kind)}.page(title, a.section)
+}
+
+func (a action) done() page { return page{redirect: a.path + "?done=" + a.name} }
+
+// act answers a question's form.
+func (d *dashboard) act(v *visit, a action) (page, error) {
+	form := v.request.PostForm
+	if a.name == "approve" || a.name == "remove" {
+		return d.approve(v, a)
 	}
-	form, path := v.request.PostForm, repoPath(repo.Namespace, repo.Name)
-	done := page{redirect: path + "?done=" + name}
-	switch {
-	case name == "remove":
-		return done, d.remove(v, path)
-	case name == "approve" && (form.Get("bundle") == "" || form.Get("commit") == ""), name == "rollback" && form.Get("to") == "":
+	if a.name == "rollback" && form.Get("to") == "" {
 		return page{}, refuse(http.StatusBadRequest, "the form does not say which commit it is for")
-	case name == "approve":
-		request := status.ApprovalRequest{Bundle: form.Get("bundle"), Stage: form.Get("stage"), Commit: form.Get("commit")}
-		_, err = post[status.Approval](d, v, path+"/approve", request)
-		return done, err
 	}
-	reply, err := post[model.ControlReply](d, v, path+"/"+name, server.RollbackRequest{To: form.Get("to")})
-	result := page{Section: "/", template: "outcome", Data: outcome{reply, path}}
+	request := server.RollbackRequest{ControlRequest: server.ControlRequest{Expect: form.Get("expect")}, To: form.Get("to")}
+	reply, err := post[model.ControlReply](d, v, a.path+"/"+a.name, request)
 	switch {
 	case reply.Edit != nil:
-		result.Title = "One edit to make"
+		return a.outcome("One edit to make", reply), nil
 	case err != nil:
 		return page{}, err
-	case reply.Result == model.ControlDone && len(reply.Warnings) == 0:
-		return done, nil
-	case reply.Result == model.ControlDone:
-		result.Title = "Done"
-	default:
-		result.Title = "Nothing to change"
+	case reply.Result == model.ControlUnchanged:
+		return a.outcome(actions[a.name].already, reply), nil
+	case len(reply.Warnings) > 0:
+		result := outcome{ControlReply: reply, Back: a.path, Kind: string(a.subject.Kind)}
+		if a.name == "rollback" {
+			result.PausedClusters, err = v.pausedClusters(v.config.Repo(a.subject.Name))
+		}
+		return result.page("Done", a.section), err
 	}
-	return result, nil
+	return a.done(), nil
 }
 
-// remove approves the removals that were shown, and none if the list has changed since.
-func (d *dashboard) remove(v *visit, path string) error {
-	_, view, err := d.view(v)
-	if err != nil {
-		return err
+// approve approves the stages or removals that were shown.
+func (d *dashboard) approve(v *visit, a action) (page, error) {
+	form := v.request.PostForm
+	request := status.ApprovalRequest{Bundle: form.Get("bundle"), Stage: form.Get("stage"), Removals: a.name == "remove", Expect: form.Get("expect")}
+	if request.Expect == "" {
+		return page{}, refuse(http.StatusConflict, "the form does not say what was shown, so nothing was approved")
 	}
-	request := identities(view.HeldRemovals(v.configured))
-	if model.Hash(request) != v.request.PostForm.Get("shown") {
-		return refuse(http.StatusConflict, "what awaits removal has changed since it was shown; nothing was removed")
+	approval, err := post[status.Approval](d, v, a.path+"/approve", request)
+	if approval.Already != "" {
+		return a.outcome(actions[a.name].already, model.ControlReply{Message: "this was " + approval.Already + "."}), nil
 	}
-	_, err = post[status.Page[status.Removal]](d, v, path+"/removals", request)
-	return err
+	return a.done(), err
+}
+
+// refused is the page for an action that was not taken.
+type refused struct {
+	Message any
+	// Back is the page that offered the action, and Again its question, if that is worth asking again.
+	Back, Again string
+}
+
+// withWaysOn gives the problem of an action a way back, and a way to its question as things are now. It leaves other problems alone.
+func withWaysOn(problem page, r *http.Request) page {
+	path := r.URL.EscapedPath()
+	ways := refused{Message: problem.Data}
+	switch {
+	case strings.HasSuffix(r.Pattern, " /queue/retry"):
+		ways.Back = "/queue"
+	case strings.Contains(r.Pattern, "/actions/"):
+		ways.Back = path[:strings.LastIndex(path, "/actions/")]
+	default:
+		return problem
+	}
+	if r.Method == http.MethodPost && problem.code != http.StatusNotFound {
+		ways.Again = r.URL.RequestURI()
+	}
+	problem.template, problem.Data = "refused", ways
+	return problem
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/server"
 )
 
@@ -47,8 +48,10 @@ func Handler(ctx context.Context, api *server.API) http.Handler {
 		mux.Handle("GET "+pattern, d.live(build))
 	}
 	mux.Handle("GET /search", d.static(d.search))
-	mux.Handle("GET /repos/{namespace}/{name}/actions/{action}", d.static(d.confirm))
-	mux.Handle("POST /repos/{namespace}/{name}/actions/{action}", d.static(d.act))
+	for path, kind := range map[string]model.Kind{"/repos": model.GitRepoKind, "/clusters": model.ClusterKind} {
+		mux.Handle("GET "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.ask)))
+		mux.Handle("POST "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.act)))
+	}
 	mux.Handle("GET /queue/retry", d.static(d.confirmRetry))
 	mux.Handle("POST /queue/retry", d.static(d.retry))
 	mux.HandleFunc("GET /login", d.loginForm)
@@ -107,7 +110,7 @@ func (d *dashboard) serve(w http.ResponseWriter, r *http.Request, build builder,
 		d.askForLogin(w, r)
 		return
 	case err != nil:
-		p = d.problem(err)
+		p = withWaysOn(d.problem(err), r)
 	case p.redirect != "":
 		http.Redirect(w, r, p.redirect, http.StatusSeeOther)
 		return

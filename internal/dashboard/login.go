@@ -1,7 +1,9 @@
 package dashboard
 
 import (
+	"context"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -12,11 +14,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/server"
 )
 
 const (
-	loginLasts = 12 * time.Hour
+	loginLasts     = 12 * time.Hour
+	logoutPatience = 2 * time.Second
 	// maxToken leaves room for a name in the 4,096 bytes that browsers allow a cookie.
 	maxToken = 4000
 	maxForm  = 64 << 10
@@ -35,6 +39,44 @@ func cookie(r *http.Request) *http.Cookie {
 	return c
 }
 
+// loginCookie describes a second cookie, whose random value tells one login from another with the same token.
+func loginCookie(r *http.Request) *http.Cookie {
+	c := cookie(r)
+	c.Name += "-login"
+	return c
+}
+
+// loginOf names the browser's login, and gives nothing away. It is empty for a request without the token's cookie.
+func loginOf(r *http.Request) string {
+	token, err := r.Cookie(cookie(r).Name)
+	if err != nil {
+		return ""
+	}
+	id := ""
+	if c, err := r.Cookie(loginCookie(r).Name); err == nil {
+		id = c.Value
+	}
+	return model.Hash("login", token.Value, id)
+}
+
+// endLogin ends the streams of the browser's login, on every receiver. Each stream holds the cookie that it was opened with.
+// If this fails, the script of each page still notices the logout.
+func (d *dashboard) endLogin(r *http.Request) {
+	login := loginOf(r)
+	if login == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), logoutPatience)
+	defer cancel()
+	// Strangers must not be able to write to Redis.
+	if who, err := d.Admit(r.WithContext(ctx), tokenOf(r)); err != nil || !who.LoggedIn {
+		return
+	}
+	if err := d.Store.NoteLogout(ctx, login); err != nil {
+		d.Log.Warn("cannot end the live pages of a login", "error", err)
+	}
+}
+
 func tokenOf(r *http.Request) string {
 	if token := server.BearerToken(r); token != "" {
 		return token
@@ -48,9 +90,10 @@ func tokenOf(r *http.Request) string {
 }
 
 func clearCookie(w http.ResponseWriter, r *http.Request) {
-	c := cookie(r)
-	c.MaxAge = -1
-	http.SetCookie(w, c)
+	for _, c := range []*http.Cookie{cookie(r), loginCookie(r)} {
+		c.MaxAge = -1
+		http.SetCookie(w, c)
+	}
 }
 
 // admit finds out who asks, and that a form they send is one that they were given.
@@ -141,7 +184,11 @@ func (d *dashboard) login(w http.ResponseWriter, r *http.Request) {
 		d.write(w, frame{page: d.problem(err)})
 	default:
 		if who.LoggedIn {
+			d.endLogin(r) // the one that this replaces
+			id := loginCookie(r)
+			id.Value, id.MaxAge = rand.Text(), c.MaxAge
 			http.SetCookie(w, c)
+			http.SetCookie(w, id)
 		}
 		// Not http.Redirect, whose cleaning of the path could bring a backslash to its front.
 		w.Header().Set("Location", localPath(next))
@@ -155,11 +202,12 @@ func (d *dashboard) logout(w http.ResponseWriter, r *http.Request) {
 		d.write(w, frame{page: d.problem(err)})
 		return
 	}
+	d.endLogin(r)
 	clearCookie(w, r)
 	http.Redirect(w, r, "/login", http.StatusSeeOther)
 }
 
-// session tells a page whose stream has ended whether it is still logged in.
+// session tells a page whether it is still logged in.
 func (d *dashboard) session(w http.ResponseWriter, r *http.Request) {
 	code := http.StatusNoContent
 	if _, err := d.admit(r); err != nil {

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"net/url"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/confirm"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
+	"github.com/pushboat/pushboat/internal/server"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -108,23 +111,31 @@ func nameJob(key string) jobName {
 }
 
 func (d *dashboard) confirmRetry(v *visit) (page, error) {
-	q, err := call[status.Queue](d, v, http.MethodGet, "/queue", nil)
+	job := v.Param("job")
+	asked, err := call[confirm.Question](d, v, http.MethodGet, "/queue/retry?job="+url.QueryEscape(job), nil)
 	if err != nil {
 		return page{}, err
 	}
-	for _, job := range q.Retrying {
-		if job.Job == v.Param("job") {
-			name := nameJob(job.Job)
-			return confirmPage("/queue", question{
-				Title: "Retry now?", Text: fmt.Sprintf("%s %s again, without waiting for its next try. It last failed with:", name.Verb, name.Subject),
-				Quote: job.Error, Button: "Retry now", Back: "/queue", Fields: map[string]string{"job": job.Job},
-			}), v.MustAct(v.ctx, job.Namespace)
-		}
+	q := question{Question: asked, Title: "Retry now?", Button: "Retry now", Back: "/queue", Fields: map[string]string{"job": job}}
+	if len(q.Notes) > 0 {
+		q.Title, q.Button = "Retry once the server allows?", "Retry then"
 	}
-	return page{}, refuse(http.StatusNotFound, "that job is no longer waiting to be retried")
+	return confirmPage("/queue", q), v.MustAct(v.ctx, server.JobNamespace(job))
 }
 
 func (d *dashboard) retry(v *visit) (page, error) {
-	_, err := post[status.RetryingJob](d, v, "/queue/retry", status.RetryRequest{Job: v.request.PostForm.Get("job")})
-	return page{redirect: "/queue?done=retry"}, err
+	form := v.request.PostForm
+	retried, err := post[status.Retried](d, v, "/queue/retry", status.RetryRequest{Job: form.Get("job"), Expect: form.Get("expect")})
+	result := outcome{ControlReply: model.ControlReply{Warnings: retried.Notes}, Back: "/queue", Kind: "queue"}
+	switch {
+	case err != nil:
+		return page{}, err
+	case retried.Already != "":
+		result.Message = "this was " + retried.Already + "."
+		return result.page("Already retried", "/queue"), nil
+	case len(retried.Notes) > 0:
+		result.Message = "the job is queued, but does not run now."
+		return result.page("The retry has to wait", "/queue"), nil
+	}
+	return page{redirect: "/queue?done=retry"}, nil
 }

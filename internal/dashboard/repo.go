@@ -1,11 +1,13 @@
 package dashboard
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/status"
 )
 
@@ -20,6 +22,7 @@ type repoPage struct {
 	// Done confirms an action.
 	Done                  string
 	Operator, CanRollBack bool
+	PausedClusters        pausedClusters
 	// Own means that Message is about the GitRepo, and is not among the Causes.
 	Own        bool
 	Causes     []*cause
@@ -54,10 +57,14 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	p := repoPage{Repo: d.RepoStatus(v.config, view), Path: repoPath(repo.Namespace, repo.Name), Done: actions[v.Param("done")].done, Hint: "Filter bundles and clusters"}
+	p := repoPage{Repo: d.RepoStatus(v.config, view), Path: repoPath(repo.Namespace, repo.Name), Done: v.Done(), Hint: "Filter bundles and clusters"}
 	if p.Operator, err = v.MayAct(v.ctx, repo.Namespace); err != nil {
 		return page{}, err
 	}
+	if p.PausedClusters, err = v.pausedClusters(repo); err != nil {
+		return page{}, err
+	}
+	p.Rollouts = withUnlisted(p.Rollouts, view.Asked())
 	p.Warnings = d.warnings(p.Warnings)
 
 	all := view.Deployments()
@@ -77,6 +84,41 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	p.CanRollBack = len(rollbackTargets(history, p.Commit)) > 0
 	p.History, p.HistoryPager = paged(v, "history", "Commits", history, historyRows)
 	return page{Title: p.Name + ": " + string(p.State), Section: "/", template: "repo", Data: p}, nil
+}
+
+// OffersResume reports whether the GitRepo's Resume is the way on. Under a pin and a paused Cluster
+// it is not: whoever wants the rollback to reach that Cluster would undo it everywhere.
+func (p repoPage) OffersResume() bool {
+	if p.Pinned != "" {
+		return len(p.PausedClusters.First) == 0
+	}
+	return p.Paused
+}
+
+// pausedClusters are those of a GitRepo's Clusters that take no changes.
+type pausedClusters struct {
+	First     []pausedCluster
+	More      int
+	MayResume bool
+}
+
+type pausedCluster struct{ Name, Path string }
+
+func (v *visit) pausedClusters(repo *config.Repo) (p pausedClusters, err error) {
+	const maxShown = 3
+	// Only the paused ones are matched against the targets, as most of the time there are none.
+	namespace := *v.config.Namespace(repo.Namespace)
+	namespace.Clusters = slices.DeleteFunc(slices.Clone(namespace.Clusters), func(c *config.Cluster) bool { return !c.Spec.Paused })
+	paused, more := first(plan.Targeted(repo, &namespace), maxShown)
+	if len(paused) == 0 {
+		return p, nil
+	}
+	p.More = more
+	for _, c := range paused {
+		p.First = append(p.First, pausedCluster{c.Name, "/clusters/" + url.PathEscape(c.Namespace) + "/" + url.PathEscape(c.Name)})
+	}
+	p.MayResume, err = v.MayControl(v.ctx, model.Subject{Kind: model.ClusterKind, Name: paused[0].Key()})
+	return p, err
 }
 
 // covers reports whether a GitRepo's message would only repeat the cause.

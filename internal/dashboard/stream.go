@@ -39,7 +39,7 @@ type update struct {
 }
 
 // stream sends a page whenever it differs, until the browser leaves, its token
-// stops working or the server shuts down.
+// stops working, it logs out or the server shuts down.
 func (d *dashboard) stream(w http.ResponseWriter, r *http.Request, build builder) {
 	if _, err := d.admit(r); err != nil {
 		p := d.problem(err)
@@ -60,11 +60,12 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request, build builder
 
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
+	loggedOut := d.watchLogout(ctx, r)
 	var shown [sha256.Size]byte
 	for {
 		start := time.Now()
 		u, err := d.refresh(r.WithContext(ctx), build)
-		if err != nil || ctx.Err() != nil {
+		if err != nil || ctx.Err() != nil || loggedOut() {
 			return
 		}
 		rest := min(max(restFactor*time.Since(start), minRest), maxRest)
@@ -81,6 +82,25 @@ func (d *dashboard) stream(w http.ResponseWriter, r *http.Request, build builder
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// watchLogout returns a test for whether the request's login has ended since this call. While Redis fails, the answer is no.
+func (d *dashboard) watchLogout(ctx context.Context, r *http.Request) func() bool {
+	login := loginOf(r)
+	if login == "" {
+		return func() bool { return false }
+	}
+	last := func() string {
+		ctx, cancel := context.WithTimeout(ctx, logoutPatience)
+		defer cancel()
+		mark, _ := d.Store.LastLogout(ctx, login)
+		return mark
+	}
+	before := last()
+	return func() bool {
+		mark := last()
+		return mark != "" && mark != before
 	}
 }
 

@@ -1,5 +1,7 @@
 package model
 
+import "strings"
+
 // Control is something that a person asks of a GitRepo or a Cluster.
 type Control string
 
@@ -10,6 +12,15 @@ const (
 	Resume   Control = "resume"
 	Rollback Control = "rollback"
 )
+
+const confirmedPrefix = "confirmed "
+
+// Confirmed is the Action of a request that has an Expect. A worker that is too old
+// to check that field would ignore it, but it refuses an action that it does not know.
+func (c Control) Confirmed() Control { return confirmedPrefix + c }
+
+// Plain undoes Confirmed.
+func (c Control) Plain() Control { return Control(strings.TrimPrefix(string(c), confirmedPrefix)) }
 
 // Kind is a kind of object that a Control applies to.
 type Kind string
@@ -42,6 +53,8 @@ type ControlRequest struct {
 	// To is the commit of a Rollback, or its first digits. Empty means the last that was ready.
 	To string `json:"to,omitempty"`
 	By string `json:"by"`
+	// Expect, if set, is that of the question which By has answered.
+	Expect string `json:"expect,omitempty"`
 }
 
 // ControlResult is what has come of a Control.

@@ -45,6 +45,7 @@ const (
 	Reverted    Step = "reverted"
 	WasApproved Step = "approved"
 	WasSynced   Step = "synced"
+	WasRetried  Step = "retried"
 	WasPaused   Step = "paused"
 	WasResumed  Step = "resumed"
 	WasPinned   Step = "pinned"
@@ -54,7 +55,7 @@ const (
 
 // IsControl reports whether the step happens to a GitRepo or a Cluster, rather than to a commit.
 func (s Step) IsControl() bool {
-	return s == WasSynced || s == WasPaused || s == WasResumed || s == WasPinned
+	return s == WasSynced || s == WasRetried || s == WasPaused || s == WasResumed || s == WasPinned
 }
 
 // StartsTurn reports whether the step makes its commit the one that is being deployed.

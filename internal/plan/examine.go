@@ -30,7 +30,8 @@ func (r *rollout) examine(m *member, st *stage, proven bool) {
 	m.unread = m.waiting() && !m.skipped && r.unknown(m)
 
 	if before.Next == m.want.Digest && m.waiting() {
-		m.staging.Approved = before.Approved || r.Approved[m.slot] == before.NextGeneration
+		// An approval is for one stage, so a cluster that moves to another does not take it along.
+		m.staging.Approved = before.Stage == st.name && (before.Approved || r.Approved[m.slot] == before.NextGeneration)
 		m.staging.NotBefore = r.notBefore(before)
 		if !m.staging.NotBefore.IsZero() {
 			r.wake(m.staging.NotBefore)

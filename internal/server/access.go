@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/labstack/echo/v4"
+
+	"github.com/pushboat/pushboat/internal/model"
 )
 
 // verb is what a caller wants to do to GitRepos, in Kubernetes' words.
@@ -53,6 +55,24 @@ func (who *Caller) MayAct(ctx context.Context, namespace string) (bool, error) {
 // MustAct returns a refusal unless MayAct is true.
 func (who *Caller) MustAct(ctx context.Context, namespace string) error {
 	return who.require(ctx, act, namespace, "")
+}
+
+// MayControl reports whether the caller may sync, pause and resume a GitRepo or a Cluster.
+func (who *Caller) MayControl(ctx context.Context, subject model.Subject) (bool, error) {
+	ok, err := who.MayAct(ctx, subject.Name.Namespace)
+	if ok && subject.Kind == model.ClusterKind {
+		return who.may(ctx, actOnClusters, subject.Name.Namespace)
+	}
+	return ok, err
+}
+
+// MustControl returns a refusal unless MayControl is true.
+func (who *Caller) MustControl(ctx context.Context, subject model.Subject) error {
+	ok, err := who.MayControl(ctx, subject)
+	if err == nil && !ok {
+		return refuse(http.StatusForbidden, "%s may not update %ss in namespace %q", who.Name, subject.Kind, subject.Name.Namespace)
+	}
+	return err
 }
 
 // require returns nil if the caller may do something in a namespace, and otherwise a refusal that ends with detail.

@@ -77,7 +77,9 @@ const repoPattern = "/api/v1/repos/{namespace}/{name}"
 
 const clusterPattern = "/api/v1/clusters/{namespace}/{name}"
 
-func (a *API) routes() []route { return slices.Concat(a.reads(), a.writes(), a.controls()) }
+func (a *API) routes() []route {
+	return slices.Concat(a.reads(), a.writes(), a.controls(), a.questions())
+}
 
 func (a *API) reads() []route {
 	commit := get(repoPattern+"/commits/{hash}", a.getRepoCommit, "getRepoCommit", "commits", "Say where a commit is in one GitRepo, and why")
@@ -110,10 +112,10 @@ func (a *API) writes() []route {
 	return []route{
 		answering(a.approve, http.StatusAccepted, "Approved", openapi.Route{
 			Pattern: "POST " + repoPattern + "/approve", ID: "approve", Tag: "controls", Summary: "Let the stages that wait, or a mass removal, go ahead",
-			Body: reflect.TypeFor[status.ApprovalRequest](), Replies: replies{409: refusal("Nothing that the request covers awaits approval")},
+			Body: reflect.TypeFor[status.ApprovalRequest](), Replies: replies{409: refusal("Nothing that the request covers awaits approval, or not what it expects")},
 		}),
 		answering(a.remove, http.StatusAccepted, "Queued", openapi.Route{
-			Pattern: "POST " + repoPattern + "/removals", ID: "remove", Tag: "removals", Summary: "Uninstall deployments, each given by the bundle, cluster and generation that were listed",
+			Pattern: "POST " + repoPattern + "/removals", ID: "remove", Tag: "removals", Summary: "Uninstall deployments, given by their question's expect, or each by the bundle, cluster and generation that were listed",
 			Body: reflect.TypeFor[status.RemovalRequest](), BodyRequired: true, Replies: replies{409: refusal("One has changed since it was listed, so none is removed")},
 		}),
 		answering(startDiff, http.StatusAccepted, "Queued", openapi.Route{
@@ -122,7 +124,7 @@ func (a *API) writes() []route {
 		}),
 		answering(a.postRetry, http.StatusAccepted, "Queued", openapi.Route{
 			Pattern: "POST /api/v1/queue/retry", ID: "retryJob", Tag: "queue", Summary: "Run a failing job now",
-			Body: reflect.TypeFor[status.RetryRequest](), BodyRequired: true, Replies: replies{404: refusal("No such job is failing")},
+			Body: reflect.TypeFor[status.RetryRequest](), BodyRequired: true, Replies: replies{404: refusal("No such job is failing"), 409: refusal("It would not do what the request expects")},
 		}),
 	}
 }
@@ -142,7 +144,7 @@ func (a *API) controls() []route {
 		for kind, path := range map[model.Kind]string{model.GitRepoKind: repoPattern, model.ClusterKind: clusterPattern} {
 			routes = append(routes, route{openapi.Route{
 				Pattern: "POST " + path + "/" + string(action), ID: string(action) + strings.TrimPrefix(string(kind), "Git"), Tag: "controls",
-				Summary: fmt.Sprintf(summary, kind), Replies: outcomes,
+				Summary: fmt.Sprintf(summary, kind), Body: reflect.TypeFor[ControlRequest](), Replies: outcomes,
 			}, a.serveControl(kind, action)})
 		}
 	}

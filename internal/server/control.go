@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pushboat/pushboat/internal/confirm"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
@@ -22,8 +25,15 @@ const (
 	controlPoll     = 25 * time.Millisecond
 )
 
+// ControlRequest is the optional body of a sync, a pause or a resume.
+type ControlRequest struct {
+	// Expect is that of the action's question.
+	Expect string `json:"expect,omitempty"`
+}
+
 // RollbackRequest is the optional body of a rollback.
 type RollbackRequest struct {
+	ControlRequest
 	// To is a commit, or the first digits of one in the history.
 	To string `json:"to,omitempty"`
 }
@@ -37,14 +47,14 @@ type ControlResponse struct {
 func (a *API) serveControl(kind model.Kind, action model.Control) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		var request RollbackRequest
-		body, want := any(&struct{}{}), "an empty body"
+		body, want := any(&request.ControlRequest), `a body that is empty or {"expect": "TOKEN"}`
 		if action == model.Rollback {
-			body, want = &request, `a body that is empty or {"to": "COMMIT"}`
+			body, want = &request, `a body that is empty or {"to": "COMMIT", "expect": "TOKEN"}`
 		}
 		if err := decode(c, smallBody, body); err != nil {
 			return badRequest(err, want)
 		}
-		reply, err := a.control(c.Request().Context(), callerOf(c), model.Subject{Kind: kind, Name: repoName(c)}, action, request.To)
+		reply, err := a.control(c, model.Subject{Kind: kind, Name: repoName(c)}, action, request)
 		if err != nil {
 			return err
 		}
@@ -63,34 +73,72 @@ var commitPrefix = regexp.MustCompile(`^[0-9a-f]{4,40}$`)
 
 // control checks the caller's rights, and carries an action out. Only a rollback
 // takes a commit. A refusal that a worker gives is a reply, and not an error.
-func (a *API) control(ctx context.Context, who *Caller, subject model.Subject, action model.Control, to string) (reply model.ControlReply, err error) {
-	v := act
-	if subject.Kind == model.ClusterKind {
-		v = actOnClusters
-	}
-	if ok, err := who.may(ctx, v, subject.Name.Namespace); err != nil {
+func (a *API) control(c echo.Context, subject model.Subject, action model.Control, body RollbackRequest) (reply model.ControlReply, err error) {
+	ctx, who := c.Request().Context(), callerOf(c)
+	if err := who.MustControl(ctx, subject); err != nil {
 		return reply, err
-	} else if !ok {
-		return reply, refuse(http.StatusForbidden, "%s may not update %ss in namespace %q", who.Name, subject.Kind, subject.Name.Namespace)
 	}
 	if _, ok := a.Config.Current().Controls(subject); !ok {
-		return reply, refuse(http.StatusNotFound, "there is no %s %q", subject.Kind, subject.Name.String())
+		return reply, noSuchSubject(subject)
 	}
-	request := model.ControlRequest{Action: action, Kind: subject.Kind, To: strings.ToLower(strings.TrimSpace(to)), By: model.Clip(who.Name)}
-	if to != "" && !commitPrefix.MatchString(request.To) {
-		return reply, refuse(http.StatusBadRequest, "%.60q is not a commit: give 4 to 40 hexadecimal digits of its id", to)
+	request := model.ControlRequest{Action: action, Kind: subject.Kind, To: strings.ToLower(strings.TrimSpace(body.To)), By: model.Clip(who.Name), Expect: body.Expect}
+	if body.To != "" && !commitPrefix.MatchString(request.To) {
+		return reply, refuse(http.StatusBadRequest, "%.60q is not a commit: give 4 to 40 hexadecimal digits of its id", body.To)
 	}
-	switch {
-	case action != model.Sync:
+	if request.Expect != "" {
+		request.Action = action.Confirmed()
+		if _, err := confirm.ParseToken(request.Expect); err != nil {
+			return reply, refuse(http.StatusBadRequest, "%v", err)
+		}
+	}
+	if action == model.Sync {
+		reply, err = a.confirmedSync(c, subject, request)
+	} else {
 		reply, err = a.askWorker(ctx, state.NewCall(state.ControlJob, subject.Name), request)
-	case subject.Kind == model.ClusterKind:
-		reply, err = a.syncCluster(ctx, subject.Name, request.By)
-	default:
-		reply, err = a.syncRepo(ctx, subject.Name, request.By)
 	}
 	if err == nil {
 		a.Log.Info("control", "action", string(action), "subject", subject.String(), "by", request.By, "result", string(reply.Result))
 	}
+	return reply, err
+}
+
+func noSuchSubject(subject model.Subject) error {
+	return refuse(http.StatusNotFound, "there is no %s %q", subject.Kind, subject.Name.String())
+}
+
+// controlQuestion says what a control would do to the GitRepo or Cluster that the path names.
+func (a *API) controlQuestion(kind model.Kind, action model.Control) func(echo.Context) (confirm.Question, error) {
+	return func(c echo.Context) (confirm.Question, error) {
+		subject, snapshot := model.Subject{Kind: kind, Name: repoName(c)}, a.Config.Current()
+		present, exists := snapshot.Controls(subject)
+		if !exists {
+			return confirm.Question{}, noSuchSubject(subject)
+		}
+		return confirm.Control{Action: action, Subject: subject, Config: snapshot, Present: present}.Ask(c.Request().Context(), a.Store)
+	}
+}
+
+// confirmedSync is the one control that needs no worker.
+func (a *API) confirmedSync(c echo.Context, subject model.Subject, request model.ControlRequest) (reply model.ControlReply, err error) {
+	asked := confirmation{scope: subject.String(), expect: request.Expect, done: "synced", memory: repeatMemory}
+	if asked.question, err = a.controlQuestion(subject.Kind, model.Sync)(c); err != nil {
+		return reply, err
+	}
+	already, err := a.carryOut(c, asked, func() (err error) {
+		if subject.Kind == model.ClusterKind {
+			reply, err = a.syncCluster(c.Request().Context(), subject.Name, request.By)
+		} else {
+			reply, err = a.syncRepo(c.Request().Context(), subject.Name, request.By)
+		}
+		return err
+	})
+	if changed, ok := errors.AsType[*echo.HTTPError](err); ok && changed.Code == http.StatusConflict {
+		return model.ControlReply{Result: model.ControlRefused, Message: fmt.Sprint(changed.Message)}, nil
+	}
+	if already != "" {
+		reply = model.ControlReply{Result: model.ControlUnchanged, Message: fmt.Sprintf("%s was %s", subject, already)}
+	}
+	reply.Warnings = append(reply.Warnings, asked.question.Notes...)
 	return reply, err
 }
 

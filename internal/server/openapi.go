@@ -36,6 +36,9 @@ func openAPIDocument() ([]byte, error) {
 			"cluster":   {Description: "Only these Clusters, separated by commas"},
 			"repo":      {Description: "Only what concerns this GitRepo, as namespace/name"},
 			"result":    {Description: "Only the deliveries with these results, separated by commas"},
+			"job":       {Description: "A job's key, as the queue lists it"},
+			"stage":     {Description: "Only this stage of a rollout"},
+			"removals":  {Description: "With true, the mass removal and no stage"},
 		},
 		Choices: map[reflect.Type][]string{
 			reflect.TypeFor[model.State]():    words(model.States()...),

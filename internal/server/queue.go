@@ -1,8 +1,6 @@
 package server
 
 import (
-	"context"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -60,7 +58,7 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 		for _, run := range w.Jobs {
 			key, _, _ := strings.Cut(run.Key, "#") // what follows is a call's ID, which lets anyone read its answer
 			running = append(running, status.RunningJob{
-				Job: key, Namespace: jobNamespace(key), Lane: run.Lane, Worker: w.Name, Started: run.Started, AgeSeconds: seconds(now.Sub(run.Started)),
+				Job: key, Namespace: JobNamespace(key), Lane: run.Lane, Worker: w.Name, Started: run.Started, AgeSeconds: seconds(now.Sub(run.Started)),
 			})
 		}
 	}
@@ -78,8 +76,8 @@ func (a *API) addWorkers(c echo.Context, out *status.Queue) error {
 	return err
 }
 
-// jobNamespace returns "" for a key that names none.
-func jobNamespace(key string) string {
+// JobNamespace returns the namespace of a job's subject, or "" for a key that names none.
+func JobNamespace(key string) string {
 	kind, subject := state.SplitKey(key)
 	if kind == state.ReportJob {
 		_, subject, _ = strings.Cut(subject, "/")
@@ -141,65 +139,5 @@ func (a *API) addRetrying(c echo.Context, out *status.Queue) error {
 }
 
 func retrying(key string, f *model.Failure) status.RetryingJob {
-	return status.RetryingJob{Job: key, Namespace: jobNamespace(key), State: f.State, Error: f.Message, Failures: f.Count, Since: f.Since, NextRetry: f.Retry}
-}
-
-func (a *API) postRetry(c echo.Context) (status.RetryingJob, error) {
-	var request status.RetryRequest
-	if err := decode(c, smallBody, &request); err != nil {
-		return status.RetryingJob{}, badRequest(err, `the body {"job": "KEY"}`)
-	}
-	return a.retryJob(c, request.Job)
-}
-
-// retryJob runs a failing job now, if the caller may act in its namespace.
-func (a *API) retryJob(c echo.Context, key string) (job status.RetryingJob, err error) {
-	ctx, namespace := c.Request().Context(), jobNamespace(key)
-	if namespace == "" {
-		return job, refuse(http.StatusBadRequest, "%q is not a job's key, such as fetch:NAMESPACE/NAME", key)
-	}
-	if err := callerOf(c).MustAct(ctx, namespace); err != nil {
-		return job, err
-	}
-	failure, err := a.failureOf(ctx, key)
-	if err != nil {
-		return job, err
-	}
-	if failure == nil {
-		return job, refuse(http.StatusNotFound, "no job %q is waiting to be retried", key)
-	}
-	if err := a.Queue.Add(ctx, queue.Changes, key); err != nil {
-		return job, err
-	}
-	a.Log.Info("retry requested", "job", key, "by", callerOf(c).Name)
-	job = retrying(key, failure)
-	job.NextRetry = time.Now()
-	return job, nil
-}
-
-// failureOf returns nil unless the job's last run failed.
-func (a *API) failureOf(ctx context.Context, key string) (*model.Failure, error) {
-	kind, subject := state.SplitKey(key)
-	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
-		stored, err := a.Store.Deployments(ctx, d)
-		if err != nil {
-			return nil, err
-		}
-		return stored[0].Observed.Failure, nil
-	}
-	name, _ := model.ParseName(subject)
-	if kind == state.CheckJob {
-		check, err := a.Store.Check(ctx, name)
-		return check.Failure, err
-	}
-	heads, err := a.Store.Heads(ctx, []model.Name{name})
-	switch {
-	case err != nil:
-		return nil, err
-	case kind == state.FetchJob:
-		return heads[0].Source.Failure, nil
-	case kind == state.PlanJob:
-		return heads[0].Plan.Failure, nil
-	}
-	return nil, nil
+	return status.RetryingJob{Job: key, Namespace: JobNamespace(key), State: f.State, Error: f.Message, Failures: f.Count, Since: f.Since, NextRetry: f.Retry}
 }

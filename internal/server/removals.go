@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/pushboat/pushboat/internal/confirm"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -64,18 +66,41 @@ func (a *API) listRemovals(c echo.Context) (page status.Page[status.Removal], er
 	return paginate(c, v.Removals(a.configured), removalKey)
 }
 
-// remove accepts all of the request or none of it.
-func (a *API) remove(c echo.Context) (page status.Page[status.Removal], err error) {
+// unwanted returns the deployments that a person may have removed, of one bundle or cluster if that is given.
+func (a *API) unwanted(v status.View, bundle, cluster string) (awaiting, error) {
+	w := awaiting{repo: v.Name, commit: v.State.Plan.Commit}
+	w.removals = slices.DeleteFunc(v.Removals(a.configured), func(r status.Removal) bool {
+		return (bundle != "" && r.Bundle != bundle) || (cluster != "" && r.Cluster != cluster)
+	})
+	if len(w.removals) == 0 {
+		return w, refuse(http.StatusConflict, "GitRepo %s has no such deployment left over; one that is still wanted must first leave git or the configuration", v.Name)
+	}
+	return w, nil
+}
+
+func (a *API) removalQuestion(c echo.Context) (confirm.Question, error) {
 	v, err := a.viewWithOrphans(c)
 	if err != nil {
-		return page, err
+		return confirm.Question{}, err
 	}
-	removals, err := requestedRemovals(c, v.Removals(a.configured))
+	w, err := a.unwanted(v, c.QueryParam("bundle"), c.QueryParam("cluster"))
+	return w.question(), err
+}
+
+// remove accepts all of the request or none of it.
+func (a *API) remove(c echo.Context) (status.Approval, error) {
+	// A GitRepo that is not found may have gone with this very removal, so the request is read all the same.
+	v, refusal := a.viewWithOrphans(c)
+	request, err := readRemovalRequest(c, v.Removals(a.configured))
 	if err != nil {
-		return page, badRequest(err, `a body of at most 16 MiB of {"items": [{"bundle", "cluster", "generation"}]}`)
+		return status.Approval{}, cmp.Or(refusal, badRequest(err,
+			`a body of at most 16 MiB of either {"items": [{"bundle", "cluster", "generation"}]} or {"expect", "bundle", "cluster"}`))
 	}
-	page.Items = abridged(removals)
-	return page, a.approveRemovals(c, v.State.Plan.Commit, removals)
+	w := awaiting{repo: v.Name, commit: v.State.Plan.Commit, removals: request.Items}
+	if refusal == nil && request.Expect != "" {
+		w, refusal = a.unwanted(v, request.Bundle, request.Cluster)
+	}
+	return a.grant(c, request.Expect, w, refusal)
 }
 
 // listedRemoval is an item of a request. It may be as it was listed, but its objects are not decoded.
@@ -84,24 +109,27 @@ type listedRemoval struct {
 	Objects json.RawMessage `json:"objects"`
 }
 
-// requestedRemovals reads a status.RemovalRequest, or a whole page of a list, and
-// returns those of offered that it names.
-func requestedRemovals(c echo.Context, offered []status.Removal) (requested []status.Removal, err error) {
+// readRemovalRequest also takes a whole page of a list. The Items that it returns are those of offered that the request names.
+func readRemovalRequest(c echo.Context, offered []status.Removal) (status.RemovalRequest, error) {
+	var requested []status.Removal
 	index := map[model.Slot]int{}
 	named := make([]bool, len(offered))
 	for i, r := range offered {
 		index[model.Slot{Cluster: r.Cluster, Bundle: r.Bundle}] = i
 	}
 	var request struct {
+		status.RemovalRequest
 		Items each[listedRemoval] `json:"items"`
 		Next  string              `json:"next"`
 	}
 	request.Items = func(item listedRemoval) error {
 		refuseItem := func(code int, why string) error {
-			return refuse(code, "bundle %.253q on cluster %.253q %s; nothing was removed", item.Bundle, item.Cluster, why)
+			return refuse(code, "bundle %.253q on cluster %.253q %s; nothing was removed by this request", item.Bundle, item.Cluster, why)
 		}
 		i, ok := index[model.Slot{Cluster: item.Cluster, Bundle: item.Bundle}]
 		switch {
+		case ok && offered[i].Approved && offered[i].Generation != item.Generation:
+			return refuseItem(http.StatusConflict, "is already approved for removal")
 		case !ok || offered[i].Generation != item.Generation:
 			return refuseItem(http.StatusConflict, "is still wanted, is gone, or has changed since it was shown")
 		case named[i]:
@@ -111,11 +139,17 @@ func requestedRemovals(c echo.Context, offered []status.Removal) (requested []st
 		requested = append(requested, offered[i])
 		return nil
 	}
-	err = decode(c, maxRemovalBody, &request)
-	if err == nil && len(requested) == 0 {
+	err := decode(c, maxRemovalBody, &request)
+	read := request.RemovalRequest
+	read.Items = requested
+	switch {
+	case err != nil:
+	case len(requested) > 0 && read.Expect+read.Bundle+read.Cluster != "":
+		err = errors.New("it has items and other fields")
+	case len(requested) == 0 && read.Expect == "":
 		err = errors.New("it has no item")
 	}
-	return requested, err
+	return read, err
 }
 
 // abridged keeps every removal, but only counts the objects past the first maxObjectsListed.

@@ -126,7 +126,7 @@ func TestATeamSeesOnlyItsOwnCommitsDeliveriesAndJobs(t *testing.T) {
 				{sees(whereabouts(reader, "ABCD")), hashOf("abcd1")},
 				{sees(whereabouts(reader, "eeee")), string(status.Untracked)},
 				{sees(whereabouts(reader, "ffff")), `"commit":"ffff","outcome":"pending","reason":"not-seen"`},
-				{sees(a.retryJob(operator, "deploy:team/shop/shop/b1")), "b1"},
+				{sees(a.retryJob(operator, status.RetryRequest{Job: "deploy:team/shop/shop/b1"})), "b1"},
 			} {
 				if !strings.Contains(c[0], c[1]) {
 					t.Errorf("%s is missing from %s", c[1], c[0])
@@ -136,7 +136,7 @@ func TestATeamSeesOnlyItsOwnCommitsDeliveriesAndJobs(t *testing.T) {
 				t.Errorf("an ambiguous hash gives %v", err)
 			}
 			for key, c := range map[string]echo.Context{"deploy:team/shop/shop/b1": reader, "deploy:team-b/shop/shop/b1": operator} {
-				if _, err := a.retryJob(c, key); statusCode(err) != http.StatusForbidden {
+				if _, err := a.retryJob(c, status.RetryRequest{Job: key}); statusCode(err) != http.StatusForbidden {
 					t.Errorf("a retry of %s without the right gives %v", key, err)
 				}
 			}

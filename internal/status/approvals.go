@@ -16,6 +16,8 @@ type ApprovalRequest struct {
 	Commit string `json:"commit,omitempty"`
 	// Removals approves a mass removal, and no stage.
 	Removals bool `json:"removals,omitempty"`
+	// Expect is that of the question which was asked with the same Bundle, Stage and Removals.
+	Expect string `json:"expect,omitempty"`
 }
 
 // Approval is what has been approved: removals, as the Items, or stages.
@@ -23,6 +25,8 @@ type Approval struct {
 	Page[Removal]
 	Commit string  `json:"commit"`
 	Stages []Asked `json:"stages,omitempty"`
+	// Already says who gave the approval that the request's Expect asks for, if it was given before. Nothing is then listed.
+	Already string `json:"already,omitempty"`
 }
 
 // Asked is a stage that waits for approval.

@@ -66,4 +66,15 @@ type Worker struct {
 // RetryRequest names a job of Queue.Retrying.
 type RetryRequest struct {
 	Job string `json:"job"`
+	// Expect is that of the retry's question.
+	Expect string `json:"expect,omitempty"`
+}
+
+// Retried is the answer to a RetryRequest. Its NextRetry is when the job will run.
+type Retried struct {
+	RetryingJob
+	// Notes say why that is not now.
+	Notes []string `json:"notes,omitempty"`
+	// Already says who has just asked for the same, if the request's Expect shows it to be a repeat.
+	Already string `json:"already,omitempty"`
 }

@@ -31,10 +31,14 @@ type Removal struct {
 	KeepResources bool `json:"keepResources,omitempty"`
 }
 
-// RemovalRequest asks for deployments to be uninstalled. Of each item, only
-// Bundle, Cluster and Generation count.
+// RemovalRequest asks for deployments to be uninstalled, in one of two ways.
 type RemovalRequest struct {
-	Items []Removal `json:"items"`
+	// Items name them. Of each, only Bundle, Cluster and Generation count.
+	Items []Removal `json:"items,omitempty"`
+	// Or Expect is that of the question which was asked with the same Bundle and Cluster.
+	Expect  string `json:"expect,omitempty"`
+	Bundle  string `json:"bundle,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
 }
 
 // Removals lists what a person may ask to have removed, by bundle and cluster,

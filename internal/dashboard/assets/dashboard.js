@@ -139,12 +139,23 @@ function connect() {
   };
 }
 
-async function lost() {
+function lost() {
   disconnect();
   signal("lost", "The connection to Pushboat is lost. Reconnecting…");
   timer = setTimeout(connect, Math.min(1000 * 2 ** failures++, 10000) * (0.75 + Math.random() / 2));
+  checkLogin();
+}
+
+// Logging out. A page that shows the login form tells the others, of which only some have a stream that would end.
+
+const logouts = new BroadcastChannel("logout");
+logouts.onmessage = checkLogin;
+
+async function checkLogin() {
+  if (!$("#logout") && !$("#connection")) return;
   const reply = await fetch("/session").catch(() => null);
-  if (reply?.status === 401) location.reload();
+  // Not reload, which would send a form again.
+  if (reply?.status === 401) location.replace(location.pathname + location.search);
 }
 
 // Filtering and paging keep the place in the page. The address follows, so that it can be shared.
@@ -230,10 +241,12 @@ document.addEventListener("click", (event) => event.target.closest("#theme") && 
 document.addEventListener("click", follow);
 document.addEventListener("visibilitychange", connect);
 window.addEventListener("popstate", goBack);
+window.addEventListener("pageshow", (event) => event.persisted && checkLogin());
 document.addEventListener("DOMContentLoaded", () => {
   showTimes(document);
   setInterval(() => document.hidden || showTimes(document), 1000);
   setTimeout(dismiss, 15000);
+  if ($("#login")) logouts.postMessage(null);
   if (!isSecureContext) $("#insecure")?.removeAttribute("hidden");
   connect();
 });

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/confirm"
 	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/job/fetch"
 	"github.com/pushboat/pushboat/internal/model"
@@ -70,6 +71,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, call state.Call) error 
 	if !wanted {
 		return run.Finish(ctx)
 	}
+	request.Action = request.Action.Plain()
 	c := &controlling{Run: run, handler: h, request: request, call: call, subject: model.Subject{Kind: request.Kind, Name: call.Subject}}
 	var reply model.ControlReply
 	refusal := run.Guard(func() (err error) {
@@ -79,7 +81,9 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, call state.Call) error 
 	if err := run.Interrupted(ctx, refusal); err != nil {
 		return err
 	}
-	if refusal != nil {
+	if changed, ok := errors.AsType[*confirm.ChangedError](refusal); ok {
+		reply = model.ControlReply{Result: model.ControlRefused, Message: changed.Error()}
+	} else if refusal != nil {
 		reply = model.ControlReply{Result: model.ControlRefused, Message: fmt.Sprintf("%v; nothing has changed", refusal)}
 	}
 	reply.Message = model.Clip(run.Secrets.Text(reply.Message))
@@ -99,16 +103,38 @@ func (c *controlling) carryOut(ctx context.Context) (model.ControlReply, error) 
 	if err != nil {
 		return model.ControlReply{}, err
 	}
-	unchanged := reflect.DeepEqual(old, next.to)
-	switch {
-	case unchanged && c.request.Action == model.Resume:
-		return next.reply(model.ControlUnchanged, "%s has no pause or pin to remove", c.subject), nil
-	case unchanged:
-		return next.reply(model.ControlUnchanged, "%s is already %s", c.subject, next.result), nil
-	case c.handler.Reporter == nil:
+	if reflect.DeepEqual(old, next.to) {
+		return c.already(next), nil
+	}
+	if err := c.checkExpectation(ctx, old); err != nil {
+		return model.ControlReply{}, err
+	}
+	if c.handler.Reporter == nil {
 		return c.askForEdit(next)
 	}
 	return c.write(ctx, old, next)
+}
+
+// already answers a request that has nothing left to change, whatever it expected.
+func (c *controlling) already(next change) model.ControlReply {
+	if c.request.Action == model.Resume {
+		return next.reply(model.ControlUnchanged, "%s has no pause or pin to remove", c.subject)
+	}
+	return next.reply(model.ControlUnchanged, "%s is already %s", c.subject, next.result)
+}
+
+// checkExpectation returns a *confirm.ChangedError if the request would no longer do what the person was told.
+func (c *controlling) checkExpectation(ctx context.Context, present config.Controls) error {
+	if c.request.Expect == "" {
+		return nil
+	}
+	// The newest configuration, as a rollback may have waited for git since the job began.
+	control := confirm.Control{Action: c.request.Action, Subject: c.subject, Config: c.handler.Config.Current(), Present: present}
+	question, err := control.Ask(ctx, c.Store)
+	if err != nil {
+		return err
+	}
+	return question.Check(c.request.Expect)
 }
 
 func (c *controlling) decide(ctx context.Context, old config.Controls) (change, error) {
@@ -172,8 +198,14 @@ func (c *controlling) write(ctx context.Context, old config.Controls, next chang
 	if err := c.claim(ctx, next); err != nil {
 		return model.ControlReply{}, err
 	}
-	err := c.handler.Reporter.Config.WriteControls(writing, c.subject, old, next.to)
+	patch := c.handler.Reporter.Config.WriteControls
+	if c.request.Expect != "" {
+		patch = c.handler.Reporter.Config.SwapControls
+	}
+	err := patch(writing, c.subject, old, next.to)
 	switch {
+	case errors.Is(err, config.ErrControlsChanged):
+		return c.overtaken(writing, next)
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsNotFound(err):
 		state.DeleteIntent(&c.Tx, c.subject)
 		return model.ControlReply{}, fmt.Errorf("the change of %s was refused by Kubernetes: %w", c.subject, err)
@@ -183,6 +215,14 @@ func (c *controlling) write(ctx context.Context, old config.Controls, next chang
 	}
 	c.awaitInForce(ctx, resync.NotedOf(next.to))
 	return next.reply(model.ControlDone, "%s is %s", c.subject, next.result), nil
+}
+
+// overtaken answers a request whose subject changed just before the write. The other change may be the same, as after a double click.
+func (c *controlling) overtaken(ctx context.Context, next change) (model.ControlReply, error) {
+	if present, err := c.current(ctx); err == nil && reflect.DeepEqual(present, next.to) {
+		return c.already(next), nil
+	}
+	return model.ControlReply{}, &confirm.ChangedError{}
 }
 
 // claim takes the request, so that the receiver can no longer withdraw it, and stores its intent.
