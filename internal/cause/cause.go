@@ -41,6 +41,24 @@ type Finding struct {
 	Incomplete bool
 }
 
+// After returns the problem, or the one that an earlier look found if this look says less of the same fault. The
+// kubelet may leave out a registry's answer while it backs off, and a Job that has ended may have deleted its pods.
+func (f Finding) After(earlier model.Problem, ended bool) model.Problem {
+	p := f.Problem
+	lostDetail := p.Reason == earlier.Reason && p.Summary == earlier.Summary && p.Detail == ""
+	lostPods := p.Reason == "" && (f.Incomplete || ended)
+	if lostDetail || lostPods {
+		return earlier
+	}
+	return p
+}
+
+// MayExplain reports whether Find may make a request for an object, or find anything.
+func MayExplain(live *unstructured.Unstructured) bool {
+	w := workloadOf(live)
+	return w.selector != "" || w.is("Pod") || w.mayBeExplainedByEvents(census{})
+}
+
 // Find returns the likeliest cause, with as few requests as it can: one list of
 // pods, and one of events only if the statuses explain nothing.
 func (f Finder) Find(ctx context.Context, live *unstructured.Unstructured) Finding {

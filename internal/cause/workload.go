@@ -65,7 +65,7 @@ func (w workload) number(otherwise int64, path ...string) int64 {
 // resource publishes for autoscalers. A Service has a selector too, but the pods are not its own.
 func (w workload) podSelector() string {
 	spec, _ := w.Object["spec"].(map[string]any)
-	if fields, ok := spec["selector"].(map[string]any); ok && spec["template"] != nil {
+	if fields, ok := spec["selector"].(map[string]any); ok && (spec["template"] != nil || w.is(rollout)) {
 		var selector metav1.LabelSelector
 		if w.is("ReplicationController") {
 			fields = map[string]any{"matchLabels": fields}

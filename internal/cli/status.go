@@ -129,6 +129,9 @@ func printRepo(out io.Writer, repo repoDetail) error {
 	if err := printRepos(out, []status.Repo{repo.Repo}, nil); err != nil {
 		return err
 	}
+	for _, p := range repo.Problems {
+		printLabelled(out, "cause:", []string{fmt.Sprintf("%s, in bundle %s. On %s: %s", p.Headline(), p.Bundle, p.Cluster, p.Message)})
+	}
 	printLabelled(out, "note:", repo.Kept)
 	if err := printRollouts(out, repo.Rollouts); err != nil {
 		return err

@@ -188,11 +188,11 @@ func (d *Deployment) steps(ctx context.Context, o bundle.Options, set apply.Set,
 	}
 	if steps.Timeout > 0 || o.Helm.Atomic {
 		steps.Wait = func() error {
-			return apply.Poll(ctx, cmp.Or(steps.Timeout, helm.DefaultTimeout), func() (string, error) {
+			return apply.Await(ctx, cmp.Or(steps.Timeout, helm.DefaultTimeout), func() (apply.Wait, error) {
 				if err := d.Superseded(ctx); err != nil {
-					return "", err
+					return apply.Wait{}, err
 				}
-				return change.Unready(ctx, o.Helm.WaitForJobs, health.RulesOf(o))
+				return change.Awaited(ctx, o.Helm.WaitForJobs, health.RulesOf(o))
 			})
 		}
 	}
@@ -205,11 +205,11 @@ func (d *Deployment) steps(ctx context.Context, o bundle.Options, set apply.Set,
 // applyOnceServed waits for the kinds that the change brings about. An undo would take
 // away what a controller makes them from, so that no retry could do better.
 func (d *Deployment) applyOnceServed(ctx context.Context, change *apply.Change, timeout time.Duration) error {
-	return apply.Poll(ctx, timeout, func() (string, error) {
+	return apply.Await(ctx, timeout, func() (apply.Wait, error) {
 		err := change.Apply(ctx, apply.Differing)
 		if !errors.Is(err, kube.ErrNotServed) && !errors.Is(err, apply.ErrAwaitsCRD) {
-			return "", err
+			return apply.Wait{}, err
 		}
-		return "a kind: " + err.Error(), d.Superseded(ctx)
+		return apply.Wait{For: "a kind: " + err.Error()}, d.Superseded(ctx)
 	})
 }

@@ -113,6 +113,8 @@ type cause struct {
 	Count, Failures   int
 	NextRetry         time.Time
 	Bundles, Clusters names
+	// Headline is set for a problem of a workload. Example then names the cluster whose message is shown, if others have another.
+	Headline, Example string
 }
 
 // names is the start of a sorted list.
@@ -133,20 +135,26 @@ func namesOf(noun string, set sets.Set[string]) names {
 // causes groups the deployments that are not ready or merely queued, worst and then largest first.
 // It names the bundles and clusters of the first few, and counts the other causes.
 func causes(all []status.Deployment, limit int) (shown []*cause, more int) {
-	members := map[model.Condition][]*status.Deployment{}
+	members := map[status.Cause][]*status.Deployment{}
 	for i := range all {
 		if d := &all[i]; d.State != model.Ready && d.State != model.Pending {
-			c := model.Condition{State: d.State, Message: d.Detail}
-			members[c] = append(members[c], d)
+			members[d.Cause()] = append(members[d.Cause()], d)
 		}
 	}
-	conditions, more := first(slices.SortedFunc(maps.Keys(members), func(a, b model.Condition) int {
-		return cmp.Or(worstFirst(a.State, b.State), len(members[b])-len(members[a]), cmp.Compare(a.Message, b.Message))
+	keys, more := first(slices.SortedFunc(maps.Keys(members), func(a, b status.Cause) int {
+		return cmp.Or(worstFirst(a.State, b.State), len(members[b])-len(members[a]), cmp.Compare(members[a][0].Detail, members[b][0].Detail), cmp.Compare(a.Bundle, b.Bundle))
 	}), limit)
-	for _, condition := range conditions {
-		c := &cause{Condition: condition, ID: model.Short(model.Hash(condition)), Count: len(members[condition])}
+	for _, key := range keys {
+		example := members[key][0]
+		c := &cause{Condition: model.Condition{State: key.State, Message: example.Detail}, ID: model.Short(model.Hash(key)), Count: len(members[key])}
+		if key.Reason != "" {
+			c.Headline = status.ProblemCount{Reason: key.Reason, Clusters: c.Count}.Headline()
+		}
 		bundles, clusters := sets.New[string](), sets.New[string]()
-		for _, d := range members[condition] {
+		for _, d := range members[key] {
+			if d.Detail != example.Detail {
+				c.Example = example.Cluster
+			}
 			bundles.Insert(d.Bundle)
 			clusters.Insert(d.Cluster)
 			c.Failures = max(c.Failures, d.Failures)

@@ -5,6 +5,7 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
@@ -127,6 +128,11 @@ func countPods(live *unstructured.Unstructured) string {
 	}
 	return ""
 }
+
+var countsOnly = regexp.MustCompile(`^(\d+ of \d+ [a-z]+|[A-Za-z ]+: [\d/]+)$`)
+
+// OnlyCounts reports whether a message of this package is a count, such as "1 of 3 ready", and so quotes nothing of the object.
+func OnlyCounts(message string) bool { return countsOnly.MatchString(message) }
 
 func text(live *unstructured.Unstructured, path ...string) string {
 	return nested(live.Object, path...)

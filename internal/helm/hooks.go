@@ -38,6 +38,26 @@ type hookRunner struct {
 	timeout     time.Duration
 	// superseded, if set, fails once the outcome no longer matters.
 	superseded func() error
+	// event and revision are those whose hooks are being run.
+	event    release.HookEvent
+	revision *release.Release
+}
+
+// waitFor describes the wait for a hook's Job or Pod.
+func (r hookRunner) waitFor(live *unstructured.Unstructured, what string) apply.Wait {
+	w := apply.Wait{For: what, Live: live, HookEvent: r.event.String()}
+	if justRendered := r.revision == r.holder && r.progress.Change != removal; !justRendered {
+		w.Stored = func() (map[string]any, []manifest.Object) {
+			objects, _ := objectsOf(r.revision) // one that does not parse has made no Secret
+			for _, hook := range r.revision.Hooks {
+				if object, err := parseHook(hook); err == nil {
+					objects = append(objects, object)
+				}
+			}
+			return r.revision.Config, objects
+		}
+	}
+	return w
 }
 
 func (r hookRunner) saveProgress(ctx context.Context) error {
@@ -59,6 +79,7 @@ func (r hookRunner) run(ctx context.Context, revision *release.Release, event re
 	if len(hooks) == 0 || r.progress.has(event.String()) {
 		return nil
 	}
+	r.event, r.revision = event, revision
 	var spent []*unstructured.Unstructured
 	var failure error
 	for _, hook := range hooks {
@@ -136,26 +157,26 @@ func (r hookRunner) runHook(ctx context.Context, hook *release.Hook, key, run st
 		return created, err
 	}
 
-	outcome, err := r.await(ctx, live)
+	outcome, last, err := r.await(ctx, live)
 	if err == nil && outcome.State == model.Ready {
 		err = r.markDone(ctx, key)
 	}
 	if err != nil {
 		return created, err
 	}
+	if outcome.State == model.Failed { // before its time to live can take its pods
+		err = apply.Explain(ctx, r.waitFor(last, ""), fmt.Errorf("%s: %s", ref, outcome.Message))
+	}
 	if created != nil {
 		r.session.RestoreTTL(ctx, object, created)
 	}
-	if outcome.State == model.Failed {
-		return created, fmt.Errorf("%s: %s", ref, outcome.Message)
-	}
-	return created, nil
+	return created, err
 }
 
 // replace creates a hook's object. It deletes an earlier run's object whatever
 // the delete policy says, since every retry would otherwise fail on it.
 func (r hookRunner) replace(ctx context.Context, object manifest.Object, run string) (*unstructured.Unstructured, error) {
-	if err := r.awaitEarlierRun(ctx, manifest.RefOf(object.Unstructured), r.timeout); err != nil {
+	if err := r.awaitEarlierRun(ctx, manifest.RefOf(object.Unstructured)); err != nil {
 		return nil, err
 	}
 	if err := r.deleteHook(ctx, object.Unstructured, r.timeout); err != nil {
@@ -164,59 +185,62 @@ func (r hookRunner) replace(ctx context.Context, object manifest.Object, run str
 	return r.session.CreateHook(ctx, object, r.name.Namespace, run)
 }
 
-// await waits for a Job or a Pod to end, and returns Ready or Failed.
-func (r hookRunner) await(ctx context.Context, started *unstructured.Unstructured) (model.Condition, error) {
-	run, outcome := apply.RunOf(started), apply.Outcome(started, health.Rules{})
+// await waits for a Job or a Pod to end, and returns Ready or Failed, with the object as it was last seen.
+func (r hookRunner) await(ctx context.Context, started *unstructured.Unstructured) (model.Condition, *unstructured.Unstructured, error) {
+	last, outcome := started, apply.Outcome(started, health.Rules{})
 	if outcome.State != model.Progressing {
-		return outcome, nil
+		return outcome, last, nil
 	}
-	err := apply.Poll(ctx, r.timeout, func() (string, error) {
+	err := apply.Await(ctx, r.timeout, func() (apply.Wait, error) {
+		run := apply.RunOf(last)
 		live, err := apply.Get(ctx, r.session.Client, run.Ref)
 		if err != nil {
-			return "", err
+			return apply.Wait{}, err
 		}
 		if live == nil || live.GetUID() != run.UID {
 			outcome, err = r.session.OutcomeOfDeleted(ctx, run, health.Rules{})
-			return "", err
+			return apply.Wait{}, err
 		}
-		run, outcome = apply.RunOf(live), apply.Outcome(live, health.Rules{})
+		last, outcome = live, apply.Outcome(live, health.Rules{})
 		if outcome.State != model.Progressing {
-			return "", nil
+			return apply.Wait{}, nil
 		}
 		// A newer change overtakes a hook that cannot start, but never one that is at work.
 		if r.superseded != nil {
 			if err := r.superseded(); err != nil && !r.atWork(ctx, live) {
-				return "", err
+				return apply.Wait{}, err
 			}
 		}
-		return run.String() + " to finish", nil
+		return r.waitFor(live, run.String()+" to finish"), nil
 	})
-	return outcome, err
+	return outcome, last, err
 }
 
 // awaitEarlierRun gives an earlier run of a hook, which is still at work, the rest of its
 // timeout. The worker that started it may have died.
-func (r *Release) awaitEarlierRun(ctx context.Context, ref model.Ref, timeout time.Duration) error {
+func (r hookRunner) awaitEarlierRun(ctx context.Context, ref model.Ref) error {
 	if !isJobOrPod(ref) {
 		return nil
 	}
-	return apply.Poll(ctx, timeout, func() (string, error) {
+	return apply.Await(ctx, r.timeout, func() (apply.Wait, error) {
 		live, err := apply.Get(ctx, r.session.Client, ref)
-		if !isRecentHook(live, timeout, time.Now()) || !r.atWork(ctx, live) {
-			return "", err
+		if !isRecentHook(live, r.timeout, time.Now()) || !r.atWork(ctx, live) {
+			return apply.Wait{}, err
 		}
-		return "the earlier run of " + ref.String() + " to finish", nil
+		w := r.waitFor(live, "the earlier run of "+ref.String()+" to finish")
+		w.EarlierRun = true
+		return w, nil
 	})
 }
 
 // deleteHook deletes a hook's object, and waits up to timeout for it to go.
 // With no timeout it does not wait, but still tries again after a conflict.
 func (r *Release) deleteHook(ctx context.Context, hook *unstructured.Unstructured, timeout time.Duration) error {
-	return apply.Poll(ctx, cmp.Or(timeout, time.Minute), func() (string, error) {
+	return apply.Await(ctx, cmp.Or(timeout, time.Minute), func() (apply.Wait, error) {
 		going, err := r.session.DeleteHook(ctx, hook, r.adoption)
 		if apierrors.IsConflict(err) || (going && timeout > 0 && err == nil) {
-			return manifest.RefOf(hook).String() + " to be deleted", nil
+			return apply.Wait{For: manifest.RefOf(hook).String() + " to be deleted"}, nil
 		}
-		return "", err
+		return apply.Wait{}, err
 	})
 }

@@ -13,7 +13,7 @@ func (o Observed) Condition(d Desired) Condition {
 	c := Condition{State: Pending, Message: "queued"}
 	switch {
 	case o.Unconfirmed(d):
-		c = Condition{Waiting, "the cluster has had a change that Redis does not know of, so nothing is changed there until git has been asked"}
+		c = Condition{State: Waiting, Message: "the cluster has had a change that Redis does not know of, so nothing is changed there until git has been asked"}
 	case o.Applied(d) && o.Health.State != "":
 		c = o.Health
 	case d.Hold != nil:
@@ -71,17 +71,17 @@ func (o Observed) pruning(d Desired) Condition {
 	wait := o.PruneWait
 	switch {
 	case d.Prune.After != "":
-		return Condition{Waiting, "pruning waits until bundle " + d.Prune.After + " has applied, as it may adopt the objects"}
+		return Condition{State: Waiting, Message: "pruning waits until bundle " + d.Prune.After + " has applied, as it may adopt the objects"}
 	case wait.Message != "" && o.At.Sub(wait.Since) > slowPruning:
-		return Condition{Waiting, wait.Message}
+		return Condition{State: Waiting, Message: wait.Message}
 	case wait.Message != "":
-		return Condition{Pending, wait.Message}
+		return Condition{State: Pending, Message: wait.Message}
 	case d.Prune.Dependant != "":
-		return Condition{Pending, "pruning waits for bundle " + d.Prune.Dependant + ", which depends on it, and whose objects go first"}
+		return Condition{State: Pending, Message: "pruning waits for bundle " + d.Prune.Dependant + ", which depends on it, and whose objects go first"}
 	case o.InFlight != nil:
-		return Condition{Pending, "pruning, once the requests of an interrupted run have had time to land"}
+		return Condition{State: Pending, Message: "pruning, once the requests of an interrupted run have had time to land"}
 	case d.Action == Remove:
-		return Condition{Pending, "being removed"}
+		return Condition{State: Pending, Message: "being removed"}
 	}
-	return Condition{Pending, "pruning"}
+	return Condition{State: Pending, Message: "pruning"}
 }

@@ -113,6 +113,10 @@ type Observed struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 	// Unready is an object that Health waits for.
 	Unready *Ref `json:"unready,omitempty"`
+	// Recheck is set along with Unready.
+	Recheck *Recheck `json:"recheck,omitempty"`
+	// Underway is set while a job waits for a hook, or for readiness under helm.atomic.
+	Underway *Underway `json:"underway,omitempty"`
 	// Dropped counts the objects that await pruning.
 	Dropped int `json:"dropped,omitempty"`
 	// PruneWait is set while pruning waits for something in the cluster.
@@ -145,6 +149,16 @@ type Observed struct {
 	// ReadAt is when all objects were last read. Fingerprint lets a cluster check tell whether any has changed since.
 	ReadAt      time.Time `json:"readAt,omitzero"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
+}
+
+// Recheck is what a run needs in order to look for the cause of an unready object without reading the record.
+type Recheck struct {
+	// User is who the bundle acts as, if anyone.
+	User string `json:"user,omitempty"`
+	// Masked is set if the bundle has secret values, which only a full run knows. It is that run's message about the object.
+	Masked string `json:"masked,omitempty"`
+	// Others are a few more of its unready objects, in the order in which they are asked for a cause.
+	Others []Ref `json:"others,omitempty"`
 }
 
 // Takeover is what a deployment knows of Fleet's agent.

@@ -18,8 +18,9 @@ type Problem struct {
 }
 
 // String joins the parts that are set.
-func (p Problem) String() string {
-	parts := []string{p.Reason, p.Summary, p.Detail}
+func (p Problem) String() string { return joinParts(p.Reason, p.Summary, p.Detail) }
+
+func joinParts(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 

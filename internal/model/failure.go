@@ -33,7 +33,7 @@ type Failure struct {
 // Again returns the failure that follows f, which is nil after a success. Its
 // retry is one second away at first, and then twice as far each time, up to limit.
 func (f *Failure) Again(c Condition, now time.Time, limit time.Duration) *Failure {
-	next := &Failure{Condition: Condition{c.State, Clip(c.Message)}, Count: 1, Tries: 1, Since: now}
+	next := &Failure{Condition: Condition{State: c.State, Message: Clip(c.Message), Problem: c.Problem}, Count: 1, Tries: 1, Since: now}
 	if f != nil {
 		next.Count, next.Tries = f.Count+1, f.Tries+1
 	}

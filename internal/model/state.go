@@ -31,6 +31,8 @@ func (s State) Worse(o State) bool {
 type Condition struct {
 	State   State  `json:"state"`
 	Message string `json:"message,omitempty"`
+	// Problem is the cause that Message names, if a workload's pods or events have given one.
+	Problem Problem `json:"problem,omitzero"`
 }
 
 // Or returns the worse of two conditions, and c if they are as bad.

@@ -66,7 +66,7 @@ func (v View) culprit(slot model.Slot) Culprit {
 	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
 	waitsForDeletion := o.PruneWait.Message != "" && o.PruneWait.Message == c.Message
 	switch s := d.Staging; {
-	case o.Unconfirmed(d) && !fromCheck, waitsForDeletion:
+	case o.Unconfirmed(d) && !fromCheck, waitsForDeletion, v.isUnderway(c, o):
 		out.Reason = Deploying
 	case c.State == model.Failed && s != nil && c == s.Note:
 		out.Reason = Halted

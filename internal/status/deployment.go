@@ -27,7 +27,11 @@ type Deployment struct {
 	// UnreachableSince and LastContact date its cluster's outage, if it is Unreachable.
 	UnreachableSince time.Time `json:"unreachableSince,omitzero"`
 	LastContact      time.Time `json:"lastContact,omitzero"`
-	// Detail is Message without the words that say which deployment it is.
+	// Problem is the cause that Message names, if a workload's pods or events have given one.
+	Problem model.Problem `json:"problem,omitzero"`
+	// Hook is the hook that is running, if one is.
+	Hook *model.Hook `json:"hook,omitempty"`
+	// Detail is Message without the words that say which deployment it is, and what its job is doing since when.
 	Detail string `json:"-"`
 }
 
@@ -42,7 +46,7 @@ func (v View) lastCheck(slot model.Slot) model.Check {
 // condition is what a deployment shows, with the failure behind it, if any. If its cluster has failed
 // a check since the deployment was last seen, it shows that failure, and fromCheck is true.
 func (v View) condition(slot model.Slot, d model.Desired, o model.Observed) (c model.Condition, failure *model.Failure, fromCheck bool) {
-	c = model.ConditionOf(d, o)
+	c = v.withUnderway(model.ConditionOf(d, o), o)
 	if check := v.lastCheck(slot); check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
 		return check.Failure.Condition, check.Failure, true
 	}
@@ -56,7 +60,7 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	}
 	out := Deployment{
 		Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message,
-		Commit: o.Commit, Action: d.Action, Path: d.Dir, AppliedAt: o.AppliedAt, Warnings: o.Warnings,
+		Commit: o.Commit, Action: d.Action, Path: d.Dir, AppliedAt: o.AppliedAt, Warnings: o.Warnings, Problem: c.Problem,
 	}
 	if d.Staging != nil {
 		out.Stage = d.Staging.Stage
@@ -80,6 +84,14 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	out.Detail = out.Message
 	if c.State == model.Failed || c.State == model.Unreachable {
 		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), c.Message)
+	}
+	if u := v.underway(o); u != nil {
+		out.Hook = u.Hook
+		if v.isUnderway(c, o) {
+			out.Message = u.String()
+		} else {
+			out.Message += "; now " + u.String()
+		}
 	}
 	return out
 }

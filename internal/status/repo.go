@@ -41,6 +41,8 @@ type Repo struct {
 	Rollouts []model.Rollout `json:"rollouts,omitempty"`
 	// Offline is set if any deployment is Unreachable, though State may be worse.
 	Offline *Offline `json:"offline,omitempty"`
+	// Problems are the first few causes that pods and events give, each with the number of clusters that have it.
+	Problems []ProblemCount `json:"problems,omitempty"`
 	// Kept says which objects have left git and were not deleted, newest first.
 	Kept []string `json:"kept,omitempty"`
 	// Blamed is the State and Detail of the deployment that Message is about. It is zero if Message is the GitRepo's own.
@@ -101,6 +103,7 @@ func (v View) Repo(repo *config.Repo, secrets config.WebhookSecrets) Repo {
 	consider(v.Readiness().Condition, t.failures, t.retry)
 	out.Warnings = append(out.Warnings, t.warnings...)
 	out.Deployments, out.Offline = t.counts, t.offline
+	out.Problems = t.problems
 	out.Deployments.States = maps.Clone(t.counts.States)
 	if n := out.Deployments.Orphaned; n > 0 {
 		out.Warnings = append(out.Warnings, fmt.Sprintf("%d deployments are orphaned on Clusters that are no longer configured", n))

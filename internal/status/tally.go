@@ -20,6 +20,9 @@ type tally struct {
 	failures int
 	warnings []string
 	offline  *Offline
+	problems []ProblemCount
+	// expires is when the first of what jobs say they wait for is no longer to be believed; zero if none does.
+	expires time.Time
 	// unapplied counts the deployments that do not run the newest change, and failure is the first error of that change.
 	unapplied int
 	failure   string
@@ -34,7 +37,11 @@ func (v View) tally() *tally {
 		}
 	}
 	basis := model.Hash(v.State.Plan.Commit, v.State.Plan.Rollouts, v.State.Source.Failure, failing)
-	return state.Derive(v.State.Deployments, basis, v.count)
+	t := state.Derive(v.State.Deployments, basis, v.count)
+	if !t.expires.IsZero() && v.Now.After(t.expires) {
+		return v.count() // a worker has died in mid-run, and no other has stored anything since
+	}
+	return t
 }
 
 func (v View) count() *tally {
@@ -42,6 +49,7 @@ func (v View) count() *tally {
 		list: make([]Deployment, 0, len(v.State.Desired)), counts: Counts{States: map[model.State]int{}}, worst: model.Condition{State: model.Ready},
 	}
 	warned := map[string]bool{}
+	worst := Deployment{State: model.Ready}
 	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
 		desired, observed := v.State.Desired[slot], v.State.Observed[slot]
 		if model.Gone(desired, observed) {
@@ -50,6 +58,9 @@ func (v View) count() *tally {
 		d := v.deployment(slot, desired, observed)
 		t.list = append(t.list, d)
 		t.counts.add(d)
+		if u := v.underway(observed); u != nil && (t.expires.IsZero() || u.Until.Before(t.expires)) {
+			t.expires = u.Until
+		}
 		if d.Action == model.Orphan {
 			continue
 		}
@@ -61,10 +72,8 @@ func (v View) count() *tally {
 			t.failure = fmt.Sprintf("bundle %s on cluster %s: %s", slot.Bundle, slot.Cluster, own.Message)
 		}
 		t.failures = max(t.failures, d.Failures)
-		if d.State.Worse(t.worst.State) {
-			t.worst = model.Condition{State: d.State, Message: v.repoMessage(d)}
-			t.retry = d.NextRetry
-			t.blamed = model.Condition{State: d.State, Message: d.Detail}
+		if saysMore(d, worst) {
+			worst = d
 		}
 		for _, text := range d.Warnings {
 			warning := "bundle " + d.Bundle + ": " + text
@@ -74,7 +83,12 @@ func (v View) count() *tally {
 			}
 		}
 	}
-	t.offline = offlineOf(t.list)
+	t.offline, t.problems = offlineOf(t.list), countProblems(t.list)
+	if worst.State != model.Ready {
+		t.worst = model.Condition{State: worst.State, Message: withSpread(v.repoMessage(worst), worst, t.problems)}
+		t.retry = worst.NextRetry
+		t.blamed = model.Condition{State: worst.State, Message: worst.Detail}
+	}
 	return t
 }
 

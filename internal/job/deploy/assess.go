@@ -4,14 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/converge"
-	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/prepare"
-	"github.com/pushboat/pushboat/internal/state"
 )
 
 // assessment is the health of a deployment's objects, as one run found it.
@@ -19,6 +16,7 @@ type assessment struct {
 	// worst is the condition of the object that fares worst, and unready names it unless all are ready.
 	worst   model.Condition
 	unready *model.Ref
+	recheck *model.Recheck
 	// timeout is helm.timeoutSeconds.
 	timeout time.Duration
 	drift   string
@@ -34,13 +32,17 @@ type assessment struct {
 }
 
 // assess comes after pruning, since the fingerprint covers the record's version.
-func (d *deploying) assess(b prepare.Bundle, applied converge.Applied, inspection converge.Inspection) *assessment {
+func (d *deploying) assess(ctx context.Context, b prepare.Bundle, applied converge.Applied, inspection converge.Inspection) *assessment {
 	record, live := d.deployment.Session.Record, inspection.Live
 	a := &assessment{
 		timeout: timeoutOf(b.Options), drift: inspection.Drift, skipped: applied.Skipped,
 		unchanged: applied.Unchanged, awaitsSibling: inspection.AwaitsSibling, warnings: inspection.Warnings,
 	}
-	a.worst, a.unready = record.Assess(live, inspection.Rules)
+	worst, unready := record.Assess(live, inspection.Rules)
+	a.worst = worst
+	if len(unready) > 0 {
+		d.blame(ctx, a, unready)
+	}
 	for _, entry := range record.Objects {
 		if entry.Transient && live[entry.ID()] == nil {
 			a.expired = append(a.expired, entry.Ref)
@@ -55,39 +57,4 @@ func (d *deploying) assess(b prepare.Bundle, applied converge.Applied, inspectio
 
 func timeoutOf(options bundle.Options) time.Duration {
 	return time.Duration(options.Helm.TimeoutSeconds) * time.Second
-}
-
-// recheckUnready reads only the object that an applied deployment waits for.
-// It returns nil if there is none, or that object is now ready or gone: then a full run follows.
-func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
-	if !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
-		return nil, nil
-	}
-	definition, err := d.parts().Definition(ctx, d.stored.Desired.Definition)
-	if err != nil {
-		return nil, err
-	}
-	ref := *d.stored.Observed.Unready
-	live, err := apply.Get(ctx, d.client, ref)
-	if live == nil {
-		return nil, err
-	}
-	rules, err := apply.WithClaimFacts(ctx, d.client, health.RulesOf(definition.Options), live)
-	if err != nil {
-		return nil, err
-	}
-	c := rules.Of(live)
-	if c.State == model.Ready {
-		return nil, nil
-	}
-	c.Message = ref.String() + ": " + c.Message
-	return &assessment{worst: c, timeout: timeoutOf(definition.Options)}, nil
-}
-
-// onlyAwaitsReadiness reports whether a deployment has nothing to do but wait for one object.
-func onlyAwaitsReadiness(stored state.Deployment, now time.Time, driftInterval time.Duration) bool {
-	o := stored.Observed
-	hasWork := !o.Applied(stored.Desired) || len(stored.Redos) > 0 || (o.Dropped > 0 && stored.Desired.Prune.Allowed)
-	readLately := now.Sub(o.ReadAt) <= driftInterval
-	return o.Unready != nil && !hasWork && readLately
 }

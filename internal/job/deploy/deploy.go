@@ -56,6 +56,7 @@ type deploying struct {
 	interruption string
 	secrets      prepare.Secrets
 	wrote        atomic.Bool
+	waits        waitObserver
 }
 
 // Run runs the job of one deployment, and stores its result.
@@ -65,6 +66,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, id model.Deployment) er
 		return err
 	}
 	if planIsBehind(run.Config, id, stored) {
+		dropUnderway(&run.Tx, id, stored, false)
 		run.Tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second)
 		return run.Finish(ctx)
 	}
@@ -72,7 +74,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, id model.Deployment) er
 
 	var r result
 	err = run.Guard(func() (err error) {
-		r, err = d.visit(kube.WithCaller(ctx, kube.Caller{Lease: d.mayWrite}))
+		r, err = d.visit(apply.WithObserver(kube.WithCaller(ctx, kube.Caller{Lease: d.mayWrite}), &d.waits))
 		return err
 	})
 	if err := d.finish(ctx, r, err); err != nil {
@@ -90,6 +92,7 @@ func planIsBehind(snapshot *config.Snapshot, id model.Deployment, stored state.D
 
 func (h *Handler) begin(run *job.Run, id model.Deployment, stored state.Deployment) *deploying {
 	d := &deploying{Run: run, handler: h, id: id, stored: stored, began: run.Clock.Now()}
+	d.waits.d = d
 	// A GitRepo that has vanished is only ever removed on request, which passes a pause.
 	if repo := run.Config.Repo(id.Repo); repo != nil {
 		d.paused = repo.Spec.Paused || repo.Refusal != "" || run.Config.Cluster(id.ClusterName()).Spec.Paused
@@ -205,7 +208,7 @@ func (d *deploying) deploy(ctx context.Context) (work, error) {
 	if !d.deployment.Held && w.completed {
 		w.pruning, err = d.prune(ctx)
 	}
-	w.assessment = d.assess(bundle, applied, inspection)
+	w.assessment = d.assess(ctx, bundle, applied, inspection)
 	return w, err
 }
 

@@ -20,6 +20,7 @@ type ending struct {
 	kind    endingKind
 	message string
 	cause   model.Cause
+	problem model.Problem
 	// generation is the one that a newer cluster holds.
 	generation int64
 	// unanswered means that a write which failed may yet be carried out.
@@ -64,6 +65,9 @@ func endingOf(err error) ending {
 		return ending{kind: succeeded}
 	}
 	end := ending{kind: failed, message: err.Error(), unanswered: unanswered(err)}
+	if explained, ok := errors.AsType[*explainedError](err); ok {
+		end.problem = explained.problem
+	}
 	newer, isNewer := errors.AsType[*apply.NewerError](err)
 	running, awaitsAgent := errors.AsType[*converge.AgentError](err)
 	switch {

@@ -22,6 +22,7 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 	d.passOn(r)
 	if errors.Is(failure, errPartLost) || errors.Is(failure, sandbox.ErrBusy) {
 		d.Tx.AddWithin(queue.Bulk, d.Job.Key, time.Second) // that says nothing about the deployment
+		dropUnderway(&d.Tx, d.id, d.stored, d.waits.shown != nil)
 		return d.Finish(ctx)
 	}
 
@@ -41,6 +42,10 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 	d.report(o, next)
 	state.PutObserved(&d.Tx, d.id, next)
 	d.Schedule(nextJobs(o, next)...)
+	if d.waits.shown != nil || d.stored.Observed.Underway != nil {
+		// The history may have taken the deployment for unready meanwhile, though its result is as before.
+		d.Tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planDelay(o))
+	}
 	return d.Finish(ctx)
 }
 

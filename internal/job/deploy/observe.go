@@ -26,6 +26,9 @@ func observe(o outcome) model.Observed {
 		next.Health = model.Condition{State: model.Waiting, Message: o.ending.message}
 	}
 	next.Health.Message = model.Clip(o.redact(next.Health.Message))
+	if next.Unready == nil {
+		next.Recheck = nil
+	}
 	next.At = o.now
 	if next.Health.State != old.Health.State || next.Generation != old.Generation {
 		next.HealthSince = o.now
@@ -36,6 +39,7 @@ func observe(o outcome) model.Observed {
 // carryOver drops what was only true of an earlier generation. A failure stays, but its backoff starts again.
 func carryOver(old model.Observed, desired model.Desired) model.Observed {
 	next := old
+	next.Underway = nil
 	if old.Generation != desired.Generation {
 		next.Generation = desired.Generation
 		next.Failure = old.Failure.Afresh()
@@ -50,7 +54,8 @@ func (o outcome) withWork(next model.Observed) model.Observed {
 	w, desired := o.result.work, o.stored.Desired
 	switch {
 	case o.result.stillUnready != nil:
-		next.Health = o.result.stillUnready.overdue(next, o.now)
+		a := o.result.stillUnready
+		next.Health, next.Unready, next.Recheck = a.overdue(next, o.now), a.unready, a.recheck
 	case w.assessment != nil:
 		next = o.withAssessment(next, *w.assessment)
 	case w.action == converge.Remove:
@@ -75,9 +80,9 @@ func withoutHealth(o model.Observed) model.Observed {
 
 func (o outcome) withAssessment(was model.Observed, a assessment) model.Observed {
 	next, desired := was, o.stored.Desired
-	next.Health, next.Unready = a.overdue(was, o.now), a.unready
+	next.Health, next.Unready, next.Recheck = a.overdue(was, o.now), a.unready, a.recheck
 	if next.Health.State != model.Failed && a.failedJobExpired(was) {
-		next.Health, next.Unready = was.Health, was.Unready
+		next.Health, next.Unready, next.Recheck = was.Health, was.Unready, was.Recheck
 	}
 	next.Unfinished = a.drift != "" && next.Health.State == model.Progressing
 	if a.drift != "" && next.Health.State != model.Failed {
@@ -108,7 +113,8 @@ func (a assessment) overdue(was model.Observed, now time.Time) model.Condition {
 	}
 	waitedTooLong := was.Health.State == model.Progressing && now.Sub(was.HealthSince) > a.timeout
 	if waitedTooLong || was.Health.State == model.Failed {
-		return model.Condition{State: model.Failed, Message: fmt.Sprintf("not ready within %s: %s", a.timeout, a.worst.Message)}
+		message := fmt.Sprintf("not ready within %s: %s", a.timeout, a.worst.Message)
+		return model.Condition{State: model.Failed, Message: message, Problem: a.worst.Problem}
 	}
 	return a.worst
 }
@@ -161,23 +167,24 @@ func (o outcome) withEnding(next model.Observed) model.Observed {
 		next.Digest, next.Failure = "", nil
 		next.Newer = max(end.generation, o.stored.Observed.Newer)
 	case end.kind == unreachable:
-		next.Failure = o.nextFailure(next.Failure, model.Unreachable, end.message)
+		next.Failure = o.nextFailure(next.Failure, model.Condition{State: model.Unreachable, Message: end.message})
 	case end.kind == failed:
-		next.Failure = o.nextFailure(next.Failure, model.Failed, end.message)
+		next.Failure = o.nextFailure(next.Failure, model.Condition{State: model.Failed, Message: end.message, Problem: end.problem})
 		next.Failure.Cause = end.cause
 	case end.kind == succeeded && next.Health.State == model.Failed:
-		next.Failure = o.nextFailure(next.Failure, model.Failed, next.Health.Message)
+		next.Failure = o.nextFailure(next.Failure, next.Health)
 	case end.kind == succeeded:
 		next.Failure = nil
 	}
 	return next
 }
 
-func (o outcome) nextFailure(previous *model.Failure, s model.State, message string) *model.Failure {
-	if previous != nil && previous.State == model.Unreachable && s != model.Unreachable {
+func (o outcome) nextFailure(previous *model.Failure, c model.Condition) *model.Failure {
+	if previous != nil && previous.State == model.Unreachable && c.State != model.Unreachable {
 		previous = previous.Afresh() // the tries so far said nothing about the change
 	}
-	return previous.Again(model.Condition{State: s, Message: o.redact(message)}, o.now, o.retryMax)
+	c.Message = o.redact(c.Message)
+	return previous.Again(c, o.now, o.retryMax)
 }
 
 // failedNow tells a failure of this run from an earlier one that stays.
