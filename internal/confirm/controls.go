@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
@@ -34,21 +35,35 @@ func (c Control) Ask(ctx context.Context, store *state.Store) (Question, error) 
 	return s.ask().Sealed(c.Action, c.Subject, c.Present), err
 }
 
-// origin says who took a step, such as a pause, and when. It is empty if the history does not know.
-// cluster is empty for the GitRepo's own controls.
-func origin(events []model.Event, cluster string, step model.Step, commit string) string {
-	for _, e := range slices.Backward(events) {
-		switch {
-		case e.Cluster != cluster:
-		case e.Step == model.WasResumed, e.Step == step && e.Commit != commit:
-			return "" // the history has yet to hear of the present one
-		case e.Step == step && e.By != "":
-			return fmt.Sprintf(" (set by %s on %s)", e.By, Moment(e.Time))
-		case e.Step == step:
-			return fmt.Sprintf(" (found in the configuration on %s)", Moment(e.Time))
-		}
+// origin says who set a pause or a pin, and when. It is empty if that is not known.
+func origin(by string, at time.Time) string {
+	switch {
+	case by != "":
+		return fmt.Sprintf(" (set by %s on %s)", by, Moment(at))
+	case !at.IsZero():
+		return fmt.Sprintf(" (found in the configuration on %s)", Moment(at))
 	}
 	return ""
+}
+
+// lastControl returns the event of a GitRepo's present pause or pin. It is zero if the history has yet to hear of that.
+func lastControl(events []model.Event, step model.Step, commit string) model.Event {
+	for _, e := range slices.Backward(events) {
+		switch {
+		case e.Cluster != "":
+		case e.Step == step && e.Commit == commit:
+			return e
+		case e.Step == step, e.Step == model.WasResumed:
+			return model.Event{}
+		}
+	}
+	return model.Event{}
+}
+
+// readPause returns who paused the subject, as far as that is on record.
+func (c Control) readPause(ctx context.Context, store *state.Store) (state.Pause, error) {
+	pauses, err := store.Pauses(ctx, c.Subject.Kind, []model.Name{c.Subject.Name})
+	return pauses[0], err
 }
 
 // removalIsPaused reports whether a deployment is no longer wanted, and stays because of a pause.
@@ -65,8 +80,9 @@ func (q *Question) sayRemovals(n int) {
 // repoState is what a control of a GitRepo depends on.
 type repoState struct {
 	Control
-	stored state.Repo
-	events []model.Event
+	stored   state.Repo
+	events   []model.Event
+	pausedBy state.Pause
 	// following are the GitRepo's Clusters that take changes, and paused those that do not.
 	following, paused []string
 }
@@ -84,15 +100,24 @@ func (c Control) readRepo(ctx context.Context, store *state.Store) (s repoState,
 	if s.stored, err = store.Repo(ctx, name); err != nil {
 		return s, err
 	}
+	if s.pausedBy, err = c.readPause(ctx, store); err != nil {
+		return s, err
+	}
 	s.events, err = store.Events(ctx, name)
 	return s, err
 }
 
-func (s repoState) pause() string { return "the pause" + origin(s.events, "", model.WasPaused, "") }
+func (s repoState) pause() string {
+	if s.pausedBy.At.IsZero() { // an earlier version told only the history
+		e := lastControl(s.events, model.WasPaused, "")
+		return "the pause" + origin(e.By, e.Time)
+	}
+	return "the pause" + origin(s.pausedBy.By, s.pausedBy.At)
+}
 
 func (s repoState) pin() string {
-	commit := s.Present.Pinned()
-	return "the pin to commit " + model.Short(commit) + origin(s.events, "", model.WasPinned, commit)
+	e := lastControl(s.events, model.WasPinned, s.Present.Pinned())
+	return "the pin to commit " + model.Short(s.Present.Pinned()) + origin(e.By, e.Time)
 }
 
 func (s repoState) ask() (q Question) {
@@ -111,6 +136,7 @@ func (s repoState) ask() (q Question) {
 
 func (s repoState) sayOfSync(q *Question) {
 	q.say("Pushboat looks at git now, checks the clusters, and retries whatever has failed.")
+	q.Notes = retryAfterNotes(s.stored.Source.Failure, time.Now())
 	var rolledBack []string
 	for slot, d := range s.stored.Desired {
 		if d.Staging != nil && d.Staging.Rejected.Digest != "" {
@@ -209,14 +235,16 @@ func (c Control) readCluster(ctx context.Context, store *state.Store) (s cluster
 	if !c.Present.Paused {
 		return s, nil
 	}
+	pause, err := c.readPause(ctx, store)
+	s.pause = "the Cluster's pause" + origin(pause.By, pause.At)
+	if err != nil || c.Action != model.Resume {
+		return s, err
+	}
 	hosted, err := store.Hosted(ctx, c.Subject.Name)
 	if err != nil {
 		return s, err
 	}
 	names := c.reposOfCluster(hosted)
-	if s.pause, err = c.clusterPause(ctx, store, names); err != nil || c.Action != model.Resume {
-		return s, err
-	}
 	heads, err := store.Heads(ctx, names)
 	if err != nil {
 		return s, err
@@ -251,18 +279,6 @@ func (c Control) reposOfCluster(hosted []model.Deployment) []model.Name {
 	return slices.DeleteFunc(slices.Clone(c.Config.RepoNames()), func(name model.Name) bool {
 		return name.Namespace != cluster.Namespace || (!hosts[name] && len(plan.Targeted(c.Config.Repo(name), &alone)) == 0)
 	})
-}
-
-// clusterPause describes the Cluster's pause, which is in the history of each GitRepo that deployed there at the time.
-func (c Control) clusterPause(ctx context.Context, store *state.Store, repos []model.Name) (string, error) {
-	const maxHistories = 10
-	for _, name := range repos[:min(len(repos), maxHistories)] {
-		events, err := store.Events(ctx, name)
-		if who := origin(events, c.Subject.Name.Name, model.WasPaused, ""); who != "" || err != nil {
-			return "the Cluster's pause" + who, err
-		}
-	}
-	return "the Cluster's pause", nil
 }
 
 func (s clusterState) ask() (q Question) {

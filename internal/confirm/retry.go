@@ -15,9 +15,8 @@ type FailingJob struct {
 	// Repo is zero for a check, and Slot has what applies to the kind of job.
 	Repo model.Name
 	Slot model.Slot
-	// Desired is set for a deploy job, and RetryAfter for a fetch job.
-	Desired    model.Desired
-	RetryAfter model.RetryAfter
+	// Desired is set for a deploy job.
+	Desired model.Desired
 }
 
 // Task says what the job does, as in "check the cluster".
@@ -39,7 +38,7 @@ func (j FailingJob) Task() string {
 
 // Retry is the question before a failing job is run ahead of its next try.
 func Retry(j FailingJob, now time.Time) Question {
-	q := Question{Failure: j.Failure.Message, Notes: retryAfterNotes(j.RetryAfter, now)}
+	q := Question{Failure: j.Failure.Message, Notes: retryAfterNotes(j.Failure, now)}
 	switch {
 	case j.Slot.Cluster == "":
 		q.say("For GitRepo %s, Pushboat tries again to %s.", j.Repo, j.Task())
@@ -52,10 +51,11 @@ func Retry(j FailingJob, now time.Time) Question {
 }
 
 // retryAfterNotes explains a server's Retry-After, if it still holds.
-func retryAfterNotes(r model.RetryAfter, now time.Time) []string {
-	if !r.Until.After(now) {
+func retryAfterNotes(failure *model.Failure, now time.Time) []string {
+	if failure == nil || !failure.RetryAfter.Until.After(now) {
 		return nil
 	}
+	r := failure.RetryAfter
 	return []string{fmt.Sprintf("The %s has asked, with Retry-After, to be left alone until %s, which is in %s. Pushboat obeys that, and tries it again by itself then.",
 		r.Server, Moment(r.Until), max(r.Until.Sub(now).Round(time.Second), time.Second))}
 }

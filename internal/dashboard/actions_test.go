@@ -291,7 +291,7 @@ func TestResumeSaysWhoseHoldItEndsAndWhatThenDeploys(t *testing.T) {
 		state.PutDesired(tx, ofShop("eu", "gone"), model.Desired{Action: model.Keep, Hold: &model.Condition{State: model.Paused}})
 		state.PutEvent(tx, shopName, model.Event{Step: model.WasPinned, Commit: old, By: "oncall"})
 		state.PutEvent(tx, shopName, model.Event{Step: model.WasPaused, By: "release"})
-		state.PutEvent(tx, shopName, model.Event{Step: model.WasPaused, Cluster: "us", By: "platform"})
+		state.PutPause(tx, model.Subject{Kind: model.ClusterKind, Name: model.Name{Namespace: "default", Name: "us"}}, state.Pause{By: "platform"})
 	})
 	c.open(shopPage+"/actions/resume", "the pause (set by release", "the pin to commit aaaaaaaaaaaa (set by oncall",
 		"Commit bbbbbbbbbbbb is then deployed to 1 cluster", ">eu<", "removal of 1 deployment", "until that Cluster is resumed: us")

@@ -41,14 +41,14 @@ func (a *API) retryJob(c echo.Context, request status.RetryRequest) (out status.
 	}
 	now := time.Now()
 	// A repeat may find that the job has succeeded meanwhile.
-	out.RetryingJob = status.RetryingJob{Job: request.Job, Namespace: JobNamespace(request.Job), State: model.Ready}
+	out.RetryingJob = status.RetryingJob{Job: request.Job, Namespace: JobNamespace(request.Job), State: model.Ready, NextRetry: now}
 	job, refusal := a.failingJob(c.Request().Context(), request.Job)
 	asked := confirmation{scope: request.Job, expect: request.Expect, refusal: refusal, done: "retried", memory: repeatMemory}
 	if refusal == nil {
 		asked.question = confirm.Retry(job, now)
 		out.RetryingJob, out.Notes = retrying(job.Key, job.Failure), asked.question.Notes
+		out.NextRetry = model.Later(now, job.Failure.RetryAfter.Until)
 	}
-	out.NextRetry = model.Later(now, job.RetryAfter.Until)
 	out.Already, err = a.carryOut(c, asked, func() error { return a.queueRetry(c, job, now) })
 	return out, err
 }
@@ -66,10 +66,10 @@ func (a *API) queueRetry(c echo.Context, job confirm.FailingJob, now time.Time) 
 	ctx, by := c.Request().Context(), model.Clip(callerOf(c).Name)
 	var tx queue.Tx
 	event := model.Event{Time: now, Step: model.WasRetried, By: by, Cluster: job.Slot.Cluster, Message: "to " + job.Task()}
-	if wait := job.RetryAfter.Until.Sub(now); wait > 0 {
+	if wait := job.Failure.RetryAfter.Until.Sub(now); wait > 0 {
 		// Only the worker that was told to wait knows of it, so another would ask the server at once.
 		tx.AddWithin(queue.Changes, job.Key, wait)
-		event.Message += ", once the Retry-After of the " + job.RetryAfter.Server + " has passed"
+		event.Message += ", once the Retry-After of the " + job.Failure.RetryAfter.Server + " has passed"
 	} else {
 		tx.Add(queue.Changes, job.Key)
 	}
