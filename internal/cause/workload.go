@@ -94,9 +94,8 @@ func (w workload) owns(pod *corev1.Pod) bool {
 	case owner.UID == w.GetUID():
 		return true
 	case w.is(deployment):
-		hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-		ofRollout := hash == "" && pod.Labels[rolloutHashLabel] != ""
-		return owner.Kind == "ReplicaSet" && !ofRollout && w.isReplicaSetName(owner.Name, hash)
+		ofRollout := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey] == "" && pod.Labels[rolloutHashLabel] != ""
+		return owner.Kind == "ReplicaSet" && !ofRollout && w.isReplicaSetName(owner.Name)
 	case w.is(rollout):
 		return owner.Kind == "ReplicaSet" && owner.Name == w.GetName()+"-"+pod.Labels[rolloutHashLabel]
 	case w.isBuiltIn():
@@ -111,9 +110,9 @@ func (w workload) isBuiltIn() bool {
 }
 
 // isReplicaSetName reports whether a name is the Deployment's own and then a hash. One that would be too long has lost the end of the first part.
-func (w workload) isReplicaSetName(name, hash string) bool {
+func (w workload) isReplicaSetName(name string) bool {
 	dash := strings.LastIndex(name, "-")
-	if dash < 0 || (hash != "" && name[dash+1:] != hash) {
+	if dash < 0 {
 		return false
 	}
 	shortened := len(name) == validation.DNS1123SubdomainMaxLength && strings.HasPrefix(w.GetName(), name[:dash])

@@ -2,11 +2,9 @@ package deploy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/pushboat/pushboat/internal/apply"
@@ -81,7 +79,7 @@ func (o *waitObserver) Over(ctx context.Context) {
 
 // Explain adds the cause to the error of a wait that has timed out, or whose object has failed.
 func (o *waitObserver) Explain(ctx context.Context, w apply.Wait, err error) error {
-	if endingOf(err).kind != failed || ctx.Err() != nil || errors.As(err, new(*apierrors.StatusError)) {
+	if ctx.Err() != nil {
 		return err
 	}
 	o.turnTo(w)
@@ -180,7 +178,7 @@ func (o *waitObserver) describe(w apply.Wait) model.Underway {
 // show stores u under the job's lease, beside the last result. A failure to do so must not cut a hook short.
 func (o *waitObserver) show(ctx context.Context, u model.Underway) {
 	d := o.d
-	life := max(2*d.handler.Lease, minUnderwayLife)
+	life := max(d.handler.Lease, minUnderwayLife)
 	u.Until = d.Clock.Now().Add(life)
 	news := o.shown == nil || o.shown.String() != u.String()
 	if !news && u.Until.Sub(o.shown.Until) < life/3 {

@@ -47,7 +47,8 @@ func (d *deploying) blame(ctx context.Context, a *assessment, unready []apply.Un
 	candidates := suspects(unready)
 	culprit, found := unready[0], cause.Finding{}
 	hiddenByDrift := a.drift != "" && culprit.State != model.Failed
-	if d.causeIsDue(culprit.State) && !hiddenByDrift && a.skipped == nil {
+	justApplied := !a.unchanged && culprit.State != model.Failed // new values from the cluster leave AppliedAt alone
+	if d.causeIsDue(culprit.State) && !justApplied && !hiddenByDrift && a.skipped == nil {
 		for _, u := range candidates {
 			if f := d.findCause(ctx, u); f.Problem.Reason != "" || u.Ref == culprit.Ref {
 				culprit, found = u, f
