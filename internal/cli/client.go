@@ -139,3 +139,7 @@ func (c *client) namespaceQuery() string { return "?namespace=" + url.QueryEscap
 func repoPath(name model.Name) string {
 	return "/repos/" + url.PathEscape(name.Namespace) + "/" + url.PathEscape(name.Name)
 }
+
+func clusterPath(name model.Name) string {
+	return "/clusters/" + url.PathEscape(name.Namespace) + "/" + url.PathEscape(name.Name)
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,9 +21,7 @@ make, and exits with status 1.`
 
 func controlCommands() []*cobra.Command {
 	return []*cobra.Command{
-		controlCommand(model.Sync, "Look at git now, and retry now", `Sync queues a look at a GitRepo's ref, a check of its clusters, and a retry of all
-that fails, a stage that was rolled back included. For a Cluster it queues the
-check, and the retries there. It redeploys nothing that is unchanged.`),
+		syncCommand(), repairCommand(),
 		controlCommand(model.Pause, "Hold back the changes of a GitRepo, or on a Cluster",
 			"Pause sets spec.paused, which holds back installs, upgrades, drift repair and removals.\nOnly `pushboat remove` and deleting the GitRepo pass it."+inAFolder),
 		controlCommand(model.Resume, "Undo a pause and a rollback",
@@ -60,8 +57,7 @@ func controlCommand(action model.Control, short, long string) *cobra.Command {
 			case (len(args) == 1) == (cluster != ""):
 				return errors.New("give either a GitRepo or --cluster CLUSTER")
 			case cluster != "":
-				name := c.api.repoName(cluster)
-				return c.run(cmd, "/clusters/"+url.PathEscape(name.Namespace)+"/"+url.PathEscape(name.Name), nil)
+				return c.run(cmd, clusterPath(c.api.repoName(cluster)), nil)
 			default:
 				return c.run(cmd, repoPath(c.api.repoName(args[0])), nil)
 			}
@@ -69,6 +65,71 @@ func controlCommand(action model.Control, short, long string) *cobra.Command {
 	}
 	c.flags(cmd)
 	cmd.Flags().StringVar(&cluster, "cluster", "", "act on this Cluster, for all GitRepos")
+	return cmd
+}
+
+func syncCommand() *cobra.Command {
+	c := control{action: model.Sync}
+	var scope server.SyncScope
+	cmd := &cobra.Command{
+		Use:   "sync (GITREPO | --cluster CLUSTER)",
+		Short: "Look at git now, and retry now",
+		Long: `Sync queues a look at a GitRepo's ref, a check of its clusters, and another try
+of all that fails or is not ready, a stage that was rolled back included. For a
+Cluster it queues the check, and the tries there. --bundle and --cluster narrow
+it. It redeploys nothing that is unchanged, and leaves drift to ` + "`pushboat repair`.",
+		Example: "  pushboat sync shop\n  pushboat sync shop --bundle shop-apps-web --cluster eu-1\n  pushboat sync --cluster prod/eu-1",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if err := refuseEmpty(cmd, "namespace", "bundle", "cluster"); err != nil {
+				return err
+			}
+			switch {
+			case len(args) == 0 && scope.Cluster == "":
+				return errors.New("give either a GitRepo or --cluster CLUSTER, or both")
+			case len(args) == 0:
+				return c.run(cmd, clusterPath(c.api.repoName(scope.Cluster)), server.SyncScope{Bundle: scope.Bundle})
+			}
+			repo := c.api.repoName(args[0])
+			if scope.Cluster, err = clusterOf(repo, scope.Cluster); err != nil {
+				return err
+			}
+			return c.run(cmd, repoPath(repo), scope)
+		},
+	}
+	c.flags(cmd)
+	cmd.Flags().StringVar(&scope.Bundle, "bundle", "", "only this bundle")
+	cmd.Flags().StringVar(&scope.Cluster, "cluster", "", "only this Cluster; without a GitRepo, for all GitRepos")
+	return cmd
+}
+
+func repairCommand() *cobra.Command {
+	c := control{action: "repair"}
+	var slot model.Slot
+	cmd := &cobra.Command{
+		Use:   "repair GITREPO --bundle BUNDLE --cluster CLUSTER",
+		Short: "Put one deployment's drifted objects back to what git has",
+		Long: `Repair does once what correctDrift always does: it overwrites what was changed by
+hand, and creates what was deleted. A pause refuses it. ` + "`pushboat describe`" + `
+shows what would be lost.`,
+		Example: "  pushboat repair shop --bundle shop-apps-web --cluster eu-1",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if err := refuseEmpty(cmd, "namespace", "bundle", "cluster"); err != nil {
+				return err
+			}
+			if slot.Bundle == "" || slot.Cluster == "" {
+				return errors.New("give --bundle and --cluster; `pushboat status GITREPO --state drifted` lists what has drifted")
+			}
+			repo := c.api.repoName(args[0])
+			if slot.Cluster, err = clusterOf(repo, slot.Cluster); err != nil {
+				return err
+			}
+			return c.run(cmd, deploymentPath(model.Deployment{Repo: repo, Slot: slot}), nil)
+		},
+	}
+	c.flags(cmd)
+	slotFlags(cmd, &slot)
 	return cmd
 }
 

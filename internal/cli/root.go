@@ -30,7 +30,7 @@ func Root() *cobra.Command {
 	}
 	cluster := clusterCommand()
 	cluster.AddCommand(clusterListCommand())
-	group("see", "See what is deployed:", statusCommand(), whyCommand(), waitCommand(), historyCommand(), deliveriesCommand(), queueCommand(), orphansCommand())
+	group("see", "See what is deployed:", statusCommand(), describeCommand(), whyCommand(), waitCommand(), historyCommand(), deliveriesCommand(), queueCommand(), orphansCommand())
 	group("steer", "Steer deployments:", append(controlCommands(), approveCommand(), removeCommand())...)
 	group("check", "Check a change before you push:", lintCommand(), renderCommand(), diffCommand())
 	group("run", "Set up and run:", serveCommand(), cluster, importCommand())

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"slices"
 	"strconv"
 
@@ -31,7 +30,7 @@ func readClusters(ctx context.Context, api *client, args []string, filter string
 			continue
 		}
 		done = append(done, name)
-		path := "/clusters/" + url.PathEscape(name.Namespace) + "/" + url.PathEscape(name.Name)
+		path := clusterPath(name)
 		cluster, err := read[status.Cluster](ctx, api, path)
 		if err != nil {
 			return detail, err

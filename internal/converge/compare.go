@@ -9,7 +9,9 @@ import (
 
 // Comparison is how a deployment's objects differ from git.
 type Comparison struct {
-	// Objects is nil unless the cluster was last given this very bundle. Until then, a difference need not be drift.
+	// Outdated means that the cluster was not last given this very bundle, so that a difference need not be drift.
+	Outdated bool
+	// Objects is nil if Outdated or Release is set.
 	Objects apply.Differences
 	// Release says what has been done to the Helm release, if it is no longer at the bundle's revision.
 	Release string
@@ -20,7 +22,7 @@ type Comparison struct {
 func (d *Deployment) Compare(ctx context.Context, b prepare.Bundle, live apply.Live) (Comparison, error) {
 	if !d.unchanged(b) {
 		_, err := b.Render(ctx, prepare.Revision{Upgrade: d.Session.Record.Installed})
-		return Comparison{}, err
+		return Comparison{Outdated: true}, err
 	}
 	held := *d
 	held.Held = true // so that the decision is about the deployed revision, and never a new one

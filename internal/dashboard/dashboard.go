@@ -40,6 +40,7 @@ func Handler(ctx context.Context, api *server.API) http.Handler {
 		"/repos/{namespace}/{name}":                d.repo,
 		"/repos/{namespace}/{name}/deployments":    d.deployments,
 		"/repos/{namespace}/{name}/commits/{hash}": d.commit,
+		deploymentPattern:                          d.deployment,
 		"/commits/{hash}":                          d.whereabouts,
 		"/clusters":                                d.clusters,
 		"/deliveries":                              d.deliveries,
@@ -52,6 +53,8 @@ func Handler(ctx context.Context, api *server.API) http.Handler {
 		mux.Handle("GET "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.ask)))
 		mux.Handle("POST "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.act)))
 	}
+	mux.Handle("GET "+deploymentPattern+"/actions/repair", d.static(d.confirmRepair))
+	mux.Handle("POST "+deploymentPattern+"/actions/repair", d.static(d.repair))
 	mux.Handle("GET /queue/retry", d.static(d.confirmRetry))
 	mux.Handle("POST /queue/retry", d.static(d.retry))
 	mux.HandleFunc("GET /login", d.loginForm)
@@ -95,12 +98,17 @@ func (d *dashboard) static(build builder) http.Handler {
 // live serves a page that updates itself.
 func (d *dashboard) live(build builder) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet && r.Header.Get("Accept") == "text/event-stream" {
+		if isStream(r) {
 			d.stream(w, r, build)
 			return
 		}
 		d.serve(w, r, build, true)
 	})
+}
+
+// isStream reports whether a request is for the updates of a page.
+func isStream(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.Header.Get("Accept") == "text/event-stream"
 }
 
 func (d *dashboard) serve(w http.ResponseWriter, r *http.Request, build builder, live bool) {

@@ -101,9 +101,9 @@ type jobName struct{ Verb, Subject, Path string }
 func nameJob(key string) jobName {
 	kind, subject := state.SplitKey(key)
 	job := jobName{Verb: sentence(string(kind)), Subject: cmp.Or(subject, key)}
-	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
+	if d, ok := model.ParseDeployment(subject); ok && (kind == state.DeployJob || kind == state.DescribeJob) {
 		job.Subject = fmt.Sprintf("%s on %s", d.Bundle, d.ClusterName())
-		job.Path = pathOf(d.Repo.String())
+		job.Path = pathOfDeployment(d)
 	} else if kind == state.FetchJob || kind == state.PlanJob {
 		job.Path = pathOf(subject)
 	}

@@ -28,6 +28,8 @@ type Object struct {
 	Message    string `json:"message"`
 	// Dropped means that it has left the bundle, and awaits pruning.
 	Dropped bool `json:"dropped,omitempty"`
+	// Hook is set for the hook that is running, and says when that runs, such as pre-install.
+	Hook string `json:"hook,omitempty"`
 	// Drift says how it differs from git. In Diff, lines with "-" are the cluster's and lines with "+" are git's.
 	Drift string `json:"drift,omitempty"`
 	Diff  string `json:"diff,omitempty"`

@@ -46,6 +46,7 @@ const (
 	WasApproved Step = "approved"
 	WasSynced   Step = "synced"
 	WasRetried  Step = "retried"
+	WasRepaired Step = "repaired"
 	WasPaused   Step = "paused"
 	WasResumed  Step = "resumed"
 	WasPinned   Step = "pinned"
@@ -55,7 +56,7 @@ const (
 
 // IsControl reports whether the step happens to a GitRepo or a Cluster, rather than to a commit.
 func (s Step) IsControl() bool {
-	return s == WasSynced || s == WasRetried || s == WasPaused || s == WasResumed || s == WasPinned
+	return s == WasSynced || s == WasRetried || s == WasRepaired || s == WasPaused || s == WasResumed || s == WasPinned
 }
 
 // StartsTurn reports whether the step makes its commit the one that is being deployed.

@@ -52,6 +52,11 @@ func (who *Caller) MayAct(ctx context.Context, namespace string) (bool, error) {
 	return who.may(ctx, act, namespace)
 }
 
+// MustRead returns a refusal unless MayRead is true.
+func (who *Caller) MustRead(ctx context.Context, namespace string) error {
+	return who.require(ctx, read, namespace, "")
+}
+
 // MustAct returns a refusal unless MayAct is true.
 func (who *Caller) MustAct(ctx context.Context, namespace string) error {
 	return who.require(ctx, act, namespace, "")

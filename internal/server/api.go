@@ -35,6 +35,8 @@ type API struct {
 	Token, ReadToken string
 	Reviewer         *Reviewer
 	Loopback         bool
+
+	describing describeBudget
 }
 
 // Handler returns the routes.
@@ -78,7 +80,7 @@ const repoPattern = "/api/v1/repos/{namespace}/{name}"
 const clusterPattern = "/api/v1/clusters/{namespace}/{name}"
 
 func (a *API) routes() []route {
-	return slices.Concat(a.reads(), a.writes(), a.controls(), a.questions())
+	return slices.Concat(a.reads(), a.writes(), a.controls(), a.questions(), a.deploymentRoutes())
 }
 
 func (a *API) reads() []route {
@@ -141,10 +143,14 @@ func (a *API) controls() []route {
 	for action, summary := range map[model.Control]string{
 		model.Sync: "Look at and retry a %s now", model.Pause: "Hold back the installs, upgrades and removals of a %s", model.Resume: "Let the changes of a %s go",
 	} {
+		body := reflect.TypeFor[ControlRequest]()
+		if action == model.Sync {
+			body = reflect.TypeFor[SyncRequest]()
+		}
 		for kind, path := range map[model.Kind]string{model.GitRepoKind: repoPattern, model.ClusterKind: clusterPattern} {
 			routes = append(routes, route{openapi.Route{
 				Pattern: "POST " + path + "/" + string(action), ID: string(action) + strings.TrimPrefix(string(kind), "Git"), Tag: "controls",
-				Summary: fmt.Sprintf(summary, kind), Body: reflect.TypeFor[ControlRequest](), Replies: outcomes,
+				Summary: fmt.Sprintf(summary, kind), Body: body, Replies: outcomes,
 			}, a.serveControl(kind, action)})
 		}
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ const (
 	controlPoll     = 25 * time.Millisecond
 )
 
-// ControlRequest is the optional body of a sync, a pause or a resume.
+// ControlRequest is the optional body of a pause, a resume or a repair.
 type ControlRequest struct {
 	// Expect is that of the action's question.
 	Expect string `json:"expect,omitempty"`
@@ -38,6 +39,52 @@ type RollbackRequest struct {
 	To string `json:"to,omitempty"`
 }
 
+// SyncRequest is the optional body of a sync.
+type SyncRequest struct {
+	ControlRequest
+	SyncScope
+}
+
+// controlBody holds what the body of any control may.
+type controlBody struct {
+	expect, to string
+	scope      SyncScope
+}
+
+// readControlBody refuses the fields that belong to other actions.
+func readControlBody(c echo.Context, kind model.Kind, action model.Control) (body controlBody, err error) {
+	want := `{"expect": "TOKEN"}`
+	switch action {
+	case model.Rollback:
+		var request RollbackRequest
+		err = decode(c, smallBody, &request)
+		body, want = controlBody{expect: request.Expect, to: request.To}, `{"to": "COMMIT", "expect": "TOKEN"}`
+	case model.Sync:
+		var request SyncRequest
+		err = decode(c, smallBody, &request)
+		err = cmp.Or(err, request.check(kind))
+		body, want = controlBody{expect: request.Expect, scope: request.SyncScope}, `{"bundle": "NAME", "cluster": "NAME"} or {"expect": "TOKEN"}`
+	default:
+		var request ControlRequest
+		err = decode(c, smallBody, &request)
+		body = controlBody{expect: request.Expect}
+	}
+	if err != nil {
+		return body, badRequest(err, "a body that is empty or "+want)
+	}
+	return body, nil
+}
+
+func (r SyncRequest) check(kind model.Kind) error {
+	switch {
+	case r.Cluster != "" && kind == model.ClusterKind:
+		return errors.New("its path names the Cluster already")
+	case r.Expect != "" && r.narrowed():
+		return errors.New("a question is about the whole sync")
+	}
+	return nil
+}
+
 // ControlResponse is the body of a control's reply. Error repeats the message unless the status is 2xx.
 type ControlResponse struct {
 	model.ControlReply
@@ -46,15 +93,11 @@ type ControlResponse struct {
 
 func (a *API) serveControl(kind model.Kind, action model.Control) echo.HandlerFunc {
 	return func(c echo.Context) error {
-		var request RollbackRequest
-		body, want := any(&request.ControlRequest), `a body that is empty or {"expect": "TOKEN"}`
-		if action == model.Rollback {
-			body, want = &request, `a body that is empty or {"to": "COMMIT", "expect": "TOKEN"}`
+		body, err := readControlBody(c, kind, action)
+		if err != nil {
+			return err
 		}
-		if err := decode(c, smallBody, body); err != nil {
-			return badRequest(err, want)
-		}
-		reply, err := a.control(c, model.Subject{Kind: kind, Name: repoName(c)}, action, request)
+		reply, err := a.control(c, model.Subject{Kind: kind, Name: repoName(c)}, action, body)
 		if err != nil {
 			return err
 		}
@@ -73,7 +116,7 @@ var commitPrefix = regexp.MustCompile(`^[0-9a-f]{4,40}$`)
 
 // control checks the caller's rights, and carries an action out. Only a rollback
 // takes a commit. A refusal that a worker gives is a reply, and not an error.
-func (a *API) control(c echo.Context, subject model.Subject, action model.Control, body RollbackRequest) (reply model.ControlReply, err error) {
+func (a *API) control(c echo.Context, subject model.Subject, action model.Control, body controlBody) (reply model.ControlReply, err error) {
 	ctx, who := c.Request().Context(), callerOf(c)
 	if err := who.MustControl(ctx, subject); err != nil {
 		return reply, err
@@ -81,9 +124,9 @@ func (a *API) control(c echo.Context, subject model.Subject, action model.Contro
 	if _, ok := a.Config.Current().Controls(subject); !ok {
 		return reply, noSuchSubject(subject)
 	}
-	request := model.ControlRequest{Action: action, Kind: subject.Kind, To: strings.ToLower(strings.TrimSpace(body.To)), By: model.Clip(who.Name), Expect: body.Expect}
-	if body.To != "" && !commitPrefix.MatchString(request.To) {
-		return reply, refuse(http.StatusBadRequest, "%.60q is not a commit: give 4 to 40 hexadecimal digits of its id", body.To)
+	request := model.ControlRequest{Action: action, Kind: subject.Kind, To: strings.ToLower(strings.TrimSpace(body.to)), By: model.Clip(who.Name), Expect: body.expect}
+	if body.to != "" && !commitPrefix.MatchString(request.To) {
+		return reply, refuse(http.StatusBadRequest, "%.60q is not a commit: give 4 to 40 hexadecimal digits of its id", body.to)
 	}
 	if request.Expect != "" {
 		request.Action = action.Confirmed()
@@ -92,7 +135,7 @@ func (a *API) control(c echo.Context, subject model.Subject, action model.Contro
 		}
 	}
 	if action == model.Sync {
-		reply, err = a.confirmedSync(c, subject, request)
+		reply, err = a.confirmedSync(c, subject, body.scope, request)
 	} else {
 		reply, err = a.askWorker(ctx, state.NewCall(state.ControlJob, subject.Name), request)
 	}
@@ -119,16 +162,16 @@ func (a *API) controlQuestion(kind model.Kind, action model.Control) func(echo.C
 }
 
 // confirmedSync is the one control that needs no worker.
-func (a *API) confirmedSync(c echo.Context, subject model.Subject, request model.ControlRequest) (reply model.ControlReply, err error) {
+func (a *API) confirmedSync(c echo.Context, subject model.Subject, scope SyncScope, request model.ControlRequest) (reply model.ControlReply, err error) {
 	asked := confirmation{scope: subject.String(), expect: request.Expect, done: "synced", memory: repeatMemory}
 	if asked.question, err = a.controlQuestion(subject.Kind, model.Sync)(c); err != nil {
 		return reply, err
 	}
 	already, err := a.carryOut(c, asked, func() (err error) {
 		if subject.Kind == model.ClusterKind {
-			reply, err = a.syncCluster(c.Request().Context(), subject.Name, request.By)
+			reply, err = a.syncCluster(c.Request().Context(), subject.Name, scope, request.By)
 		} else {
-			reply, err = a.syncRepo(c.Request().Context(), subject.Name, request.By)
+			reply, err = a.syncRepo(c.Request().Context(), subject.Name, scope, request.By)
 		}
 		return err
 	})

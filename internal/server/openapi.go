@@ -53,6 +53,7 @@ func openAPIDocument() ([]byte, error) {
 			reflect.TypeFor[problem](): "Problem", reflect.TypeFor[queue.Lane](): "LaneName", reflect.TypeFor[queue.Count](): "JobCount",
 			reflect.TypeFor[bundle.Scope](): "Paths", reflect.TypeFor[bundle.Entry](): "BundlePath", reflect.TypeFor[webhook.Reply](): "WebhookReply",
 			reflect.TypeFor[diff.Result](): "Diff", reflect.TypeFor[diff.Outcome](): "DiffOutcome", reflect.TypeFor[diff.Cluster](): "DiffCluster",
+			reflect.TypeFor[model.Object](): "DeployedObject", reflect.TypeFor[model.Release](): "HelmRelease", reflect.TypeFor[model.Problem](): "WorkloadProblem",
 			reflect.TypeFor[diff.Group](): "DiffGroup", reflect.TypeFor[diff.Object](): "DiffObject",
 		},
 	}.Document()

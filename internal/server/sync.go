@@ -3,12 +3,77 @@ package server
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
 )
+
+// SyncScope narrows a sync to the deployments of one bundle, on one Cluster, or both.
+type SyncScope struct {
+	Bundle string `json:"bundle,omitempty"`
+	// Cluster is only for the sync of a GitRepo.
+	Cluster string `json:"cluster,omitempty"`
+}
+
+func (s SyncScope) narrowed() bool { return s != SyncScope{} }
+
+func (s SyncScope) covers(slot model.Slot) bool {
+	return (s.Bundle == "" || s.Bundle == slot.Bundle) && (s.Cluster == "" || s.Cluster == slot.Cluster)
+}
+
+// String reads " of bundle web on cluster eu", with whichever parts are set.
+func (s SyncScope) String() (text string) {
+	if s.Bundle != "" {
+		text += fmt.Sprintf(" of bundle %.100q", s.Bundle)
+	}
+	if s.Cluster != "" {
+		text += fmt.Sprintf(" on cluster %.100q", s.Cluster)
+	}
+	return text
+}
+
+// event is the history's entry for a sync.
+func (s SyncScope) event(by string) model.Event {
+	e := model.Event{Time: time.Now(), Step: model.WasSynced, Cluster: s.Cluster, By: by}
+	if s.Bundle != "" {
+		e.Message = "bundle " + s.Bundle
+	}
+	return e
+}
+
+// syncWork is what a sync finds to do, and to say, among the deployments that it covers.
+type syncWork struct {
+	covered         int
+	checks, retries map[string]bool
+	drifted         []model.Deployment
+	// rolledBack means that an automatic rollback keeps a change from one of them.
+	rolledBack bool
+}
+
+func newSyncWork() *syncWork { return &syncWork{checks: map[string]bool{}, retries: map[string]bool{}} }
+
+func (w *syncWork) add(id model.Deployment, desired model.Desired, o model.Observed) {
+	w.covered++
+	w.checks[state.CheckKey(id.ClusterName())] = true
+	if awaitsAnotherLook(o) {
+		w.retries[state.DeployKey(id)] = true
+	}
+	if o.Applied(desired) && o.Health.State == model.Drifted {
+		w.drifted = append(w.drifted, id)
+	}
+	w.rolledBack = w.rolledBack || desired.Rejected().Digest != ""
+}
+
+// awaitsAnotherLook reports whether a deployment's job comes back by itself, which may be minutes away.
+func awaitsAnotherLook(o model.Observed) bool {
+	unready := o.Health.State == model.Progressing || o.Health.State == model.Waiting || o.Unfinished
+	return o.Failure != nil || unready || o.PruneWait.Message != ""
+}
 
 // A sync that starts more jobs of a kind than fewJobs must not delay small changes.
 const fewJobs = 20
@@ -23,71 +88,91 @@ func addJobs(tx *queue.Tx, keys map[string]bool) {
 	}
 }
 
-// syncRepo brings forward a GitRepo's poll, its retries, and the checks of its clusters.
-func (a *API) syncRepo(ctx context.Context, name model.Name, by string) (model.ControlReply, error) {
+// syncWarnings say what someone may expect of a sync, and it does not do.
+func (a *API) syncWarnings(subject model.Subject, scope SyncScope, w *syncWork) (warnings []string) {
+	controls, _ := a.Config.Current().Controls(subject)
+	if controls.Paused {
+		warnings = append(warnings, "it is paused, so changes stay held until it is resumed")
+	}
+	if controls.Pin != nil {
+		warnings = append(warnings, "it stays pinned to commit "+model.Short(controls.Pinned())+" until it is resumed")
+	}
+	if scope.narrowed() && w.rolledBack {
+		warnings = append(warnings, "a change that was rolled back automatically stays so; a sync of the whole GitRepo sends it out again")
+	}
+	if len(w.drifted) > 0 {
+		first := slices.MinFunc(w.drifted, func(a, b model.Deployment) int { return strings.Compare(a.String(), b.String()) })
+		warnings = append(warnings, fmt.Sprintf("a sync leaves drift as it is (%s drifted); to undo the edits, run `pushboat repair %s --bundle %s --cluster %s`",
+			model.Plural(len(w.drifted), "deployment"), first.Repo, first.Bundle, first.Cluster))
+	}
+	return warnings
+}
+
+// syncRepo brings forward a GitRepo's poll, and the retries and the cluster checks of the deployments in scope.
+func (a *API) syncRepo(ctx context.Context, name model.Name, scope SyncScope, by string) (model.ControlReply, error) {
 	stored, err := a.Store.Repo(ctx, name)
 	if err != nil {
 		return model.ControlReply{}, err
 	}
-	checks, retries := map[string]bool{}, map[string]bool{}
-	for slot := range stored.Desired {
-		d := model.Deployment{Repo: name, Slot: slot}
-		if a.configured(d.ClusterName()) {
-			checks[state.CheckKey(d.ClusterName())] = true
-			if stored.Observed[slot].Failure != nil {
-				retries[state.DeployKey(d)] = true
-			}
+	w := newSyncWork()
+	for slot, desired := range stored.Desired {
+		if id := (model.Deployment{Repo: name, Slot: slot}); scope.covers(slot) && a.configured(id.ClusterName()) {
+			w.add(id, desired, stored.Observed[slot])
 		}
 	}
+	if scope.narrowed() && w.covered == 0 {
+		return model.ControlReply{}, refuse(http.StatusNotFound, "GitRepo %s has no deployment%s", name, scope)
+	}
 	var tx queue.Tx
-	now := time.Now()
-	state.NoteSync(&tx, name, now)
-	state.PutEvent(&tx, name, model.Event{Time: now, Step: model.WasSynced, By: by})
+	event := scope.event(by)
+	if !scope.narrowed() {
+		state.NoteSync(&tx, name, event.Time) // this frees every bundle that was rolled back
+	}
+	state.PutEvent(&tx, name, event)
 	tx.Add(queue.Changes, state.FetchKey(name))
 	tx.Add(queue.Changes, state.PlanKey(name))
-	addJobs(&tx, retries)
-	addJobs(&tx, checks)
+	addJobs(&tx, w.retries)
+	addJobs(&tx, w.checks)
 
-	reply := model.ControlReply{Result: model.ControlDone, Message: fmt.Sprintf(
-		"queued a look at git for GitRepo %s (clusters to check: %d, deployments to retry: %d)", name, len(checks), len(retries))}
-	controls, _ := a.Config.Current().Controls(model.Subject{Kind: model.GitRepoKind, Name: name})
-	if controls.Paused {
-		reply.Warnings = append(reply.Warnings, "it is paused, so changes stay held until it is resumed")
-	}
-	if controls.Pin != nil {
-		reply.Warnings = append(reply.Warnings, "it stays pinned to commit "+model.Short(controls.Pinned())+" until it is resumed")
-	}
-	return reply, a.Queue.Commit(ctx, &tx)
+	return model.ControlReply{
+		Result:   model.ControlDone,
+		Message:  fmt.Sprintf("queued a look at git for GitRepo %s (clusters to check: %d, deployments to retry: %d)", name, len(w.checks), len(w.retries)),
+		Warnings: a.syncWarnings(model.Subject{Kind: model.GitRepoKind, Name: name}, scope, w),
+	}, a.Queue.Commit(ctx, &tx)
 }
 
-// syncCluster brings forward a Cluster's check, and the retries of all that is deployed there.
-func (a *API) syncCluster(ctx context.Context, name model.Name, by string) (model.ControlReply, error) {
+// syncCluster brings forward a Cluster's check, and the retries of the deployments there that are in scope.
+func (a *API) syncCluster(ctx context.Context, name model.Name, scope SyncScope, by string) (model.ControlReply, error) {
 	hosted, err := a.Store.Hosted(ctx, name)
 	if err != nil {
 		return model.ControlReply{}, err
+	}
+	hosted = slices.DeleteFunc(hosted, func(id model.Deployment) bool { return !scope.covers(id.Slot) })
+	if scope.narrowed() && len(hosted) == 0 {
+		return model.ControlReply{}, refuse(http.StatusNotFound, "Cluster %s has no deployment%s", name, scope)
 	}
 	stored, err := a.Store.Deployments(ctx, hosted...)
 	if err != nil {
 		return model.ControlReply{}, err
 	}
 	var tx queue.Tx
-	snapshot := a.Config.Current()
-	told, retries := map[model.Name]bool{}, map[string]bool{}
-	for i, d := range hosted {
-		if stored[i].Planned && stored[i].Observed.Failure != nil {
-			retries[state.DeployKey(d)] = true
+	snapshot, w, told := a.Config.Current(), newSyncWork(), map[model.Name]bool{}
+	event := SyncScope{Bundle: scope.Bundle, Cluster: name.Name}.event(by)
+	for i, id := range hosted {
+		if stored[i].Planned {
+			w.add(id, stored[i].Desired, stored[i].Observed)
 		}
-		if !told[d.Repo] && snapshot.Repo(d.Repo) != nil {
-			told[d.Repo] = true
-			state.PutEvent(&tx, d.Repo, model.Event{Time: time.Now(), Step: model.WasSynced, Cluster: name.Name, By: by})
+		if !told[id.Repo] && snapshot.Repo(id.Repo) != nil {
+			told[id.Repo] = true
+			state.PutEvent(&tx, id.Repo, event)
 		}
 	}
 	tx.Add(queue.Changes, state.CheckKey(name))
-	addJobs(&tx, retries)
+	addJobs(&tx, w.retries)
 
-	reply := model.ControlReply{Result: model.ControlDone, Message: fmt.Sprintf("queued a check of Cluster %s (deployments to retry: %d)", name, len(retries))}
-	if controls, _ := snapshot.Controls(model.Subject{Kind: model.ClusterKind, Name: name}); controls.Paused {
-		reply.Warnings = append(reply.Warnings, "it is paused, so changes stay held until it is resumed")
-	}
-	return reply, a.Queue.Commit(ctx, &tx)
+	return model.ControlReply{
+		Result:   model.ControlDone,
+		Message:  fmt.Sprintf("queued a check of Cluster %s (deployments to retry: %d)", name, len(w.retries)),
+		Warnings: a.syncWarnings(model.Subject{Kind: model.ClusterKind, Name: name}, scope, w),
+	}, a.Queue.Commit(ctx, &tx)
 }

@@ -35,6 +35,10 @@ func (d Deployment) Version() string {
 	if o.Failure != nil {
 		o.Failure = &model.Failure{Condition: o.Failure.Condition}
 	}
+	if o.Underway != nil {
+		o.Underway = new(*o.Underway)
+		o.Underway.Until = time.Time{}
+	}
 	return model.Hash(d.Desired, o)
 }
 

@@ -144,10 +144,11 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 			"GET ~/removals", "GET /api/v1/clusters", "GET /api/v1/deliveries", "GET /api/v1/queue", "GET ~/commits/" + first, "GET /api/v1/commits/" + second[:7],
 			"GET /api/v1/clusters/default/local", "GET /api/v1/clusters/default/local/deployments",
 			"GET /api/v1/commits/00000000", "POST ~/sync", "POST ~/resume", local + "/sync", local + "/resume",
+			"GET ~/deployments/local/shop-apps-web", "POST ~/deployments/local/shop-apps-web/repair",
 			"GET ~/questions/sync", "GET ~/questions/pause", "GET ~/questions/resume", "GET ~/questions/rollback",
 			"GET /api/v1/clusters/default/local/questions/sync", "GET /api/v1/clusters/default/local/questions/pause", "GET /api/v1/clusters/default/local/questions/resume",
 		},
-		http.StatusConflict:   {"POST ~/pause", "POST ~/rollback", "POST ~/approve", local + "/pause", "GET ~/questions/approve", "GET ~/questions/remove"},
+		http.StatusConflict:   {"POST ~/pause", "POST ~/rollback", "POST ~/approve", local + "/pause", "GET ~/questions/approve", "GET ~/questions/remove", "GET ~/deployments/local/shop-apps-web/questions/repair"},
 		http.StatusBadRequest: {"GET ~/deployments?state=fine", "GET /api/v1/repos?limit=0", "GET /api/v1/commits/main", "POST /api/v1/queue/retry", "GET /api/v1/queue/retry", "POST ~/removals"},
 		http.StatusNotFound:   {"GET /api/v1/repos/default/none", "GET /api/v1/repos/default/none/commits/abcd", "GET ~/diffs/none"},
 	} {

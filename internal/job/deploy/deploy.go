@@ -70,13 +70,19 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, id model.Deployment) er
 		run.Tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second)
 		return run.Finish(ctx)
 	}
+	repair, err := askedRepair(ctx, run.Store, id, stored)
+	if err != nil {
+		return err
+	}
 	d := h.begin(run, id, stored)
+	d.deployment.Repair = repair != nil
 
 	var r result
 	err = run.Guard(func() (err error) {
 		r, err = d.visit(apply.WithObserver(kube.WithCaller(ctx, kube.Caller{Lease: d.mayWrite}), &d.waits))
 		return err
 	})
+	d.settleRepair(repair, r)
 	if err := d.finish(ctx, r, err); err != nil {
 		d.askToReapply(ctx)
 		return err

@@ -17,7 +17,7 @@ import (
 // recheckUnready reads only the object that an applied deployment waits for, and looks for its cause.
 // It returns nil if a full run is to follow: there is no such object, or it is now ready or gone.
 func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
-	if !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
+	if d.deployment.Repair || !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
 		return nil, nil
 	}
 	definition, err := d.parts().Definition(ctx, d.stored.Desired.Definition)

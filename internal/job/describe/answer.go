@@ -46,7 +46,7 @@ func (o object) describe(mask *diff.Masker) model.Object {
 	out := model.Object{
 		APIVersion: schema.GroupVersion{Group: o.Group, Version: o.Version}.String(), Kind: o.Kind,
 		Namespace: mask.Name(o.Namespace), Name: mask.Name(o.Name),
-		State: o.condition.State, Message: model.Clip(mask.Text(o.condition.Message)), Dropped: o.dropped, Diagnosis: o.diagnosis,
+		State: o.condition.State, Message: model.Clip(mask.Text(o.condition.Message)), Dropped: o.dropped, Hook: o.hook, Diagnosis: o.diagnosis,
 	}
 	if o.Live != nil && o.Live.GetNamespace() == "" {
 		out.Namespace = "" // it was recorded before the cluster knew its kind

@@ -27,6 +27,8 @@ type object struct {
 	apply.Reading
 	condition model.Condition
 	dropped   bool
+	// hook is the event of a hook that is running.
+	hook string
 	// unready means that it is the bundle's own, and exists, and that the health rules find fault with it.
 	unready    bool
 	diagnosis  model.Diagnosis
@@ -111,6 +113,13 @@ func judge(record *apply.Record, o object, rules health.Rules) model.Condition {
 		return model.Condition{State: model.Ready, Message: "is absent, which it may be"}
 	}
 	return model.Condition{State: model.Drifted, Message: apply.Difference{Missing: true}.String()}
+}
+
+// judgeHook judges a hook as the job that waits for it does: it is ready only once it has succeeded.
+func judgeHook(reading apply.Reading, event string, rules health.Rules) object {
+	c := apply.Outcome(reading.Live, rules)
+	c.Message = strings.TrimSuffix("is the "+event+" hook: "+c.Message, ": ")
+	return object{Reading: reading, condition: c, hook: event, unready: c.State != model.Ready}
 }
 
 func beingDeleted(finalizers []string) string {

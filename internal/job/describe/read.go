@@ -71,7 +71,7 @@ func (r *reader) read(ctx context.Context) (f findings, err error) {
 	if err != nil {
 		f.notes = append(f.notes, err.Error())
 	}
-	f.objects = judgeAll(session, readings, rules)
+	f.objects = append(judgeAll(session, readings, rules), r.runningHook(ctx, rules)...)
 
 	// This comes before the pods and events, since it finds the last of the secrets that they may quote.
 	comparing, cancel := withTimeLeft(ctx, diagnosisTime)
@@ -79,6 +79,9 @@ func (r *reader) read(ctx context.Context) (f findings, err error) {
 	comparison, err := r.compare(comparing, live)
 	if err != nil && r.stored.Observed.Applied(r.stored.Desired) {
 		f.notes = append(f.notes, "not everything could be compared with git: "+explain(comparing, err))
+	}
+	if comparison.Outdated && len(f.notes) == 0 {
+		f.notes = append(f.notes, "a change of its values or of the cluster's APIs has yet to be applied, so the objects are not compared with git")
 	}
 	f.objects = withDrift(f.objects, comparison.Objects)
 	f.release = summarize(release, comparison)
@@ -130,6 +133,23 @@ func (r *reader) keep(readings []apply.Reading) apply.Live {
 		}
 	}
 	return live
+}
+
+// runningHook returns the Job or Pod that the deploy job waits for, if there is one. No record lists it.
+func (r *reader) runningHook(ctx context.Context, rules health.Rules) []object {
+	u := r.stored.Observed.Underway
+	if u == nil || u.Hook == nil || r.Clock.Now().After(u.Until) {
+		return nil
+	}
+	ref := model.Ref{Version: "v1", Kind: u.Hook.Kind, Namespace: u.Hook.Namespace, Name: u.Hook.Name}
+	if ref.Kind == "Job" {
+		ref.Group = "batch"
+	}
+	live, _ := apply.Get(ctx, r.deployment.Session.Client, ref) // the deployment's own state names the hook in any case
+	if live == nil {
+		return nil
+	}
+	return []object{judgeHook(apply.Reading{Entry: apply.Entry{Ref: ref}, Live: live}, u.Hook.Event, rules)}
 }
 
 // openRelease returns nil if the deployment has none.
