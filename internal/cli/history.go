@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -40,6 +41,7 @@ func printHistory(out io.Writer, h status.History) error {
 		var subject, took, message string
 		for _, e := range t.Events {
 			switch {
+			case e.Step.IsWait(), e.Step.IsPartial(): // t.Message has those that still matter
 			case e.Step == model.Fetched:
 				subject = e.Message
 			case e.Step == model.BecameReady && took == "":
@@ -53,7 +55,7 @@ func printHistory(out io.Writer, h status.History) error {
 		if took != "" && message == "" && slices.ContainsFunc(t.Events, func(e model.Event) bool { return e.Step == model.Unchanged }) {
 			message = "changed nothing"
 		}
-		rows = append(rows, []string{model.Short(t.Commit), ago(t.Seen), string(t.Outcome), took, shorten(subject, 50), message})
+		rows = append(rows, []string{model.Short(t.Commit), ago(t.Seen), string(t.Outcome), took, shorten(cmp.Or(t.Subject, subject), 50), cmp.Or(t.Message, message)})
 	}
 	if err := printTable(out, rows); err != nil || len(h.Actions) == 0 {
 		return err

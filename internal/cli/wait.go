@@ -53,12 +53,13 @@ func waitCommand() *cobra.Command {
 		Short: "Wait until a commit is live, and fail as soon as it does",
 		Long: `Wait shows a commit's progress until it has an outcome. It waits through a restart of the
 API, and for a commit that is not seen yet, paused, or held up by a cluster or an approval.
+A commit that was merged, or overtaken by one that contains it, shares that one's outcome.
 
 Exit status:
   0  it is live on every cluster, or was until another commit replaced it
   1  it failed, or the request was wrong
   2  the timeout passed
-  3  it will not be deployed: it was superseded, is on another branch, or is for no cluster`,
+  3  it will not be deployed: it was dropped or rolled back, is on another branch, or is for no cluster`,
 		Example: "  pushboat wait shop --commit $(git rev-parse HEAD)\n  pushboat wait prod/shop --commit 3f2a9c1 --timeout 30m --follow",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

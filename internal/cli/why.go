@@ -69,7 +69,7 @@ func printWhereabouts(out io.Writer, w status.Whereabouts) error {
 	}
 	for _, c := range w.Items {
 		fmt.Fprintf(out, "\n%s  %s\n%s\n", colours.bold(plain(c.Namespace+"/"+c.Name)), verdictSummary(colours, c.Verdict), plain(c.Message))
-		if err := cmp.Or(printCulprits(out, c.Verdict), printRollouts(out, c.Rollouts), printEvents(out, c.Events)); err != nil {
+		if err := cmp.Or(printCulprits(out, c.Verdict), printRollouts(out, c.Rollouts), printArrivals(out, c), printEvents(out, c)); err != nil {
 			return err
 		}
 	}
@@ -99,17 +99,41 @@ func printCulprits(out io.Writer, v status.Verdict) error {
 	return printTable(out, rows)
 }
 
-func printEvents(out io.Writer, events []model.Event) error {
-	if len(events) == 0 {
+// printArrivals prints nothing unless the clusters differ, as the timeline has the times that they share.
+func printArrivals(out io.Writer, c status.Commit) error {
+	differ := slices.ContainsFunc(c.Arrivals, func(a status.Arrival) bool { return a.State != c.Arrivals[0].State })
+	if !differ && (c.Clusters.Ready == 0 || c.Clusters.Ready == c.Clusters.Total) {
 		return nil
 	}
-	rows := [][]string{{"TIME", "AFTER", "STEP", "MESSAGE"}}
-	for _, e := range events {
+	at := func(t time.Time) string {
+		if t.IsZero() {
+			return ""
+		}
+		return t.Local().Format(time.DateTime)
+	}
+	rows := [][]string{{"CLUSTER", "STATE", "APPLIED", "READY"}}
+	for _, a := range c.Arrivals {
+		rows = append(rows, []string{a.Cluster, string(a.State), at(a.AppliedAt), at(a.ReadyAt)})
+	}
+	fmt.Fprintln(out)
+	defer printMore(out, c.MoreArrivals)
+	return printTable(out, rows)
+}
+
+func printEvents(out io.Writer, c status.Commit) error {
+	if len(c.Events) == 0 {
+		return nil
+	}
+	rows := [][]string{{"TIME", "AFTER", "SPENT", "STEP", "MESSAGE"}}
+	for _, e := range c.Events {
 		if e.By != "" {
 			e.Message += " (by " + e.By + ")"
 		}
-		rows = append(rows, []string{e.Time.Local().Format(time.DateTime), span(e.Time.Sub(events[0].Time)), string(e.Step), e.Message})
+		rows = append(rows, []string{e.Time.Local().Format(time.DateTime), span(e.Time.Sub(c.Events[0].Time)), e.Spent, string(e.Step), e.Message})
 	}
 	fmt.Fprintln(out)
+	if c.EventsOf != "" {
+		fmt.Fprintf(out, "The timeline of %s:\n", plain(model.Short(c.EventsOf)))
+	}
 	return printTable(out, rows)
 }

@@ -1,10 +1,12 @@
 package dashboard
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
@@ -25,6 +27,7 @@ var reasonLooks = map[status.Reason]struct {
 	status.Untracked:          {"Not on a tracked branch", model.Pending},
 	status.Superseded:         {"Superseded", model.Pending},
 	status.Replaced:           {"Was live", model.Ready},
+	status.StillRunning:       {"Still running", model.Ready},
 	status.Pinned:             {"Held by a pin", model.Paused},
 	status.Unreadable:         {"Cannot be read or rendered", model.Failed},
 	status.NoCluster:          {"No cluster matches", model.Pending},
@@ -35,8 +38,8 @@ var reasonLooks = map[status.Reason]struct {
 	status.GitUnreachable:     {"Git is unreachable", model.Unreachable},
 	status.ClusterUnreachable: {"A cluster is unreachable", model.Unreachable},
 	status.Drifted:            {"Drifted", model.Drifted},
-	status.AwaitsApproval:     {"Waiting for approval", model.Waiting},
-	status.Paused:             {"Paused", model.Paused},
+	status.AwaitsApproval:     {"Held for approval", model.Waiting},
+	status.Paused:             {"Held by a pause", model.Paused},
 	status.Progressing:        {"Applied, and not yet healthy", model.Progressing},
 	status.Deploying:          {"On its way", model.Progressing},
 	status.AwaitsDependency:   {"Waiting for a dependency", model.Waiting},
@@ -51,6 +54,16 @@ func answerOf(c status.Commit) answer {
 		a.Headline, a.State = look.headline, look.state
 	}
 	a.Message = strings.TrimPrefix(a.Message, a.Headline+": ")
+	if c.Reason == status.ClusterUnreachable && c.Clusters.Ready > 0 {
+		a.Headline = "Live on " + model.Share(c.Clusters.Ready, c.Clusters.Total, "cluster")
+		a.Message = strings.TrimPrefix(a.Message, a.Headline+". ")
+	}
+	if c.PartOf != "" {
+		if c.Reason == status.Replaced && c.EventsOf != c.PartOf {
+			a.Headline = "Live" // it is the tip that it is part of
+		}
+		a.Headline += ", as part of " + short(c.PartOf)
+	}
 	if c.Outcome == status.Failed {
 		a.State = model.Failed
 	}
@@ -62,8 +75,37 @@ type commitPage struct {
 	Turn     turn
 	Progress tally
 	Operator bool
-	// Slowest is the step that took longest, if the commit was ready.
-	Slowest step
+}
+
+// Follow is the other commit that the answer leads to, if any.
+func (p commitPage) Follow() string { return cmp.Or(p.Newer, p.PartOf, p.SupersededBy) }
+
+// CanReturn reports whether a rollback may return to the commit.
+func (p commitPage) CanReturn() bool {
+	return p.Operator && p.Turn.WasReady && p.EventsOf == "" && cmp.Or(p.SupersededBy, p.Newer) != ""
+}
+
+// Since says how long after the commit was seen a cluster took a step. It is empty if the cluster has yet to.
+func (p commitPage) Since(t time.Time) string {
+	switch {
+	case t.IsZero():
+		return ""
+	case t.Before(p.Turn.Seen):
+		return "already"
+	case p.Turn.Seen.IsZero():
+		return t.UTC().Format("2 Jan 15:04:05 UTC")
+	}
+	return "after " + took(t.Sub(p.Turn.Seen))
+}
+
+// DeploymentPath is the address of a deployment's own page.
+func (p commitPage) DeploymentPath(cluster, bundle string) string {
+	return p.Path + "/deployments/" + url.PathEscape(cluster) + "/" + url.PathEscape(bundle)
+}
+
+// ClusterPath is the address of a cluster's own page.
+func (p commitPage) ClusterPath(cluster string) string {
+	return "/clusters/" + url.PathEscape(p.Namespace) + "/" + url.PathEscape(cluster)
 }
 
 func hashOf(v *visit) (string, error) {
@@ -93,14 +135,15 @@ func (d *dashboard) commit(v *visit) (page, error) {
 	}
 	if len(c.Events) > 0 {
 		p.Turn = newTurn(status.Timeline{Seen: c.Events[0].Time, Events: c.Events})
-		p.Slowest = slices.MaxFunc(p.Turn.Steps, func(a, b step) int { return int((a.Took - b.Took).Milliseconds()) })
 	}
 	p.Operator, err = v.MayAct(v.ctx, repo.Namespace)
 	return page{Title: short(p.Hash) + ": " + p.Headline, Section: "/", template: "commit", Data: p}, err
 }
 
 type whereaboutsPage struct {
-	Hash    string
+	Hash string
+	// Depth is how many of a tip's ancestors are known.
+	Depth   int
 	Answers []answer
 	More    int
 }
@@ -122,7 +165,7 @@ func (d *dashboard) whereabouts(v *visit) (page, error) {
 		return page{}, err
 	}
 	found, err := d.locate(v, hash)
-	p := whereaboutsPage{Hash: hash}
+	p := whereaboutsPage{Hash: hash, Depth: model.MaxAncestors}
 	p.Answers, p.More = first(found, listRows)
 	if len(found) > 0 {
 		p.Hash = found[0].Hash

@@ -72,7 +72,7 @@ func TestTimelineDividesTheTimeUntilReady(t *testing.T) {
 		return model.Event{Time: start.Add(time.Duration(seconds) * time.Second), Step: step}
 	}
 	// The third event comes from a worker whose clock is behind.
-	turn := newTurn(status.Timeline{Seen: start, Events: []model.Event{
+	turn := newTurn(status.Timeline{Seen: start, Outcome: model.BecameReady, Events: []model.Event{
 		at(0, model.Announced), at(2, model.Fetched), at(1, model.Applied), at(10, model.BecameReady), at(9000, model.WasApproved),
 	}})
 	var got []string

@@ -13,30 +13,34 @@ import (
 type stepLook struct {
 	Label string
 	State model.State
-	// Spent says what the time before the step went on.
-	Spent string
-	// outcome is set for a step that says how the commit stands.
+	// outcome is how the history names a commit whose outcome is this step, if not by its Label.
 	outcome string
 }
 
 var stepLooks = map[model.Step]stepLook{
-	model.Announced:   {"Announced by a webhook", model.Progressing, "", "Announced"},
-	model.Polled:      {"Found by a poll", model.Progressing, "", "Found"},
-	model.Restored:    {"Restored by a rollback", model.Progressing, "", "Restored"},
-	model.WasHeld:     {"Held by a pin", model.Paused, "", "Held"},
-	model.Unchanged:   {"Changed nothing", model.Pending, "planning", ""},
-	model.Fetched:     {"Read from git", model.Progressing, "queueing and fetching", "Deploying"},
-	model.Applied:     {"Applied on every cluster", model.Progressing, "rendering and applying", "Applied"},
-	model.BecameReady: {"Ready on every cluster", model.Ready, "waiting for health", "Ready"},
-	model.HasFailed:   {"Failed", model.Failed, "", "Failed"},
-	model.Superseded:  {"Superseded", model.Pending, "", "Superseded"},
-	model.HasHalted:   {"Rollout halted", model.Failed, "", "Halted"},
-	model.Reverted:    {"Stage rolled back", model.Failed, "", "Rolled back"},
-	model.WasApproved: {"Approved", model.Waiting, "earlier stages and waiting for approval", ""},
-	model.WasSynced:   {"Sync requested", model.Progressing, "", ""},
-	model.WasPaused:   {"Paused", model.Paused, "", ""},
-	model.WasResumed:  {"Resumed", model.Progressing, "", ""},
-	model.WasPinned:   {"Pinned", model.Paused, "", ""},
+	model.Announced:     {"Announced by a webhook", model.Progressing, "Announced"},
+	model.Polled:        {"Found by a poll", model.Progressing, "Found"},
+	model.Restored:      {"Restored by a rollback", model.Progressing, "Restored"},
+	model.Fetched:       {"Read from git", model.Progressing, "Deploying"},
+	model.Unchanged:     {"Changed nothing", model.Pending, ""},
+	model.PartlyApplied: {"Applied", model.Progressing, "Deploying"},
+	model.Applied:       {"Applied on every cluster", model.Progressing, "Applied"},
+	model.PartlyReady:   {"Ready", model.Progressing, "Deploying"},
+	model.BecameReady:   {"Ready on every cluster", model.Ready, "Ready"},
+	model.WasHeld:       {"Held", model.Paused, ""},
+	model.BeganWaiting:  {"Waiting", model.Waiting, ""},
+	model.Continued:     {"The wait ended", model.Progressing, "Deploying"},
+	model.HasFailed:     {"Failed", model.Failed, ""},
+	model.Recovered:     {"The failure cleared", model.Progressing, "Deploying"},
+	model.Superseded:    {"Superseded", model.Pending, ""},
+	model.HasHalted:     {"Rollout halted", model.Failed, "Halted"},
+	model.Reverted:      {"Stage rolled back", model.Failed, "Rolled back"},
+	model.WasApproved:   {"Approved", model.Waiting, ""},
+	model.WasSynced:     {"Sync requested", model.Progressing, ""},
+	model.WasRetried:    {"Retry requested", model.Progressing, ""},
+	model.WasPaused:     {"Paused", model.Paused, ""},
+	model.WasResumed:    {"Resumed", model.Progressing, ""},
+	model.WasPinned:     {"Pinned", model.Paused, ""},
 }
 
 func lookOf(step model.Step) stepLook {
@@ -51,9 +55,11 @@ type turn struct {
 	// Took is how long it took to be ready everywhere, if it WasReady.
 	Took     time.Duration
 	WasReady bool
-	// Failure is its last error, unless it was ready afterwards.
+	// Failure is its last error, unless that has cleared.
 	Failure string
-	Steps   []step
+	// Wait says what it waits for, and who holds it.
+	Wait  string
+	Steps []step
 }
 
 // Last is when its last step happened.
@@ -79,7 +85,7 @@ func turns(events []model.Event) []turn {
 }
 
 func newTurn(timeline status.Timeline) turn {
-	t := turn{Commit: timeline.Commit, Seen: timeline.Seen, State: model.Pending}
+	t := turn{Commit: timeline.Commit, Subject: timeline.Subject, Seen: timeline.Seen, Wait: timeline.Message}
 	// The bars end where it first was ready: a pause a week later would dwarf the rest.
 	timed := timeline.Events
 	if i := slices.IndexFunc(timed, func(e model.Event) bool { return e.Step == model.BecameReady }); i >= 0 {
@@ -94,6 +100,7 @@ func newTurn(timeline status.Timeline) turn {
 		whole = max(whole, e.Time.Sub(t.Seen))
 	}
 	var elapsed time.Duration
+	var failure model.Step
 	for i, e := range timeline.Events {
 		s := step{Event: e, stepLook: lookOf(e.Step), Timed: i > 0 && i < len(timed)}
 		if s.Timed {
@@ -105,17 +112,30 @@ func newTurn(timeline status.Timeline) turn {
 		}
 		switch {
 		case e.Step == model.Fetched:
-			t.Subject, s.Message = e.Message, ""
+			s.Message = ""
+		case e.Step.IsPartial():
+			s.Label, s.Message = s.Label+" "+e.Message, ""
 		case s.State == model.Failed:
-			t.Failure = e.Message
-		case e.Step == model.BecameReady:
-			t.Failure = ""
-		}
-		// A commit that failed is remembered for that, and not for being superseded.
-		if s.outcome != "" && (e.Step != model.Superseded || t.State != model.Failed) {
-			t.Outcome, t.State = s.outcome, s.State
+			t.Failure, failure = e.Message, e.Step
+		case e.Step == model.BecameReady, e.Step == model.Recovered:
+			t.Failure, failure = "", ""
 		}
 		t.Steps = append(t.Steps, s)
 	}
+	// A commit that failed is remembered for that, and not for being superseded.
+	look := lookOf(cmp.Or(failure, timeline.Outcome))
+	t.Outcome, t.State = cmp.Or(look.outcome, look.Label), look.State
 	return t
+}
+
+// Longest names what most of the time until it was ready went on.
+func (t turn) Longest() (spent string) {
+	totals := map[string]time.Duration{}
+	for _, s := range t.Steps {
+		totals[s.Spent] += s.Took
+		if totals[s.Spent] > totals[spent] {
+			spent = s.Spent
+		}
+	}
+	return spent
 }

@@ -27,6 +27,11 @@ func Plural(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
+// Share writes a part of a whole, as in "1 of 2 clusters".
+func Share(part, whole int, noun string) string {
+	return fmt.Sprintf("%d of %s", part, Plural(whole, noun))
+}
+
 // JoinFirst joins the first few items, and counts the rest, as in "a, b, and 3 more".
 func JoinFirst(items []string, shown int, separator string) string {
 	if len(items) > shown {

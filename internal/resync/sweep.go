@@ -141,7 +141,7 @@ func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) err
 	}
 
 	var tx queue.Tx
-	var polls, plans []string
+	var polls, plans, ancestries []string
 	endpoints := map[string]string{} // by namespace
 	for i, name := range names {
 		repo, h := snapshot.Repo(name), heads[i]
@@ -162,11 +162,14 @@ func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) err
 		} else if repo == nil || h.HasScan {
 			plans = append(plans, state.PlanKey(name))
 		}
+		if h.AncestryIsBehind() {
+			ancestries = append(ancestries, state.AncestryKey(name))
+		}
 	}
 	if err := s.Queue.Commit(ctx, &tx); err != nil {
 		return err
 	}
-	return errors.Join(s.revive(ctx, polls), s.revive(ctx, plans))
+	return errors.Join(s.revive(ctx, polls), s.revive(ctx, plans), s.revive(ctx, ancestries))
 }
 
 // mustFetch reports whether a GitRepo must be looked at now, whatever is due.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 	"github.com/pushboat/pushboat/internal/webhook"
 )
@@ -23,7 +24,7 @@ type commitSearch struct {
 	deliveries []webhook.Delivery
 }
 
-// findCommit looks for a hash, which may be short, in the histories and deliveries of the GitRepos.
+// findCommit looks for a hash, which may be short, in the histories, ancestries and deliveries of the GitRepos.
 func (a *API) findCommit(ctx context.Context, names []model.Name, hash string) (commitSearch, error) {
 	prefix, err := status.ParseHash(hash)
 	if err != nil {
@@ -79,8 +80,40 @@ func (a *API) commitStatus(ctx context.Context, repo *config.Repo, s commitSearc
 	if err != nil {
 		return status.Commit{}, err
 	}
-	events, err := a.Store.Events(ctx, repo.Key())
-	return v.Commit(repo, s.commit, events, s.deliveries), err
+	records := status.Records{Deliveries: s.deliveries}
+	if records.Events, err = a.Store.Events(ctx, repo.Key()); err != nil {
+		return status.Commit{}, err
+	}
+	if records.Pauses, err = a.pausesAround(ctx, repo); err != nil {
+		return status.Commit{}, err
+	}
+	if s.commit != v.State.Source.Commit { // nothing contains the tip, which is asked about most
+		records.Ancestry, err = a.Store.Ancestry(ctx, repo.Key())
+	}
+	return v.Commit(repo, s.commit, records), err
+}
+
+// pausesAround reads the pauses that may hold a GitRepo's commits. That of the GitRepo itself holds them all.
+func (a *API) pausesAround(ctx context.Context, repo *config.Repo) (map[string]state.Pause, error) {
+	if repo.Spec.Paused {
+		pauses, err := a.Store.Pauses(ctx, model.GitRepoKind, []model.Name{repo.Key()})
+		return map[string]state.Pause{"": pauses[0]}, err
+	}
+	var paused []model.Name
+	for _, cluster := range a.Config.Current().Namespace(repo.Namespace).Clusters {
+		if cluster.Spec.Paused {
+			paused = append(paused, cluster.Key())
+		}
+	}
+	if len(paused) == 0 {
+		return nil, nil
+	}
+	pauses, err := a.Store.Pauses(ctx, model.ClusterKind, paused)
+	byName := map[string]state.Pause{}
+	for i, name := range paused {
+		byName[name.Name] = pauses[i]
+	}
+	return byName, err
 }
 
 // getCommit answers for a commit in every GitRepo that the caller may read and that it concerns.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotI
 		return err
 	}
 	t := transfer{git: g, repo: repo, listing: l, tip: tip, id: id}
-	err = t.ask(ctx)
+	err = t.ask(ctx, t.run)
 	if tip.byID() && mayBeGone(ctx, err) {
 		return t.searchHistory(ctx, err)
 	}
@@ -75,17 +76,19 @@ type transfer struct {
 	id      snapshotID
 	// commitsOnly asks the server to leave out trees and files.
 	commitsOnly bool
+	// maxBytes, if set, bounds the download more tightly than the cache's size does.
+	maxBytes int64
 }
 
 // ask requests the difference from a cached commit, and everything if there is
 // none or that goes wrong.
-func (t transfer) ask(ctx context.Context) error {
+func (t transfer) ask(ctx context.Context, run func(ctx context.Context, previous *snapshot) error) error {
 	cache := t.git.cache
 	if nearest, ok := cache.nearest(t.repo.key, t.tip.Ref); ok {
 		defer cache.pin(nearest)()
 		if previous, err := cache.open(nearest); err == nil {
 			defer previous.close()
-			err := t.run(ctx, previous)
+			err := run(ctx, previous)
 			switch {
 			case previous.damage() != nil:
 				cache.discard(previous)
@@ -94,7 +97,7 @@ func (t transfer) ask(ctx context.Context) error {
 			}
 		}
 	}
-	return t.run(ctx, nil)
+	return run(ctx, nil)
 }
 
 // worthAskingPlainly reports whether a request may have failed for what it asked of the server
@@ -132,7 +135,7 @@ func (t transfer) receive(ctx context.Context, wants []plumbing.Hash, depth int,
 		return err
 	}
 	defer body.close()
-	body.limit("the download", t.git.opts.MaxBytes)
+	body.limit("the download", cmp.Or(t.maxBytes, t.git.opts.MaxBytes))
 
 	response := packp.NewUploadPackResponse(req)
 	if err := response.Decode(io.NopCloser(body)); err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/pushboat/pushboat/internal/lru"
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/shared"
 )
@@ -32,6 +33,7 @@ const (
 // Bounds on what a Git keeps in memory between calls.
 const (
 	listingMemory = 32 << 20
+	historyMemory = 8 << 20
 	treeMemory    = 64 << 20
 	maxApps       = 1024
 	maxRefusals   = 1024
@@ -71,6 +73,7 @@ type Checkout struct {
 	// Commit is newer than the Tip's if the server no longer had that one.
 	Commit  string
 	Subject string
+	Parents []string
 	// FS implements fs.ReadDirFS, fs.ReadFileFS, fs.StatFS and fs.ReadLinkFS,
 	// and is safe for concurrent use. It downloads a submodule when it is first
 	// entered; one that cannot be read is an error, never an empty folder.
@@ -88,6 +91,7 @@ type Git struct {
 	downloads *shared.Group[struct{}] // their results are in cache
 	// confirmations hold no value: their error is the answer.
 	confirmations *shared.Group[struct{}]
+	histories     *shared.Group[[]model.Commit]
 	// failedSearches holds why a commit was not found in a history.
 	failedSearches *lru.Cache[snapshotID, error]
 
@@ -115,6 +119,7 @@ func NewGit(opts GitOptions) (*Git, error) {
 		listings:       shared.NewGroup[*listing](listingMemory),
 		downloads:      shared.NewGroup[struct{}](maxRefusals),
 		confirmations:  shared.NewGroup[struct{}](maxRefusals),
+		histories:      shared.NewGroup[[]model.Commit](historyMemory),
 		failedSearches: lru.New[snapshotID, error](maxRefusals),
 		apps:           lru.New[string, *appTokens](maxApps),
 	}, nil
@@ -126,6 +131,7 @@ func (g *Git) Close() {
 	g.listings.Close()
 	g.downloads.Close()
 	g.confirmations.Close()
+	g.histories.Close()
 }
 
 // Resolve asks the server where the remote's revision or branch points. A commit

@@ -31,10 +31,10 @@ func newCheckout(root *mount, modules *submodules) (Checkout, error) {
 	if err != nil {
 		return Checkout{}, err
 	}
-	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
 	return Checkout{
 		Commit:  snap.id.commit.String(),
-		Subject: strings.ToValidUTF8(strings.TrimSpace(subject), "\uFFFD"),
+		Subject: subjectOf(commit),
+		Parents: parentsOf(commit),
 		FS:      &treeFS{modules: modules, root: root.top(commit)},
 	}, nil
 }

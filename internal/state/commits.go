@@ -10,25 +10,34 @@ import (
 )
 
 // findCommits searches in Redis, so that a thousand histories need not be sent and decoded.
-// KEYS are pairs of a history and a GitRepo's hash. It returns pairs of a history's key and a commit.
+// KEYS are triples of a history, a GitRepo's hash and its ancestry. It returns pairs of a history's key and a commit.
 var findCommits = redis.NewScript(`
 local needle, reply = '"commit":"' .. ARGV[1], {}
-for i = 1, #KEYS, 2 do
+for i = 1, #KEYS, 3 do
   local texts, found = redis.call('LRANGE', KEYS[i], 0, -1), {}
-  texts[#texts + 1] = redis.call('HGET', KEYS[i + 1], ARGV[2]) or ''
-  for _, text in ipairs(texts) do
-    local at = string.find(text, needle, 1, true)
-    local commit = at and string.match(string.sub(text, at + 10, at + 74), '^%x+')
+  local function add(commit)
     if commit and not found[commit] then
       found[commit] = true
       reply[#reply + 1] = KEYS[i]
       reply[#reply + 1] = commit
     end
   end
+  texts[#texts + 1] = redis.call('HGET', KEYS[i + 1], ARGV[2]) or ''
+  for _, text in ipairs(texts) do
+    local at = string.find(text, needle, 1, true)
+    add(at and string.match(string.sub(text, at + 10, at + 74), '^%x+'))
+  end
+  local ancestry = redis.call('GET', KEYS[i + 2]) or ''
+  local idsEnd = string.find(ancestry, '\n', 1, true) or 0
+  local at = string.find(ancestry, ' ' .. ARGV[1], 1, true)
+  while at and at < idsEnd do
+    add(string.match(ancestry, '^%x+', at + 1))
+    at = string.find(ancestry, ' ' .. ARGV[1], at + 1, true)
+  end
 end
 return reply`)
 
-// FindCommits returns, for each of the GitRepos that has any, the commits of its history or tip that start with prefix.
+// FindCommits returns, for each of the GitRepos that has any, the commits of its history, tip or ancestry that start with prefix.
 func (s *Store) FindCommits(ctx context.Context, repos []model.Name, prefix string) (map[model.Name][]string, error) {
 	found := map[model.Name][]string{}
 	// A batch is small enough not to hold up Redis.
@@ -36,7 +45,7 @@ func (s *Store) FindCommits(ctx context.Context, repos []model.Name, prefix stri
 		var keys []string
 		owners := map[string]model.Name{}
 		for _, repo := range batch {
-			keys = append(keys, key(historyKind, repo), key(repoKind, repo))
+			keys = append(keys, key(historyKind, repo), key(repoKind, repo), key(ancestryKind, repo))
 			owners[key(historyKind, repo)] = repo
 		}
 		reply, err := findCommits.Run(ctx, s.rdb, keys, prefix, sourceField).StringSlice()

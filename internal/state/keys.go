@@ -19,6 +19,7 @@ const (
 	NotifyJob JobKind = "notify"
 	// DescribeJob is queued only while someone looks at a deployment.
 	DescribeJob JobKind = "describe"
+	AncestryJob JobKind = "ancestry"
 	// ControlJob and PreviewJob are calls.
 	ControlJob JobKind = "control"
 	PreviewJob JobKind = "preview"
@@ -46,6 +47,9 @@ func ReportKey(plural string, name model.Name) string {
 
 // NotifyKey is the job that sends a GitRepo's commit statuses and alerts.
 func NotifyKey(repo model.Name) string { return string(NotifyJob) + ":" + repo.String() }
+
+// AncestryKey is the job that finds out which commits a GitRepo's tip contains.
+func AncestryKey(repo model.Name) string { return string(AncestryJob) + ":" + repo.String() }
 
 // SplitKey returns a job's kind and the name of its subject.
 func SplitKey(key string) (JobKind, string) {

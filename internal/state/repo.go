@@ -16,6 +16,7 @@ import (
 type Head struct {
 	Source model.Source
 	Plan   model.Plan
+	Trace  model.Trace
 	// HookAt is when a verified webhook last announced its ref.
 	HookAt time.Time
 	// SyncAt is when a person last asked for everything to be tried again.
@@ -35,7 +36,7 @@ func (h Head) PlanIsBehind(configHash string) bool {
 
 // readHead queues the reads of a Head, and returns what decodes their replies.
 func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() Head {
-	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField, syncField, heldField)
+	fields := p.HMGet(ctx, key(repoKind, repo), sourceField, planField, hookField, syncField, heldField, traceField)
 	hasScan := p.HExists(ctx, key(repoKind, repo), scanField)
 	entries, observations := p.HLen(ctx, key(desiredKind, repo)), p.HLen(ctx, key(observedKind, repo))
 	return func() Head {
@@ -46,6 +47,7 @@ func readHead(ctx context.Context, p redis.Pipeliner, repo model.Name) func() He
 		h.HookAt, _ = decode[time.Time](text(2))
 		h.SyncAt, _ = decode[time.Time](text(3))
 		h.Held = text(4)
+		h.Trace, _ = decode[model.Trace](text(5))
 		return h
 	}
 }

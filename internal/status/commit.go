@@ -2,35 +2,48 @@ package status
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/webhook"
 )
 
 // Commit is a Verdict with what led to it.
 type Commit struct {
 	Verdict
-	// Events are those of its latest turn as the tip, oldest first.
-	Events []model.Event `json:"events"`
-	// Rollouts are set for the commit that is being deployed.
-	Rollouts []model.Rollout `json:"rollouts,omitempty"`
+	// Events are those of its latest turn as the tip, oldest first, or of the turn of EventsOf if that is set.
+	Events   []model.Event `json:"events"`
+	EventsOf string        `json:"eventsOf,omitempty"`
+	// Rollouts and Arrivals are set for the commit that is being deployed. MoreArrivals counts the clusters that are left out.
+	Rollouts     []model.Rollout `json:"rollouts,omitempty"`
+	Arrivals     []Arrival       `json:"arrivals,omitempty"`
+	MoreArrivals int             `json:"moreArrivals,omitempty"`
 }
 
-// Commit takes the same arguments as Verdict.
-func (v View) Commit(repo *config.Repo, commit string, events []model.Event, deliveries []webhook.Delivery) Commit {
-	out := Commit{Verdict: v.Verdict(repo, commit, events, deliveries), Events: []model.Event{}}
-	timelines := Timelines(events)
-	if i := slices.IndexFunc(timelines, func(t Timeline) bool { return t.Commit == commit }); i >= 0 {
-		out.Events = timelines[i].Events
+const maxArrivals = 20
+
+// Commit answers for a commit, given in full unless it is unknown.
+func (v View) Commit(repo *config.Repo, commit string, records Records) Commit {
+	q := v.inquire(repo, commit, records)
+	verdict, turnOf := q.answer()
+	out := Commit{Verdict: verdict, Events: append([]model.Event{}, q.timeline(turnOf).Events...)}
+	if turnOf != commit {
+		out.EventsOf = turnOf
 	}
 	if out.Clusters.Total > 0 {
+		all := q.standing().Arrivals
 		out.Rollouts = v.State.Plan.Rollouts
+		out.Arrivals = all[:min(len(all), maxArrivals)]
+		out.MoreArrivals = len(all) - len(out.Arrivals)
 	}
 	return out
 }
+
+// NeverSeen is the message for a commit that no GitRepo knows.
+var NeverSeen = fmt.Sprintf("Not seen yet: no webhook has announced it, and it is not known as the tip of a GitRepo that you may read, "+
+	"or as one of the last %d commits that lead to it", model.MaxAncestors)
 
 // Whereabouts is where a commit is in each GitRepo that it concerns.
 type Whereabouts struct {
@@ -47,10 +60,7 @@ type Whereabouts struct {
 // Locate sums up a commit's items.
 func Locate(commit string, items []Commit, next string) Whereabouts {
 	if len(items) == 0 {
-		return Whereabouts{
-			Commit: commit, Outcome: Pending, Reason: NotSeen, Items: []Commit{},
-			Message: "Not seen yet: no webhook has announced it, and no poll has found it as the tip of a GitRepo that you may read",
-		}
+		return Whereabouts{Commit: commit, Outcome: Pending, Reason: NotSeen, Message: NeverSeen, Items: []Commit{}}
 	}
 	worst := slices.MinFunc(items, func(a, b Commit) int {
 		return slices.Index(Outcomes(), a.Outcome) - slices.Index(Outcomes(), b.Outcome)

@@ -36,7 +36,9 @@ const (
 	// Superseded means that another commit took its place before it was live, and Replaced that one did afterwards.
 	Superseded Reason = "superseded"
 	Replaced   Reason = "replaced"
-	Pinned     Reason = "pinned"
+	// StillRunning means that it was live, and that the tip has not taken its place on every cluster.
+	StillRunning Reason = "still-running"
+	Pinned       Reason = "pinned"
 	// Unreadable means that git, a bundle or a chart could not be read, or that a bundle could not be rendered.
 	Unreadable Reason = "unreadable"
 	NoCluster  Reason = "no-cluster"
@@ -66,7 +68,7 @@ const (
 // Reasons lists every reason. Where deployments have several, the earliest explains the others.
 func Reasons() []Reason {
 	return []Reason{
-		NotSeen, Untracked, Superseded, Replaced, Pinned, Unreadable, NoCluster, Refused, Unhealthy, DeployFailed, Halted,
+		NotSeen, Untracked, Superseded, Replaced, StillRunning, Pinned, Unreadable, NoCluster, Refused, Unhealthy, DeployFailed, Halted,
 		GitUnreachable, ClusterUnreachable, Drifted, AwaitsApproval, Paused, Progressing, Deploying, AwaitsDependency, AwaitsStage,
 		Unchanged, Live,
 	}
@@ -83,13 +85,20 @@ type Verdict struct {
 	Reason    Reason  `json:"reason"`
 	// Message is one sentence, which may quote other people's text.
 	Message string `json:"message"`
-	// Clusters is zero unless the commit is the one being deployed.
+	// Clusters is zero unless the commit is the one being deployed, or has its verdict.
 	Clusters Progress `json:"clusters"`
 	// Culprits are the first few deployments that are not ready, worst first. MoreCulprits counts the rest.
 	Culprits     []Culprit `json:"culprits,omitempty"`
 	MoreCulprits int       `json:"moreCulprits,omitempty"`
 	// SupersededBy is the commit that took its place.
 	SupersededBy string `json:"supersededBy,omitempty"`
+	// PartOf is a later commit that contains it.
+	PartOf string `json:"partOf,omitempty"`
+	// StillRunsOn counts the clusters on which the tip has not taken its place. Newer is that tip, if the reason is StillRunning.
+	StillRunsOn int    `json:"stillRunsOn,omitempty"`
+	Newer       string `json:"newer,omitempty"`
+	// Hold is set while only a person can move it on.
+	Hold *Hold `json:"hold,omitempty"`
 	// ChangedNothing means that whatever is not ready was so before this commit.
 	ChangedNothing bool `json:"changedNothing,omitempty"`
 }
@@ -100,9 +109,9 @@ type Progress struct {
 	Total int `json:"total"`
 }
 
-func (p Progress) String() string {
-	return fmt.Sprintf("%d of %s ready", p.Ready, model.Plural(p.Total, "cluster"))
-}
+func (p Progress) String() string { return p.share() + " ready" }
+
+func (p Progress) share() string { return model.Share(p.Ready, p.Total, "cluster") }
 
 // Culprit is a deployment that keeps a commit from being live.
 type Culprit struct {
@@ -116,7 +125,8 @@ type Culprit struct {
 	LastContact time.Time `json:"lastContact,omitzero"`
 }
 
-// Verdict answers for a commit, given in full. events is the GitRepo's history, oldest first.
+// Verdict answers for a commit's own turn as the tip. Commit adds what other commits have made of it, and people's
+// names, which a commit status must not show. events is the GitRepo's history, oldest first.
 // deliveries may be nil: they matter only for a commit that was never the tip.
 func (v View) Verdict(repo *config.Repo, commit string, events []model.Event, deliveries []webhook.Delivery) Verdict {
 	out := Verdict{Namespace: v.Name.Namespace, Name: v.Name.Name, Commit: commit}
@@ -151,6 +161,8 @@ func (out *Verdict) say(outcome Outcome, reason Reason, format string, args ...a
 	out.Message = strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
 }
 
+const heldBack = "Held back"
+
 // pinned answers for a commit that a pin to another keeps from being deployed.
 func (out *Verdict) pinned(pin string, past commitHistory) {
 	switch past.last.Step {
@@ -159,6 +171,6 @@ func (out *Verdict) pinned(pin string, past commitHistory) {
 	case model.BecameReady:
 		out.say(Pending, Pinned, "Was live, and then rolled back: the GitRepo is pinned to %s until it is resumed", model.Short(pin))
 	default:
-		out.say(Pending, Pinned, "Held back: the GitRepo is pinned to %s until it is resumed", model.Short(pin))
+		out.say(Pending, Pinned, "%s: the GitRepo is pinned to %s until it is resumed", heldBack, model.Short(pin))
 	}
 }

@@ -14,8 +14,10 @@ type commitHistory struct {
 	subject           string
 	// hinted is when a webhook last announced it, if it has not been the tip since.
 	hinted time.Time
-	// last is the latest event that found it ready or failed.
+	// last is the latest event that found it ready, or failed if it has not recovered.
 	last model.Event
+	// ready is the latest that found it ready.
+	ready model.Event
 	// held means that it was pushed while the GitRepo was pinned, and has never been deployed.
 	held bool
 	// successor is the commit that took its place, and rolledBack means that a pin put it there.
@@ -37,27 +39,42 @@ func historyOf(commit string, events []model.Event) commitHistory {
 			}
 		case e.Step.StartsTurn():
 			c = commitHistory{wasTip: true, subject: c.subject}
-		case e.Step == model.Hinted || e.Step == model.WasHeld:
+		case e.Step == model.Hinted || e.HeldByPin():
 			if !c.wasTip {
 				c.successor = ""
-				c.held = c.held || e.Step == model.WasHeld
+				c.held = c.held || e.HeldByPin()
 			}
 			if e.Step == model.Hinted && (!c.wasTip || c.successor != "") {
 				c.hinted = e.Time
 			}
-		case e.Step == model.Fetched:
-			c.wasTip = true
-			c.subject = e.Message
-		case e.Step == model.BecameReady || e.Step == model.HasFailed:
-			c.wasTip = true
-			c.last = e
-		case e.Step == model.Reverted:
-			c.last = model.Event{Time: e.Time, Step: model.HasFailed, Message: e.Message}
-		case e.Step == model.Unchanged:
-			c.unchanged = true
+		default:
+			c.note(e)
 		}
 	}
 	return c
+}
+
+// note takes in a step of the commit's turn.
+func (c *commitHistory) note(e model.Event) {
+	switch e.Step {
+	case model.Described:
+		c.subject = e.Message
+	case model.Fetched:
+		c.wasTip = true
+		c.subject = e.Message
+	case model.BecameReady:
+		c.wasTip = true
+		c.last, c.ready = e, e
+	case model.HasFailed:
+		c.wasTip = true
+		c.last = e
+	case model.Reverted:
+		c.last = model.Event{Time: e.Time, Step: model.HasFailed, Message: e.Message}
+	case model.Recovered:
+		c.last = c.ready
+	case model.Unchanged:
+		c.unchanged = true
+	}
 }
 
 // endedBy reports whether e, an event of another commit, puts that commit in this one's place.
@@ -66,7 +83,7 @@ func (c commitHistory) endedBy(e model.Event, hinted time.Time) bool {
 	if c.wasTip {
 		return e.Step.StartsTurn()
 	}
-	pushed := e.Step == model.Announced || e.Step == model.Polled || e.Step == model.WasHeld
+	pushed := e.Step == model.Announced || e.Step == model.Polled || e.HeldByPin()
 	// A look at git that began before the webhook came may be recorded after it.
 	later := !c.hinted.IsZero() && (e.Time.After(c.hinted) || hinted.After(c.hinted))
 	return pushed && (later || c.held)
@@ -121,8 +138,7 @@ func (v View) judgeUnseen(out *Verdict, pin string, past commitHistory, deliveri
 	case source.Commit == "":
 		out.say(Pending, NotSeen, "Not seen yet: no worker has read the repository")
 	default:
-		out.say(Pending, NotSeen, "Not seen yet: the tip was %s at %s. An earlier commit is not listed if it was never the tip, or has left the history",
-			model.Short(source.Commit), source.ContactAt.UTC().Format(time.RFC3339))
+		out.say(Pending, NotSeen, "Not seen yet: the tip was %s at %s", model.Short(source.Commit), source.ContactAt.UTC().Format(time.RFC3339))
 	}
 }
 

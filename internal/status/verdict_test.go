@@ -20,14 +20,17 @@ func tipAt() View {
 	return v
 }
 
-func verdictOf(v View, commit, history string) Verdict {
-	var events []model.Event
+func eventsOf(history string) (events []model.Event) {
 	for i, word := range strings.Fields(history) {
 		commit, step, _ := strings.Cut(word, ":")
 		events = append(events, model.Event{Time: time.Unix(int64(i+1), 0), Commit: commit, Step: model.Step(step)})
 	}
+	return events
+}
+
+func verdictOf(v View, commit, history string) Verdict {
 	v.State.Plan.Entries = len(v.State.Desired)
-	return v.Verdict(&config.Repo{GitRepo: &v1alpha1.GitRepo{}}, commit, events, nil)
+	return v.Verdict(&config.Repo{GitRepo: &v1alpha1.GitRepo{}}, commit, eventsOf(history), nil)
 }
 
 func TestVerdictOfACommitThatIsNotTheTip(t *testing.T) {

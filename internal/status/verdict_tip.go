@@ -3,7 +3,6 @@ package status
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
@@ -45,7 +44,7 @@ func (v View) judgeTip(out *Verdict, repo *config.Repo, past commitHistory) {
 	case out.ChangedNothing:
 		out.say(Succeeded, Unchanged, "Changed nothing: %s", out.Clusters)
 	default:
-		out.say(Succeeded, Live, "Live on %d of %s", out.Clusters.Ready, model.Plural(out.Clusters.Total, "cluster"))
+		out.say(Succeeded, Live, "Live on %s", out.Clusters.share())
 	}
 	if out.ChangedNothing && out.Outcome != Succeeded {
 		out.Message = "Changed nothing, and the GitRepo is still not ready. " + out.Message
@@ -76,10 +75,7 @@ func (out *Verdict) blame() {
 	}
 	what := fmt.Sprintf("%s: bundle %s on cluster %s", headlines[c.Reason], c.Bundle, c.Cluster)
 	if c.Reason == ClusterUnreachable {
-		what = "Cluster " + c.Cluster + " is unreachable"
-		if !c.Since.IsZero() {
-			what += " since " + c.Since.UTC().Format(time.RFC3339)
-		}
+		what = "Cluster " + c.Cluster + " is unreachable" + sinceText(c.Since)
 	}
 	out.say(outcome, c.Reason, "%s: %s", what, c.Message)
 }

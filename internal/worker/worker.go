@@ -9,6 +9,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/job/ancestry"
 	"github.com/pushboat/pushboat/internal/job/check"
 	"github.com/pushboat/pushboat/internal/job/control"
 	"github.com/pushboat/pushboat/internal/job/deploy"
@@ -46,6 +47,7 @@ func New(p Parts, s Settings) *Worker {
 		Clusters: p.Clusters, Renderer: p.Renderer, Installation: s.Installation, DriftInterval: s.DriftInterval, ChartDNS: s.ChartDNS,
 	}
 	controls := &control.Handler{Config: p.Config, Sweeper: p.Sweeper, Fetch: fetches, Reporter: p.Reporter}
+	ancestries := &ancestry.Handler{Fetch: fetches}
 	previews := Previews(p, s, fetches)
 
 	w := &Worker{parts: p}
@@ -58,6 +60,7 @@ func New(p Parts, s Settings) *Worker {
 		state.ControlJob:  call(controls.Run),
 		state.PreviewJob:  call(previews.Run),
 		state.NotifyJob:   parsed(model.ParseName, w.notify),
+		state.AncestryJob: parsed(model.ParseName, ancestries.Run),
 		state.ReportJob:   w.report,
 	}
 	return w
@@ -146,6 +149,8 @@ func (w *Worker) Resource(key string) string {
 	switch {
 	case repo != nil && kind == state.FetchJob:
 		return "git " + source.Host(repo.Spec.Repo)
+	case repo != nil && kind == state.AncestryJob: // apart from fetches, whose slots it must not take
+		return "ancestry " + source.Host(repo.Spec.Repo)
 	case repo != nil && kind == state.NotifyJob:
 		return "notify " + source.Host(repo.Spec.Repo)
 	}

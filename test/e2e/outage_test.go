@@ -172,8 +172,8 @@ func TestGitServerThatIsDownIsUnreachableAndCatchesUpOnce(t *testing.T) {
 		catchUp := time.Since(reached)
 		local.WantValue("web", value)
 		wantSame(t, "writes", local.writesTo("/configmaps/web"), 1)
-		// Only a download that has had the time to time out may be repeated.
-		if n := e.Git.Downloads(e.Repo.Name) - downloads; n < 1 || n > 1+int(catchUp/timeout) {
+		// Only a download that has had the time to time out may be repeated. One more lists the commits that were never the tip.
+		if n := e.Git.Downloads(e.Repo.Name) - downloads; n < 1 || n > min(outage.commits, 2)+int(catchUp/timeout) {
 			t.Errorf("%d downloads in a catch-up of %s", n, catchUp)
 		}
 	}

@@ -100,9 +100,7 @@ func TestWhyAndWaitFollowCommitsThatGoWell(t *testing.T) {
 	must(t, watching.Stop())
 
 	d.hears(first, "succeeded (replaced)", "until "+second[:12])
-	d.hears(middle, "skipped (superseded)", "Superseded by "+second[:12], "pushed together")
-	d.says("wait shop --commit "+middle, 3, "will not be deployed")
-	d.says("wait shop --follow --commit "+middle, 0, "at "+second[:12])
+	d.says("wait shop --commit "+middle, 0, "as part of "+second[:12])
 
 	e.Repo.Git("commit", "--quiet", "--allow-empty", "--message", "Paint \x1b[31mit\u009b \u202ered")
 	e.Repo.Push()
@@ -204,7 +202,7 @@ func TestWhyAndWaitNameWhatACommitWaitsFor(t *testing.T) {
 	e.InForce(func() { e.SetGitRepo("shop", paths, everyCluster, "paused: true") })
 	d.hears(cutOff, "pending (cluster-unreachable)")
 	paused := e.Push(app("web", "3"))
-	d.hears(cutOff, "skipped (superseded)", "Superseded by "+paused[:12]+" before it was ready")
+	d.hears(cutOff, "pending (paused)", "As part of "+paused[:12], "Still running on 1 of 2 clusters")
 	prod.Proxy.Intercept(nil)
 	d.hears(paused, "pending (paused)", "the GitRepo is paused")
 
@@ -213,7 +211,7 @@ func TestWhyAndWaitNameWhatACommitWaitsFor(t *testing.T) {
 	d.hears(paused, "pending (pinned)", "pinned to "+first[:12])
 	dependent := e.Push(merged(app("web", "4"), files{"apps/web/fleet.yaml": "dependsOn: [{name: shop-apps-cache}]"}))
 	d.hears(dependent, "pending (pinned)")
-	d.hears(paused, "skipped (superseded)")
+	d.hears(paused, "pending (pinned)", "As part of "+dependent[:12])
 
 	e.SetGitRepo("shop", paths, everyCluster)
 	d.hears(dependent, "pending (awaits-dependency)", "shop-apps-cache", "0 of 2 clusters ready")

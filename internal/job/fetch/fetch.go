@@ -63,6 +63,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 		state.DeleteFetched(&run.Tx, name)
 		run.Tx.Settle(run.Job.Key, "")
 		run.Tx.Add(queue.Changes, state.PlanKey(name))
+		run.Tx.Add(queue.Background, state.AncestryKey(name))
 		return run.Finish(ctx)
 	}
 	f, err := h.load(ctx, run, repo)
@@ -145,7 +146,8 @@ func (f *fetching) look(ctx context.Context, found *findings) error {
 	found.commit = scan.Commit // A force push may have replaced the tip meanwhile.
 	if checkout != nil {
 		found.read = true
-		found.subject = clipSubject(checkout.Subject, f.Secrets)
+		found.subject = ClipSubject(checkout.Subject, f.Secrets)
+		found.parents = checkout.Parents
 	}
 	return cmp.Or(scan.Fault(), resolveErr)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/redact"
+	"github.com/pushboat/pushboat/internal/status"
 )
 
 // events returns what the run adds to the GitRepo's history.
@@ -28,7 +29,8 @@ func (o outcome) events(failure *model.Failure) []model.Event {
 	pushed := o.moved() && !o.pinned()
 	switch {
 	case o.read && (firstScan || pushed):
-		add(o.now, model.Fetched, o.subject) // From here on, the plan job reports how the commit fares.
+		// From here on, the plan job reports how the commit fares.
+		events = append(events, model.Event{Time: o.now, Commit: o.current(), Step: model.Fetched, Message: o.subject, Reason: o.waitedFor()})
 	case o.moved() && failure != nil:
 		add(o.now, model.HasFailed, failure.Message)
 	}
@@ -41,11 +43,19 @@ func (o outcome) events(failure *model.Failure) []model.Event {
 	return events
 }
 
+// waitedFor returns the reason of a wait for the git server, if a look has failed since the commit was heard of.
+func (o outcome) waitedFor() string {
+	if was := o.stored.Source; was.Failure.Unreachable() && was.CheckedAt.After(o.seenAt()) {
+		return string(status.GitUnreachable)
+	}
+	return ""
+}
+
 // maxSubject bounds the bytes of a commit's subject in the history.
 const maxSubject = 200
 
-// clipSubject masks before it cuts, as half a secret would not be recognised.
-func clipSubject(subject string, secrets *redact.Redactor) string {
+// ClipSubject makes a subject fit to store. It masks before it cuts, as half a secret would not be recognised.
+func ClipSubject(subject string, secrets *redact.Redactor) string {
 	subject = secrets.Text(subject)
 	return strings.ToValidUTF8(subject[:min(len(subject), maxSubject)], "")
 }

@@ -17,7 +17,7 @@ func TestCuttingASubjectSplitsNeitherASecretNorARune(t *testing.T) {
 		start + "a-long-git-password": start + redact.Mask,
 		start + "123456789é":          start + "123456789",
 	} {
-		if got := clipSubject(subject, secrets); got != want {
+		if got := ClipSubject(subject, secrets); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -20,9 +20,10 @@ type findings struct {
 	// commit is the one to deploy: head's, or the pin's.
 	commit string
 	saved  *savedScan
-	// read means that saved was made from git in this run, from a commit with this subject.
+	// read means that saved was made from git in this run, from a commit with this subject and these parents.
 	read    bool
 	subject string
+	parents []string
 	// chartPause is how long a retry would be in vain, as chart servers have asked to be left alone.
 	chartPause time.Duration
 }
@@ -122,6 +123,9 @@ func (o outcome) source() model.Source {
 	if o.head.Commit != "" {
 		next.Ref = o.head.Ref
 		next.ContactAt = o.contactAt
+	}
+	if o.read {
+		next.LastRead = model.Commit{ID: o.commit, Parents: o.parents, Subject: o.subject}
 	}
 	if o.saved != nil {
 		next.Scan = o.saved.hash

@@ -56,6 +56,7 @@ func (f *fetching) record(o outcome) {
 	if o.needsPlan() {
 		f.Tx.Add(queue.Changes, state.PlanKey(name))
 	}
+	f.Schedule(ancestryJobs(o)...)
 }
 
 // report logs an outcome that is news, and returns its failure. That is nil after a success.

@@ -4,7 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/state"
 )
@@ -81,4 +83,21 @@ func nextRun(w waits) time.Duration {
 		return 0
 	}
 	return max(slices.Min(delays), w.retryAfter, time.Millisecond)
+}
+
+// ancestryDelay keeps the bookkeeping for a plain push out of the way of its deployments.
+const ancestryDelay = time.Second
+
+// ancestryJobs queues the ancestry job when a tip has moved, or when git is back and that job has failed too.
+func ancestryJobs(o outcome) []job.Next {
+	next := job.Next{Lane: queue.Background, Key: state.AncestryKey(o.repo.Key())}
+	was := o.stored
+	switch {
+	case o.held() != was.Held, was.Trace.Failure != nil && was.Source.Failure != nil && o.fault == nil:
+	case !o.moved():
+		return nil
+	case slices.Equal(o.parents, []string{was.Source.Commit}):
+		next.Within = ancestryDelay // Source.LastRead tells readers all there is to know
+	}
+	return []job.Next{next}
 }

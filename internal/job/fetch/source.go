@@ -9,6 +9,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/source"
 )
 
@@ -62,6 +63,14 @@ func (s *GitSource) Cached(commit string) bool { return s.handler.git.Cached(s.r
 // Read implements Source.
 func (s *GitSource) Read(ctx context.Context, tip source.Tip, use func(source.Checkout) error) error {
 	return s.handler.git.Read(ctx, s.remote, tip, use)
+}
+
+// History is source.Git.History, with any listing that began after listedAfter.
+func (s *GitSource) History(ctx context.Context, commit string, depth int, listedAfter time.Time) ([]model.Commit, error) {
+	if err := s.handler.hosts.admit(source.Host(s.remote.URL), s.clock.Now()); err != nil {
+		return nil, err
+	}
+	return s.handler.git.History(ctx, s.remote, source.HistoryRequest{Commit: commit, Depth: depth, ListedAfter: listedAfter})
 }
 
 // Confirm returns nil if a branch or a tag leads to a commit, and source.ErrNoSuchCommit if none does. Call Resolve first.

@@ -108,7 +108,7 @@ func (p *planning) storeAmendment(stored state.Fetched, old map[model.Slot]model
 	summary.AtRest = false
 	summary.RevivedAt = revivedAt
 	if summary.Commit != stored.Plan.Commit {
-		summary.Steps = nil
+		summary.Steps, summary.Recorded = nil, model.Recorded{}
 	}
 	state.PutPlan(&p.Tx, p.name, summary)
 }

@@ -132,16 +132,16 @@ func TestWhatTheHistoryIsTold(t *testing.T) {
 		"ready at once": {model.Plan{}, ready, "[applied ready] true"},
 		"still ready":   {model.Plan{Steps: []model.Step{model.Applied, model.BecameReady}}, ready, "[] true"},
 		"recovered":     {model.Plan{Steps: []model.Step{model.Applied, model.HasFailed}}, ready, "[ready] true"},
-		"flapping":      {model.Plan{Steps: slices.Repeat([]model.Step{model.Applied, model.BecameReady, model.HasFailed}, 4)}, ready, "[] true"},
+		"flapping":      {model.Plan{Steps: slices.Repeat([]model.Step{model.HasFailed, model.Applied, model.BecameReady}, maxFailures)}, failed, "[] false"},
 		"failed":        {model.Plan{}, failed, "[failed] false"},
 		"still failed":  {model.Plan{Steps: []model.Step{model.HasFailed}}, failed, "[] false"},
 		"halted":        {model.Plan{Rollouts: halted}, failed, "[failed halted] false"},
 		"still halted":  {model.Plan{Rollouts: halted, Steps: []model.Step{model.HasFailed, model.HasHalted}}, failed, "[] false"},
 		"rolled back":   {model.Plan{Rollouts: rolledBack, Steps: []model.Step{model.HasHalted}}, failed, "[failed reverted] false"},
 	} {
-		events, isReady := progress(c.summary, c.readiness)
+		j, isReady := progress(c.summary, c.readiness, status.Standing{})
 		var steps []model.Step
-		for _, e := range events {
+		for _, e := range j.added {
 			steps = append(steps, e.Step)
 		}
 		if got := fmt.Sprint(steps, isReady); got != c.want {

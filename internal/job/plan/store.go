@@ -98,7 +98,7 @@ func (p *planning) summarize(stored state.Planning, in plan.Input, made result, 
 	summary.Resolving = stored.Scan.Resolving()
 	summary.Incomplete = stored.Scan.Fault() != nil
 	if in.Commit == stored.Plan.Commit {
-		summary.Steps = stored.Plan.Steps
+		summary.Steps, summary.Recorded = stored.Plan.Steps, stored.Plan.Recorded
 	}
 	return summary
 }
