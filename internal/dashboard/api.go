@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"strings"
 
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -53,8 +54,9 @@ func post[T, Request any](d *dashboard, v *visit, path string, request Request) 
 
 // callAll reads every page of one of the API's lists.
 func callAll[T any](d *dashboard, v *visit, path string) (all []T, err error) {
+	path, query, _ := strings.Cut(path, "?")
 	for next := ""; ; {
-		part, err := call[status.Page[T]](d, v, http.MethodGet, path+"?limit=5000&next="+next, nil)
+		part, err := call[status.Page[T]](d, v, http.MethodGet, path+"?limit=5000&next="+next+"&"+query, nil)
 		all = append(all, part.Items...)
 		next = part.Next
 		if err != nil || next == "" {

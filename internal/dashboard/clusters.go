@@ -29,10 +29,7 @@ func (d *dashboard) clusters(v *visit) (page, error) {
 	all := tally{}
 	for _, c := range clusters {
 		const maxTags = 8
-		var labels []string
-		for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
-			labels = append(labels, key+"="+c.Labels[key])
-		}
+		labels := labelsOf(c)
 		all[c.State]++
 		if matches(append([]string{c.Namespace + "/" + c.Name, c.Message}, labels...)...) {
 			row := clusterRow{Cluster: c}
@@ -45,4 +42,24 @@ func (d *dashboard) clusters(v *visit) (page, error) {
 	}
 	p.list = listOf(v, "Clusters", "Filter by name or label", p.Items, func(c clusterRow) model.State { return c.State })
 	return page{Title: "Clusters", Section: "/clusters", template: "clusters", Data: p}, nil
+}
+
+// labelsOf lists a Cluster's labels as "key=value".
+func labelsOf(c status.Cluster) (labels []string) {
+	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
+		labels = append(labels, key+"="+c.Labels[key])
+	}
+	return labels
+}
+
+// findClusters lists the Clusters whose name and labels match a search, worst first.
+func (d *dashboard) findClusters(v *visit) ([]status.Cluster, error) {
+	if v.Param("q") == "" {
+		return nil, nil
+	}
+	clusters, err := callAll[status.Cluster](d, v, "/clusters")
+	matches := v.matcher()
+	clusters = slices.DeleteFunc(clusters, func(c status.Cluster) bool { return !matches(append(labelsOf(c), c.Namespace+"/"+c.Name)...) })
+	slices.SortStableFunc(clusters, func(a, b status.Cluster) int { return worstFirst(a.State, b.State) })
+	return clusters, err
 }

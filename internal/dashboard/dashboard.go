@@ -43,12 +43,13 @@ func Handler(ctx context.Context, api *server.API) http.Handler {
 		deploymentPattern:                          d.deployment,
 		"/commits/{hash}":                          d.whereabouts,
 		"/clusters":                                d.clusters,
+		"/clusters/{namespace}/{name}":             d.cluster,
 		"/deliveries":                              d.deliveries,
 		"/queue":                                   d.queue,
 	} {
 		mux.Handle("GET "+pattern, d.live(build))
 	}
-	mux.Handle("GET /search", d.static(d.search))
+	mux.Handle("GET /search", d.static(d.find))
 	for path, kind := range map[string]model.Kind{"/repos": model.GitRepoKind, "/clusters": model.ClusterKind} {
 		mux.Handle("GET "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.ask)))
 		mux.Handle("POST "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.act)))

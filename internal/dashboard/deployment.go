@@ -63,7 +63,7 @@ func (d *dashboard) deployment(v *visit) (page, error) {
 		p.RepoPath = repoPath(id.Repo.Namespace, id.Repo.Name)
 	}
 	if v.configured(id.ClusterName()) {
-		p.ClusterPath = "/clusters/" + url.PathEscape(id.Repo.Namespace) + "/" + url.PathEscape(id.Cluster)
+		p.ClusterPath = clusterPath(id.Repo.Namespace, id.Cluster)
 	}
 	p.Troubled = slices.DeleteFunc(slices.Clone(detail.Objects), func(o model.Object) bool { return !o.HasDetails() })
 	p.Rows, p.Pager = paged(v, "page", "Objects", detail.Objects, objectRows)

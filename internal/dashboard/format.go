@@ -19,6 +19,7 @@ var functions = template.FuncMap{
 	"asset":          func(name string) string { return "/assets/" + name + "?v=" + assetVersion() },
 	"repoPath":       repoPath,
 	"deploymentPath": deploymentPath,
+	"clusterPath":    clusterPath,
 	"short":          short,
 	"ref":            shortRef,
 	"number":         number,
@@ -36,11 +37,16 @@ var functions = template.FuncMap{
 	"tally":          func(states map[model.State]int) tally { return states },
 	"broken":         broken,
 	"join":           strings.Join,
+	"joinFirst":      model.JoinFirst,
 	"list":           func(items ...string) []string { return items },
 }
 
 func repoPath(namespace, name string) string {
 	return "/repos/" + url.PathEscape(namespace) + "/" + url.PathEscape(name)
+}
+
+func clusterPath(namespace, name string) string {
+	return "/clusters/" + url.PathEscape(namespace) + "/" + url.PathEscape(name)
 }
 
 func short(commit string) string { return commit[:min(len(commit), 7)] }

@@ -19,6 +19,9 @@ const (
 	// With up to fewColumns clusters each cell has room for a word, and with up to someColumns their names are not turned on their side.
 	fewColumns  = 4
 	someColumns = 10
+	// The labels of rows and columns are kept to about this many characters.
+	rowLabel    = 32
+	columnLabel = 20
 )
 
 // grid is a window on bundles by clusters, with the worst of both first.
@@ -33,7 +36,9 @@ type grid struct {
 
 // line is a bundle or a cluster, summed up over the whole grid and not just the window.
 type line struct {
-	Name  string
+	Name string
+	// Label is Name, or what tells a long one from the others.
+	Label string
 	Tally tally
 }
 
@@ -64,8 +69,12 @@ func newGrid(v *visit, all []status.Deployment) grid {
 		lines[name][s]++
 	}
 	g := grid{matching: tally{}}
+	allBundles, allClusters := sets.New[string](), sets.New[string]()
 	for i := range all {
-		if d := &all[i]; matches(d.Bundle, d.Cluster) {
+		d := &all[i]
+		allBundles.Insert(d.Bundle)
+		allClusters.Insert(d.Cluster)
+		if matches(d.Bundle, d.Cluster) {
 			g.matching[d.State]++
 			add(bundles, d.Bundle, d.State)
 			add(clusters, d.Cluster, d.State)
@@ -74,6 +83,8 @@ func newGrid(v *visit, all []status.Deployment) grid {
 	var rows []line
 	rows, g.RowPager = paged(v, "page", "Bundles", ranked(bundles, state), gridRows)
 	g.Columns, g.ColumnPager = paged(v, "columns", "Clusters", ranked(clusters, state), gridColumns)
+	label(rows, allBundles, rowLabel)
+	label(g.Columns, allClusters, columnLabel)
 	g.Few = g.ColumnPager.Total <= fewColumns
 	g.Some = g.ColumnPager.Total <= someColumns
 
@@ -93,12 +104,23 @@ func newGrid(v *visit, all []status.Deployment) grid {
 	return g
 }
 
+// label compares the lines' names with all, so that a label stays the same on any page and under any filter.
+func label(lines []line, all sets.Set[string], width int) {
+	shown := make([]string, len(lines))
+	for i, l := range lines {
+		shown[i] = l.Name
+	}
+	for i, text := range abbreviate(shown, all.UnsortedList(), width) {
+		lines[i].Label = text
+	}
+}
+
 // ranked sorts lines worst first. With a state, it keeps only those that have it.
 func ranked(tallies map[string]tally, state model.State) []line {
 	var lines []line
 	for name, t := range tallies {
 		if state == "" || t[state] > 0 {
-			lines = append(lines, line{name, t})
+			lines = append(lines, line{Name: name, Tally: t})
 		}
 	}
 	slices.SortFunc(lines, func(a, b line) int { return cmp.Or(a.Tally.compare(b.Tally), cmp.Compare(a.Name, b.Name)) })
@@ -134,10 +156,11 @@ func namesOf(noun string, set sets.Set[string]) names {
 
 // causes groups the deployments that are not ready or merely queued, worst and then largest first.
 // It names the bundles and clusters of the first few, and counts the other causes.
+// It leaves out those on offline clusters, which are one cause whatever their messages: status.Offline.
 func causes(all []status.Deployment, limit int) (shown []*cause, more int) {
 	members := map[status.Cause][]*status.Deployment{}
 	for i := range all {
-		if d := &all[i]; d.State != model.Ready && d.State != model.Pending {
+		if d := &all[i]; d.State != model.Ready && d.State != model.Pending && d.State != model.Unreachable {
 			members[d.Cause()] = append(members[d.Cause()], d)
 		}
 	}

@@ -35,6 +35,9 @@ type overviewPage struct {
 	Headline           string
 	Repos, Deployments tally
 	Warnings           []string
+	// Clusters are the first few that match a search.
+	Clusters     []status.Cluster
+	MoreClusters int
 }
 
 // firstRun is shown in place of an empty overview.
@@ -66,6 +69,13 @@ func (d *dashboard) overview(v *visit) (page, error) {
 		}
 		return page{Title: "Welcome", Section: "/", template: "welcome", Data: start}, nil
 	}
+
+	clusters, err := d.findClusters(v)
+	if err != nil {
+		return page{}, err
+	}
+	const maxClusters = 10
+	p.Clusters, p.MoreClusters = first(clusters, maxClusters)
 
 	matches := v.matcher()
 	err = status.Each(v.ctx, d.Store, names, func(view status.View) {

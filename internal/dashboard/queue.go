@@ -106,6 +106,8 @@ func nameJob(key string) jobName {
 		job.Path = pathOfDeployment(d)
 	} else if kind == state.FetchJob || kind == state.PlanJob {
 		job.Path = pathOf(subject)
+	} else if name, ok := model.ParseName(subject); ok && kind == state.CheckJob {
+		job.Path = clusterPath(name.Namespace, name.Name)
 	}
 	return job
 }

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"net/url"
 	"slices"
 	"strings"
 
@@ -23,7 +22,7 @@ type repoPage struct {
 	Done                  string
 	Operator, CanRollBack bool
 	PausedClusters        pausedClusters
-	// Own means that Message is about the GitRepo, and is not among the Causes.
+	// Own means that Message is about the GitRepo, and is not among the Causes or Offline.
 	Own        bool
 	Causes     []*cause
 	MoreCauses int
@@ -66,10 +65,16 @@ func (d *dashboard) repo(v *visit) (page, error) {
 	}
 	p.Rollouts = withUnlisted(p.Rollouts, view.Asked())
 	p.Warnings = d.warnings(p.Warnings)
+	refusals, err := d.Refusals(v.ctx, v.Caller, repo.Key())
+	if err != nil {
+		return page{}, err
+	}
+	p.RefusedWebhooks = refusals[repo.Key()]
 
 	all := view.Deployments()
 	p.Causes, p.MoreCauses = causes(all, maxCauses)
-	p.Own = p.State != model.Ready && !slices.ContainsFunc(p.Causes, func(c *cause) bool { return c.covers(p.Repo) })
+	blamesOutage := p.Blamed.State == model.Unreachable
+	p.Own = p.State != model.Ready && !blamesOutage && !slices.ContainsFunc(p.Causes, func(c *cause) bool { return c.covers(p.Repo) })
 	if p.Deployments.Removing > 0 {
 		p.Removals = len(view.HeldRemovals(v.configured))
 	}
@@ -115,7 +120,7 @@ func (v *visit) pausedClusters(repo *config.Repo) (p pausedClusters, err error) 
 	}
 	p.More = more
 	for _, c := range paused {
-		p.First = append(p.First, pausedCluster{c.Name, "/clusters/" + url.PathEscape(c.Namespace) + "/" + url.PathEscape(c.Name)})
+		p.First = append(p.First, pausedCluster{c.Name, clusterPath(c.Namespace, c.Name)})
 	}
 	p.MayResume, err = v.MayControl(v.ctx, model.Subject{Kind: model.ClusterKind, Name: paused[0].Key()})
 	return p, err

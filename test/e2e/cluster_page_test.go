@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,4 +79,50 @@ func TestOutageKeepsItsStartThroughPushesRetriesAndARestart(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestAClustersPageShowsItsTeamWhatRunsThereAndWhoPausedIt(t *testing.T) {
+	h := newHome(t)
+	h.kubectl("", "create", "namespace", "others")
+	reader, operator := h.accountToken("reader", "get", "gitrepos.pushboat.dev"), h.accountToken("operator", "get,update", "gitrepos.pushboat.dev,clusters.pushboat.dev")
+	commit := h.Repo.Commit(merged(app("web", "1"), app("db", "1")))
+	private := strings.ReplaceAll(h.Object("Cluster", "locked", nil, map[string]any{}), "namespace: default", "namespace: others")
+	h.apply(h.GitRepo("shop", "paths: [apps/web]") + h.GitRepo("infra", "paths: [apps/db]") + private)
+	h.AwaitReady("shop", commit)
+	h.AwaitReady("infra", commit)
+
+	b := tab{testenv.Browser(t), h.env}
+	login := func(token string) {
+		b.holds(fmt.Sprintf("(document.querySelector('#token').value = %q).length > 0", token), "true")
+		b.Click("#login")
+		b.sees("#connection", "Live")
+	}
+	b.visit("/login")
+	login(operator)
+	b.Press("/local" + testenv.KeyEnter)
+	b.sees("#deployments", "infra-apps-db of infra", "shop-apps-web of shop")
+	b.confirms("#pause", "local")
+	b.sees("#held", "Paused by system:serviceaccount:default:operator")
+
+	d := h.developer()
+	d.says("status --cluster local --api-token "+reader, 0, "default/infra", "shop-apps-web", "paused by system:serviceaccount:default:operator")
+	d.says("status --cluster locked --api-token "+reader, 1, `there is no Cluster "locked"`)
+	d.says("status --cluster others/locked --api-token "+reader, 1, "403")
+
+	b.confirms("#resume", "local")
+	b.sees("#done", "Resumed")
+	b.holds("document.querySelectorAll('#held').length", "0")
+
+	b.Click("#logout")
+	login(reader)
+	b.Press("/loc" + testenv.KeyEnter)
+	if found := b.sees("#clusters", "local"); strings.Contains(found, "locked") {
+		t.Errorf("the search finds another namespace's cluster: %s", found)
+	}
+	b.Click("#clusters [data-row]")
+	b.sees("#facts", "2 of 2")
+	b.holds(`document.querySelectorAll('a[href*="/actions/"]').length`, "0")
+	b.holds("document.querySelector('#deployments [data-row]').pathname", repoPath("infra")+"/deployments/local/infra-apps-db")
+	b.visit("/clusters/others/locked")
+	b.sees("main", "Not allowed")
 }
