@@ -81,7 +81,7 @@ func (e *ChangedError) Error() string {
 	if len(e.Effects) == 0 {
 		return refusal
 	}
-	return refusal + ". It would now say: " + strings.Join(e.Effects, " ")
+	return refusal + ". The question now says: " + strings.Join(e.Effects, " ")
 }
 
 func (q *Question) say(format string, args ...any) {

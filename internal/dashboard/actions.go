@@ -203,7 +203,7 @@ func (d *dashboard) approve(v *visit, a action) (page, error) {
 
 // refused is the page for an action that was not taken.
 type refused struct {
-	Message any
+	Message string
 	// Back is the page that offered the action, and Again its question, if that is worth asking again.
 	Back, Again string
 }
@@ -211,7 +211,7 @@ type refused struct {
 // withWaysOn gives the problem of an action a way back, and a way to its question as things are now. It leaves other problems alone.
 func withWaysOn(problem page, r *http.Request) page {
 	path := r.URL.EscapedPath()
-	ways := refused{Message: problem.Data}
+	ways := refused{Message: fmt.Sprint(problem.Data)}
 	switch {
 	case strings.HasSuffix(r.Pattern, " /queue/retry"):
 		ways.Back = "/queue"
