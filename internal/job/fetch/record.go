@@ -40,6 +40,7 @@ func (f *fetching) record(o outcome) {
 		duplicate = cmp.Or(o.held(), next.Commit)
 	} else {
 		next.Failure.Retry = next.NextCheck
+		next.Failure.RetryAfter = o.retryAfter()
 	}
 	f.Tx.Settle(f.Job.Key, duplicate)
 
