@@ -9,6 +9,8 @@ type Underway struct {
 	Doing string    `json:"doing"`
 	Since time.Time `json:"since"`
 	Hook  *Hook     `json:"hook,omitempty"`
+	// Between means that one wait is over, and the job is at work until the next or its end.
+	Between bool `json:"between,omitempty"`
 	// Why is what the cluster says of the delay, and Problem the cause that it names, if any.
 	Why     string  `json:"why,omitempty"`
 	Problem Problem `json:"problem,omitzero"`

@@ -33,6 +33,8 @@ type Deployment struct {
 	Hook *model.Hook `json:"hook,omitempty"`
 	// Detail is Message without the words that say which deployment it is, and what its job is doing since when.
 	Detail string `json:"-"`
+	// meanwhile is the end of Message, if that adds to an error or a hold what the job is doing.
+	meanwhile string
 }
 
 // Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
@@ -87,10 +89,12 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	}
 	if u := v.underway(o); u != nil {
 		out.Hook = u.Hook
-		if v.isUnderway(c, o) {
+		switch {
+		case v.isUnderway(c, o):
 			out.Message = u.String()
-		} else {
-			out.Message += "; now " + u.String()
+		case !u.Between:
+			out.meanwhile = "; now " + u.String()
+			out.Message += out.meanwhile
 		}
 	}
 	return out

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
@@ -92,8 +93,9 @@ func (v View) count() *tally {
 	return t
 }
 
-// repoMessage words a deployment's message as its GitRepo's.
+// repoMessage words a deployment's message as its GitRepo's. That goes into alerts and Events, so an error stays the same through its retries.
 func (v View) repoMessage(d Deployment) string {
+	d.Message = strings.TrimSuffix(d.Message, d.meanwhile)
 	if d.State != model.Failed && d.State != model.Unreachable {
 		return fmt.Sprintf("bundle %s on cluster %s: %s", d.Bundle, d.Cluster, d.Message)
 	}

@@ -31,6 +31,9 @@ func TestRunningHookShowsOnlyWhileItsWorkerLivesAndHidesNothing(t *testing.T) {
 		if d.State != c.state || !strings.Contains(d.Message, c.message) || (d.Hook == nil) != (c.state == model.Pending) {
 			t.Errorf("%s: it is %s with %q and the hook %v", name, d.State, d.Message, d.Hook)
 		}
+		if message := v.Repo(shop, nil).Message; strings.Contains(message, "; now") {
+			t.Errorf("%s: the GitRepo's message changes with each try: %q", name, message)
+		}
 		if strings.Contains(d.Detail, "since") {
 			t.Errorf("%s: clusters cannot be grouped by %q", name, d.Detail)
 		}

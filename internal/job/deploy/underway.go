@@ -74,7 +74,7 @@ func (o *waitObserver) Over(ctx context.Context) {
 	if o.d.stored.Desired.Action == model.Remove {
 		doing = "being removed"
 	}
-	o.show(ctx, model.Underway{Doing: doing, Since: o.d.began})
+	o.show(ctx, model.Underway{Doing: doing, Since: o.d.began, Between: true})
 }
 
 // Explain adds the cause to the error of a wait that has timed out, or whose object has failed.
