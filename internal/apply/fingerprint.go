@@ -3,6 +3,7 @@ package apply
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -25,7 +26,7 @@ func (r *Record) Fingerprint(live Live) string {
 type summaries map[model.Ref]summary
 
 type summary struct {
-	// owners holds the object's owner mark or, for a Namespace, all of its annotations' values.
+	// owners holds the object's owner mark, or the marks of all who share a Namespace.
 	owners  []string
 	version string
 	// recordable is false for what no record would list: hooks, controllers' objects, and what is on its way out.
@@ -33,21 +34,49 @@ type summary struct {
 }
 
 func (s summaries) add(object *unstructured.Unstructured) {
+	s[manifest.RefOf(object).ID()] = summarize(object)
+}
+
+func summarize(object *unstructured.Unstructured) summary {
 	ref, annotations := manifest.RefOf(object), object.GetAnnotations()
-	// Kinds with a generation change their resourceVersion with every status update.
-	version := object.GetResourceVersion()
-	if object.GetGeneration() > 0 && ref.Kind != "Secret" && ref.Kind != "ConfigMap" {
-		version = model.Hash(object.GetGeneration(), object.GetLabels(), annotations, health.Stamp(object))
-	}
 	owners := []string{annotations[OwnerAnnotation]}
 	if isNamespace(ref) {
-		owners = slices.Collect(maps.Values(annotations))
+		owners = sharersOf(annotations)
 	}
 	isHook, controlled := annotations[manifest.HookAnnotation] != "", len(object.GetOwnerReferences()) > 0
-	s[ref.ID()] = summary{
-		owners: owners, version: string(object.GetUID()) + version,
+	return summary{
+		owners: owners, version: string(object.GetUID()) + versionOf(ref, object),
 		recordable: !isHook && !controlled && !terminating(object) && !isNamespace(ref),
 	}
+}
+
+// sharersOf returns the owners' marks among a Namespace's annotations.
+func sharersOf(annotations map[string]string) (owners []string) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if strings.HasPrefix(key, sharerPrefix) {
+			owners = append(owners, annotations[key])
+		}
+	}
+	return owners
+}
+
+// versionOf changes with an object's content and its health. The resourceVersion would
+// also change with the rest of its status, which an autoscaler writes several times a minute.
+func versionOf(ref model.Ref, object *unstructured.Unstructured) string {
+	if isSecretOrConfigMap(ref) { // they have no status, and only their metadata is listed
+		return object.GetResourceVersion()
+	}
+	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	if generation := object.GetGeneration(); generation > 0 {
+		return model.Hash(generation, labels, annotations, health.Stamp(object))
+	}
+	content := maps.Clone(object.Object)
+	delete(content, "metadata")
+	delete(content, "status")
+	if isNamespace(ref) { // another bundle that comes to share it is no change
+		maps.DeleteFunc(annotations, func(key, _ string) bool { return isMark(key) })
+	}
+	return model.Hash(content, labels, annotations, health.Stamp(object))
 }
 
 func (s summaries) fingerprint(r *Record) string {

@@ -140,7 +140,7 @@ func (f *Forecast) readRecords(ctx context.Context, s *Session) error {
 		drafted := *d.change.record
 		drafted.Dropped = nil
 		records = append(slices.DeleteFunc(records, func(r *Record) bool { return r.Owner == drafted.Owner }), &drafted)
-		unreadable = slices.DeleteFunc(unreadable, func(name string) bool { return name == recordName(d.change.owner) })
+		unreadable = slices.DeleteFunc(unreadable, func(name string) bool { return name == RecordName(d.change.owner) })
 	}
 	f.records, f.unreadable = records, unreadable
 	return nil

@@ -30,7 +30,8 @@ const (
 	maxRecordSize = 64 << 20
 )
 
-func recordName(owner model.Owner) string {
+// RecordName is the name of the ConfigMap that holds an owner's record.
+func RecordName(owner model.Owner) string {
 	bundle := strings.ReplaceAll(owner.Bundle[:min(len(owner.Bundle), 40)], ".", "-")
 	return "pushboat-" + bundle + "-" + ownerHash(owner)
 }
@@ -63,7 +64,7 @@ func decodeRecord(cm *corev1.ConfigMap) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if owner, ok := model.ParseOwner(r.Owner); !ok || recordName(owner) != cm.Name {
+	if owner, ok := model.ParseOwner(r.Owner); !ok || RecordName(owner) != cm.Name {
 		return nil, errors.New("it names another owner")
 	}
 	return r, nil
@@ -75,7 +76,7 @@ func encodeRecord(r *Record, owner model.Owner) (*corev1.ConfigMap, error) {
 		return nil, err
 	}
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
-		Name: recordName(owner), ResourceVersion: r.resourceVersion,
+		Name: RecordName(owner), ResourceVersion: r.resourceVersion,
 		Labels: map[string]string{recordLabel: clusterHash(owner.Installation, owner.ClusterName())},
 	}}
 	if len(data) <= gzipOver {
@@ -94,7 +95,7 @@ func encodeRecord(r *Record, owner model.Owner) (*corev1.ConfigMap, error) {
 // empty too, so that it is rebuilt: that can leave objects behind, but never delete one.
 func readRecord(ctx context.Context, client *kube.Client, owner model.Owner) (*Record, error) {
 	empty := &Record{Version: recordVersion, Owner: owner.String()}
-	cm, err := client.Core.ConfigMaps(client.RecordNamespace()).Get(kube.As(ctx, ""), recordName(owner), metav1.GetOptions{})
+	cm, err := client.Core.ConfigMaps(client.RecordNamespace()).Get(kube.As(ctx, ""), RecordName(owner), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return empty, nil
 	}
@@ -117,22 +118,20 @@ func Records(ctx context.Context, client *kube.Client, installation string, clus
 
 // listRecords also names the records that are damaged, or of a newer version.
 func listRecords(ctx context.Context, client *kube.Client, installation string, cluster model.Name) (records []*Record, unreadable []string, err error) {
-	options := metav1.ListOptions{LabelSelector: recordLabel + "=" + clusterHash(installation, cluster), Limit: pageSize}
-	for {
-		page, err := client.Core.ConfigMaps(client.RecordNamespace()).List(kube.As(ctx, ""), options)
-		if err != nil {
-			return nil, nil, fmt.Errorf("list the records: %w", err)
+	_, err = RecordConfigMaps(client, installation, cluster).List(kube.As(ctx, ""), func(cm *corev1.ConfigMap) {
+		if r, err := decodeRecord(cm); err == nil {
+			records = append(records, r)
+		} else {
+			unreadable = append(unreadable, cm.Name)
 		}
-		for i := range page.Items {
-			if r, err := decodeRecord(&page.Items[i]); err == nil {
-				records = append(records, r)
-			} else {
-				unreadable = append(unreadable, page.Items[i].Name)
-			}
-		}
-		options.Continue = page.Continue
-		if options.Continue == "" {
-			return records, unreadable, nil
-		}
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("list the records: %w", err)
 	}
+	return records, unreadable, nil
+}
+
+// RecordConfigMaps selects the ConfigMaps that hold the records of one installation's Cluster.
+func RecordConfigMaps(client *kube.Client, installation string, cluster model.Name) kube.Collection[*corev1.ConfigMap] {
+	return client.ConfigMaps(client.RecordNamespace(), recordLabel+"="+clusterHash(installation, cluster))
 }

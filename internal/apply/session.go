@@ -29,7 +29,6 @@ import (
 const (
 	// fieldManager owns the fields that bundles declare.
 	fieldManager = "pushboat"
-	pageSize     = 500
 	// attempts bounds how often a write is tried on an object that keeps changing.
 	attempts = 6
 )
@@ -126,7 +125,7 @@ func (s *Session) DeleteRecord(ctx context.Context) error {
 	if !s.Record.Exists() {
 		return nil
 	}
-	err := s.Client.Core.ConfigMaps(s.Client.RecordNamespace()).Delete(kube.As(ctx, ""), recordName(s.Owner), metav1.DeleteOptions{
+	err := s.Client.Core.ConfigMaps(s.Client.RecordNamespace()).Delete(kube.As(ctx, ""), RecordName(s.Owner), metav1.DeleteOptions{
 		Preconditions: &metav1.Preconditions{UID: &s.Record.uid, ResourceVersion: &s.Record.resourceVersion},
 	})
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/kube"
@@ -80,20 +79,10 @@ func listIn(ctx context.Context, client *kube.Client, ref model.Ref, namespaces 
 		return err
 	}
 	list := func(namespace string) error {
-		options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
-		for {
-			page, err := listPage(ctx, client, kind, ref, namespace, options)
-			if err != nil {
-				return fmt.Errorf("list %s: %w", kind.Resource.Resource, err)
-			}
-			for i := range page.Items {
-				visit(&page.Items[i])
-			}
-			options.Continue = page.GetContinue()
-			if options.Continue == "" {
-				return nil
-			}
+		if _, err := objectsIn(client, kind, ref, namespace, selector).List(ctx, visit); err != nil {
+			return fmt.Errorf("list %s: %w", kind.Resource.Resource, err)
 		}
+		return nil
 	}
 	if len(namespaces) > 1 {
 		if err := list(""); !apierrors.IsForbidden(err) {
@@ -107,27 +96,15 @@ func listIn(ctx context.Context, client *kube.Client, ref model.Ref, namespaces 
 	return errors.Join(errs...)
 }
 
-// listPage asks only for the metadata of ConfigMaps and Secrets, which have no status and may be large.
-func listPage(ctx context.Context, client *kube.Client, kind kube.Kind, ref model.Ref, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	if !isSecretOrConfigMap(ref) {
-		return client.Objects(kind, namespace).List(ctx, options)
+// objectsIn asks only for the metadata of ConfigMaps and Secrets, which have no status and may be large.
+func objectsIn(client *kube.Client, kind kube.Kind, ref model.Ref, namespace, selector string) kube.Collection[*unstructured.Unstructured] {
+	if isSecretOrConfigMap(ref) {
+		return client.SelectMetadata(kind, ref.Kind, namespace, selector)
 	}
-	list, err := client.Metadata.Resource(kind.Resource).Namespace(namespace).List(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	page := &unstructured.UnstructuredList{Items: make([]unstructured.Unstructured, len(list.Items))}
-	page.SetContinue(list.Continue)
-	for i, item := range list.Items {
-		u := &page.Items[i]
-		u.SetGroupVersionKind(kind.Resource.GroupVersion().WithKind(ref.Kind))
-		u.SetNamespace(item.Namespace)
-		u.SetName(item.Name)
-		u.SetUID(item.UID)
-		u.SetResourceVersion(item.ResourceVersion)
-		u.SetAnnotations(item.Annotations)
-		u.SetOwnerReferences(item.OwnerReferences)
-		u.SetDeletionTimestamp(item.DeletionTimestamp)
-	}
-	return page, nil
+	return client.Select(kind, namespace, selector)
+}
+
+// LabelledObjects selects what an installation has deployed to a Cluster in a place: a kind, with a namespace or none.
+func LabelledObjects(client *kube.Client, installation string, cluster model.Name, kind kube.Kind, place model.Ref) kube.Collection[*unstructured.Unstructured] {
+	return objectsIn(client, kind, place, place.Namespace, clusterLabel(installation, cluster))
 }

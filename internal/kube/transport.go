@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -20,6 +21,8 @@ type Caller struct {
 	Lease func() error
 	// User, if set, is impersonated.
 	User string
+	// UserAgent, if set, tells these requests from the others in a cluster's audit log.
+	UserAgent string
 }
 
 type callerKey struct{}
@@ -139,12 +142,15 @@ func (t *transport) exchange(req *http.Request, caller Caller) (*http.Response, 
 	if caller.User != "" {
 		out.Header.Set("Impersonate-User", caller.User)
 	}
+	if caller.UserAgent != "" {
+		out.Header.Set("User-Agent", caller.UserAgent)
+	}
 	started := time.Now()
-	defer time.AfterFunc(t.timeout/4, func() { t.watch(ctx, started, cancel) }).Stop()
+	defer time.AfterFunc(t.timeout/4, func() { t.probeWhileSlow(ctx, started, cancel) }).Stop()
 
 	resp, err := t.send(out)
 	if err == nil {
-		timer.Reset(bodyTime)
+		timer.Reset(bodyTime + watchTimeOf(req))
 		resp.Body = &closingBody{ReadCloser: resp.Body, closed: stop}
 		return resp, replyFault(req, resp), nil
 	}
@@ -161,9 +167,15 @@ func (t *transport) exchange(req *http.Request, caller Caller) (*http.Response, 
 	return nil, connectionFault(err), nil
 }
 
-// watch probes while a request is slow, so that a cluster that hangs costs little more than one timeout.
+// watchTimeOf is how long a watch has asked its reply to last. It is zero for other requests.
+func watchTimeOf(req *http.Request) time.Duration {
+	seconds, _ := strconv.Atoi(req.URL.Query().Get("timeoutSeconds"))
+	return time.Duration(seconds) * time.Second
+}
+
+// probeWhileSlow sees to it that a cluster that hangs costs little more than one timeout.
 // It ends the request if the server answers nothing at all, and so is not just waiting for an admission webhook.
-func (t *transport) watch(ctx context.Context, started time.Time, end context.CancelCauseFunc) {
+func (t *transport) probeWhileSlow(ctx context.Context, started time.Time, end context.CancelCauseFunc) {
 	if t.breaker.lastContact().After(started) {
 		return
 	}

@@ -149,6 +149,15 @@ type Observed struct {
 	// ReadAt is when all objects were last read. Fingerprint lets a cluster check tell whether any has changed since.
 	ReadAt      time.Time `json:"readAt,omitzero"`
 	Fingerprint string    `json:"fingerprint,omitempty"`
+	// Seen lets the cluster's watch tell the same. It is zero unless the last run succeeded, and knew their health.
+	Seen Seen `json:"seen,omitzero"`
+}
+
+// Seen sums up a deployment's record and objects, as a job or a watch has them.
+type Seen struct {
+	Checksum string `json:"checksum"`
+	// Versions adds up their resourceVersions. It is lower for one who has yet to hear of a write.
+	Versions uint64 `json:"versions,omitempty"`
 }
 
 // Recheck is what a run needs in order to look for the cause of an unready object without reading the record.

@@ -96,6 +96,8 @@ type Check struct {
 	ContactAt time.Time `json:"contactAt,omitzero"`
 	Failure   *Failure  `json:"failure,omitempty"`
 	Strays    []Stray   `json:"strays,omitempty"`
+	// Unwatched says what the cluster's watch cannot see, and so is left to the checks.
+	Unwatched string `json:"unwatched,omitempty"`
 }
 
 // Stray is an object that carries a bundle's mark and is in no record, as when
