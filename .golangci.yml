@@ -53,7 +53,7 @@ linters:
             - {pkg: github.com/pushboat/pushboat/internal/source, desc: a plan is made from stored state alone}
             - {pkg: github.com/pushboat/pushboat/internal/converge, desc: a plan is made from stored state alone}
         deploy:
-          files: ["**/internal/job/deploy/*.go", "**/internal/job/check/*.go", "!$test"]
+          files: ["**/internal/job/deploy/*.go", "**/internal/job/check/*.go", "**/internal/watch/*.go", "!$test"]
           deny:
             - {pkg: github.com/pushboat/pushboat/internal/source, desc: these jobs download nothing}
             - {pkg: github.com/pushboat/pushboat/internal/chartrepo, desc: these jobs download nothing}

@@ -26,10 +26,11 @@ import (
 	"github.com/pushboat/pushboat/internal/sandbox"
 	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/watch"
 	"github.com/pushboat/pushboat/internal/worker"
 )
 
-// Worker runs jobs and the sweep.
+// Worker runs jobs, the sweep and the watches.
 type Worker struct {
 	// Listen is the address for health and metrics; empty for none.
 	Listen string
@@ -47,6 +48,7 @@ type Worker struct {
 	grace           time.Duration
 	concurrency     int
 	perTarget       int
+	watchClusters   bool
 }
 
 // Flags registers the settings, except for Listen.
@@ -59,6 +61,7 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	f.DurationVar(&s.Lease, "lease", 15*time.Second, "how long a silent worker keeps its jobs")
 	f.DurationVar(&w.retryMax, "retry-max", time.Minute, "longest delay between retries")
 	f.DurationVar(&s.DriftInterval, "drift-interval", 5*time.Minute, "time between checks of each cluster")
+	f.BoolVar(&w.watchClusters, "watch-clusters", true, "watch clusters, so that what breaks or drifts shows at once and not at the next check")
 	f.DurationVar(&w.gitTimeout, "git-timeout", 0, "limit for each git request (default: 30s to list refs, 5m to download)")
 	f.DurationVar(&w.clusters.Timeout, "cluster-timeout", 10*time.Second, "how long a cluster may take to start answering a read")
 	f.DurationVar(&w.grace, "shutdown-grace", 20*time.Second, "how long running jobs may go on after SIGTERM")
@@ -164,6 +167,13 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 		p.onceConfigured(sweeper.Run),
 		p.onceConfigured(notifier.Run),
 		p.onceConfigured(func(ctx context.Context) { runner.Run(ctx); closeTools(parts) }),
+	}
+	if w.watchClusters {
+		watcher := &watch.Watcher{
+			Services: services, Config: p.config, Clusters: parts.Clusters,
+			Installation: w.settings.Installation, Lease: w.settings.Lease, Stale: sweeper.Stale,
+		}
+		tasks = append(tasks, p.onceConfigured(watcher.Run))
 	}
 	if reporter != nil {
 		p.kubernetes.LocalNamespaces = w.localNamespaces

@@ -26,6 +26,8 @@ type Metrics struct {
 	failures   *prometheus.CounterVec
 	notices    *prometheus.CounterVec
 	ready      prometheus.Histogram
+	noticed    prometheus.Counter
+	watched    prometheus.Gauge
 }
 
 // New returns the counters of this process, with those of the Go runtime.
@@ -41,6 +43,10 @@ func New() *Metrics {
 		notices: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "pushboat_notifications_total", Help: "Requests for commit statuses and alerts, by channel and result.",
 		}, []string{"channel", "result"}),
+		noticed: with.NewCounter(prometheus.CounterOpts{
+			Name: "pushboat_watch_changes_total", Help: "Deploy jobs that were queued because a watch saw a change.",
+		}),
+		watched: with.NewGauge(prometheus.GaugeOpts{Name: "pushboat_watched_clusters", Help: "Clusters that this worker watches."}),
 		ready: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "pushboat_push_to_ready_seconds", Help: "Time from first hearing of a commit until it is ready everywhere.",
 			Buckets: prometheus.ExponentialBuckets(0.25, 2, 14),
@@ -73,6 +79,12 @@ func (m *Metrics) Notification(channel string, sent bool) {
 
 // Ready records how long a commit took to be ready everywhere.
 func (m *Metrics) Ready(took time.Duration) { m.ready.Observe(took.Seconds()) }
+
+// Noticed counts the jobs that a watch has queued.
+func (m *Metrics) Noticed(jobs int) { m.noticed.Add(float64(jobs)) }
+
+// Watched records how many Clusters this worker watches.
+func (m *Metrics) Watched(clusters int) { m.watched.Set(float64(clusters)) }
 
 // Delivery counts a webhook delivery.
 func (m *Metrics) Delivery(d webhook.Delivery) {

@@ -11,6 +11,7 @@ import (
 	_ "embed"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -157,6 +158,20 @@ func (q *Queue) Idle(ctx context.Context, keys []string) ([]int, error) {
 		}
 	}
 	return idle, nil
+}
+
+// AskRunning adds a read to a pipeline. Once that has run, the result tells whether a worker holds the job of keys[i].
+func AskRunning(ctx context.Context, p redis.Pipeliner, keys []string) func(i int) bool {
+	if len(keys) == 0 {
+		return nil
+	}
+	jobs := p.HMGet(ctx, JobsKey, keys...)
+	return func(i int) bool {
+		const token, none = 3, "-" // as queue.lua stores a job
+		job, _ := jobs.Val()[i].(string)
+		fields := strings.Fields(job)
+		return len(fields) > token && fields[token] != none
+	}
 }
 
 // Depth is the load of one lane.

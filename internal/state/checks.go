@@ -73,21 +73,25 @@ func (s *Store) HostedCounts(ctx context.Context, clusters []model.Name) ([]int,
 	return counts, err
 }
 
-// Observations is Deployments without the content of Desired, and without Redos.
+// Observations is Deployments without the content of Desired and without Redos, but with Running.
 func (s *Store) Observations(ctx context.Context, ids []model.Deployment) ([]Deployment, error) {
 	planned, observed := make([]*redis.BoolCmd, len(ids)), make([]*redis.StringCmd, len(ids))
+	jobs := make([]string, len(ids))
+	var running func(i int) bool
 	err := s.together(ctx, func(p redis.Pipeliner) {
 		for i, d := range ids {
+			jobs[i] = DeployKey(d)
 			planned[i] = p.HExists(ctx, key(desiredKind, d.Repo), d.Slot.String())
 			observed[i] = p.HGet(ctx, key(observedKind, d.Repo), d.Slot.String())
 		}
+		running = queue.AskRunning(ctx, p, jobs)
 	})
 	if err != nil {
 		return nil, err
 	}
 	all := make([]Deployment, len(ids))
 	for i := range all {
-		all[i].Planned = planned[i].Val()
+		all[i].Planned, all[i].Running = planned[i].Val(), running(i)
 		all[i].Observed, all[i].Seen = decode[model.Observed](observed[i].Val())
 	}
 	return all, nil

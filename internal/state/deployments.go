@@ -187,6 +187,8 @@ type Deployment struct {
 	// Planned and Seen say whether Desired and Observed are stored.
 	Planned, Seen bool
 	Redos         []Redo
+	// Running means that a worker holds its job. Only Store.Observations sets it.
+	Running bool
 	// Entries counts its GitRepo's deployments, and Backlog all jobs. Only Store.Deployment sets them, and RewoundAt.
 	Entries, Backlog int
 	// RewoundAt is when Redis was last found to have gone back to an earlier state, if it has lately.

@@ -27,6 +27,8 @@ type Cluster struct {
 	LastContact time.Time `json:"lastContact,omitzero"`
 	// UnreachableSince is the first attempt after LastContact that failed. It is zero unless the Cluster is Unreachable.
 	UnreachableSince time.Time `json:"unreachableSince,omitzero"`
+	// Unwatched says what cannot be watched there, and why. Changes to that show only at the next check.
+	Unwatched string `json:"unwatched,omitempty"`
 	// Failures counts the checks that have failed in a row, since FailingSince.
 	Failures     int       `json:"failures"`
 	FailingSince time.Time `json:"failingSince,omitzero"`
@@ -40,6 +42,8 @@ func CheckCondition(check model.Check) model.Condition {
 		return check.Failure.Condition
 	case check.At.IsZero():
 		return model.Condition{State: model.Pending, Message: "waiting for its first check"}
+	case check.Unwatched != "":
+		return model.Condition{State: model.Ready, Message: "some changes show only at the next periodic check: " + check.Unwatched}
 	}
 	return model.Condition{State: model.Ready}
 }
@@ -53,6 +57,7 @@ func ClusterOf(cluster *config.Cluster, check model.Check, deployments int) Clus
 	out := Cluster{
 		Namespace: cluster.Namespace, Name: cluster.Name, State: c.State, Message: c.Message, Paused: cluster.Spec.Paused, Labels: cluster.Labels,
 		Deployments: deployments, LastChecked: check.At, LastContact: check.ContactAt, UnreachableSince: check.Outage().Since,
+		Unwatched: check.Unwatched,
 	}
 	if f := check.Failure; f != nil {
 		out.Failures, out.FailingSince, out.NextRetry = f.Count, f.Since, f.Retry

@@ -24,6 +24,12 @@ func (r Request) String() string {
 	return r.Method + " " + (&url.URL{Path: r.Path, RawQuery: r.Query.Encode()}).String()
 }
 
+// FromWatcher reports whether a request is a read that keeps Pushboat's watches going.
+// Those come at times of their own, and belong to no job.
+func FromWatcher(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.UserAgent() == "pushboat-watch"
+}
+
 // Proxy is a TLS front for an API server, which records requests and can
 // intercept them. Give its [Access] to the code under test, and inspect the
 // results through the cluster's own.
@@ -50,9 +56,11 @@ func (c *KubeCluster) Proxy(t TB) *Proxy {
 
 	p := &Proxy{}
 	host := serveHTTP(t, c.cert, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		p.mu.Lock()
-		p.requests = append(p.requests, Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.Query()})
-		p.mu.Unlock()
+		if !FromWatcher(r) {
+			p.mu.Lock()
+			p.requests = append(p.requests, Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.Query()})
+			p.mu.Unlock()
+		}
 		p.serve(w, r, forward)
 	}))
 	p.Access = newAccess(t, host, c.Config.BearerToken, c.cert.CAPEM)
@@ -60,7 +68,7 @@ func (c *KubeCluster) Proxy(t TB) *Proxy {
 }
 
 // Requests returns the requests since the last Reset in order of arrival,
-// intercepted ones included.
+// intercepted ones included, but for those that are [FromWatcher].
 func (p *Proxy) Requests() []Request {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 )
 
 func TestChangeCostsFourRequestsAndMeetsWhatOthersDidMeanwhile(t *testing.T) {
-	e, local := newShop(t, "--drift-interval", "10000h")
+	e, local := newShop(t, "--drift-interval", "10000h", "--watch-clusters=false") // so that only the push meets them
 	push := func(value string) {
 		t.Helper()
 		e.AwaitReady("shop", e.Push(app("web", value)))

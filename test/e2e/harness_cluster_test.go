@@ -144,7 +144,8 @@ func newGate(server interface{ Intercept(testenv.Interceptor) }, match func(*htt
 	return gate{Reached: reached, Open: sync.OnceFunc(func() { close(opened) })}
 }
 
-func anyRequest(*http.Request) bool { return true }
+// anyRequest matches those of any job.
+func anyRequest(r *http.Request) bool { return !testenv.FromWatcher(r) }
 
 // notGET matches writes to a cluster, and downloads from a git server.
 func notGET(r *http.Request) bool { return r.Method != http.MethodGet }

@@ -21,10 +21,13 @@ import (
 // ofKind reaches the objects of a kind that these tests use.
 func (c *cluster) ofKind(kind string) dynamic.ResourceInterface {
 	group := map[string]string{
-		"Deployment": "apps", "Job": "batch", "CustomResourceDefinition": "apiextensions.k8s.io",
+		"Deployment": "apps", "Job": "batch", "HorizontalPodAutoscaler": "autoscaling", "CustomResourceDefinition": "apiextensions.k8s.io",
 		"ClusterRole": "rbac.authorization.k8s.io", "Widget": c.widgetGroup(),
 	}[kind]
 	resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind})
+	if kind == "HorizontalPodAutoscaler" {
+		resource.Version = "v2"
+	}
 	if kind == "Namespace" || kind == "CustomResourceDefinition" || kind == "ClusterRole" {
 		return c.Server.Dynamic.Resource(resource)
 	}

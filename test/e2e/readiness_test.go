@@ -73,7 +73,7 @@ func TestApprovalDoesNotPassACanaryThatBrokeMeanwhile(t *testing.T) {
 	canary, prod := e.AddCluster("canary", nil), e.AddCluster("prod", nil)
 	e.SetGitRepo("shop", "paths: [apps/*]", everyCluster, "rolloutStrategy: {partitions: [{name: canary, clusterName: canary}, {clusterName: prod, requireApproval: true}]}")
 	commit := e.Repo.Commit(merged(app("web", "1"), files{"apps/web/deployment.yaml": workload("web", "web:1", 3)}))
-	e.Start()
+	e.Start("--watch-clusters=false") // so that only the approval can find out
 	canary.awaitLive("Deployment", "web")
 	canary.reportStatus("Deployment", "web", threePods(3, 3, "NewReplicaSetAvailable"))
 	e.awaitMessage("Waiting", commit, "waits for approval")

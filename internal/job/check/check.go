@@ -45,6 +45,12 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 	}
 	began := run.Clock.Now()
 	next := model.Check{Endpoint: h.Clusters.Endpoint(run.Config, name), ContactAt: previous.ContactAt}
+	if next.Unwatched, err = run.Store.WatchGap(ctx, name); err != nil {
+		return err
+	}
+	if next.Unwatched != "" && previous.Unwatched == "" {
+		run.Log.Warn("a cluster cannot be watched in full, so the periodic check takes over", "cluster", name.String(), "cause", next.Unwatched)
+	}
 	client, err := h.Clusters.Get(run.Config, name)
 	if err == nil {
 		c := &checking{Run: run, handler: h, name: name, client: client, previous: previous}

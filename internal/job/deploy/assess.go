@@ -29,6 +29,7 @@ type assessment struct {
 	warnings                 []string
 	copies                   []model.Ref
 	fingerprint              string
+	seen                     model.Seen
 }
 
 // assess comes after pruning, since the fingerprint covers the record's version.
@@ -52,6 +53,7 @@ func (d *deploying) assess(ctx context.Context, b prepare.Bundle, applied conver
 		a.copies = append(a.copies, manifest.RefOf(o.Unstructured))
 	}
 	a.fingerprint = converge.Fingerprint(d.Config, d.id.Repo, a.copies, record.Fingerprint(live)+b.ClusterInputs)
+	a.seen = record.Sum(live)
 	return a
 }
 

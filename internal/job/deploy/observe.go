@@ -21,6 +21,7 @@ func observe(o outcome) model.Observed {
 	next = o.withRecord(next)
 	next.InFlight = o.inFlight()
 	next.PruneWait = o.pruneWait()
+	next.Seen = o.seen()
 
 	if o.ending.kind == waiting {
 		next.Health = model.Condition{State: model.Waiting, Message: o.ending.message}
@@ -143,6 +144,19 @@ func (o outcome) withRecord(next model.Observed) model.Observed {
 		next.RemovalHeld, next.Tried = r.removalHeld, r.tried
 	}
 	return next
+}
+
+// seen is what the cluster's watch compares with. Only a run that has read all objects, and succeeded, gives a new one.
+func (o outcome) seen() model.Seen {
+	switch a := o.result.work.assessment; {
+	case o.ending.kind != succeeded:
+		return model.Seen{}
+	case o.result.stillUnready != nil:
+		return o.stored.Observed.Seen
+	case a != nil:
+		return a.seen
+	}
+	return model.Seen{}
 }
 
 // pruneWait keeps its start for as long as the obstacle stays the same.

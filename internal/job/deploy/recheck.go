@@ -17,7 +17,8 @@ import (
 // recheckUnready reads only the object that an applied deployment waits for, and looks for its cause.
 // It returns nil if a full run is to follow: there is no such object, or it is now ready or gone.
 func (d *deploying) recheckUnready(ctx context.Context) (*assessment, error) {
-	if d.deployment.Repair || !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
+	mustReadAll := d.deployment.Repair || state.WasQueuedByWatch(d.Job)
+	if mustReadAll || !onlyAwaitsReadiness(d.stored, d.Clock.Now(), d.handler.DriftInterval) {
 		return nil, nil
 	}
 	definition, err := d.parts().Definition(ctx, d.stored.Desired.Definition)
@@ -85,5 +86,5 @@ func onlyAwaitsReadiness(stored state.Deployment, now time.Time, driftInterval t
 	o := stored.Observed
 	hasWork := !o.Applied(stored.Desired) || len(stored.Redos) > 0 || (o.Dropped > 0 && stored.Desired.Prune.Allowed)
 	readLately := now.Sub(o.ReadAt) <= driftInterval
-	return o.Unready != nil && o.Recheck != nil && !hasWork && readLately
+	return o.Unready != nil && o.Recheck != nil && o.Seen.Checksum != "" && !hasWork && readLately
 }

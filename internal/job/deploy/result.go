@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
@@ -21,6 +22,14 @@ type result struct {
 	trialVersion string
 	leftover     *model.Leftover
 	agentWarning string
+}
+
+// timeout is how long the deployment may take to become ready; zero for no limit.
+func (r result) timeout() time.Duration {
+	if a := cmp.Or(r.stillUnready, r.work.assessment); a != nil {
+		return a.timeout
+	}
+	return 0
 }
 
 // work is what came of the chosen action.
@@ -71,7 +80,7 @@ type outcome struct {
 	interruption string
 	// wrote means that the run sent at least one write.
 	wrote bool
-	// paused is what the configuration says, and urgent that the job came from the lane of small changes.
+	// paused is what the configuration says, and urgent that the job is for a small change.
 	paused, urgent bool
 
 	began, now      time.Time

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -46,8 +47,10 @@ func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
 		delays = append(delays, next.Failure.Retry.Sub(o.now))
 	case o.ending.agent != model.Ref{}: // a person has to stop it, which may take days
 		delays = append(delays, pollDelay(o.now.Sub(next.HealthSince), o.retryMax))
-	case o.ending.kind == waiting, awaitsHealth:
-		delays = append(delays, pollDelay(o.now.Sub(next.HealthSince), 5*time.Second))
+	case o.ending.kind == waiting:
+		delays = append(delays, pollDelay(o.now.Sub(next.HealthSince), briefPoll))
+	case awaitsHealth:
+		delays = append(delays, healthDelay(o.now.Sub(next.HealthSince), o.result.timeout()))
 	}
 	if next.PruneWait.Message != "" {
 		delays = append(delays, pollDelay(o.now.Sub(next.PruneWait.Since), o.retryMax))
@@ -71,6 +74,26 @@ func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
 // pollDelay is short at first, and grows with the time that nothing has changed.
 func pollDelay(waited, limit time.Duration) time.Duration {
 	return min(100*time.Millisecond+waited.Abs()/4, limit)
+}
+
+const (
+	briefPoll = 5 * time.Second
+	// briskFor is how long an unready workload is polled briskly, and slowPoll the least delay after that.
+	briskFor = time.Minute
+	slowPoll = time.Minute
+)
+
+// healthDelay is the time until an unready workload is looked at again. The watch tells when it is ready or has
+// failed, so this is for its pods, which are not watched, for its timeout, and for clusters that cannot be watched.
+func healthDelay(waited, timeout time.Duration) time.Duration {
+	delay := pollDelay(waited, briefPoll)
+	if waited > briskFor {
+		delay = slowPoll + rand.N(slowPoll) // what got stuck together is not polled together
+	}
+	if timeout > waited {
+		return min(delay, timeout-waited)
+	}
+	return delay
 }
 
 // planDelay has the results of a rollout planned for in batches, to keep planning to a small share of its time.

@@ -19,20 +19,21 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 		change func(*outcome)
 		want   delays
 	}{
-		"nothing new":            {func(*outcome) {}, delays{}},
-		"a push is ready":        {(*outcome).push, delays{plan: 0}},
-		"in a large rollout":     {func(o *outcome) { o.push(); o.urgent, o.stored.Entries, o.stored.Backlog = false, 5000, 1000 }, delays{plan: 2 * time.Second}},
-		"a push rolls out":       {func(o *outcome) { o.push(); o.result.work.assessment.worst = rolling }, delays{self: 100 * time.Millisecond, plan: 0}},
-		"it has for an hour":     {func(o *outcome) { o.stored.Observed.Health, o.result.work.assessment.worst = rolling, rolling }, delays{self: 5 * time.Second}},
-		"a first failure":        {func(o *outcome) { o.endWith(errors.New("no")) }, delays{self: time.Second, plan: 0}},
-		"a fourth":               {func(o *outcome) { o.failedBefore(model.Failed, 3); o.endWith(errors.New("no")) }, delays{self: 8 * time.Second}},
-		"a hundredth":            {func(o *outcome) { o.failedBefore(model.Failed, 99); o.endWith(errors.New("no")) }, delays{self: time.Minute}},
-		"a wait for git":         {func(o *outcome) { o.endWith(errAwaitsGit) }, delays{self: 100 * time.Millisecond, plan: 0}},
-		"a newer change":         {func(o *outcome) { o.endWith(errSuperseded) }, delays{self: 0}},
-		"a newer cluster":        {func(o *outcome) { o.endWith(&apply.NewerError{Generation: 9}) }, delays{plan: 0}},
-		"a pause the plan lacks": {func(o *outcome) { o.paused = true }, delays{self: time.Minute}},
-		"late writes":            {func(o *outcome) { o.result.work.pruning.lateWrites = 30 * time.Second }, delays{self: 30 * time.Second}},
-		"replicas for a sibling": {func(o *outcome) { o.result.work.assessment.awaitsSibling = true }, delays{self: time.Second}},
+		"nothing new":              {func(*outcome) {}, delays{}},
+		"a push is ready":          {(*outcome).push, delays{plan: 0}},
+		"in a large rollout":       {func(o *outcome) { o.push(); o.urgent, o.stored.Entries, o.stored.Backlog = false, 5000, 1000 }, delays{plan: 2 * time.Second}},
+		"a push rolls out":         {func(o *outcome) { o.push(); o.result.work.assessment.worst = rolling }, delays{self: 100 * time.Millisecond, plan: 0}},
+		"it has for half a minute": {func(o *outcome) { o.rollingFor(30 * time.Second) }, delays{self: 5 * time.Second}},
+		"its timeout is near":      {func(o *outcome) { o.rollingFor(time.Hour); o.result.work.assessment.timeout = time.Hour + time.Second }, delays{self: time.Second}},
+		"a first failure":          {func(o *outcome) { o.endWith(errors.New("no")) }, delays{self: time.Second, plan: 0}},
+		"a fourth":                 {func(o *outcome) { o.failedBefore(model.Failed, 3); o.endWith(errors.New("no")) }, delays{self: 8 * time.Second}},
+		"a hundredth":              {func(o *outcome) { o.failedBefore(model.Failed, 99); o.endWith(errors.New("no")) }, delays{self: time.Minute}},
+		"a wait for git":           {func(o *outcome) { o.endWith(errAwaitsGit) }, delays{self: 100 * time.Millisecond, plan: 0}},
+		"a newer change":           {func(o *outcome) { o.endWith(errSuperseded) }, delays{self: 0}},
+		"a newer cluster":          {func(o *outcome) { o.endWith(&apply.NewerError{Generation: 9}) }, delays{plan: 0}},
+		"a pause the plan lacks":   {func(o *outcome) { o.paused = true }, delays{self: time.Minute}},
+		"late writes":              {func(o *outcome) { o.result.work.pruning.lateWrites = 30 * time.Second }, delays{self: 30 * time.Second}},
+		"replicas for a sibling":   {func(o *outcome) { o.result.work.assessment.awaitsSibling = true }, delays{self: time.Second}},
 		"an outage is news": {func(o *outcome) {
 			o.endWith(&kube.UnreachableError{Cause: "refused"})
 			o.ending.newOutage = true
@@ -40,7 +41,7 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 		"an object awaits its adopter": {func(o *outcome) {
 			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Adopter: adopter}
 		}, delays{self: 100 * time.Millisecond, state.DeployKey(adopter.Deployment): 0}},
-		"it has for an hour too": {func(o *outcome) {
+		"it has for an hour": {func(o *outcome) {
 			o.stored.Observed.PruneWait = model.PruneWait{Message: "adoption", Since: now.Add(-time.Hour)}
 			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Adopter: adopter}
 		}, delays{self: time.Minute}},
@@ -57,6 +58,19 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 				t.Errorf("%s: got %v, want %v", name, next, c.want)
 			}
 		}
+	}
+}
+
+func (o *outcome) rollingFor(waited time.Duration) {
+	o.stored.Observed.Health, o.stored.Observed.HealthSince = rolling, now.Add(-waited)
+	o.result.work.assessment.worst = rolling
+}
+
+func TestAStuckWorkloadIsPolledEveryMinuteOrTwo(t *testing.T) {
+	o := quiet()
+	o.rollingFor(2 * time.Minute)
+	if jobs := nextJobs(o, observe(o)); len(jobs) != 1 || jobs[0].Within < time.Minute || jobs[0].Within > 2*time.Minute {
+		t.Errorf("got %v", jobs)
 	}
 }
 
