@@ -35,6 +35,8 @@ func fleetCases(s *stage) {
 	s.measure("D", "Update of "+size+", until Ready", f.update)
 	f.grow(s.clusters)
 	s.measure("I", "Dashboard and status API, with "+size, f.browse)
+	s.measure("J", "Time to notice a change in a cluster, with "+size, f.notice)
+	s.measure("K", "Idle cost of watching, with "+size, f.watchCost)
 	s.measure("F", "A one-bundle push to another GitRepo during D, with 10% of the clusters hanging", f.pushPastRollout)
 	s.measure("W", "Three workers share D's jobs, and one is killed", f.shareAndKill)
 	s.measure("H", fmt.Sprintf("Idle, with %s and %d GitRepos polled", size, s.polledRepos), f.rest)

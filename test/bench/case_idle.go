@@ -134,7 +134,7 @@ func (f *fleet) addPolledRepos() (repos []string) {
 	return repos
 }
 
-// allReady returns nil if every GitRepo is Ready, and there are so many besides that of case F.
+// allReady returns nil if every GitRepo is Ready, and there are so many besides those of cases F and J.
 func (in *installation) allReady(least int) error {
 	var n int
 	for next := ""; ; {
@@ -146,7 +146,7 @@ func (in *installation) allReady(least int) error {
 			if s.State != model.Ready {
 				return fmt.Errorf("GitRepo %s is %s: %s", s.Name, s.State, s.Message)
 			}
-			if s.Name != otherName {
+			if s.Name != otherName && s.Name != watchedName {
 				n++
 			}
 		}

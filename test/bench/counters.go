@@ -67,7 +67,7 @@ var housekeeping = []string{
 }
 
 // addRequests adds the requests in an API server's metrics, by verb and resource.
-// Watches are left out: the server and this program make some, and Pushboat none.
+// Watches are left out: they are counted only when they end. Case K counts those that are open.
 func (c counts) addRequests(page []byte) {
 	eachSeries(page, "apiserver_request_total", func(labels map[string]string, value int) {
 		resource := labels["resource"]

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -75,12 +76,12 @@ func (in *installation) startReceiver() {
 	in.receiver = m
 }
 
-func (in *installation) startWorker() {
+func (in *installation) startWorker(flags ...string) {
 	m := &member{name: "worker"}
 	if n := len(in.workers); n > 0 {
 		m.name = fmt.Sprint("worker-", n+1)
 	}
-	in.serve(m, "worker", func() []string { return append([]string{"--cache-dir", in.t.TempDir()}, in.workerFlags...) })
+	in.serve(m, "worker", func() []string { return slices.Concat([]string{"--cache-dir", in.t.TempDir()}, in.workerFlags, flags) })
 	in.workers = append(in.workers, m)
 }
 

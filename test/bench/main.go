@@ -21,8 +21,8 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-// allCases are A to I, and W for the run with three workers.
-var allCases = strings.Split("ABCDEFGHIW", "")
+// allCases are A to K, and W for the run with three workers.
+var allCases = strings.Split("ABCDEFGHIJKW", "")
 
 // options are the flags.
 type options struct {
@@ -42,11 +42,11 @@ func parseOptions(args []string) (options, error) {
 	var o options
 	f := flag.NewFlagSet("bench", flag.ExitOnError)
 	cases := f.String("cases", "all", "cases to run, such as A,B; W is the run with three workers. B and F bring A with them")
-	f.IntVar(&o.rounds, "rounds", 30, "rounds of A, B and F; a third as many for B's larger size and for I")
+	f.IntVar(&o.rounds, "rounds", 30, "rounds of A, B and F; a third as many for B's larger size, I and J")
 	f.IntVar(&o.runs, "runs", 3, "runs of C, D and E; three times as many bursts of G")
 	f.IntVar(&o.bundles, "bundles", 1260, "bundles of B and C")
 	f.IntVar(&o.manyBundles, "many-bundles", 12600, "bundles of B's larger size; 0 leaves it out")
-	f.IntVar(&o.clusters, "clusters", 500, "Clusters of D, F, H, I and W; D is compared with a tenth as many")
+	f.IntVar(&o.clusters, "clusters", 500, "Clusters of D, F, H to K, and W; D is compared with a tenth as many")
 	f.IntVar(&o.fleetBundles, "fleet-bundles", 50, "bundles on each of those Clusters")
 	f.IntVar(&o.servers, "servers", 3, "API servers behind those Clusters")
 	f.IntVar(&o.releases, "releases", 200, "Helm releases of E")
@@ -144,7 +144,7 @@ func run(ctx context.Context, t testenv.TB, o options) (err error) {
 	b.stage(1, manyBundles, "C", "B")
 	b.stage(1, helmReleases, "E")
 	b.stage(0, webhooks, "G")
-	b.stage(o.servers, fleetCases, "D", "I", "F", "W", "H")
+	b.stage(o.servers, fleetCases, "D", "I", "J", "K", "F", "W", "H")
 	b.report.Seconds = time.Since(start).Seconds()
 
 	slices.SortStableFunc(b.report.Results, func(x, y *result) int { return strings.Compare(x.Case, y.Case) })
