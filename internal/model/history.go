@@ -59,6 +59,12 @@ func (s Step) IsControl() bool {
 	return s == WasSynced || s == WasRetried || s == WasRepaired || s == WasPaused || s == WasResumed || s == WasPinned
 }
 
+// IsWait reports whether the step begins or ends a wait.
+func (s Step) IsWait() bool { return s == WasHeld || s == BeganWaiting || s == Continued }
+
+// IsPartial reports whether the step counts the clusters that have got so far.
+func (s Step) IsPartial() bool { return s == PartlyApplied || s == PartlyReady }
+
 // StartsTurn reports whether the step makes its commit the one that is being deployed.
 func (s Step) StartsTurn() bool { return s == Announced || s == Polled || s == Restored }
 

@@ -19,6 +19,9 @@ func TestPrivateRepositoryOnGitea(t *testing.T) {
 		files["app1/data"] += "more"
 		wantTip(t, g, r, repo.Commit(files), files)
 	}
+	if commits, err := g.History(t.Context(), r, HistoryRequest{Commit: repo.Head(), Depth: 16}); len(commits) != 3 {
+		t.Errorf("the history is %v (%v)", commits, err)
+	}
 	unknown := Tip{Ref: "refs/heads/main", Commit: strings.Repeat("a", 40)}
 	check(t, g.Read(t.Context(), r, unknown, func(c Checkout) error {
 		if c.Commit != repo.Head() {
