@@ -98,11 +98,6 @@ func (p commitPage) Since(t time.Time) string {
 	return "after " + took(t.Sub(p.Turn.Seen))
 }
 
-// DeploymentPath is the address of a deployment's own page.
-func (p commitPage) DeploymentPath(cluster, bundle string) string {
-	return p.Path + "/deployments/" + url.PathEscape(cluster) + "/" + url.PathEscape(bundle)
-}
-
 // ClusterPath is the address of a cluster's own page.
 func (p commitPage) ClusterPath(cluster string) string {
 	return "/clusters/" + url.PathEscape(p.Namespace) + "/" + url.PathEscape(cluster)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 )
@@ -12,6 +14,13 @@ import (
 // ancestryKind is a string of two lines. The first has each commit's id after a
 // space, so that Redis can search it. The second is an ancestryDetails.
 const ancestryKind = "ancestry"
+
+// readsKind is a list of the last commits that the fetch job has read, newest first. They
+// extend the ancestry at once, and spare its job a download for each push of one commit.
+const (
+	readsKind = "reads"
+	maxReads  = 50
+)
 
 // traceField holds a model.Trace in a repoKind key.
 const traceField = "trace"
@@ -33,6 +42,11 @@ func (h Head) AncestryIsBehind() bool { return !slices.Equal(h.Trace.Tips, h.Tip
 // PutTrace stores the result of an ancestry job.
 func PutTrace(tx *queue.Tx, repo model.Name, trace model.Trace) {
 	tx.Do("HSET", key(repoKind, repo), traceField, encode(trace))
+}
+
+// PutRead notes a commit that the fetch job has read.
+func PutRead(tx *queue.Tx, repo model.Name, commit model.Commit) {
+	pushBounded(tx, key(readsKind, repo), encode(commit), maxReads)
 }
 
 // PutAncestry replaces a GitRepo's ancestry.
@@ -61,20 +75,37 @@ func PutAncestry(tx *queue.Tx, repo model.Name, a model.Ancestry) {
 	tx.Do("SET", key(ancestryKind, repo), ids.String()+"\n"+encode(details))
 }
 
-// DeleteAncestry forgets all that a GitRepo's ancestry job has stored.
+// DeleteAncestry forgets all that is known of a GitRepo's ancestry.
 func DeleteAncestry(tx *queue.Tx, repo model.Name) {
 	tx.Do("HDEL", key(repoKind, repo), traceField)
-	tx.Do("DEL", key(ancestryKind, repo))
+	tx.Do("DEL", key(ancestryKind, repo), key(readsKind, repo))
 }
 
-// Ancestry reads a GitRepo's ancestry, which is empty if it is missing or damaged.
+// Ancestry reads a GitRepo's ancestry, with the commits that have followed from it since it was stored.
 func (s *Store) Ancestry(ctx context.Context, repo model.Name) (model.Ancestry, error) {
-	text, err := s.rdb.Get(ctx, key(ancestryKind, repo)).Result()
+	var stored *redis.StringCmd
+	var reads *redis.StringSliceCmd
+	err := s.together(ctx, func(p redis.Pipeliner) {
+		stored = p.Get(ctx, key(ancestryKind, repo))
+		reads = p.LRange(ctx, key(readsKind, repo), 0, -1)
+	})
+	if err != nil {
+		return model.Ancestry{}, err
+	}
+	a := decodeAncestry(stored.Val())
+	for _, commit := range oldestFirst[model.Commit](reads.Val()) {
+		a = a.Extend(commit)
+	}
+	return a, nil
+}
+
+// decodeAncestry returns an empty one for text that is missing or damaged.
+func decodeAncestry(text string) model.Ancestry {
 	first, second, _ := strings.Cut(text, "\n")
 	ids := strings.Fields(first)
 	details, _ := decode[ancestryDetails](second)
 	if len(details.Parents) != len(ids) {
-		return model.Ancestry{}, failure(err)
+		return model.Ancestry{}
 	}
 	commits := make([]model.Commit, len(ids))
 	for i, id := range ids {
@@ -87,5 +118,5 @@ func (s *Store) Ancestry(ctx context.Context, repo model.Name) (model.Ancestry, 
 			commits[i].Parents = append(commits[i].Parents, parent)
 		}
 	}
-	return model.NewAncestry(commits...), failure(err)
+	return model.NewAncestry(commits...)
 }

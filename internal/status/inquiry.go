@@ -38,7 +38,6 @@ type inquiry struct {
 }
 
 func (v View) inquire(repo *config.Repo, commit string, r Records) *inquiry {
-	r.Ancestry = r.Ancestry.Extend(v.State.Source.LastRead)
 	q := &inquiry{
 		View: v, Records: r, repo: repo, commit: commit,
 		timelines: Timelines(r.Events), carriers: r.Ancestry.Descendants(commit), standing: sync.OnceValue(v.Standing),

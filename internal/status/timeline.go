@@ -151,6 +151,9 @@ func Timelines(events []model.Event) []Timeline {
 			at := model.Later(t.Events[len(t.Events)-1].Time, successor.Seen)
 			t.add(model.Event{Time: at, Step: model.Superseded, Message: "by " + successor.Commit})
 		}
+		if successor != nil && t.has(model.BecameReady) && t.failure.Step == "" {
+			t.Outcome = model.BecameReady // whatever it waited for after a later failure, that is over
+		}
 		t.Subject = subjects[t.Commit]
 		if waitIsCurrent := successor == nil || heldByPin; waitIsCurrent {
 			t.Message = t.describeWait(events)

@@ -117,6 +117,23 @@ func TestACommitIsLiveAsPartOfTheTipThatContainsIt(t *testing.T) {
 	d.reads("why "+merge+" shop", "pending (not-seen)", "does not contain it")
 }
 
+func TestPushesOfOneCommitCostGitNoRequestForHistory(t *testing.T) {
+	e, _ := newShop(t)
+	first, downloads := e.Repo.Head(), e.Git.Downloads(e.Repo.Name)
+	const pushes = 3
+	for i := range pushes {
+		e.AwaitReady("shop", e.Push(app("web", fmt.Sprint("v", i))))
+	}
+	e.developer().reads("why "+first, "live as part of "+e.Repo.Head()[:12])
+	e.Eventually(func() error {
+		if stored := e.Redis.Client().Get(t.Context(), storedPrefix+"ancestry:default/shop").Val(); !strings.Contains(stored, e.Repo.Head()) {
+			return fmt.Errorf("the ancestry job has yet to store the tip: %q", stored)
+		}
+		return nil
+	})
+	wantSame(t, "downloads", e.Git.Downloads(e.Repo.Name)-downloads, pushes)
+}
+
 func TestACommitStillRunsWhileTheNextCannotTakeItsPlace(t *testing.T) {
 	d, _, us := twoClusters(t)
 	e := d.env
@@ -250,7 +267,9 @@ func TestDashboardLeadsFromAMergedCommitToWhatHoldsItUp(t *testing.T) {
 	b.sees("#answer", "Live on 1 of 2 clusters, as part of "+tip[:7])
 	b.sees("#timeline", "Applied on 1 of 2 clusters", "Ready on 1 of 2 clusters")
 	b.sees("#arrivals", "eu", "after")
-	b.holds("document.querySelector('#culprits a.name').pathname", repoPath("shop")+"/deployments/us/shop-apps-web")
+	b.Click(`#culprits a[href$="/deployments/us/shop-apps-web"]`)
+	b.sees("h1", "shop-apps-web")
+	b.visit("/search?q=" + earlier[:7])
 
 	us.Proxy.Intercept(nil)
 	b.sees("#answer", "Live, as part of "+tip[:7])

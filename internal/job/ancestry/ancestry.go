@@ -41,7 +41,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 		return err
 	}
 	head := heads[0]
-	stored, err := run.Store.Ancestry(ctx, name)
+	graph, err := run.Store.Ancestry(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,6 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 		}
 		return commits, err
 	}
-	graph := stored.Extend(head.Source.LastRead)
 	fault := run.Guard(func() error {
 		var faults []error
 		for _, tip := range head.Tips() {

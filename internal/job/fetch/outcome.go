@@ -124,9 +124,6 @@ func (o outcome) source() model.Source {
 		next.Ref = o.head.Ref
 		next.ContactAt = o.contactAt
 	}
-	if o.read {
-		next.LastRead = model.Commit{ID: o.commit, Parents: o.parents, Subject: o.subject}
-	}
 	if o.saved != nil {
 		next.Scan = o.saved.hash
 		next.Update = o.saved.update

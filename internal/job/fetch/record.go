@@ -51,6 +51,9 @@ func (f *fetching) record(o outcome) {
 	for _, event := range o.events(next.Failure) {
 		state.PutEvent(&f.Tx, name, event)
 	}
+	if o.read && o.moved() {
+		state.PutRead(&f.Tx, name, model.Commit{ID: o.commit, Parents: o.parents, Subject: o.subject})
+	}
 	for _, other := range toWake {
 		f.Tx.Add(queue.Background, state.FetchKey(other))
 	}

@@ -86,7 +86,7 @@ func nextRun(w waits) time.Duration {
 }
 
 // ancestryDelay keeps the bookkeeping for a plain push out of the way of its deployments.
-const ancestryDelay = time.Second
+const ancestryDelay = 2 * time.Second
 
 // ancestryJobs queues the ancestry job when a tip has moved, or when git is back and that job has failed too.
 func ancestryJobs(o outcome) []job.Next {
@@ -97,7 +97,7 @@ func ancestryJobs(o outcome) []job.Next {
 	case !o.moved():
 		return nil
 	case slices.Equal(o.parents, []string{was.Source.Commit}):
-		next.Within = ancestryDelay // Source.LastRead tells readers all there is to know
+		next.Within = ancestryDelay // until then, readers have all they need from state.PutRead
 	}
 	return []job.Next{next}
 }
