@@ -98,11 +98,6 @@ func (p commitPage) Since(t time.Time) string {
 	return "after " + took(t.Sub(p.Turn.Seen))
 }
 
-// ClusterPath is the address of a cluster's own page.
-func (p commitPage) ClusterPath(cluster string) string {
-	return "/clusters/" + url.PathEscape(p.Namespace) + "/" + url.PathEscape(cluster)
-}
-
 func hashOf(v *visit) (string, error) {
 	hash, err := status.ParseHash(v.request.PathValue("hash"))
 	if err != nil {
