@@ -84,6 +84,8 @@ type Difference struct {
 	// Fields are those that differ. Live and Repaired come with them, and lack the fields that may differ.
 	Fields         []string
 	Live, Repaired *unstructured.Unstructured
+	// Replace means that a repair would delete the object and create it anew.
+	Replace bool
 }
 
 // Found reports whether there is a difference.
@@ -134,7 +136,11 @@ func (c *Change) difference(ctx context.Context, o *object) (Difference, error) 
 		if len(fields) == 0 {
 			return Difference{}, nil
 		}
-		return Difference{Fields: fields, Live: tolerance.Without(o.ref, o.live), Repaired: tolerance.Without(o.ref, result)}, nil
+		verdict, _ := decideReplace(c.claimant, o)
+		return Difference{
+			Fields: fields, Live: tolerance.Without(o.ref, o.live), Repaired: tolerance.Without(o.ref, result),
+			Replace: err != nil && isImmutable(err) && verdict == mayReplace,
+		}, nil
 	}
 }
 

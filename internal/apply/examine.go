@@ -21,18 +21,30 @@ type Reading struct {
 	Err  error
 }
 
-// ReadEach reads objects of the record. It fails only for a reason that concerns them all.
+// ReadEach reads objects of the record, in order. It leaves out those for which the context ended too soon,
+// and fails only for a reason that concerns them all.
 func (s *Session) ReadEach(ctx context.Context, entries []Entry) ([]Reading, error) {
-	readings, err := collect(entries, func(e Entry) (Reading, error) {
+	all, err := collect(entries, func(e Entry) (*Reading, error) {
 		live, err := Get(ctx, s.Client, e.Ref)
-		return Reading{Entry: e, Live: live, Err: err}, nil
+		if err != nil && ctx.Err() != nil {
+			return nil, nil
+		}
+		return &Reading{Entry: e, Live: live, Err: err}, nil
 	})
-	for _, r := range readings {
+	var readings []Reading
+	for _, r := range all {
+		if r == nil {
+			continue
+		}
 		if cause := kube.Unreachable(r.Err); cause != nil {
 			return nil, cause
 		}
+		readings = append(readings, *r)
 	}
-	return readings, cmp.Or(context.Cause(ctx), err)
+	if len(readings) == 0 && len(entries) > 0 {
+		return nil, cmp.Or(err, context.Cause(ctx))
+	}
+	return readings, err
 }
 
 // HealthOf judges one object by the rule from which Assess takes the worst.

@@ -60,9 +60,9 @@ func printHistory(out io.Writer, h status.History) error {
 	if err := printTable(out, rows); err != nil || len(h.Actions) == 0 {
 		return err
 	}
-	rows = [][]string{{"ACTION", "WHEN", "BY", "COMMIT", "MESSAGE"}}
+	rows = [][]string{{"ACTION", "WHEN", "BY", "COMMIT", "CLUSTER", "MESSAGE"}}
 	for _, e := range h.Actions {
-		rows = append(rows, []string{string(e.Step), ago(e.Time), e.By, model.Short(e.Commit), e.Message})
+		rows = append(rows, []string{string(e.Step), ago(e.Time), e.By, model.Short(e.Commit), e.Cluster, e.Message})
 	}
 	fmt.Fprintln(out)
 	return printTable(out, rows)

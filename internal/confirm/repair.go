@@ -31,24 +31,30 @@ func RepairObstacle(snapshot *config.Snapshot, id model.Deployment, stored state
 // Repair says what repairing a deployment would overwrite. It reports false if no drift is known.
 func Repair(id model.Deployment, generation int64, d status.DeploymentDetail) (q Question, drifted bool) {
 	const named = 20
-	q.say("This puts bundle %s on cluster %s back to what git has, once. These changes in the cluster are lost:", id.Bundle, id.Cluster)
+	q.say("This puts bundle %s on cluster %s back to what git has, once. It undoes these changes in the cluster:", id.Bundle, id.Cluster)
 	revision := 0
 	if r := d.Release; r != nil && r.Drift != "" {
 		revision = r.Revision
 		q.say("The release %s/%s has been changed with Helm. Putting it back may make a new revision, which runs the chart's hooks.", r.Namespace, r.Name)
 	}
 	var edits []string
+	unnamed := 0
 	for _, o := range d.Objects {
 		if o.Drift == "" {
 			continue
 		}
 		edits = append(edits, o.Title()+o.Drift+changedLines(o.Diff))
-		if len(edits) <= named {
+		switch {
+		case o.Replace:
+			q.say("%s: %s. It is deleted and created anew, as that cannot be changed in place.", o.Title(), o.Drift)
+		case len(edits) <= named:
 			q.say("%s: %s.", o.Title(), o.Drift)
+		default:
+			unnamed++
 		}
 	}
-	if len(edits) > named {
-		q.say("It also puts back %s.", count(len(edits)-named, "more object"))
+	if unnamed > 0 {
+		q.say("It also puts back %s.", count(unnamed, "more object"))
 	}
 	if !d.Drifted() && d.State == model.Drifted { // the objects could not all be compared just now
 		q.say("The last check found: %s.", d.Detail)

@@ -67,10 +67,8 @@ func (v *visit) configured(cluster model.Name) bool { return v.config.Cluster(cl
 // gitRepo returns the GitRepo that the path names, if the visitor may read it.
 func (v *visit) gitRepo() (*config.Repo, error) {
 	name := model.Name{Namespace: v.request.PathValue("namespace"), Name: v.request.PathValue("name")}
-	if ok, err := v.MayRead(v.ctx, name.Namespace); err != nil {
+	if err := v.MustRead(v.ctx, name.Namespace); err != nil {
 		return nil, err
-	} else if !ok {
-		return nil, refuse(http.StatusForbidden, fmt.Sprintf("this token may not read GitRepos in namespace %q", name.Namespace))
 	}
 	repo := v.config.Repo(name)
 	if repo == nil {

@@ -33,6 +33,8 @@ type Object struct {
 	// Drift says how it differs from git. In Diff, lines with "-" are the cluster's and lines with "+" are git's.
 	Drift string `json:"drift,omitempty"`
 	Diff  string `json:"diff,omitempty"`
+	// Replace means that a repair would delete it and create it anew, as a field differs that cannot be changed.
+	Replace bool `json:"replace,omitempty"`
 	// Diagnosis is set for an object that is not ready.
 	Diagnosis
 }

@@ -27,6 +27,18 @@ func joinParts(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
+// Explain returns the message for an object that has the problem. That takes the place of
+// a count of pods, and is added to the reason for which a workload has failed.
+func (p Problem) Explain(object Ref, c Condition) string {
+	switch {
+	case p.Reason == "":
+		return c.Message
+	case c.State == Failed && !object.Is("", "Pod"):
+		return joinParts(c.Message, p.String())
+	}
+	return p.String()
+}
+
 // Diagnosis is what a cluster tells of one unready object.
 type Diagnosis struct {
 	// Problem is the likeliest cause, if any was found.

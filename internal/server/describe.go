@@ -97,7 +97,7 @@ func (a *API) awaitDescription(ctx context.Context, id model.Deployment, patienc
 		}
 		versions[d.Version()] = true
 		current := d.Answer != nil && versions[d.Answer.Basis]
-		if current && d.Age < reuseFor(d.Answer.Took) {
+		if current && d.Age < reuseFor(*d.Answer) {
 			return d.Answer.Description, nil
 		}
 		refused := false
@@ -111,9 +111,11 @@ func (a *API) awaitDescription(ctx context.Context, id model.Deployment, patienc
 
 		waited := max(time.Since(began), d.Waited)
 		switch {
+		case waited >= DescribePatience:
+			return model.Description{ObjectsError: whyUndescribed(refused)}, nil
 		case current && (refused || waited >= patience):
 			return d.Answer.Description, nil
-		case waited >= DescribePatience || (refused && waited >= patience):
+		case refused && waited >= patience:
 			return model.Description{ObjectsError: whyUndescribed(refused)}, nil
 		case waited >= patience:
 			return model.Description{}, nil
@@ -127,8 +129,11 @@ func (a *API) awaitDescription(ctx context.Context, id model.Deployment, patienc
 }
 
 // reuseFor keeps the share of a worker's time that goes to one deployment's viewers small.
-func reuseFor(took time.Duration) time.Duration {
-	return min(max(reuseFactor*took, minReuse), maxReuse)
+func reuseFor(answer state.Described) time.Duration {
+	if answer.Description.ObjectsError != "" {
+		return minReuse // its time was spent waiting, and the cluster may be back
+	}
+	return min(max(reuseFactor*answer.Took, minReuse), maxReuse)
 }
 
 func (a *API) askToDescribe(ctx context.Context, id model.Deployment) error {

@@ -15,7 +15,8 @@ type DeploymentDetail struct {
 // Deployment returns the status of one deployment, and whether there is such a one.
 func (v View) Deployment(slot model.Slot) (Deployment, bool) {
 	desired, planned := v.State.Desired[slot]
-	return v.deployment(slot, desired, v.State.Observed[slot]), planned
+	observed := v.State.Observed[slot]
+	return v.deployment(slot, desired, observed), planned && !model.Gone(desired, observed)
 }
 
 // WhyUnreadable says why it is of no use to ask a worker for a deployment's objects, or returns "".

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -15,6 +18,7 @@ import (
 type described struct {
 	deployment
 	ObjectsError string
+	MoreObjects  int
 	Notes        []string
 	Hook         struct{ Event, Name string }
 	Release      struct {
@@ -27,7 +31,8 @@ type described struct {
 type describedObject struct {
 	APIVersion, Kind, Namespace, Name, State, Message, Drift, Diff string
 	Dropped                                                        bool
-	Pods                                                           []struct{ Pod, Reason string }
+	Pods                                                           []struct{ Pod, Reason, Message string }
+	Events                                                         []struct{ Reason, Message string }
 	Notes                                                          []string
 }
 
@@ -117,6 +122,39 @@ func TestDeploymentListsItsObjectsAndItsReleaseAndWritesNothing(t *testing.T) {
 	}
 }
 
+func TestPodsAndEventsShowNoSecret(t *testing.T) {
+	const fromValues, inSecret = "values-hunter2", "secret-hunter2"
+	e, local := newWatchedShop(t, func(c *cluster) files {
+		c.applySecret("values", map[string]string{"values.yaml": "value: " + fromValues})
+		return merged(releaseOfWeb("valuesFrom: [{secretKeyRef: {name: values}}]"), files{"apps/web/templates/more.yaml": workload("web", "web:1", 1) +
+			"---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '{{ print \"secret-hun\" \"ter2\" }}'}}\n"})
+	})
+	pod := local.addPodOf("Deployment", "web", waitsWith("CreateContainerError", "it quotes "+fromValues))
+	_, err := local.Server.Client.CoreV1().Events(local.Namespace).Create(t.Context(), &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: "failed"}, InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: local.Namespace, Name: pod},
+		Type: corev1.EventTypeWarning, Reason: "Failed", Message: "it names " + inSecret,
+	}, metav1.CreateOptions{})
+	must(t, err)
+	// The source has moved on, and the pod still quotes the value that is deployed.
+	local.awaitVerdict("web", "Progressing", "")
+	e.InForce(func() { e.SetGitRepo("shop", "paths: [apps/*]", "paused: true") })
+	local.applySecret("values", map[string]string{"values.yaml": "value: another"})
+
+	var web describedObject
+	e.Eventually(func() error {
+		d := local.describe("web")
+		if len(d.Objects) == 0 || len(d.Objects[0].Events) == 0 || !strings.Contains(fmt.Sprint(d.Notes), "a change of its values") {
+			return fmt.Errorf("the deployment is %+v", d)
+		}
+		web = d.Objects[0]
+		return nil
+	})
+	wantText(t, web.Message, "CreateContainerError", "it quotes [redacted]")
+	wantText(t, web.Pods[0].Message, "it quotes [redacted]")
+	wantSame(t, "the event", web.Events[0].Message, "it names [redacted]")
+	e.wantNotInRedis("hunter2")
+}
+
 func TestDriftIsShownWithoutItsSecrets(t *testing.T) {
 	const fromValues, inSecret, byHand = "values-hunter2", "secret-hunter2", "edited-hunter2"
 	e, local := newWatchedShop(t, func(c *cluster) files {
@@ -173,6 +211,14 @@ func TestObjectsThatCannotBeReadAreNoEmptyList(t *testing.T) {
 	})
 	e.InForce(func() { e.RemoveConfig("cluster-local.yaml") })
 	local.awaitUndescribed("web", "there is no Cluster default/local")
+}
+
+func TestOneSlowObjectHidesNoOther(t *testing.T) {
+	e, local := newShop(t)
+	e.AwaitReady("shop", e.Push(files{"apps/web/slow.yaml": configMap("slow", "1")}))
+	local.Proxy.Intercept(testenv.When(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/configmaps/slow") }, testenv.Hang()))
+	d := local.awaitDescribed("web", "ConfigMap web Ready")
+	wantText(t, fmt.Sprint(d.MoreObjects, d.Notes), "1 [the cluster was too slow")
 }
 
 func TestDeploymentThatIsNotAsGitHasItSaysSo(t *testing.T) {

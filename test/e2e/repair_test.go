@@ -72,6 +72,22 @@ func TestRepairPutsBackOneDeploymentOnce(t *testing.T) {
 	local.WantValue("api", "again")
 }
 
+func TestRepairSaysThatItWillReplaceAnObject(t *testing.T) {
+	e, local := newWatchedShop(t, func(*cluster) files {
+		return merged(app("web", "1"), files{"apps/web/fleet.yaml": "helm: {force: true}"})
+	})
+	e.AwaitReady("shop", e.Repo.Head())
+	local.mergePatch("ConfigMap", "web", "kubectl-edit", `{"data":{"value":"frozen"},"immutable":true}`)
+	local.awaitVerdict("web", "Drifted", "")
+	wantText(t, local.describe("web").Objects[0].Diff, "-  value: frozen", `+  value: "1"`)
+	question, err := api[struct{ Effects []string }](e.Receiver, local.deploymentPath("web")+"/questions/repair")
+	must(t, err)
+	wantText(t, fmt.Sprint(question.Effects), "deleted and created anew")
+	local.mustRepair("web", "queued a repair")
+	local.awaitVerdict("web", "Ready", "")
+	local.WantValue("web", "1")
+}
+
 func TestRepairUndoesARollbackWithHelm(t *testing.T) {
 	e, local := newWatchedShop(t, func(*cluster) files { return releaseOfWeb("values: {value: one}") })
 	e.AwaitReady("shop", e.Repo.Head())

@@ -90,14 +90,9 @@ func hasEnded(live *unstructured.Unstructured, s model.State) bool {
 // withCause words an object's condition. A cause takes the place of a count of pods, which
 // says less and differs between clusters. A workload that has failed keeps its own words too.
 func withCause(u apply.Unready, found cause.Finding, was model.Observed) model.Condition {
-	c := model.Condition{State: u.State, Message: u.String(), Problem: found.Problem}
+	c := model.Condition{State: u.State, Message: u.Ref.String() + ": " + found.Problem.Explain(u.Ref, u.Condition), Problem: found.Problem}
 	isPod := u.Is("", "Pod")
-	switch {
-	case found.Problem.Reason != "" && u.State == model.Failed && !isPod:
-		c.Message += ": " + found.Problem.String()
-	case found.Problem.Reason != "":
-		c.Message = u.Ref.String() + ": " + found.Problem.String()
-	case found.Note != "":
+	if found.Problem.Reason == "" && found.Note != "" {
 		c.Message += " (" + causeUnknown + found.Note + ")"
 	}
 	// A Pod's status says that it has failed only while it backs off, and not during each further try.

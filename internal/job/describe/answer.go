@@ -48,11 +48,17 @@ func (o object) describe(mask *diff.Masker) model.Object {
 		Namespace: mask.Name(o.Namespace), Name: mask.Name(o.Name),
 		State: o.condition.State, Message: model.Clip(mask.Text(o.condition.Message)), Dropped: o.dropped, Hook: o.hook, Diagnosis: o.diagnosis,
 	}
+	if !o.difference.Found() || out.State == model.Failed {
+		out.Message = o.diagnosis.Problem.Explain(o.Ref, model.Condition{State: out.State, Message: out.Message})
+	}
+	if o.hook != "" {
+		out.Message = strings.TrimSuffix("is the "+o.hook+" hook: "+out.Message, ": ")
+	}
 	if o.Live != nil && o.Live.GetNamespace() == "" {
 		out.Namespace = "" // it was recorded before the cluster knew its kind
 	}
 	if d := o.difference; d.Found() {
-		out.Drift = model.Clip(mask.Text(d.String()))
+		out.Drift, out.Replace = model.Clip(mask.Text(d.String())), d.Replace
 		if !d.Missing {
 			text, _ := mask.Compare(d.Live, d.Repaired)
 			out.Diff = cutDiff(text)

@@ -5,6 +5,7 @@ package describe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -20,14 +21,16 @@ const (
 	// readsAtOnce bounds a worker's describe jobs, so that deploys always find room.
 	readsAtOnce = 8
 	// timeLimit bounds a whole read. A cluster has contactLimit to answer the first request.
-	// The last diagnosisTime is kept for pods and events.
-	timeLimit     = 7 * time.Second
-	contactLimit  = 3 * time.Second
-	diagnosisTime = 2 * time.Second
+	// Its end is kept for the comparison with git, and then for pods and events.
+	timeLimit      = 7 * time.Second
+	contactLimit   = 3 * time.Second
+	comparisonTime = time.Second
+	diagnosisTime  = 1500 * time.Millisecond
 )
 
 var (
 	errTimeLimit = fmt.Errorf("the read reached its limit of %s", timeLimit)
+	errSlow      = errors.New("the read took too long")
 	errNoContact = fmt.Errorf("the cluster has not answered within %s", contactLimit)
 )
 

@@ -16,7 +16,7 @@ const maxObjects = 500
 // findings are what a read found. They are not yet masked.
 type findings struct {
 	objects []object
-	// unread counts the objects beyond maxObjects.
+	// unread counts the objects beyond the limits.
 	unread  int
 	release *model.Release
 	notes   []string
@@ -53,9 +53,6 @@ func standing(record *apply.Record, desired model.Desired) []string {
 // choose picks at most limit of the record's objects. Those that the deployment's state names come first.
 func choose(record *apply.Record, observed model.Observed, limit int) []apply.Entry {
 	all := slices.Concat(record.Objects, record.Dropped)
-	if len(all) <= limit {
-		return all
-	}
 	messages := observed.Health.Message + " " + observed.PruneWait.Message
 	if observed.Failure != nil {
 		messages += " " + observed.Failure.Message
@@ -68,7 +65,7 @@ func choose(record *apply.Record, observed model.Observed, limit int) []apply.En
 			others = append(others, e)
 		}
 	}
-	return append(named, others...)[:limit]
+	return append(named, others...)[:min(len(all), limit)]
 }
 
 // judgeAll leaves out the dropped objects that are gone, or that another bundle has adopted.
@@ -118,7 +115,6 @@ func judge(record *apply.Record, o object, rules health.Rules) model.Condition {
 // judgeHook judges a hook as the job that waits for it does: it is ready only once it has succeeded.
 func judgeHook(reading apply.Reading, event string, rules health.Rules) object {
 	c := apply.Outcome(reading.Live, rules)
-	c.Message = strings.TrimSuffix("is the "+event+" hook: "+c.Message, ": ")
 	return object{Reading: reading, condition: c, hook: event, unready: c.State != model.Ready}
 }
 

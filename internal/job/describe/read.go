@@ -51,10 +51,15 @@ func (r *reader) read(ctx context.Context) (f findings, err error) {
 		return f, err
 	}
 	entries := choose(record, r.stored.Observed, maxObjects)
-	f.unread = len(record.Objects) + len(record.Dropped) - len(entries)
-	readings, err := session.ReadEach(ctx, entries)
+	reading, stopReading := withTimeLeft(ctx, comparisonTime+diagnosisTime)
+	defer stopReading()
+	readings, err := session.ReadEach(reading, entries)
 	if err != nil {
 		return f, err
+	}
+	f.unread = len(record.Objects) + len(record.Dropped) - len(readings)
+	if len(readings) < len(entries) {
+		f.notes = append(f.notes, "the cluster was too slow for all the objects to be read")
 	}
 	live := r.keep(readings)
 	rules, err := apply.WithClaimFacts(ctx, session.Client, health.RulesOf(definition.Options), slices.Collect(maps.Values(live))...)
@@ -80,7 +85,7 @@ func (r *reader) read(ctx context.Context) (f findings, err error) {
 	if err != nil && r.stored.Observed.Applied(r.stored.Desired) {
 		f.notes = append(f.notes, "not everything could be compared with git: "+explain(comparing, err))
 	}
-	if comparison.Outdated && len(f.notes) == 0 {
+	if comparison.Outdated && record.Digest == r.stored.Desired.Digest {
 		f.notes = append(f.notes, "a change of its values or of the cluster's APIs has yet to be applied, so the objects are not compared with git")
 	}
 	f.objects = withDrift(f.objects, comparison.Objects)
@@ -91,10 +96,13 @@ func (r *reader) read(ctx context.Context) (f findings, err error) {
 // withTimeLeft returns a context that ends some time before its parent's deadline.
 func withTimeLeft(ctx context.Context, left time.Duration) (context.Context, context.CancelFunc) {
 	deadline, _ := ctx.Deadline()
-	return context.WithDeadlineCause(ctx, deadline.Add(-left), errors.New("it took too long"))
+	return context.WithDeadlineCause(ctx, deadline.Add(-left), errSlow)
 }
 
 func (r *reader) openRecord(ctx context.Context) error {
+	if !r.stored.Planned {
+		return errors.New("the deployment has no plan just now")
+	}
 	if r.Config.Cluster(r.id.ClusterName()) == nil {
 		return fmt.Errorf("there is no Cluster %s in the configuration", r.id.ClusterName())
 	}
