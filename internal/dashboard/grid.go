@@ -137,6 +137,8 @@ type cause struct {
 	Bundles, Clusters names
 	// Headline is set for a problem of a workload. Example then names the cluster whose message is shown, if others have another.
 	Headline, Example string
+	// Shown is the deployment whose message is shown.
+	Shown model.Slot
 }
 
 // names is the start of a sorted list.
@@ -170,6 +172,7 @@ func causes(all []status.Deployment, limit int) (shown []*cause, more int) {
 	for _, key := range keys {
 		example := members[key][0]
 		c := &cause{Condition: model.Condition{State: key.State, Message: example.Detail}, ID: model.Short(model.Hash(key)), Count: len(members[key])}
+		c.Shown = model.Slot{Cluster: example.Cluster, Bundle: example.Bundle}
 		if key.Reason != "" {
 			c.Headline = status.ProblemCount{Reason: key.Reason, Clusters: c.Count}.Headline()
 		}

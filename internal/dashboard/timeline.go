@@ -38,6 +38,7 @@ var stepLooks = map[model.Step]stepLook{
 	model.WasApproved:   {"Approved", model.Waiting, ""},
 	model.WasSynced:     {"Sync requested", model.Progressing, ""},
 	model.WasRetried:    {"Retry requested", model.Progressing, ""},
+	model.WasRepaired:   {"Repair requested", model.Progressing, ""},
 	model.WasPaused:     {"Paused", model.Paused, ""},
 	model.WasResumed:    {"Resumed", model.Progressing, ""},
 	model.WasPinned:     {"Pinned", model.Paused, ""},

@@ -53,14 +53,16 @@ func TestAReaderGetsFromACommitToItsCrashingPod(t *testing.T) {
 
 	b.Click("#logout")
 	b.sees("h1", "Log in")
-	b.visit(local.deploymentPath("db"))
+	b.visit(repoPath("shop"))
 	b.login("operator-token")
+	b.sees("#causes", "Drifted")
+	b.Click("#causes .Drifted a.objects")
 	b.sees("#repair", "Repair drift")
 	b.confirms("#repair", "shop-apps-db", "/db: data.value changed")
 	b.sees("#heading", "Ready")
 	local.WantValue("db", "1")
 	b.visit(repoPath("shop"))
-	b.sees("#asked", "API token", "bundle shop-apps-db")
+	b.sees("#asked", "Repair requested", "API token", "bundle shop-apps-db")
 	if errors := b.Errors(); len(errors) > 0 {
 		t.Errorf("the browser reports %q", errors)
 	}
