@@ -43,7 +43,7 @@ func actionOn(kind model.Kind, build func(*visit, action) (page, error)) builder
 		name := model.Name{Namespace: v.request.PathValue("namespace"), Name: v.request.PathValue("name")}
 		a := action{name: v.request.PathValue("action"), subject: model.Subject{Kind: kind, Name: name}, path: repoPath(name.Namespace, name.Name), section: "/"}
 		if kind == model.ClusterKind {
-			a.path, a.section = "/clusters"+strings.TrimPrefix(a.path, "/repos"), "/clusters"
+			a.path, a.section = clusterPath(name.Namespace, name.Name), "/clusters"
 		}
 		if words, ok := actions[a.name]; !ok || (kind == model.ClusterKind && !words.forClusters) {
 			return page{}, refuse(http.StatusNotFound, "there is no such action")
