@@ -30,8 +30,11 @@ func abbreviate(shown, all []string, width int) []string {
 	return labels
 }
 
-// abbreviateOne keeps the word around each place where another name departs from this one. Then,
-// from the end, it adds the other words that not all names share, for as long as there is room.
+// A word may be long, or a name may have no separators, so only this many characters each way count as one.
+const longestReach, shortestReach = 12, 3
+
+// abbreviateOne keeps the word at each fork, which is a place where another name departs from this one.
+// If that is too wide, it drops the forks that the later ones make needless, and then shortens the words.
 func abbreviateOne(name []rune, others [][]rune, width int) string {
 	if len(name) <= width {
 		return string(name)
@@ -40,29 +43,19 @@ func abbreviateOne(name []rune, others [][]rune, width int) string {
 	if len(forks) == 0 {
 		return string(name)
 	}
-	// A word may be long, or the name may have no separators, so only so many characters count as one.
-	const longestReach, shortestReach = 12, 3
-	var kept excerpt
-	for reach := longestReach; reach >= shortestReach; reach /= 2 {
-		kept = excerpt{name, make([]bool, len(name))}
-		for _, at := range forks {
-			kept = kept.with(wordAt(name, at, reach))
-		}
-		if kept.width() <= width {
-			break
+	sharedStart := forks[0]
+	kept := wordsAt(name, forks, longestReach)
+	for i := 0; i < len(forks)-1 && kept.width() > width; i++ {
+		fewer := slices.Delete(slices.Clone(forks), i, i+1)
+		if shorter := wordsAt(name, fewer, longestReach); !shorter.fitsAnother(others) {
+			forks, kept = fewer, shorter
+			i--
 		}
 	}
-	for at := len(name) - sharedEnd - 1; at > forks[0]; at-- {
-		if kept.keeps[at] || isSeparator(name[at]) {
-			continue
-		}
-		wider := kept.with(wordAt(name, at, longestReach))
-		if wider.width() > width {
-			break
-		}
-		kept = wider
+	for reach := longestReach / 2; reach >= shortestReach && kept.width() > width; reach /= 2 {
+		kept = wordsAt(name, forks, reach)
 	}
-	return kept.String()
+	return kept.filled(sharedStart, len(name)-sharedEnd, width).String()
 }
 
 // compareNames finds, in order, each place where one of the others first differs from name, and how long an ending all share.
@@ -100,10 +93,47 @@ func wordAt(name []rune, at, reach int) (from, to int) {
 	return from, to
 }
 
+const ellipsis = "…"
+
 // excerpt is some of a name's characters.
 type excerpt struct {
 	name  []rune
 	keeps []bool
+}
+
+func wordsAt(name []rune, places []int, reach int) excerpt {
+	e := excerpt{name, make([]bool, len(name))}
+	for _, at := range places {
+		e = e.with(wordAt(name, at, reach))
+	}
+	return e
+}
+
+// filled adds the words between two places, last first, for as long as there is room.
+func (e excerpt) filled(from, to, width int) excerpt {
+	for at := to - 1; at >= from; at-- {
+		if e.keeps[at] || isSeparator(e.name[at]) {
+			continue
+		}
+		wider := e.with(wordAt(e.name, at, longestReach))
+		if wider.width() > width {
+			break
+		}
+		e = wider
+	}
+	return e
+}
+
+// fitsAnother reports whether the excerpt could as well be of another of the names.
+func (e excerpt) fitsAnother(names [][]rune) bool {
+	parts := strings.Split(e.String(), ellipsis)
+	return len(parts) > 1 && slices.ContainsFunc(names, func(other []rune) bool {
+		rest, fits := strings.CutPrefix(string(other), parts[0])
+		for i := 1; fits && i < len(parts)-1; i++ {
+			_, rest, fits = strings.Cut(rest, parts[i])
+		}
+		return fits && strings.HasSuffix(rest, parts[len(parts)-1]) && !slices.Equal(other, e.name)
+	})
 }
 
 func (e excerpt) with(from, to int) excerpt {
@@ -127,7 +157,7 @@ func (e excerpt) String() string {
 		if e.keeps[from] || to-from < shortestGap {
 			text.WriteString(string(e.name[from:to]))
 		} else {
-			text.WriteString("…")
+			text.WriteString(ellipsis)
 		}
 	}
 	return text.String()

@@ -20,6 +20,10 @@ func TestALabelKeepsThePartThatDiffers(t *testing.T) {
 			"gke-acme-prod-europe-west1-ams gke-acme-prod-europe-west1-fra eks-acme-prod-europe-west1-ams eks-acme-prod-europe-west1-fra local",
 			"gke…europe-west1-ams gke…europe-west1-fra eks…europe-west1-ams eks…europe-west1-fra local",
 		},
+		"a deep tree": {
+			"shop-platform-dns shop-clusters-ingress shop-clusters-monitoring-loki shop-clusters-monitoring-prometheus-operator shop-clusters-monitoring-prometheus-crds",
+			"shop-platform-dns …clusters-ingress …monitoring-loki …prometheus-operator …prometheus-crds",
+		},
 		"one starts another": {"platform-services-monitoring-loki platform-services-monitoring-loki-canary", "…loki …loki-canary"},
 		"no separators":      {"acmeproductioneuropewest1ams acmeproductioneuropewest1fra", "…neuropewest1ams …neuropewest1fra"},
 		"not ASCII":          {"plateforme-équipe-données-zürich plateforme-équipe-données-genève", "…zürich …genève"},

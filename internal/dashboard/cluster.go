@@ -58,6 +58,6 @@ func (d *dashboard) cluster(v *visit) (page, error) {
 		}
 	}
 	p.Tags, p.Repos = labelsOf(p.Cluster), len(repos)
-	p.list = listOf(v, "Deployments", "Filter by GitRepo, bundle or error", p.Items, func(r hostedRow) model.State { return r.State })
+	p.list = listOf(v, "Deployments", "Filter by name or error", p.Items, func(r hostedRow) model.State { return r.State })
 	return page{Title: name.Name + ": " + string(p.Cluster.State), Section: "/clusters", template: "cluster", Data: p}, nil
 }

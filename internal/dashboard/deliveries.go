@@ -28,7 +28,7 @@ func (d *dashboard) deliveries(v *visit) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	p := list[deliveryRow]{Hint: "Filter by GitRepo, URL, ref or commit"}
+	p := list[deliveryRow]{Hint: "GitRepo, URL, ref or commit"}
 	matches := v.matcher()
 	chosen := v.Param("state")
 	found := map[string]int{}
