@@ -101,6 +101,7 @@ func (w *waiting) run(cmd *cobra.Command, repo model.Name) error {
 		err = printJSON(out, w.last)
 	default:
 		fmt.Fprintf(out, "%s at %s: %s\n%s\n", plain(repo.String()), plain(model.Short(v.Commit)), verdictSummary(coloursFor(out), v), plain(v.Message))
+		printCommitNotes(out, w.last)
 		err = printCulprits(out, v)
 	}
 	switch commit := plain(model.Short(w.commit)); {
@@ -159,6 +160,9 @@ func (w *waiting) check(ctx context.Context, repo model.Name) (hasOutcome bool, 
 		// It may be on its way to the tracked branch, as after a merge that makes no commit.
 	case c.Outcome != status.Pending:
 		return true, nil
+	}
+	if c.RefusedWebhooks != nil {
+		c.Message += ". " + c.RefusedWebhooks.Advice()
 	}
 	w.progress.show(c.Commit+string(c.Reason), c.Clusters, c.Message)
 	return false, nil

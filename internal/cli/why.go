@@ -51,10 +51,15 @@ func commitPath(repo model.Name, hash string) string {
 func locate(ctx context.Context, api *client, hash string) (status.Whereabouts, error) {
 	page, err := list[status.Commit](ctx, api, "/commits/"+hash)
 	items := slices.DeleteFunc(page.Items, func(c status.Commit) bool { return api.outside(c.Namespace) })
-	if len(items) > 0 {
+	switch {
+	case err != nil:
+		return status.Whereabouts{}, err
+	case len(page.Items) == 0: // the rest of the reply may say why
+		return read[status.Whereabouts](ctx, api, "/commits/"+hash)
+	case len(items) > 0:
 		hash = items[0].Commit
 	}
-	return status.Locate(hash, items, ""), err
+	return status.Locate(hash, items, ""), nil
 }
 
 func printWhereabouts(out io.Writer, w status.Whereabouts) error {
@@ -67,13 +72,27 @@ func printWhereabouts(out io.Writer, w status.Whereabouts) error {
 	if len(w.Items) == 0 {
 		fmt.Fprintln(out, plain(w.Message))
 	}
+	for _, r := range w.RefusedWebhooks {
+		printLabelled(out, "note:", []string{r.Advice()})
+	}
 	for _, c := range w.Items {
 		fmt.Fprintf(out, "\n%s  %s\n%s\n", colours.bold(plain(c.Namespace+"/"+c.Name)), verdictSummary(colours, c.Verdict), plain(c.Message))
+		printCommitNotes(out, c)
 		if err := cmp.Or(printCulprits(out, c.Verdict), printRollouts(out, c.Rollouts), printArrivals(out, c), printEvents(out, c)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// printCommitNotes says what a commit's message and culprits may leave out.
+func printCommitNotes(out io.Writer, c status.Commit) {
+	if c.Offline != nil && c.MoreCulprits > 0 {
+		printLabelled(out, "warning:", []string{describeOffline(c.Namespace+"/"+c.Name, *c.Offline)})
+	}
+	if c.RefusedWebhooks != nil {
+		printLabelled(out, "note:", []string{c.RefusedWebhooks.Advice()})
+	}
 }
 
 // verdictSummary is a verdict in a few words.

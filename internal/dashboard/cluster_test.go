@@ -71,7 +71,7 @@ func TestOfflineClustersAreOneCauseHoweverManyOthersThereAre(t *testing.T) {
 	t.Parallel()
 	for _, failing := range []int{0, maxCauses, 3 * maxCauses} {
 		get := troubledFleet(t, failing, 8)
-		for _, path := range []string{"/repos/default/shop"} {
+		for _, path := range []string{"/repos/default/shop", "/repos/default/shop/commits/" + fleetCommit} {
 			html := get(path).Body.String()
 			_, cause, _ := strings.Cut(html, `id="offline"`)
 			cause, _, _ = strings.Cut(cause, "</section>")
@@ -87,7 +87,7 @@ func TestOfflineClustersAreOneCauseHoweverManyOthersThereAre(t *testing.T) {
 func TestEveryPageGivesTheOutagesStartAndNotThePushes(t *testing.T) {
 	t.Parallel()
 	get := troubledFleet(t, 0, 1)
-	for _, path := range []string{"/clusters", "/clusters/default/" + storeName(0), "/repos/default/shop", "/repos/default/shop/deployments"} {
+	for _, path := range []string{"/clusters", "/clusters/default/" + storeName(0), "/repos/default/shop", "/repos/default/shop/deployments", "/repos/default/shop/commits/" + fleetCommit} {
 		if html := get(path).Body.String(); !strings.Contains(html, "12:00:00 UTC") || !strings.Contains(html, "11:59:00 UTC") || strings.Contains(html, "13:00:00") {
 			t.Errorf("%s: got %s", path, html)
 		}

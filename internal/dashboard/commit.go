@@ -3,7 +3,6 @@ package dashboard
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -98,6 +97,11 @@ func (p commitPage) Since(t time.Time) string {
 	return "after " + took(t.Sub(p.Turn.Seen))
 }
 
+// OutageOf words a culprit's times as the other pages have them.
+func (commitPage) OutageOf(c status.Culprit) status.OfflineCluster {
+	return status.OfflineCluster{UnreachableSince: c.Since, LastContact: c.LastContact}
+}
+
 func hashOf(v *visit) (string, error) {
 	hash, err := status.ParseHash(v.request.PathValue("hash"))
 	if err != nil {
@@ -136,6 +140,8 @@ type whereaboutsPage struct {
 	Depth   int
 	Answers []answer
 	More    int
+	// Refusals may explain why there are no Answers.
+	Refusals []status.Refusals
 }
 
 // locate answers for a commit in every GitRepo that it concerns, worst first.
@@ -159,26 +165,8 @@ func (d *dashboard) whereabouts(v *visit) (page, error) {
 	p.Answers, p.More = first(found, listRows)
 	if len(found) > 0 {
 		p.Hash = found[0].Hash
+	} else if err == nil {
+		p.Refusals, err = d.LatestRefusals(v.ctx, v.Caller)
 	}
 	return page{Title: "Commit " + short(hash), Section: "/", template: "whereabouts", Data: p}, err
-}
-
-// search leads to a commit's answer, or else to the GitRepos that match.
-func (d *dashboard) search(v *visit) (page, error) {
-	text := v.Param("q")
-	byName := page{redirect: "/?q=" + url.QueryEscape(text)}
-	hash, err := status.ParseHash(text)
-	if err != nil {
-		return byName, nil
-	}
-	// A name such as "cafe" reads as a hash too.
-	names, err := v.Readable(v.ctx, v.config.RepoNames())
-	if err != nil || slices.ContainsFunc(names, func(n model.Name) bool { return strings.Contains(n.String(), hash) }) {
-		return byName, err
-	}
-	found, err := d.locate(v, hash)
-	if len(found) == 1 {
-		return page{redirect: found[0].Path + "/commits/" + found[0].Hash}, err
-	}
-	return page{redirect: "/commits/" + hash}, err
 }

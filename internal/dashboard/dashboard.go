@@ -49,7 +49,7 @@ func Handler(ctx context.Context, api *server.API) http.Handler {
 	} {
 		mux.Handle("GET "+pattern, d.live(build))
 	}
-	mux.Handle("GET /search", d.static(d.find))
+	mux.Handle("GET /search", d.static(d.search))
 	for path, kind := range map[string]model.Kind{"/repos": model.GitRepoKind, "/clusters": model.ClusterKind} {
 		mux.Handle("GET "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.ask)))
 		mux.Handle("POST "+path+"/{namespace}/{name}/actions/{action}", d.static(actionOn(kind, d.act)))

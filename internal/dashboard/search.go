@@ -9,8 +9,8 @@ import (
 	"github.com/pushboat/pushboat/internal/status"
 )
 
-// find leads to a commit's answer, to the one cluster of that name, or else to the GitRepos and clusters that match.
-func (d *dashboard) find(v *visit) (page, error) {
+// search leads to a commit's answer, to the one cluster of that name, or else to the GitRepos and clusters that match.
+func (d *dashboard) search(v *visit) (page, error) {
 	text := v.Param("q")
 	repos, err := v.Readable(v.ctx, v.config.RepoNames())
 	if err != nil {

@@ -72,10 +72,10 @@ func (a *API) getRepoCommit(c echo.Context) (status.Commit, error) {
 	if err != nil {
 		return status.Commit{}, err
 	}
-	return a.commitStatus(c.Request().Context(), repo, s)
+	return a.commitStatus(c.Request().Context(), callerOf(c), repo, s)
 }
 
-func (a *API) commitStatus(ctx context.Context, repo *config.Repo, s commitSearch) (status.Commit, error) {
+func (a *API) commitStatus(ctx context.Context, who *Caller, repo *config.Repo, s commitSearch) (status.Commit, error) {
 	v, err := status.Read(ctx, a.Store, repo.Key())
 	if err != nil {
 		return status.Commit{}, err
@@ -90,7 +90,13 @@ func (a *API) commitStatus(ctx context.Context, repo *config.Repo, s commitSearc
 	if s.commit != v.State.Source.Commit { // nothing contains the tip, which is asked about most
 		records.Ancestry, err = a.Store.Ancestry(ctx, repo.Key())
 	}
-	return v.Commit(repo, s.commit, records), err
+	commit := v.Commit(repo, s.commit, records)
+	if err != nil || commit.Reason != status.NotSeen {
+		return commit, err
+	}
+	refusals, err := a.Refusals(ctx, who, repo.Key())
+	commit.RefusedWebhooks = refusals[repo.Key()]
+	return commit, err
 }
 
 // pausesAround reads the pauses that may hold a GitRepo's commits. That of the GitRepo itself holds them all.
@@ -139,7 +145,7 @@ func (a *API) getCommit(c echo.Context) (status.Whereabouts, error) {
 	var all []status.Commit
 	for _, name := range names {
 		if refs[refOf(name)] {
-			item, err := a.commitStatus(ctx, snapshot.Repo(name), s)
+			item, err := a.commitStatus(ctx, callerOf(c), snapshot.Repo(name), s)
 			if err != nil {
 				return status.Whereabouts{}, err
 			}
@@ -152,5 +158,8 @@ func (a *API) getCommit(c echo.Context) (status.Whereabouts, error) {
 	})
 	out := status.Locate(s.commit, all, page.Next)
 	out.Items = page.Items
+	if err == nil && len(all) == 0 {
+		out.RefusedWebhooks, err = a.LatestRefusals(ctx, callerOf(c))
+	}
 	return out, err
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -114,4 +115,16 @@ func (a *API) Refusals(ctx context.Context, who *Caller, repos ...model.Name) (m
 		}
 	}
 	return found, err
+}
+
+// LatestRefusals is Refusals for the few GitRepos whose webhooks were refused last.
+func (a *API) LatestRefusals(ctx context.Context, who *Caller) ([]status.Refusals, error) {
+	const few = 5
+	found, err := a.Refusals(ctx, who, a.Config.Current().RepoNames()...)
+	var all []status.Refusals
+	for _, r := range found {
+		all = append(all, *r)
+	}
+	slices.SortFunc(all, func(a, b status.Refusals) int { return cmp.Or(b.Last.Compare(a.Last), cmp.Compare(a.Repo, b.Repo)) })
+	return all[:min(len(all), few)], err
 }

@@ -20,6 +20,10 @@ type Commit struct {
 	Rollouts     []model.Rollout `json:"rollouts,omitempty"`
 	Arrivals     []Arrival       `json:"arrivals,omitempty"`
 	MoreArrivals int             `json:"moreArrivals,omitempty"`
+	// Offline is set for that commit too, as failures may leave no room among the Culprits.
+	Offline *Offline `json:"offline,omitempty"`
+	// RefusedWebhooks is as in Repo, and set only if the commit has not been seen.
+	RefusedWebhooks *Refusals `json:"refusedWebhooks,omitempty"`
 }
 
 const maxArrivals = 20
@@ -34,7 +38,7 @@ func (v View) Commit(repo *config.Repo, commit string, records Records) Commit {
 	}
 	if out.Clusters.Total > 0 {
 		all := q.standing().Arrivals
-		out.Rollouts = v.State.Plan.Rollouts
+		out.Rollouts, out.Offline = v.State.Plan.Rollouts, v.Offline()
 		out.Arrivals = all[:min(len(all), maxArrivals)]
 		out.MoreArrivals = len(all) - len(out.Arrivals)
 	}
@@ -55,6 +59,8 @@ type Whereabouts struct {
 	Message string   `json:"message"`
 	Items   []Commit `json:"items"`
 	Next    string   `json:"next"`
+	// RefusedWebhooks are those of a few GitRepos, if none knows the commit.
+	RefusedWebhooks []Refusals `json:"refusedWebhooks,omitempty"`
 }
 
 // Locate sums up a commit's items.

@@ -126,3 +126,29 @@ func TestAClustersPageShowsItsTeamWhatRunsThereAndWhoPausedIt(t *testing.T) {
 	b.visit("/clusters/others/locked")
 	b.sees("main", "Not allowed")
 }
+
+func TestRefusedWebhooksShowWhereAPushIsLookedFor(t *testing.T) {
+	e, _ := newShop(t)
+	unseen := strings.Repeat("ab", 20)
+	for range 3 {
+		e.Deliver(githubHook(pushPayload(e.Repo.URL, "refs/heads/main", unseen), "a wrong secret"))
+	}
+	const advice = "3 webhooks for the URL of default/shop were refused: `pushboat deliveries default/shop`"
+	d := e.developer()
+	for _, command := range []string{"status", "status shop", "why " + unseen, "why " + unseen + " shop"} {
+		d.says(command, 0, advice)
+	}
+	d.timesOut("wait shop --timeout 1s --commit "+unseen, advice)
+	wantSame(t, "the refused deliveries", strings.Count(d.says("deliveries default/shop", 0), "default/shop (unverified)"), 3)
+
+	for _, path := range []string{repoPath("shop"), repoPath("shop") + "/commits/" + unseen, "/commits/" + unseen} {
+		_, html, err := get(e.Receiver.APIURL + path)
+		must(t, err)
+		wantText(t, html, "3 webhooks", `href="/deliveries?repo=default%2fshop&amp;state=refused"`)
+	}
+	for _, query := range []string{"repo=default/shop&state=refused", "repo=default/shop", "q=default/shop"} {
+		_, html, err := get(e.Receiver.APIURL + "/deliveries?" + query)
+		must(t, err)
+		wantSame(t, "the refused deliveries of "+query, strings.Count(html, ">unverified<"), 3)
+	}
+}
