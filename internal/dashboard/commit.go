@@ -52,6 +52,9 @@ func answerOf(c status.Commit) answer {
 	if look, ok := reasonLooks[c.Reason]; ok {
 		a.Headline, a.State = look.headline, look.state
 	}
+	if rest, ok := strings.CutPrefix(a.Message, "As part of "+model.Short(c.PartOf)+": "); ok {
+		a.Message = sentence(rest) // the headline says so
+	}
 	a.Message = strings.TrimPrefix(a.Message, a.Headline+": ")
 	if c.Reason == status.ClusterUnreachable && c.Clusters.Ready > 0 {
 		a.Headline = "Live on " + model.Share(c.Clusters.Ready, c.Clusters.Total, "cluster")

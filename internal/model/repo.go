@@ -14,8 +14,6 @@ type Source struct {
 	// Commit is the newest seen, at Ref.
 	Commit string `json:"commit,omitempty"`
 	Ref    string `json:"ref,omitempty"`
-	// LastRead is the last commit whose files were read.
-	LastRead Commit `json:"lastRead,omitzero"`
 	// Scan is a hash of the stored bundle list, which a failure may leave at an older commit.
 	Scan string `json:"scan,omitempty"`
 	// Update is set if Scan differs from the one before it only within a few bundles.

@@ -66,10 +66,13 @@ func (q *inquiry) judgeTurn(commit string) Verdict {
 		q.nameHold(&out)
 	}
 	if out.Outcome != Succeeded && out.Clusters.Ready > 0 && out.Clusters.Ready < out.Clusters.Total {
-		out.Message = "Live on " + out.Clusters.share() + ". " + out.Message
+		out.Message = out.Clusters.liveOn() + out.Message
 	}
 	return out
 }
+
+// liveOn starts the message of a commit that only some clusters have.
+func (p Progress) liveOn() string { return "Live on " + p.share() + ". " }
 
 // namePin says who has pinned the GitRepo, and when.
 func (q *inquiry) namePin(out *Verdict) {

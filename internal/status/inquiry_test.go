@@ -71,6 +71,7 @@ func TestACommitsAnswerKnowsWhatContainsItAndWhatStillRuns(t *testing.T) {
 		"the next misses a cluster":     {"A", "T<A A", readyA, "eu/web=T us/web=A?", "succeeded still-running ", "T has not arrived there yet"},
 		"the next is unhealthy":         {"A", "T<A A", readyA, "eu/web=T~ us/db=R", "succeeded replaced ", ""},
 		"it had missed a cluster":       {"A", "T<A A<R R", "A:polled A:fetched T:polled", "eu/web=A! us/web=R?", "failed unreadable T", "Still running on 1 of 2 clusters"},
+		"it came with one that had":     {"M", "T<A A<M M<R R", "R:polled R:ready A:polled A:fetched T:polled", "eu/web=A! us/web=R?", "failed unreadable T", "Still running on 1 of 2"},
 		"its history is lost":           {"A", "T<A A", "T:polled", "eu/web=A!", "failed unreadable T", "Still running on 1 of 1 cluster"},
 	} {
 		records := Records{Events: eventsOf(c.history), Ancestry: graphOf(c.graph)}

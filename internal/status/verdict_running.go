@@ -2,7 +2,7 @@ package status
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -23,7 +23,8 @@ func (q *inquiry) remainsOf(turnOf string) remains {
 func (q *inquiry) stillRunning(out *Verdict, r remains) {
 	tip := q.tip()
 	out.SupersededBy, out.Newer = "", tip.Commit
-	out.say(Succeeded, StillRunning, "Still running %s, because %s %s. %s", r, model.Short(tip.Commit), whyNotLive(tip), tip.Message)
+	out.say(Succeeded, StillRunning, "Still running %s, because %s %s. %s", r, model.Short(tip.Commit), whyNotLive(tip),
+		strings.TrimPrefix(tip.Message, tip.Clusters.liveOn()))
 }
 
 // whyNotLive continues a sentence that starts with the tip.
@@ -56,14 +57,14 @@ func (r remains) String() string {
 
 // findRemains goes by the commit that each deployment last applied. Nothing remains once a newer commit has been ready.
 func (q *inquiry) findRemains(commit string) (r remains) {
-	newer := q.newerTimelines(commit)
-	if slices.ContainsFunc(newer, func(t Timeline) bool { return t.has(model.BecameReady) }) {
-		return r
-	}
-	tip, own := q.State.Source.Commit, q.timeline(commit)
-	isNewer := map[string]bool{tip: true}
-	for _, t := range newer {
-		isNewer[t.Commit] = own.wasTip() || t.Commit == tip
+	own := q.timeline(commit)
+	isNewer := map[string]bool{q.State.Source.Commit: true}
+	for _, t := range q.newerTimelines(commit) {
+		// A commit that was never the tip has no place in the history, and runs as part of whichever contains it.
+		if t.has(model.BecameReady) && (own.wasTip() || q.carriers[t.Commit]) {
+			return r
+		}
+		isNewer[t.Commit] = isNewer[t.Commit] || own.wasTip()
 	}
 
 	// got means that a cluster was given the commit, moved that a bundle has had a newer one since, and behind that one still lacks the tip.
