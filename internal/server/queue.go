@@ -132,10 +132,20 @@ func (a *API) addRetrying(c echo.Context, out *status.Queue) error {
 	stored, err := a.Store.Deployments(ctx, ids...)
 	for i, d := range stored {
 		if snapshot.Cluster(ids[i].ClusterName()) != nil {
-			add(state.DeployKey(ids[i]), d.Observed.Failure)
+			add(state.DeployKey(ids[i]), datedBy(checks[ids[i].ClusterName()], d.Observed.Failure))
 		}
 	}
 	return err
+}
+
+// datedBy gives the failure of a deployment that cannot reach its cluster the start of that cluster's outage.
+func datedBy(check model.Check, f *model.Failure) *model.Failure {
+	if !f.Unreachable() || !check.Failure.Unreachable() {
+		return f
+	}
+	dated := *f
+	dated.Since = check.Outage().Since
+	return &dated
 }
 
 func retrying(key string, f *model.Failure) status.RetryingJob {

@@ -43,7 +43,10 @@ func TestOutageKeepsItsStartThroughPushesRetriesAndARestart(t *testing.T) {
 	commit := e.Push(manyApps(2, "2"))
 	up.awaitManyApps(2, "2")
 	e.Eventually(func() error {
-		q, err := api[struct{ Retrying []struct{ Job string } }](e.Receiver, "/queue")
+		q, err := api[struct{ Retrying []struct{ Since time.Time } }](e.Receiver, "/queue")
+		for _, job := range q.Retrying {
+			wantSame(t, "the start of a job's failure", job.Since, first.UnreachableSince)
+		}
 		if err == nil && len(q.Retrying) < 3 {
 			err = fmt.Errorf("want the check and both deploy jobs to have failed, have %v", q)
 		}
