@@ -6,12 +6,9 @@ import (
 	"time"
 )
 
-// Problem is short for WorkloadProblem. The API's description uses the short name for its errors.
-type Problem = WorkloadProblem
-
-// WorkloadProblem is why an object is not ready. It holds no pod's name, restart count or back-off
+// Problem is why an object is not ready. It holds no pod's name, restart count or back-off
 // time, so it stays the same while the fault does.
-type WorkloadProblem struct {
+type Problem struct {
 	// Reason is one word, and Kubernetes' own where it has one, such as ImagePullBackOff.
 	Reason string `json:"reason"`
 	// Summary is Pushboat's account, such as "container web cannot pull the image web:typo".
@@ -21,7 +18,7 @@ type WorkloadProblem struct {
 }
 
 // String joins the parts that are set.
-func (p WorkloadProblem) String() string { return joinParts(p.Reason, p.Summary, p.Detail) }
+func (p Problem) String() string { return joinParts(p.Reason, p.Summary, p.Detail) }
 
 func joinParts(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")

@@ -54,7 +54,7 @@ func openAPIDocument() ([]byte, error) {
 			reflect.TypeFor[bundle.Scope](): "Paths", reflect.TypeFor[bundle.Entry](): "BundlePath", reflect.TypeFor[webhook.Reply](): "WebhookReply",
 			reflect.TypeFor[diff.Result](): "Diff", reflect.TypeFor[diff.Outcome](): "DiffOutcome", reflect.TypeFor[diff.Cluster](): "DiffCluster",
 			reflect.TypeFor[model.Object](): "DeployedObject", reflect.TypeFor[model.Release](): "HelmRelease", reflect.TypeFor[model.Problem](): "WorkloadProblem",
-			reflect.TypeFor[diff.Group](): "DiffGroup", reflect.TypeFor[diff.Object](): "DiffObject",
+			reflect.TypeFor[diff.Group](): "DiffGroup", reflect.TypeFor[diff.Object](): "DiffObject", reflect.TypeFor[model.Problem](): "WorkloadProblem",
 		},
 	}.Document()
 }
