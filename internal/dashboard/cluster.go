@@ -20,6 +20,14 @@ type clusterPage struct {
 	Repos  int
 }
 
+// StateLabel words the state of the Cluster itself. Above its deployments, "Ready" would seem to speak for them.
+func (p clusterPage) StateLabel() string {
+	if p.Cluster.State == model.Ready {
+		return "Online"
+	}
+	return string(p.Cluster.State)
+}
+
 // hostedRow is a deployment on its cluster's page.
 type hostedRow struct {
 	status.ClusterDeployment
@@ -59,5 +67,5 @@ func (d *dashboard) cluster(v *visit) (page, error) {
 	}
 	p.Tags, p.Repos = labelsOf(p.Cluster), len(repos)
 	p.list = listOf(v, "Deployments", "Filter by name or error", p.Items, func(r hostedRow) model.State { return r.State })
-	return page{Title: name.Name + ": " + string(p.Cluster.State), Section: "/clusters", template: "cluster", Data: p}, nil
+	return page{Title: name.Name + ": " + p.StateLabel(), Section: "/clusters", template: "cluster", Data: p}, nil
 }
