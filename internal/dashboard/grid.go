@@ -167,7 +167,9 @@ func causes(all []status.Deployment, limit int) (shown []*cause, more int) {
 		}
 	}
 	keys, more := first(slices.SortedFunc(maps.Keys(members), func(a, b status.Cause) int {
-		return cmp.Or(worstFirst(a.State, b.State), len(members[b])-len(members[a]), cmp.Compare(members[a][0].Detail, members[b][0].Detail), cmp.Compare(a.Bundle, b.Bundle))
+		// Reasons are compared backwards, so that a group without one comes after those of its size that have one.
+		return cmp.Or(worstFirst(a.State, b.State), len(members[b])-len(members[a]), cmp.Compare(b.Reason, a.Reason),
+			cmp.Compare(members[a][0].Detail, members[b][0].Detail), cmp.Compare(a.Bundle, b.Bundle))
 	}), limit)
 	for _, key := range keys {
 		example := members[key][0]
