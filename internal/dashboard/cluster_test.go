@@ -30,6 +30,7 @@ var (
 func storeName(i int) string { return fmt.Sprintf("gke-acme-prod-europe-west1-%04d", i) }
 
 // troubledFleet serves the GitRepo shop, whose one bundle fails in a way of its own on each of the first clusters. The rest are offline.
+// The first of all, if it is online, cannot be watched.
 func troubledFleet(t *testing.T, failing, offline int) func(path string) *httptest.ResponseRecorder {
 	t.Helper()
 	rdb := testenv.Redis(t).Client()
@@ -47,6 +48,8 @@ func troubledFleet(t *testing.T, failing, offline int) func(path string) *httpte
 		if i >= failing {
 			failure.State = model.Unreachable
 			state.PutCheck(&tx, d.ClusterName(), model.Check{At: outageStart, ContactAt: outageStart.Add(-time.Minute), Failure: &failure})
+		} else if i == 0 {
+			state.PutCheck(&tx, d.ClusterName(), model.Check{At: outageStart, Unwatched: "its account may not list and watch Secret"})
 		}
 		failure.Since = outageStart.Add(time.Hour) // the push
 		state.PutDesired(&tx, d, model.Desired{Action: model.Deploy, Generation: 1})
@@ -89,6 +92,16 @@ func TestEveryPageGivesTheOutagesStartAndNotThePushes(t *testing.T) {
 	get := troubledFleet(t, 0, 1)
 	for _, path := range []string{"/clusters", "/clusters/default/" + storeName(0), "/repos/default/shop", "/repos/default/shop/deployments", "/repos/default/shop/commits/" + fleetCommit} {
 		if html := get(path).Body.String(); !strings.Contains(html, "12:00:00 UTC") || !strings.Contains(html, "11:59:00 UTC") || strings.Contains(html, "13:00:00") {
+			t.Errorf("%s: got %s", path, html)
+		}
+	}
+}
+
+func TestThePagesOfClustersSayWhatCannotBeWatched(t *testing.T) {
+	t.Parallel()
+	get := troubledFleet(t, 2, 0)
+	for path, want := range map[string]bool{"/clusters": true, "/clusters/default/" + storeName(0): true, "/clusters/default/" + storeName(1): false} {
+		if html := get(path).Body.String(); strings.Contains(html, "may not list and watch Secret") != want {
 			t.Errorf("%s: got %s", path, html)
 		}
 	}
