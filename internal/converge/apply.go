@@ -68,6 +68,9 @@ func (d *Deployment) Apply(ctx context.Context, b prepare.Bundle) (Applied, erro
 	revision := decision.Revision.Number
 	switch decision.Method {
 	case LeaveRelease:
+		if decision.busy != nil {
+			return Applied{}, decision.busy
+		}
 		return Applied{Skipped: &model.Condition{State: model.Drifted, Message: decision.Drift}}, nil
 	case ApplyObjects:
 		change, err = d.applyObjects(ctx, b, decision.Set)

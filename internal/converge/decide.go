@@ -49,6 +49,8 @@ type Decision struct {
 	Reason string
 
 	deployed *helm.Deployed
+	// busy goes with LeaveRelease, and is set if the person's change has yet to end.
+	busy error
 }
 
 // releaseFacts are what the choice of a chart's method rests on.
@@ -116,6 +118,10 @@ func (d *Deployment) decideRelease(ctx context.Context, b prepare.Bundle, set ap
 	release, err := helm.OpenRelease(ctx, d.Session, set.Adoption)
 	if err != nil {
 		return Decision{}, err
+	}
+	// A watch has the job run as soon as Helm touches an object, and no repair must race it.
+	if busy := release.Busy(); busy != nil && d.Session.Record.Digest == d.Desired.Digest {
+		return Decision{Method: LeaveRelease, Drift: busy.Error(), busy: busy}, nil
 	}
 	deployed, err := release.Deployed(b.Dir, placer(ctx, b))
 	if err != nil {

@@ -2,9 +2,11 @@ package helm
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v3/pkg/release"
+	helmtime "helm.sh/helm/v3/pkg/time"
 )
 
 // revisions are those of a release that decode, oldest first.
@@ -55,8 +57,23 @@ func changedInput(stored *release.Release, ours bool, want Revision) (string, er
 	return "", nil
 }
 
-// rollbackTime is how long a person's `helm rollback` may be pending before it counts as abandoned.
-const rollbackTime = time.Minute
+// commandTime is how long someone's Helm command may run before it counts as abandoned. By then Helm's own default timeout has passed.
+const commandTime = DefaultTimeout + time.Minute
+
+// commandUnderway names the Helm command that someone else is running on a release, such as "upgrade", or returns "".
+func commandUnderway(latest *release.Release, ours bool, now time.Time) string {
+	if latest == nil {
+		return ""
+	}
+	isRecent := func(t helmtime.Time) bool { return now.Sub(t.Time).Abs() <= commandTime }
+	switch info := latest.Info; {
+	case info.Status == release.StatusUninstalling && isRecent(info.Deleted): // a bundle's own removal sets no such time
+		return "uninstall"
+	case info.Status.IsPending() && !ours && isRecent(info.LastDeployed):
+		return strings.TrimPrefix(info.Status.String(), "pending-")
+	}
+	return ""
+}
 
 // decideRepair reports whether to repair a release that is no longer at the revision
 // that the record names. If not, a person has changed it with Helm, which is drift.
@@ -64,9 +81,7 @@ func decideRepair(latest *release.Release, ours bool, now time.Time) bool {
 	if latest == nil || latest.Info.Status == release.StatusUninstalled {
 		return false
 	}
-	rollingBack := latest.Info.Status == release.StatusPendingRollback && now.Sub(latest.Info.LastDeployed.Time) <= rollbackTime
-	abandoned := latest.Info.Status.IsPending() && !rollingBack
-	return ours || abandoned
+	return (ours || latest.Info.Status.IsPending()) && commandUnderway(latest, ours, now) == ""
 }
 
 // decideTrim returns the oldest revisions, to be deleted so that keep are left.

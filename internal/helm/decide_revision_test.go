@@ -143,6 +143,8 @@ func TestOnlyRandomValuesMayDifferFromTheStoredOnes(t *testing.T) {
 }
 
 func TestWhatAPersonDidWithHelmIsNotOverwritten(t *testing.T) {
+	uninstalling := historyOf(release.StatusUninstalling)
+	uninstalling[0].Info.Deleted = helmtime.Time{Time: now}
 	for name, c := range map[string]struct {
 		all    revisions
 		ours   bool
@@ -155,7 +157,12 @@ func TestWhatAPersonDidWithHelmIsNotOverwritten(t *testing.T) {
 		"an upgrade that failed":          {all: historyOf(failed), repair: false},
 		"a rollback under way":            {all: historyOf(release.StatusPendingRollback), age: time.Second, repair: false},
 		"an abandoned rollback":           {all: historyOf(release.StatusPendingRollback), age: time.Hour, repair: true},
-		"an upgrade that nobody finished": {all: historyOf(pending), repair: true},
+		"an upgrade that nobody finished": {all: historyOf(pending), age: time.Hour, repair: true},
+		"an upgrade that waits for pods":  {all: historyOf(pending), age: 4 * time.Minute, repair: false},
+		"an uninstall under way":          {all: uninstalling, ours: true, age: time.Second, repair: false},
+		"an abandoned uninstall":          {all: uninstalling, ours: true, age: time.Hour, repair: true},
+		"the bundle's own removal":        {all: historyOf(release.StatusUninstalling), ours: true, repair: true},
+		"the bundle's own, left pending":  {all: historyOf(pending), ours: true, repair: true},
 		"the bundle's own":                {all: historyOf(failed), ours: true, repair: true},
 	} {
 		if got := decideRepair(c.all.latest(), c.ours, now.Add(c.age)); got != c.repair {

@@ -3,9 +3,30 @@ package helm
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"helm.sh/helm/v3/pkg/release"
+
+	"github.com/pushboat/pushboat/internal/apply"
 )
+
+// BusyError means that someone else is running Helm on a release.
+type BusyError struct {
+	release apply.Release
+	command string
+}
+
+func (e *BusyError) Error() string {
+	return fmt.Sprintf("the Helm release %s/%s is in the middle of a `helm %s` that someone else runs", e.release.Namespace, e.release.Name, e.command)
+}
+
+// Busy returns a BusyError while someone else is running Helm on the release.
+func (r *Release) Busy() error {
+	if command := commandUnderway(r.latest(), r.ours(r.latest()), time.Now()); command != "" {
+		return &BusyError{release: r.name, command: command}
+	}
+	return nil
+}
 
 // DescribeChange says what has happened to a release that is no longer at the revision which the bundle deployed, and what to do.
 func (r *Release) DescribeChange(deployed int) string {

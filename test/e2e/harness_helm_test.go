@@ -9,14 +9,23 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-// helmCLI runs the real helm program in the cluster's namespace.
-func (c *cluster) helmCLI(args ...string) string {
+// helmCommand is the real helm program, in the cluster's namespace.
+func (c *cluster) helmCommand(args ...string) *exec.Cmd {
 	t := c.e.t
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), testenv.Program(t, "helm"),
 		append(args, "--namespace", c.Namespace, "--kubeconfig", c.Server.KubeconfigFile(c.Namespace))...)
+	cmd.Env = []string{"HOME=" + t.TempDir()}
+	return cmd
+}
+
+// helmCLI runs a helmCommand, and returns its output.
+func (c *cluster) helmCLI(args ...string) string {
+	t := c.e.t
+	t.Helper()
+	cmd := c.helmCommand(args...)
 	var stderr strings.Builder
-	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir()}, &stderr
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("helm %v: %v: %s", args, err, &stderr)

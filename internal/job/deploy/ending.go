@@ -9,6 +9,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/converge"
+	"github.com/pushboat/pushboat/internal/helm"
 	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
@@ -37,7 +38,7 @@ const (
 	succeeded      endingKind = iota
 	failed                    // the bundle's or the cluster's fault
 	unreachable               // the cluster does not answer
-	waiting                   // for a sibling, a CRD, git or Fleet's agent; no failure
+	waiting                   // for a sibling, a CRD, git, someone's Helm or Fleet's agent; no failure
 	superseded                // a newer change has taken this one's place
 	clusterIsNewer            // the cluster holds a change that the plan does not know of
 )
@@ -75,7 +76,7 @@ func endingOf(err error) ending {
 		end.kind, end.generation = clusterIsNewer, newer.Generation
 	case awaitsAgent:
 		end.kind, end.agent = waiting, running.Agent
-	case errors.Is(err, errAwaitsGit), errors.Is(err, apply.ErrAwaitsCRD):
+	case errors.Is(err, errAwaitsGit), errors.Is(err, apply.ErrAwaitsCRD), errors.As(err, new(*helm.BusyError)):
 		end.kind = waiting
 	case errors.Is(err, errSuperseded):
 		end.kind = superseded
