@@ -57,8 +57,8 @@ func (f *feed[T]) run(ctx context.Context) {
 		var interrupt <-chan struct{}
 		switch {
 		case errors.Is(err, kube.ErrNotServed):
+			f.sink.forget() // first, since entering the phase has the objects looked at
 			f.enter(unserved)
-			f.sink.forget()
 			interrupt = f.mayBeServed
 		case kube.IsExpired(err) && f.state.failures == 1: // that is routine
 			f.enter(starting)

@@ -88,8 +88,8 @@ func (s *kindSink) setState(state feedState) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	standsForSeveral := c.records.users[unique.Make(s.place)] == 0
-	if apierrors.IsForbidden(state.cause) && standsForSeveral {
+	inAllNamespaces := s.kind.Namespaced && s.place.Namespace == "" && c.records.users[unique.Make(s.place)] == 0
+	if apierrors.IsForbidden(state.cause) && inAllNamespaces {
 		c.namespaced[s.place] = true
 		state = feedState{phase: starting} // other feeds are about to take its place
 	}
