@@ -67,6 +67,9 @@ func versionOf(ref model.Ref, object *unstructured.Unstructured) string {
 		return object.GetResourceVersion()
 	}
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	// The first version of an autoscaler has no fields for these parts of its status.
+	delete(annotations, "autoscaling.alpha.kubernetes.io/current-metrics")
+	delete(annotations, "autoscaling.alpha.kubernetes.io/conditions")
 	if generation := object.GetGeneration(); generation > 0 {
 		return model.Hash(generation, labels, annotations, health.Stamp(object))
 	}

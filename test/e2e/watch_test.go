@@ -140,7 +140,8 @@ func TestWhatBreaksRecoversOrDriftsShowsWithoutACheck(t *testing.T) {
 }
 
 func TestOwnWritesAndStatusThatLeavesHealthAloneQueueNothing(t *testing.T) {
-	const autoscaler = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, " +
+	// This version has part of the status in its annotations.
+	const autoscaler = "---\n{apiVersion: autoscaling/v1, kind: HorizontalPodAutoscaler, metadata: {name: web}, " +
 		"spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 9}}\n"
 	e, local := newQuietShop(t, func(*cluster) files {
 		return merged(app("web", "0"), app("witness", "1"), files{"apps/scaler/a.yaml": autoscaler})
@@ -153,7 +154,9 @@ func TestOwnWritesAndStatusThatLeavesHealthAloneQueueNothing(t *testing.T) {
 	const pushes = 5
 	for i := 1; i <= pushes; i++ {
 		e.AwaitReady("shop", e.Push(app("web", strconv.Itoa(i))))
-		local.reportStatus("HorizontalPodAutoscaler", "web", fmt.Sprintf(`{"currentReplicas":%d,"desiredReplicas":%[1]d}`, i))
+		local.reportStatus("HorizontalPodAutoscaler", "web", fmt.Sprintf(`{"currentReplicas":%d,"desiredReplicas":%[1]d,
+			"currentMetrics":[{"type":"Resource","resource":{"name":"cpu","current":{"averageUtilization":%[1]d}}}],
+			"conditions":[{"type":"AbleToScale","status":"True","reason":"SucceededRescale","message":"to %[1]d"}]}`, i))
 	}
 	local.setByHand("witness", "edited")
 	local.awaitDrift("witness", "ConfigMap NS/witness: data.value changed")
@@ -213,6 +216,20 @@ func TestWatchesSurviveAnExpiredVersionAndFindWhatTheyMissed(t *testing.T) {
 	local.await("configmaps")
 	local.setByHand("web", "edited")
 	local.awaitDrift("web", "ConfigMap NS/web: data.value changed")
+}
+
+func TestChangeIsNotForgottenWhenItsJobIsPutOff(t *testing.T) {
+	e, local := newQuietShop(t, func(*cluster) files {
+		return files{"apps/web/web.yaml": workload("web", "web:1", 3) + configMap("settings", "1")}
+	})
+	local.awaitVerdict("web", "Progressing", "")
+	must(t, e.Worker.Stop())
+
+	// The job that the watch queues has to wait for the files. The next must still read more than the workload.
+	local.setByHand("settings", "edited")
+	wantSame(t, "keys deleted", e.Redis.Client().Del(t.Context(), storedPrefix+"contents:"+configNamespace+"/shop").Val(), 1)
+	e.StartWorker(rareChecks...)
+	local.awaitDrift("web", "ConfigMap NS/settings: data.value changed")
 }
 
 func TestOneWorkerWatchesAClusterAndAnotherTakesOver(t *testing.T) {

@@ -21,8 +21,7 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 	}
 	d.passOn(r)
 	if errors.Is(failure, errPartLost) || errors.Is(failure, sandbox.ErrBusy) {
-		d.Tx.AddWithin(queue.Bulk, d.Job.Key, time.Second) // that says nothing about the deployment
-		dropUnderway(&d.Tx, d.id, d.stored, d.waits.shown != nil)
+		d.putOff()
 		return d.Finish(ctx)
 	}
 
@@ -47,6 +46,17 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 		d.Tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planDelay(o))
 	}
 	return d.Finish(ctx)
+}
+
+// putOff has the job run again soon, after a failure that says nothing about the deployment.
+func (d *deploying) putOff() {
+	d.Tx.AddWithin(queue.Bulk, d.Job.Key, time.Second)
+	stored := d.stored
+	if state.WasQueuedByWatch(d.Job) && stored.Observed.Recheck != nil {
+		stored.Observed.Recheck = nil // the watch's hint ends with this run, and the next must still read all objects
+		state.PutObserved(&d.Tx, d.id, stored.Observed)
+	}
+	dropUnderway(&d.Tx, d.id, stored, d.waits.shown != nil)
 }
 
 // passOn stores what a run has done that concerns more than the deployment's own state.
