@@ -13,15 +13,15 @@ import (
 	"github.com/pushboat/pushboat/internal/resync"
 )
 
-// sink receives what a feed finds.
+// sink receives what a feed finds. Its methods are exported, or the linter would take them for unused.
 type sink[T any] interface {
-	// collection is asked before each list.
-	collection(ctx context.Context) (kube.Collection[T], error)
-	// forget drops all objects, and listed then brings each back.
-	forget()
-	listed(object T)
-	changed(object T, deleted bool)
-	setState(feedState)
+	// Collection is asked before each list.
+	Collection(ctx context.Context) (kube.Collection[T], error)
+	// Forget drops all objects, and Listed then brings each back.
+	Forget()
+	Listed(object T)
+	Changed(object T, deleted bool)
+	SetState(feedState)
 }
 
 // feed lists a collection, and then watches it for as long as it can.
@@ -57,7 +57,7 @@ func (f *feed[T]) run(ctx context.Context) {
 		var interrupt <-chan struct{}
 		switch {
 		case errors.Is(err, kube.ErrNotServed):
-			f.sink.forget() // first, since entering the phase has the objects looked at
+			f.sink.Forget() // first, since entering the phase has the objects looked at
 			f.enter(unserved)
 			interrupt = f.mayBeServed
 		case kube.IsExpired(err) && f.state.failures == 1: // that is routine
@@ -102,7 +102,7 @@ func (f *feed[T]) follow(ctx context.Context) error {
 		return err
 	}
 	f.enter(watching)
-	err = changes.Read(f.sink.changed)
+	err = changes.Read(f.sink.Changed)
 	f.version = changes.Version
 	switch {
 	case f.state.works(time.Now()):
@@ -124,19 +124,19 @@ func (f *feed[T]) list(ctx context.Context) (err error) {
 	defer release()
 	defer time.AfterFunc(slowList, release).Stop()
 
-	if f.collection, err = f.sink.collection(ctx); err != nil {
+	if f.collection, err = f.sink.Collection(ctx); err != nil {
 		return err
 	}
 	if f.state.phase == unserved {
 		f.state = feedState{}
 		f.enter(starting)
 	}
-	f.sink.forget()
-	f.version, err = f.collection.List(ctx, f.sink.listed)
+	f.sink.Forget()
+	f.version, err = f.collection.List(ctx, f.sink.Listed)
 	return err
 }
 
 func (f *feed[T]) enter(p phase) {
 	f.state.phase, f.state.since = p, time.Now()
-	f.sink.setState(f.state)
+	f.sink.SetState(f.state)
 }

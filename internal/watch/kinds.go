@@ -26,7 +26,7 @@ type kindSink struct {
 	traces map[apply.ObjectKey]apply.Trace
 }
 
-func (s *kindSink) collection(ctx context.Context) (_ kube.Collection[*unstructured.Unstructured], err error) {
+func (s *kindSink) Collection(ctx context.Context) (_ kube.Collection[*unstructured.Unstructured], err error) {
 	c := s.cluster
 	if s.kind, err = c.client.AnyKind(ctx, s.place); err != nil {
 		return kube.Collection[*unstructured.Unstructured]{}, err
@@ -34,7 +34,7 @@ func (s *kindSink) collection(ctx context.Context) (_ kube.Collection[*unstructu
 	return apply.LabelledObjects(c.client, c.watcher.Installation, c.name, s.kind, s.place), nil
 }
 
-func (s *kindSink) forget() {
+func (s *kindSink) Forget() {
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
 	clear(s.traces)
@@ -47,14 +47,14 @@ func (s *kindSink) keyOf(object *unstructured.Unstructured) apply.ObjectKey {
 	return apply.KeyOf(ref)
 }
 
-func (s *kindSink) listed(object *unstructured.Unstructured) {
+func (s *kindSink) Listed(object *unstructured.Unstructured) {
 	trace := apply.TraceOf(object)
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
 	s.traces[s.keyOf(object)] = trace
 }
 
-func (s *kindSink) changed(object *unstructured.Unstructured, deleted bool) {
+func (s *kindSink) Changed(object *unstructured.Unstructured, deleted bool) {
 	key, trace := s.keyOf(object), apply.Trace{}
 	if !deleted {
 		trace = apply.TraceOf(object)
@@ -81,7 +81,7 @@ func (s *kindSink) changed(object *unstructured.Unstructured, deleted bool) {
 	}
 }
 
-func (s *kindSink) setState(state feedState) {
+func (s *kindSink) SetState(state feedState) {
 	c := s.cluster
 	if state.phase == failing && apierrors.IsNotFound(state.cause) { // its CRD, or that version of it, has gone
 		c.client.ForgetKind(model.Ref{Group: s.kind.Resource.Group, Version: s.kind.Resource.Version})

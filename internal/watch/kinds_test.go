@@ -24,7 +24,7 @@ func TestARefusedWatchIsAGapUnlessOthersTakeItsPlace(t *testing.T) {
 	} {
 		// The cluster has no records, as while they are listed again.
 		sink := &kindSink{cluster: newCluster(nil, model.Name{}, nil, nil), place: c.place, kind: kube.Kind{Namespaced: c.namespaced}}
-		if sink.setState(refused); sink.state.phase != c.want {
+		if sink.SetState(refused); sink.state.phase != c.want {
 			t.Errorf("%s: got the phase %v, want %v", name, sink.state.phase, c.want)
 		}
 	}

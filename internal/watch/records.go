@@ -33,19 +33,19 @@ func (s *recordSink) places() (places []model.Ref) {
 	return places
 }
 
-func (s *recordSink) collection(context.Context) (kube.Collection[*corev1.ConfigMap], error) {
+func (s *recordSink) Collection(context.Context) (kube.Collection[*corev1.ConfigMap], error) {
 	c := s.cluster
 	return apply.RecordConfigMaps(c.client, c.watcher.Installation, c.name), nil
 }
 
-func (s *recordSink) forget() {
+func (s *recordSink) Forget() {
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
 	clear(s.outlines)
 	clear(s.users)
 }
 
-func (s *recordSink) listed(cm *corev1.ConfigMap) {
+func (s *recordSink) Listed(cm *corev1.ConfigMap) {
 	outline, readable := apply.OutlineOf(cm)
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
@@ -54,7 +54,7 @@ func (s *recordSink) listed(cm *corev1.ConfigMap) {
 	}
 }
 
-func (s *recordSink) changed(cm *corev1.ConfigMap, deleted bool) {
+func (s *recordSink) Changed(cm *corev1.ConfigMap, deleted bool) {
 	outline, readable := apply.OutlineOf(cm)
 	e := event{object: apply.KeyOf(model.Ref{Name: cm.Name}), deleted: deleted || !readable}
 	c := s.cluster
@@ -88,7 +88,7 @@ func (s *recordSink) remove(name string, outline apply.Outline) {
 	}
 }
 
-func (s *recordSink) setState(state feedState) {
+func (s *recordSink) SetState(state feedState) {
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
 	s.cluster.noteState(s.state, state)
