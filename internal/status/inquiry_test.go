@@ -61,8 +61,16 @@ func TestACommitsAnswerKnowsWhatContainsItAndWhatStillRuns(t *testing.T) {
 		"overtaken, and not traced":   {"A", "A", "A:polled A:fetched T:polled", "eu/web=T", "pending deploying ", "whether T contains it"},
 		"amended":                     {"A", "T<R A<R R", "A:polled A:fetched T:polled", "eu/web=T", "skipped superseded ", "T does not contain it"},
 		"failed, and then fixed":      {"A", "T<A A", "A:polled A:failed T:polled", "eu/web=T", "failed superseded T", "now live as part of T"},
-		"forced away":                 {"M", "T<R A<M M<R R<Q", readyA, "eu/web=T", "succeeded replaced A", "T does not contain it"},
+		"forced away":                 {"M", "T<R A<M M<R R<Q", readyA, "eu/web=T", "skipped superseded A", "T does not contain it"},
 		"older than is known":         {"M", "T<A A<Q", readyA, "eu/web=T", "pending not-seen ", "newest 2 commits of T, and older ones are not known"},
+
+		"live, and then forced away":       {"A", "T<R A<R R", readyA, "eu/web=T", "skipped superseded ", "T does not contain it"},
+		"live, and the next is not traced": {"A", "A", readyA, "eu/web=T", "pending deploying ", "whether T contains it"},
+		"forced away from all but one":     {"A", "T<R A<R R", readyA, "eu/web=T us/web=A?", "skipped superseded ", "Still running on 1 of 2 clusters"},
+		"forced away by one that fails":    {"A", "T<R A<R R", readyA, "eu/web=A!", "succeeded still-running ", "on 1 of 1 cluster"},
+		"forced away, and merged again":    {"A", "T<X,A X<R A<R R", "A:polled A:ready X:polled X:ready T:polled", "eu/web=X|", "pending paused T", "As part of T: held"},
+		"its carrier is forced away, too":  {"M", "T<X,A X<R A<M M<R R", "A:polled A:ready X:polled X:ready T:polled", "eu/web=X|", "pending paused T", "As part of T: held"},
+		"overtaken on its way, not traced": {"A", "A", "A:polled A:fetched T:polled", "eu/web=A| us/web=R|", "pending deploying ", "whether T contains it"},
 
 		"the next fails everywhere":     {"A", "T<A A", readyA, "eu/web=A! us/web=A! us/db=R", "succeeded still-running ", "Still running on 2 of 2 clusters, because T failed"},
 		"the next fails on one cluster": {"A", "T<A A", readyA, "eu/web=T us/web=A!", "succeeded still-running ", "on 1 of 2 clusters"},
@@ -78,6 +86,21 @@ func TestACommitsAnswerKnowsWhatContainsItAndWhatStillRuns(t *testing.T) {
 		v := deploymentsOf(c.deployments).Commit(&config.Repo{GitRepo: &v1alpha1.GitRepo{}}, c.commit, records)
 		if got := fmt.Sprint(v.Outcome, " ", v.Reason, " ", v.PartOf); got != c.want || !strings.Contains(v.Message, c.text) {
 			t.Errorf("%s: got %s: %s", name, got, v.Message)
+		}
+	}
+}
+
+func TestARollbackHoldsEveryCommitThatItTookAway(t *testing.T) {
+	v := deploymentsOf("eu/web=T")
+	v.State.Held = "B"
+	repo := &config.Repo{GitRepo: &v1alpha1.GitRepo{Spec: v1alpha1.GitRepoSpec{Pin: &v1alpha1.Pin{Commit: "T"}}}}
+	records := Records{
+		Events:   eventsOf("R:polled R:ready T:polled T:ready A:polled A:ready B:polled B:ready T:restored T:ready"),
+		Ancestry: graphOf("B<A A<M M<T T<R R"),
+	}
+	for commit, want := range map[string]Reason{"B": Pinned, "A": Pinned, "M": Pinned, "T": Live, "R": Replaced} {
+		if got := v.Commit(repo, commit, records); got.Reason != want {
+			t.Errorf("%s: got %s: %s", commit, got.Reason, got.Message)
 		}
 	}
 }

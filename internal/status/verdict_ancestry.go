@@ -27,18 +27,24 @@ func (q *inquiry) answer() (out Verdict, turnOf string) {
 		out = q.turn(turnOf)
 	}
 	remains := q.remainsOf(turnOf)
-	if remains.clusters() > 0 && out.Reason == Replaced {
+	switch {
+	case out.Reason != Replaced:
+	case q.mayBeDropped() && !remains.everywhere():
+		out.Outcome, out.Reason = Skipped, Superseded
+	case remains.clusters() > 0:
 		q.stillRunning(&out, remains)
 	}
 	if turnOf != q.commit {
 		out = asPartOf(out, own)
 	}
 	out.StillRunsOn = remains.clusters()
-	switch {
-	case out.Reason == StillRunning:
-	case out.StillRunsOn > 0:
+	if out.Reason == StillRunning {
+		return out, turnOf
+	}
+	if out.StillRunsOn > 0 {
 		out.Message = fmt.Sprintf("Still running %s. %s", remains, out.Message)
-	case turnOf != q.State.Source.Commit && out.Reason != Pinned:
+	}
+	if turnOf != q.State.Source.Commit && out.Reason != Pinned {
 		q.compareWithTip(&out)
 	}
 	return out, turnOf
@@ -46,7 +52,27 @@ func (q *inquiry) answer() (out Verdict, turnOf string) {
 
 // hasOwnResult reports whether the commit's own turn says how it fared, or is about to.
 func (q *inquiry) hasOwnResult(own Verdict) bool {
-	return q.commit == q.State.Held || (historyOf(q.commit, q.Events).wasTip && own.Outcome != Skipped)
+	switch {
+	case q.commit == q.State.Held:
+		return true
+	case !historyOf(q.commit, q.Events).wasTip, own.Outcome == Skipped:
+		return false
+	}
+	comesBack := q.carriers[q.State.Source.Commit] || q.carriers[q.State.Held]
+	return own.Outcome != Succeeded || !comesBack || !q.droppedAfter(q.commit)
+}
+
+// mayBeDropped reports whether the tip lacks the commit, or may yet be found to. Having been live is then no success.
+func (q *inquiry) mayBeDropped() bool {
+	tip := q.State.Source.Commit
+	return !q.carriers[tip] && (q.tracing() || q.Ancestry.Excludes(tip, q.commit))
+}
+
+// droppedAfter reports whether a tip that lacks the commit has followed the turn of turnOf, as after a rollback or a force push.
+func (q *inquiry) droppedAfter(turnOf string) bool {
+	return slices.ContainsFunc(q.newerTimelines(turnOf), func(t Timeline) bool {
+		return t.wasTip() && !q.carriers[t.Commit] && q.Ancestry.Excludes(t.Commit, q.commit)
+	})
 }
 
 // carrier returns the commit that has taken this one to the clusters or will, or "" if none is known.
@@ -56,8 +82,11 @@ func (q *inquiry) carrier() string {
 	case q.carriers[tip] && q.tip().Outcome == Succeeded:
 		return tip
 	case q.carriers[tip]:
-		// What became of the tip is not held against a commit that was live before it.
-		return cmp.Or(q.formerCarrier(Succeeded), tip)
+		// What became of the tip is not held against a commit that was live before it, and has stayed.
+		if former := q.formerCarrier(Succeeded); former != "" && !q.droppedAfter(former) {
+			return former
+		}
+		return tip
 	case q.carriers[held]:
 		return held
 	}
@@ -118,7 +147,7 @@ func (q *inquiry) compareWithTip(out *Verdict) {
 	}
 }
 
-// awaitAncestry keeps a commit from being called skipped or failed while the tip may yet turn out to contain it.
+// awaitAncestry keeps a commit pending, and not skipped or failed, while the tip may yet turn out to contain it.
 func (q *inquiry) awaitAncestry(out *Verdict) {
 	question := "finding out whether " + model.Short(q.newestTurn()) + " contains it"
 	if f := q.State.Trace.Failure; f != nil {

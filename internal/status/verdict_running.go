@@ -45,6 +45,8 @@ type remains struct{ whole, partly, total int }
 
 func (r remains) clusters() int { return r.whole + r.partly }
 
+func (r remains) everywhere() bool { return r.whole > 0 && r.whole == r.total }
+
 func (r remains) String() string {
 	switch {
 	case r.partly == 0:
