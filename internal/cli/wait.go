@@ -56,7 +56,7 @@ API, and for a commit that is not seen yet, paused, or held up by a cluster or a
 A commit that was merged, or overtaken by one that contains it, shares that one's outcome.
 
 Exit status:
-  0  it is live on every cluster, or was until another commit replaced it
+  0  it is live on every cluster, or was until a commit that contains it came
   1  it failed, or the request was wrong
   2  the timeout passed
   3  it will not be deployed: it was dropped or rolled back, is on another branch, or is for no cluster`,

@@ -33,7 +33,7 @@ const (
 	NotSeen Reason = "not-seen"
 	// Untracked means that it was pushed to a ref that the GitRepo does not follow.
 	Untracked Reason = "untracked"
-	// Superseded means that another commit took its place before it was live, and Replaced that one did afterwards.
+	// Superseded means that another commit took its place before it was live, or has dropped it. Replaced means that one followed it afterwards.
 	Superseded Reason = "superseded"
 	Replaced   Reason = "replaced"
 	// StillRunning means that it was live, and that the tip has not taken its place on every cluster.
