@@ -33,11 +33,6 @@ type Standing struct {
 	Applying, Settling bool
 }
 
-// AwaitsCluster reports whether a cluster that is to have the commit does not answer.
-func (s Standing) AwaitsCluster() bool {
-	return slices.ContainsFunc(s.Waits, func(w Wait) bool { return Reason(w.Reason) == ClusterUnreachable })
-}
-
 // Wait is something that a commit waits for.
 type Wait struct {
 	model.Wait

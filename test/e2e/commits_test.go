@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/pushboat/pushboat/internal/testenv"
 )
@@ -108,7 +111,8 @@ func TestACommitIsLiveAsPartOfTheTipThatContainsIt(t *testing.T) {
 	d.hears(topic, "succeeded (live)")
 	e.Repo.ForcePush(polled)
 	e.AwaitReady("shop", polled)
-	d.reads("why "+topic, "succeeded (replaced)", "was live", polled[:12]+" does not contain it")
+	d.reads("why "+topic, "skipped (superseded)", "was live", polled[:12]+" does not contain it")
+	d.says("wait shop --commit "+merge, 3, "Was live")
 
 	e.SetGitRepo("shop", paths, polling, "branch: topic")
 	d.hears(topic, "succeeded (live)")
@@ -198,6 +202,29 @@ func TestTheTimelineNamesTheWaitForAnOfflineCluster(t *testing.T) {
 	if !strings.Contains(afterWait, "waiting for an unreachable cluster") || strings.Contains(afterWait, "rendering and applying") {
 		t.Errorf("the wait is booked as: %s", afterWait)
 	}
+}
+
+func TestACommitThatWaitsForAnOfflineClusterIsNotPolledFor(t *testing.T) {
+	e, down, _ := newTwoClusterShop(t, 1)
+	e.Start("--drift-interval", "1s")
+	e.AwaitReady("shop", e.Repo.Head())
+	down.Proxy.Intercept(testenv.Refuse(http.StatusServiceUnavailable))
+	e.AwaitState("shop", "Unreachable", e.Repo.Head())
+
+	// It changes nothing there, so no deploy job will tell of the cluster's return.
+	commit := e.Push(files{"README.md": "Hello"})
+	e.awaitHistory(commit, "waiting")
+	e.Eventually(func() error {
+		due, err := e.Redis.Client().ZRangeWithScores(t.Context(), storedPrefix+"queue:due", 0, -1).Result()
+		soon := float64(time.Now().Add(time.Minute).UnixMilli())
+		isPlan := func(z redis.Z) bool { return strings.HasSuffix(fmt.Sprint(z.Member), "plan:default/shop") }
+		if i := slices.IndexFunc(due, isPlan); i < 0 || due[i].Score < soon {
+			return fmt.Errorf("want the next plan to be minutes away, have %v (%w)", due, err)
+		}
+		return nil
+	})
+	down.Proxy.Intercept(nil)
+	e.awaitHistory(commit, "ready")
 }
 
 func TestAHeldCommitSaysWhoHoldsItAndSinceWhen(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
@@ -32,10 +31,6 @@ func (p *planning) recordProgress(summary model.Plan, source model.Source, all s
 	summary.Steps, summary.Recorded = j.steps, j.Recorded
 	for _, event := range j.added {
 		p.recordEvent(summary.Commit, event)
-	}
-	if standing.AwaitsCluster() && summary.ReadyCommit != summary.Commit {
-		// If the commit changes nothing on that cluster, no result will tell of its return.
-		p.Tx.AddWithin(queue.Background, p.Job.Key, replanBusy)
 	}
 	if !ready {
 		return summary
