@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -38,28 +37,49 @@ func (a *API) findCommit(ctx context.Context, names []model.Name, hash string) (
 	if err != nil {
 		return s, err
 	}
-	for _, d := range s.deliveries {
-		commits := d.Commits(prefix)
+	found = append(found, announced(s.deliveries, names, prefix)...)
+	switch ids := candidates(found); len(ids) {
+	case 0:
+	case 1:
+		s.commit = ids[0]
+	default:
+		return s, refuse(http.StatusConflict, "%s is ambiguous: %d commits start with it, such as %s", prefix, len(ids), strings.Join(ids[:min(len(ids), 5)], ", "))
+	}
+	for _, c := range found {
+		if c.ID == s.commit {
+			s.repos[c.Repo] = true
+		}
+	}
+	return s, nil
+}
+
+// announced lists the commits that start with prefix, and that deliveries have named to any of the GitRepos, which are sorted.
+func announced(deliveries []webhook.Delivery, names []model.Name, prefix string) (found []state.KnownCommit) {
+	for _, d := range deliveries {
+		ids := d.Commits(prefix)
 		for _, m := range d.Matches {
 			name, _ := model.ParseName(m.Repo)
-			if _, asked := slices.BinarySearchFunc(names, name, model.Name.Compare); asked && len(commits) > 0 {
-				found[name] = append(found[name], commits...)
+			if _, asked := slices.BinarySearchFunc(names, name, model.Name.Compare); !asked {
+				continue
+			}
+			for _, id := range ids {
+				found = append(found, state.KnownCommit{Repo: name, ID: id})
 			}
 		}
 	}
-	candidates := map[string]bool{}
-	for name, commits := range found {
-		for _, commit := range commits {
-			s.commit = commit
-			s.repos[name] = true
-			candidates[commit] = true
+	return found
+}
+
+// candidates lists the commits that a short hash may mean. A recent commit comes before the many that are only ancestors.
+func candidates(found []state.KnownCommit) (ids []string) {
+	anyRecent := slices.ContainsFunc(found, func(c state.KnownCommit) bool { return !c.OnlyAncestor })
+	for _, c := range found {
+		if !c.OnlyAncestor || !anyRecent {
+			ids = append(ids, c.ID)
 		}
 	}
-	if n := len(candidates); n > 1 {
-		shown := slices.Sorted(maps.Keys(candidates))[:min(n, 5)]
-		return s, refuse(http.StatusConflict, "%s is ambiguous: %d commits start with it, such as %s", prefix, n, strings.Join(shown, ", "))
-	}
-	return s, nil
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // getRepoCommit answers for a commit of one GitRepo.

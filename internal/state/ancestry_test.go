@@ -37,8 +37,9 @@ func TestAFullAncestryIsSmallAndFoundByAnyPrefix(t *testing.T) {
 	if err != nil || !read.Descendants(last)[id(0)] || read.HasParentsOf(read.Get(last)) || read.Get(id(1)).Subject != commits[1].Subject {
 		t.Errorf("it reads back as %v, ending in %v (%v)", read.Get(id(1)), read.Get(last), err)
 	}
-	for prefix, want := range map[string][]string{id(0): {id(0)}, last[:7]: {last}, last[1:9]: nil, id(model.MaxAncestors): nil, inSubject[:9]: nil} {
-		if found, err := store.FindCommits(t.Context(), []model.Name{shop}, prefix); err != nil || !slices.Equal(found[shop], want) {
+	only := func(id string) []KnownCommit { return []KnownCommit{{Repo: shop, ID: id, OnlyAncestor: true}} }
+	for prefix, want := range map[string][]KnownCommit{id(0): only(id(0)), last[:7]: only(last), last[1:9]: nil, id(model.MaxAncestors): nil, inSubject[:9]: nil} {
+		if found, err := store.FindCommits(t.Context(), []model.Name{shop}, prefix); err != nil || !slices.Equal(found, want) {
 			t.Errorf("%s: found %v (%v)", prefix, found, err)
 		}
 	}
