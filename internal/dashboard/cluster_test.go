@@ -19,6 +19,7 @@ import (
 	"github.com/pushboat/pushboat/internal/redact"
 	"github.com/pushboat/pushboat/internal/server"
 	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/status"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -84,6 +85,26 @@ func TestOfflineClustersAreOneCauseHoweverManyOthersThereAre(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestACommitsPageDoesNotListOfflineDeploymentsBesideTheirSum(t *testing.T) {
+	t.Parallel()
+	for failing, more := range map[int]string{0: "", 2: "", 7: "2 more"} {
+		html := troubledFleet(t, failing, 8)("/repos/default/shop/commits/" + fleetCommit).Body.String()
+		_, card, _ := strings.Cut(html, `id="culprits"`)
+		card, _, _ = strings.Cut(card, "</section>")
+		header, _, _ := strings.Cut(card, "</header>")
+		if strings.Count(card, "<tr ") != min(failing, 5) || strings.Contains(header, " more") != (more != "") || !strings.Contains(header, more) {
+			t.Errorf("with %d failures: %s", failing, card)
+		}
+	}
+}
+
+func TestACommitThatFailedAndWasFixedSaysBoth(t *testing.T) {
+	c := status.Commit{Verdict: status.Verdict{Outcome: status.Failed, Reason: status.Superseded, PartOf: fleetCommit}}
+	if got, want := answerOf(c).Headline, "Failed, but now live, as part of "+short(fleetCommit); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -61,8 +61,12 @@ func answerOf(c status.Commit) answer {
 		a.Message = strings.TrimPrefix(a.Message, a.Headline+". ")
 	}
 	if c.PartOf != "" {
-		if c.Reason == status.Replaced && c.EventsOf != c.PartOf {
-			a.Headline = "Live" // it is the tip that it is part of
+		switch {
+		case c.EventsOf == c.PartOf: // it has that commit's verdict
+		case c.Outcome == status.Failed: // it has its own, and is part of a tip that is live
+			a.Headline = "Failed, but now live"
+		case c.Reason == status.Replaced:
+			a.Headline = "Live"
 		}
 		a.Headline += ", as part of " + short(c.PartOf)
 	}
@@ -77,6 +81,18 @@ type commitPage struct {
 	Turn     turn
 	Progress tally
 	Operator bool
+	// SumsOffline means that one entry stands for the deployments on offline clusters, which Culprits and MoreCulprits then leave out.
+	SumsOffline bool
+}
+
+// sumOffline keeps offline clusters from being crowded out by other culprits, and from being listed twice.
+func (p *commitPage) sumOffline() {
+	if p.Offline == nil || p.MoreCulprits == 0 {
+		return
+	}
+	others := len(p.Culprits) + p.MoreCulprits - p.Offline.Deployments
+	p.Culprits = slices.DeleteFunc(p.Culprits, func(c status.Culprit) bool { return c.State == model.Unreachable })
+	p.SumsOffline, p.MoreCulprits = true, max(others-len(p.Culprits), 0)
 }
 
 // Follow is the other commit that the answer leads to, if any.
@@ -130,6 +146,7 @@ func (d *dashboard) commit(v *visit) (page, error) {
 	if p.State != model.Ready {
 		p.Progress[p.State] = c.Clusters.Total - c.Clusters.Ready
 	}
+	p.sumOffline()
 	if len(c.Events) > 0 {
 		p.Turn = newTurn(status.Timeline{Seen: c.Events[0].Time, Events: c.Events})
 	}
