@@ -173,6 +173,7 @@ func (d *Deployment) withRendering(ctx context.Context, b prepare.Bundle, decisi
 	if err != nil {
 		return decision, err
 	}
+	b.Target.Request.Secrets.AddEarlierValues(out.Values, decision.Release.AllValues())
 	decision.Revision = d.revisionOf(b, out, as)
 	decision.Set.Objects, decision.Set.CRDs = decision.Revision.Objects, out.CRDs
 	if decision.deployed != nil {

@@ -81,9 +81,13 @@ func (m *Masker) Compare(before, after *unstructured.Unstructured) (text string,
 	if reflect.DeepEqual(was, is) {
 		return "", false
 	}
-	secret := after.GetKind() == "Secret" && after.GroupVersionKind().Group == ""
-	was, is = m.object(was, nil, secret), m.object(is, was, secret)
-	return unified(lines(was), lines(is)), true
+	return m.compareFields(was, is, after), true
+}
+
+// compareFields masks and compares two sets of an object's fields.
+func (m *Masker) compareFields(was, is map[string]any, of *unstructured.Unstructured) string {
+	secret := manifest.RefOf(of).Is("", "Secret")
+	return unified(lines(m.object(was, nil, secret)), lines(m.object(is, was, secret)))
 }
 
 // object masks an object, and marks what differs from old though it looks the same.

@@ -48,8 +48,13 @@ func (r *Release) DeleteHookRuns() []HookRun {
 // StoredValues returns the values of the revisions that the cluster's objects
 // may have been made from: the running one, and those tried since.
 func (r *Release) StoredValues() []map[string]any {
+	return r.AllValues()[max(slices.Index(r.revisions, r.running()), 0):]
+}
+
+// AllValues returns the values of every revision that is still stored, oldest first.
+func (r *Release) AllValues() []map[string]any {
 	var values []map[string]any
-	for _, revision := range r.revisions[max(slices.Index(r.revisions, r.running()), 0):] {
+	for _, revision := range r.revisions {
 		values = append(values, revision.Config)
 	}
 	return values

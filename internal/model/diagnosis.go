@@ -25,12 +25,12 @@ func joinParts(parts ...string) string {
 }
 
 // Explain returns the message for an object that has the problem. That takes the place of
-// a count of pods, and is added to the reason for which a workload has failed.
+// a count of pods, and is added to its drift, or to the reason for which a workload has failed.
 func (p Problem) Explain(object Ref, c Condition) string {
 	switch {
 	case p.Reason == "":
 		return c.Message
-	case c.State == Failed && !object.Is("", "Pod"):
+	case c.State == Drifted, c.State == Failed && !object.Is("", "Pod"):
 		return joinParts(c.Message, p.String())
 	}
 	return p.String()

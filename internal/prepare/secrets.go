@@ -3,6 +3,7 @@ package prepare
 import (
 	"encoding/base64"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -56,17 +57,50 @@ func (s *Secrets) AddValues(tree map[string]any, public []map[string]any) {
 	for _, other := range public {
 		known = append(known, scalars(other)...)
 	}
+	s.Values = append(s.Values, textsOf(tree, known)...)
+}
+
+// AddEarlierValues adds what earlier trees of Helm values had in the places where current has a secret.
+// A value that has been rotated lives on in old pods and events, and comes back with `kubectl rollout undo`.
+func (s *Secrets) AddEarlierValues(current map[string]any, earlier []map[string]any) {
+	known := map[string]bool{}
+	for _, value := range s.Values {
+		known[value] = value != ""
+	}
+	for _, tree := range earlier {
+		s.addReplaced(current, tree, known)
+	}
+}
+
+func (s *Secrets) addReplaced(current, earlier map[string]any, known map[string]bool) {
+	for key, was := range earlier {
+		currentMap, isMap := current[key].(map[string]any)
+		earlierMap, wasMap := was.(map[string]any)
+		if isMap && wasMap {
+			s.addReplaced(currentMap, earlierMap, known)
+			continue
+		}
+		holdsSecret := slices.ContainsFunc(textsOf(current[key], nil), func(text string) bool { return known[text] })
+		if holdsSecret && !reflect.DeepEqual(was, current[key]) {
+			s.Values = append(s.Values, textsOf(was, nil)...)
+		}
+	}
+}
+
+// textsOf returns the strings and numbers in a tree as they may be printed, but for the public ones.
+func textsOf(tree any, public []any) (texts []string) {
 	for _, value := range scalars(tree) {
-		if slices.Contains(known, value) {
+		if slices.Contains(public, value) {
 			continue
 		}
 		switch value := value.(type) {
 		case string:
-			s.Values = append(s.Values, value, strings.TrimSpace(value))
+			texts = append(texts, value, strings.TrimSpace(value))
 		case float64:
-			s.Values = append(s.Values, fmt.Sprint(value), fmt.Sprintf("%.0f", value))
+			texts = append(texts, fmt.Sprint(value), fmt.Sprintf("%.0f", value))
 		}
 	}
+	return texts
 }
 
 func scalars(tree any) (all []any) {

@@ -66,7 +66,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, id model.Deployment) er
 		return err
 	}
 	if planIsBehind(run.Config, id, stored) {
-		dropUnderway(&run.Tx, id, stored, false)
+		dropUnderway(&run.Tx, id, stored.Observed)
 		run.Tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second)
 		return run.Finish(ctx)
 	}
@@ -98,7 +98,7 @@ func planIsBehind(snapshot *config.Snapshot, id model.Deployment, stored state.D
 
 func (h *Handler) begin(run *job.Run, id model.Deployment, stored state.Deployment) *deploying {
 	d := &deploying{Run: run, handler: h, id: id, stored: stored, began: run.Clock.Now()}
-	d.waits.d = d
+	d.waits = waitObserver{d: d, observed: stored.Observed}
 	// A GitRepo that has vanished is only ever removed on request, which passes a pause.
 	if repo := run.Config.Repo(id.Repo); repo != nil {
 		d.paused = repo.Spec.Paused || repo.Refusal != "" || run.Config.Cluster(id.ClusterName()).Spec.Paused

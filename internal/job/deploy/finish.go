@@ -41,7 +41,7 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 	d.report(o, next)
 	state.PutObserved(&d.Tx, d.id, next)
 	d.Schedule(nextJobs(o, next)...)
-	if d.waits.shown != nil || d.stored.Observed.Underway != nil {
+	if d.waits.observed.Underway != nil {
 		// The history may have taken the deployment for unready meanwhile, though its result is as before.
 		d.Tx.AddWithin(queue.Changes, state.PlanKey(d.id.Repo), planDelay(o))
 	}
@@ -51,12 +51,12 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 // putOff has the job run again soon, after a failure that says nothing about the deployment.
 func (d *deploying) putOff() {
 	d.Tx.AddWithin(queue.Bulk, d.Job.Key, time.Second)
-	stored := d.stored
-	if state.WasQueuedByWatch(d.Job) && stored.Observed.Recheck != nil {
-		stored.Observed.Recheck = nil // the watch's hint ends with this run, and the next must still read all objects
-		state.PutObserved(&d.Tx, d.id, stored.Observed)
+	observed := d.waits.observed
+	if state.WasQueuedByWatch(d.Job) && observed.Recheck != nil {
+		observed.Recheck = nil // the watch's hint ends with this run, and the next must still read all objects
+		state.PutObserved(&d.Tx, d.id, observed)
 	}
-	dropUnderway(&d.Tx, d.id, stored, d.waits.shown != nil)
+	dropUnderway(&d.Tx, d.id, observed)
 }
 
 // passOn stores what a run has done that concerns more than the deployment's own state.

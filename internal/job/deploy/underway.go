@@ -34,8 +34,9 @@ type waitObserver struct {
 	d *deploying
 	// firstWait is when the run began to wait for anything.
 	firstWait time.Time
-	// shown is what the run has last stored, if anything.
-	shown *model.Underway
+	// observed is the deployment's state as the run found it, or last stored it. shown is its Underway, if the run stored that.
+	observed model.Observed
+	shown    *model.Underway
 
 	// The rest is about the wait that is going on, or has just ended.
 	subject       types.UID
@@ -133,24 +134,22 @@ func (o *waitObserver) look(ctx context.Context, w apply.Wait, last bool) {
 
 // finder masks all of a stored revision's values, as nothing says any more which of them came from valuesFrom.
 func (o *waitObserver) finder(w apply.Wait) cause.Finder {
-	finder := o.d.finder()
+	var stored prepare.Secrets
 	if w.Stored != nil {
-		var stored prepare.Secrets
 		values, objects := w.Stored()
 		stored.AddValues(values, nil)
 		for _, object := range objects {
 			stored.AddObject(object.Unstructured)
 		}
-		finder.Redact = o.d.Secrets.With(append(stored.All(), o.d.secrets.All()...)).Text
 	}
-	return finder
+	return o.d.finder(stored.All()...)
 }
 
 // why words what the last look found.
 func (o *waitObserver) why(w apply.Wait) string {
 	switch found := o.finding; {
 	case found.Problem.Reason != "" && o.culprit != manifest.RefOf(w.Live):
-		return o.culprit.String() + ": " + found.Problem.String()
+		return o.d.redact(o.culprit.String()) + ": " + found.Problem.String()
 	case found.Problem.Reason != "":
 		return found.Problem.String()
 	case found.Note != "":
@@ -184,33 +183,38 @@ func (o *waitObserver) show(ctx context.Context, u model.Underway) {
 	if !news && u.Until.Sub(o.shown.Until) < life/3 {
 		return
 	}
-	// It is read again, as a check of the cluster may have added it.
-	latest, err := d.Store.Deployment(ctx, d.id)
-	if err == nil && latest.Planned {
-		observed := latest.Observed
-		if !latest.Seen { // as a check would have found it
-			observed = model.Observed{Dir: latest.Desired.Dir, Recorded: d.deployment.Session.Record.Exists(), Needs: d.deployment.Session.Record.Needs}
-		}
-		observed.Underway = &u
-		var tx queue.Tx
-		state.PutObserved(&tx, d.id, observed)
-		if news {
-			for _, next := range d.FollowUps {
-				tx.AddWithin(next.Lane, next.Key, next.Within)
-			}
-		}
-		err = d.Job.Write(ctx, &tx)
-	}
-	if err != nil {
+	if err := o.store(ctx, u, news); err != nil {
 		d.Log.Debug("could not store what the job waits for", "job", d.Job.Key, "error", err)
 		return
 	}
 	o.shown = &u
 }
 
+func (o *waitObserver) store(ctx context.Context, u model.Underway, news bool) error {
+	d := o.d
+	// The state is read again, as a check of the cluster may have added it.
+	latest, err := d.Store.Deployment(ctx, d.id)
+	if err != nil || !latest.Planned {
+		return err
+	}
+	o.observed = latest.Observed
+	if record := d.deployment.Session.Record; !latest.Seen { // as a check would have found it
+		o.observed = model.Observed{Dir: latest.Desired.Dir, Commit: record.Commit, Recorded: record.Exists(), RemovalHeld: record.Held, Needs: record.Needs}
+	}
+	o.observed.Underway = &u
+	var tx queue.Tx
+	state.PutObserved(&tx, d.id, o.observed)
+	if news {
+		for _, next := range d.FollowUps {
+			tx.AddWithin(next.Lane, next.Key, next.Within)
+		}
+	}
+	return d.Job.Write(ctx, &tx)
+}
+
 // dropUnderway has a run that stores no result take back what it, or a run before it that was cut off, said it waits for.
-func dropUnderway(tx *queue.Tx, id model.Deployment, stored state.Deployment, shown bool) {
-	if observed := stored.Observed; observed.Underway != nil || shown {
+func dropUnderway(tx *queue.Tx, id model.Deployment, observed model.Observed) {
+	if observed.Underway != nil {
 		observed.Underway = nil
 		state.PutObserved(tx, id, observed)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/cause"
+	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -22,7 +23,11 @@ const (
 	causeUnknown = "cause unknown, as "
 )
 
-func (d *deploying) finder() cause.Finder { return cause.Finder{Client: d.client, Redact: d.redact} }
+// finder masks as a deployment's page does, since a pod may quote a short secret, or one line of a long one.
+func (d *deploying) finder(moreSecrets ...string) cause.Finder {
+	mask := diff.NewMasker(d.Secrets, d.secrets.Values, append(d.secrets.All(), moreSecrets...))
+	return cause.Finder{Client: d.client, Redact: mask.Text}
+}
 
 // causeIsDue reports whether an object in a state is worth the requests that finding its cause takes.
 func (d *deploying) causeIsDue(s model.State) bool {
@@ -46,9 +51,8 @@ func suspects(unready []apply.Unready) []apply.Unready {
 func (d *deploying) blame(ctx context.Context, a *assessment, unready []apply.Unready) {
 	candidates := suspects(unready)
 	culprit, found := unready[0], cause.Finding{}
-	hiddenByDrift := a.drift != "" && culprit.State != model.Failed
 	justApplied := !a.unchanged && culprit.State != model.Failed // new values from the cluster leave AppliedAt alone
-	if d.causeIsDue(culprit.State) && !justApplied && !hiddenByDrift && a.skipped == nil {
+	if d.causeIsDue(culprit.State) && !justApplied && a.skipped == nil {
 		for _, u := range candidates {
 			if f := d.findCause(ctx, u); f.Problem.Reason != "" || u.Ref == culprit.Ref {
 				culprit, found = u, f

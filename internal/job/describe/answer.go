@@ -48,9 +48,7 @@ func (o object) describe(mask *diff.Masker) model.Object {
 		Namespace: mask.Name(o.Namespace), Name: mask.Name(o.Name),
 		State: o.condition.State, Message: model.Clip(mask.Text(o.condition.Message)), Dropped: o.dropped, Hook: o.hook, Diagnosis: o.diagnosis,
 	}
-	if !o.difference.Found() || out.State == model.Failed {
-		out.Message = o.diagnosis.Problem.Explain(o.Ref, model.Condition{State: out.State, Message: out.Message})
-	}
+	out.Message = o.diagnosis.Problem.Explain(o.Ref, model.Condition{State: out.State, Message: out.Message})
 	if o.hook != "" {
 		out.Message = strings.TrimSuffix("is the "+o.hook+" hook: "+out.Message, ": ")
 	}
@@ -60,8 +58,7 @@ func (o object) describe(mask *diff.Masker) model.Object {
 	if d := o.difference; d.Found() {
 		out.Drift, out.Replace = model.Clip(mask.Text(d.String())), d.Replace
 		if !d.Missing {
-			text, _ := mask.Compare(d.Live, d.Repaired)
-			out.Diff = cutDiff(text)
+			out.Diff = cutDiff(mask.Drift(d.Live, d.Repaired))
 		}
 	}
 	return out

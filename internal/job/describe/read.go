@@ -70,10 +70,10 @@ func (r *reader) read(ctx context.Context) (f findings, err error) {
 		return f, err
 	}
 	release, err := r.openRelease(ctx, definition)
-	if err != nil && (ctx.Err() != nil || kube.Unreachable(err) != nil) {
-		return f, err // without its values, the objects' messages cannot be masked
-	}
 	if err != nil {
+		if ctx.Err() != nil || kube.Unreachable(err) != nil || r.deployment.ReleaseMayHoldSecrets() {
+			return f, err // without its values, the objects' messages cannot be masked
+		}
 		f.notes = append(f.notes, err.Error())
 	}
 	f.objects = append(judgeAll(session, readings, rules), r.runningHook(ctx, rules)...)
@@ -185,6 +185,7 @@ func (r *reader) addStoredValues(release *helm.Release, definition plan.Definiti
 	var stored prepare.Secrets
 	for _, values := range release.StoredValues() {
 		stored.AddValues(values, []map[string]any{definition.Options.Helm.Values})
+		stored.AddEarlierValues(values, release.AllValues())
 	}
 	if len(r.deployment.Session.Record.Inputs) > 0 {
 		r.secrets.Values = append(r.secrets.Values, stored.Values...)
