@@ -80,7 +80,7 @@ func (f Finder) Diagnose(ctx context.Context, live *unstructured.Unstructured) m
 	s := f.newSearch(live)
 	d := model.Diagnosis{Problem: s.problem(ctx)}
 
-	pods := s.pods(ctx).unready
+	pods := eachReasonFirst(s.pods(ctx).unready)
 	d.MorePods = max(len(pods)-maxPods, 0)
 	for i, p := range pods[:min(len(pods), maxPods)] {
 		if i < podsWithEvents {

@@ -272,6 +272,19 @@ func TestDiagnosisIsBoundedAndHoldsNoOutputOfAContainer(t *testing.T) {
 	}
 }
 
+func TestEachReasonIsAmongThePodsThatAreShown(t *testing.T) {
+	w := newWorld(t)
+	live := w.workload("ReplicaSet", "replicas: 9")
+	w.pod("z-homeless", ownedBy(live), "", `conditions: [{type: PodScheduled, status: "False", reason: Unschedulable}]`)
+	for i := range maxPods {
+		w.pod(fmt.Sprint("crashing-", i), ownedBy(live), "", crashing)
+	}
+	d := w.finder.Diagnose(t.Context(), live)
+	if len(d.Pods) != maxPods || d.Pods[0].Reason != d.Problem.Reason || d.Pods[1].Reason != unschedulable {
+		t.Errorf("the pods are %+v", d.Pods)
+	}
+}
+
 func TestWhatCannotBeReadBecomesANote(t *testing.T) {
 	w := newWorld(t)
 	live := w.workload("StatefulSet", "replicas: 1")

@@ -48,10 +48,7 @@ type counter struct {
 	workload workload
 	now      time.Time
 
-	unready     []unreadyPod
-	alive       int64
-	lastCreated time.Time
-	partial     bool
+	census
 	// templateRuns means that some pod has the template's images, so no webhook rewrites them.
 	templateRuns bool
 }
@@ -98,13 +95,13 @@ func (c *counter) hasCause() bool {
 	return slices.ContainsFunc(c.unready, func(p unreadyPod) bool { return p.explained() && !p.outdated && !p.otherImages && !p.ended })
 }
 
-func (c *counter) census() census {
+func (c *counter) result() census {
 	imagesTell := c.templateRuns || c.workload.statusIsStale()
 	for i, p := range c.unready {
 		c.unready[i].outdated = p.outdated || (p.otherImages && imagesTell)
 	}
 	slices.SortFunc(c.unready, likeliestFirst)
-	return census{unready: c.unready, alive: c.alive, lastCreated: c.lastCreated, partial: c.partial}
+	return c.census
 }
 
 // likeliestFirst orders pods by how likely they are to hold their workload up. A pod of the newest revision that
@@ -118,6 +115,21 @@ func likeliestFirst(a, b unreadyPod) int {
 		byAge(a, b),
 		cmp.Compare(a.subject.name, b.subject.name),
 	)
+}
+
+// eachReasonFirst moves the first pod with each reason to the front, so that many pods with one fault hide no other.
+func eachReasonFirst(pods []unreadyPod) []unreadyPod {
+	var first, rest []unreadyPod
+	seen := map[string]bool{}
+	for _, p := range pods {
+		if seen[p.Reason] {
+			rest = append(rest, p)
+		} else {
+			first = append(first, p)
+		}
+		seen[p.Reason] = true
+	}
+	return append(first, rest...)
 }
 
 // byAge prefers the youngest pod that explains itself, as the latest try. Of the others, the oldest is the likeliest to have events.

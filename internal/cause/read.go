@@ -41,7 +41,7 @@ func (s *search) pods(ctx context.Context) census {
 	case w.selector != "":
 		s.listPods(ctx, counter)
 	}
-	s.census = new(counter.census())
+	s.census = new(counter.result())
 	return *s.census
 }
 

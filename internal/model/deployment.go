@@ -107,7 +107,7 @@ type Observed struct {
 	// Health is the condition of the objects, when there is no Failure.
 	Health  Condition `json:"health,omitzero"`
 	Failure *Failure  `json:"failure,omitempty"`
-	// HealthSince is when Health took its state, or the generation began.
+	// HealthSince is when Health took its state, Unfinished changed, or the generation began.
 	HealthSince time.Time `json:"healthSince,omitzero"`
 	// Unfinished means that Health says Drifted, and some object is not ready yet either.
 	Unfinished bool `json:"unfinished,omitempty"`

@@ -31,7 +31,7 @@ func observe(o outcome) model.Observed {
 		next.Recheck = nil
 	}
 	next.At = o.now
-	if next.Health.State != old.Health.State || next.Generation != old.Generation {
+	if next.Health.State != old.Health.State || next.Unfinished != old.Unfinished || next.Generation != old.Generation {
 		next.HealthSince = o.now
 	}
 	return o.withEnding(next)
@@ -87,7 +87,7 @@ func (o outcome) withAssessment(was model.Observed, a assessment) model.Observed
 	}
 	next.Unfinished = a.drift != "" && next.Health.State == model.Progressing
 	if a.drift != "" && next.Health.State != model.Failed {
-		next.Health, next.Unready = model.Condition{State: model.Drifted, Message: a.drift}, nil
+		next.Health, next.Unready = drifted(a.drift, next.Health), nil
 	}
 	if a.skipped != nil {
 		next.Health, next.Unready = *a.skipped, nil
@@ -105,6 +105,14 @@ func (o outcome) withAssessment(was model.Observed, a assessment) model.Observed
 	next.Digest, next.Commit = desired.Digest, desired.Commit
 	next.ReadAt, next.Fingerprint, next.Copies = o.now, a.fingerprint, a.copies
 	return next
+}
+
+// drifted is the condition of a deployment that has drift. That hides a wait for readiness, but not its cause, which the edit may be.
+func drifted(drift string, health model.Condition) model.Condition {
+	if health.Problem.Reason != "" {
+		drift += "; " + health.Message
+	}
+	return model.Condition{State: model.Drifted, Message: drift, Problem: health.Problem}
 }
 
 // overdue returns the worst condition, but turns a wait for readiness into a failure once the timeout has passed.

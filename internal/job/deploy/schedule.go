@@ -40,8 +40,9 @@ func nextJobs(o outcome, next model.Observed) []job.Next {
 func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
 	var delays []time.Duration
 	w, desired := o.result.work, o.stored.Desired
-	gateAwaitsHealth := next.Unfinished && desired.Staging != nil
-	awaitsHealth := o.ending.kind == succeeded && (next.Health.State == model.Progressing || gateAwaitsHealth)
+	// With drift, each look reads all objects. So it goes on only for a rollout's gate, or while a cause may yet show.
+	followsDrifted := next.Unfinished && (desired.Staging != nil || o.now.Sub(next.HealthSince) < briskFor)
+	awaitsHealth := o.ending.kind == succeeded && (next.Health.State == model.Progressing || followsDrifted)
 	switch {
 	case failedNow(o, next):
 		delays = append(delays, next.Failure.Retry.Sub(o.now))
