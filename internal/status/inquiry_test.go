@@ -39,6 +39,7 @@ func deploymentsOf(text string) View {
 			o.Failure = &model.Failure{Condition: model.Condition{State: model.Failed}, Cause: model.CauseRender, Tries: 1}
 		case "?":
 			o.Failure = &model.Failure{Condition: model.Condition{State: model.Unreachable}}
+		case ".": // it has yet to be tried
 		case "|":
 			d.Hold = &model.Condition{State: model.Paused, Message: model.GitRepoIsPaused}
 		}
@@ -67,6 +68,7 @@ func TestACommitsAnswerKnowsWhatContainsItAndWhatStillRuns(t *testing.T) {
 		"live, and then forced away":       {"A", "T<R A<R R", readyA, "eu/web=T", "skipped superseded ", "T does not contain it"},
 		"live, and the next is not traced": {"A", "A", readyA, "eu/web=T", "pending deploying ", "whether T contains it"},
 		"forced away from all but one":     {"A", "T<R A<R R", readyA, "eu/web=T us/web=A?", "skipped superseded ", "Still running on 1 of 2 clusters"},
+		"forced away a moment ago":         {"A", "T<R A<R R", readyA, "eu/web=A.", "skipped superseded ", "Still running on 1 of 1 cluster"},
 		"forced away by one that fails":    {"A", "T<R A<R R", readyA, "eu/web=A!", "succeeded still-running ", "on 1 of 1 cluster"},
 		"forced away, and merged again":    {"A", "T<X,A X<R A<R R", "A:polled A:ready X:polled X:ready T:polled", "eu/web=X|", "pending paused T", "As part of T: held"},
 		"its carrier is forced away, too":  {"M", "T<X,A X<R A<M M<R R", "A:polled A:ready X:polled X:ready T:polled", "eu/web=X|", "pending paused T", "As part of T: held"},
@@ -100,6 +102,16 @@ func TestARollbackHoldsEveryCommitThatItTookAway(t *testing.T) {
 	}
 	for commit, want := range map[string]Reason{"B": Pinned, "A": Pinned, "M": Pinned, "T": Live, "R": Replaced} {
 		if got := v.Commit(repo, commit, records); got.Reason != want {
+			t.Errorf("%s: got %s: %s", commit, got.Reason, got.Message)
+		}
+	}
+}
+
+func TestARollbackHoldsThoseCommitsBeforeAWorkerHasSeenIt(t *testing.T) {
+	repo := &config.Repo{GitRepo: &v1alpha1.GitRepo{Spec: v1alpha1.GitRepoSpec{Pin: &v1alpha1.Pin{Commit: "P"}}}}
+	records := Records{Events: eventsOf("R:polled R:ready P:polled P:ready A:polled A:ready T:polled T:ready"), Ancestry: graphOf("T<A A<M M<P P<R R")}
+	for commit, want := range map[string]Reason{"T": Pinned, "A": Pinned, "M": Pinned, "R": Replaced} {
+		if got := deploymentsOf("eu/web=T").Commit(repo, commit, records); got.Reason != want {
 			t.Errorf("%s: got %s: %s", commit, got.Reason, got.Message)
 		}
 	}

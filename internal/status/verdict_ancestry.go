@@ -29,7 +29,7 @@ func (q *inquiry) answer() (out Verdict, turnOf string) {
 	remains := q.remainsOf(turnOf)
 	switch {
 	case out.Reason != Replaced:
-	case q.mayBeDropped() && !remains.everywhere():
+	case q.mayBeDropped() && !q.keepsRunning(remains):
 		out.Outcome, out.Reason = Skipped, Superseded
 	case remains.clusters() > 0:
 		q.stillRunning(&out, remains)
@@ -68,8 +68,12 @@ func (q *inquiry) mayBeDropped() bool {
 	return !q.carriers[tip] && (q.tracing() || q.Ancestry.Excludes(tip, q.commit))
 }
 
-// droppedAfter reports whether a tip that lacks the commit has followed the turn of turnOf, as after a rollback or a force push.
+// droppedAfter reports whether a tip that lacks the commit has followed the turn of turnOf, as after a force push,
+// or whether the GitRepo is pinned to one.
 func (q *inquiry) droppedAfter(turnOf string) bool {
+	if pin := q.repo.Spec.Pin; pin != nil && q.Ancestry.Excludes(pin.Commit, q.commit) {
+		return true
+	}
 	return slices.ContainsFunc(q.newerTimelines(turnOf), func(t Timeline) bool {
 		return t.wasTip() && !q.carriers[t.Commit] && q.Ancestry.Excludes(t.Commit, q.commit)
 	})

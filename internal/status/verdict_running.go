@@ -19,6 +19,12 @@ func (q *inquiry) remainsOf(turnOf string) remains {
 	return q.findRemains(turnOf)
 }
 
+// keepsRunning reports whether every cluster runs the commit, and the tip is not about to take its place.
+func (q *inquiry) keepsRunning(r remains) bool {
+	everywhere := r.whole > 0 && r.whole == r.total
+	return everywhere && (q.tip().Outcome == Failed || q.tip().Hold != nil)
+}
+
 // stillRunning corrects the verdict of a commit that the history shows as replaced, and that clusters still run.
 func (q *inquiry) stillRunning(out *Verdict, r remains) {
 	tip := q.tip()
@@ -44,8 +50,6 @@ func whyNotLive(tip Verdict) string {
 type remains struct{ whole, partly, total int }
 
 func (r remains) clusters() int { return r.whole + r.partly }
-
-func (r remains) everywhere() bool { return r.whole > 0 && r.whole == r.total }
 
 func (r remains) String() string {
 	switch {
