@@ -73,7 +73,7 @@ func removalIsPaused(d model.Desired) bool {
 
 func (q *Question) sayRemovals(n int) {
 	if n > 0 {
-		q.say("It also stops holding back the removal of %s.", count(n, "deployment"))
+		q.say("It also stops holding back the removal of %s.", model.Plural(n, "deployment"))
 	}
 }
 
@@ -180,9 +180,9 @@ func (s repoState) sayOfResume(q *Question) {
 	}
 	q.Commit, q.Clusters = cmp.Or(s.stored.Held, s.stored.Source.Commit), s.following
 	if q.Commit == "" {
-		q.say("The newest commit, which has not been read yet, is then deployed to %s.", count(len(s.following), "cluster"))
+		q.say("The newest commit, which has not been read yet, is then deployed to %s.", model.Plural(len(s.following), "cluster"))
 	} else {
-		q.say("Commit %s is then deployed to %s.", model.Short(q.Commit), count(len(s.following), "cluster"))
+		q.say("Commit %s is then deployed to %s.", model.Short(q.Commit), model.Plural(len(s.following), "cluster"))
 	}
 	removals := 0
 	for slot, d := range s.stored.Desired {
@@ -197,7 +197,7 @@ func (s repoState) sayOfResume(q *Question) {
 // sayOfRollback leaves out the commit to return to, which the request itself names.
 func (s repoState) sayOfRollback(q *Question) {
 	q.Clusters = s.following
-	q.say("The GitRepo is pinned to an earlier commit, which is deployed to %s. Newer commits wait until it is resumed.", count(len(s.following), "cluster"))
+	q.say("The GitRepo is pinned to an earlier commit, which is deployed to %s. Newer commits wait until it is resumed.", model.Plural(len(s.following), "cluster"))
 	if s.Present.Pin != nil {
 		q.say("This replaces %s.", s.pin())
 	} else if current := cmp.Or(s.stored.Held, s.stored.Source.Commit); current != "" {
@@ -317,7 +317,7 @@ func (s clusterState) sayOfResume(q *Question) {
 		}
 	}
 	if more := len(s.repos) - maxNamed; more > 0 {
-		q.say("The same goes for %s.", count(more, "more GitRepo"))
+		q.say("The same goes for %s.", model.Plural(more, "more GitRepo"))
 	}
 	q.sayRemovals(s.removals)
 }

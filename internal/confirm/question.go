@@ -91,18 +91,7 @@ func (q *Question) say(format string, args ...any) {
 // Moment writes a time within a sentence.
 func Moment(t time.Time) string { return t.UTC().Format("2 Jan 15:04:05 UTC") }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
+func count(n int, noun string) string { return model.Plural(n, noun) }
 
 // some names the first few, and counts the rest.
-func some(names []string) string {
-	const named = 5
-	if len(names) <= named {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:named], ", "), len(names)-named)
-}
+func some(names []string) string { return model.JoinFirst(names, 5, ", ") }
