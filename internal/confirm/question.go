@@ -91,7 +91,5 @@ func (q *Question) say(format string, args ...any) {
 // Moment writes a time within a sentence.
 func Moment(t time.Time) string { return t.UTC().Format("2 Jan 15:04:05 UTC") }
 
-func count(n int, noun string) string { return model.Plural(n, noun) }
-
 // some names the first few, and counts the rest.
 func some(names []string) string { return model.JoinFirst(names, 5, ", ") }

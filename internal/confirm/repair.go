@@ -54,10 +54,10 @@ func Repair(id model.Deployment, generation int64, d status.DeploymentDetail) (q
 		}
 	}
 	if unnamed > 0 {
-		q.say("It also puts back %s.", count(unnamed, "more object"))
+		q.say("It also puts back %s.", model.Plural(unnamed, "more object"))
 	}
 	if d.MoreObjects > 0 {
-		q.say("It also puts back whatever has drifted in %s that could not be shown.", count(d.MoreObjects, "object"))
+		q.say("It also puts back whatever has drifted in %s that could not be shown.", model.Plural(d.MoreObjects, "object"))
 	}
 	if !d.Drifted() && d.State == model.Drifted { // the objects could not all be compared just now
 		q.say("The last check found: %s.", d.Detail)
