@@ -12,8 +12,8 @@ type sighting struct {
 	model.Seen
 	// changed means that an event has touched it, and deleted that one was a deletion.
 	changed, deleted bool
-	// starting means that some of its objects are about to be listed, and partial that some cannot be watched.
-	starting, partial bool
+	// partial means that some of its objects cannot be watched.
+	partial bool
 }
 
 type verdict int
@@ -36,7 +36,7 @@ func decide(s sighting, stored state.Deployment, now time.Time) verdict {
 	canCompare := o.Seen.Checksum != "" && !s.partial
 	lags := canCompare && !s.deleted && s.Versions < o.Seen.Versions && now.Sub(o.ReadAt).Abs() < maxLag
 	switch {
-	case stored.Running || s.starting:
+	case stored.Running:
 		return waitAndSee
 	case !stored.Planned || !wasAssessed:
 		return nothingNew

@@ -29,7 +29,6 @@ func TestOnlyWhatTheLastRunDidNotSeeQueuesAJob(t *testing.T) {
 		"the job's worker has a fast clock":    {func(f *facts) { lagging(f); f.Observed.ReadAt = now.Add(time.Hour) }, queueJob},
 		"a deletion just after a run":          {func(f *facts) { lagging(f); f.deleted = true }, queueJob},
 		"its job runs":                         {func(f *facts) { f.Running = true }, waitAndSee},
-		"a kind is being listed":               {func(f *facts) { f.starting = true }, waitAndSee},
 		"a workload that had failed":           {func(f *facts) { f.Observed.Failure = &model.Failure{} }, queueJob},
 		"the writes of a run that failed":      {func(f *facts) { f.Observed.Failure, f.Observed.Seen = &model.Failure{}, model.Seen{} }, nothingNew},
 		"it is being removed":                  {func(f *facts) { f.Observed = model.Observed{} }, nothingNew},

@@ -58,6 +58,10 @@ func (c *cluster) catchUp(ctx context.Context) (err error) {
 
 // judgeDue compares a batch of suspects with what their jobs have stored. After an error they are still suspects.
 func (c *cluster) judgeDue(ctx context.Context) error {
+	if err := c.watcher.judging.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.watcher.judging.Release(1)
 	c.mu.Lock()
 	due := c.suspects.takeDue(time.Now(), batch)
 	c.mu.Unlock()
@@ -85,16 +89,22 @@ func (c *cluster) judgeDue(ctx context.Context) error {
 
 func (c *cluster) judge(ctx context.Context, due []suspect) (queued, undecided []suspect, err error) {
 	// The sightings come first, so that a job whose writes they show is found running or ended.
-	ids, sightings := make([]model.Deployment, len(due)), make([]sighting, len(due))
-	for i, s := range due {
-		ids[i], sightings[i] = s.id, c.sight(s)
+	var ids []model.Deployment
+	var sighted []suspect
+	var sightings []sighting
+	for _, s := range due {
+		if seen, listed := c.sight(s); listed {
+			ids, sighted, sightings = append(ids, s.id), append(sighted, s), append(sightings, seen)
+		} else {
+			undecided = append(undecided, s)
+		}
 	}
 	stored, err := c.watcher.Store.Observations(ctx, ids)
 	if err != nil {
 		return nil, nil, err
 	}
 	var tx queue.Tx
-	for i, s := range due {
+	for i, s := range sighted {
 		switch decide(sightings[i], stored[i], time.Now()) {
 		case queueJob:
 			state.QueueChanged(&tx, c.watcher.laneFor(stored[i].Observed), s.id)
@@ -114,8 +124,8 @@ func (w *Watcher) laneFor(o model.Observed) queue.Lane {
 	return queue.Bulk
 }
 
-// sight says what the feeds hold of a deployment.
-func (c *cluster) sight(s suspect) sighting {
+// sight says what the feeds hold of a deployment. It returns false while some of its objects are about to be listed.
+func (c *cluster) sight(s suspect) (sighting, bool) {
 	name := apply.RecordName(model.Owner{Installation: c.watcher.Installation, Deployment: s.id})
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -129,9 +139,11 @@ func (c *cluster) sight(s suspect) sighting {
 			phases = append(phases, starting)
 		}
 	}
+	if slices.Contains(phases, starting) {
+		return sighting{}, false
+	}
 	return sighting{
-		changed: len(s.changed) > 0, deleted: s.deleted,
-		starting: slices.Contains(phases, starting), partial: slices.Contains(phases, failing),
+		changed: len(s.changed) > 0, deleted: s.deleted, partial: slices.Contains(phases, failing),
 		Seen: outline.Sum(func(key apply.ObjectKey) apply.Trace {
 			for _, sink := range sinks {
 				if trace, found := sink.traces[key]; found {
@@ -140,7 +152,7 @@ func (c *cluster) sight(s suspect) sighting {
 			}
 			return apply.Trace{}
 		}),
-	}
+	}, true
 }
 
 // sinkFor returns the sink whose feed covers a place, or nil. The caller holds mu.

@@ -44,13 +44,13 @@ func newSuspects() suspects {
 }
 
 // add makes a deployment due as soon as the changed object's budget allows.
-func (s suspects) add(id model.Deployment, e event, now time.Time) {
+func (s *suspects) add(id model.Deployment, e event, now time.Time) {
 	affordable := s.refilledAt[e.object].Add(-(burst - 1) * refill)
 	s.put(suspect{id: id, due: model.Later(now, affordable), changed: []apply.ObjectKey{e.object}, deleted: e.deleted})
 }
 
 // put merges a suspect with one that waits.
-func (s suspects) put(next suspect) {
+func (s *suspects) put(next suspect) {
 	merged, found := s.waiting[next.id]
 	if !found || next.due.Before(merged.due) {
 		merged.id, merged.due = next.id, next.due
@@ -65,7 +65,7 @@ func (s suspects) put(next suspect) {
 }
 
 // takeDue removes and returns up to limit of those that are due.
-func (s suspects) takeDue(now time.Time, limit int) (due []suspect) {
+func (s *suspects) takeDue(now time.Time, limit int) (due []suspect) {
 	maps.DeleteFunc(s.refilledAt, func(_ apply.ObjectKey, at time.Time) bool { return at.Before(now) })
 	for id, waiting := range s.waiting {
 		if len(due) < limit && !waiting.due.After(now) {
@@ -73,11 +73,14 @@ func (s suspects) takeDue(now time.Time, limit int) (due []suspect) {
 			delete(s.waiting, id)
 		}
 	}
+	if len(s.waiting) == 0 {
+		s.waiting = map[model.Deployment]suspect{} // a map never shrinks, and this one has held all of the cluster's deployments
+	}
 	return due
 }
 
 // next is when the first is due, if any waits.
-func (s suspects) next() (first time.Time, found bool) {
+func (s *suspects) next() (first time.Time, found bool) {
 	for _, waiting := range s.waiting {
 		if !found || waiting.due.Before(first) {
 			first, found = waiting.due, true
@@ -87,7 +90,7 @@ func (s suspects) next() (first time.Time, found bool) {
 }
 
 // charge takes a run out of the budgets of the objects that caused it.
-func (s suspects) charge(queued suspect, now time.Time) {
+func (s *suspects) charge(queued suspect, now time.Time) {
 	empty := now.Add(burst * refill)
 	for _, key := range queued.changed {
 		// A run that another object has paid for puts this one in no debt.

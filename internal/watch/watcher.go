@@ -43,21 +43,24 @@ type Watcher struct {
 	watchers []string
 	watched  map[model.Name]*cluster
 	running  sync.WaitGroup
-	// listing bounds the lists that are being downloaded, and urgent the jobs that go in the lane of small changes.
-	listing *semaphore.Weighted
-	urgent  *rate.Limiter
+	// listing and judging bound the clusters that download a list, and that read Redis, and so the memory that a start takes.
+	listing, judging *semaphore.Weighted
+	// urgent bounds the jobs that go in the lane of small changes.
+	urgent *rate.Limiter
 }
 
 const (
 	claimEvery      = time.Second
 	maxListing      = 16
+	maxJudging      = 8
 	urgentPerSecond = 20
 )
 
 // Run watches until ctx ends, and then hands its clusters to the other workers.
 func (w *Watcher) Run(ctx context.Context) {
 	w.token, w.watched = rand.Text(), map[model.Name]*cluster{}
-	w.listing, w.urgent = semaphore.NewWeighted(maxListing), rate.NewLimiter(urgentPerSecond, urgentPerSecond)
+	w.listing, w.judging = semaphore.NewWeighted(maxListing), semaphore.NewWeighted(maxJudging)
+	w.urgent = rate.NewLimiter(urgentPerSecond, urgentPerSecond)
 	defer w.resign(ctx)
 
 	var leaseEnd time.Time
