@@ -1,0 +1,150 @@
+package confirm
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/state"
+)
+
+// repoState is what a control of a GitRepo depends on.
+type repoState struct {
+	Control
+	stored   state.Repo
+	events   []model.Event
+	pausedBy state.Pause
+	// following are the GitRepo's Clusters that take changes, and paused those that do not.
+	following, paused []string
+}
+
+func (c Control) readRepo(ctx context.Context, store *state.Store) (s repoState, err error) {
+	s.Control = c
+	name := c.Subject.Name
+	for _, cluster := range plan.Targeted(c.Config.Repo(name), c.Config.Namespace(name.Namespace)) {
+		if cluster.Spec.Paused {
+			s.paused = append(s.paused, cluster.Name)
+		} else {
+			s.following = append(s.following, cluster.Name)
+		}
+	}
+	if s.stored, err = store.Repo(ctx, name); err != nil {
+		return s, err
+	}
+	if s.pausedBy, err = c.readPause(ctx, store); err != nil {
+		return s, err
+	}
+	s.events, err = store.Events(ctx, name)
+	return s, err
+}
+
+func (s repoState) pause() string {
+	if s.pausedBy.At.IsZero() { // an earlier version told only the history
+		e := lastControl(s.events, model.WasPaused, "")
+		return "the pause" + origin(e.By, e.Time)
+	}
+	return "the pause" + origin(s.pausedBy.By, s.pausedBy.At)
+}
+
+func (s repoState) pin() string {
+	e := lastControl(s.events, model.WasPinned, s.Present.Pinned())
+	return "the pin to commit " + model.Short(s.Present.Pinned()) + origin(e.By, e.Time)
+}
+
+func (s repoState) ask() (q Question) {
+	switch s.Action {
+	case model.Sync:
+		s.sayOfSync(&q)
+	case model.Pause:
+		s.sayOfPause(&q)
+	case model.Resume:
+		s.sayOfResume(&q)
+	case model.Rollback:
+		s.sayOfRollback(&q)
+	}
+	return q
+}
+
+func (s repoState) sayOfSync(q *Question) {
+	q.say("Pushboat looks at git now, checks the clusters, and retries whatever has failed.")
+	q.Notes = retryAfterNotes(s.stored.Source.Failure, time.Now())
+	var rolledBack []string
+	for slot, d := range s.stored.Desired {
+		if d.Staging != nil && d.Staging.Rejected.Digest != "" {
+			rolledBack = append(rolledBack, slot.Bundle)
+		}
+	}
+	if len(rolledBack) > 0 {
+		slices.Sort(rolledBack)
+		q.say("It sends out again the change that was rolled back automatically, of %s.", some(slices.Compact(rolledBack)))
+	}
+	if s.Present.Paused {
+		q.say("It does not end %s.", s.pause())
+	}
+	if s.Present.Pin != nil {
+		q.say("It does not end %s.", s.pin())
+	}
+}
+
+// sayOfPause names no commit and no cluster, so that a push cannot keep anyone from stopping it.
+func (s repoState) sayOfPause(q *Question) {
+	q.say("Installs, upgrades, drift repair and removals wait until it is resumed.")
+	if s.Present.Paused {
+		q.say("That is so already, because of %s.", s.pause())
+	}
+	if s.Present.Pin != nil {
+		q.say("It keeps %s. A cluster that has yet to roll back waits too.", s.pin())
+	}
+}
+
+func (s repoState) sayOfResume(q *Question) {
+	if s.Present.Paused {
+		q.say("This ends %s.", s.pause())
+	}
+	if s.Present.Pin != nil {
+		q.say("This ends %s, and so undoes that rollback.", s.pin())
+	}
+	if len(q.Effects) == 0 {
+		q.say("This changes nothing, as the GitRepo has no pause or pin.")
+		s.sayOfPausedClusters(q)
+		return
+	}
+	q.Commit, q.Clusters = cmp.Or(s.stored.Held, s.stored.Source.Commit), s.following
+	if q.Commit == "" {
+		q.say("The newest commit, which has not been read yet, is then deployed to %s.", model.Plural(len(s.following), "cluster"))
+	} else {
+		q.say("Commit %s is then deployed to %s.", model.Short(q.Commit), model.Plural(len(s.following), "cluster"))
+	}
+	removals := 0
+	for slot, d := range s.stored.Desired {
+		if removalIsPaused(d) && s.Present.Paused && !slices.Contains(s.paused, slot.Cluster) {
+			removals++
+		}
+	}
+	q.sayRemovals(removals)
+	s.sayOfPausedClusters(q)
+}
+
+// sayOfRollback leaves out the commit to return to, which the request itself names.
+func (s repoState) sayOfRollback(q *Question) {
+	q.Clusters = s.following
+	q.say("The GitRepo is pinned to an earlier commit, which is deployed to %s. Newer commits wait until it is resumed.", model.Plural(len(s.following), "cluster"))
+	if s.Present.Pin != nil {
+		q.say("This replaces %s.", s.pin())
+	} else if current := cmp.Or(s.stored.Held, s.stored.Source.Commit); current != "" {
+		q.say("It leaves commit %s.", model.Short(current))
+	}
+	if s.Present.Paused {
+		q.say("This ends %s.", s.pause())
+	}
+	s.sayOfPausedClusters(q)
+}
+
+func (s repoState) sayOfPausedClusters(q *Question) {
+	if len(s.paused) > 0 {
+		q.say("A paused Cluster stays as it is, until that Cluster is resumed: %s.", some(s.paused))
+	}
+}
