@@ -117,7 +117,8 @@ func (f *fleet) watchCost(r *result) {
 	r.show("Open watches", number, float64(f.openWatches()-others))
 	r.show("From a worker's start until all are open", seconds, opening.Seconds())
 	r.limit("Deploy jobs since then", number, float64(f.jobsRun(f.workers[0], state.DeployJob)), 0)
-	r.note("Each window lasted %s, and holds its share of checks and plans. CPU is that of worker, receiver and Redis.", seconds.format(with.Seconds))
+	r.note("Each window lasted %s, with %d and %d API requests of checks; case H has a whole round of those. CPU is that of worker, receiver and Redis.",
+		seconds.format(with.Seconds), with.Requests.total(), without.Requests.total())
 	f.describe(r)
 }
 
