@@ -141,7 +141,7 @@ func TestDashboardShowsAReaderTheErrorAndThenTheFix(t *testing.T) {
 	b.sees("h1", "shop-apps-web on us")
 
 	b.Press("/" + broken[:8] + testenv.KeyEnter)
-	b.sees("#answer", "Superseded", "9.9.9")
+	b.sees("#answer", "Failed, but now live, as part of "+fixed[:7], "9.9.9")
 	b.sees("h1", hostile)
 	b.Click("#answer a")
 	b.sees("#answer", "Live on 2 of 2 clusters")
