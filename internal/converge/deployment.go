@@ -73,7 +73,7 @@ const (
 	Remove Action = "remove"
 	// LetGo applies nothing, but takes off the record what a waiting change will drop.
 	LetGo Action = "let go"
-	// Observe reports what the record says.
+	// Observe changes nothing, and reports what the cluster runs.
 	Observe Action = "observe"
 )
 

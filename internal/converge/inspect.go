@@ -90,7 +90,7 @@ func (d *Deployment) findOrRepairDrift(ctx context.Context, b prepare.Bundle, ap
 
 // Fingerprint changes whenever a deploy would have something to do or to report. A check of the
 // cluster compares it with the one that the last deploy stored. inCluster is the record's
-// fingerprint followed by the hash of the cluster's inputs.
+// fingerprint followed, unless a change is held, by the hash of the cluster's inputs.
 //
 // The copies' sources hold secrets. inCluster is never stored, so the result gives no means to guess them.
 func Fingerprint(snapshot *config.Snapshot, repo model.Name, copies []model.Ref, inCluster string) string {

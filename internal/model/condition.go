@@ -63,6 +63,22 @@ func ConditionOf(d Desired, o Observed) Condition {
 	return c.Or(o.pruning(d))
 }
 
+// Ailment returns what is wrong with the objects that the cluster runs, be they d's or those that d is held back from replacing.
+// A wait may outrank that in ConditionOf. It is zero if they are healthy, or have not been judged.
+func (o Observed) Ailment(d Desired) Condition {
+	var c Condition
+	switch {
+	case o.Applied(d):
+		c = o.Health
+	case d.Hold != nil && o.Outgoing != nil:
+		c = o.Outgoing.Condition
+	}
+	if c.State != Progressing && c.State != Failed {
+		return Condition{}
+	}
+	return c
+}
+
 // slowPruning is how long a deletion may take before it counts as a wait that may need a person.
 const slowPruning = time.Minute
 

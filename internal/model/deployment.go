@@ -115,6 +115,8 @@ type Observed struct {
 	Unready *Ref `json:"unready,omitempty"`
 	// Recheck is set along with Unready.
 	Recheck *Recheck `json:"recheck,omitempty"`
+	// Outgoing is set while a change is held, and the cluster goes on running an earlier version.
+	Outgoing *Outgoing `json:"outgoing,omitempty"`
 	// Underway is set while a job waits for a hook, or for readiness under helm.atomic.
 	Underway *Underway `json:"underway,omitempty"`
 	// Dropped counts the objects that await pruning.
@@ -151,6 +153,13 @@ type Observed struct {
 	Fingerprint string    `json:"fingerprint,omitempty"`
 	// Seen lets the cluster's watch tell the same. It is zero unless the last run succeeded, and knew their health.
 	Seen Seen `json:"seen,omitzero"`
+}
+
+// Outgoing is the health of the version that a held change will replace, and since when it has had that state.
+// It is only shown: no rollout, dependency or commit is judged by it.
+type Outgoing struct {
+	Condition
+	Since time.Time `json:"since"`
 }
 
 // Seen sums up a deployment's record and objects, as a job or a watch has them.

@@ -83,9 +83,14 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	} else if waitsForTurn(d, c) {
 		out.Message = v.withRollout(out.Message, slot.Bundle)
 	}
+	// A wait may last for days, and must not hide that a workload breaks meanwhile.
+	if ailment := o.Ailment(d); ailment.State != "" && (c.State == model.Waiting || c.State == model.Paused) {
+		out.State, out.Problem, commit = c.Or(ailment).State, ailment.Problem, o.Commit
+		out.Message = ailment.Message + "; meanwhile " + out.Message
+	}
 	out.Detail = out.Message
-	if c.State == model.Failed || c.State == model.Unreachable {
-		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), c.Message)
+	if out.State == model.Failed || out.State == model.Unreachable {
+		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), out.Detail)
 	}
 	if u := v.underway(o); u != nil {
 		out.Hook = u.Hook

@@ -20,8 +20,8 @@ import (
 type survey struct {
 	began   time.Time
 	records []*apply.Record
-	// fingerprints holds, by each record's owner, the cluster's part of a converge.Fingerprint.
-	fingerprints map[string]string
+	// fingerprints and inputs hold, by each record's owner, the cluster's two parts of a converge.Fingerprint.
+	fingerprints, inputs map[string]string
 	// strays carry Pushboat's mark, and are in no record.
 	strays []model.Stray
 }
@@ -71,13 +71,22 @@ func (c *checking) survey(ctx context.Context) (s survey, err error) {
 		sources = append(sources, r.Inputs...)
 	}
 	versions, err := prepare.Versions(ctx, c.client, sources)
+	s.inputs = map[string]string{}
 	for _, r := range s.records {
-		s.fingerprints[r.Owner] += prepare.HashClusterInputs(r.Capabilities, served.With(r.ExtensionKinds), r.Inputs, versions)
+		s.inputs[r.Owner] = prepare.HashClusterInputs(r.Capabilities, served.With(r.ExtensionKinds), r.Inputs, versions)
 		if pending[r.Owner] {
-			s.fingerprints[r.Owner] += "pending"
+			s.inputs[r.Owner] += "pending"
 		}
 	}
 	return s, err
+}
+
+// inCluster is what a deployment's job would find of its record.
+func (s survey) inCluster(r *apply.Record, observed model.Observed) string {
+	if observed.Outgoing != nil { // nothing is rendered while its change is held
+		return s.fingerprints[r.Owner]
+	}
+	return s.fingerprints[r.Owner] + s.inputs[r.Owner]
 }
 
 // queueChanged compares a survey with what Redis says of the cluster's deployments.
@@ -116,7 +125,7 @@ func (c *checking) queueChanged(ctx context.Context, ids []model.Deployment, s s
 		}
 		changed := observed.Recorded && r == nil
 		if r != nil && observed.Fingerprint != "" {
-			changed = observed.Fingerprint != converge.Fingerprint(c.Config, id.Repo, observed.Copies, s.fingerprints[r.Owner])
+			changed = observed.Fingerprint != converge.Fingerprint(c.Config, id.Repo, observed.Copies, s.inCluster(r, observed))
 		}
 		if stored[i].Planned && needsLook(observed, changed, c.previous, s.began) {
 			c.Tx.Add(queue.Bulk, state.DeployKey(id))

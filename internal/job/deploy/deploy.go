@@ -178,13 +178,11 @@ func (d *deploying) openRecord(ctx context.Context) (generation int64, err error
 func (d *deploying) act(ctx context.Context) (work, error) {
 	record := d.deployment.Session.Record
 	ctx = kube.As(ctx, record.User)
-	switch converge.ChooseAction(d.stored.Desired, d.paused, record.Exists(), record.Digest) {
+	switch action := converge.ChooseAction(d.stored.Desired, d.paused, record.Exists(), record.Digest); action {
 	case converge.Remove:
 		return d.remove(ctx)
-	case converge.LetGo:
-		return work{action: converge.LetGo}, cmp.Or(d.letGo(ctx), ctx.Err())
-	case converge.Observe:
-		return work{action: converge.Observe}, ctx.Err()
+	case converge.LetGo, converge.Observe:
+		return d.hold(ctx, action)
 	default:
 		return d.deploy(ctx)
 	}

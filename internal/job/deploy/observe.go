@@ -53,6 +53,9 @@ func carryOver(old model.Observed, desired model.Desired) model.Observed {
 
 func (o outcome) withWork(next model.Observed) model.Observed {
 	w, desired := o.result.work, o.stored.Desired
+	if w.action != "" {
+		next.Outgoing = nil
+	}
 	switch {
 	case o.result.stillUnready != nil:
 		a := o.result.stillUnready
@@ -69,14 +72,27 @@ func (o outcome) withWork(next model.Observed) model.Observed {
 		if desired.Hold == nil {
 			next.Health = model.Condition{State: model.Paused, Message: "a change is held"}
 		}
+		if w.outgoing != nil {
+			next = o.withOutgoing(next, *w.outgoing)
+		}
 	}
 	next.Leftover = cmp.Or(o.result.leftover, next.Leftover)
 	return next
 }
 
 func withoutHealth(o model.Observed) model.Observed {
-	o.Health, o.Unready, o.Fingerprint = model.Condition{}, nil, ""
+	o.Health, o.Unready, o.Outgoing, o.Fingerprint = model.Condition{}, nil, nil, ""
 	return o
+}
+
+func (o outcome) withOutgoing(next model.Observed, found outgoing) model.Observed {
+	next.Outgoing = &model.Outgoing{Condition: found.health, Since: o.now}
+	next.Outgoing.Message = model.Clip(o.redact(found.health.Message))
+	if was := o.stored.Observed.Outgoing; was != nil && was.State == found.health.State {
+		next.Outgoing.Since = was.Since
+	}
+	next.ReadAt, next.Fingerprint = o.now, found.fingerprint
+	return next
 }
 
 func (o outcome) withAssessment(was model.Observed, a assessment) model.Observed {
@@ -156,13 +172,15 @@ func (o outcome) withRecord(next model.Observed) model.Observed {
 
 // seen is what the cluster's watch compares with. Only a run that has read all objects, and succeeded, gives a new one.
 func (o outcome) seen() model.Seen {
-	switch a := o.result.work.assessment; {
+	switch w := o.result.work; {
 	case o.ending.kind != succeeded:
 		return model.Seen{}
 	case o.result.stillUnready != nil:
 		return o.stored.Observed.Seen
-	case a != nil:
-		return a.seen
+	case w.assessment != nil:
+		return w.assessment.seen
+	case w.outgoing != nil:
+		return w.outgoing.seen
 	}
 	return model.Seen{}
 }

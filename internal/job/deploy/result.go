@@ -39,6 +39,9 @@ type work struct {
 	completed  bool
 	pruning    pruning
 	assessment *assessment
+	// outgoing takes the place of an assessment while a change is held. outgoingUnread means that an error kept it from being made.
+	outgoing       *outgoing
+	outgoingUnread bool
 }
 
 // pruning is what kept a run from pruning all that its record has dropped.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/apply"
+	"github.com/pushboat/pushboat/internal/converge"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/state"
@@ -34,6 +35,20 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 		"a pause the plan lacks":   {func(o *outcome) { o.paused = true }, delays{self: time.Minute}},
 		"late writes":              {func(o *outcome) { o.result.work.pruning.lateWrites = 30 * time.Second }, delays{self: 30 * time.Second}},
 		"replicas for a sibling":   {func(o *outcome) { o.result.work.assessment.awaitsSibling = true }, delays{self: time.Second}},
+		"a held one is healthy":    {func(o *outcome) { o.heldWith(model.Condition{State: model.Ready}, time.Hour) }, delays{}},
+		"a held one has broken":    {func(o *outcome) { o.heldWith(rolling, 30*time.Second) }, delays{self: 5 * time.Second}},
+		"a held one is stuck":      {func(o *outcome) { o.heldWith(rolling, time.Hour) }, delays{}},
+		"a held one has a cause": {func(o *outcome) {
+			o.heldWith(model.Condition{State: model.Progressing, Problem: model.Problem{Reason: "CrashLoopBackOff"}}, time.Second)
+		}, delays{}},
+		"a held one fails": {func(o *outcome) {
+			o.heldWith(rolling, time.Hour)
+			o.result.work.outgoing.health.State = model.Failed
+		}, delays{self: 100 * time.Millisecond, plan: 0}},
+		"a held one cannot be read": {func(o *outcome) {
+			o.heldWith(rolling, time.Hour)
+			o.result.work.outgoing, o.result.work.outgoingUnread = nil, true
+		}, delays{self: time.Minute}},
 		"an outage is news": {func(o *outcome) {
 			o.endWith(&kube.UnreachableError{Cause: "refused"})
 			o.ending.newOutage = true
@@ -122,4 +137,12 @@ func TestARecordThatIsNewerThanThePlanStopsTheRun(t *testing.T) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
+}
+
+// heldWith makes it the run of a held change, which finds what runs in the condition that it has had for some time.
+func (o *outcome) heldWith(health model.Condition, since time.Duration) {
+	o.stored.Desired.Digest, o.stored.Desired.Hold = "held", &model.Condition{State: model.Paused}
+	o.stored.Observed.Health = model.Condition{}
+	o.stored.Observed.Outgoing = &model.Outgoing{Condition: health, Since: now.Add(-since)}
+	o.result.work = work{action: converge.Observe, outgoing: &outgoing{health: health}}
 }
