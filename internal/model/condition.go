@@ -70,7 +70,7 @@ func (o Observed) Ailment(d Desired) Condition {
 	switch {
 	case o.Applied(d):
 		c = o.Health
-	case d.Hold != nil && o.Outgoing != nil:
+	case d.Action == Deploy && d.Hold != nil && o.Outgoing != nil:
 		c = o.Outgoing.Condition
 	}
 	if c.State != Progressing && c.State != Failed {

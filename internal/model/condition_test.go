@@ -35,3 +35,21 @@ func TestWhatAStageCountsAsAvailable(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAHeldChangeHasTheAilmentOfAnEarlierVersion(t *testing.T) {
+	broken := Condition{State: Failed, Message: "crashed"}
+	o := Observed{Generation: 2, Digest: "a", Outgoing: &Outgoing{Condition: broken}}
+	hold := &Condition{State: Waiting}
+	for name, c := range map[string]struct {
+		desired Desired
+		want    Condition
+	}{
+		"held":      {Desired{Action: Deploy, Generation: 2, Digest: "b", Hold: hold}, broken},
+		"released":  {Desired{Action: Deploy, Generation: 2, Digest: "b"}, Condition{}},
+		"an orphan": {Desired{Action: Orphan, Generation: 3, Hold: hold}, Condition{}},
+	} {
+		if got := o.Ailment(c.desired); got != c.want {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}

@@ -57,6 +57,9 @@ type Desired struct {
 	Staging *Staging `json:"staging,omitempty"`
 }
 
+// Readable reports whether it asks for a version that could be deployed, as a broken bundle's entry does not.
+func (d Desired) Readable() bool { return d.Action == Deploy && d.Definition != "" }
+
 // Next is the digest that waits for its turn in a rollout, if one does.
 func (d Desired) Next() string {
 	if d.Staging == nil {
@@ -156,7 +159,8 @@ type Observed struct {
 }
 
 // Outgoing is the health of the version that a held change will replace, and since when it has had that state.
-// It is only shown: no rollout, dependency or commit is judged by it.
+// It is only shown, and decides no state: its objects are judged by the held change's options, which may not suit them.
+// The Condition is zero if they could not be read.
 type Outgoing struct {
 	Condition
 	Since time.Time `json:"since"`

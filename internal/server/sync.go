@@ -60,7 +60,7 @@ func newSyncWork() *syncWork { return &syncWork{checks: map[string]bool{}, retri
 func (w *syncWork) add(id model.Deployment, desired model.Desired, o model.Observed) {
 	w.covered++
 	w.checks[state.CheckKey(id.ClusterName())] = true
-	if awaitsAnotherLook(o) {
+	if awaitsAnotherLook(o) || o.Ailment(desired).State != "" {
 		w.retries[state.DeployKey(id)] = true
 	}
 	if o.Applied(desired) && o.Health.State == model.Drifted {

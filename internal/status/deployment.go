@@ -85,12 +85,11 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	}
 	// A wait may last for days, and must not hide that a workload breaks meanwhile.
 	if ailment := o.Ailment(d); ailment.State != "" && (c.State == model.Waiting || c.State == model.Paused) {
-		out.State, out.Problem, commit = c.Or(ailment).State, ailment.Problem, o.Commit
-		out.Message = ailment.Message + "; meanwhile " + out.Message
+		out.Message, out.Problem = ailment.Message+"; meanwhile "+out.Message, ailment.Problem
 	}
 	out.Detail = out.Message
-	if out.State == model.Failed || out.State == model.Unreachable {
-		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), out.Detail)
+	if c.State == model.Failed || c.State == model.Unreachable {
+		out.Message = fmt.Sprintf("bundle %s on cluster %s at commit %s: %s", slot.Bundle, slot.Cluster, model.Short(commit), c.Message)
 	}
 	if u := v.underway(o); u != nil {
 		out.Hook = u.Hook

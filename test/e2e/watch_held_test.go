@@ -24,18 +24,18 @@ func TestWorkloadThatBreaksShowsWhileItsNextChangeWaits(t *testing.T) {
 		name         string
 		push         files
 		state, words string
-		verdict      string
+		// failed and failure are the state and its words once the workload has failed. verdict is the held commit's.
+		failed, failure, verdict string
 	}{
-		{"for a pause", files{"apps/web/fleet.yaml": "paused: true"}, "Paused", "paused", "pending (paused)"},
-		{"for an approval", files{"apps/web/fleet.yaml": stages}, "Waiting", "approv", "pending (awaits-approval)"},
+		{"for a pause", files{"apps/web/fleet.yaml": "paused: true"}, "Paused", "paused", "Paused", "has failed", "pending (paused)"},
+		{"for an approval", files{"apps/web/fleet.yaml": stages}, "Waiting", "approv", "Failed", "deadline exceeded", "pending (awaits-approval)"},
 		{
 			"for a dependency", files{"apps/web/fleet.yaml": "dependsOn: [{name: shop-apps-db}]", "apps/db/db.yaml": workload("db", "db:1", 1)},
-			"Waiting", "shop-apps-db", "pending (",
+			"Waiting", "shop-apps-db", "Waiting", "has failed", "pending (awaits-dependency)",
 		},
 	} {
 		t.Run(wait.name, func(t *testing.T) {
 			e, local := newHealthyWeb(t)
-			running := e.Repo.Head()
 			held := e.Push(merged(wait.push, files{"apps/web/web.yaml": workload("web", "web:2", 3)}))
 			local.awaitMessage(wait.state, wait.words)
 
@@ -47,8 +47,8 @@ func TestWorkloadThatBreaksShowsWhileItsNextChangeWaits(t *testing.T) {
 			wantSame(t, "the problem", d.Problem.Reason, "CrashLoopBackOff")
 
 			local.reportStatus("Deployment", "web", threePods(3, 0, "ProgressDeadlineExceeded"))
-			local.awaitMessage("Failed", "at commit "+running[:7], "CrashLoopBackOff")
-			e.AwaitFailed("shop", "CrashLoopBackOff")
+			local.awaitMessage(wait.failed, wait.failure, "CrashLoopBackOff")
+			e.AwaitStatus("shop", "the cause", func(s repoStatus) bool { return strings.Contains(s.Message, "CrashLoopBackOff") })
 			e.developer().reads("why "+held, wait.verdict) // it is not that commit's fault
 
 			local.reportStatus("Deployment", "web", threePods(3, 3, "NewReplicaSetAvailable"))

@@ -74,6 +74,8 @@ func (o outcome) withWork(next model.Observed) model.Observed {
 		}
 		if w.outgoing != nil {
 			next = o.withOutgoing(next, *w.outgoing)
+		} else if w.outgoingUnread {
+			next.Outgoing = cmp.Or(o.stored.Observed.Outgoing, &model.Outgoing{})
 		}
 	}
 	next.Leftover = cmp.Or(o.result.leftover, next.Leftover)

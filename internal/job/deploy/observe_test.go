@@ -108,6 +108,15 @@ func TestWhatADeploymentShowsAfterARun(t *testing.T) {
 	}
 }
 
+func TestReadErrorDoesNotEraseWhatIsWrongBehindAHold(t *testing.T) {
+	o := quiet()
+	o.heldWith(rolling, time.Hour)
+	o.result.work.outgoing, o.result.work.outgoingUnread = nil, true
+	if got := observe(o).Ailment(o.stored.Desired); got != rolling {
+		t.Errorf("got %v, want %v", got, rolling)
+	}
+}
+
 func TestFailuresAreCountedAndTheirBackoffStartsAgainWithNewInput(t *testing.T) {
 	down := &kube.UnreachableError{Cause: "refused"}
 	for name, c := range map[string]struct {

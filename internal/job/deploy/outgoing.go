@@ -18,7 +18,9 @@ import (
 
 // outgoing is what one run found of that version.
 type outgoing struct {
-	health      model.Condition
+	health model.Condition
+	// hasSuspects means that pods or events may tell why it is not ready.
+	hasSuspects bool
 	fingerprint string
 	seen        model.Seen
 }
@@ -31,8 +33,7 @@ func (d *deploying) hold(ctx context.Context, action converge.Action) (w work, e
 			return w, err
 		}
 	}
-	desired := d.stored.Desired
-	if desired.Action != model.Deploy || desired.Definition == "" || !d.deployment.Session.Record.Exists() {
+	if !d.stored.Desired.Readable() || !d.deployment.Session.Record.Exists() {
 		return w, ctx.Err()
 	}
 	w.outgoing, err = d.assessOutgoing(ctx)
@@ -68,23 +69,27 @@ func (d *deploying) assessOutgoing(ctx context.Context) (*outgoing, error) {
 		worst = d.blameBriefly(ctx, unready)
 	}
 	fingerprint := converge.Fingerprint(d.Config, d.id.Repo, d.stored.Observed.Copies, record.Fingerprint(live))
-	return &outgoing{health: worst, fingerprint: fingerprint, seen: record.Sum(live)}, nil
+	return &outgoing{health: worst, hasSuspects: len(suspects(unready)) > 0, fingerprint: fingerprint, seen: record.Sum(live)}, nil
 }
 
-// blameBriefly names an unready object and its reason, and quotes nothing else of the cluster.
-// That might be a value which its source no longer has, and which this run cannot mask.
+// blameBriefly names the first unready object that has a reason, or else the first of all.
 func (d *deploying) blameBriefly(ctx context.Context, unready []apply.Unready) model.Condition {
 	for _, u := range suspects(unready) {
 		if reason := d.finder().Find(ctx, u.Live).Problem.Reason; reason != "" {
-			return model.Condition{State: u.State, Message: u.Ref.String() + ": " + reason, Problem: model.Problem{Reason: reason}}
+			return briefly(u, model.Problem{Reason: reason})
 		}
 	}
-	u := unready[0]
+	return briefly(unready[0], model.Problem{})
+}
+
+// briefly words an object's condition without quoting the cluster. A quote might hold
+// a value which its source no longer has, and which this run therefore cannot mask.
+func briefly(u apply.Unready, problem model.Problem) model.Condition {
 	switch {
 	case u.State == model.Failed:
 		u.Message = "has failed"
 	case !health.OnlyCounts(u.Message):
 		u.Message = "is not ready"
 	}
-	return model.Condition{State: u.State, Message: u.String()}
+	return model.Condition{State: u.State, Message: u.Ref.String() + ": " + problem.Explain(u.Ref, u.Condition), Problem: problem}
 }

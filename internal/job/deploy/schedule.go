@@ -53,8 +53,9 @@ func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
 	case awaitsHealth:
 		delays = append(delays, healthDelay(o.now.Sub(next.HealthSince), o.result.timeout()))
 	}
-	if w.outgoing != nil && causeMayYetShow(next.Outgoing, o.now) {
-		delays = append(delays, pollDelay(o.now.Sub(next.Outgoing.Since), briefPoll))
+	// Behind a hold too, each look reads all objects.
+	if w.outgoing != nil && w.outgoing.hasSuspects && next.Outgoing != nil && o.now.Sub(next.Outgoing.Since) < briskFor {
+		delays = append(delays, briefPoll)
 	}
 	if w.outgoingUnread {
 		delays = append(delays, o.retryMax)
@@ -76,11 +77,6 @@ func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
 		delays = append(delays, o.retryMax) // only the configuration knows of this pause, so the plan would not see it end
 	}
 	return delays
-}
-
-// causeMayYetShow reports whether the pods of a held deployment are worth another look, which reads all its objects.
-func causeMayYetShow(out *model.Outgoing, now time.Time) bool {
-	return out != nil && out.State != model.Ready && out.Problem.Reason == "" && now.Sub(out.Since) < briskFor
 }
 
 // pollDelay is short at first, and grows with the time that nothing has changed.
@@ -123,12 +119,15 @@ func planDelay(o outcome) time.Duration {
 func concernsPlan(old, next model.Observed) bool {
 	progressed := old.Generation != next.Generation || old.Digest != next.Digest || old.Dropped != next.Dropped || old.Removed != next.Removed
 	stateChanged := old.Health.State != next.Health.State || (old.Failure == nil) != (next.Failure == nil)
-	return progressed || stateChanged || old.Newer != next.Newer || outgoingFails(old) != outgoingFails(next)
+	return progressed || stateChanged || old.Newer != next.Newer || outgoingState(old) != outgoingState(next)
 }
 
-// outgoingFails decides nothing in a plan, but the plan job passes the GitRepo's new state on.
-func outgoingFails(o model.Observed) bool {
-	return o.Outgoing != nil && o.Outgoing.State == model.Failed
+// outgoingState decides nothing in a plan, but the plan job passes the GitRepo's new message on.
+func outgoingState(o model.Observed) model.State {
+	if o.Outgoing == nil {
+		return ""
+	}
+	return o.Outgoing.State
 }
 
 // concernsRollout reports whether a result may move a gate, though it leaves the deployment's state alone.

@@ -38,13 +38,14 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 		"a held one is healthy":    {func(o *outcome) { o.heldWith(model.Condition{State: model.Ready}, time.Hour) }, delays{}},
 		"a held one has broken":    {func(o *outcome) { o.heldWith(rolling, 30*time.Second) }, delays{self: 5 * time.Second}},
 		"a held one is stuck":      {func(o *outcome) { o.heldWith(rolling, time.Hour) }, delays{}},
-		"a held one has a cause": {func(o *outcome) {
-			o.heldWith(model.Condition{State: model.Progressing, Problem: model.Problem{Reason: "CrashLoopBackOff"}}, time.Second)
+		"a held one has no pods to ask": {func(o *outcome) {
+			o.heldWith(rolling, time.Second)
+			o.result.work.outgoing.hasSuspects = false
 		}, delays{}},
 		"a held one fails": {func(o *outcome) {
 			o.heldWith(rolling, time.Hour)
 			o.result.work.outgoing.health.State = model.Failed
-		}, delays{self: 100 * time.Millisecond, plan: 0}},
+		}, delays{self: 5 * time.Second, plan: 0}},
 		"a held one cannot be read": {func(o *outcome) {
 			o.heldWith(rolling, time.Hour)
 			o.result.work.outgoing, o.result.work.outgoingUnread = nil, true
@@ -144,5 +145,5 @@ func (o *outcome) heldWith(health model.Condition, since time.Duration) {
 	o.stored.Desired.Digest, o.stored.Desired.Hold = "held", &model.Condition{State: model.Paused}
 	o.stored.Observed.Health = model.Condition{}
 	o.stored.Observed.Outgoing = &model.Outgoing{Condition: health, Since: now.Add(-since)}
-	o.result.work = work{action: converge.Observe, outgoing: &outgoing{health: health}}
+	o.result.work = work{action: converge.Observe, outgoing: &outgoing{health: health, hasSuspects: health.State != model.Ready}}
 }

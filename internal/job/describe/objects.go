@@ -42,7 +42,7 @@ func standing(record *apply.Record, desired model.Desired) []string {
 		return []string{"nothing of this bundle is in the cluster"}
 	case desired.Action == model.Remove:
 		return nil
-	case desired.Action != model.Deploy || desired.Definition == "":
+	case !desired.Readable():
 		return []string{"these objects were deployed earlier; they are not compared with git, and are judged without the options of the bundle's fleet.yaml"}
 	case record.Digest != desired.Digest:
 		return []string{"the newest change has not been applied in full; the objects are shown as the cluster runs them, and are not compared with git"}

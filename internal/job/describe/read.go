@@ -197,7 +197,7 @@ func (r *reader) addStoredValues(release *helm.Release, definition plan.Definiti
 // compare prepares the bundle as a deploy does, and looks for drift. It does nothing if git has no such bundle.
 func (r *reader) compare(ctx context.Context, live apply.Live) (converge.Comparison, error) {
 	desired, repo := r.stored.Desired, r.Config.Repo(r.id.Repo)
-	inGit := desired.Action == model.Deploy && desired.Definition != "" && repo != nil && repo.Refusal == ""
+	inGit := desired.Readable() && repo != nil && repo.Refusal == ""
 	if !inGit || !r.deployment.Session.Record.Exists() {
 		return converge.Comparison{}, nil
 	}

@@ -46,7 +46,14 @@ func TestWhichDeploymentsStart(t *testing.T) {
 		"partly applied":          {func(d *deployment) { d.seen.Digest = "" }, "unfinished"},
 		"not yet healthy":         {func(d *deployment) { d.seen.Health.State = model.Progressing }, "unfinished"},
 		"held, and not applied":   {func(d *deployment) { d.old.Hold, d.new.Hold, d.seen.Digest = paused, paused, "" }, ""},
-		"waiting for git":         {func(d *deployment) { d.seen.Digest, d.seen.Newer = "", 9 }, ""},
+		"held, and what runs is not judged, as by the first release": {func(d *deployment) {
+			d.old.Hold, d.new.Hold, d.new.Definition, d.seen.Digest, d.seen.Recorded = paused, paused, "b", "earlier", true
+		}, "unfinished"},
+		"held, and what runs is judged": {func(d *deployment) {
+			d.old.Hold, d.new.Hold, d.new.Definition, d.seen.Digest, d.seen.Recorded = paused, paused, "b", "earlier", true
+			d.seen.Outgoing = &model.Outgoing{}
+		}, ""},
+		"waiting for git": {func(d *deployment) { d.seen.Digest, d.seen.Newer = "", 9 }, ""},
 	} {
 		entry := model.Desired{Action: model.Deploy, Generation: 1, Digest: "a"}
 		d := deployment{old: entry, new: entry, seen: model.Observed{Generation: 1, Digest: "a"}, configured: true}

@@ -59,8 +59,12 @@ func unfinished(d model.Desired, o model.Observed) bool {
 	if o.Generation != d.Generation || o.Failure != nil {
 		return true
 	}
-	if d.Hold != nil || o.Unconfirmed(d) {
+	if o.Unconfirmed(d) {
 		return false // only a new entry moves it on
+	}
+	if d.Hold != nil {
+		// The same holds here, once a job has looked at the version that runs meanwhile. The first release's did not.
+		return d.Readable() && o.Recorded && !o.Applied(d) && o.Outgoing == nil
 	}
 	toApply := d.Action == model.Deploy && !o.Applied(d)
 	toPrune := o.Dropped > 0 && d.Prune.Allowed
