@@ -103,7 +103,7 @@ func (a *API) awaitDescription(ctx context.Context, id model.Deployment, patienc
 		refused := false
 		if !d.Asked && (d.Answer == nil || d.Age >= minGap) {
 			if refused = !a.describing.allow(current); !refused {
-				if err := a.askToDescribe(ctx, id); err != nil {
+				if err := a.askToDescribe(ctx, id, d); err != nil {
 					return model.Description{}, err
 				}
 			}
@@ -136,10 +136,10 @@ func reuseFor(answer state.Described) time.Duration {
 	return min(max(reuseFactor*answer.Took, minReuse), maxReuse)
 }
 
-func (a *API) askToDescribe(ctx context.Context, id model.Deployment) error {
+func (a *API) askToDescribe(ctx context.Context, id model.Deployment, seen state.Describing) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), readyTimeout) // others will wait for this request
 	defer cancel()
-	first, err := a.Store.AskToDescribe(ctx, id)
+	first, err := a.Store.AskToDescribe(ctx, id, seen)
 	if !first || err != nil {
 		return err
 	}

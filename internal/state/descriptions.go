@@ -51,6 +51,8 @@ type Describing struct {
 	// Asked means that a request has been waiting for an answer, for the time in Waited.
 	Asked  bool
 	Waited time.Duration
+
+	storedAnswer string // as it is in Redis, or empty
 }
 
 // Describing reads a deployment's state together with its description.
@@ -64,8 +66,8 @@ func (s *Store) Describing(ctx context.Context, id model.Deployment) (Describing
 	if err != nil {
 		return Describing{}, err
 	}
-	d := Describing{Deployment: stored[0]}
-	if described, ok := decode[Described](answer.Val()); ok {
+	d := Describing{Deployment: stored[0], storedAnswer: answer.Val()}
+	if described, ok := decode[Described](d.storedAnswer); ok {
 		d.Answer, d.Age = &described, descriptionTTL-answerLeft.Val()
 	}
 	if left := requestLeft.Val(); left > 0 {
@@ -74,9 +76,15 @@ func (s *Store) Describing(ctx context.Context, id model.Deployment) (Describing
 	return d, nil
 }
 
-// AskToDescribe stores the request, and reports whether there was none. The caller then queues the job.
-func (s *Store) AskToDescribe(ctx context.Context, id model.Deployment) (first bool, err error) {
-	first, err = s.rdb.SetNX(ctx, describeRequestKey(id), "{}", describeRequestTTL).Result()
+var askToDescribe = redis.NewScript(`
+if (redis.call('GET', KEYS[2]) or '') ~= ARGV[1] then return 0 end
+return redis.call('SET', KEYS[1], '{}', 'NX', 'PX', ARGV[2]) and 1 or 0`)
+
+// AskToDescribe stores the request, unless another has been made, or answered, since the caller looked.
+// It reports whether it did. The caller then queues the job.
+func (s *Store) AskToDescribe(ctx context.Context, id model.Deployment, seen Describing) (first bool, err error) {
+	keys := []string{describeRequestKey(id), descriptionKey(id)}
+	first, err = askToDescribe.Run(ctx, s.rdb, keys, seen.storedAnswer, describeRequestTTL.Milliseconds()).Bool()
 	return first, failure(err)
 }
 
