@@ -9,7 +9,7 @@ COMMITS ?= 2000
 SEQUENCES ?= 200
 STEPS ?= 8
 # CASES narrows bench, and BENCHFLAGS goes to it (-help lists them):
-#   make bench CASES=A,B BENCHFLAGS='-rounds 10 -profile .tools/profiles'
+#   make bench CASES=one-push,first-deploy BENCHFLAGS='-rounds 10 -profile .tools/profiles'
 CASES ?= all
 BENCHFLAGS ?=
 

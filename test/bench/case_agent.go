@@ -11,15 +11,15 @@ import (
 	"github.com/pushboat/pushboat/internal/tunnel"
 )
 
-// The heavy work of case N: large ConfigMaps are deployed, and then listed several times at once.
+// The heavy work of the case: large ConfigMaps are deployed, and then listed several times at once.
 const (
 	largeBundles, largeBundleSize = 16, 512 << 10
 	parallelLists                 = 16
 )
 
-// agentMemory is case N. It uses no meter, which would reset the peak.
+// agentMemory uses no meter, which would reset the peak.
 func agentMemory(s *stage) {
-	s.measure("N", "The agent's memory", func(r *result) {
+	s.measure("agent", "The agent's memory", func(r *result) {
 		// Behind an ingress, an agent also holds a second TLS connection and the system's certificates.
 		shop, cluster := s.newTunnelledShop((*installation).ingressURL)
 		defer shop.stop()
@@ -43,10 +43,7 @@ func agentMemory(s *stage) {
 		r.limit(fmt.Sprintf("Peak, after %d pushes", s.rounds), mebibytes, read("VmHWM"), goal)
 
 		deploy := func(bundles int, value string) {
-			commit := shop.repo.Commit(apps(0, bundles, value))
-			shop.announce(commit)
-			shop.awaitReady(commit, s.bundles)
-			shop.settle()
+			shop.deploy(smallBundles(0, bundles, value), s.bundles)
 			s.verify([]place{cluster}, bundles, value)
 		}
 		deploy(s.bundles, s.newValue())

@@ -20,13 +20,9 @@ type hub struct {
 	places []place
 }
 
-// manyTunnels is case M.
 func manyTunnels(s *stage) {
-	s.measure("M", fmt.Sprintf("One gateway with %d tunnels", s.tunnels), func(r *result) {
-		h := &hub{installation: s.newInstallation()}
-		for range s.tunnels {
-			h.places = append(h.places, s.newPlace(s.apis[0]))
-		}
+	s.measure("gateway", fmt.Sprintf("One gateway with %d tunnels", s.tunnels), func(r *result) {
+		h := &hub{s.newInstallation(), s.newPlaces(s.apis[0], s.tunnels)}
 		tokens := h.invite(h.places...)
 		h.startGateway()
 		start := time.Now()
@@ -38,13 +34,13 @@ func manyTunnels(s *stage) {
 
 		s.progress("deploying to %d clusters", s.tunnels)
 		others := s.openWatches()
-		h.openShop(s.tunnels)
+		h.openTunnelledShop(s.tunnels)
 		h.awaitWatches(others, s.tunnels)
 		h.idleTunnels(r, "watched")
 		h.restartGateway(r, "watched")
 
 		r.note("The gateway is a real process. The agents are the real agent's code inside the benchmark's process, with no ingress, and share one API server.")
-		r.note(`"Watched" means that a worker has deployed one bundle to each Cluster, and watches it. Memory is the peak of a window of %s.`, s.tunnelIdle)
+		r.note(`"Watched" means that the workers have deployed one bundle to each Cluster, and watch it. Memory is the peak of a window of %s.`, s.tunnelIdle)
 		r.note("A restart is timed from SIGKILL, with a new gateway started at once, until its gauge and Redis both show every tunnel as open anew.")
 	})
 }
@@ -52,7 +48,7 @@ func manyTunnels(s *stage) {
 // runAgents runs an agent for each token in this process, since as many processes would not fit in memory.
 func (h *hub) runAgents(tokens []tunnel.Token) (stop func()) {
 	log := slog.New(slog.DiscardHandler)
-	server, err := agent.NewAPIServer(h.apis[0].Config, "default")
+	server, err := agent.NewAPIServer(h.apis[0].config, "default")
 	h.must(err)
 	client, err := agent.Network{Log: log}.Client(h.gatewayURL())
 	h.must(err)

@@ -19,7 +19,7 @@ const (
 	replanInterval = 5 * time.Minute
 )
 
-// rest is case H. Checks and plans come only every few minutes, so unless the
+// rest measures an idle installation. Checks and plans come only every few minutes, so unless the
 // window is that long, a whole round of each is queued after it and scaled.
 func (f *fleet) rest(r *result) {
 	f.finish()
@@ -29,7 +29,7 @@ func (f *fleet) rest(r *result) {
 	due := func(n int, interval time.Duration) float64 { return float64(n) * window.Seconds / interval.Seconds() }
 	share, writes := window.ownCPU()/window.Seconds, window.Requests.writes()
 	r.show("CPU in the window, of one core", percent, 100*share)
-	r.note("The window of %s held %d polls (%.0f are its share) and %d checks of clusters (%.0f). CPU is that of worker, receiver and Redis.",
+	r.note("The window of %s held %d polls (%.0f are its share) and %d checks of clusters (%.0f). CPU is that of workers, receiver and Redis.",
 		seconds.format(window.Seconds), polls, due(len(repos), pollInterval), checks, due(len(f.places), f.driftInterval))
 
 	if window.Seconds < 1.1*max(f.driftInterval, replanInterval).Seconds() {
@@ -70,7 +70,7 @@ func (f *fleet) watchIdle(r *result, repos []string) (window *usage, polls, chec
 	m := f.meter(r, "window")
 	defer m.close()
 	m.during(func() {
-		earlier, checksBefore := listings(), f.jobsRun(f.workers[0], state.CheckJob)
+		earlier, checksBefore := listings(), f.jobsRun(state.CheckJob)
 		f.sleep(max(f.idle, pollInterval))
 		f.await(func() error {
 			polled := listings().since(earlier)
@@ -79,7 +79,7 @@ func (f *fleet) watchIdle(r *result, repos []string) (window *usage, polls, chec
 			}
 			return nil
 		})
-		checks = f.jobsRun(f.workers[0], state.CheckJob) - checksBefore
+		checks = f.jobsRun(state.CheckJob) - checksBefore
 	})
 	return m.usage, polls, checks
 }
@@ -88,13 +88,13 @@ func (f *fleet) watchIdle(r *result, repos []string) (window *usage, polls, chec
 func (f *fleet) runNow(r *result, name string, kind state.JobKind, keys []string) *usage {
 	m := f.meter(r, name)
 	defer m.close()
-	earlier := f.jobsRun(f.workers[0], kind)
+	earlier := f.jobsRun(kind)
 	m.during(func() {
 		f.must(queue.New(f.keys).Add(f.ctx, queue.Background, keys...))
 		f.awaitNoJobs()
 	})
 	f.await(func() error {
-		if n := f.jobsRun(f.workers[0], kind) - earlier; n < len(keys) {
+		if n := f.jobsRun(kind) - earlier; n < len(keys) {
 			return fmt.Errorf("%d of %d %s jobs have run", n, len(keys), kind)
 		}
 		return nil
@@ -134,7 +134,7 @@ func (f *fleet) addPolledRepos() (repos []string) {
 	return repos
 }
 
-// allReady returns nil if every GitRepo is Ready, and there are so many besides those of cases F and J.
+// allReady returns nil if every GitRepo is Ready, and there are so many besides those of busy-push and notice.
 func (in *installation) allReady(least int) error {
 	var n int
 	for next := ""; ; {

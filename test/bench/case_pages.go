@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// pages are what case I asks for. An overview's cost has a goal.
+// pages are what the case asks for. An overview's cost has a goal.
 var pages = []struct {
 	path     string
 	overview bool
@@ -29,9 +29,9 @@ var pages = []struct {
 // replyLimit, in KiB, stands for "bounded": it leaves 21 bytes for each of 25,000 deployments.
 const replyLimit = 512
 
-// browse is case I. It takes turns with a second installation that has one Cluster.
+// browse takes turns with a second installation that has one Cluster.
 func (f *fleet) browse(r *result) {
-	small, _ := f.newShop(apps(0, f.fleetBundles, f.value), f.fleetBundles)
+	small, _ := f.newShop(smallBundles(0, f.fleetBundles, f.value), f.fleetBundles)
 	defer small.stop()
 	m := f.meter(r, "pages")
 	defer m.close()

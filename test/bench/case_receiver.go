@@ -32,9 +32,8 @@ type hookTarget struct {
 
 func (s *stage) hookURL(i int) string { return fmt.Sprintf("%s/team/repo-%05d.git", s.git.URL, i) }
 
-// webhooks is case G.
 func webhooks(s *stage) {
-	s.measure("G", "Receiver", func(r *result) {
+	s.measure("receiver", "Receiver", func(r *result) {
 		self, err := os.Executable()
 		s.must(err)
 		bare, bareRedis := &hookTarget{stage: s, repos: fewHookRepos}, testenv.Redis(s.t)
@@ -73,8 +72,8 @@ func webhooks(s *stage) {
 		}
 
 		few, many := targets[0].times, targets[1].times
-		r.compare(fmt.Sprintf("Time per delivery, %d GitRepos", fewHookRepos), seconds, few.seconds(), bare.times.seconds(), "a bare handler", 2)
-		r.compare(fmt.Sprintf("Time per delivery, %d GitRepos", s.hookRepos), seconds, many.seconds(), few.seconds(), fmt.Sprint("with ", fewHookRepos), 1)
+		r.contrast(fmt.Sprintf("Time per delivery, %d GitRepos", fewHookRepos), seconds, few.seconds(), bare.times.seconds(), "a bare handler")
+		r.contrast(fmt.Sprintf("Time per delivery, %d GitRepos", s.hookRepos), seconds, many.seconds(), few.seconds(), fmt.Sprint("with ", fewHookRepos))
 		r.note("Deliveries a second: %.0f with %d GitRepos (%s), %.0f with %d (%s), and %.0f for the bare handler (%s).",
 			1/few.seconds(), fewHookRepos, few, 1/many.seconds(), s.hookRepos, many, 1/bare.times.seconds(), bare.times)
 		_, body := pushEvent(s.hookURL(0), strings.Repeat("0", 40))

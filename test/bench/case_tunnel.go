@@ -13,7 +13,7 @@ type route struct {
 }
 
 func (s *stage) newDirectRoute() route {
-	shop, cluster := s.newShop(apps(0, 1, s.newValue()), 1)
+	shop, cluster := s.newShop(smallBundles(0, 1, s.newValue()), 1)
 	return route{shop, "direct", cluster}
 }
 
@@ -22,16 +22,15 @@ func (s *stage) newTunnelRoute() route {
 	return route{shop, "tunnel", cluster}
 }
 
-// tunnelledPushes is case L.
 func tunnelledPushes(s *stage) {
-	s.measure("L", "A tunnel against a direct connection", func(r *result) {
+	s.measure("tunnel", "A tunnel against a direct connection", func(r *result) {
 		s.comparePushes(r)
 		s.compareFirstDeploys(r)
 		r.note("Each way has an installation of its own, on one API server. The agent dials the gateway with no ingress between them.")
 	})
 }
 
-// comparePushes times both routes as case A does, in turns.
+// comparePushes times both routes as one-push does, in turns.
 func (s *stage) comparePushes(r *result) {
 	var direct, tunnelled samples
 	var steps []func()
@@ -62,16 +61,16 @@ func (s *stage) comparePushes(r *result) {
 
 func (g *gitRepo) changeFirstBundle() (commit, value string) {
 	value = g.newValue()
-	return g.repo.Commit(apps(0, 1, value)), value
+	return g.repo.Commit(smallBundles(0, 1, value)), value
 }
 
-// compareFirstDeploys times both routes as case C does, in turns.
+// compareFirstDeploys times both routes as first-deploy does, in turns.
 func (s *stage) compareFirstDeploys(r *result) {
 	deploy := func(way route, run int) time.Duration {
 		defer way.stop()
 		m, value := way.meter(r, fmt.Sprint(way.name, " run ", run+1)), s.newValue()
 		defer m.close()
-		took := way.rollOut(m, apps(0, s.bundles, value), s.bundles)
+		took := way.rollOut(m, smallBundles(0, s.bundles, value), s.bundles)
 		s.verify([]place{way.cluster}, s.bundles, value)
 		return took
 	}
@@ -82,8 +81,6 @@ func (s *stage) compareFirstDeploys(r *result) {
 			func() { direct = append(direct, deploy(s.newDirectRoute(), run)) },
 			func() { tunnelled = append(tunnelled, deploy(s.newTunnelRoute(), run)) })
 	}
-	r.Rows = append(r.Rows, row{
-		Name: fmt.Sprintf("First deploy of %d bundles", s.bundles), Unit: seconds, Value: tunnelled.seconds(), Floor: direct.seconds(), FloorName: "direct",
-	})
+	r.contrast(fmt.Sprintf("First deploy of %d bundles", s.bundles), seconds, tunnelled.seconds(), direct.seconds(), "direct")
 	r.note("First deploys through the tunnel: %s. Direct: %s.", tunnelled, direct)
 }

@@ -30,7 +30,7 @@ func (r *report) chart() string {
 		fmt.Fprintf(&body, `<text x="%d" y="%d" class="%s">%s</text>`+"\n", x, y+15, class, html.EscapeString(s))
 	}
 	for _, result := range r.Results {
-		title := result.Case + ". " + result.Title
+		title := result.Case + ": " + result.Title
 		if len(result.Errors) > 0 {
 			title += ": FAILED"
 		}

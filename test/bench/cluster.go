@@ -11,38 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
-
-	"github.com/pushboat/pushboat/internal/testenv"
 )
-
-// apiServer is a kube-apiserver, with a plain client that has no rate limit.
-type apiServer struct {
-	*testenv.KubeCluster
-	http *http.Client
-}
-
-func newAPIServer(t testenv.TB) *apiServer {
-	cluster := testenv.Cluster(t)
-	config := rest.CopyConfig(cluster.Config)
-	config.DisableCompression = true
-	client, err := rest.HTTPClientFor(config)
-	must(t, err)
-	return &apiServer{cluster, client}
-}
-
-// place is a namespace on an API server: one Cluster, or its twin for a floor.
-type place struct {
-	api       *apiServer
-	namespace string
-}
-
-func (s *stage) newPlace(api *apiServer) place {
-	p := place{api, s.newName("place")}
-	_, err := api.Client.CoreV1().Namespaces().Create(s.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: p.namespace}}, metav1.CreateOptions{})
-	s.must(err)
-	return p
-}
 
 // appName names a bundle's folder and its one ConfigMap.
 func appName(i int) string { return fmt.Sprintf("app-%05d", i) }
@@ -51,13 +20,23 @@ func configMap(name, value string) string {
 	return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\ndata:\n  value: %q\n", name, value)
 }
 
-// apps returns the files of the bundles from first to before end.
-func apps(first, end int, value string) map[string]string {
+// smallBundles returns the files of the bundles from first to before end.
+func smallBundles(first, end int, value string) map[string]string {
 	files := map[string]string{}
 	for i := first; i < end; i++ {
 		files["apps/"+appName(i)+"/configmap.yaml"] = configMap(appName(i), value)
 	}
 	return files
+}
+
+// configMapChart returns the files of a bundle whose chart has one ConfigMap, which holds the value "value".
+func configMapChart(name, values string) map[string]string {
+	dir := "apps/" + name
+	return map[string]string{
+		dir + "/Chart.yaml":               "apiVersion: v2\nname: app\nversion: 0.1.0\n",
+		dir + "/templates/configmap.yaml": configMap("{{ .Release.Name }}", "{{ .Values.value }}"),
+		dir + "/fleet.yaml":               fmt.Sprintf("helm: {releaseName: %s, values: %s}\n", name, values),
+	}
 }
 
 // send returns the body of a 2xx reply.
@@ -89,7 +68,7 @@ func (s *stage) get(url string) ([]byte, error) {
 
 // apply is one server-side apply, whose reply is not decoded.
 func (p place) apply(ctx context.Context, name, value string) error {
-	url := p.api.Config.Host + "/api/v1/namespaces/" + p.namespace + "/configmaps/" + name + "?fieldManager=floor&force=true"
+	url := p.api.config.Host + "/api/v1/namespaces/" + p.namespace + "/configmaps/" + name + "?fieldManager=floor&force=true"
 	body := fmt.Sprintf(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":%q},"data":{"value":%q}}`, name, value)
 	_, err := send(ctx, p.api.http, http.MethodPatch, url, http.Header{"Content-Type": {"application/apply-patch+yaml"}}, body)
 	return err
@@ -128,7 +107,7 @@ func (s *stage) verify(places []place, bundles int, value string) {
 
 // verifyEach fails unless each ConfigMap holds its value.
 func (s *stage) verifyEach(p place, want map[string]string) {
-	list, err := p.api.Client.CoreV1().ConfigMaps(p.namespace).List(s.ctx, metav1.ListOptions{})
+	list, err := p.api.core.ConfigMaps(p.namespace).List(s.ctx, metav1.ListOptions{})
 	s.must(err)
 	have := map[string]string{}
 	for _, object := range list.Items {
@@ -159,7 +138,7 @@ func (s *stage) watch(p place, name string) *watcher {
 	ctx, cancel := context.WithCancel(s.ctx)
 	w := &watcher{stage: s, name: name, changes: make(chan change, 1000), stop: cancel}
 	s.t.Cleanup(cancel)
-	events, err := p.api.Client.CoreV1().ConfigMaps(p.namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	events, err := p.api.core.ConfigMaps(p.namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 	s.must(err)
 	go func() {
 		defer close(w.changes)

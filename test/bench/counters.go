@@ -67,7 +67,7 @@ var housekeeping = []string{
 }
 
 // addRequests adds the requests in an API server's metrics, by verb and resource.
-// Watches are left out: they are counted only when they end. Case K counts those that are open.
+// Watches are left out: they are counted only when they end. openWatches counts those that are open.
 func (c counts) addRequests(page []byte) {
 	eachSeries(page, "apiserver_request_total", func(labels map[string]string, value int) {
 		resource := labels["resource"]
@@ -84,7 +84,7 @@ func (c counts) addRequests(page []byte) {
 func (s *stage) requests() counts {
 	all := counts{}
 	for _, api := range s.apis {
-		page, err := send(s.ctx, api.http, http.MethodGet, api.Config.Host+"/metrics", nil, "")
+		page, err := send(s.ctx, api.http, http.MethodGet, api.config.Host+"/metrics", nil, "")
 		s.must(err)
 		if all.addRequests(page); len(all) == 0 {
 			s.t.Fatalf("the API server's metrics count no requests")
@@ -93,8 +93,15 @@ func (s *stage) requests() counts {
 	return all
 }
 
-// jobsRun counts the jobs of one kind that a worker has run.
-func (s *stage) jobsRun(worker *member, kind state.JobKind) (n int) {
+// jobsRun counts the jobs of one kind that the present workers have run.
+func (in *installation) jobsRun(kind state.JobKind) (n int) {
+	for _, worker := range in.workers {
+		n += in.jobsRunBy(worker, kind)
+	}
+	return n
+}
+
+func (s *stage) jobsRunBy(worker *member, kind state.JobKind) (n int) {
 	page, err := s.get("http://" + worker.listen + "/metrics")
 	s.must(err)
 	eachSeries(page, "pushboat_job_duration_seconds_count", func(labels map[string]string, value int) {
@@ -102,5 +109,19 @@ func (s *stage) jobsRun(worker *member, kind state.JobKind) (n int) {
 			n = value
 		}
 	})
+	return n
+}
+
+// openWatches counts the watches of ConfigMaps that the API servers have open.
+func (s *stage) openWatches() (n int) {
+	for _, api := range s.apis {
+		page, err := send(s.ctx, api.http, http.MethodGet, api.config.Host+"/metrics", nil, "")
+		s.must(err)
+		eachSeries(page, "apiserver_longrunning_requests", func(labels map[string]string, value int) {
+			if labels["verb"] == "WATCH" && labels["resource"] == "configmaps" {
+				n += value
+			}
+		})
+	}
 	return n
 }

@@ -46,7 +46,7 @@ func pushEvent(url, commit string) (http.Header, string) {
 }
 
 const (
-	// bareCommand makes this program the floor of case G.
+	// bareCommand makes this program the floor of the case receiver.
 	bareCommand = "bare-handler"
 	bareCounter = "deliveries"
 )

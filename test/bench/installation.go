@@ -21,11 +21,13 @@ import (
 // installation is Pushboat with a Redis and a configuration of its own.
 type installation struct {
 	*stage
-	config   string
-	redis    *testenv.RedisServer
-	keys     *redis.Client
-	receiver *member
-	workers  []*member
+	config string
+	redis  *testenv.RedisServer
+	keys   *redis.Client
+	// ownTraffic is what this program has asked of Redis.
+	ownTraffic trafficCounter
+	receiver   *member
+	workers    []*member
 	// gateway and agent are nil unless a case starts them.
 	gateway, agent *member
 }
@@ -43,14 +45,19 @@ type member struct {
 // newInstallation starts only Redis.
 func (s *stage) newInstallation() *installation {
 	in := &installation{stage: s, config: s.t.TempDir(), redis: testenv.Redis(s.t)}
-	in.keys = in.redis.Client()
+	in.keys = in.newRedisClient()
 	in.configure(secretYAML("hook", "token", hookSecret))
 	return in
 }
 
-// configure adds a file to the configuration, in one step.
+// configure adds a file to the configuration.
 func (in *installation) configure(documents ...string) {
-	path := filepath.Join(in.config, in.newName("config"))
+	in.configureFile(in.newName("config"), documents...)
+}
+
+// configureFile adds or replaces a file of the configuration, in one step.
+func (in *installation) configureFile(name string, documents ...string) {
+	path := filepath.Join(in.config, name)
 	in.must(os.WriteFile(path, []byte(strings.Join(documents, "")), 0o600))
 	in.must(os.Rename(path, path+".yaml"))
 }
@@ -59,11 +66,20 @@ func secretYAML(name, key, value string) string {
 	return fmt.Sprintf("---\n{apiVersion: v1, kind: Secret, metadata: {name: %s}, stringData: {%s: %q}}\n", name, key, value)
 }
 
-// clusterYAML is a Cluster named after its namespace, with the label "group".
-func clusterYAML(p place, group string) string {
-	return secretYAML(p.namespace, "value", string(p.api.Kubeconfig(p.namespace))) + fmt.Sprintf(
-		"---\n{apiVersion: pushboat.dev/v1alpha1, kind: Cluster, metadata: {name: %[1]s, labels: {group: %[2]s}}, spec: {kubeConfigSecret: %[1]s}}\n",
-		p.namespace, group)
+// clusterYAML is a Cluster named after its namespace, with the label "group", and further labels such as "tier: gold".
+func clusterYAML(p place, group string, labels ...string) string {
+	return secretYAML(p.namespace, "value", p.kubeconfig()) + fmt.Sprintf(
+		"---\n{apiVersion: pushboat.dev/v1alpha1, kind: Cluster, metadata: {name: %[1]s, labels: {%[2]s}}, spec: {kubeConfigSecret: %[1]s}}\n",
+		p.namespace, strings.Join(append([]string{"group: " + group}, labels...), ", "))
+}
+
+// configureClusters adds a Cluster to a group for each place.
+func (in *installation) configureClusters(group string, places []place) {
+	var documents []string
+	for _, p := range places {
+		documents = append(documents, clusterYAML(p, group))
+	}
+	in.configure(documents...)
 }
 
 func gitRepoYAML(name, url, spec string) string {
@@ -80,11 +96,26 @@ func (in *installation) startReceiver() {
 	in.receiver = m
 }
 
-func (in *installation) startWorker(flags ...string) {
-	m := &member{name: "worker"}
-	if n := len(in.workers); n > 0 {
-		m.name = fmt.Sprint("worker-", n+1)
+// workerCount is the chart's default.
+const workerCount = 2
+
+func (in *installation) startWorkers(flags ...string) {
+	for range workerCount {
+		in.startWorker(flags...)
 	}
+}
+
+// replaceWorkers stops the workers, and starts new ones with empty caches and further flags.
+func (in *installation) replaceWorkers(flags ...string) {
+	for _, w := range in.workers {
+		in.must(w.Stop())
+	}
+	in.workers = nil
+	in.startWorkers(flags...)
+}
+
+func (in *installation) startWorker(flags ...string) {
+	m := &member{name: fmt.Sprint("worker-", len(in.workers)+1)}
 	in.serve(m, "worker", func() []string { return slices.Concat([]string{"--cache-dir", in.t.TempDir()}, in.workerFlags, flags) })
 	in.workers = append(in.workers, m)
 }
@@ -158,12 +189,17 @@ const shopName = "shop"
 func (s *stage) newShop(files map[string]string, bundles int) (*gitRepo, place) {
 	in, p := s.newInstallation(), s.newPlace(s.apis[0])
 	in.configure(clusterYAML(p, shopName))
+	return in.openShop(files, bundles), p
+}
+
+// openShop starts a receiver and the workers, and returns once files are on the shop's Clusters.
+func (in *installation) openShop(files map[string]string, deployments int, workerFlags ...string) *gitRepo {
 	g := in.addGitRepo(shopName, shopName, files)
 	in.startReceiver()
-	in.startWorker()
-	g.awaitReady(g.repo.Head(), bundles)
+	in.startWorkers(workerFlags...)
+	g.awaitReady(g.repo.Head(), deployments)
 	g.settle()
-	return g, p
+	return g
 }
 
 // announce sends a signed webhook, and returns the time just before.
@@ -177,6 +213,14 @@ func (g *gitRepo) announce(commit string) time.Time {
 		g.t.Fatalf("the webhook was answered %s", data)
 	}
 	return start
+}
+
+// deploy pushes files, and waits until the GitRepo is Ready and its work is done.
+func (g *gitRepo) deploy(files map[string]string, deployments int) {
+	commit := g.repo.Commit(files)
+	g.announce(commit)
+	g.awaitReady(commit, deployments)
+	g.settle()
 }
 
 // rollOut pushes files, and times them from the webhook until the GitRepo is Ready.

@@ -21,15 +21,13 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-// allCases are A to N, and W for the run with three workers.
-var allCases = strings.Split("ABCDEFGHIJKLMNW", "")
-
 // options are the flags.
 type options struct {
 	cases                          []string
 	rounds, runs                   int
 	bundles, manyBundles           int
 	clusters, fleetBundles         int
+	hugeClusters                   int
 	servers, releases              int
 	hookRepos, deliveries          int
 	polledRepos, tunnels           int
@@ -42,22 +40,23 @@ type options struct {
 func parseOptions(args []string) (options, error) {
 	var o options
 	f := flag.NewFlagSet("bench", flag.ExitOnError)
-	cases := f.String("cases", "all", "cases to run, such as A,B; W is the run with three workers. B and F bring A with them")
-	f.IntVar(&o.rounds, "rounds", 30, "rounds of A, B, F, L and N; a third as many for B's larger size, I and J")
-	f.IntVar(&o.runs, "runs", 3, "runs of C, D, E and L; three times as many bursts of G")
-	f.IntVar(&o.bundles, "bundles", 1260, "bundles of B, C, L and N")
-	f.IntVar(&o.manyBundles, "many-bundles", 12600, "bundles of B's larger size; 0 leaves it out")
-	f.IntVar(&o.clusters, "clusters", 500, "Clusters of D, F, H to K, and W; D is compared with a tenth as many")
-	f.IntVar(&o.fleetBundles, "fleet-bundles", 50, "bundles on each of those Clusters")
-	f.IntVar(&o.servers, "servers", 3, "API servers behind those Clusters")
-	f.IntVar(&o.releases, "releases", 200, "Helm releases of E")
-	f.IntVar(&o.hookRepos, "hook-repos", 10000, "GitRepos of G's larger receiver")
-	f.IntVar(&o.deliveries, "deliveries", 2000, "webhooks in each burst of G")
-	f.IntVar(&o.polledRepos, "polled-repos", 300, "GitRepos that are polled in H")
-	f.IntVar(&o.tunnels, "tunnels", 2000, "tunnels of M")
-	f.DurationVar(&o.tunnelIdle, "tunnel-idle", 30*time.Second, "each of M's two windows; 2m30s is sure to hold a garbage collection")
-	f.DurationVar(&o.hang, "hang", 25*time.Second, "the time over which F's rounds are spread")
-	f.DurationVar(&o.idle, "idle", time.Minute, "H's least window; with 5m30s or more nothing is scaled")
+	cases := f.String("cases", "all", "cases to run, separated by commas: "+strings.Join(caseNames(), ", "))
+	f.IntVar(&o.rounds, "rounds", 30, "rounds of each push that is timed; fewer where a round is slow")
+	f.IntVar(&o.runs, "runs", 3, "runs of each rollout that is timed; three times as many bursts of receiver")
+	f.IntVar(&o.bundles, "bundles", 1260, "bundles of first-deploy, one-change, tunnel and agent")
+	f.IntVar(&o.manyBundles, "many-bundles", 12600, "bundles of one-change's larger size; 0 leaves it out")
+	f.IntVar(&o.clusters, "clusters", 500, "Clusters of fleet-update, which is compared with a tenth as many, and of the cases that use its fleet")
+	f.IntVar(&o.hugeClusters, "huge-clusters", 4000, "Clusters of huge-fleet, which is compared with an eighth as many")
+	f.IntVar(&o.fleetBundles, "fleet-bundles", 50, "bundles on each Cluster of those fleets")
+	f.IntVar(&o.servers, "servers", 3, "API servers behind the Clusters of fleet-update")
+	f.IntVar(&o.releases, "releases", 200, "Helm releases of helm-upgrade")
+	f.IntVar(&o.hookRepos, "hook-repos", 10000, "GitRepos of the larger receiver")
+	f.IntVar(&o.deliveries, "deliveries", 2000, "webhooks in each burst of receiver")
+	f.IntVar(&o.polledRepos, "polled-repos", 300, "GitRepos that are polled in idle")
+	f.IntVar(&o.tunnels, "tunnels", 2000, "tunnels of gateway")
+	f.DurationVar(&o.tunnelIdle, "tunnel-idle", 30*time.Second, "each of gateway's two windows; 2m30s is sure to hold a garbage collection")
+	f.DurationVar(&o.hang, "hang", 25*time.Second, "the time over which busy-push's rounds are spread")
+	f.DurationVar(&o.idle, "idle", time.Minute, "the least window of idle; with 5m30s or more nothing is scaled")
 	f.DurationVar(&o.patience, "patience", 20*time.Minute, "how long any one wait may take")
 	workerFlags := f.String("worker-flags", "", "further flags of the workers, separated by spaces")
 	f.StringVar(&o.programs, "programs", "", "folder with a receiver, a worker, a gateway and an agent to use (default: build them)")
@@ -68,16 +67,9 @@ func parseOptions(args []string) (options, error) {
 		return o, err
 	}
 	o.workerFlags = strings.Fields(*workerFlags)
-	if o.cases = strings.Split(strings.ToUpper(*cases), ","); *cases == "all" {
-		o.cases = slices.Clone(allCases)
-	}
-	for _, name := range o.cases {
-		if !slices.Contains(allCases, name) {
-			return o, fmt.Errorf("-cases: %q is not one of %s", name, strings.Join(allCases, ","))
-		}
-	}
-	if o.wants("B", "F") && !o.wants("A") {
-		o.cases = append(o.cases, "A")
+	var err error
+	if o.cases, err = chooseCases(*cases); err != nil {
+		return o, fmt.Errorf("-cases: %w", err)
 	}
 	switch {
 	case f.NArg() > 0:
@@ -88,6 +80,8 @@ func parseOptions(args []string) (options, error) {
 		return o, errors.New("-many-bundles must be 0, or more than -bundles")
 	case o.clusters < 10 || o.servers < 2:
 		return o, errors.New("-clusters must be at least 10 and -servers at least 2, so that a tenth can hang")
+	case o.hugeClusters < hugeGrowth || (o.wants("huge-fleet") && o.fleetBundles < 2):
+		return o, fmt.Errorf("huge-fleet needs at least %d Clusters and 2 bundles", hugeGrowth)
 	case o.hookRepos <= fewHookRepos:
 		return o, fmt.Errorf("-hook-repos must be more than %d", fewHookRepos)
 	}
@@ -102,6 +96,9 @@ func (o options) wants(cases ...string) bool {
 func main() {
 	if len(os.Args) == 4 && os.Args[1] == bareCommand {
 		exit(serveBare(os.Args[2], os.Args[3]))
+	}
+	if len(os.Args) == 5 && os.Args[1] == standInCommand {
+		exit(serveStandIn(os.Args[2], os.Args[3], os.Args[4]))
 	}
 	o, err := parseOptions(os.Args[1:])
 	if err != nil {
@@ -143,17 +140,10 @@ func run(ctx context.Context, t testenv.TB, o options) (err error) {
 	fmt.Printf("%s\n%s\n", b.report.Machine, method)
 
 	start := time.Now()
-	b.stage(1, oneBundle, "A")
-	b.stage(1, manyBundles, "C", "B")
-	b.stage(1, helmReleases, "E")
-	b.stage(0, webhooks, "G")
-	b.stage(1, tunnelledPushes, "L")
-	b.stage(1, manyTunnels, "M")
-	b.stage(1, agentMemory, "N")
-	b.stage(o.servers, fleetCases, "D", "I", "J", "K", "F", "W", "H")
+	b.playCases()
 	b.report.Seconds = time.Since(start).Seconds()
 
-	slices.SortStableFunc(b.report.Results, func(x, y *result) int { return strings.Compare(x.Case, y.Case) })
+	slices.SortStableFunc(b.report.Results, func(x, y *result) int { return slices.Index(caseNames(), x.Case) - slices.Index(caseNames(), y.Case) })
 	b.report.printSummary(os.Stdout)
 	if o.json != "" {
 		err = b.report.save(o.json)

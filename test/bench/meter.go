@@ -26,7 +26,7 @@ type usage struct {
 	ServerCPU map[string]float64 `json:"serverCPU"`
 }
 
-// meter adds up an installation's usage. It reads only before and after each part.
+// meter adds up an installation's usage. It reads CPU and requests only before and after each part.
 type meter struct {
 	*installation
 	*usage
@@ -62,6 +62,9 @@ func (m *meter) during(part func()) counts {
 		before.resetPeak(pid)
 	}
 
+	peaks := samplePeaks(own)
+	defer peaks()
+
 	start := time.Now()
 	part()
 	m.Seconds += time.Since(start).Seconds()
@@ -78,10 +81,10 @@ func (m *meter) during(part func()) counts {
 	spent := func(pid int) float64 { return after.cpu(pid) - before.cpu(pid) }
 	for name, pid := range own {
 		m.CPU[name] += spent(pid)
-		m.Peak[name] = max(m.Peak[name], after.peak(pid))
+		m.Peak[name] = max(m.Peak[name], after.peak(pid), peaks()[name])
 	}
 	for _, api := range m.apis {
-		m.ServerCPU["kube-apiserver"] += spent(api.Process().PID())
+		m.ServerCPU[api.name()] += spent(api.process.PID())
 	}
 	if etcd := testenv.EtcdProcess(); etcd != nil {
 		m.ServerCPU["etcd"] += spent(etcd.PID())

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // ticksPerSecond is the unit of CPU time in /proc, on every Linux.
@@ -74,6 +75,22 @@ func (t processTable) peak(pid int) (total float64) {
 		total += memoryOf(pid, "VmHWM")
 	}
 	return total
+}
+
+// samplePeaks follows the peaks of some families, since a child takes its own with it when it ends.
+// The function that it returns ends that, and gives the highest sum of each. It may be called again.
+func samplePeaks(pids map[string]int) func() map[string]float64 {
+	peaks := map[string]float64{}
+	stop := every(250*time.Millisecond, func() {
+		table, _ := readProcesses() // the meter's own readings report a failure
+		for name, pid := range pids {
+			peaks[name] = max(peaks[name], table.peak(pid))
+		}
+	})
+	return func() map[string]float64 {
+		stop()
+		return peaks
+	}
 }
 
 // memoryOf reads a size in /proc/PID/status, in bytes. It is 0 for a process that has ended.

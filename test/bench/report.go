@@ -16,7 +16,7 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-const method = "Everything shares these cores, on loopback, and etcd does not sync to disk. Each bundle is one ConfigMap. " +
+const method = "Everything shares these cores, on loopback, and etcd does not sync to disk. Two workers run. A small bundle is one ConfigMap. " +
 	"Many clusters are Cluster objects, each with its own client and namespace, on a few API servers. " +
 	"Requests are counted by the API servers, with no proxy. Memory is the peak resident size; a worker's figures include its render processes."
 
@@ -93,7 +93,7 @@ func (r *report) markdown() string {
 	for _, result := range r.Results {
 		for _, line := range goals {
 			if line[0] == result.Case {
-				line[0] += ". " + result.Title
+				line[0] += ": " + result.Title
 				break
 			}
 		}

@@ -10,7 +10,7 @@ import (
 )
 
 func TestSavedResultsKeepTheirVerdicts(t *testing.T) {
-	r := &result{Case: "A", Title: "One <bundle>", Errors: []string{"404"}}
+	r := &result{Case: "one-push", Title: "One <bundle>", Errors: []string{"404"}}
 	r.compare("quick", seconds, 0.75, 0.25, "floor", 3)
 	r.compare("slow", seconds, 4, 2, "floor", 1.5)
 	r.limit("no writes", number, 0, 0)

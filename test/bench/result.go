@@ -39,6 +39,11 @@ func (r *result) compare(name string, u unit, value, floor float64, floorName st
 	r.Rows = append(r.Rows, row{Name: name, Unit: u, Value: value, Floor: floor, FloorName: floorName, Goal: &goal})
 }
 
+// contrast adds a figure and its floor, with no goal.
+func (r *result) contrast(name string, u unit, value, floor float64, floorName string) {
+	r.Rows = append(r.Rows, row{Name: name, Unit: u, Value: value, Floor: floor, FloorName: floorName})
+}
+
 // limit adds a figure that has a goal of its own.
 func (r *result) limit(name string, u unit, value, goal float64) {
 	r.Rows = append(r.Rows, row{Name: name, Unit: u, Value: value, Goal: &goal})
@@ -93,6 +98,7 @@ const (
 	percent   unit = "%"
 	kibibytes unit = "KiB"
 	mebibytes unit = "MiB"
+	kilobytes unit = "KB"
 	megabytes unit = "MB"
 )
 
@@ -115,7 +121,7 @@ func (u unit) format(value float64) string {
 
 // print shows the result, with the servers' CPU and each kind of request if detail is set.
 func (r *result) print(w io.Writer, detail bool) {
-	fmt.Fprintf(w, "\n%s. %s (took %.0f s)\n", r.Case, r.Title, r.Seconds)
+	fmt.Fprintf(w, "\n%s: %s (took %.0f s)\n", r.Case, r.Title, r.Seconds)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for i, line := range r.Rows {
 		if i == 0 {
@@ -140,9 +146,21 @@ func (r *result) print(w io.Writer, detail bool) {
 }
 
 // ownCPU sums the seconds of Pushboat's processes and Redis.
-func (u *usage) ownCPU() (total float64) {
-	for _, spent := range u.CPU {
-		total += spent
+func (u *usage) ownCPU() float64 { return sum(slices.Collect(maps.Values(u.CPU))) }
+
+// workerPeaks returns each worker's peak bytes.
+func (u *usage) workerPeaks() (peaks []float64) {
+	for name, peak := range u.Peak {
+		if strings.HasPrefix(name, "worker") {
+			peaks = append(peaks, peak)
+		}
+	}
+	return peaks
+}
+
+func sum(values []float64) (total float64) {
+	for _, value := range values {
+		total += value
 	}
 	return total
 }

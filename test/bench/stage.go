@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/testenv"
@@ -17,9 +18,9 @@ type bench struct {
 	ctx           context.Context // ends on a signal
 	report        *report
 	driftInterval time.Duration
-	// caseA is the median of case A, with which B and F are compared.
-	caseA  time.Duration
-	values int
+	// onePush is the median of the case one-push, with which others are compared.
+	onePush time.Duration
+	values  int
 }
 
 // newValue returns a value that no object holds yet.
@@ -96,26 +97,46 @@ func (s *stage) newName(prefix string) string {
 	return prefix + "-" + strconv.Itoa(s.made)
 }
 
-// needCaseA returns the figure that B and F are compared with.
-func (s *stage) needCaseA() float64 {
-	if s.caseA == 0 {
-		s.t.Fatalf("case A gave no figure to compare with")
+// needOnePush returns the figure that one-change and busy-push are compared with.
+func (s *stage) needOnePush() float64 {
+	if s.onePush == 0 {
+		s.t.Fatalf("one-push gave no figure to compare with")
 	}
-	return s.caseA.Seconds()
+	return s.onePush.Seconds()
 }
 
 // samples are the times of a measurement's rounds.
 type samples []time.Duration
 
-func (s samples) median() time.Duration {
-	sorted := slices.Sorted(slices.Values(s))
-	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
+func median[T time.Duration | float64](values []T) T {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(values)-1)/2] + sorted[len(values)/2]) / 2
 }
 
-func (s samples) seconds() float64 { return s.median().Seconds() }
+func (s samples) seconds() float64 { return median(s).Seconds() }
 
 func (s samples) String() string {
 	return fmt.Sprintf("median of %d, from %s to %s", len(s), seconds.format(slices.Min(s).Seconds()), seconds.format(slices.Max(s).Seconds()))
+}
+
+// every calls step in the background, after each pause. stop waits for it, and may be called again.
+func every(pause time.Duration, step func()) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			select {
+			case <-time.After(pause):
+				step()
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // inTurn runs steps, starting with another in each round, so that none always

@@ -55,19 +55,14 @@ func (in *installation) startAgent(p place, token tunnel.Token) {
 	m := &member{name: "agent"}
 	m.Process = testenv.Serve(in.t, func() testenv.Command {
 		m.listen = testenv.FreeAddr(in.t)
-		return in.command("agent", []string{"--token", token.Encode(), "--kubeconfig", p.api.KubeconfigFile(p.namespace), "--listen", m.listen})
+		return in.command("agent", []string{"--token", token.Encode(), "--kubeconfig", in.kubeconfigFile(p), "--listen", m.listen})
 	}, func() error { return testenv.GetOK("http://" + m.listen + "/readyz") })
 	in.agent = m
 }
 
-// openShop starts a receiver and a worker, and returns once one bundle is on each of the invited Clusters.
-func (in *installation) openShop(clusters int) *gitRepo {
-	g := in.addGitRepo(shopName, shopName, apps(0, 1, in.newValue()))
-	in.startReceiver()
-	in.startWorker("--gateway-secret", gatewaySecret)
-	g.awaitReady(g.repo.Head(), clusters)
-	g.settle()
-	return g
+// openTunnelledShop returns once one bundle is on each of the invited Clusters.
+func (in *installation) openTunnelledShop(clusters int) *gitRepo {
+	return in.openShop(smallBundles(0, 1, in.newValue()), clusters, "--gateway-secret", gatewaySecret)
 }
 
 // newTunnelledShop is newShop with one bundle, and a Cluster that is reached through an agent. The agent dials what address returns.
@@ -77,5 +72,5 @@ func (s *stage) newTunnelledShop(address func(*installation) string) (*gitRepo, 
 	in.startGateway()
 	token.URL = address(in)
 	in.startAgent(p, token)
-	return in.openShop(1), p
+	return in.openTunnelledShop(1), p
 }

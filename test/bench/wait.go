@@ -4,8 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -84,9 +87,11 @@ func (g *gitRepo) awaitReady(commit string, deployments int) (asked time.Time) {
 	return asked
 }
 
+const jobsKey = queue.Prefix + "queue:jobs"
+
 // jobs counts the jobs that wait or run.
 func (in *installation) jobs() int {
-	n, err := in.keys.HLen(in.ctx, queue.Prefix+"queue:jobs").Result()
+	n, err := in.keys.HLen(in.ctx, jobsKey).Result()
 	in.must(err)
 	return int(n)
 }
@@ -116,6 +121,28 @@ func (g *gitRepo) settle() {
 	g.awaitNoJobs()
 }
 
+// planDelayLimit is more than a worker ever puts off the plan that follows a deploy.
+const planDelayLimit = 16 * time.Second
+
+// awaitQuiet waits until no job waits or runs, and none that follows from a change is soon due.
+func (in *installation) awaitQuiet() {
+	in.await(func() error {
+		var jobs *redis.IntCmd
+		var due *redis.StringSliceCmd
+		_, err := in.keys.TxPipelined(in.ctx, func(tx redis.Pipeliner) error {
+			jobs = tx.HLen(in.ctx, jobsKey)
+			due = tx.ZRangeByScore(in.ctx, queue.Prefix+"queue:due", &redis.ZRangeBy{Min: "0", Max: fmt.Sprint(time.Now().Add(planDelayLimit).UnixMilli())})
+			return nil
+		})
+		in.must(err)
+		soon := slices.DeleteFunc(due.Val(), func(entry string) bool { return !strings.HasPrefix(entry, string(queue.Changes)+" ") })
+		if jobs.Val() > 0 || len(soon) > 0 {
+			return fmt.Errorf("%d jobs are left, and %d soon due", jobs.Val(), len(soon))
+		}
+		return nil
+	})
+}
+
 // heldBy counts the jobs of a rollout that a worker has claimed and not finished.
 func (in *installation) heldBy(worker *member) (held int64) {
 	consumers, err := in.keys.XInfoConsumers(in.ctx, queue.Bulk.Stream(), queue.Group).Result()
@@ -126,4 +153,16 @@ func (in *installation) heldBy(worker *member) (held int64) {
 		}
 	}
 	return held
+}
+
+// awaitWatches waits until the workers watch some Clusters. others is the number of watches that are not their own.
+func (in *installation) awaitWatches(others, clusters int) {
+	const perCluster = 2 // the records, and the bundles' one kind
+	in.await(func() error {
+		in.sleep(200 * time.Millisecond)
+		if n := in.openWatches() - others; n < perCluster*clusters {
+			return fmt.Errorf("%d watches are open", n)
+		}
+		return nil
+	})
 }

@@ -1,4 +1,4 @@
-// Command helmloop is the floor of the benchmark's case E: it installs or
+// Command helmloop is the floor of the benchmark's Helm cases: it installs or
 // upgrades releases with the bare Helm SDK, and prints the seconds that took.
 //
 // It is a module of its own, since Helm's actions bring kubectl with them.

@@ -8,22 +8,20 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
-	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/status"
 )
 
-// watchedName is the GitRepo of case J, and the group of its one Cluster.
+// watchedName is the GitRepo of the case, and the group of its one Cluster.
 const watchedName = "watched"
 
 const workloadYAML = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}},
   template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: "web:1"}]}}}}`
 
-// notice is case J.
 func (f *fleet) notice(r *result) {
 	f.finish()
 	cluster, value := f.newPlace(f.apis[0]), f.newValue()
 	f.configure(clusterYAML(cluster, watchedName))
-	files := apps(0, 1, value)
+	files := smallBundles(0, 1, value)
 	files["apps/"+appName(0)+"/fleet.yaml"] = "correctDrift: {enabled: true}"
 	files["apps/web/deployment.yaml"] = workloadYAML
 	watched := f.addGitRepo(watchedName, watchedName, files)
@@ -52,7 +50,7 @@ func (f *fleet) notice(r *result) {
 	const goal = 2
 	r.limit("A workload fails, until the API says so", seconds, breaks.seconds(), goal)
 	r.limit("It recovers", seconds, recoveries.seconds(), goal)
-	r.limit("An object of D drifts", seconds, drifts.seconds(), goal)
+	r.limit("An object of the fleet drifts", seconds, drifts.seconds(), goal)
 	r.limit("An object drifts, until correctDrift has repaired it", seconds, repairs.seconds(), goal)
 	r.limit("The slowest of all rounds", seconds, slices.Max(slices.Concat(breaks, recoveries, drifts, repairs)).Seconds(), goal)
 	r.note("Failures: %s. Recoveries: %s. Drift: %s. Repairs: %s. The benchmark writes the workload's status, in place of a controller.",
@@ -68,7 +66,7 @@ func (p place) reportHealth(s *stage, healthy bool) error {
 	}
 	patch := fmt.Sprintf(`{"status":{"observedGeneration":1,"replicas":1,"updatedReplicas":1,"readyReplicas":%d,"availableReplicas":%[1]d,
 		"conditions":[{"type":"Available","status":%q},{"type":"Progressing","status":%[2]q,"reason":%q}]}}`, pods, condition, reason)
-	url := p.api.Config.Host + "/apis/apps/v1/namespaces/" + p.namespace + "/deployments/web/status"
+	url := p.api.config.Host + "/apis/apps/v1/namespaces/" + p.namespace + "/deployments/web/status"
 	_, err := send(s.ctx, p.api.http, http.MethodPatch, url, http.Header{"Content-Type": {"application/merge-patch+json"}}, patch)
 	return err
 }
@@ -89,70 +87,4 @@ func (g *gitRepo) timeUntil(p place, dir string, want model.State, change func()
 		return nil
 	})
 	return time.Since(start)
-}
-
-// watchCost is case K. It meters two new workers in turn: one that does not watch, and one that does.
-func (f *fleet) watchCost(r *result) {
-	f.finish()
-	f.replaceWorker("--watch-clusters=false")
-	without, others := f.idleWindow(r, "without watches"), f.openWatches()
-
-	start := time.Now()
-	f.replaceWorker()
-	f.awaitWatches(others, len(f.places))
-	opening := time.Since(start)
-	with := f.idleWindow(r, "with watches")
-
-	r.limit("CPU with watches, of one core", percent, 100*with.ownCPU()/with.Seconds, 5)
-	r.show("CPU without", percent, 100*without.ownCPU()/without.Seconds)
-	r.show("Worker's memory with watches", mebibytes, with.Peak["worker"]/(1<<20))
-	r.show("Worker's memory without", mebibytes, without.Peak["worker"]/(1<<20))
-	r.show("Open watches", number, float64(f.openWatches()-others))
-	r.show("From a worker's start until all are open", seconds, opening.Seconds())
-	r.limit("Deploy jobs since then", number, float64(f.jobsRun(f.workers[0], state.DeployJob)), 0)
-	r.note("Each window lasted %s, with %d and %d API requests of checks; case H has a whole round of those. CPU is that of worker, receiver and Redis.",
-		seconds.format(with.Seconds), with.Requests.total(), without.Requests.total())
-	f.describe(r)
-}
-
-func (f *fleet) idleWindow(r *result, name string) *usage {
-	f.progress("idling for a minute, %s", name)
-	f.sleep(5 * time.Second) // a new worker sweeps, and compares what its watches have listed
-	m := f.meter(r, name)
-	defer m.close()
-	m.during(func() { f.sleep(time.Minute) })
-	return m.usage
-}
-
-// replaceWorker stops the one worker, and starts another with further flags.
-func (in *installation) replaceWorker(flags ...string) {
-	in.must(in.workers[0].Stop())
-	in.workers = nil
-	in.startWorker(flags...)
-}
-
-// awaitWatches waits until a worker watches some Clusters. others is the number of watches that are not its own.
-func (in *installation) awaitWatches(others, clusters int) {
-	const perCluster = 2 // the records, and the bundles' one kind
-	in.await(func() error {
-		in.sleep(200 * time.Millisecond)
-		if n := in.openWatches() - others; n < perCluster*clusters {
-			return fmt.Errorf("%d watches are open", n)
-		}
-		return nil
-	})
-}
-
-// openWatches counts the watches of ConfigMaps that the API servers have open.
-func (s *stage) openWatches() (n int) {
-	for _, api := range s.apis {
-		page, err := send(s.ctx, api.http, http.MethodGet, api.Config.Host+"/metrics", nil, "")
-		s.must(err)
-		eachSeries(page, "apiserver_longrunning_requests", func(labels map[string]string, value int) {
-			if labels["verb"] == "WATCH" && labels["resource"] == "configmaps" {
-				n += value
-			}
-		})
-	}
-	return n
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,10 +17,7 @@ import (
 func charts(n int, value string) map[string]string {
 	files := map[string]string{}
 	for i := range n {
-		dir := "apps/" + appName(i)
-		files[dir+"/Chart.yaml"] = "apiVersion: v2\nname: app\nversion: 0.1.0\n"
-		files[dir+"/templates/configmap.yaml"] = configMap("{{ .Release.Name }}", "{{ .Values.value }}")
-		files[dir+"/fleet.yaml"] = fmt.Sprintf("helm: {releaseName: %s, values: {value: %q}}\n", appName(i), value)
+		maps.Copy(files, configMapChart(appName(i), fmt.Sprintf("{value: %q}", value)))
 	}
 	return files
 }
@@ -27,9 +25,8 @@ func charts(n int, value string) map[string]string {
 // helmParallel is the number of Helm loops in the second, tighter floor.
 const helmParallel = 8
 
-// helmReleases is case E.
 func helmReleases(s *stage) {
-	s.measure("E", fmt.Sprintf("Upgrade of %d Helm releases", s.releases), func(r *result) {
+	s.measure("helm-upgrade", fmt.Sprintf("Upgrade of %d Helm releases", s.releases), func(r *result) {
 		program := filepath.Join(s.t.TempDir(), "helmloop")
 		s.output(testenv.Command{
 			Path: testenv.Program(s.t, "go"), Args: []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", program, "."},
@@ -39,7 +36,7 @@ func helmReleases(s *stage) {
 		twin := s.newPlace(cluster.api)
 		loop := func(parallel int, flags ...string) time.Duration {
 			value := s.newValue()
-			flags = append(flags, "-kubeconfig", twin.api.KubeconfigFile(twin.namespace), "-value", value,
+			flags = append(flags, "-kubeconfig", s.kubeconfigFile(twin), "-value", value,
 				"-chart", filepath.Join(shop.repo.Dir, "apps", appName(0)), "-parallel", strconv.Itoa(parallel))
 			for i := range s.releases {
 				flags = append(flags, appName(i))
@@ -75,16 +72,14 @@ func helmReleases(s *stage) {
 				func() { parallel = append(parallel, loop(helmParallel)) })
 		}
 		r.compare("Webhook to Ready", seconds, times.seconds(), serial.seconds(), "a bare Helm SDK loop", 1.5)
-		r.Rows = append(r.Rows, row{
-			Name: "The same", Unit: seconds, Value: times.seconds(), Floor: parallel.seconds(), FloorName: fmt.Sprint(helmParallel, " such loops at once"),
-		})
+		r.contrast("The same", seconds, times.seconds(), parallel.seconds(), fmt.Sprint(helmParallel, " such loops at once"))
 		r.note("Pushboat: %s. Floor: %s, with shared discovery, no OpenAPI validation and no rate limit.", times, serial)
 	})
 }
 
 // verifyRevision fails unless every release has this revision deployed.
 func (s *stage) verifyRevision(p place, revision int) {
-	list, err := p.api.Client.CoreV1().Secrets(p.namespace).List(s.ctx, metav1.ListOptions{
+	list, err := p.api.core.Secrets(p.namespace).List(s.ctx, metav1.ListOptions{
 		LabelSelector: fmt.Sprint("owner=helm,status=deployed,version=", revision),
 	})
 	if s.must(err); len(list.Items) != s.releases {
