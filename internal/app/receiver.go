@@ -51,6 +51,7 @@ func (r *Receiver) prepare(p *process) ([]func(context.Context) error, error) {
 	if !authenticates && !server.Loopback(r.APIListen) {
 		return nil, fmt.Errorf("--api-listen %s is not a loopback address, so the API needs authentication: set --api-token or --oidc-issuer", r.APIListen)
 	}
+	p.store.AllowLag()
 	hookPort, err := listen("listen", r.Listen)
 	if err != nil {
 		return nil, err

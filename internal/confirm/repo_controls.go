@@ -87,7 +87,7 @@ func (s repoState) sayOfSync(q *Question) {
 	q.say("Pushboat looks at %s now, checks the clusters, and retries whatever has failed.", s.Subject.Name.ServerNoun())
 	q.Notes = retryAfterNotes(s.stored.Source.Failure, time.Now())
 	var rolledBack []string
-	for slot, d := range s.stored.Desired {
+	for slot, d := range s.stored.Desired.All() {
 		if d.Staging != nil && d.Staging.Rejected.Digest != "" {
 			rolledBack = append(rolledBack, slot.Bundle)
 		}
@@ -134,7 +134,7 @@ func (s repoState) sayOfResume(q *Question) {
 		q.say("%s is then deployed to %s.", model.Sentence(model.CommitTitle(q.Commit)), model.Plural(len(s.following), "cluster"))
 	}
 	removals := 0
-	for slot, d := range s.stored.Desired {
+	for slot, d := range s.stored.Desired.All() {
 		if removalIsPaused(d) && s.Present.Paused && !slices.Contains(s.paused, slot.Cluster) {
 			removals++
 		}

@@ -163,7 +163,7 @@ func (c *console) ask(path string, parts ...string) url.Values {
 
 func (c *console) wantApproved(want int) {
 	c.t.Helper()
-	stored, err := c.api.Store.Planning(c.t.Context(), shopName)
+	stored, err := c.api.Store.Planning(c.t.Context(), shopName, state.Prompt)
 	if err != nil || len(stored.Approved) != want {
 		c.t.Errorf("want %d approved, have %v (%v)", want, slices.Collect(maps.Keys(stored.Approved)), err)
 	}

@@ -66,6 +66,15 @@ type Desired struct {
 	Staging *Staging `json:"staging,omitempty"`
 }
 
+// Equal reports whether two entries say the same.
+func (d Desired) Equal(other Desired) bool {
+	samePointees := samePointee(d.Hold, other.Hold) && samePointee(d.Closed, other.Closed) && samePointee(d.Staging, other.Staging)
+	d.Hold, d.Closed, d.Staging = other.Hold, other.Closed, other.Staging
+	return samePointees && d == other
+}
+
+func samePointee[T comparable](a, b *T) bool { return a == b || (a != nil && b != nil && *a == *b) }
+
 // Readable reports whether it asks for a version that could be deployed, as a broken bundle's entry does not.
 func (d Desired) Readable() bool { return d.Action == Deploy && d.Definition != "" }
 

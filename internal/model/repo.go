@@ -26,9 +26,7 @@ type Source struct {
 	// Trust is why Scan's commit was accepted. It is zero if that has been refused since.
 	Trust Trust `json:"trust,omitzero"`
 	// Refused means that Failure is the refusal of Commit's signature.
-	Refused bool `json:"refused,omitempty"`
-	// Update is set if Scan differs from the one before it only within a few bundles.
-	Update    Update    `json:"update,omitzero"`
+	Refused   bool      `json:"refused,omitempty"`
 	CheckedAt time.Time `json:"checkedAt"`
 	// SeenAt is when Commit was first heard of.
 	SeenAt time.Time `json:"seenAt,omitzero"`
@@ -44,12 +42,6 @@ type Source struct {
 	// MissedAt is when a poll last found a commit that no webhook had announced.
 	MissedAt time.Time `json:"missedAt,omitzero"`
 	Warnings []string  `json:"warnings,omitempty"`
-}
-
-// Update names the bundles that have changed since the scan whose hash is From.
-type Update struct {
-	From    string   `json:"from"`
-	Bundles []string `json:"bundles"`
 }
 
 // PlanRules rises when plans gain something that a stored one would lack, so that all are made again.
@@ -77,8 +69,8 @@ type Plan struct {
 	Resolving string `json:"resolving,omitempty"`
 	// AwaitsDownload means that pruning waits for a download for which an earlier copy stands in.
 	AwaitsDownload bool `json:"awaitsDownload,omitempty"`
-	// AtRest means that every deployment was ready, with nothing left to roll out, prune or remove.
-	AtRest bool `json:"atRest,omitempty"`
+	// Partial means that a later plan is being stored in slices, or was interrupted in that. Scan is then empty.
+	Partial bool `json:"partial,omitempty"`
 	// Incomplete means that some of the commit's bundles could not be read.
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Steps and Recorded are what the history already has for Commit.

@@ -129,11 +129,12 @@ func (s *shop) look(after time.Duration) {
 	v := status.View{Name: s.name, Now: s.now}
 	v.State.Source, v.State.Plan = s.source, model.Plan{Commit: s.source.Commit, Config: repo.PlanHash, Entries: len(s.health)}
 	v.State.Source.SourceHash, v.State.Held = repo.SourceHash, s.held
-	v.State.Desired, v.State.Observed = map[model.Slot]model.Desired{}, map[model.Slot]model.Observed{}
+	desired, observed := map[model.Slot]model.Desired{}, map[model.Slot]model.Observed{}
 	for i, health := range s.health {
 		slot := model.Slot{Cluster: fmt.Sprint("c", i), Bundle: "web"}
-		v.State.Desired[slot], v.State.Observed[slot] = model.Desired{Action: model.Deploy, Digest: "d"}, model.Observed{Digest: "d", Health: health}
+		desired[slot], observed[slot] = model.Desired{Action: model.Deploy, Digest: "d"}, model.Observed{Digest: "d", Health: health}
 	}
+	v.State.Desired, v.State.Observed = model.TableOf(desired), model.TableOf(observed)
 	r := &run{Notifier: s.Notifier, config: snapshot, repo: repo, caBundle: repo.Spec.CABundle, view: v, ledger: s.ledger, now: s.now, again: whenIdle}
 	must(s.t, r.look(s.t.Context(), func() error { return nil }))
 

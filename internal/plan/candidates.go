@@ -106,7 +106,7 @@ func (p *planner) holdForCharts(candidates []candidate) []candidate {
 	}
 	candidates = slices.Clone(candidates)
 	for i, c := range candidates {
-		old := p.Desired[c.slot]
+		old := p.Desired.At(c.slot)
 		underWay := givenTo(old).Digest == c.desired.Digest || old.Next() == c.desired.Digest
 		if at := slices.IndexFunc(c.downloads, resolving); at >= 0 && !underWay {
 			hold := &model.Condition{State: model.Pending, Message: "resolving the version of " + c.downloads[at].subject()}

@@ -13,19 +13,18 @@ import (
 
 // noteNeeds has each entry name the bundles that its objects may depend on.
 func (p *planner) noteNeeds() {
-	declared, partial := p.declaredNeeds()
 	for slot, d := range p.out.Desired {
-		old, planned := p.Desired[slot]
-		o := p.Observed[slot]
-		if !planned {
+		old, o := p.Desired.At(slot), p.Observed.At(slot)
+		if !p.Desired.Has(slot) {
 			old.Needs = o.Needs
 		}
-		d.Needs = declared[slot.Bundle]
+		d.Needs = p.declared[slot.Bundle]
 		// Until a change is carried out in full, objects of the version before may remain.
 		mayRemain := !o.Complete(d) || d.Behind()
-		if old.Needs != "" && old.Needs != d.Needs && (mayRemain || partial[slot.Bundle]) {
+		if old.Needs != "" && old.Needs != d.Needs && (mayRemain || p.partial[slot.Bundle]) {
 			d.Needs = d.Needs.With(old.Needs.Names()...)
 		}
+		p.out.Needs.Insert(d.Needs)
 		if d.Needs != "" {
 			p.out.Desired[slot] = d
 		}
@@ -35,9 +34,6 @@ func (p *planner) noteNeeds() {
 // declaredNeeds returns what each bundle's dependsOn names. That is partial for
 // a bundle with a selector, unless the other GitRepos have been read.
 func (p *planner) declaredNeeds() (declared map[string]model.Bundles, partial map[string]bool) {
-	if p.graph == nil {
-		return nil, nil
-	}
 	declared, partial = map[string]model.Bundles{}, map[string]bool{}
 	for _, n := range p.graph.nodes[:len(p.Scan.Bundles)] {
 		var names []string
@@ -78,13 +74,13 @@ func (p *planner) leavingDependants() dependants {
 		}
 	}
 	for slot, d := range p.out.Desired {
-		if d.Needs != "" && leaving(d, p.Observed[slot]) {
+		if d.Needs != "" && leaving(d, p.Observed.At(slot)) {
 			add(slot, d.Needs, false)
 		}
 	}
 	for _, peer := range p.Dependants {
-		for slot, o := range peer.Observed {
-			d, planned := peer.Desired[slot]
+		for slot, o := range peer.Observed.All() {
+			d, planned := peer.Desired.At(slot), peer.Desired.Has(slot)
 			// A peer that has yet to plan or to apply a change may turn out to drop objects too.
 			unapplied := d.Hold == nil && o.Generation != d.Generation
 			switch {

@@ -16,8 +16,8 @@ type Peer struct {
 	Labels   map[string]string
 	Commit   string
 	Bundles  []bundle.Bundle
-	Desired  map[model.Slot]model.Desired
-	Observed map[model.Slot]model.Observed
+	Desired  model.Table[model.Desired]
+	Observed model.Table[model.Observed]
 	// Behind means that its plan is not for its newest commit, or, if it
 	// follows the same ref, not for this GitRepo's. A GitRepo that is being deleted is behind too.
 	Behind bool
@@ -136,18 +136,25 @@ func hasDependencies(bundles []bundle.Bundle) bool {
 	return slices.ContainsFunc(bundles, func(b bundle.Bundle) bool { return len(b.Config.DependsOn) > 0 })
 }
 
-// self is the GitRepo that is being planned, as the graph knows it.
+// self is the GitRepo that is being planned, as the graph knows it. Its entries are those of planned.
 func (p *planner) self() *Peer {
-	return &Peer{Name: p.Repo.Key(), Labels: p.Repo.Labels, Commit: p.Commit, Bundles: p.Scan.Bundles, Desired: p.out.Desired, Observed: p.Observed}
+	return &Peer{Name: p.Repo.Key(), Labels: p.Repo.Labels, Commit: p.Commit, Bundles: p.Scan.Bundles, Observed: p.Observed}
+}
+
+// readDependencies builds the graph, if any bundle has dependsOn.
+func (p *planner) readDependencies() {
+	if hasDependencies(p.Scan.Bundles) {
+		p.graph = newGraph(append([]*Peer{p.self()}, p.Peers...))
+		p.declared, p.partial = p.declaredNeeds()
+	}
 }
 
 // gateDependencies holds each change until the bundles that it depends on are
 // in an accepted state on its cluster, with their own newest change applied.
 func (p *planner) gateDependencies() {
-	if !hasDependencies(p.Scan.Bundles) {
+	if p.graph == nil {
 		return
 	}
-	p.graph = newGraph(append([]*Peer{p.self()}, p.Peers...))
 	cycles := p.graph.cycles()
 	for _, n := range p.graph.nodes[:len(p.Scan.Bundles)] {
 		if len(n.Config.DependsOn) == 0 {
@@ -183,9 +190,9 @@ func (p *planner) aboutToStart(slot model.Slot, d model.Desired) bool {
 	if d.Action != model.Deploy || d.Hold != nil || d.Behind() {
 		return false
 	}
-	old := p.Desired[slot]
+	old := p.Desired.At(slot)
 	released := old.Generation == d.Generation && old.Hold == nil
-	return !released && !p.Observed[slot].Applied(d)
+	return !released && !p.Observed.At(slot).Applied(d)
 }
 
 // reasonToWait puts a closed window before the dependencies, which may be in another state by the time it opens.
@@ -212,7 +219,10 @@ func (p *planner) blocker(n *node, cluster string) string {
 		present := 0
 		for _, other := range p.graph.matches(n, dependency) {
 			slot := model.Slot{Cluster: cluster, Bundle: other.Name}
-			d, o := other.repo.Desired[slot], other.repo.Observed[slot]
+			d, o := other.repo.Desired.At(slot), other.repo.Observed.At(slot)
+			if other.repo == n.repo {
+				d = p.planned(slot)
+			}
 			if other.repo.Behind {
 				p.out.Lagging = other.repo.Name
 				return fmt.Sprintf("waiting for bundle %s: its GitRepo %s has yet to plan the newest commit", other.Name, other.repo.Name.Name)

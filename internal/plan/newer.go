@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"maps"
-
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -31,25 +29,26 @@ func (p *planner) renewOutdated() {
 		p.Confirmed = max(p.Confirmed, generation)
 		p.generation = max(p.generation, generation+1)
 	}
-	if len(p.renewed) > 0 {
-		// A cluster that has merely been wiped keeps its entry, and so need not wait for its turn again.
-		p.Desired = maps.Clone(p.Desired)
-		maps.DeleteFunc(p.Desired, func(slot model.Slot, d model.Desired) bool {
-			return p.renewed[slot] && (p.Observed[slot].Recorded || d.StagedBefore(p.RewoundAt))
-		})
+	// A cluster that has merely been wiped keeps its entry, and so need not wait for its turn again.
+	outdated := map[model.Slot]*model.Desired{}
+	for slot := range p.renewed {
+		if p.Observed.At(slot).Recorded || p.Desired.At(slot).StagedBefore(p.RewoundAt) {
+			outdated[slot] = nil
+		}
 	}
+	p.Desired = p.Desired.With(outdated)
 }
 
 // maybeOutdated returns the entries that may be out of date, each with the generation up to which git must confirm the scan.
 func (p *planner) maybeOutdated() map[model.Slot]int64 {
 	entries := map[model.Slot]int64{}
-	for slot, o := range p.Observed {
-		if o.Newer > 0 && o.Unconfirmed(p.Desired[slot]) {
+	for slot, o := range p.Observed.All() {
+		if o.Newer > 0 && o.Unconfirmed(p.Desired.At(slot)) {
 			entries[slot] = o.Newer
 		}
 	}
 	// A rollout keeps clusters on versions that are not the tip's, which git cannot confirm.
-	for slot, d := range p.Desired {
+	for slot, d := range p.Desired.All() {
 		if d.StagedBefore(p.RewoundAt) {
 			entries[slot] = max(entries[slot], p.RewoundAt.UnixMilli())
 		}

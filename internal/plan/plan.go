@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
@@ -48,8 +50,8 @@ type Input struct {
 	Dependants []*Peer
 
 	Previous model.Plan
-	Desired  map[model.Slot]model.Desired
-	Observed map[model.Slot]model.Observed
+	Desired  model.Table[model.Desired]
+	Observed model.Table[model.Observed]
 	// Approved holds the generation of each removal, or change in a stage, that a person has asked for.
 	Approved map[model.Slot]int64
 	// SyncAt is when a person last asked for everything to be tried again.
@@ -76,8 +78,12 @@ type Safety struct {
 
 // Output is the new plan.
 type Output struct {
-	// Desired replaces the old entries. A deployment that it lacks is forgotten.
+	// Desired holds the entries that are in play. Those at rest stay as they are, and are left out.
 	Desired map[model.Slot]model.Desired
+	// Forgotten are the deployments that have left no trace, and get no entry.
+	Forgotten []model.Slot
+	// Needs holds the model.Desired.Needs of all entries, in play or at rest.
+	Needs sets.Set[model.Bundles]
 	// Generation is no lower than that of any entry.
 	Generation int64
 	// Parts holds the JSON of this commit's definitions and contexts, by hash. A rollout's entries also name earlier ones.
@@ -110,6 +116,8 @@ type planner struct {
 	clusters        map[string]*config.Cluster
 	targeting       *targeting
 	unmatchedTarget string // describes a target of the GitRepo that matches no cluster
+	// wanted holds the deployments that the scan asks for, in play or at rest.
+	wanted map[model.Slot]bool
 	// excluded holds the deployments that doNotDeploy rules out.
 	excluded map[model.Slot]bool
 	// renewed holds the deployments that are planned afresh, since their clusters are ahead of the old entries.
@@ -117,28 +125,37 @@ type planner struct {
 	// unresolved holds, by cluster, the downloads that may yet bring other objects than the ones planned.
 	unresolved map[string][]unresolvedDownload
 	graph      *graph // nil unless a bundle has dependsOn
+	// declared and partial are the results of declaredNeeds.
+	declared map[string]model.Bundles
+	partial  map[string]bool
+	// atRest is isAtRest, but for the test that compares a plan with one that leaves nothing out.
+	atRest func(d, old model.Desired, o model.Observed) bool
 	// These are nil until they are needed. The maps are by cluster.
 	windows    *Windows
 	windowOf   map[string]Window
 	recordedOn map[string]bool
 }
 
-// Make plans one GitRepo.
+// Make plans one GitRepo. It first places every bundle, and leaves out the entries that are at rest.
+// The later steps deal only with the others, so their cost follows what has changed or is under way.
 func Make(in Input) Output {
-	p := newPlanner(in)
+	return newPlanner(in).make(in)
+}
+
+func (p *planner) make(in Input) Output {
 	if in.Repo != nil {
 		p.checkTargets()
 		p.checkSchedules()
+		p.readDependencies()
 		for i := range in.Scan.Bundles {
 			p.place(&in.Scan.Bundles[i])
 		}
 		p.gateDependencies()
 	}
-	p.retire()
+	p.retire(in.Desired)
 	p.noteNeeds()
 	p.gateWindows()
 	p.gatePruning()
-	p.out.Generation = in.Previous.Generation
 	for _, d := range p.out.Desired {
 		p.out.Generation = max(p.out.Generation, d.Generation)
 	}
@@ -149,17 +166,21 @@ func newPlanner(in Input) *planner {
 	p := &planner{
 		Input: in,
 		out: Output{
-			Desired: make(map[model.Slot]model.Desired, len(in.Desired)),
-			Parts:   make(map[string][]byte, len(in.Scan.Bundles)),
-			Looks:   map[model.Slot]time.Time{},
+			Desired:    map[model.Slot]model.Desired{},
+			Needs:      sets.New[model.Bundles](),
+			Generation: in.Previous.Generation,
+			Parts:      make(map[string][]byte, len(in.Scan.Bundles)),
+			Looks:      map[model.Slot]time.Time{},
 		},
 		// Generations follow the clock, so that they do not start again when Redis is lost.
 		generation: max(in.Now.UnixMilli(), in.Previous.Generation+1),
 		clusters:   map[string]*config.Cluster{},
+		atRest:     isAtRest,
+		wanted:     make(map[model.Slot]bool, in.Desired.Len()),
 		excluded:   map[model.Slot]bool{},
 		unresolved: map[string][]unresolvedDownload{},
 	}
-	for _, d := range in.Desired {
+	for _, d := range in.Desired.All() {
 		p.generation = max(p.generation, d.Generation+1)
 	}
 	for _, cluster := range in.Namespace.Clusters {
@@ -181,7 +202,7 @@ func (p *planner) keepEndpoints() {
 		return
 	}
 	p.Endpoints = maps.Clone(p.Endpoints)
-	for slot, d := range p.Desired {
+	for slot, d := range p.Desired.All() {
 		if endpoint, configured := p.Endpoints[slot.Cluster]; configured && endpoint == "" {
 			p.Endpoints[slot.Cluster] = d.Endpoint
 		}
@@ -235,7 +256,7 @@ func (p *planner) place(b *bundle.Bundle) {
 	}
 	for _, c := range candidates {
 		d := c.desired
-		if old := p.Desired[c.slot]; old.Staging != nil && !deployable {
+		if old := p.Desired.At(c.slot); old.Staging != nil && !deployable {
 			d.Staging = suspended(old)
 			d.Hold = cmp.Or(d.Hold, &model.Condition{State: model.Failed, Message: p.Repo.Refusal})
 		}
@@ -250,7 +271,7 @@ func (p *planner) rolloutLastsUntil(candidates []candidate) time.Time {
 		return time.Time{}
 	}
 	for _, c := range candidates {
-		old := p.Desired[c.slot]
+		old := p.Desired.At(c.slot)
 		if old.Next() != c.desired.Digest {
 			continue
 		}
@@ -266,12 +287,39 @@ func sameChange(a, b model.Desired) bool {
 	return a.Action == b.Action && a.Digest == b.Digest && a.Endpoint == b.Endpoint
 }
 
-// set adds an entry to the plan.
-func (p *planner) set(slot model.Slot, d model.Desired) { p.out.Desired[slot] = p.entry(slot, d) }
+// set adds the entry of a deployment that is wanted, unless it is at rest.
+func (p *planner) set(slot model.Slot, d model.Desired) {
+	d = p.entry(slot, d)
+	d.Needs = p.declared[slot.Bundle]
+	p.wanted[slot] = true
+	if !p.atRest(d, p.Desired.At(slot), p.Observed.At(slot)) {
+		p.out.Desired[slot] = d
+		return
+	}
+	p.out.Generation = max(p.out.Generation, d.Generation)
+	p.out.Needs.Insert(d.Needs)
+}
+
+// isAtRest reports whether an entry is as it was, has been carried out, and waits for nothing. No later
+// step of a plan would change it, it names no part of an earlier commit, and it keeps no sibling from pruning.
+func isAtRest(d, old model.Desired, o model.Observed) bool {
+	done := o.Available(d) && o.Complete(d) && !o.WindowClosed
+	waits := d.Hold != nil || !d.RemoveAt.IsZero() || d.Behind()
+	remembers := d.Staging != nil && (d.Staging.Good != versionOf(d) || d.Staging.Given != model.Version{})
+	return done && !waits && !remembers && d.Equal(old)
+}
+
+// planned returns the entry that a deployment has in this plan so far.
+func (p *planner) planned(slot model.Slot) model.Desired {
+	if d, inPlay := p.out.Desired[slot]; inPlay || !p.wanted[slot] {
+		return d
+	}
+	return p.Desired.At(slot)
+}
 
 // entry completes d from the old entry. It gets a new generation if it asks for something new.
 func (p *planner) entry(slot model.Slot, d model.Desired) model.Desired {
-	old, had := p.Desired[slot]
+	old, had := p.Desired.At(slot), p.Desired.Has(slot)
 	d.Generation, d.Since = p.generation, p.generation
 	d.Commit = cmp.Or(d.Commit, p.Commit)
 	if p.Repo != nil {
@@ -284,7 +332,7 @@ func (p *planner) entry(slot model.Slot, d model.Desired) model.Desired {
 		d.Replaces = p.Confirmed
 	case sameChange(old, d):
 		d.Generation, d.Commit, d.Since, d.Replaces = old.Generation, old.Commit, old.Since, old.Replaces
-	case !p.Observed[slot].Complete(old):
+	case !p.Observed.At(slot).Complete(old):
 		d.Since = old.Since
 	case old.Behind():
 		d.Since = old.Staging.NextSince // the siblings that changed with it did so before its turn came

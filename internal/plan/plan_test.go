@@ -20,15 +20,18 @@ import (
 
 // world replays plans, with a stand-in for the deploy jobs.
 type world struct {
-	t *testing.T
+	t testing.TB
 	Input
-	objects config.Objects
-	reads   Reads
-	out     Output
-	commits int
+	// Desired and Observed stand for those of Input, in a form that tests can edit.
+	Desired  map[model.Slot]model.Desired
+	Observed map[model.Slot]model.Observed
+	objects  config.Objects
+	reads    Reads
+	out      Output
+	commits  int
 }
 
-func parse[T any](t *testing.T, text string) (value T) {
+func parse[T any](t testing.TB, text string) (value T) {
 	t.Helper()
 	if err := yaml.UnmarshalStrict([]byte(text), &value); err != nil {
 		t.Fatal(err)
@@ -37,9 +40,9 @@ func parse[T any](t *testing.T, text string) (value T) {
 }
 
 // newWorld has the Clusters eu and us, both labelled env=prod, which the GitRepo targets.
-func newWorld(t *testing.T, bundles ...string) *world {
-	w := &world{t: t, Input: Input{
-		Now: time.Unix(1_800_000_000, 0), Observed: map[model.Slot]model.Observed{},
+func newWorld(t testing.TB, bundles ...string) *world {
+	w := &world{t: t, Observed: map[model.Slot]model.Observed{}, Input: Input{
+		Now:    time.Unix(1_800_000_000, 0),
 		Safety: Safety{Delay: 10 * time.Second, MassCount: 5, MassPercent: 50},
 	}}
 	w.setCluster("eu", "env: prod")
@@ -89,15 +92,23 @@ func (w *world) commit(change func()) {
 	w.plan()
 }
 
+func (w *world) input() Input {
+	in := w.Input
+	in.Desired, in.Observed = model.TableOf(w.Desired), model.TableOf(w.Observed)
+	return in
+}
+
 func (w *world) plan() {
 	s := config.NewSnapshot(w.objects, w.Now, nil)
 	w.Repo, w.Namespace = s.Repo(model.Name{Namespace: "ns", Name: "shop"}), s.Namespace("ns")
-	w.reads = ReadsFor(w.Input)
-	w.PeersRead = w.reads.Peers
-	w.out = Make(w.Input)
+	in := w.input()
+	w.reads = ReadsFor(in)
+	in.PeersRead = w.reads.Peers
+	w.out = Make(in)
+	w.checkRest(in)
 	w.checkReads()
 	w.Memory = w.out.Memory
-	w.Desired, w.Approved, w.Previous = w.out.Desired, nil, model.Plan{Rules: model.PlanRules, Commit: w.Commit, Rollouts: w.out.Rollouts}
+	w.Desired, w.Approved, w.Previous = entries(w.Desired, w.out), nil, model.Plan{Rules: model.PlanRules, Commit: w.Commit, Rollouts: w.out.Rollouts}
 	if w.Repo != nil {
 		w.Previous.Config = w.Repo.PlanHash
 	}

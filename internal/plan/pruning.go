@@ -18,8 +18,8 @@ type change struct {
 // and once the bundles that depend on it have deleted theirs.
 func (p *planner) gatePruning() {
 	var pruning []model.Slot
-	for slot, o := range p.Observed {
-		if o.Dropped > 0 {
+	for slot := range p.out.Desired {
+		if p.Observed.At(slot).Dropped > 0 {
 			pruning = append(pruning, slot)
 		}
 	}
@@ -29,8 +29,8 @@ func (p *planner) gatePruning() {
 	unapplied, unpaused := p.newestUnapplied()
 	dependants := p.leavingDependants()
 	for _, slot := range pruning {
-		d, planned := p.out.Desired[slot]
-		if !planned || d.Closed != nil || !asksToPrune(d, p.Observed[slot]) {
+		d := p.out.Desired[slot]
+		if d.Closed != nil || !asksToPrune(d, p.Observed.At(slot)) {
 			continue
 		}
 		sibling, contested := unapplied[slot.Cluster]
@@ -72,11 +72,11 @@ func deletesNothing(d model.Desired) bool { return d.Action == model.Remove && d
 func (p *planner) newestUnapplied() (all, unpaused newestChanges) {
 	all, unpaused = newestChanges{}, newestChanges{}
 	for slot, d := range p.out.Desired {
-		if d.Action != model.Deploy || p.Observed[slot].Current(d) {
+		if d.Action != model.Deploy || p.Observed.At(slot).Current(d) {
 			continue
 		}
 		this := change{slot.Bundle, max(d.Generation, stagingOf(d).NextGeneration)}
-		if onItsWay(d, p.Observed[slot]) {
+		if onItsWay(d, p.Observed.At(slot)) {
 			this.generation = math.MaxInt64
 		}
 		all.add(slot.Cluster, this)

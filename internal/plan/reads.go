@@ -21,7 +21,7 @@ type Reads struct {
 // ReadsFor says what must be read and added to the input before Make is called.
 func ReadsFor(in Input) Reads {
 	reads := Reads{Pruning: map[string]bool{}}
-	for slot, o := range in.Observed {
+	for slot, o := range in.Observed.All() {
 		if o.Dropped > 0 {
 			reads.Pruning[slot.Bundle] = true
 		}
@@ -40,7 +40,7 @@ func ReadsFor(in Input) Reads {
 		}
 	}
 	var versions []model.Version
-	for slot, old := range p.Desired {
+	for slot, old := range p.Desired.All() {
 		if staged[slot.Bundle] {
 			versions = append(versions, givenTo(old), stagingOf(old).Good)
 		}
@@ -52,7 +52,7 @@ func ReadsFor(in Input) Reads {
 // stagedBundles returns the bundles that have a rollout strategy, or had one in the plan before.
 func stagedBundles(in Input) map[string]bool {
 	staged := map[string]bool{}
-	for slot, d := range in.Desired {
+	for slot, d := range in.Desired.All() {
 		if d.Staging != nil {
 			staged[slot.Bundle] = true
 		}

@@ -59,8 +59,7 @@ func TestOtherGitReposAreNotReadOnceTheChangeHasStarted(t *testing.T) {
 func TestChangeWaitsWhileOtherGitReposAreUnread(t *testing.T) {
 	w := newWorld(t)
 	w.commit(func() { w.setBundle("web", "dependsOn: [{name: elsewhere}]") })
-	w.PeersRead = false
-	w.Desired = Make(w.Input).Desired
+	w.Desired = entries(w.Desired, Make(w.input()))
 	w.want("eu/web", "deploy Waiting", "other GitRepos have been read")
 }
 

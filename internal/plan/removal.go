@@ -13,25 +13,28 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// retire plans the deployments that exist, or may, and are no longer wanted.
-func (p *planner) retire() {
+// retire plans the deployments that exist, or may, and are no longer wanted. stored has every old entry.
+func (p *planner) retire(stored model.Table[model.Desired]) {
 	unwanted := map[model.Slot]bool{}
-	for _, slots := range []iter.Seq[model.Slot]{maps.Keys(p.Desired), maps.Keys(p.Observed)} {
+	for _, slots := range []iter.Seq[model.Slot]{stored.Slots(), p.Observed.Slots()} {
 		for slot := range slots {
-			if _, wanted := p.out.Desired[slot]; !wanted && !p.gone(slot) {
+			if !p.wanted[slot] {
 				unwanted[slot] = true
 			}
 		}
 	}
+
 	var removable []model.Slot
 	for _, slot := range slices.SortedFunc(maps.Keys(unwanted), model.Slot.Compare) {
-		old := p.Desired[slot]
+		old := p.Desired.At(slot)
 		asked := old.Action != model.Deploy && old.Generation > 0 && p.Approved[slot] == old.Generation
 		approved := (old.Approved || asked) && !p.cancelsRemoval(old)
 		// An approval of a Remove comes from `pushboat approve`, and only lets a mass removal go ahead.
 		// Any other comes from a person who named this very deployment or its GitRepo, so it also passes a pause.
 		passesPause := old.PassesPause || (asked && old.Action != model.Remove)
 		switch {
+		case p.gone(slot):
+			p.out.Forgotten = append(p.out.Forgotten, slot)
 		case p.clusters[slot.Cluster] == nil:
 			p.orphan(slot, "its Cluster is no longer configured")
 		case approved && (passesPause || p.pausedRemoval(slot) == nil):
@@ -56,7 +59,10 @@ func (p *planner) cancelsRemoval(old model.Desired) bool {
 
 // gone reports whether a deployment has left no trace to be looked after.
 func (p *planner) gone(slot model.Slot) bool {
-	old, o := p.Desired[slot], p.Observed[slot]
+	if !p.Desired.Has(slot) && !p.Observed.Has(slot) {
+		return true
+	}
+	old, o := p.Desired.At(slot), p.Observed.At(slot)
 	if p.clusters[slot.Cluster] == nil {
 		// Giving up on a cluster that cannot be reached only takes it off the list.
 		return !o.Recorded || (old.Action == model.Orphan && p.Approved[slot] == old.Generation)
@@ -77,7 +83,7 @@ func (p *planner) reasonToKeep(slot model.Slot) string {
 	chosen := p.targeting.Any(p.targeting.targets, cluster)
 	allowed := chosen || p.WidenTargets // the bundle's own targets could choose the cluster
 	scanIsSound := len(p.Scan.Errors) == 0 && len(p.Scan.Bundles) > 0
-	dir := cmp.Or(p.Desired[slot].Dir, p.Observed[slot].Dir)
+	dir := cmp.Or(p.Desired.At(slot).Dir, p.Observed.At(slot).Dir)
 	brokenInDir := func(b bundle.Bundle) bool { return b.Dir == dir && len(b.Errors) > 0 }
 	unmatched := p.unmatchedTarget
 	switch {
@@ -107,13 +113,13 @@ func (p *planner) remove(slots []model.Slot) {
 		return
 	}
 	installed, going := 0, 0
-	for _, o := range p.Observed {
+	for _, o := range p.Observed.All() {
 		if o.Recorded {
 			installed++
 		}
 	}
 	for _, slot := range slots {
-		if p.Observed[slot].Recorded {
+		if p.Observed.At(slot).Recorded {
 			going++
 		}
 	}
@@ -121,7 +127,7 @@ func (p *planner) remove(slots []model.Slot) {
 	byCommit := !p.configChanged() && p.Previous.Commit != p.Commit
 
 	for _, slot := range slots {
-		old, planned := p.Desired[slot]
+		old, planned := p.Desired.At(slot), p.Desired.Has(slot)
 		d := model.Desired{Action: model.Remove}
 		due := old.RemoveAt
 		if due.IsZero() {
@@ -134,7 +140,7 @@ func (p *planner) remove(slots []model.Slot) {
 		case paused != nil:
 			d = model.Desired{Action: model.Keep, Hold: paused}
 		case old.Action == model.Remove && old.Hold == nil: // under way
-		case mass || old.Action == model.Remove || p.Observed[slot].RemovalHeld:
+		case mass || old.Action == model.Remove || p.Observed.At(slot).RemovalHeld:
 			d.Hold = &model.Condition{State: model.Waiting, Message: fmt.Sprintf(
 				"%d of %d deployments would be uninstalled: run `pushboat approve %s` if that is meant", going, installed, p.Repo.Key())}
 		case p.Unchecked != "":
@@ -166,8 +172,8 @@ func (p *planner) orphan(slot model.Slot, reason string) {
 
 // setUnwanted adds the entry of a deployment that is no longer wanted.
 func (p *planner) setUnwanted(slot model.Slot, d model.Desired) {
-	old := p.Desired[slot]
-	d.Dir = cmp.Or(old.Dir, p.Observed[slot].Dir)
+	old := p.Desired.At(slot)
+	d.Dir = cmp.Or(old.Dir, p.Observed.At(slot).Dir)
 	d.Endpoint = cmp.Or(p.Endpoints[slot.Cluster], old.Endpoint)
 	if d.Action != model.Orphan {
 		d.Definition = old.Definition // its objects are judged by it while their removal waits
@@ -175,5 +181,5 @@ func (p *planner) setUnwanted(slot model.Slot, d model.Desired) {
 	if d.Action != model.Remove && old.Staging != nil && d.Endpoint == old.Endpoint {
 		d.Staging = suspended(old) // it may be wanted again
 	}
-	p.set(slot, d)
+	p.out.Desired[slot] = p.entry(slot, d)
 }

@@ -277,7 +277,7 @@ func (r *rollout) enter(m *member) {
 		if v := m.given; v.Digest != "" {
 			d.Dir, d.Digest, d.Definition, d.Context, d.Commit = v.Dir, v.Digest, v.Definition, v.Context, v.Commit
 		} else {
-			d.Hold = &m.staging.Note
+			d.Hold = new(m.staging.Note)
 		}
 		m.staging.StartedAt = time.Time{}
 	} else {
@@ -289,6 +289,6 @@ func (r *rollout) enter(m *member) {
 	if d.Hold != nil || (d.Digest != m.given.Digest && r.dependent) {
 		m.staging.Given = m.given
 	}
-	d.Staging = &m.staging
+	d.Staging = new(m.staging) // a copy, which does not keep the member alive
 	r.set(m.slot, d)
 }

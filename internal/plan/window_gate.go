@@ -51,12 +51,12 @@ func (p *planner) returnsToPin(slot model.Slot, change model.Desired) bool {
 	if p.Repo == nil || p.Repo.Spec.Pin == nil {
 		return false
 	}
-	old := p.Desired[slot]
+	old := p.Desired.At(slot)
 	same := aimOf(old) == aimOf(change)
 	switch {
 	case p.Previous.Commit == "" || p.Previous.Commit == p.Commit:
 		return old.ToPin && (same || !p.configChanged())
-	case change.Action == model.Deploy && p.Observed[slot].Recorded:
+	case change.Action == model.Deploy && p.Observed.At(slot).Recorded:
 		return true // even if it is the same, as when a revert in git has been waiting for the window
 	}
 	return !same && p.hasRecordsOn(slot.Cluster)
@@ -73,7 +73,7 @@ func aimOf(d model.Desired) string {
 func (p *planner) hasRecordsOn(cluster string) bool {
 	if p.recordedOn == nil {
 		p.recordedOn = map[string]bool{}
-		for slot, o := range p.Observed {
+		for slot, o := range p.Observed.All() {
 			p.recordedOn[slot.Cluster] = p.recordedOn[slot.Cluster] || o.Recorded
 		}
 	}
@@ -83,7 +83,7 @@ func (p *planner) hasRecordsOn(cluster string) bool {
 // gateWindows marks each entry that a closed window holds, or that passes one.
 func (p *planner) gateWindows() {
 	for slot, d := range p.out.Desired {
-		o := p.Observed[slot]
+		o := p.Observed.At(slot)
 		d.ToPin = p.returnsToPin(slot, d) && (d.Behind() || !o.Complete(d))
 		switch {
 		case p.window(slot.Cluster).Closed == nil || !d.MayWrite():

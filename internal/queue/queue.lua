@@ -123,6 +123,12 @@ function step.settle(key, value)
   if value == '' then redis.call('HDEL', SETTLED, key) else redis.call('HSET', SETTLED, key, value) end
 end
 
+function step.log(hash, field, stamp, stamps, log)
+  local from, length = redis.call('HGET', stamps, hash) or '', redis.call('HLEN', hash) + 10
+  redis.call('HSET', stamps, hash, stamp)
+  redis.call('XADD', log, 'MAXLEN', '~', int(length), '*', 'from', from, 'to', stamp, 'field', field)
+end
+
 local function steps(i, till)
   while i <= (till or #ARGV) do
     local last = i + tonumber(ARGV[i])

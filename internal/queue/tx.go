@@ -9,8 +9,12 @@ import (
 // empty and ready for use.
 type Tx struct {
 	steps []string // each step is its length, then its words
+	count int
 	met   map[string]bool
 }
+
+// Len counts the steps.
+func (tx *Tx) Len() int { return tx.count }
 
 // First reports whether this is the first time that it is asked about name, for a write that is needed only once.
 func (tx *Tx) First(name string) bool {
@@ -25,6 +29,7 @@ func (tx *Tx) First(name string) bool {
 }
 
 func (tx *Tx) step(op string, words ...string) {
+	tx.count++
 	tx.steps = append(tx.steps, strconv.Itoa(len(words)+1), op)
 	tx.steps = append(tx.steps, words...)
 }
@@ -33,6 +38,16 @@ func (tx *Tx) step(op string, words ...string) {
 // back: if it rejects the command, as for a key of the wrong type, the steps
 // before it stay.
 func (tx *Tx) Do(command ...string) { tx.step("do", command...) }
+
+// A Change is a write to a field of a hash whose readers keep copies. All but Field and Stamp are keys.
+type Change struct {
+	Hash, Field string
+	// Stamp takes the place of the one that the hash Stamps has for Hash. The stream Log gets both, with Field.
+	Stamp, Stamps, Log string
+}
+
+// LogChange notes a change that an earlier step has made. The log stays about as long as its hash.
+func (tx *Tx) LogChange(c Change) { tx.step("log", c.Hash, c.Field, c.Stamp, c.Stamps, c.Log) }
 
 // Add queues key now.
 func (tx *Tx) Add(lane Lane, key string) { tx.step("add", string(lane), key) }

@@ -74,7 +74,7 @@ func (r *Reporter) finalize(ctx context.Context, tx *queue.Tx, name model.Name, 
 
 // awaitsWindow reports whether a removal that was asked for is still to happen when a window opens.
 func awaitsWindow(v status.View) bool {
-	for _, d := range v.State.Desired {
+	for _, d := range v.State.Desired.All() {
 		if d.Approved && d.Closed != nil {
 			return true
 		}
@@ -110,8 +110,8 @@ func uninstall(tx *queue.Tx, snapshot *config.Snapshot, repo *config.Repo, v sta
 		}
 		waiting = worse(waiting, c)
 	}
-	for slot, d := range v.State.Desired {
-		if o := v.State.Observed[slot]; awaited(slot.Cluster) && !model.Gone(d, o) {
+	for slot, d := range v.State.Desired.All() {
+		if o := v.State.Observed.At(slot); awaited(slot.Cluster) && !model.Gone(d, o) {
 			detail := ""
 			if o.PruneWait.Message != "" || d.Prune.Dependant != "" {
 				detail = ": " + model.ConditionOf(d, o).Message
@@ -128,8 +128,8 @@ func uninstall(tx *queue.Tx, snapshot *config.Snapshot, repo *config.Repo, v sta
 			}
 		}
 	}
-	for slot := range v.State.Observed {
-		if _, planned := v.State.Desired[slot]; !planned && awaited(slot.Cluster) {
+	for slot := range v.State.Observed.Slots() {
+		if !v.State.Desired.Has(slot) && awaited(slot.Cluster) {
 			wait(slot.Cluster, "", nil)
 		}
 	}

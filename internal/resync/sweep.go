@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,14 +37,20 @@ type Sweeper struct {
 
 	stale  staleness
 	agreed atomic.Pointer[agreement]
-	lost   atomic.Bool      // Redis may have lost work, so the next tick sweeps
-	swept  *config.Snapshot // the configuration of the last sweep that succeeded
+	large  atomic.Pointer[[]model.Name] // the GitRepos that keepUp follows
+	lost   atomic.Bool                  // Redis may have lost work, so the next tick sweeps
+	swept  *config.Snapshot             // the configuration of the last sweep that succeeded
 	// rewound is set from when Redis is found to have gone back until everything has been queued.
 	rewound bool
 }
 
 // Run sweeps at once, on every change of the configuration, and periodically, until ctx ends.
 func (s *Sweeper) Run(ctx context.Context) {
+	s.large.Store(new([]model.Name))
+	var following sync.WaitGroup
+	defer following.Wait()
+	following.Go(func() { s.keepUp(ctx) })
+
 	changed := make(chan struct{}, 1)
 	s.Config.OnChange(func(*config.Snapshot) {
 		select {
@@ -161,6 +168,7 @@ func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) err
 		return err
 	}
 
+	s.large.Store(new(state.WorthFollowing(names, heads)))
 	var tx queue.Tx
 	var polls, plans, ancestries []string
 	endpoints := map[string]string{} // by namespace

@@ -53,7 +53,7 @@ func (a *API) listOrphans(c echo.Context) (page status.Page[status.Removal], err
 func (a *API) viewWithOrphans(c echo.Context) (status.View, error) {
 	name := repoName(c)
 	v, err := status.Read(c.Request().Context(), a.Store, name)
-	if err == nil && len(v.State.Desired) == 0 && a.Config.Current().Repo(name) == nil {
+	if err == nil && v.State.Desired.Len() == 0 && a.Config.Current().Repo(name) == nil {
 		err = refuse(http.StatusNotFound, "there is no %s %q, and no orphan of one", name.RepoKind(), name.Object().String())
 	}
 	return v, err

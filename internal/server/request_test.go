@@ -69,7 +69,7 @@ func ask(t *testing.T, routes http.Handler, request, body string, want int) []by
 
 func wantNothingApproved(t *testing.T, a *API) {
 	t.Helper()
-	if stored, err := a.Store.Planning(t.Context(), shop); err != nil || len(stored.Approved) > 0 {
+	if stored, err := a.Store.Planning(t.Context(), shop, state.Prompt); err != nil || len(stored.Approved) > 0 {
 		t.Errorf("%v are approved (%v)", stored.Approved, err)
 	}
 }

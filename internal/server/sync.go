@@ -124,9 +124,9 @@ func (a *API) syncRepo(ctx context.Context, name model.Name, scope SyncScope, by
 		return model.ControlReply{}, err
 	}
 	w := newSyncWork()
-	for slot, desired := range stored.Desired {
+	for slot, desired := range stored.Desired.All() {
 		if id := (model.Deployment{Repo: name, Slot: slot}); scope.covers(slot) && a.configured(id.ClusterName()) {
-			w.add(id, desired, stored.Observed[slot])
+			w.add(id, desired, stored.Observed.At(slot))
 		}
 	}
 	if scope.narrowed() && w.covered == 0 {

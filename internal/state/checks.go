@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"maps"
 
 	"github.com/redis/go-redis/v9"
 
@@ -9,22 +10,36 @@ import (
 	"github.com/pushboat/pushboat/internal/queue"
 )
 
+// checkMap is the decoded form of checksKey.
+type checkMap map[model.Name]model.Check
+
+func (m checkMap) Len() int { return len(m) }
+
+func (m checkMap) With(changes map[model.Name]*model.Check) checkMap {
+	if len(changes) == 0 {
+		return m
+	}
+	next := make(checkMap, len(m))
+	maps.Copy(next, m)
+	for name, check := range changes {
+		if check == nil {
+			delete(next, name)
+		} else {
+			next[name] = *check
+		}
+	}
+	return next
+}
+
 // Checks reads the last check of every Cluster that has had one. Readers share the map, and must not change it.
 func (s *Store) Checks(ctx context.Context) (map[model.Name]model.Check, error) {
-	m := s.checks.Load()
-	var current func() bool
-	if err := s.together(ctx, func(p redis.Pipeliner) { current = m.probe(ctx, p, checksKey, forPlanning.maxAge) }); err != nil {
+	last := *s.checks.Load()
+	checks := follow[model.Name, model.Check](checksKey, model.ParseName, last, Prompt.ageFor(last.values.Len()))
+	if err := s.read(ctx, func(redis.Pipeliner) {}, checks); err != nil {
 		return nil, err
 	}
-	if !current() {
-		var next func() *mirror[model.Name, model.Check]
-		if err := s.together(ctx, func(p redis.Pipeliner) { next = m.reread(ctx, p, checksKey, model.ParseName) }); err != nil {
-			return nil, err
-		}
-		m = next()
-		s.checks.Store(m)
-	}
-	return m.values, nil
+	s.checks.Store(new(checks.mirror))
+	return checks.values, nil
 }
 
 // Check reads one Cluster's last check, which is zero if it has had none.
@@ -36,14 +51,12 @@ func (s *Store) Check(ctx context.Context, cluster model.Name) (model.Check, err
 
 // PutCheck stores the result of a Cluster's check.
 func PutCheck(tx *queue.Tx, cluster model.Name, check model.Check) {
-	tx.Do("HSET", checksKey, cluster.String(), encode(check))
-	stamp(tx, checksKey)
+	putLogged(tx, checksKey, cluster.String(), encode(check))
 }
 
 // DeleteCheck forgets a Cluster that has vanished.
 func DeleteCheck(tx *queue.Tx, cluster model.Name) {
-	tx.Do("HDEL", checksKey, cluster.String())
-	stamp(tx, checksKey)
+	deleteLogged(tx, checksKey, cluster.String())
 }
 
 // Hosted lists the deployments that have been observed on a Cluster.

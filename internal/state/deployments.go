@@ -76,12 +76,17 @@ func (s *Store) Repo(ctx context.Context, repo model.Name) (Repo, error) {
 	}, nil
 }
 
+// AllDeployments reads a GitRepo's plans and observations, and nothing else.
+func (s *Store) AllDeployments(ctx context.Context, repo model.Name) (Deployments, error) {
+	return s.deployments(ctx, repo, Prompt, func(redis.Pipeliner) {})
+}
+
 // Planning is all that the plan job reads, at one moment.
 type Planning struct {
 	Fetched
 	Deployments
 	// Parts are the hashes of the stored parts of digests.
-	Parts []string
+	Parts map[string]bool
 	// Approved holds the generation of each removal, or change in a stage, that a person has approved.
 	Approved map[model.Slot]int64
 	// RewoundAt is as in Deployment.
@@ -89,13 +94,13 @@ type Planning struct {
 }
 
 // Planning reads the input of a GitRepo's plan job.
-func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error) {
+func (s *Store) Planning(ctx context.Context, repo model.Name, f Freshness) (Planning, error) {
 	var deployments Deployments
 	var parts *redis.StringSliceCmd
 	var approved *redis.MapStringStringCmd
 	var rewoundAt func() time.Time
 	fetched, err := s.fetched(ctx, repo, false, func(reads func(redis.Pipeliner)) (err error) {
-		deployments, err = s.deployments(ctx, repo, forPlanning, func(p redis.Pipeliner) {
+		deployments, err = s.deployments(ctx, repo, f, func(p redis.Pipeliner) {
 			reads(p)
 			parts = p.HKeys(ctx, key(partsKind, repo))
 			approved = p.HGetAll(ctx, key(approvedKind, repo))
@@ -106,7 +111,15 @@ func (s *Store) Planning(ctx context.Context, repo model.Name) (Planning, error)
 	if err != nil {
 		return Planning{}, err
 	}
-	return Planning{Fetched: fetched, Deployments: deployments, Parts: parts.Val(), Approved: bySlot[int64](approved.Val()), RewoundAt: rewoundAt()}, nil
+	return Planning{Fetched: fetched, Deployments: deployments, Parts: setOf(parts.Val()), Approved: bySlot[int64](approved.Val()), RewoundAt: rewoundAt()}, nil
+}
+
+func setOf(members []string) map[string]bool {
+	set := make(map[string]bool, len(members))
+	for _, member := range members {
+		set[member] = true
+	}
+	return set
 }
 
 // PutPlan stores the summary of a planning.
@@ -120,27 +133,31 @@ func DeletePlan(tx *queue.Tx, repo model.Name) {
 	tx.Do("HDEL", key(repoKind, repo), planField)
 	tx.Do("DEL", key(desiredKind, repo), key(partsKind, repo), key(approvedKind, repo), key(keptKind, repo), key(historyKind, repo))
 	tx.Do("SREM", reposKey, repo.String())
-	tx.Do("HDEL", stampsKey, key(desiredKind, repo), key(observedKind, repo))
+	deleteLog(tx, key(desiredKind, repo))
+	deleteLog(tx, key(observedKind, repo))
 }
 
-// ResetDesired drops every plan of a GitRepo, so that damaged ones go too.
-func ResetDesired(tx *queue.Tx, repo model.Name) {
-	tx.Do("DEL", key(desiredKind, repo))
-	stamp(tx, key(desiredKind, repo))
+// DeleteUnreadable drops those of a GitRepo's plans that were found to be damaged.
+func DeleteUnreadable(tx *queue.Tx, repo model.Name, stored Deployments) {
+	for field := range stored.unreadable {
+		deleteLogged(tx, key(desiredKind, repo), field)
+	}
+}
+
+// DoubtDesired has every process read a deployment's plan again, as damage may have left their copies behind.
+func DoubtDesired(tx *queue.Tx, d model.Deployment) {
+	noteChange(tx, key(desiredKind, d.Repo), d.Slot.String())
 }
 
 // PutDesired stores the plan for one deployment.
 func PutDesired(tx *queue.Tx, d model.Deployment, desired model.Desired) {
-	tx.Do("HSET", key(desiredKind, d.Repo), d.Slot.String(), encode(desired))
-	stamp(tx, key(desiredKind, d.Repo))
+	putLogged(tx, key(desiredKind, d.Repo), d.Slot.String(), encode(desired))
 }
 
 // DeleteDeployment forgets a deployment of which its cluster has no trace.
 func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
-	tx.Do("HDEL", key(desiredKind, d.Repo), d.Slot.String())
-	tx.Do("HDEL", key(observedKind, d.Repo), d.Slot.String())
-	stamp(tx, key(desiredKind, d.Repo))
-	stamp(tx, key(observedKind, d.Repo))
+	deleteLogged(tx, key(desiredKind, d.Repo), d.Slot.String())
+	deleteLogged(tx, key(observedKind, d.Repo), d.Slot.String())
 	tx.Do("DEL", redoKey(d))
 	noteFailing(tx, d, false)
 	tx.Do("SREM", key(hostedKind, d.ClusterName()), d.String())
@@ -148,8 +165,7 @@ func DeleteDeployment(tx *queue.Tx, d model.Deployment) {
 
 // PutObserved stores what a deploy job saw.
 func PutObserved(tx *queue.Tx, d model.Deployment, observed model.Observed) {
-	tx.Do("HSET", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
-	stamp(tx, key(observedKind, d.Repo))
+	putLogged(tx, key(observedKind, d.Repo), d.Slot.String(), encode(observed))
 	tx.Do("SADD", key(hostedKind, d.ClusterName()), d.String())
 	noteFailing(tx, d, observed.Failure != nil)
 }
@@ -157,7 +173,7 @@ func PutObserved(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 // PutFound stores what a record says, unless the deployment has been observed.
 func PutFound(tx *queue.Tx, d model.Deployment, observed model.Observed) {
 	tx.Do("HSETNX", key(observedKind, d.Repo), d.Slot.String(), encode(observed))
-	stamp(tx, key(observedKind, d.Repo))
+	noteChange(tx, key(observedKind, d.Repo), d.Slot.String())
 	tx.Do("SADD", key(hostedKind, d.ClusterName()), d.String())
 	tx.Do("SADD", reposKey, d.Repo.String())
 }

@@ -40,15 +40,12 @@ func Parts[T any](ctx context.Context, s *Store, repo model.Name, hashes []strin
 		texts = p.HMGet(ctx, key(partsKind, repo), hashes...)
 		stored = p.HKeys(ctx, key(contentsKind, repo))
 	})
-	parts, contents = map[string]T{}, map[string]bool{}
+	parts = map[string]T{}
 	for i, value := range texts.Val() {
 		text, _ := value.(string)
 		if part, ok := decodePart[T](text, hashes[i]); ok {
 			parts[hashes[i]] = part
 		}
 	}
-	for _, hash := range stored.Val() {
-		contents[hash] = true
-	}
-	return parts, contents, err
+	return parts, setOf(stored.Val()), err
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -9,88 +10,157 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// Deployments are the plans and observations of one GitRepo. Readers share the maps, and must not change them.
+// Deployments are the plans and observations of one GitRepo, which readers share.
 type Deployments struct {
-	Desired  map[model.Slot]model.Desired
-	Observed map[model.Slot]model.Observed
+	Desired  model.Table[model.Desired]
+	Observed model.Table[model.Observed]
+	// unreadable holds the fields of the stored plans that do not decode.
+	unreadable map[string]bool
+	derived    *derived
+}
 
-	derived *derived
+// With returns the deployments as they will be once some plans have been stored, or deleted if they are nil.
+func (d Deployments) With(plans map[model.Slot]*model.Desired) Deployments {
+	if len(plans) == 0 {
+		return d
+	}
+	return Deployments{Desired: d.Desired.With(plans), Observed: d.Observed, derived: &derived{}}
 }
 
 // mirrored is a GitRepo's deployments as this process last read them.
 type mirrored struct {
-	desired  *mirror[model.Slot, model.Desired]
-	observed *mirror[model.Slot, model.Observed]
+	// turn is held by whoever is bringing them up to date, so that a large GitRepo is read once.
+	turn     chan struct{}
+	desired  mirror[model.Table[model.Desired]]
+	observed mirror[model.Table[model.Observed]]
 	derived  *derived
-	// took is how long the last read of the observations took.
-	took time.Duration
+	// restsUntil is when a lenient Store next asks for the observations that have changed.
+	restsUntil time.Time
 }
 
-// freshness is how far a reader trusts a mirror.
-type freshness struct {
-	maxAge time.Duration
-	// lenient takes observations that are a little old, if there are very many.
-	lenient bool
+// bytesPerDeployment is about what a decoded plan and observation take.
+const bytesPerDeployment = 1600
+
+// A Freshness is how far a reader trusts this process's copy of a GitRepo's deployments.
+//
+// Every change is noticed at once. Damage is not, so the whole is read again from time to time: the less often, the larger it is.
+type Freshness struct {
+	maxAge, perField time.Duration
 }
 
+func (f Freshness) ageFor(fields int) time.Duration {
+	return f.maxAge + time.Duration(fields)*f.perField
+}
+
+// The kinds of reader.
 var (
-	forPlanning = freshness{maxAge: 10 * time.Second}
-	forShowing  = freshness{maxAge: 5 * time.Minute, lenient: true}
+	// Thorough is for work that nobody waits for, and Prompt for the rest.
+	Thorough   = Freshness{maxAge: 10 * time.Second, perField: 10 * time.Millisecond}
+	Prompt     = Freshness{maxAge: 10 * time.Second, perField: time.Second}
+	forShowing = Freshness{maxAge: 5 * time.Minute, perField: 100 * time.Millisecond}
 )
 
-// manyDeployments is the number from which reading them all at every look would slow a rollout.
+// deployments reads a GitRepo's deployments, and whatever else rest queues, at one moment. rest may be called several times.
+func (s *Store) deployments(ctx context.Context, repo model.Name, f Freshness, rest func(redis.Pipeliner)) (Deployments, error) {
+	m := s.mirrorOf(repo)
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return Deployments{}, failure(context.Cause(ctx))
+	}
+
+	maxAge := f.ageFor(m.desired.values.Len())
+	desired := follow[model.Slot, model.Desired](key(desiredKind, repo), model.ParseSlot, m.desired, maxAge)
+	observed := follow[model.Slot, model.Observed](key(observedKind, repo), model.ParseSlot, m.observed, maxAge)
+	readers := []reader{desired, observed}
+	if s.lenient && time.Now().Before(m.restsUntil) {
+		observed.mirror = m.observed
+		readers = readers[:1]
+	}
+	if err := s.read(ctx, rest, readers...); err != nil {
+		return Deployments{}, err
+	}
+
+	m.desired, m.observed = desired.mirror, observed.mirror
+	size := max(m.desired.values.Len(), m.observed.values.Len())
+	if desired.changed+observed.changed > 0 {
+		m.derived = &derived{}
+		s.mirrors.Put(repo, m, 1000+size*bytesPerDeployment)
+	}
+	if observed.changed > 0 {
+		m.restsUntil = time.Now().Add(restAfter(observed.changed, size))
+	}
+	return Deployments{Desired: m.desired.values, Observed: m.observed.values, unreadable: m.desired.unreadable, derived: m.derived}, nil
+}
+
+func (s *Store) mirrorOf(repo model.Name) *mirrored {
+	s.creating.Lock()
+	defer s.creating.Unlock()
+	m, known := s.mirrors.Get(repo)
+	if !known {
+		m = &mirrored{turn: make(chan struct{}, 1)}
+		s.mirrors.Put(repo, m, 1000)
+	}
+	return m
+}
+
+// manyDeployments is the number from which a GitRepo counts as large.
 const manyDeployments = 2000
 
-// deployments reads a GitRepo's deployments, and whatever else rest queues, at one moment. rest may be called twice.
-func (s *Store) deployments(ctx context.Context, repo model.Name, f freshness, rest func(redis.Pipeliner)) (Deployments, error) {
-	desiredKey, observedKey := key(desiredKind, repo), key(observedKind, repo)
-	m, known := s.mirrors.Get(repo)
-	// Each round rereads the hashes that are known to be stale, and probes the others.
-	staleDesired, staleObserved := !known, !known
-	for {
-		var desired slotRead[model.Desired]
-		var observed slotRead[model.Observed]
-		start := time.Now()
-		err := s.together(ctx, func(p redis.Pipeliner) {
-			rest(p)
-			desired = readOrProbe(ctx, p, m.desired, desiredKey, staleDesired, f.maxAge)
-			observed = readOrProbe(ctx, p, m.observed, observedKey, staleObserved, f.maxAge)
-		})
+// restAfter keeps the summing up of a large GitRepo's status to a small share of the time while results pour in.
+func restAfter(changed, size int) time.Duration {
+	if size < manyDeployments {
+		return 0
+	}
+	return min(time.Duration(changed)*5*time.Millisecond, time.Duration(size)*40*time.Microsecond, 5*time.Second)
+}
+
+// WorthFollowing returns the large ones among the GitRepos, as far as a Store has room for their deployments beside the others'.
+func WorthFollowing(repos []model.Name, heads []Head) (large []model.Name) {
+	room := mirrorMemory / 2
+	for i, repo := range repos {
+		if size := heads[i].Entries * bytesPerDeployment; heads[i].Entries >= manyDeployments && size <= room {
+			room -= size
+			large = append(large, repo)
+		}
+	}
+	return large
+}
+
+// OnCluster reads, for each GitRepo, its Head and only its deployments on one of their namespace's Clusters.
+func (s *Store) OnCluster(ctx context.Context, cluster string, repos []model.Name) ([]Repo, error) {
+	all := make([]Repo, len(repos))
+	for i, repo := range repos {
+		var head func() Head
+		whole, err := s.deployments(ctx, repo, forShowing, func(p redis.Pipeliner) { head = readHead(ctx, p, repo) })
 		if err != nil {
-			return Deployments{}, err
+			return nil, err
 		}
-		mayLag := f.lenient && !staleDesired && m.tooSoonToReread()
-		if !desired.current() || (!observed.current() && !mayLag) {
-			staleDesired = staleDesired || !desired.current()
-			staleObserved = staleObserved || !observed.current()
-			continue
-		}
-		if staleDesired || staleObserved {
-			m = mirrored{desired: desired.mirror(), observed: observed.mirror(), derived: &derived{}, took: m.took}
-			if staleObserved {
-				m.took = time.Since(start)
-			}
-			s.mirrors.Put(repo, m, 1000+m.desired.size+m.observed.size)
-		}
-		return Deployments{Desired: m.desired.values, Observed: m.observed.values, derived: m.derived}, nil
+		all[i] = Repo{Head: head(), Deployments: Deployments{Desired: whole.Desired.On(cluster), Observed: whole.Observed.On(cluster)}}
 	}
+	return all, nil
 }
 
-// tooSoonToReread keeps the reading of very many observations to about a tenth of the time.
-func (m mirrored) tooSoonToReread() bool {
-	return len(m.observed.texts) >= manyDeployments && time.Since(m.observed.readAt) < min(10*m.took, 2*time.Second)
+// derived holds what has been worked out from one state of a GitRepo's deployments.
+type derived struct {
+	mu    sync.Mutex
+	basis string
+	value any
 }
 
-// slotRead decodes the replies for one hash, once its transaction has run.
-type slotRead[V any] struct {
-	current func() bool
-	mirror  func() *mirror[model.Slot, V]
-}
-
-// readOrProbe queues the reads of a stale mirror's successor, or else those that tell whether it is current.
-func readOrProbe[V any](ctx context.Context, p redis.Pipeliner, m *mirror[model.Slot, V], key string, stale bool, maxAge time.Duration) slotRead[V] {
-	if stale {
-		return slotRead[V]{current: func() bool { return true }, mirror: m.reread(ctx, p, key, model.ParseSlot)}
+// Derive caches the result of compute for as long as the deployments do not change.
+// basis must change whenever anything else that compute reads does.
+func Derive[T any](d Deployments, basis string, compute func() T) T {
+	if d.derived == nil {
+		return compute()
 	}
-	return slotRead[V]{current: m.probe(ctx, p, key, maxAge), mirror: func() *mirror[model.Slot, V] { return m }}
+	d.derived.mu.Lock()
+	defer d.derived.mu.Unlock()
+	value, ok := d.derived.value.(T)
+	if !ok || d.derived.basis != basis {
+		value = compute()
+		d.derived.basis, d.derived.value = basis, value
+	}
+	return value
 }

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -59,28 +60,35 @@ type Store struct {
 	rdb redis.UniversalClient
 
 	// What was last read, to spare decoding it again. Each read checks it against Redis.
-	mirrors *lru.Cache[model.Name, mirrored]
+	mirrors *lru.Cache[model.Name, *mirrored]
 	scans   *lru.Cache[model.Name, scanned]
-	slots   *lru.Cache[model.Name, slotIndex]
-	checks  atomic.Pointer[mirror[model.Name, model.Check]]
+	checks  atomic.Pointer[mirror[checkMap]]
+	// creating guards the look-up that adds a GitRepo to mirrors.
+	creating sync.Mutex
+	lenient  bool
 
 	pulse pulse
 }
 
 // The limits, in bytes, of what a Store keeps. Each always keeps the last GitRepo.
 const (
-	mirrorMemory = 96 << 20
+	mirrorMemory = 768 << 20
 	scanMemory   = 48 << 20
-	slotMemory   = 24 << 20
 )
 
 // New returns the Store kept in rdb.
 func New(rdb redis.UniversalClient) *Store {
-	return &Store{
-		rdb: rdb, mirrors: lru.New[model.Name, mirrored](mirrorMemory), scans: lru.New[model.Name, scanned](scanMemory),
-		slots: lru.New[model.Name, slotIndex](slotMemory), pulse: pulse{key: queue.Prefix + "pulse:" + rand.Text()},
+	s := &Store{
+		rdb: rdb, mirrors: lru.New[model.Name, *mirrored](mirrorMemory), scans: lru.New[model.Name, scanned](scanMemory),
+		pulse: pulse{key: queue.Prefix + "pulse:" + rand.Text()},
 	}
+	s.checks.Store(&mirror[checkMap]{})
+	return s
 }
+
+// AllowLag is for a process that is asked again and again, and stores no answer. While a large
+// GitRepo's results pour in, the Store may then give those of a few seconds ago. Call it before any read.
+func (s *Store) AllowLag() { s.lenient = true }
 
 // Ping checks that Redis answers.
 func (s *Store) Ping(ctx context.Context) error { return failure(s.rdb.Ping(ctx).Err()) }

@@ -42,7 +42,7 @@ type Asked struct {
 func (v View) Asked() []Asked {
 	var all []Asked
 	index := map[[2]string]int{}
-	for slot, d := range v.State.Desired {
+	for slot, d := range v.State.Desired.All() {
 		if d.Action != model.Deploy || d.Staging == nil || !d.Staging.Asks {
 			continue
 		}

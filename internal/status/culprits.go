@@ -21,18 +21,12 @@ func (v View) findCulprits(out *Verdict) {
 		}
 		return rank[a.Reason] < rank[b.Reason]
 	}
-	ready := map[string]bool{}
-	for _, d := range v.Deployments() {
-		if d.Action == model.Orphan {
+	unready := map[string]bool{}
+	for _, d := range v.tally().notable {
+		if d.Action == model.Orphan || d.State == model.Ready {
 			continue
 		}
-		fine := d.State == model.Ready
-		if was, known := ready[d.Cluster]; was || !known {
-			ready[d.Cluster] = fine
-		}
-		if fine {
-			continue
-		}
+		unready[d.Cluster] = true
 		c := v.culpritWithAilment(model.Slot{Cluster: d.Cluster, Bundle: d.Bundle})
 		at := sort.Search(len(out.Culprits), func(i int) bool { return goesBefore(c, out.Culprits[i]) })
 		out.Culprits = slices.Insert(out.Culprits, at, c)
@@ -41,12 +35,8 @@ func (v View) findCulprits(out *Verdict) {
 			out.MoreCulprits++
 		}
 	}
-	out.Clusters.Total = len(ready)
-	for _, fine := range ready {
-		if fine {
-			out.Clusters.Ready++
-		}
-	}
+	out.Clusters.Total = len(v.tally().clusters)
+	out.Clusters.Ready = out.Clusters.Total - len(unready)
 }
 
 // ownResults leaves out how an earlier version has fared. Its error stays on show elsewhere, but is not the newest commit's.
@@ -66,7 +56,7 @@ func ownResults(d model.Desired, o model.Observed) model.Observed {
 // culpritWithAilment adds to a wait what is wrong with the version that runs meanwhile. That is not the commit's fault, so the reason stays.
 func (v View) culpritWithAilment(slot model.Slot) Culprit {
 	c := v.culprit(slot)
-	if ailment := v.State.Observed[slot].Ailment(v.State.Desired[slot]); hides(c.State, ailment) {
+	if ailment := v.State.Observed.At(slot).Ailment(v.State.Desired.At(slot)); hides(c.State, ailment) {
 		c.Message, c.ailment = withAilment(c.Message, ailment), ailment.State
 	}
 	return c
@@ -74,8 +64,8 @@ func (v View) culpritWithAilment(slot model.Slot) Culprit {
 
 // culprit says why a deployment is not ready on the newest commit.
 func (v View) culprit(slot model.Slot) Culprit {
-	d := v.State.Desired[slot]
-	o := ownResults(d, v.State.Observed[slot])
+	d := v.State.Desired.At(slot)
+	o := ownResults(d, v.State.Observed.At(slot))
 	c, _, fromCheck := v.condition(slot, d, o)
 	out := Culprit{Bundle: slot.Bundle, Cluster: slot.Cluster, State: c.State, Message: c.Message}
 	waitsForDeletion := o.PruneWait.Message != "" && o.PruneWait.Message == c.Message

@@ -52,7 +52,7 @@ func (d Deployment) Runs() string {
 }
 
 // Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
-func (v View) Deployments() []Deployment { return slices.Clone(v.tally().list) }
+func (v View) Deployments() []Deployment { return slices.Clone(v.tally().all()) }
 
 // lastCheck is the last check of the Cluster that a slot names.
 func (v View) lastCheck(slot model.Slot) model.Check {

@@ -14,14 +14,14 @@ type DeploymentDetail struct {
 
 // Deployment returns the status of one deployment, and whether there is such a one.
 func (v View) Deployment(slot model.Slot) (Deployment, bool) {
-	desired, planned := v.State.Desired[slot]
-	observed := v.State.Observed[slot]
+	desired, planned := v.State.Desired.At(slot), v.State.Desired.Has(slot)
+	observed := v.State.Observed.At(slot)
 	return v.deployment(slot, desired, observed), planned && !model.Gone(desired, observed)
 }
 
 // WhyUnreadable says why it is of no use to ask a worker for a deployment's objects, or returns "".
 func (v View) WhyUnreadable(slot model.Slot) string {
-	check, observed := v.lastCheck(slot), v.State.Observed[slot]
+	check, observed := v.lastCheck(slot), v.State.Observed.At(slot)
 	switch {
 	case check.Failure != nil && check.Failure.State == model.Unreachable && check.At.After(observed.ReadAt):
 		return check.Failure.Message

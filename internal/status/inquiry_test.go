@@ -44,9 +44,9 @@ func deploymentsOf(text string) View {
 			d.Hold = &model.Condition{State: model.Paused, Message: model.GitRepoIsPaused}
 		}
 		slot := model.Slot{Cluster: cluster, Bundle: bundle}
-		v.State.Desired[slot], v.State.Observed[slot] = d, o
+		v.put(slot, d, o)
 	}
-	v.State.Plan.Entries = len(v.State.Desired)
+	v.State.Plan.Entries = v.State.Desired.Len()
 	return v
 }
 

@@ -15,7 +15,7 @@ import (
 // The cluster's check keeps that time, so that it is the same for all deployments. A deploy job
 // that is the first to miss the cluster queues a check, and its own time stands in until that has run.
 func (v View) Outage(slot model.Slot) model.Outage {
-	check, own := v.lastCheck(slot), v.State.Observed[slot].Failure
+	check, own := v.lastCheck(slot), v.State.Observed.At(slot).Failure
 	if !check.Failure.Unreachable() && own.Unreachable() && own.Since.After(check.At) {
 		return model.Outage{Since: own.Since, LastContact: check.ContactAt}
 	}

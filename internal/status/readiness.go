@@ -44,7 +44,7 @@ func (v View) Readiness() Readiness {
 	source, plan := v.State.Source, v.State.Plan
 	t := v.tally()
 	out := Readiness{Condition: model.Condition{State: model.Ready}, Failure: t.failure}
-	out.Applied = plan.FullyRead() && len(v.State.Desired) > 0 && t.unapplied == 0
+	out.Applied = plan.FullyRead() && v.State.Desired.Len() > 0 && t.unapplied == 0
 	note := func(obstacle Obstacle, c model.Condition) {
 		out.Condition = out.Or(c)
 		if out.Obstacle == NoObstacle && c.State != model.Ready {

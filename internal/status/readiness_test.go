@@ -29,8 +29,8 @@ func sceneAfter(change func(*scene)) View {
 		o:    model.Observed{Generation: 2, Digest: "new", Health: model.Condition{State: model.Ready}, At: time.Unix(50, 0)},
 	}
 	change(&s)
-	s.State.Desired[euWeb], s.State.Observed[euWeb] = s.d, s.o
-	s.State.Plan.Entries = len(s.State.Desired)
+	s.put(euWeb, s.d, s.o)
+	s.State.Plan.Entries = s.State.Desired.Len()
 	return s.View
 }
 
@@ -124,7 +124,7 @@ func TestCommitIsNotReadyThoughEveryWantedDeploymentIs(t *testing.T) {
 	old := model.Slot{Cluster: "eu", Bundle: "old"}
 	unwanted := func(action model.Action, hold *model.Condition, o model.Observed) func(*scene) {
 		return func(s *scene) {
-			s.State.Desired[old], s.State.Observed[old] = model.Desired{Action: action, Generation: 1, Hold: hold}, o
+			s.put(old, model.Desired{Action: action, Generation: 1, Hold: hold}, o)
 		}
 	}
 	rollout := func(r model.Rollout) func(*scene) {
@@ -177,7 +177,7 @@ func TestWorstDeploymentSpeaksForTheGitRepo(t *testing.T) {
 			r := sceneAfter(func(s *scene) {
 				other := model.Slot{Cluster: cluster, Bundle: "web"}
 				s.o.Health.State = worse
-				s.State.Desired[other], s.State.Observed[other] = s.d, s.o
+				s.put(other, s.d, s.o)
 				s.o.Health.State = worstFirst[i+1]
 			}).Repo(shop, nil)
 			if r.State != worse || !strings.Contains(r.Message, "cluster "+cluster) {

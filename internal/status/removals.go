@@ -1,7 +1,6 @@
 package status
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/pushboat/pushboat/internal/model"
@@ -45,8 +44,8 @@ type RemovalRequest struct {
 // and what they have asked for until it is gone.
 func (v View) Removals(configured func(cluster model.Name) bool) []Removal {
 	removals := []Removal{}
-	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
-		d, o := v.State.Desired[slot], v.State.Observed[slot]
+	for _, slot := range slices.SortedFunc(v.State.Desired.Slots(), model.Slot.Compare) {
+		d, o := v.State.Desired.At(slot), v.State.Observed.At(slot)
 		needsNobody := d.Hold == nil && !d.Approved // a removal that goes ahead by itself
 		if d.Action == model.Deploy || needsNobody || model.Gone(d, o) {
 			continue

@@ -156,7 +156,7 @@ func (v View) behind(repo *config.Repo) string {
 		return "waiting for a worker to read the repository"
 	case !source.ScanIsTrusted(source.SignersHash): // not repo's, since a receiver may have no right to read the keys
 		return "waiting for a commit with a trusted signature"
-	case plan.Commit != source.Commit || plan.Scan != source.Scan || plan.Entries != len(v.State.Desired):
+	case plan.Commit != source.Commit || plan.Scan != source.Scan || plan.Entries != v.State.Desired.Len():
 		return "waiting for a worker to plan " + model.CommitTitle(source.Commit)
 	case plan.Config != repo.PlanHash:
 		return "waiting for a worker to plan this configuration"

@@ -49,43 +49,43 @@ func (w Wait) Step() model.Step {
 // Standing looks at every deployment, so it is for a commit that is being asked about or is not ready.
 func (v View) Standing() Standing {
 	var out Standing
-	arrivals, unapplied := map[string]Arrival{}, map[string]bool{}
-	first := map[Reason]Culprit{}
-	for _, d := range v.tally().list {
-		if d.Action == model.Orphan {
+	arrivals, first := v.arrivals(), map[Reason]Culprit{}
+	for _, d := range v.tally().notable {
+		if d.Action == model.Orphan || d.State == model.Ready {
 			continue
 		}
-		slot := model.Slot{Cluster: d.Cluster, Bundle: d.Bundle}
-		observed := v.State.Observed[slot]
-		a := cmp.Or(arrivals[d.Cluster], Arrival{Cluster: d.Cluster, State: model.Ready})
-		a.AppliedAt = model.Later(a.AppliedAt, observed.AppliedAt)
-		a.ReadyAt = model.Later(a.ReadyAt, observed.HealthSince)
-		if !observed.Current(v.State.Desired[slot]) {
-			unapplied[d.Cluster] = true
+		c := v.culprit(model.Slot{Cluster: d.Cluster, Bundle: d.Bundle})
+		first[c.Reason] = cmp.Or(first[c.Reason], c)
+		out.Applying = out.Applying || c.State == model.Pending
+		out.Settling = out.Settling || c.State == model.Progressing
+		if a := arrivals[d.Cluster]; c.State.Worse(a.State) {
+			a.State, a.Bundle, a.Reason, a.ReadyAt = c.State, c.Bundle, c.Reason, time.Time{}
+			arrivals[d.Cluster] = a
 		}
-		if d.State != model.Ready {
-			c := v.culprit(slot)
-			first[c.Reason] = cmp.Or(first[c.Reason], c)
-			out.Applying = out.Applying || c.State == model.Pending
-			out.Settling = out.Settling || c.State == model.Progressing
-			if c.State.Worse(a.State) {
-				a.State, a.Bundle, a.Reason = c.State, c.Bundle, c.Reason
-			}
-		}
-		arrivals[d.Cluster] = a
-	}
-	for name, a := range arrivals {
-		if unapplied[name] {
-			a.AppliedAt = time.Time{}
-		}
-		if a.State != model.Ready {
-			a.ReadyAt = time.Time{}
-		}
-		arrivals[name] = a
 	}
 	out.Arrivals = slices.SortedFunc(maps.Values(arrivals), worstArrivalFirst)
 	out.Waits = v.waits(first)
 	return out
+}
+
+// arrivals returns the times of each cluster that has deployments, as if all of those were ready.
+func (v View) arrivals() map[string]Arrival {
+	arrivals, unapplied := map[string]Arrival{}, map[string]bool{}
+	for slot, d := range v.State.Desired.All() {
+		o := v.State.Observed.At(slot)
+		if d.Action == model.Orphan || model.Gone(d, o) {
+			continue
+		}
+		a := arrivals[slot.Cluster]
+		a.Cluster, a.State = slot.Cluster, model.Ready
+		a.AppliedAt, a.ReadyAt = model.Later(a.AppliedAt, o.AppliedAt), model.Later(a.ReadyAt, o.HealthSince)
+		if unapplied[slot.Cluster] || !o.Current(d) {
+			unapplied[slot.Cluster] = true
+			a.AppliedAt = time.Time{}
+		}
+		arrivals[slot.Cluster] = a
+	}
+	return arrivals
 }
 
 // worstArrivalFirst orders clusters by their state, and those that are ready from the last to the first.

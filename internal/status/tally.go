@@ -2,9 +2,9 @@ package status
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
@@ -13,7 +13,11 @@ import (
 
 // tally is what a GitRepo's deployments add up to. Readers share it.
 type tally struct {
-	list      []Deployment
+	// notable lists, by bundle and cluster, the deployments that are more than simply ready. all lists every one, when it is asked.
+	notable []Deployment
+	all     func() []Deployment
+	// clusters holds those that have a deployment, orphans aside.
+	clusters  map[string]bool
 	counts    Counts
 	worst     model.Condition
 	blamed    model.Condition // the State and Detail of the worst
@@ -48,25 +52,26 @@ func (v View) tally() *tally {
 
 func (v View) count() *tally {
 	t := &tally{
-		list: make([]Deployment, 0, len(v.State.Desired)), counts: Counts{States: map[model.State]int{}}, worst: model.Condition{State: model.Ready},
-		workloads: Workloads{Healthy: true},
+		counts: Counts{States: map[model.State]int{}}, worst: model.Condition{State: model.Ready},
+		workloads: Workloads{Healthy: true}, clusters: map[string]bool{},
 	}
+	t.all = sync.OnceValue(v.list)
+	slots := v.countSimplyReady(t)
+	t.notable = make([]Deployment, 0, len(slots))
 	warned := map[string]bool{}
 	worst := Deployment{State: model.Ready}
-	for _, slot := range slices.SortedFunc(maps.Keys(v.State.Desired), model.Slot.Compare) {
-		desired, observed := v.State.Desired[slot], v.State.Observed[slot]
-		if model.Gone(desired, observed) {
-			continue
-		}
+	for _, slot := range slots {
+		desired, observed := v.State.Desired.At(slot), v.State.Observed.At(slot)
 		d := v.deployment(slot, desired, observed)
-		t.list = append(t.list, d)
-		t.counts.add(d)
+		t.notable = append(t.notable, d)
+		t.counts.add(d.Action, d.State)
 		if u := v.underway(observed); u != nil && (t.expires.IsZero() || u.Until.Before(t.expires)) {
 			t.expires = u.Until
 		}
 		if d.Action == model.Orphan {
 			continue
 		}
+		t.clusters[slot.Cluster] = true
 		removalAwaitsWindow := d.Action != model.Deploy && desired.Closed != nil
 		if removalAwaitsWindow || (d.Action == model.Deploy && !observed.Current(desired)) {
 			t.unapplied++
@@ -88,13 +93,49 @@ func (v View) count() *tally {
 			}
 		}
 	}
-	t.offline, t.problems = offlineOf(t.list), countProblems(t.list)
+	t.offline, t.problems = offlineOf(t.notable), countProblems(t.notable)
 	if worst.State != model.Ready {
 		t.worst = model.Condition{State: worst.State, Message: withSpread(v.repoMessage(worst), worst, t.problems)}
 		t.retry = worst.NextRetry
 		t.blamed = model.Condition{State: worst.State, Message: worst.Detail}
 	}
 	return t
+}
+
+// countSimplyReady adds those deployments to a tally, and returns the others in order.
+func (v View) countSimplyReady(t *tally) (notable []model.Slot) {
+	for slot, d := range v.State.Desired.All() {
+		switch o := v.State.Observed.At(slot); {
+		case model.Gone(d, o):
+		case v.isSimplyReady(slot, d, o):
+			t.counts.add(model.Deploy, model.Ready)
+			t.clusters[slot.Cluster] = true
+		default:
+			notable = append(notable, slot)
+		}
+	}
+	slices.SortFunc(notable, model.Slot.Compare)
+	return notable
+}
+
+// isSimplyReady reports whether a deployment adds nothing to a tally but its count.
+func (v View) isSimplyReady(slot model.Slot, d model.Desired, o model.Observed) bool {
+	if !o.Current(d) || len(o.Warnings) > 0 || o.Underway != nil {
+		return false
+	}
+	c, _, _ := v.condition(slot, d, o)
+	return c.State == model.Ready
+}
+
+// list returns every deployment, by bundle and cluster.
+func (v View) list() []Deployment {
+	all := make([]Deployment, 0, v.State.Desired.Len())
+	for _, slot := range slices.SortedFunc(v.State.Desired.Slots(), model.Slot.Compare) {
+		if d, exists := v.Deployment(slot); exists {
+			all = append(all, d)
+		}
+	}
+	return all
 }
 
 // repoMessage words a deployment's message as its GitRepo's. That goes into alerts and Events, so an error stays the same through its retries.
@@ -109,11 +150,11 @@ func (v View) repoMessage(d Deployment) string {
 	return d.Message
 }
 
-func (c *Counts) add(d Deployment) {
-	switch d.Action {
+func (c *Counts) add(action model.Action, s model.State) {
+	switch action {
 	case model.Deploy:
 		c.Desired++
-		c.States[d.State]++
+		c.States[s]++
 		c.Ready = c.States[model.Ready]
 	case model.Orphan:
 		c.Orphaned++

@@ -77,11 +77,11 @@ func (q *inquiry) findRemains(commit string) (r remains) {
 	type cluster struct{ got, moved, behind bool }
 	clusters := map[string]cluster{}
 	var anyMoved, anyBehind bool
-	for slot, d := range q.State.Desired {
+	for slot, d := range q.State.Desired.All() {
 		if d.Action != model.Deploy {
 			continue
 		}
-		c, o := clusters[slot.Cluster], q.State.Observed[slot]
+		c, o := clusters[slot.Cluster], q.State.Observed.At(slot)
 		switch {
 		case o.Commit == "":
 		case isNewer[o.Commit] && !o.AppliedAt.Before(own.Seen): // a rollback's commit may also have come before

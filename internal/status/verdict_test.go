@@ -16,7 +16,6 @@ func tipAt() View {
 	v := View{}
 	v.State.Source = model.Source{Commit: "T", CheckedAt: time.Unix(100, 0), ContactAt: time.Unix(100, 0)}
 	v.State.Plan.Commit = "T"
-	v.State.Desired, v.State.Observed = map[model.Slot]model.Desired{}, map[model.Slot]model.Observed{}
 	return v
 }
 
@@ -29,7 +28,7 @@ func eventsOf(history string) (events []model.Event) {
 }
 
 func verdictOf(v View, commit, history string) Verdict {
-	v.State.Plan.Entries = len(v.State.Desired)
+	v.State.Plan.Entries = v.State.Desired.Len()
 	return v.Verdict(&config.Repo{GitRepo: &v1alpha1.GitRepo{}}, commit, eventsOf(history), nil)
 }
 
@@ -77,8 +76,7 @@ func TestVerdictCountsClustersAndKeepsTheWorstCulprits(t *testing.T) {
 	view := tipAt()
 	set := func(cluster int, bundle string, health model.State) {
 		slot := model.Slot{Cluster: fmt.Sprintf("c%03d", cluster), Bundle: bundle}
-		view.State.Desired[slot] = model.Desired{Action: model.Deploy}
-		view.State.Observed[slot] = model.Observed{Health: model.Condition{State: health}}
+		view.put(slot, model.Desired{Action: model.Deploy}, model.Observed{Health: model.Condition{State: health}})
 	}
 	for cluster := range 300 {
 		set(cluster, "db", model.Ready)

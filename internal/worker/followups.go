@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"time"
 
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/gitaccess"
@@ -24,7 +25,9 @@ func (w *Worker) followUps(snapshot *config.Snapshot, kind state.JobKind, subjec
 	}
 	tell := func(repo model.Name) {
 		if notify.Wanted(snapshot.Repo(repo)) {
-			jobs = append(jobs, job.Next{Lane: queue.Background, Key: state.NotifyKey(repo), Within: notify.Pace})
+			// Each look sums up all of the GitRepo's deployments.
+			pace := max(notify.Pace, time.Duration(len(snapshot.Namespace(repo.Namespace).Clusters))*2*time.Millisecond)
+			jobs = append(jobs, job.Next{Lane: queue.Background, Key: state.NotifyKey(repo), Within: pace})
 		}
 	}
 	name, isName := model.ParseName(subject)

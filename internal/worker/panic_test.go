@@ -96,9 +96,9 @@ func TestAPanicInOneDeploymentLeavesTheOthersAlone(t *testing.T) {
 	store := runWorker(t, git, repo.URL, cluster.Kubeconfig(cluster.Namespace(t)))
 	testenv.Eventually(t, time.Minute, func() error {
 		s, err := store.Repo(t.Context(), shop)
-		if plain := s.Observed[model.Slot{Cluster: "local", Bundle: "shop-plain"}]; plain.Health.State != model.Ready || plain.Failure != nil {
+		if plain := s.Observed.At(model.Slot{Cluster: "local", Bundle: "shop-plain"}); plain.Health.State != model.Ready || plain.Failure != nil {
 			return fmt.Errorf("the plain bundle is %+v", plain)
 		}
-		return errors.Join(err, wantPanics(s.Observed[model.Slot{Cluster: "local", Bundle: "shop-chart"}].Failure))
+		return errors.Join(err, wantPanics(s.Observed.At(model.Slot{Cluster: "local", Bundle: "shop-chart"}).Failure))
 	})
 }

@@ -41,8 +41,8 @@ func (h history) after(commit string) map[string]bool {
 // allHeld reports whether a change of these commits waits, and no cluster has been given one.
 func allHeld(all state.Deployments, commits map[string]bool) bool {
 	someWait := false
-	for slot, d := range all.Desired {
-		o := all.Observed[slot]
+	for slot, d := range all.Desired.All() {
+		o := all.Observed.At(slot)
 		waits := d.Closed != nil || (d.Hold != nil && d.Hold.State.IsWait())
 		if commits[o.Commit] || (commits[d.Commit] && (!waits || o.FailedAt(d))) {
 			return false

@@ -13,11 +13,10 @@ import (
 
 // pendingSibling names a sibling that has yet to apply its change, or returns "".
 func (d *deploying) pendingSibling(ctx context.Context) (string, error) {
-	stored, err := d.Store.Planning(ctx, d.id.Repo)
+	stored, err := d.Store.AllDeployments(ctx, d.id.Repo)
 	var pending []string
-	for slot, desired := range stored.Desired {
-		isSibling := slot.Cluster == d.id.Cluster && slot != d.id.Slot
-		if isSibling && desired.Action == model.Deploy && !stored.Observed[slot].Applied(desired) {
+	for slot, desired := range stored.Desired.On(d.id.Cluster).All() {
+		if slot != d.id.Slot && desired.Action == model.Deploy && !stored.Observed.At(slot).Applied(desired) {
 			pending = append(pending, slot.Bundle)
 		}
 	}

@@ -71,10 +71,10 @@ func listingAge(repo *config.Repo, stored state.Planning, now time.Time) time.Du
 	return min(resync.Interval(repo, stored.Head)/4, now.Sub(stored.Source.ContactAt))
 }
 
-func runningVersion(chart *config.Chart, observed map[model.Slot]model.Observed) string {
+func runningVersion(chart *config.Chart, observed model.Table[model.Observed]) string {
 	id := config.ChartID(chart.Ref())
 	versions := map[string]bool{}
-	for _, o := range observed {
+	for _, o := range observed.All() {
 		if o.Chart.ID == id && !o.Chart.Own {
 			versions[o.Chart.Version] = true
 		}

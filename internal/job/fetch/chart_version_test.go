@@ -32,31 +32,31 @@ func TestWhatAHelmOpRemembersOfItsVersion(t *testing.T) {
 		"Redis went back": {change: func(s *state.Planning) { s.RewoundAt = asked.Add(1) }, want: knownVersion{"1.1.0", false, "1.1.0", ""}},
 		"held by a pin":   {change: func(s *state.Planning) { s.Held = "1.3.0" }, want: knownVersion{"1.3.0", true, "1.1.0", ""}},
 		"failing for now": {change: func(s *state.Planning) { s.Source.Failure = failure }, want: knownVersion{"1.1.0", true, "1.1.0", ""}},
-		"never installed": {change: func(s *state.Planning) { s.Source.Failure, s.Observed = failure, nil }, want: knownVersion{version: "1.1.0"}},
+		"never installed": {change: func(s *state.Planning) { s.Source.Failure, s.Observed = failure, model.Table[model.Observed]{} }, want: knownVersion{version: "1.1.0"}},
 		"new":             {change: func(s *state.Planning) { *s = state.Planning{} }},
 		"Redis was lost": {want: knownVersion{"1.10.0", true, "1.10.0", ""}, change: func(s *state.Planning) {
 			s.Source = model.Source{}
-			s.Observed[other] = runs("1.10.0")
+			s.Observed = s.Observed.With(map[model.Slot]*model.Observed{other: new(runs("1.10.0"))})
 		}},
 		"a cluster returns with a newer version": {want: knownVersion{"1.2.0", true, "1.2.0", ""}, change: func(s *state.Planning) {
-			s.Observed[other] = runs("1.2.0")
+			s.Observed = s.Observed.With(map[model.Slot]*model.Observed{other: new(runs("1.2.0"))})
 		}},
 		"a version outside the range runs": {change: func(s *state.Planning) {
 			s.Source = model.Source{}
-			s.Observed[slot] = runs("2.0.0")
+			s.Observed = s.Observed.With(map[model.Slot]*model.Observed{slot: new(runs("2.0.0"))})
 		}},
 		"another chart runs": {want: knownVersion{"1.1.0", true, "1.1.0", ""}, change: func(s *state.Planning) {
-			s.Observed[other] = model.Observed{Chart: model.ChartInUse{ID: "other", Version: "1.9.0"}}
+			s.Observed = s.Observed.With(map[model.Slot]*model.Observed{other: new(model.Observed{Chart: model.ChartInUse{ID: "other", Version: "1.9.0"}})})
 		}},
 		"a target has its own version": {want: knownVersion{"1.1.0", true, "1.1.0", ""}, change: func(s *state.Planning) {
-			s.Observed[other] = model.Observed{Chart: model.ChartInUse{ID: id, Version: "1.9.0", Own: true}}
+			s.Observed = s.Observed.With(map[model.Slot]*model.Observed{other: new(model.Observed{Chart: model.ChartInUse{ID: id, Version: "1.9.0", Own: true}})})
 		}},
 	} {
 		repo := &config.Repo{GitRepo: &v1alpha1.GitRepo{Spec: v1alpha1.GitRepoSpec{DisablePolling: !c.polled}}, Chart: &config.Chart{Hash: "now"}}
 		repo.Chart.Bundle.Config.Helm.Repo, repo.Chart.Bundle.Config.Helm.Version = address, "^1"
 		var stored state.Planning
 		stored.Source = model.Source{ChartHash: "now", Commit: "1.1.0", ContactAt: asked}
-		stored.Observed = map[model.Slot]model.Observed{slot: runs("1.1.0")}
+		stored.Observed = model.TableOf(map[model.Slot]model.Observed{slot: runs("1.1.0")})
 		c.change(&stored)
 		if got := recallVersion(repo, stored); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)

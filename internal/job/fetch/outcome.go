@@ -151,7 +151,6 @@ func (o outcome) source() model.Source {
 	}
 	if o.saved != nil {
 		next.Scan = o.saved.hash
-		next.Update = o.saved.update
 	}
 	if o.saved != nil && (o.head.Commit != "" || o.pinned()) {
 		// The listing began after this job was queued, and so after the plan asked for it, whatever the clocks say.

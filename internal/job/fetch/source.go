@@ -14,6 +14,7 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/source"
+	"github.com/pushboat/pushboat/internal/state"
 )
 
 // A Source is where the bundles of a GitRepo or a HelmOp come from. A failure that needs time
@@ -41,7 +42,7 @@ func (h *Handler) sourceOf(ctx context.Context, run *job.Run, repo *config.Repo)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := run.Store.Planning(ctx, repo.Key())
+	stored, err := run.Store.Planning(ctx, repo.Key(), state.Prompt)
 	src.known = recallVersion(repo, stored)
 	src.listingAge = listingAge(repo, stored, run.Clock.Now())
 	return src, err

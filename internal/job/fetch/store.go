@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/bundle"
-	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
@@ -60,9 +59,8 @@ func (f *fetching) newContents(scan *state.Scan, downloaded map[string]download)
 
 // savedScan is a scan that is part of the run's result.
 type savedScan struct {
-	scan   *state.Scan
-	hash   string
-	update model.Update
+	scan *state.Scan
+	hash string
 }
 
 // save adds a scan, whose files are uploaded, to the run's result. If it differs
@@ -75,11 +73,7 @@ func (f *fetching) save(scan *state.Scan) *savedScan {
 	}
 	saved := &savedScan{scan: scan, hash: f.Store.PutScan(&f.Tx, name, scan, storedHash)}
 	if saved.hash == storedHash {
-		saved.update = f.stored.Source.Update
 		return saved
-	}
-	if updated := updatedBundles(f.stored.Scan, scan); len(updated) > 0 {
-		saved.update = model.Update{From: storedHash, Bundles: updated}
 	}
 	if charts := newVersions(f.stored.Scan, scan); len(charts) > 0 {
 		state.PutVersions(&f.Tx, name, state.Versions{Time: f.Clock.Now(), Commit: scan.Commit, Charts: charts})

@@ -33,7 +33,7 @@ type TrialRequest struct {
 	// Stored is the GitRepo's scan in Redis, if it has one.
 	Stored *state.Scan
 	// Observed is what its clusters are known to run.
-	Observed map[model.Slot]model.Observed
+	Observed model.Table[model.Observed]
 }
 
 // Trial is what a fetch job would store. Its messages are not redacted.

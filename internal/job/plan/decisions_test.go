@@ -66,7 +66,8 @@ func TestWhichDeploymentsStart(t *testing.T) {
 		entry := model.Desired{Action: model.Deploy, Generation: 1, Digest: "a"}
 		d := deployment{old: entry, new: entry, seen: model.Observed{Generation: 1, Digest: "a"}, configured: true}
 		c.change(&d)
-		stored := state.Deployments{Desired: map[model.Slot]model.Desired{web: d.old}, Observed: map[model.Slot]model.Observed{web: d.seen}}
+		var stored state.Planning
+		stored.Desired, stored.Observed = model.TableOf(map[model.Slot]model.Desired{web: d.old}), model.TableOf(map[model.Slot]model.Observed{web: d.seen})
 		w := findWork(stored, map[model.Slot]model.Desired{web: d.new}, func(model.Slot) bool { return d.configured })
 		got := ""
 		if slices.Contains(w.starting, web) {

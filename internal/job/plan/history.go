@@ -10,17 +10,17 @@ import (
 
 // replacesUnreadyCommit reports whether a new commit is about to be planned, and the one before was never seen to be ready.
 func replacesUnreadyCommit(stored state.Fetched) bool {
-	return stored.Scan.Commit != stored.Plan.Commit && stored.Plan.ReadyCommit != stored.Plan.Commit
+	return !stored.Plan.Partial && stored.Scan.Commit != stored.Plan.Commit && stored.Plan.ReadyCommit != stored.Plan.Commit
 }
 
 // recordProgress adds to the history how far a summary's commit has got, and returns the summary with that noted.
 func (p *planning) recordProgress(summary model.Plan, source model.Source, all state.Deployments, checks map[model.Name]model.Check) model.Plan {
-	if summary.Commit == "" || summary.Entries != len(all.Desired) {
+	if summary.Commit == "" || summary.Entries != all.Desired.Len() {
 		return summary
 	}
 	view := status.View{Name: p.name, Checks: checks}
 	view.State.Source, view.State.Plan = source, summary
-	view.State.Desired, view.State.Observed = all.Desired, all.Observed
+	view.State.Deployments = all
 
 	readiness := view.Readiness()
 	var standing status.Standing
@@ -40,7 +40,6 @@ func (p *planning) recordProgress(summary model.Plan, source model.Source, all s
 		p.Metrics.Ready(p.Clock.Since(source.SeenAt))
 	}
 	summary.ReadyCommit = summary.Commit
-	summary.AtRest = len(summary.Rollouts) == 0
 	return summary
 }
 
@@ -54,11 +53,11 @@ func (p *planning) recordEvent(commit string, event model.Event) {
 // changesNothing reports whether a plan is the first of a new commit, and asks nothing new of any cluster.
 func changesNothing(stored state.Planning, summary model.Plan, desired map[model.Slot]model.Desired) bool {
 	newCommit := stored.Plan.Commit != "" && summary.Commit != "" && summary.Commit != stored.Plan.Commit
-	if !newCommit || !summary.FullyRead() || len(desired) == 0 {
+	if !newCommit || !summary.FullyRead() || summary.Entries == 0 || stored.Plan.Partial {
 		return false
 	}
 	for slot, d := range desired {
-		if old := stored.Desired[slot]; d.Generation != old.Generation || d.Next() != old.Next() {
+		if old := stored.Desired.At(slot); d.Generation != old.Generation || d.Next() != old.Next() {
 			return false
 		}
 	}

@@ -7,16 +7,25 @@ import (
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
+	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
 func (p *planning) readState(ctx context.Context) (state.Planning, map[model.Name]model.Check, error) {
-	stored, err := p.Store.Planning(ctx, p.name)
+	stored, err := p.Store.Planning(ctx, p.name, p.freshness())
 	if err != nil {
 		return state.Planning{}, nil, err
 	}
 	checks, err := p.Store.Checks(ctx)
 	return stored, checks, err
+}
+
+// freshness leaves the search for damage to the periodic plans.
+func (p *planning) freshness() state.Freshness {
+	if p.Job.Lane == queue.Background {
+		return state.Thorough
+	}
+	return state.Prompt
 }
 
 // hasScanFor reports whether the stored bundles were read with the GitRepo as it is now.
@@ -26,8 +35,8 @@ func hasScanFor(repo *config.Repo, stored state.Fetched) bool {
 	return stored.Scan != nil && stored.Scan.SourceHash == repo.SourceHash && stored.Source.ScanIsTrusted(repo.SignersHash)
 }
 
-// baseInput is the planner's input without any bundle or deployment.
-func (p *planning) baseInput(stored state.Fetched) plan.Input {
+// input is the planner's input, but for what plan.ReadsFor may ask for.
+func (p *planning) input(stored state.Planning, checks map[model.Name]model.Check) plan.Input {
 	in := plan.Input{
 		Now:          p.Clock.Now(),
 		Repo:         p.Config.Repo(p.name),
@@ -36,27 +45,20 @@ func (p *planning) baseInput(stored state.Fetched) plan.Input {
 		Namespace:    p.Config.Namespace(p.name.Namespace),
 		Endpoints:    p.handler.clusters.Endpoints(p.Config, p.name.Namespace),
 		Previous:     stored.Plan,
+		Desired:      stored.Desired,
+		Observed:     stored.Observed,
+		Approved:     stored.Approved,
 		SyncAt:       stored.SyncAt,
+		RewoundAt:    stored.RewoundAt,
 		Safety:       p.handler.safety,
 		WidenTargets: p.handler.widenTargets,
 	}
 	if in.Repo != nil {
 		in.Commit = stored.Scan.Commit
+		in.Scan = stored.Scan.Scan
 		in.Charts = stored.Scan.Charts
 		in.Confirmed = stored.Source.Confirmed
 	}
-	return in
-}
-
-// fullInput is the planner's input, but for what plan.ReadsFor may ask for.
-func (p *planning) fullInput(stored state.Planning, checks map[model.Name]model.Check) plan.Input {
-	in := p.baseInput(stored.Fetched)
-	if in.Repo != nil {
-		in.Scan = stored.Scan.Scan
-	}
-	in.Desired, in.Observed = stored.Desired, stored.Observed
-	in.Approved = stored.Approved
-	in.RewoundAt = stored.RewoundAt
 	for _, cluster := range in.Namespace.Clusters {
 		if check, ok := checks[cluster.Key()]; !ok || check.Endpoint != in.Endpoints[cluster.Name] {
 			in.Unchecked = cluster.Name

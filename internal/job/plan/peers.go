@@ -16,7 +16,7 @@ func (p *planning) readPeers(ctx context.Context, in plan.Input) (peers []*plan.
 		if name.Namespace != p.name.Namespace || name == p.name {
 			continue
 		}
-		stored, err := p.Store.Planning(ctx, name)
+		stored, err := p.Store.Planning(ctx, name, state.Prompt)
 		if err != nil {
 			return nil, "", err
 		}
@@ -59,7 +59,7 @@ func (p *planning) readDependants(ctx context.Context, in plan.Input, pruning ma
 	}
 	var peers []*plan.Peer
 	for _, name := range slices.DeleteFunc(names, func(name model.Name) bool { return name == p.name }) {
-		stored, err := p.Store.Planning(ctx, name)
+		stored, err := p.Store.Planning(ctx, name, state.Prompt)
 		if err != nil {
 			return nil, err
 		}

@@ -32,41 +32,36 @@ type planning struct {
 	*job.Run
 	handler *Handler
 	name    model.Name
+	// partial is set from when entries are about to change until the first slice is stored.
+	partial *model.Plan
 }
 
-// Run plans one GitRepo: only the bundles that a commit has updated if that is enough, and otherwise all.
+// Run plans one GitRepo.
 func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error {
 	p := &planning{Run: run, handler: h, name: name}
-	amended, err := p.amend(ctx)
-	if err != nil {
+	if err := p.plan(ctx); err != nil {
 		return err
-	}
-	if !amended {
-		if err := p.planInFull(ctx); err != nil {
-			return err
-		}
 	}
 	return run.Finish(ctx)
 }
 
-// planInFull lists the steps of a plan. Its writes go to the run's transaction, and are stored together when it finishes.
-func (p *planning) planInFull(ctx context.Context) error {
+// plan lists the job's steps.
+func (p *planning) plan(ctx context.Context) error {
 	stored, checks, err := p.readState(ctx)
 	if err != nil {
 		return err
 	}
 	repo := p.Config.Repo(p.name)
 	if repo != nil && !hasScanFor(repo, stored.Fetched) {
-		p.withdrawTrust(repo, stored)
 		p.awaitScan(stored.Fetched)
-		return nil
+		return p.withdrawTrust(ctx, repo, stored)
 	}
 	if repo != nil && replacesUnreadyCommit(stored.Fetched) {
 		// The last results of that commit may have come in just ahead of the new one.
 		stored.Plan = p.recordProgress(stored.Plan, stored.Source, stored.Deployments, checks)
 	}
 
-	in := p.fullInput(stored, checks)
+	in := p.input(stored, checks)
 	var made result
 	err = p.Guard(func() (err error) {
 		made, err = p.make(ctx, in)
@@ -80,27 +75,34 @@ func (p *planning) planInFull(ctx context.Context) error {
 		return nil
 	}
 
-	p.storeParts(stored.Parts, made.Output)
-	p.storeEntries(stored, made.Desired)
-	p.storeNeeds(stored.Deployments, made.Desired)
-
-	work := findWork(stored.Deployments, made.Desired, p.isConfigured)
+	changed := changedEntries(stored.Desired, made.Output)
+	if err := p.storeChanges(ctx, stored, made.Output, changed); err != nil {
+		return err
+	}
+	work := findWork(stored, made.Desired, p.isConfigured)
 	revivedAt, err := p.queueWork(ctx, work, made.Desired, stored.Plan.RevivedAt)
 	if err != nil {
 		return err
 	}
-	p.Schedule(nextJobs(p.name, stored.Head, made.Output, work, p.Clock.Now())...)
+	err = inSlices(ctx, p, nextJobs(p.name, stored.Head, made.Output, work, p.Clock.Now()), func(next job.Next) { p.Schedule(next) })
+	if err != nil {
+		return err
+	}
+	if err := p.dropUnused(ctx, stored, made.Output); err != nil {
+		return err
+	}
 
-	if repo == nil && len(made.Desired) == 0 {
+	all := stored.With(changed)
+	if repo == nil && all.Desired.Len() == 0 {
 		state.DeletePlan(&p.Tx, p.name)
 		return nil
 	}
-	summary := p.summarize(stored, in, made, revivedAt)
+	summary := p.summarize(stored, in, made, all.Desired.Len(), revivedAt)
 	if changesNothing(stored, summary, made.Desired) {
 		summary.Steps = append(summary.Steps, model.Unchanged)
 		p.recordEvent(summary.Commit, model.Event{Step: model.Unchanged})
 	}
-	p.storeSummary(summary, stored.Source, state.Deployments{Desired: made.Desired, Observed: stored.Observed}, checks)
+	p.storeSummary(summary, stored.Source, all, checks)
 	return nil
 }
 

@@ -1,12 +1,13 @@
 package plan
 
 import (
-	"iter"
+	"context"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
@@ -14,73 +15,66 @@ import (
 	"github.com/pushboat/pushboat/internal/state"
 )
 
-// storeParts stores the parts of this commit's digests, and deletes those that no entry names any more.
-func (p *planning) storeParts(stored []string, out plan.Output) {
-	missing := maps.Clone(out.Parts)
-	earlier := slices.Concat(out.EarlierParts(), out.UnwantedParts())
-	slices.Sort(earlier)
-	for _, hash := range stored {
-		delete(missing, hash)
-		if _, retained := slices.BinarySearch(earlier, hash); out.Parts[hash] == nil && !retained {
-			state.DeletePart(&p.Tx, p.name, hash)
+// storeChanges stores the entries that have changed, after the parts that they name and the index of what they need.
+func (p *planning) storeChanges(ctx context.Context, stored state.Planning, out plan.Output, changed map[model.Slot]*model.Desired) error {
+	if len(changed) > 0 {
+		p.partial = partialSummary(stored.Head)
+	}
+	var missing []string
+	for hash := range out.Parts {
+		if !stored.Parts[hash] {
+			missing = append(missing, hash)
 		}
 	}
-	for hash, part := range missing {
-		state.PutPart(&p.Tx, p.name, hash, part)
+	if err := inSlices(ctx, p, missing, func(hash string) { state.PutPart(&p.Tx, p.name, hash, out.Parts[hash]) }); err != nil {
+		return err
 	}
+	p.putNeeds(out)
+	state.DeleteUnreadable(&p.Tx, p.name, stored.Deployments)
+	return p.storeEntries(ctx, changed)
 }
 
-// storeEntries stores the entries that have changed, and forgets the deployments that have none.
-func (p *planning) storeEntries(stored state.Planning, desired map[model.Slot]model.Desired) {
-	damaged := stored.Entries != len(stored.Desired)
-	if damaged {
-		state.ResetDesired(&p.Tx, p.name)
-	}
-	for slot, d := range desired {
-		old := stored.Desired[slot]
-		same := d == old || reflect.DeepEqual(d, old) // == alone is quick, but does not follow pointers
-		if damaged || !same {
-			state.PutDesired(&p.Tx, p.deployment(slot), d)
-		}
-	}
-	for _, slots := range []iter.Seq[model.Slot]{maps.Keys(stored.Desired), maps.Keys(stored.Observed)} {
-		for slot := range slots {
-			if _, kept := desired[slot]; !kept {
-				state.DeleteDeployment(&p.Tx, p.deployment(slot))
-			}
-		}
-	}
-	for slot := range stored.Approved {
-		state.DeleteApproval(&p.Tx, p.deployment(slot))
-	}
-}
-
-// storeNeeds keeps the index by which other GitRepos find this one as a dependant.
-func (p *planning) storeNeeds(stored state.Deployments, desired map[model.Slot]model.Desired) {
-	before, now := map[model.Bundles]bool{}, map[model.Bundles]bool{}
-	for slot, o := range stored.Observed {
-		before[o.Needs] = true
-		before[stored.Desired[slot].Needs] = true
-	}
-	for _, d := range desired {
-		now[d.Needs] = true
-	}
-	for needs := range before {
-		if !now[needs] {
-			state.DeleteNeeds(&p.Tx, p.name, needs)
-		}
-	}
-	for needs := range now {
+// putNeeds keeps the index by which other GitRepos find this one as a dependant.
+func (p *planning) putNeeds(out plan.Output) {
+	for needs := range out.Needs {
 		state.PutNeeds(&p.Tx, p.name, needs)
 	}
 }
 
-// summarize builds the summary of a full plan.
-func (p *planning) summarize(stored state.Planning, in plan.Input, made result, revivedAt time.Time) model.Plan {
+// dropUnused deletes the parts and the needs that no entry names any more, and the approvals that the plan has taken in.
+func (p *planning) dropUnused(ctx context.Context, stored state.Planning, out plan.Output) error {
+	retained := sets.New(slices.Concat(out.EarlierParts(), out.UnwantedParts())...)
+	var unused []string
+	for hash := range stored.Parts {
+		if out.Parts[hash] == nil && !retained.Has(hash) {
+			unused = append(unused, hash)
+		}
+	}
+	if err := inSlices(ctx, p, unused, func(hash string) { state.DeletePart(&p.Tx, p.name, hash) }); err != nil {
+		return err
+	}
+
+	former := sets.New[model.Bundles]()
+	for _, slot := range slices.AppendSeq(slices.Clone(out.Forgotten), maps.Keys(out.Desired)) {
+		former.Insert(stored.Desired.At(slot).Needs, stored.Observed.At(slot).Needs)
+	}
+	former = former.Difference(out.Needs).Delete("")
+	for needs := range former {
+		state.DeleteNeeds(&p.Tx, p.name, needs)
+	}
+	if len(former) > 0 {
+		p.putNeeds(out) // two sets may share a bundle
+	}
+
+	return inSlices(ctx, p, slices.Collect(maps.Keys(stored.Approved)), func(slot model.Slot) { state.DeleteApproval(&p.Tx, p.deployment(slot)) })
+}
+
+// summarize builds the summary of a plan that has that many entries.
+func (p *planning) summarize(stored state.Planning, in plan.Input, made result, entries int, revivedAt time.Time) model.Plan {
 	summary := model.Plan{
 		Rules:       model.PlanRules,
 		Endpoints:   model.Hash(in.Endpoints),
-		Entries:     len(made.Desired),
+		Entries:     entries,
 		Generation:  made.Generation,
 		Unconfirmed: made.Unconfirmed,
 		RevivedAt:   revivedAt,
@@ -108,7 +102,6 @@ func (p *planning) summarize(stored state.Planning, in plan.Input, made result, 
 // keepOldPlan leaves the entries alone when no plan could be made, and says why.
 func (p *planning) keepOldPlan(stored state.Planning, checks map[model.Name]model.Check, err error) {
 	summary := stored.Plan
-	summary.AtRest = false
 	summary.Warnings = nil
 	summary.Failure = p.failure(stored.Plan.Failure, []string{err.Error()})
 	p.storeSummary(summary, stored.Source, stored.Deployments, checks)

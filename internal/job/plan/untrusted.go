@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"slices"
 
 	"github.com/pushboat/pushboat/internal/config"
@@ -10,24 +11,27 @@ import (
 
 // withdrawTrust follows the refusal of a commit that has been planned already. Deploy jobs notice other keys
 // by themselves, but not a key that has expired or a tag that has changed. The next plan undoes all this.
-func (p *planning) withdrawTrust(repo *config.Repo, stored state.Planning) {
+func (p *planning) withdrawTrust(ctx context.Context, repo *config.Repo, stored state.Planning) error {
 	source, summary := stored.Source, stored.Plan
 	checked := source.SignersHash == repo.SignersHash
 	if !checked || source.ScanIsTrusted(repo.SignersHash) {
-		return
+		return nil
 	}
-	for slot, d := range stored.Desired {
+	withdrawn := map[model.Slot]*model.Desired{}
+	for slot, d := range stored.Desired.All() {
 		if d.Signers != "" {
 			d.Signers = ""
-			state.PutDesired(&p.Tx, p.deployment(slot), d)
+			withdrawn[slot] = new(d)
 		}
 	}
-
+	if err := p.storeEntries(ctx, withdrawn); err != nil {
+		return err
+	}
 	j := journal{steps: summary.Steps}
 	if source.Refused && source.Commit == summary.Commit && j.last() != model.HasFailed {
 		p.recordEvent(summary.Commit, model.Event{Step: model.HasFailed, Message: source.Failure.Message})
 		summary.Steps = slices.Concat(summary.Steps, []model.Step{model.HasFailed})
-		summary.AtRest = false
 		state.PutPlan(&p.Tx, p.name, summary)
 	}
+	return nil
 }

@@ -13,9 +13,8 @@ import (
 const (
 	// A plan that starts more jobs than bulkOver uses the bulk lane, so that it does not delay small changes.
 	bulkOver = 20
-	// A backlog of more jobs than largeBacklog is searched for lost ones only every reviveEvery.
+	// A backlog of more jobs than largeBacklog is searched for lost ones only about as often as the plan is made by itself.
 	largeBacklog = 200
-	reviveEvery  = replanBusy * 2 / 3
 )
 
 // work is the deployments that have something to do.
@@ -25,14 +24,15 @@ type work struct {
 }
 
 // findWork decides which deployments start. One whose Cluster is not configured can do nothing.
-func findWork(stored state.Deployments, desired map[model.Slot]model.Desired, configured func(model.Slot) bool) work {
+// After a plan that was interrupted, all do: it may have stored their entries, and not their jobs.
+func findWork(stored state.Planning, desired map[model.Slot]model.Desired, configured func(model.Slot) bool) work {
 	var w work
 	for slot, d := range desired {
 		switch {
 		case !configured(slot):
-		case starts(stored.Desired[slot], d):
+		case stored.Plan.Partial, starts(stored.Desired.At(slot), d):
 			w.starting = append(w.starting, slot)
-		case unfinished(d, stored.Observed[slot]):
+		case unfinished(d, stored.Observed.At(slot)):
 			w.unfinished = append(w.unfinished, slot)
 		}
 	}
@@ -80,8 +80,13 @@ func unfinished(d model.Desired, o model.Observed) bool {
 // queueWork starts deployments, and revives the jobs that Redis has lost. It returns the new model.Plan.RevivedAt.
 func (p *planning) queueWork(ctx context.Context, w work, desired map[model.Slot]model.Desired, revivedAt time.Time) (time.Time, error) {
 	now := p.Clock.Now()
-	searchedLately := now.Sub(revivedAt).Abs() < reviveEvery
-	revivedAt = p.start(w.starting, revivedAt)
+	searchedLately := now.Sub(revivedAt).Abs() < busyDelay(len(w.unfinished))*2/3
+	if err := p.start(ctx, w.starting); err != nil {
+		return revivedAt, err
+	}
+	if len(w.starting) > largeBacklog {
+		revivedAt = now // what was just queued need not be searched yet
+	}
 	if len(w.unfinished) > largeBacklog {
 		if searchedLately {
 			return revivedAt, nil
@@ -91,21 +96,15 @@ func (p *planning) queueWork(ctx context.Context, w work, desired map[model.Slot
 	return revivedAt, p.revive(ctx, w.unfinished, desired)
 }
 
-// start queues deploy jobs, and returns the new model.Plan.RevivedAt: a large backlog that was just queued need not be searched yet.
-func (p *planning) start(slots []model.Slot, revivedAt time.Time) time.Time {
+// start queues deploy jobs.
+func (p *planning) start(ctx context.Context, slots []model.Slot) error {
 	lane := queue.Changes
 	if len(slots) > bulkOver {
 		lane = queue.Bulk
 	}
 	// By bundle, then cluster: consecutive jobs go to different clusters.
 	slices.SortFunc(slots, model.Slot.Compare)
-	for _, slot := range slots {
-		p.Tx.Add(lane, state.DeployKey(p.deployment(slot)))
-	}
-	if len(slots) > largeBacklog {
-		return p.Clock.Now()
-	}
-	return revivedAt
+	return inSlices(ctx, p, slots, func(slot model.Slot) { p.Tx.Add(lane, state.DeployKey(p.deployment(slot))) })
 }
 
 // revive queues those of the unfinished deployments that have no job and no due time.
@@ -123,11 +122,17 @@ func (p *planning) revive(ctx context.Context, slots []model.Slot, desired map[m
 		ids[i] = p.deployment(slots[at])
 	}
 	// Most have ended since the plan read their results, and must not cost their clusters another run.
-	newer, err := p.Store.Deployments(ctx, ids...)
-	for i, s := range newer {
-		if unfinished(desired[ids[i].Slot], s.Observed) {
-			p.Tx.Revive(queue.Bulk, state.DeployKey(ids[i]))
+	var lost []string
+	for batch := range slices.Chunk(ids, sliceSteps) {
+		newer, err := p.Store.Deployments(ctx, batch...)
+		if err != nil {
+			return err
+		}
+		for i, s := range newer {
+			if unfinished(desired[batch[i].Slot], s.Observed) {
+				lost = append(lost, state.DeployKey(batch[i]))
+			}
 		}
 	}
-	return err
+	return inSlices(ctx, p, lost, func(key string) { p.Tx.Revive(queue.Bulk, key) })
 }

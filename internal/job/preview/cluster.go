@@ -40,7 +40,7 @@ func (c *clusterPreview) preview(ctx context.Context, slots []model.Slot) error 
 	for _, slot := range slots {
 		desired := c.proposed.desired[slot]
 		valuesChange := slices.ContainsFunc(sources[slot], func(from prepare.ValuesKey) bool { return c.forecast.WritesLike(from.Ref) })
-		if !valuesChange && alreadyRuns(desired, c.stored.Desired[slot], c.stored.Observed[slot]) {
+		if !valuesChange && alreadyRuns(desired, c.stored.Desired.At(slot), c.stored.Observed.At(slot)) {
 			continue
 		}
 		b := newBundlePreview(c, slot)

@@ -27,7 +27,7 @@ func (p *previewing) readCurrent(ctx context.Context) (current, error) {
 	if err != nil {
 		return current{}, err
 	}
-	stored, err := p.Store.Planning(ctx, p.repo.Key())
+	stored, err := p.Store.Planning(ctx, p.repo.Key(), state.Prompt)
 	if err != nil {
 		return current{}, err
 	}
@@ -37,7 +37,7 @@ func (p *previewing) readCurrent(ctx context.Context) (current, error) {
 // withClusterRecords adds to what Redis knows the records of the clusters that no check has reached.
 func (p *previewing) withClusterRecords(ctx context.Context, stored state.Planning, checks map[model.Name]model.Check) current {
 	c := current{stored: stored, installed: map[model.Slot]model.Observed{}}
-	for slot, o := range stored.Observed {
+	for slot, o := range stored.Observed.All() {
 		if o.Recorded {
 			c.installed[slot] = model.Observed{Recorded: true, Dir: o.Dir, RemovalHeld: o.RemovalHeld}
 		}

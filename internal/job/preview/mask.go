@@ -37,7 +37,7 @@ func (b *bundlePreview) addEarlierValues(ctx context.Context) error {
 		return err
 	}
 	var earlier plan.Definition
-	if hash := c.stored.Desired[b.slot].Definition; hash != "" {
+	if hash := c.stored.Desired.At(b.slot).Definition; hash != "" {
 		earlier, _, err = state.Part[plan.Definition](ctx, c.run.Store, session.Owner.Repo, hash)
 	}
 	inGit := []map[string]any{earlier.Options.Helm.Values, proposed.Values}

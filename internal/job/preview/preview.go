@@ -137,7 +137,7 @@ func (p *previewing) preview(ctx context.Context) (result diff.Result, err error
 }
 
 func (p *previewing) fetch(ctx context.Context) (fetch.Trial, error) {
-	stored, err := p.Store.Planning(ctx, p.repo.Key())
+	stored, err := p.Store.Planning(ctx, p.repo.Key(), state.Prompt)
 	if err != nil {
 		return fetch.Trial{}, err
 	}
@@ -151,7 +151,7 @@ func (p *previewing) plan(scan *state.Scan, installed map[model.Slot]model.Obser
 	h, namespace := p.handler, p.repo.Namespace
 	return plan.Make(plan.Input{
 		Now: p.Clock.Now(), Repo: p.repo, Namespace: p.Config.Namespace(namespace), Endpoints: h.Clusters.Endpoints(p.Config, namespace),
-		Commit: scan.Commit, Scan: scan.Scan, Charts: scan.Charts, Observed: installed,
+		Commit: scan.Commit, Scan: scan.Scan, Charts: scan.Charts, Observed: model.TableOf(installed),
 		Safety: plan.Safety{MassCount: h.Safety.MassCount, MassPercent: h.Safety.MassPercent}, WidenTargets: h.WidenTargets,
 	})
 }
