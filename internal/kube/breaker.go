@@ -57,6 +57,8 @@ type breaker struct {
 	// awaitsAgent means that the cluster is down for want of a tunnel. A probe then only asks Redis, and is
 	// answered at once. So every request waits for one, and none fails after the agent has come back.
 	awaitsAgent bool
+	// silent means that the cluster is down because the last probe timed out.
+	silent bool
 }
 
 // probe is one request of the breaker's own, which all who wait for it share.
@@ -103,6 +105,39 @@ func (b *breaker) admit(ctx context.Context) error {
 	return nil
 }
 
+// silence returns the last probe's error if that probe timed out, and otherwise nil.
+func (b *breaker) silence() *UnreachableError {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.silent {
+		return nil
+	}
+	return b.down
+}
+
+// ProbeIfSilent returns nil unless the cluster's last probe timed out. Otherwise it returns that probe's
+// error, and sends another without waiting for it. If that one does not time out, it calls changed.
+func (c *Client) ProbeIfSilent(changed func()) error {
+	down := c.breaker.silence()
+	if down == nil {
+		return nil
+	}
+	p := c.breaker.startProbe()
+	go func() {
+		<-p.done
+		if c.breaker.silence() == nil {
+			changed()
+		}
+	}()
+	return down
+}
+
+// Probe returns an UnreachableError if the cluster is down.
+func (c *Client) Probe(ctx context.Context) error {
+	_, err := c.breaker.diagnose(ctx)
+	return err
+}
+
 // diagnose waits for a probe. The error is the context's, or an UnreachableError.
 func (b *breaker) diagnose(ctx context.Context) (diagnosis, error) {
 	p := b.startProbe()
@@ -144,7 +179,7 @@ func (b *breaker) conclude(f *fault, started time.Time) diagnosis {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	b.probing = nil
+	b.probing, b.silent = nil, false
 	if f == nil {
 		b.contact = now
 	}
@@ -164,7 +199,7 @@ func (b *breaker) conclude(f *fault, started time.Time) diagnosis {
 		}
 	}
 	b.down = &UnreachableError{Cause: f.cause}
-	b.awaitsAgent = f.noTunnel
+	b.awaitsAgent, b.silent = f.noTunnel, f.timedOut
 	if !b.awaitsAgent {
 		b.notBefore = now.Add(max(f.retryAfter, probeEvery))
 	}

@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -29,8 +30,12 @@ var unretried = strings.NewReplacer(
 	"http2: client connection lost", "the connection was lost",
 )
 
+// ownAddress matches this end of a connection. Its port would make each try's error a new one.
+var ownAddress = regexp.MustCompile(`\S+:\d+->`)
+
 func connectionFault(err error) *fault {
-	return &fault{cause: unretried.Replace(err.Error()), noTunnel: faultKind(err) == tunnel.NoTunnel}
+	cause := ownAddress.ReplaceAllString(unretried.Replace(err.Error()), "")
+	return &fault{cause: cause, noTunnel: faultKind(err) == tunnel.NoTunnel}
 }
 
 func timeoutFault(timeout time.Duration) *fault {

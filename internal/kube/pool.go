@@ -137,6 +137,16 @@ func (p *Pool) routeTo(s *config.Snapshot, cluster *config.Cluster) (route, erro
 	return route{kubeconfig: k}, err
 }
 
+// RouteChanged reports whether the way to a Cluster, credentials included, differs between two configurations.
+func (p *Pool) RouteChanged(old, s *config.Snapshot, name model.Name) bool {
+	if old.Cluster(name) == nil {
+		return true
+	}
+	was, oldErr := p.routeTo(old, old.Cluster(name))
+	is, err := p.routeTo(s, s.Cluster(name))
+	return oldErr != nil || err != nil || !was.equals(is)
+}
+
 // Endpoint is a hash of where a Cluster leads. It is empty while that is
 // unknown, and does not change with credentials.
 func (p *Pool) Endpoint(s *config.Snapshot, name model.Name) string {

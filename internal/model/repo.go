@@ -99,6 +99,8 @@ type Check struct {
 	ContactAt time.Time `json:"contactAt,omitzero"`
 	Failure   *Failure  `json:"failure,omitempty"`
 	Strays    []Stray   `json:"strays,omitempty"`
+	// Unanswered means that the cluster answered none of the check's requests.
+	Unanswered bool `json:"unanswered,omitempty"`
 	// Unwatched says what the cluster's watch cannot see, and so is left to the checks.
 	Unwatched string `json:"unwatched,omitempty"`
 	// Agent is set for a Cluster that is reached through a tunnel.

@@ -25,6 +25,8 @@ const (
 	// An object is looked at again this often, for what changes without a job of its own.
 	whenBusy = 5 * time.Second
 	whenIdle = 30 * time.Second
+	// A Cluster's status changes only with its check, which asks for a report.
+	forCluster = 5 * time.Minute
 
 	requestTimeout = 10 * time.Second
 )
@@ -49,6 +51,7 @@ func (r *Reporter) Handle(ctx context.Context, queued *queue.Job) error {
 
 	var busy bool
 	var err error
+	delay := whenIdle
 	switch object := r.Config.Object(plural, name); {
 	case plural == "secrets":
 		err = r.gather(attempt)
@@ -56,6 +59,7 @@ func (r *Reporter) Handle(ctx context.Context, queued *queue.Job) error {
 		return queued.Finish(ctx, &tx)
 	case plural == "clusters":
 		busy, err = r.cluster(attempt, name, object)
+		delay = forCluster
 	case plural == "schedules":
 		busy, err = r.schedule(attempt, &tx, name, object)
 	case object.GetDeletionTimestamp() != nil:
@@ -66,7 +70,6 @@ func (r *Reporter) Handle(ctx context.Context, queued *queue.Job) error {
 	default:
 		busy, err = r.repo(attempt, name, object)
 	}
-	delay := whenIdle
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		delay = Pace // this worker's copy of the object is out of date

@@ -61,7 +61,7 @@ func (r *Reporter) cluster(ctx context.Context, name model.Name, object *unstruc
 	if check.Failure != nil {
 		failures = check.Failure.Count
 	}
-	return c.State != model.Ready, r.write(ctx, "clusters", object, v1alpha1.GitRepoStatus{}, cluster.Generation, c, failures)
+	return false, r.write(ctx, "clusters", object, v1alpha1.GitRepoStatus{}, cluster.Generation, c, failures)
 }
 
 // write completes a status with its Summary, and stores it if it has changed. A Cluster's status is a Summary alone.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -24,6 +23,8 @@ const (
 	sweepEvery = 10 * time.Second
 	// spacing is the mean gap between jobs that are revived together.
 	spacing = 10 * time.Millisecond
+	// addTogether bounds the jobs that one call of Redis queues.
+	addTogether = 500
 )
 
 // Sweeper queues whatever the configuration asks for and the stored state does
@@ -40,6 +41,7 @@ type Sweeper struct {
 	large  atomic.Pointer[[]model.Name] // the GitRepos that keepUp follows
 	lost   atomic.Bool                  // Redis may have lost work, so the next tick sweeps
 	swept  *config.Snapshot             // the configuration of the last sweep that succeeded
+	probed atomic.Int64                 // see Probed
 	// rewound is set from when Redis is found to have gone back until everything has been queued.
 	rewound bool
 }
@@ -110,44 +112,69 @@ func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) 
 	if err != nil {
 		return err
 	}
-	lostAgents, err := s.lostAgents(ctx, checks)
+	changedAgents, err := s.changedAgents(ctx, checks)
 	if err != nil {
 		return err
 	}
-	var tx queue.Tx
+	var now, due []string
+	var probed int64
 	changed := snapshot.ChangedData(s.swept) // a bundle may copy any of it
 	for _, name := range snapshot.ClusterNames() {
 		check, checked := checks[name]
 		unchecked := !checked || check.Endpoint != s.Clusters.Endpoint(snapshot, name)
-		mayBeMended := check.Failure != nil && s.configChanged(snapshot)
-		if unchecked || mayBeMended || changed[name.Namespace] || lostAgents[name] {
-			tx.Add(queue.Background, state.CheckKey(name))
+		mayHaveOldCopies := changed[name.Namespace] && !check.Unanswered
+		if unchecked || s.mayBeMended(snapshot, name, check) || mayHaveOldCopies || changedAgents[name] {
+			now = append(now, state.CheckKey(name))
 		} else {
-			tx.Revive(queue.Background, state.CheckKey(name))
+			due = append(due, state.CheckKey(name))
+		}
+		if check.Failure.Unreachable() && !check.AwaitsAgent() {
+			probed++
 		}
 	}
+	s.probed.Store(probed)
 	for name := range checks {
 		if snapshot.Cluster(name) == nil {
-			tx.Add(queue.Background, state.CheckKey(name))
+			now = append(now, state.CheckKey(name))
 		}
 	}
-	return s.Queue.Commit(ctx, &tx)
+	for keys := range slices.Chunk(now, addTogether) {
+		if err := s.Queue.Add(ctx, queue.Background, keys...); err != nil {
+			return err
+		}
+	}
+	_, err = s.Queue.Revive(ctx, queue.Background, due, func() time.Duration { return 0 })
+	return err
 }
 
-// lostAgents finds the Clusters whose last check saw a tunnel that has gone. A gateway that is killed cannot say so itself.
-func (s *Sweeper) lostAgents(ctx context.Context, checks map[model.Name]model.Check) (map[model.Name]bool, error) {
-	lost := map[model.Name]bool{}
+// Probed counts the Clusters that were down at the last sweep, and whose return only a probe can tell.
+func (s *Sweeper) Probed() int { return int(s.probed.Load()) }
+
+// mayBeMended reports whether a change of the configuration may have ended a check's failure.
+func (s *Sweeper) mayBeMended(snapshot *config.Snapshot, name model.Name, check model.Check) bool {
+	if check.Failure == nil || !s.configChanged(snapshot) {
+		return false
+	}
+	return !check.Unanswered || s.Clusters.RouteChanged(s.swept, snapshot, name)
+}
+
+// changedAgents finds the Clusters whose tunnel has gone or come since their last check. A gateway that is killed cannot say so itself.
+func (s *Sweeper) changedAgents(ctx context.Context, checks map[model.Name]model.Check) (map[model.Name]bool, error) {
+	connected := map[model.Name]bool{}
 	for name, check := range checks {
-		if check.Agent != nil && check.Agent.Connected {
-			lost[name] = true
+		if check.Agent != nil {
+			connected[name] = check.Agent.Connected
 		}
 	}
-	if len(lost) == 0 {
+	if len(connected) == 0 {
 		return nil, nil
 	}
 	tunnelled, err := s.Store.Tunnelled(ctx)
-	maps.DeleteFunc(lost, func(name model.Name, _ bool) bool { return tunnelled[name] })
-	return lost, err
+	changed := map[model.Name]bool{}
+	for name, was := range connected {
+		changed[name] = tunnelled[name] != was
+	}
+	return changed, err
 }
 
 // configChanged reports whether anything in the configuration has changed since the last sweep. That may mend a failure.

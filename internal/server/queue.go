@@ -132,20 +132,10 @@ func (a *API) addRetrying(c echo.Context, out *status.Queue) error {
 	stored, err := a.Store.Deployments(ctx, ids...)
 	for i, d := range stored {
 		if snapshot.Cluster(ids[i].ClusterName()) != nil && !d.Observed.Failure.AwaitsWindow() {
-			add(state.DeployKey(ids[i]), datedBy(checks[ids[i].ClusterName()], d.Observed.Failure))
+			add(state.DeployKey(ids[i]), checks[ids[i].ClusterName()].FailureOf(d.Observed))
 		}
 	}
 	return err
-}
-
-// datedBy gives the failure of a deployment that cannot reach its cluster the start of that cluster's outage.
-func datedBy(check model.Check, f *model.Failure) *model.Failure {
-	if !f.Unreachable() || !check.Failure.Unreachable() {
-		return f
-	}
-	dated := *f
-	dated.Since = check.Outage().Since
-	return &dated
 }
 
 func retrying(key string, f *model.Failure) status.RetryingJob {

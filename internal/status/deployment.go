@@ -63,10 +63,11 @@ func (v View) lastCheck(slot model.Slot) model.Check {
 // a check since the deployment was last seen, it shows that failure, and fromCheck is true.
 func (v View) condition(slot model.Slot, d model.Desired, o model.Observed) (c model.Condition, failure *model.Failure, fromCheck bool) {
 	c = v.withUnderway(model.ConditionOf(d, o), o)
-	if check := v.lastCheck(slot); check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
+	check := v.lastCheck(slot)
+	if check.Failure != nil && check.At.After(o.At) && check.Failure.State.Worse(c.State) {
 		return check.Failure.Condition, check.Failure, true
 	}
-	return c, o.Failure, false
+	return c, check.FailureOf(o), false
 }
 
 func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Deployment {

@@ -41,7 +41,7 @@ func New(p Parts, s Settings) *Worker {
 		Clusters: p.Clusters, Renderer: p.Renderer, Cache: deploy.NewCache(), Started: p.Clock.Now(),
 		Installation: s.Installation, Lease: s.Lease, DriftInterval: s.DriftInterval, ChartDNS: s.ChartDNS,
 	}
-	checks := &check.Handler{Clusters: p.Clusters, Installation: s.Installation, DriftInterval: s.DriftInterval}
+	checks := &check.Handler{Clusters: p.Clusters, Installation: s.Installation, DriftInterval: s.DriftInterval, Probed: p.Sweeper.Probed}
 	descriptions := &describe.Handler{
 		Clusters: p.Clusters, Renderer: p.Renderer, Installation: s.Installation, DriftInterval: s.DriftInterval, ChartDNS: s.ChartDNS,
 	}

@@ -22,6 +22,8 @@ type Handler struct {
 	Installation string
 	// DriftInterval is the time between checks of a cluster.
 	DriftInterval time.Duration
+	// Probed counts the clusters that are down, and are being probed.
+	Probed func() int
 }
 
 // checking is one run of the job.
@@ -58,9 +60,15 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 			return err
 		})
 		next.ContactAt = model.Later(previous.ContactAt, client.LastContact())
+		next.Unanswered = kube.Unreachable(err) != nil && client.LastContact().Before(began)
 	}
 	if err := run.Interrupted(ctx, err); err != nil {
 		return err
+	}
+	if err != nil && !next.Unanswered {
+		if err := queueUnreachable(ctx, run, name); err != nil {
+			return err
+		}
 	}
 
 	agent, readErr := h.Clusters.Agent(ctx, run.Config.Cluster(name))
@@ -78,9 +86,12 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 	} else if err != nil {
 		next.Failure = run.Failure(previous.Failure, model.Failed, err.Error())
 	}
-	delay := nextDelay(previous, next, h.DriftInterval)
+	delay := nextDelay(previous, next, h.DriftInterval, h.Probed())
 	if next.Failure != nil {
 		next.Failure.Retry = next.At.Add(delay)
+	}
+	if onlyCounts(previous, next) {
+		run.FollowUps = nil // the periodic report brings the count up to date
 	}
 	state.PutCheck(&run.Tx, name, next)
 	run.Tx.AddWithin(queue.Background, run.Job.Key, delay)
@@ -101,19 +112,33 @@ func forget(ctx context.Context, run *job.Run, name model.Name) error {
 	return run.Finish(ctx)
 }
 
-// probeMax caps the delay between checks of a cluster that is down. One request
-// here stands in for the retries of all its deployments.
-const probeMax = 10 * time.Second
+const (
+	// A cluster that is down is probed every probeEvery. When so many are down that this
+	// would be more than probesPerSecond, the delay grows, as far as that of any retry.
+	probeEvery      = 10 * time.Second
+	probesPerSecond = 10
+)
 
-// nextDelay decides when the cluster is checked again.
-func nextDelay(previous, next model.Check, interval time.Duration) time.Duration {
+// nextDelay decides when the cluster is checked again. probed is as in Handler.
+func nextDelay(previous, next model.Check, interval time.Duration, probed int) time.Duration {
 	switch {
-	case next.Failure != nil && next.Failure.State == model.Unreachable:
-		return min(next.Failure.Retry.Sub(next.At), probeMax)
+	case next.AwaitsAgent():
+		return resync.Jitter(interval)
+	case next.Failure.Unreachable():
+		return min(next.Failure.Retry.Sub(next.At), max(probeEvery, time.Duration(probed)*time.Second/probesPerSecond))
 	case next.Failure != nil:
 		return next.Failure.Retry.Sub(next.At)
 	case previous.At.IsZero():
 		return resync.Spread(interval) // clusters that were added together are not checked together
 	}
 	return resync.Jitter(interval)
+}
+
+// reportedTries is how many failures in a row are each written to the Cluster's object.
+const reportedTries = 5
+
+// onlyCounts reports whether a check has nothing to tell but one more try in a long outage.
+func onlyCounts(previous, next model.Check) bool {
+	continues := previous.Failure.Unreachable() && next.Failure.Unreachable()
+	return continues && next.Failure.Count > reportedTries && previous.Failure.Condition == next.Failure.Condition
 }

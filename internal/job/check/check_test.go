@@ -34,16 +34,28 @@ func TestACheckQueuesOnlyDeploymentsThatNeedALook(t *testing.T) {
 	}
 }
 
-func TestAClusterThatIsDownIsProbedSoon(t *testing.T) {
+func TestWhenAClusterIsCheckedAgain(t *testing.T) {
+	down := model.Check{Failure: failure(model.Unreachable), Unanswered: true}
+	withAgent := func(agent model.Agent) model.Check {
+		check := down
+		check.Agent = &agent
+		return check
+	}
 	for name, c := range map[string]struct {
-		failure     *model.Failure
+		check       model.Check
+		probed      int
 		least, most time.Duration
 	}{
-		"healthy":     {nil, 54 * time.Minute, 66 * time.Minute},
-		"refusing":    {failure(model.Failed), time.Minute, time.Minute},
-		"unreachable": {failure(model.Unreachable), probeMax, probeMax},
+		"healthy":                  {model.Check{}, 0, 54 * time.Minute, 66 * time.Minute},
+		"refusing":                 {model.Check{Failure: failure(model.Failed)}, 0, time.Minute, time.Minute},
+		"down":                     {down, 100, probeEvery, probeEvery},
+		"down with hundreds":       {down, 300, 30 * time.Second, 30 * time.Second},
+		"down with thousands":      {down, 2000, time.Minute, time.Minute},
+		"its agent is away":        {withAgent(model.Agent{}), 0, 54 * time.Minute, 66 * time.Minute},
+		"down behind a live agent": {withAgent(model.Agent{Connected: true}), 0, probeEvery, probeEvery},
 	} {
-		if got := nextDelay(model.Check{At: now.Add(-time.Hour)}, model.Check{At: now, Failure: c.failure}, time.Hour); got < c.least || got > c.most {
+		c.check.At = now
+		if got := nextDelay(model.Check{At: now.Add(-time.Hour)}, c.check, time.Hour, c.probed); got < c.least || got > c.most {
 			t.Errorf("%s: got %s", name, got)
 		}
 	}

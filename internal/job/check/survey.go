@@ -28,7 +28,10 @@ type survey struct {
 
 // check lists the job's steps, and returns the strays to report.
 func (c *checking) check(ctx context.Context) ([]model.Stray, error) {
-	// This comes first, so that a deployment which is added meanwhile does not look as if it had lost its record.
+	if err := c.probeIfDown(ctx); err != nil {
+		return nil, err
+	}
+	// This comes before the survey, so that a deployment which is added meanwhile does not look as if it had lost its record.
 	hosted, err := c.Store.Hosted(ctx, c.name)
 	if err != nil {
 		return nil, err
@@ -140,7 +143,7 @@ func (c *checking) queueChanged(ctx context.Context, ids []model.Deployment, s s
 // needsLook reports whether a check that began at a time, and follows previous, is to queue a deployment's job.
 func needsLook(o model.Observed, changed bool, previous model.Check, began time.Time) bool {
 	switch {
-	case o.Failure != nil: // it has its own retries, which only the cluster's return cuts short
+	case o.Failure != nil: // the cluster's return cuts its retries short, and one that is Unreachable has no others
 		return previous.Failure != nil || o.Failure.State == model.Unreachable
 	case o.ReadAt.After(began): // its own job has looked more recently, and the next check compares with that
 		return false

@@ -137,6 +137,9 @@ func (d *deploying) visit(ctx context.Context) (r result, err error) {
 	if err != nil {
 		return r, err
 	}
+	if err := d.checkNotKnownDown(ctx); err != nil {
+		return r, err
+	}
 	r.stillUnready, err = d.recheckUnready(ctx)
 	if r.stillUnready != nil || err != nil {
 		return r, err

@@ -51,6 +51,9 @@ func (d *deploying) explain(ctx context.Context, err error) (ending, error) {
 			return ending{kind: waiting, message: owned.Error() + ", which may be about to let go of it"}, readErr
 		}
 	}
+	if known, ok := errors.AsType[*knownOutageError](err); ok {
+		return ending{kind: unreachable, message: known.message}, nil
+	}
 	end := endingOf(err)
 	if end.kind != unreachable {
 		return end, nil

@@ -91,7 +91,10 @@ func (d *deploying) report(o outcome, next model.Observed) {
 	if o.ending.kind == clusterIsNewer {
 		d.Log.Warn("the cluster is ahead of Redis; asking git before anything changes", "deployment", d.id.String())
 	}
-	if failedNow(o, next) {
+	switch {
+	case o.ending.kind == unreachable && !o.ending.newOutage: // the cluster's check has logged it
+		d.Metrics.Failure(state.DeployJob)
+	case failedNow(o, next):
 		d.Report(old.Failure, next.Failure)
 	}
 }

@@ -19,16 +19,14 @@ func nextJobs(o outcome, next model.Observed) []job.Next {
 	if o.ending.kind == superseded {
 		jobs = append(jobs, job.Next{Lane: queue.Changes, Key: self})
 	}
-	if delays := reasonsToReturn(o, next); len(delays) > 0 {
+	if o.ending.kind == unreachable {
+		jobs = append(jobs, checkAfterOutage(o, next.Failure))
+	} else if delays := reasonsToReturn(o, next); len(delays) > 0 {
 		jobs = append(jobs, job.Next{Lane: queue.Bulk, Key: self, Within: max(slices.Min(delays), time.Millisecond)})
 	}
 	if adopter := o.result.work.pruning.obstacle.Adopter; adopter != (model.Owner{}) && next.PruneWait.Message != old.PruneWait.Message {
 		// It has been refused the object until now, and may be backing off.
 		jobs = append(jobs, job.Next{Lane: queue.Bulk, Key: state.DeployKey(adopter.Deployment)})
-	}
-	if o.ending.newOutage {
-		// The check watches for the cluster's return.
-		jobs = append(jobs, job.Next{Lane: queue.Background, Key: state.CheckKey(o.id.ClusterName())})
 	}
 	// The plan says what a closed window holds, and has the job run when it opens.
 	windowIsNews := next.WindowClosed && o.stored.Desired.Closed == nil

@@ -53,7 +53,13 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 		"an outage is news": {func(o *outcome) {
 			o.endWith(&kube.UnreachableError{Cause: "refused"})
 			o.ending.newOutage = true
-		}, delays{self: time.Second, plan: 0, check: 0}},
+		}, delays{plan: 0, check: 0}},
+		"an outage is known": {func(o *outcome) { o.endWith(&kube.UnreachableError{Cause: "refused"}) }, delays{plan: 0, check: time.Second}},
+		"only the checks get an answer": {func(o *outcome) {
+			o.failedBefore(model.Unreachable, 3)
+			o.endWith(&kube.UnreachableError{Cause: "refused"})
+			o.ending.newOutage = true
+		}, delays{check: 8 * time.Second}},
 		"an object awaits its adopter": {func(o *outcome) {
 			o.result.work.pruning.obstacle = apply.Obstacle{Message: "adoption", Adopter: adopter}
 		}, delays{self: 100 * time.Millisecond, state.DeployKey(adopter.Deployment): 0}},

@@ -43,9 +43,12 @@ func TestWhichDeploymentsStart(t *testing.T) {
 		"a change is rejected":    {func(d *deployment) { d.new.Staging = &model.Staging{Rejected: model.Trial{Digest: "bad"}} }, "starts"},
 		"no result yet":           {func(d *deployment) { d.seen = model.Observed{} }, "unfinished"},
 		"a failure":               {func(d *deployment) { d.seen.Failure = &model.Failure{} }, "unfinished"},
-		"partly applied":          {func(d *deployment) { d.seen.Digest = "" }, "unfinished"},
-		"not yet healthy":         {func(d *deployment) { d.seen.Health.State = model.Progressing }, "unfinished"},
-		"held, and not applied":   {func(d *deployment) { d.old.Hold, d.new.Hold, d.seen.Digest = paused, paused, "" }, ""},
+		"its cluster is down": {func(d *deployment) {
+			d.seen.Failure = &model.Failure{Condition: model.Condition{State: model.Unreachable}}
+		}, ""},
+		"partly applied":        {func(d *deployment) { d.seen.Digest = "" }, "unfinished"},
+		"not yet healthy":       {func(d *deployment) { d.seen.Health.State = model.Progressing }, "unfinished"},
+		"held, and not applied": {func(d *deployment) { d.old.Hold, d.new.Hold, d.seen.Digest = paused, paused, "" }, ""},
 		"held, and what runs is not judged, as by the first release": {func(d *deployment) {
 			d.old.Hold, d.new.Hold, d.new.Definition, d.seen.Digest, d.seen.Recorded = paused, paused, "b", "earlier", true
 		}, "unfinished"},

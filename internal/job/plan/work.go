@@ -58,6 +58,9 @@ func starts(old, d model.Desired) bool {
 
 // unfinished reports whether a deployment should have a job or a due time.
 func unfinished(d model.Desired, o model.Observed) bool {
+	if o.Generation == d.Generation && o.Failure.Unreachable() {
+		return false // every check that reaches its cluster queues it
+	}
 	if o.Generation == d.Generation && o.WindowClosed && d.MayWrite() {
 		retries := o.Failure != nil && !o.Failure.AwaitsWindow()
 		return d.Closed == nil || retries || o.Health.State == model.Progressing
