@@ -31,19 +31,19 @@ func adopterAmong(possibleAdopters []*Record, wants func(*Record) bool) (adopter
 
 // ReleaseHasAdopter reports whether another bundle of the cluster wants a Helm release.
 func (s *Session) ReleaseHasAdopter(ctx context.Context, name Release) (bool, error) {
-	records, err := Records(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
-	_, found := adopterAmong(s.possibleAdopters(records), func(r *Record) bool { return r.HasRelease(name) })
+	all, err := s.allRecords(ctx)
+	_, found := adopterAmong(s.possibleAdopters(all.records), func(r *Record) bool { return r.HasRelease(name) })
 	return found, err
 }
 
 // Adopter names another bundle of the cluster that wants one of the objects, or returns "".
 func (s *Session) Adopter(ctx context.Context, refs []model.Ref) (string, error) {
-	records, unreadable, err := listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
+	all, err := s.allRecords(ctx)
 	refs = slices.DeleteFunc(slices.Clone(refs), isNamespace)
-	if adopter, found := adopterAmong(s.possibleAdopters(records), wanting(refs...)); found {
+	if adopter, found := adopterAmong(s.possibleAdopters(all.records), wanting(refs...)); found {
 		return adopter.DescribeTo(s.Owner), nil
 	}
-	if len(unreadable) == 0 {
+	if len(all.unreadable) == 0 {
 		return "", err
 	}
 	// Of a bundle whose record cannot be read, only its marks tell.

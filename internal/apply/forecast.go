@@ -132,10 +132,11 @@ func (f *Forecast) readRecords(ctx context.Context, s *Session) error {
 	if f.records != nil {
 		return nil
 	}
-	records, unreadable, err := listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
+	all, err := s.listRecords(ctx)
 	if err != nil {
 		return err
 	}
+	records, unreadable := all.records, all.unreadable
 	for _, d := range f.drafts {
 		drafted := *d.change.record
 		drafted.Dropped = nil

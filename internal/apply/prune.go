@@ -71,12 +71,12 @@ func (s *Session) Prune(ctx context.Context, options Pruning) (Obstacle, error) 
 		return Obstacle{}, s.Save(ctx)
 	}
 	// Even a sibling that has applied may want a dropped object: a late write can have taken it from that sibling since.
-	records, unreadable, err := listRecords(ctx, s.Client, s.Owner.Installation, s.Owner.ClusterName())
+	all, err := s.allRecords(ctx)
 	if err != nil {
 		return Obstacle{}, err
 	}
 	s.forgetGone(ctx)
-	p := s.newPruner(options, records, unreadable)
+	p := s.newPruner(options, all.records, all.unreadable)
 	var failure error
 	for _, wave := range slices.Backward(inWaves(s.Record.Dropped)) {
 		failure = each(wave, func(e Entry) error { return p.prune(ctx, e.Ref) })

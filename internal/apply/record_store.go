@@ -112,23 +112,49 @@ func readRecord(ctx context.Context, client *kube.Client, owner model.Owner) (*R
 
 // Records lists the readable records of one installation's Cluster.
 func Records(ctx context.Context, client *kube.Client, installation string, cluster model.Name) ([]*Record, error) {
-	records, _, err := listRecords(ctx, client, installation, cluster)
-	return records, err
+	list, err := listRecords(ctx, client, installation, cluster)
+	return list.records, err
 }
 
-// listRecords also names the records that are damaged, or of a newer version.
-func listRecords(ctx context.Context, client *kube.Client, installation string, cluster model.Name) (records []*Record, unreadable []string, err error) {
+// recordList is all of a Cluster's records.
+type recordList struct {
+	records []*Record
+	// unreadable names those that are damaged, or of a newer version.
+	unreadable []string
+	size       listSize
+}
+
+type listSize struct {
+	records int
+	bytes   int64
+}
+
+// add takes a nil record for one that cannot be read.
+func (l *recordList) add(name string, r *Record, bytes int64) {
+	if r == nil {
+		l.unreadable = append(l.unreadable, name)
+	} else {
+		l.records = append(l.records, r)
+	}
+	l.size.records++
+	l.size.bytes += bytes
+}
+
+// storedSize is about the size of a record's text.
+func storedSize(cm *corev1.ConfigMap) int64 {
+	const compression = 20
+	return int64(len(cm.Data[recordKey]) + compression*len(cm.BinaryData[packedKey]))
+}
+
+func listRecords(ctx context.Context, client *kube.Client, installation string, cluster model.Name) (list recordList, err error) {
 	_, err = RecordConfigMaps(client, installation, cluster).List(kube.As(ctx, ""), func(cm *corev1.ConfigMap) {
-		if r, err := decodeRecord(cm); err == nil {
-			records = append(records, r)
-		} else {
-			unreadable = append(unreadable, cm.Name)
-		}
+		r, _ := decodeRecord(cm)
+		list.add(cm.Name, r, storedSize(cm))
 	})
 	if err != nil {
-		return nil, nil, fmt.Errorf("list the records: %w", err)
+		return recordList{}, fmt.Errorf("list the records: %w", err)
 	}
-	return records, unreadable, nil
+	return list, nil
 }
 
 // RecordConfigMaps selects the ConfigMaps that hold the records of one installation's Cluster.

@@ -44,6 +44,8 @@ type Session struct {
 	Plan Plan
 	// Orphaned, if set, tells whether a deployment's GitRepo or Cluster is no longer configured.
 	Orphaned func(model.Deployment) bool
+	// Shared, if set, spares lists of the cluster's records. It writes to the session's record.
+	Shared *SharedRecords
 
 	storedHash string // of Record as the cluster has it
 	// hookWarnings are about the hooks that the session has created.

@@ -38,6 +38,8 @@ type Handler struct {
 	ChartDNS bool
 	// Started is when this worker began.
 	Started time.Time
+
+	records apply.SharedRecords
 }
 
 // deploying is one run of the job.
@@ -178,6 +180,7 @@ func (d *deploying) openRecord(ctx context.Context) (generation int64, err error
 		return 0, err
 	}
 	session := d.deployment.Session
+	session.Shared = &d.handler.records
 	session.Plan, generation, err = checkRecordIsKnown(session.Record, d.stored, d.Clock.Now())
 	if err != nil {
 		return 0, err
