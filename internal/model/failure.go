@@ -45,7 +45,7 @@ func (f *Failure) Again(c Condition, now time.Time, limit time.Duration) *Failur
 	if f != nil && !outageBegins {
 		next.Since = f.Since
 	}
-	next.Retry = now.Add(Backoff(next.Tries, limit))
+	next.Retry = now.Add(OnBeat(now, Backoff(next.Tries, limit)))
 	return next
 }
 
@@ -67,6 +67,16 @@ func (f *Failure) Afresh() *Failure {
 func Backoff(failures int, limit time.Duration) time.Duration {
 	delay := min(time.Second<<min(max(failures, 1)-1, 20), limit)
 	return delay - rand.N(delay/10+1)
+}
+
+// OnBeat shortens a long delay so that it ends on an even second. Jobs that fall due
+// together are queued and claimed together, which costs much less than one at a time.
+func OnBeat(now time.Time, delay time.Duration) time.Duration {
+	const beat, long = 2 * time.Second, 20 * time.Second
+	if delay < long {
+		return delay
+	}
+	return now.Add(delay).Truncate(beat).Sub(now)
 }
 
 // Later returns the later of two times.

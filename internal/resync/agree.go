@@ -68,7 +68,7 @@ func offerOf(snapshot *config.Snapshot) state.Offer {
 // agreedFor is how long AgreedLately trusts an agreement.
 const agreedFor = 250 * time.Millisecond
 
-// AgreedLately is Agree for jobs that follow a stored plan, and come by the thousand: it seldom asks Redis.
+// AgreedLately is Agree for jobs that plan nothing, and come by the thousand: it seldom asks Redis.
 func (s *Sweeper) AgreedLately(ctx context.Context, snapshot *config.Snapshot) error {
 	last := s.agreed.Load()
 	recent := last != nil && last.snapshot == snapshot && time.Since(last.at) < agreedFor

@@ -94,7 +94,7 @@ func (w *Worker) Handle(ctx context.Context, queued *queue.Job) error {
 
 // checkConfig returns resync.ErrStale if other workers have a newer configuration, whose work this one must not undo.
 func (w *Worker) checkConfig(ctx context.Context, kind state.JobKind, snapshot *config.Snapshot) error {
-	if kind == state.DeployJob { // these come by the thousand, so a recent answer will do
+	if kind == state.DeployJob || kind == state.CheckJob { // these come by the thousand, so a recent answer will do
 		return w.parts.Sweeper.AgreedLately(ctx, snapshot)
 	}
 	return w.parts.Sweeper.Agree(ctx, snapshot)

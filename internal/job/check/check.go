@@ -46,8 +46,10 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 	}
 	began := run.Clock.Now()
 	next := model.Check{Endpoint: h.Clusters.Endpoint(run.Config, name), ContactAt: previous.ContactAt}
-	if next.Unwatched, err = run.Store.WatchGap(ctx, name); err != nil {
-		return err
+	if !previous.Unanswered { // nobody watches a cluster that is down
+		if next.Unwatched, err = run.Store.WatchGap(ctx, name); err != nil {
+			return err
+		}
 	}
 	if next.Unwatched != "" && previous.Unwatched == "" {
 		run.Log.Warn("a cluster cannot be watched in full, so the periodic check takes over", "cluster", name.String(), "cause", next.Unwatched)
@@ -125,7 +127,8 @@ func nextDelay(previous, next model.Check, interval time.Duration, probed int) t
 	case next.AwaitsAgent():
 		return resync.Jitter(interval)
 	case next.Failure.Unreachable():
-		return min(next.Failure.Retry.Sub(next.At), max(probeEvery, time.Duration(probed)*time.Second/probesPerSecond))
+		limit := max(probeEvery, time.Duration(probed)*time.Second/probesPerSecond)
+		return min(next.Failure.Retry.Sub(next.At), model.OnBeat(next.At, limit))
 	case next.Failure != nil:
 		return next.Failure.Retry.Sub(next.At)
 	case previous.At.IsZero():

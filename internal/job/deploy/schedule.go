@@ -51,7 +51,7 @@ func reasonsToReturn(o outcome, next model.Observed) []time.Duration {
 	case o.ending.kind == waiting:
 		delays = append(delays, pollDelay(o.now.Sub(next.HealthSince), briefPoll))
 	case awaitsHealth:
-		delays = append(delays, healthDelay(o.now.Sub(next.HealthSince), o.result.timeout()))
+		delays = append(delays, healthDelay(o.now, o.now.Sub(next.HealthSince), o.result.timeout()))
 	}
 	// Behind a hold too, each look reads all objects.
 	if w.outgoing != nil && w.outgoing.hasSuspects && next.Outgoing != nil && o.now.Sub(next.Outgoing.Since) < briskFor {
@@ -93,10 +93,10 @@ const (
 
 // healthDelay is the time until an unready workload is looked at again. The watch tells when it is ready or has
 // failed, so this is for its pods, which are not watched, for its timeout, and for clusters that cannot be watched.
-func healthDelay(waited, timeout time.Duration) time.Duration {
+func healthDelay(now time.Time, waited, timeout time.Duration) time.Duration {
 	delay := pollDelay(waited, briefPoll)
 	if waited > briskFor {
-		delay = slowPoll + rand.N(slowPoll) // what got stuck together is not polled together
+		delay = model.OnBeat(now, slowPoll+rand.N(slowPoll)) // what got stuck together is not polled together
 	}
 	if timeout > waited {
 		return min(delay, timeout-waited)

@@ -76,7 +76,7 @@ func TestWhateverWaitsHasATimeToReturn(t *testing.T) {
 		}
 		for _, next := range jobs {
 			// A retry's jitter takes off up to a tenth.
-			if want, ok := c.want[next.Key]; !ok || next.Within > want || next.Within < want*9/10 {
+			if want, ok := c.want[next.Key]; !ok || next.Within > want || next.Within < model.OnBeat(now, want*9/10) {
 				t.Errorf("%s: got %v, want %v", name, next, c.want)
 			}
 		}
