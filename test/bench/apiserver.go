@@ -7,7 +7,6 @@ import (
 	"log"
 	"net/http"
 	"os"
-	"path/filepath"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,11 +99,27 @@ func (s *stage) newPlace(api *apiServer) place {
 	return p
 }
 
+// tenthServer holds every tenth Cluster of a fleet and no other, so that a tenth can hang or go offline.
+func (s *stage) tenthServer() *apiServer { return s.apis[len(s.apis)-1] }
+
+// serverOf spreads a fleet's Clusters over the API servers.
+func (s *stage) serverOf(cluster int) *apiServer {
+	if cluster%10 == 9 {
+		return s.tenthServer()
+	}
+	return s.apis[cluster%(len(s.apis)-1)]
+}
+
 func (s *stage) newPlaces(api *apiServer, n int) (places []place) {
 	for range n {
 		places = append(places, s.newPlace(api))
 	}
 	return places
+}
+
+// url is that of a collection, given its path with %s for the namespace.
+func (p place) url(collection string) string {
+	return p.api.config.Host + fmt.Sprintf(collection, p.namespace)
 }
 
 func (p place) kubeconfig() string {
@@ -116,10 +131,4 @@ contexts: [{name: bench, context: {cluster: bench, user: bench, namespace: %s}}]
 clusters: [{name: bench, cluster: {server: %q, certificate-authority-data: %q}}]
 users: [{name: bench, user: {token: %q}}]
 `, p.namespace, c.Host, base64.StdEncoding.EncodeToString(c.CAData), c.BearerToken)
-}
-
-func (s *stage) kubeconfigFile(p place) string {
-	path := filepath.Join(s.t.TempDir(), "kubeconfig")
-	s.must(os.WriteFile(path, []byte(p.kubeconfig()), 0o600))
-	return path
 }

@@ -20,7 +20,7 @@ func (f *fleet) pushPastRollout(r *result) {
 	other.awaitReady(other.repo.Head(), 1)
 	other.settle()
 
-	healthy := slices.DeleteFunc(slices.Clone(f.places), func(p place) bool { return p.api == f.hanging() })
+	healthy := slices.DeleteFunc(slices.Clone(f.places), func(p place) bool { return p.api == f.tenthServer() })
 	// Jobs start in the order of their bundles, so the first and the last frame a rollout.
 	begun, ending := f.watch(healthy[0], appName(0)), f.watch(healthy[0], appName(f.fleetBundles-1))
 	changed := f.watch(cluster, appName(0))
@@ -33,8 +33,8 @@ func (f *fleet) pushPastRollout(r *result) {
 	m := f.meter(r, "with the rollout")
 	defer m.close()
 	m.during(func() {
-		f.hanging().process.Signal(syscall.SIGSTOP)
-		defer f.hanging().process.Signal(syscall.SIGCONT)
+		f.tenthServer().process.Signal(syscall.SIGSTOP)
+		defer f.tenthServer().process.Signal(syscall.SIGCONT)
 		for range f.rounds {
 			f.sleep(f.hang / time.Duration(f.rounds))
 			value = f.newValue()

@@ -4,13 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/pushboat/pushboat/internal/testenv"
 )
 
 // charts returns bundles that are each a chart of one ConfigMap.
@@ -27,22 +23,16 @@ const helmParallel = 8
 
 func helmReleases(s *stage) {
 	s.measure("helm-upgrade", fmt.Sprintf("Upgrade of %d Helm releases", s.releases), func(r *result) {
-		program := filepath.Join(s.t.TempDir(), "helmloop")
-		s.output(testenv.Command{
-			Path: testenv.Program(s.t, "go"), Args: []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", program, "."},
-			Dir: filepath.Join(testenv.Root(s.t), "test", "bench", "helmloop"),
-		})
+		helm := s.buildHelmLoop()
 		shop, cluster := s.newShop(charts(s.releases, s.newValue()), s.releases)
 		twin := s.newPlace(cluster.api)
-		loop := func(parallel int, flags ...string) time.Duration {
+		loop := func(parallel int, install bool) time.Duration {
 			value := s.newValue()
-			flags = append(flags, "-kubeconfig", s.kubeconfigFile(twin), "-value", value,
-				"-chart", filepath.Join(shop.repo.Dir, "apps", appName(0)), "-parallel", strconv.Itoa(parallel))
+			work := helmWork{Chart: filepath.Join(shop.repo.Dir, "apps", appName(0)), Parallel: parallel, Install: install}
 			for i := range s.releases {
-				flags = append(flags, appName(i))
+				work.Releases = append(work.Releases, helmRelease{Kubeconfig: twin.kubeconfig(), Name: appName(i), Values: map[string]string{"value": value}})
 			}
-			took, err := time.ParseDuration(s.output(testenv.Command{Path: program, Args: flags}) + "s")
-			s.must(err)
+			took := helm.run(work)
 			s.verify([]place{twin}, s.releases, value)
 			return took
 		}
@@ -56,8 +46,8 @@ func helmReleases(s *stage) {
 			return took
 		}
 		// From the second upgrade on, each also deletes an old revision.
-		loop(helmParallel, "-install")
-		loop(helmParallel)
+		loop(helmParallel, true)
+		loop(helmParallel, false)
 		warmUp := shop.meter(&result{Case: "set-up"}, "releases")
 		upgrade(warmUp)
 		warmUp.close()
@@ -68,8 +58,8 @@ func helmReleases(s *stage) {
 		for run := range s.runs {
 			inTurn(run,
 				func() { times = append(times, upgrade(m)) },
-				func() { serial = append(serial, loop(1)) },
-				func() { parallel = append(parallel, loop(helmParallel)) })
+				func() { serial = append(serial, loop(1, false)) },
+				func() { parallel = append(parallel, loop(helmParallel, false)) })
 		}
 		r.compare("Webhook to Ready", seconds, times.seconds(), serial.seconds(), "a bare Helm SDK loop", 1.5)
 		r.contrast("The same", seconds, times.seconds(), parallel.seconds(), fmt.Sprint(helmParallel, " such loops at once"))
@@ -85,19 +75,4 @@ func (s *stage) verifyRevision(p place, revision int) {
 	if s.must(err); len(list.Items) != s.releases {
 		s.t.Fatalf("%d of %d releases have revision %d deployed", len(list.Items), s.releases, revision)
 	}
-}
-
-// output runs a program to its end, and returns the last line that it wrote.
-func (s *stage) output(c testenv.Command) string {
-	p := testenv.Start(s.t, c)
-	select {
-	case <-p.Done():
-	case <-s.ctx.Done():
-		s.t.Fatalf("interrupted")
-	case <-time.After(s.patience):
-	}
-	if err := p.Wait(time.Second); err != nil {
-		s.t.Fatalf("%s: %v\n%s", filepath.Base(c.Path), err, p.Tail(20))
-	}
-	return strings.TrimSpace(p.Tail(1))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -14,18 +13,15 @@ import (
 // watchedName is the GitRepo of the case, and the group of its one Cluster.
 const watchedName = "watched"
 
-const workloadYAML = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {selector: {matchLabels: {app: web}},
-  template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: "web:1"}]}}}}`
-
 func (f *fleet) notice(r *result) {
 	f.finish()
 	cluster, value := f.newPlace(f.apis[0]), f.newValue()
 	f.configure(clusterYAML(cluster, watchedName))
 	files := smallBundles(0, 1, value)
 	files["apps/"+appName(0)+"/fleet.yaml"] = "correctDrift: {enabled: true}"
-	files["apps/web/deployment.yaml"] = workloadYAML
+	files["apps/web/deployment.yaml"] = workload("web", "1", "")
 	watched := f.addGitRepo(watchedName, watchedName, files)
-	f.await(func() error { return cluster.reportHealth(f.stage, true) })
+	f.await(func() error { return cluster.reportStatus(f.ctx, "web", 1, rolledOut) })
 	watched.awaitReady(watched.repo.Head(), 2)
 	watched.settle()
 	repaired := f.watch(cluster, appName(0))
@@ -34,8 +30,8 @@ func (f *fleet) notice(r *result) {
 	var breaks, recoveries, drifts, repairs samples
 	for round := range max(f.rounds/3, 1) {
 		f.sleep(time.Second)
-		breaks = append(breaks, watched.timeUntil(cluster, "web", model.Failed, func() error { return cluster.reportHealth(f.stage, false) }))
-		recoveries = append(recoveries, watched.timeUntil(cluster, "web", model.Ready, func() error { return cluster.reportHealth(f.stage, true) }))
+		breaks = append(breaks, watched.timeUntil(cluster, "web", model.Failed, func() error { return cluster.reportStatus(f.ctx, "web", 1, timedOut) }))
+		recoveries = append(recoveries, watched.timeUntil(cluster, "web", model.Ready, func() error { return cluster.reportStatus(f.ctx, "web", 1, rolledOut) }))
 
 		start := time.Now()
 		f.must(cluster.apply(f.ctx, appName(0), "by hand"))
@@ -56,19 +52,6 @@ func (f *fleet) notice(r *result) {
 	r.note("Failures: %s. Recoveries: %s. Drift: %s. Repairs: %s. The benchmark writes the workload's status, in place of a controller.",
 		breaks, recoveries, drifts, repairs)
 	f.describe(r)
-}
-
-// reportHealth stands in for the controller of workloadYAML.
-func (p place) reportHealth(s *stage, healthy bool) error {
-	pods, condition, reason := 1, "True", "NewReplicaSetAvailable"
-	if !healthy {
-		pods, condition, reason = 0, "False", "ProgressDeadlineExceeded"
-	}
-	patch := fmt.Sprintf(`{"status":{"observedGeneration":1,"replicas":1,"updatedReplicas":1,"readyReplicas":%d,"availableReplicas":%[1]d,
-		"conditions":[{"type":"Available","status":%q},{"type":"Progressing","status":%[2]q,"reason":%q}]}}`, pods, condition, reason)
-	url := p.api.config.Host + "/apis/apps/v1/namespaces/" + p.namespace + "/deployments/web/status"
-	_, err := send(s.ctx, p.api.http, http.MethodPatch, url, http.Header{"Content-Type": {"application/merge-patch+json"}}, patch)
-	return err
 }
 
 // timeUntil times a change in a cluster until the GitRepo's list of deployments shows a state for the bundle in apps/dir.

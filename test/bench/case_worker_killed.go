@@ -25,7 +25,7 @@ func (f *fleet) shareAndKill(r *result) {
 	jobs := func() counts {
 		run := counts{}
 		for _, w := range f.workers {
-			run[w.name] = f.jobsRunBy(w, state.DeployJob)
+			run[w.name] = f.jobsRunBy(w)[string(state.DeployJob)]
 		}
 		return run
 	}

@@ -17,14 +17,21 @@ type caseInfo struct {
 var allCases = []caseInfo{
 	{name: "one-push", letter: "A"},
 	{name: "one-change", letter: "B", needs: "one-push"},
+	{name: "distant-change"},
+	{name: "distant-install"},
 	{name: "first-deploy", letter: "C"},
+	{name: "app-deploy"},
+	{name: "rename"},
 	{name: "fleet-update", letter: "D"},
 	{name: "huge-fleet"},
 	{name: "helm-upgrade", letter: "E"},
+	{name: "chart-rollout"},
 	{name: "busy-push", letter: "F", needs: "one-push"},
 	{name: "worker-killed", letter: "W"},
 	{name: "receiver", letter: "G"},
 	{name: "idle", letter: "H"},
+	{name: "troubled-idle"},
+	{name: "many-refs"},
 	{name: "pages", letter: "I"},
 	{name: "notice", letter: "J"},
 	{name: "watch-cost", letter: "K"},
@@ -38,11 +45,17 @@ func (b *bench) playCases() {
 	b.stage(1, oneBundle, "one-push")
 	b.stage(1, bigShopCases, "first-deploy", "one-change")
 	b.stage(1, helmReleases, "helm-upgrade")
+	b.stage(1, distantCases, "distant-change", "distant-install")
+	b.stage(1, deployApps, "app-deploy")
+	b.stage(1, renameEverywhere, "rename")
+	b.stage(1, pollManyRefs, "many-refs")
 	b.stage(0, webhooks, "receiver")
 	b.stage(1, tunnelledPushes, "tunnel")
 	b.stage(1, manyTunnels, "gateway")
 	b.stage(1, agentMemory, "agent")
 	b.stage(b.servers, fleetCases, "fleet-update", "pages", "notice", "watch-cost", "busy-push", "worker-killed", "idle")
+	b.stage(b.servers, rollOutChart, "chart-rollout")
+	b.stage(1, idleInTrouble, "troubled-idle")
 	b.stage(0, hugeFleetCase, "huge-fleet")
 }
 

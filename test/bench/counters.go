@@ -62,19 +62,20 @@ func eachSeries(page []byte, metric string, visit func(labels map[string]string,
 // housekeeping is what an API server asks of itself, and this program's look at
 // its metrics. No case deploys any of it.
 var housekeeping = []string{
-	"leases", "endpoints", "endpointslices", "services", "servicecidrs", "ipaddresses",
+	"leases", "endpoints", "endpointslices", "servicecidrs", "ipaddresses",
 	"flowschemas", "prioritylevelconfigurations", "/metrics", "/readyz", "/healthz", "/livez",
 }
 
 // addRequests adds the requests in an API server's metrics, by verb and resource.
-// Watches are left out: they are counted only when they end. openWatches counts those that are open.
+// This program's writes of statuses are left out, and so are watches:
+// they are counted only when they end. openWatches counts those that are open.
 func (c counts) addRequests(page []byte) {
 	eachSeries(page, "apiserver_request_total", func(labels map[string]string, value int) {
 		resource := labels["resource"]
 		if resource == "" {
 			resource = labels["subresource"] // a path, such as /version
 		}
-		if labels["verb"] != "WATCH" && !slices.Contains(housekeeping, resource) {
+		if labels["verb"] != "WATCH" && labels["subresource"] != "status" && !slices.Contains(housekeeping, resource) {
 			c[labels["verb"]+" "+resource] += value
 		}
 	})
@@ -93,23 +94,20 @@ func (s *stage) requests() counts {
 	return all
 }
 
-// jobsRun counts the jobs of one kind that the present workers have run.
-func (in *installation) jobsRun(kind state.JobKind) (n int) {
-	for _, worker := range in.workers {
-		n += in.jobsRunBy(worker, kind)
+// jobsRunBy counts the jobs that some workers have run, by kind.
+func (s *stage) jobsRunBy(workers ...*member) counts {
+	jobs := counts{}
+	for _, worker := range workers {
+		page, err := s.get("http://" + worker.listen + "/metrics")
+		s.must(err)
+		eachSeries(page, "pushboat_job_duration_seconds_count", func(labels map[string]string, value int) { jobs[labels["kind"]] += value })
 	}
-	return n
+	return jobs
 }
 
-func (s *stage) jobsRunBy(worker *member, kind state.JobKind) (n int) {
-	page, err := s.get("http://" + worker.listen + "/metrics")
-	s.must(err)
-	eachSeries(page, "pushboat_job_duration_seconds_count", func(labels map[string]string, value int) {
-		if labels["kind"] == string(kind) {
-			n = value
-		}
-	})
-	return n
+// jobsRun counts the jobs of one kind that the present workers have run.
+func (in *installation) jobsRun(kind state.JobKind) int {
+	return in.jobsRunBy(in.workers...)[string(kind)]
 }
 
 // openWatches counts the watches of ConfigMaps that the API servers have open.

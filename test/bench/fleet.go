@@ -41,18 +41,11 @@ func (f *fleet) describe(r *result) {
 	r.note("The %d clusters are Cluster objects, each with its own client and namespace, on %d API servers that share one etcd.", len(f.places), len(f.apis))
 }
 
-// hanging is the API server that holds every tenth Cluster, and no other.
-func (f *fleet) hanging() *apiServer { return f.apis[len(f.apis)-1] }
-
 // grow adds Clusters until there are n, and waits until they have the bundles.
 func (f *fleet) grow(n int) {
 	var documents []string
 	for i := len(f.places); i < n; i++ {
-		api := f.apis[i%(len(f.apis)-1)]
-		if i%10 == 9 {
-			api = f.hanging()
-		}
-		f.places = append(f.places, f.newPlace(api))
+		f.places = append(f.places, f.newPlace(f.serverOf(i)))
 		documents = append(documents, clusterYAML(f.places[i], shopName))
 	}
 	if len(documents) > 0 {

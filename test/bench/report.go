@@ -16,9 +16,9 @@ import (
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
-const method = "Everything shares these cores, on loopback, and etcd does not sync to disk. Two workers run. A small bundle is one ConfigMap. " +
+const method = "Everything shares these cores, on loopback, and etcd does not sync to disk. Two workers run. A small bundle is one ConfigMap, and an app is 20 objects. " +
 	"Many clusters are Cluster objects, each with its own client and namespace, on a few API servers. " +
-	"Requests are counted by the API servers, with no proxy. Memory is the peak resident size; a worker's figures include its render processes."
+	"Requests are counted by the API servers, with no proxy but in the distant cases. Memory is the peak resident size; a worker's figures include its render processes."
 
 // report is a whole run, as -json saves it.
 type report struct {

@@ -55,7 +55,7 @@ func (in *installation) startAgent(p place, token tunnel.Token) {
 	m := &member{name: "agent"}
 	m.Process = testenv.Serve(in.t, func() testenv.Command {
 		m.listen = testenv.FreeAddr(in.t)
-		return in.command("agent", []string{"--token", token.Encode(), "--kubeconfig", in.kubeconfigFile(p), "--listen", m.listen})
+		return in.command("agent", []string{"--token", token.Encode(), "--kubeconfig", p.api.real.KubeconfigFile(p.namespace), "--listen", m.listen})
 	}, func() error { return testenv.GetOK("http://" + m.listen + "/readyz") })
 	in.agent = m
 }

@@ -59,10 +59,27 @@ func (in *installation) rolling() bool {
 	return len(groups) > 0 && (groups[0].Pending > 0 || groups[0].Lag > 0)
 }
 
-// awaitReady returns the time of the request to which the status API first said
-// Ready. That request may cost as much as many deployments, so it is made only
-// when small reads of Redis show that the commit is planned and its jobs are done.
 func (g *gitRepo) awaitReady(commit string, deployments int) (asked time.Time) {
+	return g.awaitStates(commit, states{model.Ready: deployments})
+}
+
+// states counts deployments.
+type states map[model.State]int
+
+// shownBy reports whether a GitRepo has these deployments, and is itself in one of their states.
+func (want states) shownBy(s status.Repo) bool {
+	for state, n := range want {
+		if s.Deployments.States[state] != n {
+			return false
+		}
+	}
+	return want[s.State] > 0
+}
+
+// awaitStates returns the time of the request to which the status API first showed
+// the states. That request may cost as much as many deployments, so it is made only
+// when small reads of Redis show that the commit is planned and its jobs are done.
+func (g *gitRepo) awaitStates(commit string, want states) (asked time.Time) {
 	var notBefore time.Time
 	waiting := fmt.Errorf("commit %s is not planned, or its jobs are not done", commit)
 	g.await(func() error {
@@ -75,12 +92,12 @@ func (g *gitRepo) awaitReady(commit string, deployments int) (asked time.Time) {
 		switch {
 		case err != nil:
 			waiting = err
-		case s.State == model.Failed:
+		case s.State == model.Failed && want[model.Failed] == 0:
 			g.t.Fatalf("GitRepo %s has failed: %s", g.name, s.Message)
-		case s.State == model.Ready && s.Commit == commit && s.Deployments.Ready == deployments:
+		case s.Commit == commit && want.shownBy(s):
 			return nil
 		default:
-			waiting = fmt.Errorf("GitRepo %s is %s with %d of %d deployments: %s", g.name, s.State, s.Deployments.Ready, deployments, s.Message)
+			waiting = fmt.Errorf("GitRepo %s is %s with %v, want %v: %s", g.name, s.State, s.Deployments.States, want, s.Message)
 		}
 		return waiting
 	})

@@ -5,14 +5,15 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"sync"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,17 +24,29 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-var (
-	kubeconfig = flag.String("kubeconfig", "", "kubeconfig file, whose namespace gets the releases")
-	chartDir   = flag.String("chart", "", "the chart's folder")
-	value      = flag.String("value", "", "the chart's .Values.value")
-	parallel   = flag.Int("parallel", 1, "how many loops share the releases")
-	install    = flag.Bool("install", false, "install in place of upgrading")
-)
+// work is the JSON in the file that the one argument names.
+type work struct {
+	// Chart is a folder.
+	Chart string
+	// Parallel is how many loops share the releases.
+	Parallel int
+	// Install is set to install in place of upgrading.
+	Install bool
+	// The cluster of the first release must be online.
+	Releases []release
+}
+
+type release struct {
+	// Kubeconfig is the text of one, whose namespace gets the release.
+	Kubeconfig string
+	Name       string
+	Values     map[string]any
+	// Offline means that the step must fail.
+	Offline bool
+}
 
 func main() {
-	flag.Parse()
-	took, err := run(flag.Args())
+	took, err := runFile(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "helmloop:", err)
 		os.Exit(1)
@@ -41,39 +54,116 @@ func main() {
 	fmt.Println(took.Seconds())
 }
 
-// run leaves discovery and the loading of the chart out of the time.
-func run(releases []string) (time.Duration, error) {
-	c, err := connect()
+func runFile(args []string) (time.Duration, error) {
+	if len(args) != 1 {
+		return 0, errors.New("the one argument is a file that describes the work")
+	}
+	data, err := os.ReadFile(args[0])
 	if err != nil {
 		return 0, err
 	}
-	steps := make([]func(string) error, *parallel)
-	for i := range steps {
-		if steps[i], err = c.newStep(); err != nil {
+	var w work
+	if err := json.Unmarshal(data, &w); err != nil {
+		return 0, err
+	}
+	return w.run()
+}
+
+// run leaves discovery, the making of clients and the loading of the chart out of the time.
+func (w work) run() (time.Duration, error) {
+	served, err := discover(w.Releases[0].Kubeconfig)
+	if err != nil {
+		return 0, err
+	}
+	loops := make([]loop, w.Parallel)
+	for i := range loops {
+		loops[i] = loop{install: w.Install, configs: map[string]*configuration{}}
+		if loops[i].chart, err = loader.Load(w.Chart); err != nil {
 			return 0, err
 		}
 	}
-	var loops sync.WaitGroup
-	errs, start := make([]error, len(steps)), time.Now()
-	for i, step := range steps {
-		loops.Go(func() {
-			for j := i; j < len(releases) && errs[i] == nil; j += len(steps) {
-				errs[i] = step(releases[j])
-			}
-		})
+	for i, r := range w.Releases {
+		if err := loops[i%len(loops)].add(r, served); err != nil {
+			return 0, err
+		}
 	}
-	loops.Wait()
+	var running sync.WaitGroup
+	errs, start := make([]error, len(loops)), time.Now()
+	for i, l := range loops {
+		running.Go(func() { errs[i] = l.run() })
+	}
+	running.Wait()
 	return time.Since(start), errors.Join(errs...)
 }
 
-// cluster gives Helm one discovery for all releases, and no rate limit.
-type cluster struct {
-	loader       clientcmd.ClientConfig
-	config       *rest.Config
-	namespace    string
+// loop is the releases of one goroutine, which shares neither its chart nor its configurations.
+type loop struct {
+	chart    *chart.Chart
+	install  bool
+	releases []release
+	configs  map[string]*configuration // by kubeconfig
+}
+
+type configuration struct {
+	action.Configuration
+	namespace string
+}
+
+func (l *loop) add(r release, served *api) error {
+	l.releases = append(l.releases, r)
+	if l.configs[r.Kubeconfig] != nil {
+		return nil
+	}
+	c, err := connect(r.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	c.api = served
+	config := &configuration{action.Configuration{Capabilities: served.capabilities}, c.namespace}
+	l.configs[r.Kubeconfig] = config
+	return config.Init(c, c.namespace, "secret", func(string, ...any) {})
+}
+
+func (l *loop) run() error {
+	for _, r := range l.releases {
+		switch err := l.deploy(r); {
+		case err == nil && r.Offline:
+			return fmt.Errorf("the release %s reached a cluster that should be offline", r.Name)
+		case err != nil && !r.Offline:
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loop) deploy(r release) error {
+	config := l.configs[r.Kubeconfig]
+	if l.install {
+		step := action.NewInstall(&config.Configuration)
+		step.ReleaseName, step.Namespace, step.DisableOpenAPIValidation = r.Name, config.namespace, true
+		_, err := step.Run(l.chart, r.Values)
+		return err
+	}
+	step := action.NewUpgrade(&config.Configuration)
+	// Pushboat keeps two revisions too.
+	step.Namespace, step.DisableOpenAPIValidation, step.MaxHistory = config.namespace, true, 2
+	_, err := step.Run(r.Name, l.chart, r.Values)
+	return err
+}
+
+// api is one discovery, which stands for that of every cluster.
+type api struct {
 	discovery    discovery.CachedDiscoveryInterface
 	mapper       meta.RESTMapper
 	capabilities *chartutil.Capabilities
+}
+
+// cluster gives Helm the shared discovery, and no rate limit.
+type cluster struct {
+	loader    clientcmd.ClientConfig
+	config    *rest.Config
+	namespace string
+	*api
 }
 
 func (c *cluster) ToRESTConfig() (*rest.Config, error)           { return rest.CopyConfig(c.config), nil }
@@ -83,12 +173,12 @@ func (c *cluster) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error
 	return c.discovery, nil
 }
 
-func connect() (*cluster, error) {
-	file, err := clientcmd.LoadFromFile(*kubeconfig)
+func connect(kubeconfig string) (*cluster, error) {
+	file, err := clientcmd.Load([]byte(kubeconfig))
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{loader: clientcmd.NewDefaultClientConfig(*file, nil), capabilities: chartutil.DefaultCapabilities.Copy()}
+	c := &cluster{loader: clientcmd.NewDefaultClientConfig(*file, nil)}
 	if c.namespace, _, err = c.loader.Namespace(); err != nil {
 		return nil, err
 	}
@@ -96,42 +186,24 @@ func connect() (*cluster, error) {
 		return nil, err
 	}
 	c.config.QPS = -1
+	return c, nil
+}
+
+func discover(kubeconfig string) (*api, error) {
+	c, err := connect(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
 	client, err := discovery.NewDiscoveryClientForConfig(c.config)
 	if err != nil {
 		return nil, err
 	}
-	c.discovery = memory.NewMemCacheClient(client)
-	groups, err := restmapper.GetAPIGroupResources(c.discovery)
+	served := &api{discovery: memory.NewMemCacheClient(client), capabilities: chartutil.DefaultCapabilities.Copy()}
+	groups, err := restmapper.GetAPIGroupResources(served.discovery)
 	if err != nil {
 		return nil, err
 	}
-	c.mapper = restmapper.NewDiscoveryRESTMapper(groups)
-	c.capabilities.APIVersions, err = action.GetVersionSet(c.discovery)
-	return c, err
-}
-
-// newStep returns what installs or upgrades one release. It serves one goroutine.
-func (c *cluster) newStep() (func(release string) error, error) {
-	chart, err := loader.Load(*chartDir)
-	if err != nil {
-		return nil, err
-	}
-	config := &action.Configuration{Capabilities: c.capabilities}
-	if err := config.Init(c, c.namespace, "secret", func(string, ...any) {}); err != nil {
-		return nil, err
-	}
-	return func(release string) error {
-		values := map[string]any{"value": *value}
-		if *install {
-			step := action.NewInstall(config)
-			step.ReleaseName, step.Namespace, step.DisableOpenAPIValidation = release, c.namespace, true
-			_, err := step.Run(chart, values)
-			return err
-		}
-		step := action.NewUpgrade(config)
-		// Pushboat keeps two revisions too.
-		step.Namespace, step.DisableOpenAPIValidation, step.MaxHistory = c.namespace, true, 2
-		_, err := step.Run(release, chart, values)
-		return err
-	}, nil
+	served.mapper = restmapper.NewDiscoveryRESTMapper(groups)
+	served.capabilities.APIVersions, err = action.GetVersionSet(served.discovery)
+	return served, err
 }
