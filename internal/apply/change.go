@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -35,15 +36,18 @@ func (s *Session) Begin(ctx context.Context, set Set) (*Change, error) {
 	for _, e := range s.Record.Dropped {
 		wasDropped[e.ID()] = true
 	}
+	unread := set.looked.without(c.sought())
 	c.widenRecord()
 	if err := s.Save(ctx); err != nil {
 		return nil, err
 	}
-	err = each(c.objects, func(o *object) error {
+	listed := s.list(ctx, unread)
+	maps.Copy(listed, set.looked)
+	err = eachWide(s.Client, c.objects, func(o *object) error {
 		if _, err := s.Client.Kind(ctx, o.ref); err != nil && !c.mayComeToBeServed(o.ref, err) {
 			return o.fail(err)
 		}
-		if err := c.readFirst(ctx, o); err != nil {
+		if err := c.readAhead(ctx, o, listed); err != nil {
 			return err
 		}
 		if !o.borrowed && !c.isCurrent(o) {
@@ -181,25 +185,19 @@ func (c *Change) reclaim(ctx context.Context, o *object) error {
 
 // Refresh reads the objects again, after something else may have changed them.
 func (c *Change) Refresh(ctx context.Context) error {
-	return each(c.objects, func(o *object) error { return c.readAhead(ctx, o) })
+	listed := c.session.list(ctx, c.soughtIf(func(o *object) bool { return o.live != nil }))
+	return eachWide(c.session.Client, c.objects, func(o *object) error { return c.readAhead(ctx, o, listed) })
 }
 
 // read refreshes the live object, and checks its owner.
-func (c *Change) read(ctx context.Context, o *object) (err error) {
-	o.live, err = Get(ctx, c.session.Client, o.ref)
+func (c *Change) read(ctx context.Context, o *object) error { return c.readFrom(ctx, o, nil) }
+
+// readFrom is read, but makes no request for an object that has just been listed.
+func (c *Change) readFrom(ctx context.Context, o *object, listed listing) (err error) {
+	o.live, err = listed.get(ctx, c.session.Client, o.ref)
 	if err != nil {
 		return err
 	}
-	return c.admit(ctx, o)
-}
-
-// readFirst is readAhead, but makes no request for an object that Look has just read.
-func (c *Change) readFirst(ctx context.Context, o *object) error {
-	live, looked := c.set.looked[o.ref]
-	if !looked {
-		return c.readAhead(ctx, o)
-	}
-	o.live = live
 	return c.admit(ctx, o)
 }
 
@@ -216,8 +214,8 @@ func (c *Change) admit(ctx context.Context, o *object) error {
 // readAhead reads an object before its change is applied. The change may be the very
 // one that mends a custom kind, through its CRD or its conversion webhook, which are
 // applied first. So an object whose kind fails is read again when its turn comes.
-func (c *Change) readAhead(ctx context.Context, o *object) error {
-	err := c.read(ctx, o)
+func (c *Change) readAhead(ctx context.Context, o *object, listed listing) error {
+	err := c.readFrom(ctx, o, listed)
 	mayBeMended := !c.set.AppliedBefore && waveOf(o.ref) == otherKindsWave
 	o.unread = o.live == nil && mayBeMended && kindFails(err)
 	if o.unread {

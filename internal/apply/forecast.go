@@ -50,8 +50,9 @@ func (f *Forecast) Draft(ctx context.Context, s *Session, set Set) (*Draft, erro
 	for _, o := range c.objects {
 		d.wanted[o.ref.ID()] = true
 	}
-	err = each(c.objects, func(o *object) (err error) {
-		o.live, err = Get(ctx, s.Client, o.ref)
+	listed := s.list(ctx, c.sought())
+	err = eachWide(s.Client, c.objects, func(o *object) (err error) {
+		o.live, err = listed.get(ctx, s.Client, o.ref)
 		return err
 	})
 	if err != nil {

@@ -16,7 +16,12 @@ type Live map[model.Ref]*unstructured.Unstructured
 
 // Read gets the objects that the record wants.
 func (s *Session) Read(ctx context.Context) (Live, error) {
-	objects, err := collect(s.Record.Objects, func(e Entry) (*unstructured.Unstructured, error) { return Get(ctx, s.Client, e.Ref) })
+	var wanted []sought
+	for _, e := range s.Record.Objects {
+		wanted = append(wanted, sought{ref: e.Ref, expected: true})
+	}
+	listed := s.list(ctx, wanted)
+	objects, err := collectWide(s.Client, wanted, func(o sought) (*unstructured.Unstructured, error) { return listed.get(ctx, s.Client, o.ref) })
 	live := Live{}
 	for i, object := range objects {
 		if object != nil {

@@ -1,12 +1,6 @@
 package apply
 
-import (
-	"context"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/pushboat/pushboat/internal/model"
-)
+import "context"
 
 // Look reads a set's objects, for a decision that depends on them. Unlike Begin, it leaves
 // the record alone and checks no owner, so its Change is only for asking and never for applying.
@@ -16,15 +10,16 @@ func (s *Session) Look(ctx context.Context, set Set) (*Change, Set, error) {
 	if err != nil {
 		return nil, set, err
 	}
-	err = each(c.objects, func(o *object) (err error) {
-		o.live, err = Get(ctx, s.Client, o.ref)
+	listed := s.list(ctx, c.sought())
+	err = eachWide(s.Client, c.objects, func(o *object) (err error) {
+		o.live, err = listed.get(ctx, s.Client, o.ref)
 		o.unread = waveOf(o.ref) == otherKindsWave && kindFails(err) // the set may mend that kind: see readAhead
 		if o.unread {
 			return nil
 		}
 		return err
 	})
-	set.looked = map[model.Ref]*unstructured.Unstructured{}
+	set.looked = listing{}
 	for _, o := range c.objects {
 		if !o.unread {
 			set.looked[o.ref] = o.live

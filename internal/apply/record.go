@@ -39,6 +39,8 @@ type Record struct {
 	// ExtensionKinds are those that extension servers served when a chart that asks
 	// for the cluster's APIs last changed. They stand in while such a server is down.
 	ExtensionKinds []string `json:"extensionKinds,omitempty"`
+	// ExtensionKindsOf is a hash of all the APIs that the cluster served then. While those stay the same, it is not asked again.
+	ExtensionKindsOf string `json:"extensionKindsOf,omitempty"`
 	// Files holds the non-empty files that were last read for manifests, and whether each held objects.
 	Files map[string]bool `json:"files,omitempty"`
 	// Tried is the change of a staged rollout that has failed here, until another succeeds.

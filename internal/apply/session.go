@@ -57,6 +57,8 @@ type Session struct {
 	others map[model.Owner]*Record
 	// yielded holds the owners that have let this bundle have something.
 	yielded map[model.Owner]bool
+	// namespaces holds, by name, the call that has created each missing namespace.
+	namespaces sync.Map
 }
 
 // Open reads a deployment's record.
@@ -142,12 +144,23 @@ func (s *Session) InNamespace(ctx context.Context, namespace string, write func(
 	if !lacksNamespace(err, namespace) {
 		return err
 	}
-	_, err = s.Client.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
-		metav1.CreateOptions{FieldManager: fieldManager})
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("create the namespace %s: %w", namespace, err)
+	if err := s.createNamespace(ctx, namespace); err != nil {
+		return err
 	}
 	return write()
+}
+
+// createNamespace makes one request for all the writes that have found a namespace missing.
+func (s *Session) createNamespace(ctx context.Context, name string) error {
+	create, _ := s.namespaces.LoadOrStore(name, sync.OnceValue(func() error {
+		_, err := s.Client.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}},
+			metav1.CreateOptions{FieldManager: fieldManager})
+		return err
+	}))
+	if err := create.(func() error)(); err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create the namespace %s: %w", name, err)
+	}
+	return nil
 }
 
 // Get reads an object in whichever version the cluster serves. It returns nil if there is none.

@@ -4,11 +4,9 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pushboat/pushboat/internal/health"
 	"github.com/pushboat/pushboat/internal/manifest"
-	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Set is everything that a bundle wants in a cluster.
@@ -48,8 +46,8 @@ type Set struct {
 	// PendingSibling, if set, names a sibling that has yet to apply its change, or returns "".
 	PendingSibling func(context.Context) (string, error)
 
-	// looked holds the objects as Look has read them, with nil for one that is absent.
-	looked map[model.Ref]*unstructured.Unstructured
+	// looked holds the objects as Look has read them.
+	looked listing
 }
 
 func (s Set) release() *Release {

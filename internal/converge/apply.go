@@ -116,14 +116,23 @@ func (d *Deployment) beginChange(ctx context.Context, b prepare.Bundle) error {
 		record.Tried = rejected
 	}
 	if b.ReadsAPIs && record.AppliedDigest != b.AppliedDigest {
-		// Any other error is borne: a chart that asks for one of these kinds then fails while its server is down.
-		kinds, err := d.Session.Client.ExtensionKinds(ctx, kube.Served(b.Capabilities))
-		if kube.Unreachable(err) != nil {
-			return err
-		}
-		if err == nil {
-			record.ExtensionKinds = kinds
-		}
+		return d.noteExtensionKinds(ctx, kube.Served(b.Capabilities))
+	}
+	return nil
+}
+
+// noteExtensionKinds bears any error but an outage: a chart that asks for one of these kinds then fails while its server is down.
+func (d *Deployment) noteExtensionKinds(ctx context.Context, served kube.Served) error {
+	record, apis := d.Session.Record, model.Hash(served)[:16]
+	if record.ExtensionKindsOf == apis {
+		return nil
+	}
+	kinds, err := d.Session.Client.ExtensionKinds(ctx, served)
+	if err == nil {
+		record.ExtensionKinds, record.ExtensionKindsOf = kinds, apis
+	}
+	if kube.Unreachable(err) != nil {
+		return err
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func (d *Deployment) deployRevision(ctx context.Context, b prepare.Bundle, decis
 	base := d.steps(ctx, b.Options, decision.Set, change)
 	steps := base
 	steps.Superseded = func() error { return d.Superseded(ctx) }
-	if len(decision.Revision.Hooks) > 0 {
+	if decision.Revision.RunsHooksFirst() {
 		steps.Apply = func() error {
 			if err := change.Refresh(ctx); err != nil { // hooks delete and edit the release's objects
 				return err

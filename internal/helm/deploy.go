@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
 
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 )
 
@@ -92,6 +95,14 @@ func (r Revision) action() action {
 	}
 }
 
+// RunsHooksFirst reports whether a hook may run before the revision's objects are applied.
+func (r Revision) RunsHooksFirst() bool {
+	isFirst := func(hook manifest.Object) bool {
+		return slices.Contains(words(hook.GetAnnotations()[release.HookAnnotation]), r.action().before.String())
+	}
+	return (r.resumes != nil && len(r.resumes.Hooks) > 0) || slices.ContainsFunc(r.Hooks, isFirst)
+}
+
 func applyWithHooks(ctx context.Context, next *release.Release, action action, steps Steps, hooks hookRunner) error {
 	if err := hooks.run(ctx, next, action.before); err != nil {
 		return err
@@ -161,11 +172,18 @@ func (r *Release) TidyKept(ctx context.Context) error {
 	return r.tidy(ctx, len(r.revisions))
 }
 
-// tidy gives the earlier revisions their final status, and deletes the oldest.
+// tidy deletes the oldest revisions, and meanwhile gives the other earlier ones their final status.
 func (r *Release) tidy(ctx context.Context, keep int) error {
-	if err := r.trim(ctx, keep); err != nil {
-		return err
-	}
+	excess := r.takeExcess(keep)
+	var deleteErr error
+	var beside sync.WaitGroup
+	beside.Go(func() { deleteErr = r.deleteRevisions(ctx, excess) })
+	err := r.settleEarlier(ctx)
+	beside.Wait()
+	return cmp.Or(deleteErr, err)
+}
+
+func (r *Release) settleEarlier(ctx context.Context) error {
 	for _, old := range r.revisions {
 		switch {
 		case old == r.latest() || old == r.running():

@@ -97,15 +97,27 @@ func tooLarge(err error) bool {
 
 // trim deletes the revisions that decideTrim chooses.
 func (h *history) trim(ctx context.Context, keep int) error {
+	return h.deleteRevisions(ctx, h.takeExcess(keep))
+}
+
+// takeExcess takes the revisions that decideTrim chooses out of the history, and returns their Secrets, oldest first.
+func (h *history) takeExcess(keep int) (secrets []*corev1.Secret) {
 	for _, r := range decideTrim(h.revisions, keep) {
-		secret := h.secrets[secretName(r)]
-		err := h.session.Client.Core.Secrets(h.name.Namespace).Delete(ctx, secretName(r), metav1.DeleteOptions{
+		secrets = append(secrets, h.secrets[secretName(r)])
+		h.revisions = slices.DeleteFunc(h.revisions, func(old *release.Release) bool { return old == r })
+	}
+	return secrets
+}
+
+// deleteRevisions deletes each Secret on condition that it is as it was last seen. It leaves the history's own fields alone.
+func (h *history) deleteRevisions(ctx context.Context, secrets []*corev1.Secret) error {
+	for _, secret := range secrets {
+		err := h.session.Client.Core.Secrets(h.name.Namespace).Delete(ctx, secret.Name, metav1.DeleteOptions{
 			Preconditions: &metav1.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion},
 		})
 		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("delete revision %d of the Helm release: %w", r.Version, err)
+			return fmt.Errorf("delete revision %s of the Helm release: %w", secret.Labels["version"], err)
 		}
-		h.revisions = slices.DeleteFunc(h.revisions, func(old *release.Release) bool { return old == r })
 	}
 	return nil
 }

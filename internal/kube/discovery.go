@@ -6,16 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/pushboat/pushboat/internal/model"
@@ -45,18 +41,17 @@ type groupVersion struct {
 // found are cached, so a new CRD is seen at once.
 func (c *Client) Kind(ctx context.Context, ref model.Ref) (Kind, error) {
 	gv := schema.GroupVersion{Group: ref.Group, Version: ref.Version}
-	cached, _ := c.kinds.Get(gv)
+	cached, asked := c.kinds.Get(gv)
+	if kind, ok := stableKind(ref); ok && !asked {
+		return kind, nil
+	}
 	if kind, ok := cached.kinds[ref.Kind]; ok && time.Since(cached.at) < kindTTL {
 		return kind, nil
 	}
 
-	root := "/apis"
-	if gv.Group == "" {
-		root = "/api"
-	}
 	var list metav1.APIResourceList
 	if isSegment(gv.Version) && (gv.Group == "" || isSegment(gv.Group)) {
-		err := c.discover(ctx, path.Join(root, gv.String()), &list)
+		err := c.discover(ctx, pathOf(gv), &list)
 		if apierrors.IsNotFound(err) {
 			err = c.confirmAbsent(ctx, gv)
 		}
@@ -71,7 +66,7 @@ func (c *Client) Kind(ctx context.Context, ref model.Ref) (Kind, error) {
 		}
 	}
 	if len(fresh.kinds) == 0 {
-		c.kinds.Delete(gv)
+		c.ForgetKind(ref)
 	} else {
 		c.kinds.Put(gv, fresh, 1)
 	}
@@ -106,7 +101,19 @@ func (c *Client) AnyKind(ctx context.Context, ref model.Ref) (Kind, error) {
 
 // ForgetKind drops what is cached about ref's kind, after a sign that it is out of date.
 func (c *Client) ForgetKind(ref model.Ref) {
-	c.kinds.Delete(schema.GroupVersion{Group: ref.Group, Version: ref.Version})
+	gv := schema.GroupVersion{Group: ref.Group, Version: ref.Version}
+	if stableKinds[gv] != nil {
+		c.kinds.Put(gv, groupVersion{}, 1) // this cluster is asked for those too, from now on
+	} else {
+		c.kinds.Delete(gv)
+	}
+}
+
+func pathOf(gv schema.GroupVersion) string {
+	if gv.Group == "" {
+		return path.Join("/api", gv.Version)
+	}
+	return path.Join("/apis", gv.String())
 }
 
 // Objects addresses a kind's objects in one namespace, or in all if it is empty.
@@ -128,64 +135,4 @@ func (c *Client) discover(ctx context.Context, path string, into any) error {
 		return err
 	}
 	return json.Unmarshal(body, into)
-}
-
-// Served is what a cluster offers to charts.
-type Served struct {
-	KubeVersion string
-	// APIVersions holds each "group/version" and "group/version/Kind", sorted.
-	APIVersions []string
-	// Unknown lists each "group/version" that failed discovery, and so has no kinds
-	// in APIVersions. It is no part of an applied digest.
-	Unknown []string `json:"-"`
-}
-
-type servedCache struct {
-	mu     sync.Mutex
-	served Served
-	began  time.Time
-}
-
-// Served returns an answer that the cluster gave no earlier than notBefore.
-func (c *Client) Served(ctx context.Context, notBefore time.Time) (Served, error) {
-	c.served.mu.Lock()
-	defer c.served.mu.Unlock()
-	if c.served.began.After(notBefore) {
-		return c.served.served, nil
-	}
-	began := time.Now()
-	var info version.Info
-	if err := c.discover(ctx, "/version", &info); err != nil {
-		return Served{}, fmt.Errorf("read the cluster's version: %w", err)
-	}
-	// An extension server that is down still has its group listed.
-	groups, lists, err := c.discovery.ServerGroupsAndResourcesWithContext(As(ctx, ""))
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
-		return Served{}, fmt.Errorf("read the cluster's API versions: %w", err)
-	}
-	served := Served{KubeVersion: info.GitVersion}
-	for _, group := range groups {
-		for _, v := range group.Versions {
-			served.APIVersions = append(served.APIVersions, v.GroupVersion)
-		}
-	}
-	failed, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
-	for gv, cause := range failed {
-		if Unreachable(cause) != nil {
-			return Served{}, cause
-		}
-		served.Unknown = append(served.Unknown, gv.String())
-	}
-	slices.Sort(served.Unknown)
-	served.APIVersions = append(served.APIVersions, served.Unknown...)
-	for _, list := range lists {
-		for _, r := range list.APIResources {
-			served.APIVersions = append(served.APIVersions, list.GroupVersion+"/"+r.Kind)
-		}
-	}
-	slices.Sort(served.APIVersions)
-	served.APIVersions = slices.Compact(served.APIVersions)
-	c.served.served = served
-	c.served.began = began
-	return served, nil
 }

@@ -3,6 +3,8 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -18,7 +20,7 @@ var widget = model.Ref{Group: "test.example", Version: "v1", Kind: "Widget"}
 
 func TestKindsAreLookedUpOnce(t *testing.T) {
 	c, proxy := connect(t, Options{})
-	for name, namespaced := range map[string]bool{"ConfigMap": true, "Namespace": false, "Pod": true} {
+	for name, namespaced := range map[string]bool{"Endpoints": true, "Node": false, "Pod": true} {
 		if kind, err := c.Kind(t.Context(), model.Ref{Version: "v1", Kind: name}); err != nil || kind.Namespaced != namespaced {
 			t.Errorf("%s: got %+v, %v", name, kind, err)
 		}
@@ -35,6 +37,54 @@ func TestKindsAreLookedUpOnce(t *testing.T) {
 	if err != nil || kind.Resource.Version != "v1" {
 		t.Errorf("a removed version gave %+v, %v", kind, err)
 	}
+}
+
+func TestStableKindsAreAsTheClusterServesThem(t *testing.T) {
+	c, proxy := connect(t, Options{})
+	for gv, kinds := range stableKinds {
+		assumed := map[model.Ref]Kind{}
+		proxy.Reset()
+		for name := range kinds {
+			ref := model.Ref{Group: gv.Group, Version: gv.Version, Kind: name}
+			kind, err := c.Kind(t.Context(), ref)
+			must(t, err)
+			assumed[ref] = kind
+		}
+		c.ForgetKind(model.Ref{Group: gv.Group, Version: gv.Version})
+		for ref, want := range assumed {
+			if kind, err := c.Kind(t.Context(), ref); kind != want || err != nil {
+				t.Errorf("assumed %+v, but the cluster says %+v, %v", want, kind, err)
+			}
+		}
+		if sent := proxy.Requests(); len(sent) != 1 {
+			t.Errorf("%s: want a request only after ForgetKind, have %v", gv, sent)
+		}
+	}
+}
+
+// The answer goes into applied digests, so it must not depend on the way in which it is asked for.
+func TestServedIsWhatClientGoDiscovers(t *testing.T) {
+	c, proxy := connect(t, Options{})
+	compare := func() {
+		t.Helper()
+		testenv.Eventually(t, 30*time.Second, func() error { // other tests add CRDs
+			served, err := c.Served(t.Context(), time.Now())
+			must(t, err)
+			found, err := c.readEachVersion(t.Context())
+			must(t, err)
+			want, err := found.served(served.KubeVersion)
+			if !reflect.DeepEqual(served, want) || !slices.Contains(served.APIVersions, "v1/Pod") {
+				return fmt.Errorf("got %v, want %v", served, want)
+			}
+			return err
+		})
+	}
+	compare()
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		r.Header.Set("Accept", "application/json") // as a server without aggregated discovery
+		next.ServeHTTP(w, r)
+	})
+	compare()
 }
 
 func TestNewCRDIsSeen(t *testing.T) {

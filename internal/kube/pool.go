@@ -54,8 +54,12 @@ type Client struct {
 	http      *http.Client
 	breaker   *breaker
 	kinds     *lru.Cache[schema.GroupVersion, groupVersion]
-	served    servedCache
+	served    answer[Served]
+	version   answer[string]
 	accounts  accountCache
+	spares    spares
+	// shortLists holds the lists that are not worth making: see Search.
+	shortLists *lru.Cache[listKey, shortList]
 }
 
 // SystemNamespace holds the records of a Cluster whose kubeconfig names no namespace of its own.
@@ -198,6 +202,7 @@ func (p *Pool) connect(name model.Name, r route) (*Client, error) {
 	cfg.WarningHandlerWithContext = warningHandler{}
 	c := &Client{Server: cfg.Host, Namespace: cmp.Or(namespace, "default"), breaker: &breaker{}}
 	c.kinds = lru.New[schema.GroupVersion, groupVersion](maxGroupVersions)
+	c.shortLists = lru.New[listKey, shortList](maxShortLists)
 	base, err := rest.TransportFor(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("its kubeconfig: %w", err)

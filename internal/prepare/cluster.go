@@ -24,6 +24,8 @@ type Cluster interface {
 	User(ctx context.Context, namespace, account string) (string, error)
 	// Served returns the version and the APIs. Unless fresh is set, an earlier answer will do.
 	Served(ctx context.Context, fresh bool) (kube.Served, error)
+	// Version is Served without the APIs, for which an earlier answer will do.
+	Version(ctx context.Context) (string, error)
 	// Values returns one key of a Secret or ConfigMap, and the version of that object.
 	Values(ctx context.Context, from ValuesKey) (data []byte, version string, err error)
 	// Kind finds ref's kind in its exact version, and AnyKind in any. Both may fail with kube.ErrNotServed.
@@ -67,11 +69,19 @@ func (l Live) User(ctx context.Context, namespace, account string) (string, erro
 	return l.DefaultUser(ctx, namespace, l.LastUser, l.AccountMaxAge)
 }
 
+// recent is the age up to which an earlier answer will do.
+const recent = time.Minute
+
+// Version implements Cluster.
+func (l Live) Version(ctx context.Context) (string, error) {
+	return l.Client.Version(ctx, time.Now().Add(-recent))
+}
+
 // Served implements Cluster.
 func (l Live) Served(ctx context.Context, fresh bool) (kube.Served, error) {
 	notBefore := l.AskedAt
 	if !fresh {
-		notBefore = time.Now().Add(-time.Minute)
+		notBefore = time.Now().Add(-recent)
 	}
 	served, err := l.Client.Served(ctx, notBefore)
 	return served.With(l.ExtensionKinds), err

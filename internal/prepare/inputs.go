@@ -5,7 +5,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +41,7 @@ type apiUse int
 const (
 	needsNothing apiUse = iota
 	needsVersion        // a chart, for its kubeVersion constraint
+	mayReachAPIs        // a chart that could come to .Capabilities in a roundabout way, as through tpl
 	readsAPIs           // its templates may ask for .Capabilities
 )
 
@@ -52,10 +56,36 @@ func apiUseOf(in render.Input) apiUse {
 			return readsAPIs
 		}
 	}
-	if isChart {
-		return needsVersion
+	switch {
+	case !isChart:
+		return needsNothing
+	case mayReachCapabilities(in):
+		return mayReachAPIs
 	}
-	return needsNothing
+	return needsVersion
+}
+
+// mayReachCapabilities looks for that word wherever a chart's templates may get text from. A lookup can return any text.
+func mayReachCapabilities(in render.Input) bool {
+	options, err := json.Marshal([]any{in.Options, in.Cluster})
+	texts := slices.AppendSeq(slices.AppendSeq([][]byte{options}, maps.Values(in.Files)), maps.Values(in.Chart))
+	for _, source := range in.ValuesFrom {
+		texts = append(texts, source.Data)
+	}
+	return err != nil || len(in.Decrypted) > 0 || slices.ContainsFunc(texts, func(text []byte) bool {
+		return bytes.Contains(text, []byte("Capabilities")) || bytes.Contains(text, []byte("lookup"))
+	})
+}
+
+func (use apiUse) ask(ctx context.Context, cluster Cluster) (kube.Served, error) {
+	switch use {
+	case needsNothing:
+		return kube.Served{}, nil
+	case needsVersion:
+		version, err := cluster.Version(ctx)
+		return kube.Served{KubeVersion: version}, err
+	}
+	return cluster.Served(ctx, use == readsAPIs)
 }
 
 // ValuesKey is one key of a Secret or ConfigMap that helm.valuesFrom names.

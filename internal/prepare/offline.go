@@ -30,6 +30,9 @@ func (Offline) User(context.Context, string, string) (string, error) { return ""
 // Served knows of nothing.
 func (Offline) Served(context.Context, bool) (kube.Served, error) { return kube.Served{}, nil }
 
+// Version knows of none.
+func (Offline) Version(context.Context) (string, error) { return "", nil }
+
 // Values finds every key empty.
 func (Offline) Values(context.Context, ValuesKey) (data []byte, version string, err error) {
 	return nil, "", nil

@@ -104,16 +104,6 @@ func Gather(ctx context.Context, target Target) (Bundle, error) {
 		return Bundle{}, err
 	}
 
-	use := apiUseOf(b.Input)
-	var served kube.Served
-	if use != needsNothing {
-		if served, err = r.Cluster.Served(ctx, use == readsAPIs); err != nil {
-			return Bundle{}, err
-		}
-	}
-	b.Capabilities = templating.Capabilities(served)
-	b.ReadsAPIs = use == readsAPIs
-
 	versions := map[model.Ref]string{}
 	for _, from := range ValuesFrom(b.Options, b.Namespace) {
 		values, version, err := r.readValues(ctx, from)
@@ -124,6 +114,14 @@ func Gather(ctx context.Context, target Target) (Bundle, error) {
 		b.ValuesSources = append(b.ValuesSources, from.Ref)
 		versions[from.Ref] = version
 	}
+
+	use := apiUseOf(b.Input)
+	served, err := use.ask(ctx, r.Cluster)
+	if err != nil {
+		return Bundle{}, err
+	}
+	b.Capabilities = templating.Capabilities(served)
+	b.ReadsAPIs = use == readsAPIs
 
 	b.ClusterInputs = HashClusterInputs(b.ReadsAPIs, served, b.ValuesSources, versions)
 	b.AppliedDigest = b.appliedDigest()

@@ -39,6 +39,8 @@ func (s standIn) NamespaceLabels(_ context.Context, name string) (map[string]str
 
 func (s standIn) Served(context.Context, bool) (kube.Served, error) { return s.served, nil }
 
+func (s standIn) Version(context.Context) (string, error) { return s.served.KubeVersion, nil }
+
 func (s standIn) Kind(_ context.Context, ref model.Ref) (kube.Kind, error) {
 	return kube.Kind{Namespaced: ref.Kind != "Node" && ref.Kind != "CustomResourceDefinition"}, s.broken
 }
