@@ -70,7 +70,7 @@ func (c *cluster) changeInRounds(f files, sizes ...[]int) {
 	sent := slices.DeleteFunc(c.Proxy.Requests(), func(r testenv.Request) bool { return isProbe(r.Path) })
 	// A plan may queue one more look afterwards, which begins with the record and only reads.
 	if later := sent[want:]; len(later) > 0 && (!strings.Contains(later[0].Path, "/configmaps/pushboat-") || slices.ContainsFunc(later, testenv.Request.IsWrite)) {
-		c.e.t.Errorf("want %d requests, and then have %v", want, later)
+		c.e.t.Errorf("want %d requests, have %v", want, sent)
 	}
 }
 
@@ -133,7 +133,12 @@ func TestLargeBundleCostsAListForEachKind(t *testing.T) {
 }
 
 func TestLargeChartCostsAListForEachKind(t *testing.T) {
-	e, local := newShop(t, onlyPushes...)
+	e := newEnv(t)
+	local := e.AddClusterOn(testenv.Cluster(t), "local", nil) // other tests change the APIs of a shared one
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	first := e.Repo.Commit(app("web", "1"))
+	e.Start(onlyPushes...)
+	e.AwaitReady("shop", first)
 	large := func(value, helpers string) files {
 		return files{
 			"apps/large/Chart.yaml":             "apiVersion: v2\nname: large\nversion: 0.1.0\n",
@@ -143,7 +148,7 @@ func TestLargeChartCostsAListForEachKind(t *testing.T) {
 			"apps/large/fleet.yaml":             fmt.Sprintf("helm: {values: {value: %q}}", value),
 		}
 	}
-	version, versionAndAPIs, extensions := []int{1}, []int{3}, []int{1}
+	version, versionAndAPIs := []int{1}, []int{3}
 	earlierRevisions := []int{2} // one is superseded, and one deleted
 	upgrade := slices.Concat(oneHistory, listsOfKinds, oneRevision, oneObject, oneRevision, earlierRevisions, oneRecord)
 
@@ -156,6 +161,8 @@ func TestLargeChartCostsAListForEachKind(t *testing.T) {
 	local.WantValue("settings-0", "3")
 
 	const readsAPIs = `{{ define "old" }}{{ .Capabilities.APIVersions.Has "batch/v1beta1" }}{{ end }}`
-	local.changeInRounds(large("4", readsAPIs), oneRecord, versionAndAPIs, extensions, upgrade)
-	local.WantValue("settings-0", "4")
+	e.AwaitReady("shop", e.Push(large("4", readsAPIs)))
+	e.replaceWorker()
+	local.changeInRounds(large("5", readsAPIs), oneRecord, oneAccount, versionAndAPIs, upgrade)
+	local.WantValue("settings-0", "5")
 }
