@@ -105,8 +105,11 @@ func (u *upgrade) wantOnlyReads() {
 	u.awaitAsCaptured()
 	u.Eventually(func() error {
 		for _, name := range []string{"db", "web", "hooked", "capable", "tuned", "staged"} {
-			if !slices.ContainsFunc(u.canary.Proxy.Requests(), func(r testenv.Request) bool { return strings.HasSuffix(r.Path, "/configmaps/"+name) }) {
-				return fmt.Errorf("ConfigMap %s has not been read", name)
+			isItsRecord := func(r testenv.Request) bool {
+				return strings.Contains(r.Path, "/configmaps/pushboat-") && strings.Contains(r.Path, "-"+name+"-")
+			}
+			if !slices.ContainsFunc(u.canary.Proxy.Requests(), isItsRecord) {
+				return fmt.Errorf("the record of %s has not been read", name)
 			}
 		}
 		return nil
