@@ -9,8 +9,21 @@ import (
 // changes, so readers share it. With makes the next one, which shares every row that it leaves alone.
 // The zero Table is empty.
 type Table[V any] struct {
-	rows map[string]map[string]*V
+	rows map[string]*row[V]
 	size int
+}
+
+// DeploymentBytes is about how much memory a deployment takes in a Table of Desired and one of Observed.
+const DeploymentBytes = 1600
+
+// A row holds one cluster's values, by bundle. A nil row is empty.
+type row[V any] struct{ values map[string]*V }
+
+func (r *row[V]) all() map[string]*V {
+	if r == nil {
+		return nil
+	}
+	return r.values
 }
 
 // TableOf returns a Table with copies of the values.
@@ -27,29 +40,24 @@ func (t Table[V]) With(changes map[Slot]*V) Table[V] {
 	if len(changes) == 0 {
 		return t
 	}
-	next := Table[V]{rows: make(map[string]map[string]*V, len(t.rows)), size: t.size}
+	next := Table[V]{rows: make(map[string]*row[V], len(t.rows)), size: t.size}
 	maps.Copy(next.rows, t.rows)
-	copied := map[string]bool{}
 	for slot, value := range changes {
-		if !copied[slot.Cluster] {
-			copied[slot.Cluster] = true
-			next.rows[slot.Cluster] = make(map[string]*V, len(t.rows[slot.Cluster]))
-			maps.Copy(next.rows[slot.Cluster], t.rows[slot.Cluster])
+		r, shared := next.rows[slot.Cluster], t.rows[slot.Cluster]
+		if r == shared {
+			r = &row[V]{values: make(map[string]*V, len(shared.all()))}
+			maps.Copy(r.values, shared.all())
+			next.rows[slot.Cluster] = r
 		}
-		row := next.rows[slot.Cluster]
-		next.size -= len(row)
+		next.size -= len(r.values)
 		if value == nil {
-			delete(row, slot.Bundle)
+			delete(r.values, slot.Bundle)
 		} else {
-			row[slot.Bundle] = value
+			r.values[slot.Bundle] = value
 		}
-		next.size += len(row)
+		next.size += len(r.values)
 	}
-	for cluster := range copied {
-		if len(next.rows[cluster]) == 0 {
-			delete(next.rows, cluster)
-		}
-	}
+	maps.DeleteFunc(next.rows, func(_ string, r *row[V]) bool { return len(r.all()) == 0 })
 	return next
 }
 
@@ -57,11 +65,11 @@ func (t Table[V]) With(changes map[Slot]*V) Table[V] {
 func (t Table[V]) Len() int { return t.size }
 
 // Has reports whether a slot has a value.
-func (t Table[V]) Has(slot Slot) bool { return t.rows[slot.Cluster][slot.Bundle] != nil }
+func (t Table[V]) Has(slot Slot) bool { return t.rows[slot.Cluster].all()[slot.Bundle] != nil }
 
 // At returns a slot's value, which is zero if it has none.
 func (t Table[V]) At(slot Slot) V {
-	if value := t.rows[slot.Cluster][slot.Bundle]; value != nil {
+	if value := t.rows[slot.Cluster].all()[slot.Bundle]; value != nil {
 		return *value
 	}
 	var zero V
@@ -70,15 +78,15 @@ func (t Table[V]) At(slot Slot) V {
 
 // On returns the part of the Table that is about one cluster.
 func (t Table[V]) On(cluster string) Table[V] {
-	row := t.rows[cluster]
-	return Table[V]{rows: map[string]map[string]*V{cluster: row}, size: len(row)}
+	r := t.rows[cluster]
+	return Table[V]{rows: map[string]*row[V]{cluster: r}, size: len(r.all())}
 }
 
 // Slots yields the slots that have a value, in no particular order.
 func (t Table[V]) Slots() iter.Seq[Slot] {
 	return func(yield func(Slot) bool) {
 		for cluster, row := range t.rows {
-			for bundle := range row {
+			for bundle := range row.all() {
 				if !yield(Slot{cluster, bundle}) {
 					return
 				}
@@ -91,8 +99,36 @@ func (t Table[V]) Slots() iter.Seq[Slot] {
 func (t Table[V]) All() iter.Seq2[Slot, V] {
 	return func(yield func(Slot, V) bool) {
 		for cluster, row := range t.rows {
-			for bundle, value := range row {
+			for bundle, value := range row.all() {
 				if !yield(Slot{cluster, bundle}, *value) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Changed yields the slots whose value is not the very one that an earlier Table has. Its cost follows the rows that differ.
+func (t Table[V]) Changed(earlier Table[V]) iter.Seq[Slot] {
+	return func(yield func(Slot) bool) {
+		for cluster, row := range t.rows {
+			was := earlier.rows[cluster]
+			if row == was {
+				continue
+			}
+			for bundle, value := range row.all() {
+				if was.all()[bundle] != value && !yield(Slot{cluster, bundle}) {
+					return
+				}
+			}
+		}
+		for cluster, was := range earlier.rows {
+			row := t.rows[cluster]
+			if row == was {
+				continue
+			}
+			for bundle := range was.all() {
+				if row.all()[bundle] == nil && !yield(Slot{cluster, bundle}) {
 					return
 				}
 			}

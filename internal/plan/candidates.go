@@ -36,56 +36,31 @@ func (d download) subject() string {
 // resolvedBundle is what follows from a bundle and the configuration alone, whatever
 // has been deployed so far. Plans share it through Memory, so it must not be changed.
 type resolvedBundle struct {
+	// text is the bundle's.
+	text string
+	// candidates are sorted by cluster.
 	candidates []candidate
-	// excluded are the deployments that doNotDeploy rules out.
-	excluded []model.Slot
+	// excluded are the clusters that doNotDeploy rules out, sorted too.
+	excluded []string
 	parts    map[string][]byte
 	// charts are the downloads that were looked up; nil for one that has not been asked for.
 	charts   map[string]*model.Chart
 	warnings []string
 }
 
-// Memory lets the next plan skip the bundles that have not changed. It must not be changed.
-type Memory struct {
-	// config is a hash of the configuration that the bundles were resolved with.
-	config  string
-	bundles map[string]*resolvedBundle // by bundle.Bundle.Text
-	// Size is about how many bytes it takes.
-	Size int
-}
-
-// startMemory discards the memory of the plan before if the configuration has changed since.
-func (p *planner) startMemory() {
-	config := model.Hash(p.Repo.PlanHash, p.Endpoints, p.WidenTargets)
-	if p.Memory.config != config {
-		p.Memory = Memory{}
-	}
-	p.out.Memory = Memory{config: config, bundles: make(map[string]*resolvedBundle, len(p.Scan.Bundles))}
-}
-
-// addBundle returns a bundle's candidates, and adds their parts and warnings to the output.
-func (p *planner) addBundle(b *bundle.Bundle) []candidate {
-	r := p.Memory.bundles[b.Text]
-	if r == nil || !p.sameCharts(r) {
-		r = p.resolveBundle(b)
-	}
-	if b.Text != "" {
-		p.out.Memory.bundles[b.Text] = r
-		p.out.Memory.Size += 500 + 300*len(r.candidates) + len(r.parts)*len(b.Text)
-	}
+// addResolved adds a bundle's parts to the output, and says whether it lacks a chart.
+func (p *planner) addResolved(r *resolvedBundle) {
 	maps.Copy(p.out.Parts, r.parts)
-	p.out.Warnings = append(p.out.Warnings, r.warnings...)
 	for _, chart := range r.charts {
 		p.out.NeedsChart = p.out.NeedsChart || chart == nil
 	}
-	for _, slot := range r.excluded {
-		p.excluded[slot] = true
-	}
-	return p.holdForCharts(r.candidates)
 }
 
-// sameCharts reports whether the downloads that a bundle was resolved with still have the same outcome.
-func (p *planner) sameCharts(r *resolvedBundle) bool {
+// stillResolves reports whether a bundle is the one that was resolved, and its downloads still have the same outcome.
+func (p *planner) stillResolves(b *bundle.Bundle, r *resolvedBundle) bool {
+	if b.Text == "" || b.Text != r.text {
+		return false
+	}
 	for key, was := range r.charts {
 		is, asked := p.Charts[key]
 		if asked != (was != nil) {
@@ -127,6 +102,7 @@ type variant struct {
 func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
 	clusters := p.targeting.clustersOf(b)
 	r := &resolvedBundle{
+		text:       b.Text,
 		candidates: make([]candidate, 0, len(clusters)),
 		parts:      map[string][]byte{},
 		charts:     map[string]*model.Chart{},
@@ -143,7 +119,7 @@ func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
 		}
 		slot := model.Slot{Cluster: cluster.Name, Bundle: b.Name}
 		if !v.Deploy {
-			r.excluded = append(r.excluded, slot)
+			r.excluded = append(r.excluded, cluster.Name)
 			continue
 		}
 		d := v.desired
@@ -151,13 +127,24 @@ func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
 		if d.Hold == nil {
 			d.Hold = p.pause("a change", cluster.Cluster, v.Paused)
 			if v.Options.UsesCluster() {
-				d.Context = store(r.parts, bundle.ContextOf(cluster.Cluster))
+				d.Context = p.contextOf(cluster, r.parts)
 				d.Digest = digestOf(d.Definition, d.Context)
 			}
 		}
 		r.candidates = append(r.candidates, candidate{slot, d, v.downloads})
 	}
 	return r
+}
+
+// contextOf adds a cluster's context to parts, and returns its hash. All bundles share the work.
+func (p *planner) contextOf(cluster *config.Cluster, parts map[string][]byte) string {
+	hash, known := p.contexts[cluster.Name]
+	if !known {
+		hash = store(p.out.Parts, bundle.ContextOf(cluster.Cluster))
+		p.contexts[cluster.Name] = hash
+	}
+	parts[hash] = p.out.Parts[hash]
+	return hash
 }
 
 // matchedCustomizations has a byte for each of a bundle's customizations, which says whether it matches the cluster.

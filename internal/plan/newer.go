@@ -42,13 +42,12 @@ func (p *planner) renewOutdated() {
 // maybeOutdated returns the entries that may be out of date, each with the generation up to which git must confirm the scan.
 func (p *planner) maybeOutdated() map[model.Slot]int64 {
 	entries := map[model.Slot]int64{}
-	for slot, o := range p.Observed.All() {
-		if o.Newer > 0 && o.Unconfirmed(p.Desired.At(slot)) {
+	for slot := range p.unplaced {
+		d := p.Desired.At(slot)
+		if o := p.Observed.At(slot); o.Newer > 0 && o.Unconfirmed(d) {
 			entries[slot] = o.Newer
 		}
-	}
-	// A rollout keeps clusters on versions that are not the tip's, which git cannot confirm.
-	for slot, d := range p.Desired.All() {
+		// A rollout keeps clusters on versions that are not the tip's, which git cannot confirm.
 		if d.StagedBefore(p.RewoundAt) {
 			entries[slot] = max(entries[slot], p.RewoundAt.UnixMilli())
 		}

@@ -1,5 +1,5 @@
 // Package plan decides which bundle goes to which cluster, with which options,
-// and whether yet. It does no I/O: ReadsFor says what its caller must read, and Make plans.
+// and whether yet. It does no I/O: a Draft says what its caller must read, and then makes the plan.
 //
 // An entry is the model.Desired of one deployment. An entry is released when it
 // has no hold, so that its deploy job may carry it out.
@@ -22,7 +22,7 @@ import (
 // Input is one GitRepo's configuration, bundles and state.
 type Input struct {
 	Now time.Time
-	// Repo is nil if the GitRepo has vanished; Scan is then empty.
+	// Repo is nil if the GitRepo has vanished; Scan then does not count.
 	Repo *config.Repo
 	// Name and Deleting say which Schedules apply if Repo is nil. Deleting is set while a finalizer keeps the GitRepo.
 	Name      model.Name
@@ -41,13 +41,6 @@ type Input struct {
 	RewoundAt time.Time
 	// Charts holds the outcome of each download, by ChartKey.
 	Charts map[string]model.Chart
-	// Peers are the other GitRepos of the namespace, and UnknownPeer names one whose bundles are not
-	// known yet. Unless PeersRead is set, a change that may depend on one of them is held.
-	Peers       []*Peer
-	UnknownPeer string
-	PeersRead   bool
-	// Dependants are the other GitRepos that depend on a bundle which has objects to prune.
-	Dependants []*Peer
 
 	Previous model.Plan
 	Desired  model.Table[model.Desired]
@@ -56,8 +49,6 @@ type Input struct {
 	Approved map[model.Slot]int64
 	// SyncAt is when a person last asked for everything to be tried again.
 	SyncAt time.Time
-	// Lost holds those of Reads.Parts that can no longer be deployed, because Redis lacks them or their files.
-	Lost map[string]bool
 
 	Safety Safety
 	// Memory is that of any earlier Output, or zero.
@@ -111,15 +102,21 @@ type Output struct {
 
 type planner struct {
 	Input
+	Extras
 	out             Output
 	generation      int64 // of the entries that this plan changes
 	clusters        map[string]*config.Cluster
 	targeting       *targeting
 	unmatchedTarget string // describes a target of the GitRepo that matches no cluster
-	// wanted holds the deployments that the scan asks for, in play or at rest.
-	wanted map[model.Slot]bool
-	// excluded holds the deployments that doNotDeploy rules out.
-	excluded map[model.Slot]bool
+	// stored is Input.Desired as it was given, before renewOutdated.
+	stored model.Table[model.Desired]
+	// placements are the scan's bundles. unplaced holds the stored deployments of the slice, until a bundle places them.
+	placements []placement
+	unplaced   sets.Set[model.Slot]
+	// restGeneration is the newest of any entry that is at rest.
+	restGeneration int64
+	// contexts holds the hash of each cluster's bundle.ClusterContext, once it is needed.
+	contexts map[string]string
 	// renewed holds the deployments that are planned afresh, since their clusters are ahead of the old entries.
 	renewed map[model.Slot]bool
 	// unresolved holds, by cluster, the downloads that may yet bring other objects than the ones planned.
@@ -136,75 +133,87 @@ type planner struct {
 	recordedOn map[string]bool
 }
 
-// Make plans one GitRepo. It first places every bundle, and leaves out the entries that are at rest.
-// The later steps deal only with the others, so their cost follows what has changed or is under way.
-func Make(in Input) Output {
-	return newPlanner(in).make(in)
-}
+// Make plans a GitRepo for which nothing more is to be read.
+func Make(in Input) Output { return NewDraft(in).Make(Extras{}) }
 
-func (p *planner) make(in Input) Output {
-	if in.Repo != nil {
-		p.checkTargets()
-		p.checkSchedules()
-		p.readDependencies()
-		for i := range in.Scan.Bundles {
-			p.place(&in.Scan.Bundles[i])
-		}
-		p.gateDependencies()
-	}
-	p.retire(in.Desired)
-	p.noteNeeds()
-	p.gateWindows()
-	p.gatePruning()
-	for _, d := range p.out.Desired {
-		p.out.Generation = max(p.out.Generation, d.Generation)
-	}
-	return p.out
-}
+// A Draft is a plan that has chosen its slice. It can be made once.
+type Draft struct{ p *planner }
 
-func newPlanner(in Input) *planner {
+// NewDraft starts a plan.
+func NewDraft(in Input) Draft {
 	p := &planner{
 		Input: in,
 		out: Output{
-			Desired:    map[model.Slot]model.Desired{},
-			Needs:      sets.New[model.Bundles](),
-			Generation: in.Previous.Generation,
-			Parts:      make(map[string][]byte, len(in.Scan.Bundles)),
-			Looks:      map[model.Slot]time.Time{},
+			Desired: map[model.Slot]model.Desired{},
+			Needs:   sets.New[model.Bundles](),
+			Parts:   make(map[string][]byte, len(in.Scan.Bundles)),
+			Looks:   map[model.Slot]time.Time{},
 		},
-		// Generations follow the clock, so that they do not start again when Redis is lost.
-		generation: max(in.Now.UnixMilli(), in.Previous.Generation+1),
+		stored:     in.Desired,
 		clusters:   map[string]*config.Cluster{},
-		atRest:     isAtRest,
-		wanted:     make(map[model.Slot]bool, in.Desired.Len()),
-		excluded:   map[model.Slot]bool{},
+		contexts:   map[string]string{},
 		unresolved: map[string][]unresolvedDownload{},
-	}
-	for _, d := range in.Desired.All() {
-		p.generation = max(p.generation, d.Generation+1)
+		atRest:     isAtRest,
 	}
 	for _, cluster := range in.Namespace.Clusters {
 		p.clusters[cluster.Name] = cluster
 	}
 	p.keepEndpoints()
-	p.renewOutdated()
-	if in.Repo != nil {
+	if in.Repo == nil {
+		p.Scan = bundle.Scan{}
+	} else {
 		p.targeting = newTargeting(p.Repo, p.Namespace, p.WidenTargets)
 		p.unmatchedTarget = p.targeting.unmatched(slices.Concat(p.targeting.targets, p.targeting.restrictions))
-		p.startMemory()
 	}
-	return p
+	p.chooseSlice()
+	p.chooseGeneration()
+	p.renewOutdated()
+	return Draft{p}
+}
+
+// Make places the slice's bundles, and leaves out the entries that are at rest. The later steps deal only with the others.
+func (d Draft) Make(extras Extras) Output {
+	p := d.p
+	p.Extras = extras
+	if p.Repo != nil {
+		p.checkTargets()
+		p.checkSchedules()
+		p.readDependencies()
+		for _, b := range p.placements {
+			p.place(b)
+		}
+		p.gateDependencies()
+	}
+	p.retire()
+	p.noteNeeds()
+	p.gateWindows()
+	p.gatePruning()
+	p.out.Generation = max(p.Previous.Generation, p.restGeneration)
+	for _, d := range p.out.Desired {
+		p.out.Generation = max(p.out.Generation, d.Generation)
+	}
+	p.remember()
+	return p.out
+}
+
+// chooseGeneration follows the clock, so that generations do not start again when Redis is lost.
+func (p *planner) chooseGeneration() {
+	p.generation = max(p.Now.UnixMilli(), p.Previous.Generation+1, p.restGeneration+1)
+	for slot := range p.unplaced {
+		p.generation = max(p.generation, p.Desired.At(slot).Generation+1)
+	}
 }
 
 // keepEndpoints gives a Cluster whose kubeconfig cannot be read the endpoint that it had before.
 func (p *planner) keepEndpoints() {
-	if !slices.Contains(slices.Collect(maps.Values(p.Endpoints)), "") {
-		return
-	}
-	p.Endpoints = maps.Clone(p.Endpoints)
-	for slot, d := range p.Desired.All() {
-		if endpoint, configured := p.Endpoints[slot.Cluster]; configured && endpoint == "" {
-			p.Endpoints[slot.Cluster] = d.Endpoint
+	given := p.Endpoints
+	p.Endpoints = maps.Clone(given)
+	for cluster, endpoint := range given {
+		if endpoint != "" {
+			continue
+		}
+		for _, d := range p.Desired.On(cluster).All() {
+			p.Endpoints[cluster] = max(p.Endpoints[cluster], d.Endpoint)
 		}
 	}
 }
@@ -238,21 +247,22 @@ func (p *planner) wake(at time.Time) {
 	}
 }
 
-// place plans a bundle on each cluster that is to have it.
-func (p *planner) place(b *bundle.Bundle) {
-	candidates := p.addBundle(b)
+// place plans a bundle on those clusters of the slice that are to have it.
+func (p *planner) place(b placement) {
+	candidates := b.chosen
+	p.out.Warnings = append(p.out.Warnings, b.warnings...)
 	p.noteUnresolved(candidates)
+	if len(candidates) < len(b.candidates) {
+		p.out.Needs.Insert(p.declared[b.Name])
+		p.out.Warnings = append(p.out.Warnings, b.rolloutWarnings...)
+	}
 	deployable := len(b.Errors) == 0 && p.Repo.Refusal == ""
-	if deployable && len(candidates) > 0 {
-		if !strategyOf(p.Repo, b).Empty() {
-			p.newRollout(b, candidates).run()
-			return
-		}
-		if until := p.rolloutLastsUntil(candidates); !until.IsZero() {
-			p.wake(until)
-			p.newRollout(b, candidates).run()
-			return
-		}
+	if deployable && len(candidates) > 0 && p.isStaged(b) {
+		r := p.newRollout(b.Bundle, candidates)
+		b.staged, b.rolloutWarnings = true, r.warnings
+		p.out.Warnings = append(p.out.Warnings, r.warnings...)
+		r.run()
+		return
 	}
 	for _, c := range candidates {
 		d := c.desired
@@ -262,6 +272,18 @@ func (p *planner) place(b *bundle.Bundle) {
 		}
 		p.set(c.slot, d)
 	}
+}
+
+// isStaged reports whether a bundle goes through a rollout.
+func (p *planner) isStaged(b placement) bool {
+	if !strategyOf(p.Repo, b.Bundle).Empty() {
+		return true
+	}
+	until := p.rolloutLastsUntil(b.chosen)
+	if !until.IsZero() {
+		p.wake(until)
+	}
+	return !until.IsZero()
 }
 
 // rolloutLastsUntil returns zero unless a bundle's strategy has only just left the
@@ -291,27 +313,18 @@ func sameChange(a, b model.Desired) bool {
 func (p *planner) set(slot model.Slot, d model.Desired) {
 	d = p.entry(slot, d)
 	d.Needs = p.declared[slot.Bundle]
-	p.wanted[slot] = true
-	if !p.atRest(d, p.Desired.At(slot), p.Observed.At(slot)) {
+	p.unplaced.Delete(slot)
+	if p.atRest(d, p.Desired.At(slot), p.Observed.At(slot)) && !d.StagedBefore(p.RewoundAt) {
+		p.restGeneration = max(p.restGeneration, d.Generation)
+		p.out.Needs.Insert(d.Needs)
+	} else {
 		p.out.Desired[slot] = d
-		return
 	}
-	p.out.Generation = max(p.out.Generation, d.Generation)
-	p.out.Needs.Insert(d.Needs)
 }
 
-// isAtRest reports whether an entry is as it was, has been carried out, and waits for nothing. No later
-// step of a plan would change it, it names no part of an earlier commit, and it keeps no sibling from pruning.
-func isAtRest(d, old model.Desired, o model.Observed) bool {
-	done := o.Available(d) && o.Complete(d) && !o.WindowClosed
-	waits := d.Hold != nil || !d.RemoveAt.IsZero() || d.Behind()
-	remembers := d.Staging != nil && (d.Staging.Good != versionOf(d) || d.Staging.Given != model.Version{})
-	return done && !waits && !remembers && d.Equal(old)
-}
-
-// planned returns the entry that a deployment has in this plan so far.
+// planned returns the entry that a deployment has once every bundle is placed. It is zero if none wants it.
 func (p *planner) planned(slot model.Slot) model.Desired {
-	if d, inPlay := p.out.Desired[slot]; inPlay || !p.wanted[slot] {
+	if d, inPlay := p.out.Desired[slot]; inPlay || p.unplaced.Has(slot) {
 		return d
 	}
 	return p.Desired.At(slot)

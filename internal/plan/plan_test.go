@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -22,13 +23,16 @@ import (
 type world struct {
 	t testing.TB
 	Input
+	Extras
 	// Desired and Observed stand for those of Input, in a form that tests can edit.
-	Desired  map[model.Slot]model.Desired
-	Observed map[model.Slot]model.Observed
-	objects  config.Objects
-	reads    Reads
-	out      Output
-	commits  int
+	Desired     map[model.Slot]model.Desired
+	Observed    map[model.Slot]model.Observed
+	objects     config.Objects
+	reads       Reads
+	out         Output
+	commits     int
+	turns       *rand.Rand
+	otherMemory Memory
 }
 
 func parse[T any](t testing.TB, text string) (value T) {
@@ -41,7 +45,7 @@ func parse[T any](t testing.TB, text string) (value T) {
 
 // newWorld has the Clusters eu and us, both labelled env=prod, which the GitRepo targets.
 func newWorld(t testing.TB, bundles ...string) *world {
-	w := &world{t: t, Observed: map[model.Slot]model.Observed{}, Input: Input{
+	w := &world{t: t, turns: rand.New(rand.NewPCG(1, 1)), Observed: map[model.Slot]model.Observed{}, Input: Input{
 		Now:    time.Unix(1_800_000_000, 0),
 		Safety: Safety{Delay: 10 * time.Second, MassCount: 5, MassPercent: 50},
 	}}
@@ -92,23 +96,43 @@ func (w *world) commit(change func()) {
 	w.plan()
 }
 
+// input has tables that share all that is unchanged with those of the plan before, as the stored ones do.
 func (w *world) input() Input {
-	in := w.Input
-	in.Desired, in.Observed = model.TableOf(w.Desired), model.TableOf(w.Observed)
-	return in
+	w.Input.Desired, w.Input.Observed = updated(w.Input.Desired, w.Desired), updated(w.Input.Observed, w.Observed)
+	return w.Input
+}
+
+func updated[V any](t model.Table[V], values map[model.Slot]V) model.Table[V] {
+	changes := map[model.Slot]*V{}
+	for slot := range t.Slots() {
+		if _, kept := values[slot]; !kept {
+			changes[slot] = nil
+		}
+	}
+	for slot, value := range values {
+		if !t.Has(slot) || !reflect.DeepEqual(t.At(slot), value) {
+			changes[slot] = new(value)
+		}
+	}
+	return t.With(changes)
 }
 
 func (w *world) plan() {
 	s := config.NewSnapshot(w.objects, w.Now, nil)
 	w.Repo, w.Namespace = s.Repo(model.Name{Namespace: "ns", Name: "shop"}), s.Namespace("ns")
 	in := w.input()
-	w.reads = ReadsFor(in)
-	in.PeersRead = w.reads.Peers
-	w.out = Make(in)
+	draft := NewDraft(in)
+	w.reads = draft.Reads()
+	w.PeersRead = w.reads.Peers
+	w.out = draft.Make(w.Extras)
 	w.checkRest(in)
 	w.checkReads()
+	// Two workers take turns now and then, each with the memory of its own last plan.
 	w.Memory = w.out.Memory
-	w.Desired, w.Approved, w.Previous = entries(w.Desired, w.out), nil, model.Plan{Rules: model.PlanRules, Commit: w.Commit, Rollouts: w.out.Rollouts}
+	if w.turns.IntN(3) == 0 {
+		w.Memory, w.otherMemory = w.otherMemory, w.Memory
+	}
+	w.Desired, w.Approved, w.Previous = entries(w.Desired, w.out), nil, model.Plan{Rules: model.PlanRules, Commit: w.Commit, Generation: w.out.Generation, Rollouts: w.out.Rollouts}
 	if w.Repo != nil {
 		w.Previous.Config = w.Repo.PlanHash
 	}

@@ -93,10 +93,12 @@ type unresolvedDownload struct {
 	outage, paused bool
 }
 
+func isUnresolved(chart model.Chart) bool { return chart.Resolving || chart.StandIn }
+
 func (p *planner) noteUnresolved(candidates []candidate) {
 	for _, c := range candidates {
 		for _, d := range c.downloads {
-			if chart := p.Charts[d.key]; chart.Resolving || chart.StandIn {
+			if chart := p.Charts[d.key]; isUnresolved(chart) {
 				paused := c.desired.Hold != nil && c.desired.Hold.State == model.Paused
 				p.unresolved[c.slot.Cluster] = append(p.unresolved[c.slot.Cluster], unresolvedDownload{c.slot.Bundle, chart.StandIn, paused})
 			}

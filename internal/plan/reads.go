@@ -1,64 +1,71 @@
 package plan
 
 import (
-	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
 
 // Reads is what a plan needs beyond its own GitRepo's state. For most plans it is empty.
 type Reads struct {
-	// Peers means that a change may depend on a bundle of another GitRepo. It asks for Input.Peers.
+	// Peers means that a change may depend on a bundle of another GitRepo. It asks for Extras.Peers.
 	Peers bool
-	// Pruning holds the bundles that have objects to prune. It asks for Input.Dependants.
+	// Pruning holds the bundles that have objects to prune. It asks for Extras.Dependants.
 	Pruning map[string]bool
 	// Parts are the hashes of the parts of earlier versions, which a rollout
-	// may keep a cluster on or return it to. They ask for Input.Lost.
+	// may keep a cluster on or return it to. They ask for Extras.Lost.
 	Parts []string
 }
 
-// ReadsFor says what must be read and added to the input before Make is called.
-func ReadsFor(in Input) Reads {
+// Extras are the answers to Reads.
+type Extras struct {
+	// Peers are the other GitRepos of the namespace, and UnknownPeer names one whose bundles are not
+	// known yet. Unless PeersRead is set, a change that may depend on one of them is held.
+	Peers       []*Peer
+	UnknownPeer string
+	PeersRead   bool
+	// Dependants are the other GitRepos that depend on a bundle which has objects to prune.
+	Dependants []*Peer
+	// Lost holds those of Reads.Parts that can no longer be deployed, because Redis lacks them or their files.
+	Lost map[string]bool
+}
+
+// Reads says what must be read before Make is called.
+func (d Draft) Reads() Reads {
+	p := d.p
 	reads := Reads{Pruning: map[string]bool{}}
-	for slot, o := range in.Observed.All() {
-		if o.Dropped > 0 {
+	if hasDependencies(p.Scan.Bundles) {
+		g := newGraph([]*Peer{p.self()})
+		for i, n := range g.nodes {
+			reads.Peers = reads.Peers || p.needsPeers(g, n, p.placements[i].chosen)
+		}
+	}
+	staged := p.stagedBundles()
+	earlier := p.out.newPartSet()
+	for slot := range p.unplaced {
+		if p.Observed.At(slot).Dropped > 0 {
 			reads.Pruning[slot.Bundle] = true
 		}
-	}
-	staged := stagedBundles(in)
-	if len(staged) == 0 && !hasDependencies(in.Scan.Bundles) {
-		return reads
-	}
-
-	p := newPlanner(in)
-	if in.Repo != nil {
-		g := newGraph([]*Peer{p.self()})
-		for _, n := range g.nodes {
-			candidates := p.addBundle(n.Bundle)
-			reads.Peers = reads.Peers || p.needsPeers(g, n, candidates)
+		if old := p.Desired.At(slot); staged[slot.Bundle] {
+			earlier.add(givenTo(old), stagingOf(old).Good)
 		}
 	}
-	var versions []model.Version
-	for slot, old := range p.Desired.All() {
-		if staged[slot.Bundle] {
-			versions = append(versions, givenTo(old), stagingOf(old).Good)
-		}
-	}
-	reads.Parts = p.out.earlierParts(versions)
+	reads.Parts = sets.List(earlier.hashes)
 	return reads
 }
 
 // stagedBundles returns the bundles that have a rollout strategy, or had one in the plan before.
-func stagedBundles(in Input) map[string]bool {
+func (p *planner) stagedBundles() map[string]bool {
 	staged := map[string]bool{}
-	for slot, d := range in.Desired.All() {
-		if d.Staging != nil {
+	for slot := range p.unplaced {
+		if p.stored.At(slot).Staging != nil {
 			staged[slot.Bundle] = true
 		}
 	}
-	for i := range in.Scan.Bundles {
-		if b := &in.Scan.Bundles[i]; in.Repo != nil && !strategyOf(in.Repo, b).Empty() {
+	for _, b := range p.placements {
+		if !strategyOf(p.Repo, b.Bundle).Empty() {
 			staged[b.Name] = true
 		}
 	}
@@ -83,38 +90,44 @@ func (p *planner) needsPeers(g *graph, n *node, candidates []candidate) bool {
 
 // EarlierParts returns the hashes of the parts that are not of this commit, and that the plan's rollouts still name.
 func (out Output) EarlierParts() []string {
-	var versions []model.Version
+	earlier := out.newPartSet()
 	for _, d := range out.Desired {
 		if d.Staging == nil {
 			continue
 		}
-		versions = append(versions, d.Staging.Given, d.Staging.Good)
+		earlier.add(d.Staging.Given, d.Staging.Good)
 		if d.Action == model.Deploy {
-			versions = append(versions, versionOf(d))
+			earlier.add(versionOf(d))
 		}
 	}
-	return out.earlierParts(versions)
+	return sets.List(earlier.hashes)
 }
 
 // UnwantedParts returns the hashes of the definitions that only unwanted deployments name. Those need none of their files.
 func (out Output) UnwantedParts() []string {
-	var versions []model.Version
+	earlier := out.newPartSet()
 	for _, d := range out.Desired {
 		if d.Action != model.Deploy {
-			versions = append(versions, versionOf(d))
+			earlier.add(versionOf(d))
 		}
 	}
-	return out.earlierParts(versions)
+	return sets.List(earlier.hashes)
 }
 
-func (out Output) earlierParts(versions []model.Version) []string {
-	parts := map[string]bool{}
+// partSet collects the hashes of the parts that are not of this commit.
+type partSet struct {
+	present map[string][]byte
+	hashes  sets.Set[string]
+}
+
+func (out Output) newPartSet() partSet { return partSet{out.Parts, sets.New[string]()} }
+
+func (s partSet) add(versions ...model.Version) {
 	for _, v := range versions {
 		for _, hash := range []string{v.Definition, v.Context} {
-			if hash != "" && out.Parts[hash] == nil {
-				parts[hash] = true
+			if hash != "" && s.present[hash] == nil {
+				s.hashes.Insert(hash)
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(parts))
 }

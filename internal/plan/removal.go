@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -13,19 +12,10 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// retire plans the deployments that exist, or may, and are no longer wanted. stored has every old entry.
-func (p *planner) retire(stored model.Table[model.Desired]) {
-	unwanted := map[model.Slot]bool{}
-	for _, slots := range []iter.Seq[model.Slot]{stored.Slots(), p.Observed.Slots()} {
-		for slot := range slots {
-			if !p.wanted[slot] {
-				unwanted[slot] = true
-			}
-		}
-	}
-
+// retire plans the deployments that exist, or may, and are no longer wanted.
+func (p *planner) retire() {
 	var removable []model.Slot
-	for _, slot := range slices.SortedFunc(maps.Keys(unwanted), model.Slot.Compare) {
+	for _, slot := range slices.SortedFunc(maps.Keys(p.unplaced), model.Slot.Compare) {
 		old := p.Desired.At(slot)
 		asked := old.Action != model.Deploy && old.Generation > 0 && p.Approved[slot] == old.Generation
 		approved := (old.Approved || asked) && !p.cancelsRemoval(old)
@@ -33,6 +23,7 @@ func (p *planner) retire(stored model.Table[model.Desired]) {
 		// Any other comes from a person who named this very deployment or its GitRepo, so it also passes a pause.
 		passesPause := old.PassesPause || (asked && old.Action != model.Remove)
 		switch {
+		case !p.stored.Has(slot) && !p.Observed.Has(slot): // it is forgotten already
 		case p.gone(slot):
 			p.out.Forgotten = append(p.out.Forgotten, slot)
 		case p.clusters[slot.Cluster] == nil:
@@ -90,7 +81,7 @@ func (p *planner) reasonToKeep(slot model.Slot) string {
 	case !listed && slices.ContainsFunc(p.Scan.Bundles, brokenInDir):
 		// Its name comes from its fleet.yaml, so it may be this very bundle.
 		return "the bundle in its folder cannot be read"
-	case p.excluded[slot], !listed && scanIsSound:
+	case listed && p.isExcluded(slot), !listed && scanIsSound:
 		return ""
 	case listed && len(b.Errors) > 0 && allowed:
 		return "the bundle cannot be read"
@@ -105,6 +96,12 @@ func (p *planner) reasonToKeep(slot model.Slot) string {
 		return "target " + unmatched + " matches no cluster"
 	}
 	return ""
+}
+
+// isExcluded reports whether doNotDeploy rules out a deployment of a bundle that the scan lists.
+func (p *planner) isExcluded(slot model.Slot) bool {
+	_, excluded := slices.BinarySearch(p.out.Memory.bundles[slot.Bundle].excluded, slot.Cluster)
+	return excluded
 }
 
 // remove plans removals for which there is evidence, within the limits of Safety.

@@ -39,9 +39,11 @@ func (s *stage) unread() bool {
 // rollout is a strategy, applied to the clusters that are to have one bundle.
 type rollout struct {
 	*planner
-	bundle  string
-	stages  []*stage
-	members []*member // of all stages, in their order
+	bundle string
+	// warnings are about the strategy.
+	warnings []string
+	stages   []*stage
+	members  []*member // of all stages, in their order
 	// pace is as a stage's, for all stages together.
 	pace int
 	// maxBlocked is how many blocked stages still let the next start, and maxNew how many first installs may run at once.
@@ -120,9 +122,13 @@ func (p *planner) newRollout(b *bundle.Bundle, candidates []candidate) *rollout 
 	first := r.stages[0]
 	neverBlocks := first.tolerance >= len(first.members) && r.pace > len(first.members)
 	if len(s.Partitions) > 0 && len(r.stages) > 1 && neverBlocks {
-		p.warn("bundle %s: partition %s holds back no later one, as all its clusters may be unavailable: give it maxUnavailable: 0", b.Name, first.name)
+		r.warnOf(first.name, "holds back no later one, as all its clusters may be unavailable: give it maxUnavailable: 0")
 	}
 	return r
+}
+
+func (r *rollout) warnOf(partition, fault string) {
+	r.warnings = append(r.warnings, fmt.Sprintf("bundle %s: partition %s %s", r.bundle, partition, fault))
 }
 
 func named(name string) v1alpha1.Partition {
@@ -145,7 +151,7 @@ func (r *rollout) divide(partitions []v1alpha1.Partition, rest []*member, add fu
 		if len(in) > 0 {
 			add(partition, in)
 		} else {
-			r.warn("bundle %s: partition %s has no cluster", r.bundle, describe(partition.Target))
+			r.warnOf(describe(partition.Target), "has no cluster")
 		}
 	}
 	if len(rest) > 0 {

@@ -38,9 +38,6 @@ type mirrored struct {
 	restsUntil time.Time
 }
 
-// bytesPerDeployment is about what a decoded plan and observation take.
-const bytesPerDeployment = 1600
-
 // A Freshness is how far a reader trusts this process's copy of a GitRepo's deployments.
 //
 // Every change is noticed at once. Damage is not, so the whole is read again from time to time: the less often, the larger it is.
@@ -86,7 +83,7 @@ func (s *Store) deployments(ctx context.Context, repo model.Name, f Freshness, r
 	size := max(m.desired.values.Len(), m.observed.values.Len())
 	if desired.changed+observed.changed > 0 {
 		m.derived = &derived{}
-		s.mirrors.Put(repo, m, 1000+size*bytesPerDeployment)
+		s.mirrors.Put(repo, m, 1000+size*model.DeploymentBytes)
 	}
 	if observed.changed > 0 {
 		m.restsUntil = time.Now().Add(restAfter(observed.changed, size))
@@ -120,7 +117,7 @@ func restAfter(changed, size int) time.Duration {
 func WorthFollowing(repos []model.Name, heads []Head) (large []model.Name) {
 	room := mirrorMemory / 2
 	for i, repo := range repos {
-		if size := heads[i].Entries * bytesPerDeployment; heads[i].Entries >= manyDeployments && size <= room {
+		if size := heads[i].Entries * model.DeploymentBytes; heads[i].Entries >= manyDeployments && size <= room {
 			room -= size
 			large = append(large, repo)
 		}

@@ -35,7 +35,7 @@ func hasScanFor(repo *config.Repo, stored state.Fetched) bool {
 	return stored.Scan != nil && stored.Scan.SourceHash == repo.SourceHash && stored.Source.ScanIsTrusted(repo.SignersHash)
 }
 
-// input is the planner's input, but for what plan.ReadsFor may ask for.
+// input is the planner's input.
 func (p *planning) input(stored state.Planning, checks map[model.Name]model.Check) plan.Input {
 	in := plan.Input{
 		Now:          p.Clock.Now(),

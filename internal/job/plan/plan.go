@@ -24,7 +24,7 @@ type Handler struct {
 
 // New returns a Handler. widenTargets lets overrideTargets reach clusters that the GitRepo does not.
 func New(clusters *kube.Pool, safety plan.Safety, widenTargets bool) *Handler {
-	return &Handler{clusters: clusters, safety: safety, widenTargets: widenTargets, memories: lru.New[model.Name, plan.Memory](32 << 20)}
+	return &Handler{clusters: clusters, safety: safety, widenTargets: widenTargets, memories: lru.New[model.Name, plan.Memory](512 << 20)}
 }
 
 // planning is one run of the job, for the GitRepo of that name.
@@ -115,23 +115,23 @@ type result struct {
 // make reads what the planner says that it needs, and then runs it.
 func (p *planning) make(ctx context.Context, in plan.Input) (made result, err error) {
 	in.Memory, _ = p.handler.memories.Get(p.name)
-	reads := plan.ReadsFor(in)
+	draft := plan.NewDraft(in)
+	reads := draft.Reads()
+	extras := plan.Extras{PeersRead: reads.Peers}
 	if reads.Peers {
-		if in.Peers, in.UnknownPeer, err = p.readPeers(ctx, in); err != nil {
+		if extras.Peers, extras.UnknownPeer, err = p.readPeers(ctx, in); err != nil {
 			return result{}, err
 		}
-		in.PeersRead = true
 	}
-	if in.Dependants, err = p.readDependants(ctx, in, reads.Pruning); err != nil {
+	if extras.Dependants, err = p.readDependants(ctx, in, reads.Pruning); err != nil {
 		return result{}, err
 	}
 	parts, err := p.readEarlierParts(ctx, reads.Parts)
 	if err != nil {
 		return result{}, err
 	}
-	in.Lost = parts.lost
-
-	out := plan.Make(in)
+	extras.Lost = parts.lost
+	out := draft.Make(extras)
 	p.handler.memories.Put(p.name, out.Memory, out.Memory.Size)
 	return result{Output: out, retained: parts.filesOf(out.EarlierParts())}, nil
 }
