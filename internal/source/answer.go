@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 )
@@ -59,16 +60,25 @@ func (a *answer) explain(err error) error {
 
 func (a *answer) close() { _ = a.body.Close() }
 
-// decodeRefs takes the whole list, because the decoder would take a cut-off one
-// for a short one. base is the URL that served it.
-func (a *answer) decodeRefs(data []byte, base *url.URL) (*listing, error) {
+// decodeGreeting takes all that a server has opened with, because the decoder would take a
+// cut-off list of refs for a short one. base is the URL that served it. In version 2, the listing has no refs yet.
+func (a *answer) decodeGreeting(data []byte, base *url.URL) (*listing, error) {
+	const sha256 = "object-format=sha256"
+	lines, isVersion2 := greetingLines(data)
 	_, rest, _ := bytes.Cut(data, []byte{0})
-	if capabilities, _, _ := bytes.Cut(rest, []byte("\n")); bytes.Contains(capabilities, []byte("object-format=sha256")) {
+	if capabilities, _, _ := bytes.Cut(rest, []byte("\n")); bytes.Contains(capabilities, []byte(sha256)) || slices.Contains(lines, sha256) {
 		return nil, fmt.Errorf("%s is a SHA-256 repository, which is not supported", a.repo)
+	}
+	if isVersion2 {
+		capabilities, err := capabilitiesOf(lines)
+		if err != nil {
+			return nil, &version2Error{err}
+		}
+		return &listing{protocol: version2, capabilities: capabilities, url: base}, nil
 	}
 	refs := packp.NewAdvRefs()
 	if err := refs.Decode(bytes.NewReader(data)); err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
 		return nil, fmt.Errorf("list %s: %w", a.repo, a.explain(err))
 	}
-	return newListing(refs, base), nil
+	return newListing(refs, base, oldProtocol, allRefs()), nil
 }

@@ -14,7 +14,8 @@ import (
 
 // Confirm returns nil if a branch or a tag leads to a commit, and ErrNoSuchCommit if none does.
 // That the server sends a commit proves neither: many send those of pull requests, which anyone
-// can open from a fork. Confirm goes by the newest listing, so Resolve should come first.
+// can open from a fork. Confirm goes by refs that are no older than the newest listing,
+// so Resolve should come first.
 //
 // The search goes on if ctx ends, and a later call gets its answer unless a ref has moved.
 func (g *Git) Confirm(ctx context.Context, r Remote, commit string) error {
@@ -25,7 +26,7 @@ func (g *Git) Confirm(ctx context.Context, r Remote, commit string) error {
 	if !plumbing.IsHash(commit) {
 		return fmt.Errorf("%q is not a commit id", commit)
 	}
-	l, err := g.list(ctx, repo, time.Time{})
+	l, err := g.list(ctx, repo, allRefs(), time.Time{})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 func TestOnlyABranchOrATagConfirmsACommit(t *testing.T) {
 	sshServer, repo := newSSHStandIn(t), testenv.GitServer(t).Repo(t, "shop")
+	sshServer.oldProtocol.Store(true)
 	old := repo.CommitLocally(map[string]string{"file": "old"})
 	for range recentCommits {
 		repo.Git("commit", "--allow-empty", "--message", "Update")

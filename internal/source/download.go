@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -54,8 +55,14 @@ func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotI
 	if err != nil {
 		return err
 	}
-	t := transfer{git: g, repo: repo, listing: l, tip: tip, id: id}
+	t := transfer{git: g, repo: repo, listing: l, tip: tip, id: id, began: time.Now()}
 	err = t.ask(ctx, t.run)
+	if l.protocol == version2 && worthAskingPlainly(ctx, err) {
+		if t.listing, err = g.listOld(ctx, repo, t.began); err != nil {
+			return err
+		}
+		err = t.run(ctx, nil)
+	}
 	if tip.ByID() && mayBeGone(ctx, err) {
 		return t.searchHistory(ctx, err)
 	}
@@ -65,9 +72,9 @@ func (g *Git) fetch(ctx context.Context, repo *repository, tip Tip, id snapshotI
 // anyListing is for a download, which needs only the capabilities, so that any good listing will do.
 func (g *Git) anyListing(ctx context.Context, repo *repository) (*listing, error) {
 	began := time.Now()
-	l, err := g.list(ctx, repo, time.Time{})
+	l, err := g.list(ctx, repo, nil, time.Time{})
 	if err != nil {
-		return g.list(ctx, repo, began)
+		return g.list(ctx, repo, nil, began)
 	}
 	return l, nil
 }
@@ -79,6 +86,7 @@ type transfer struct {
 	listing *listing
 	tip     Tip
 	id      snapshotID
+	began   time.Time
 	// commitsOnly asks the server to leave out trees and files.
 	commitsOnly bool
 	// maxBytes, if set, bounds the download more tightly than the cache's size does.
@@ -135,25 +143,48 @@ func (t transfer) receive(ctx context.Context, wants []plumbing.Hash, depth int,
 	if err != nil {
 		return err
 	}
-	body, err := t.repo.uploadPack(ctx, t.listing.url, req)
+	message, err := t.encode(req)
+	if err != nil {
+		return err
+	}
+	body, err := t.repo.send(ctx, t.listing, message)
 	if err != nil {
 		return err
 	}
 	defer body.close()
 	body.limit("the download", cmp.Or(t.maxBytes, t.git.opts.MaxBytes))
 
-	response := packp.NewUploadPackResponse(req)
-	if err := response.Decode(io.NopCloser(body)); err != nil {
+	pack, err := t.findPack(req, body)
+	if err != nil {
 		return body.explain(err)
 	}
-	var pack io.Reader = response
 	if req.Capabilities.Supports(capability.Sideband64k) {
-		pack = sideband.NewDemuxer(sideband.Sideband64k, response)
+		pack = sideband.NewDemuxer(sideband.Sideband64k, pack)
 	}
 	if err := unpack(ctx, pack, into); err != nil {
 		return body.explain(err)
 	}
 	return nil
+}
+
+// encode holds the whole negotiation.
+func (t transfer) encode(req *packp.UploadPackRequest) ([]byte, error) {
+	if t.listing.protocol == version2 {
+		return encodeFetch(req)
+	}
+	var message bytes.Buffer
+	err := errors.Join(req.UploadRequest.Encode(&message), req.UploadHaves.Encode(&message, false))
+	message.WriteString("0009done\n")
+	return message.Bytes(), err
+}
+
+// findPack reads what comes before the pack, and returns the rest.
+func (t transfer) findPack(req *packp.UploadPackRequest, body io.Reader) (io.Reader, error) {
+	if t.listing.protocol == version2 {
+		return body, skipToPack(body)
+	}
+	response := packp.NewUploadPackResponse(req)
+	return response, response.Decode(io.NopCloser(body))
 }
 
 func (t transfer) request(wants []plumbing.Hash, depth int, previous *snapshot) (*packp.UploadPackRequest, error) {

@@ -59,7 +59,7 @@ func TestAppTokenIsKeptUntilItExpiresOrIsRevoked(t *testing.T) {
 	_, _, err := tryTip(t, g, Remote{URL: shop.URL, App: github.App, CABundle: cert.CAPEM})
 	wantLasting(t, err, "refused the GitHub App's token")
 	github.SetLifetime(time.Second)
-	read(shop, 3) // one for the listing, and one for the download
+	read(shop, 4) // two for the listing, and one for the download
 }
 
 func TestAppTokensComeFromEachKindOfGitHub(t *testing.T) {

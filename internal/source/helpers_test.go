@@ -1,8 +1,10 @@
 package source
 
 import (
+	"bytes"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -120,7 +122,9 @@ func diskUse(t testing.TB, dir string) (paths []string, size int64) {
 // onDownload applies an interceptor to pack requests only.
 func onDownload(intercept testenv.Interceptor) testenv.Interceptor {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPost {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if bytes.Contains(body, []byte("want ")) {
 			intercept(w, r, next)
 		} else {
 			next.ServeHTTP(w, r)

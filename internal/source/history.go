@@ -45,7 +45,9 @@ func (g *Git) History(ctx context.Context, r Remote, req HistoryRequest) ([]mode
 	if !plumbing.IsHash(req.Commit) {
 		return nil, fmt.Errorf("%q is not a commit id", req.Commit)
 	}
-	read := func(ctx context.Context) ([]model.Commit, error) { return g.readHistory(ctx, repo, req) }
+	read := func(ctx context.Context) ([]model.Commit, error) {
+		return g.readHistory(ctx, repo, prefixesFor(r), req)
+	}
 	commits, err := g.histories.Start(shared.Task[[]model.Commit]{
 		Key:  digest(repo.key, req.Commit, fmt.Sprint(req.Depth)),
 		Run:  func(ctx context.Context) ([]model.Commit, error) { return within(ctx, g.opts.FetchTimeout, repo, read) },
@@ -67,16 +69,25 @@ func historyCost(commits []model.Commit, err error) (cost int) {
 	return cost
 }
 
-func (g *Git) readHistory(ctx context.Context, repo *repository, req HistoryRequest) (commits []model.Commit, err error) {
+// listFor returns a listing in which a ref leads to a commit, if any does. It tries the likely refs first.
+func (g *Git) listFor(ctx context.Context, repo *repository, id plumbing.Hash, likely refPrefixes, notBefore time.Time) (*listing, error) {
 	began := time.Now()
-	l, err := g.list(ctx, repo, req.ListedAfter)
+	l, err := g.list(ctx, repo, likely, notBefore)
 	if err != nil {
-		l, err = g.list(ctx, repo, began) // that failure may be an old one
+		l, err = g.list(ctx, repo, likely, began) // that failure may be an old one
 	}
+	if err != nil || l.covers(allRefs()) || !l.tipAt(id).ByID() {
+		return l, err
+	}
+	return g.list(ctx, repo, allRefs(), began)
+}
+
+func (g *Git) readHistory(ctx context.Context, repo *repository, likely refPrefixes, req HistoryRequest) (commits []model.Commit, err error) {
+	id := plumbing.NewHash(req.Commit)
+	l, err := g.listFor(ctx, repo, id, likely, req.ListedAfter)
 	if err != nil {
 		return nil, err
 	}
-	id := plumbing.NewHash(req.Commit)
 	t := transfer{git: g, repo: repo, listing: l, tip: l.tipAt(id), id: snapshotID{repo: repo.key, commit: id}}
 	t.maxBytes = min(maxHistoryBytes, g.opts.MaxBytes/4+1)
 

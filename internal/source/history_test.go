@@ -12,6 +12,7 @@ import (
 
 func TestHistoryFollowsEveryParentToItsDepth(t *testing.T) {
 	sshServer, repo := newSSHStandIn(t), testenv.GitServer(t).Repo(t, "shop")
+	sshServer.oldProtocol.Store(true)
 	root := repo.CommitLocally(map[string]string{"file": "root"})
 	fork := repo.CommitLocally(map[string]string{"file": "fork"})
 	repo.Git("switch", "--create", "topic")

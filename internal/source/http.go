@@ -40,10 +40,18 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func (r *repository) listHTTP(ctx context.Context) (*listing, error) {
+func (r *repository) listHTTP(ctx context.Context, p protocol, wanted refPrefixes) (*listing, error) {
+	l, err := r.greetHTTP(ctx, p)
+	if err != nil || l.covers(wanted) {
+		return l, err
+	}
+	return r.listMore(ctx, l, wanted)
+}
+
+func (r *repository) greetHTTP(ctx context.Context, p protocol) (*listing, error) {
 	target := r.url.JoinPath("info/refs")
 	target.RawQuery = "service=git-upload-pack"
-	body, err := r.request(ctx, target, nil)
+	body, err := r.request(ctx, p, target, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -60,11 +68,11 @@ func (r *repository) listHTTP(ctx context.Context) (*listing, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", r, err)
 	}
-	return body.decodeRefs(data, &base)
+	return body.decodeGreeting(data, &base)
 }
 
 // request posts message, or gets target if message is nil.
-func (r *repository) request(ctx context.Context, target *url.URL, message []byte) (*answer, error) {
+func (r *repository) request(ctx context.Context, p protocol, target *url.URL, message []byte) (*answer, error) {
 	method := http.MethodGet
 	if message != nil {
 		method = http.MethodPost
@@ -75,6 +83,9 @@ func (r *repository) request(ctx context.Context, target *url.URL, message []byt
 	}
 	req.Header.Set("User-Agent", userAgent)
 	req.Header.Set("Cache-Control", "no-cache")
+	if p != oldProtocol {
+		req.Header.Set("Git-Protocol", string(p))
+	}
 	if message != nil {
 		req.Header.Set("Content-Type", "application/x-git-upload-pack-request")
 		req.Header.Set("Accept", "application/x-git-upload-pack-result")

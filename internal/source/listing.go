@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -26,36 +27,109 @@ const (
 	refCost     = 160
 )
 
-// A listing is a server's branches and tags at one moment. It never changes.
+// A listing is some of a server's branches and tags at one moment. It never changes.
 type listing struct {
+	// prefixes are those of which it has every ref.
+	prefixes     refPrefixes
 	refs         map[string]refTarget
 	defaultRef   string
+	protocol     protocol
 	capabilities *capability.List
 	url          *url.URL // after redirects
+	began        time.Time
 }
 
 type refTarget struct{ object, commit plumbing.Hash }
 
+// refPrefixes select the refs whose names start with any of them.
+type refPrefixes []string
+
+func allRefs() refPrefixes { return refPrefixes{headRef, branchPrefix, tagPrefix} }
+
+// prefixesFor selects the refs by which a Remote is resolved.
+func prefixesFor(r Remote) refPrefixes {
+	switch {
+	case r.Revision == "":
+		return refPrefixes{branchRef(r.Branch)}
+	case r.Revision == r.KnownCommit:
+		return nil
+	case plumbing.IsHash(r.Revision):
+		return refPrefixes{tagPrefix} // It may be an annotated tag's id.
+	}
+	return slices.DeleteFunc(revisionRefs(r.Revision), func(ref string) bool { return !allRefs().match(ref) })
+}
+
+func (p refPrefixes) match(ref string) bool {
+	return slices.ContainsFunc(p, func(prefix string) bool { return strings.HasPrefix(ref, prefix) })
+}
+
+func (l *listing) covers(wanted refPrefixes) bool {
+	return !slices.ContainsFunc(wanted, func(prefix string) bool { return !l.prefixes.match(prefix) })
+}
+
 func (g *Git) resolve(ctx context.Context, repo *repository, r Remote, notBefore time.Time) (Tip, error) {
-	l, err := g.list(ctx, repo, notBefore)
+	l, err := g.list(ctx, repo, prefixesFor(r), notBefore)
 	if err != nil {
 		return Tip{}, err
 	}
+	tip, err := l.resolve(repo, r)
+	if err == nil || l.covers(allRefs()) {
+		return tip, err
+	}
+	// The error names the refs that may have been meant.
+	if l, err = g.list(ctx, repo, allRefs(), notBefore); err != nil {
+		return Tip{}, err
+	}
+	return l.resolve(repo, r)
+}
+
+func (l *listing) resolve(repo *repository, r Remote) (Tip, error) {
 	if r.Revision != "" {
 		return l.revision(repo, r.Revision)
 	}
 	return l.tip(repo, r.Branch)
 }
 
-// list returns a listing, or the failure of one, that began at or after notBefore.
-func (g *Git) list(ctx context.Context, repo *repository, notBefore time.Time) (*listing, error) {
+// list returns a listing with the wanted refs, or the failure of one, that began at or after notBefore.
+// All of a repository's callers share the first listing, as the old protocol has every ref in it. Those who want other refs share a second.
+func (g *Git) list(ctx context.Context, repo *repository, wanted refPrefixes, notBefore time.Time) (*listing, error) {
+	first, err := g.shareListing(ctx, repo, repo.key, notBefore, func(ctx context.Context) (*listing, error) {
+		return repo.list(ctx, version2, wanted)
+	})
+	if err != nil || first.covers(wanted) {
+		return first, err
+	}
+	return g.shareListing(ctx, repo, digest(repo.key, fmt.Sprintf("%q", wanted)), first.began, func(ctx context.Context) (*listing, error) {
+		return repo.listMore(ctx, first, wanted)
+	})
+}
+
+// listOld returns a listing in the old protocol, for a server that has refused a download.
+func (g *Git) listOld(ctx context.Context, repo *repository, notBefore time.Time) (*listing, error) {
+	return g.shareListing(ctx, repo, digest(repo.key, "old"), notBefore, func(ctx context.Context) (*listing, error) {
+		return repo.list(ctx, oldProtocol, nil)
+	})
+}
+
+func (g *Git) shareListing(ctx context.Context, repo *repository, key string, notBefore time.Time, ask func(context.Context) (*listing, error)) (*listing, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	run := func(ctx context.Context) (*listing, error) {
+		began := time.Now()
+		l, err := ask(ctx)
+		if errors.As(err, new(*version2Error)) && worthAskingPlainly(ctx, err) {
+			l, err = repo.list(ctx, oldProtocol, nil)
+		}
+		if err == nil {
+			l.began = began
+		}
+		return l, err
+	}
 	return g.listings.Start(shared.Task[*listing]{
-		Key:        repo.key,
+		Key:        key,
 		BegunAfter: notBefore,
-		Run:        func(ctx context.Context) (*listing, error) { return within(ctx, g.opts.ListTimeout, repo, repo.list) },
+		Run:        func(ctx context.Context) (*listing, error) { return within(ctx, g.opts.ListTimeout, repo, run) },
 		Cost: func(l *listing, err error) int {
 			if err != nil {
 				return listingCost
@@ -65,8 +139,29 @@ func (g *Git) list(ctx context.Context, repo *repository, notBefore time.Time) (
 	}).Wait(ctx)
 }
 
-func newListing(adv *packp.AdvRefs, base *url.URL) *listing {
-	l := &listing{refs: map[string]refTarget{}, capabilities: adv.Capabilities, url: base}
+// with returns a listing of the wanted refs from the same server, which speaks version 2.
+func (l *listing) with(wanted refPrefixes, send func(message []byte) (*answer, error)) (*listing, error) {
+	message, err := encodeLsRefs(wanted)
+	if err != nil {
+		return nil, &version2Error{err}
+	}
+	body, err := send(message)
+	if err != nil {
+		return nil, &version2Error{err}
+	}
+	defer body.close()
+	body.limit("the list of refs", maxListingBytes)
+	refs := packp.NewAdvRefs()
+	if err := decodeLsRefs(body, refs); err != nil {
+		return nil, &version2Error{fmt.Errorf("list %s: %w", body.repo, body.explain(err))}
+	}
+	next := newListing(refs, l.url, version2, wanted)
+	next.capabilities = l.capabilities
+	return next, nil
+}
+
+func newListing(adv *packp.AdvRefs, base *url.URL, p protocol, prefixes refPrefixes) *listing {
+	l := &listing{prefixes: prefixes, refs: map[string]refTarget{}, protocol: p, capabilities: adv.Capabilities, url: base}
 	for name, object := range adv.References {
 		// Pull requests' refs can outnumber the rest a thousand to one.
 		if strings.HasPrefix(name, branchPrefix) || strings.HasPrefix(name, tagPrefix) {
@@ -78,7 +173,7 @@ func newListing(adv *packp.AdvRefs, base *url.URL) *listing {
 			l.defaultRef = target
 		}
 	}
-	if l.defaultRef == "" && adv.Head != nil {
+	if l.defaultRef == "" && adv.Head != nil && l.covers(allRefs()) {
 		// The server does not say which branch it is. Name one only if certain.
 		l.refs[headRef] = refTarget{*adv.Head, *adv.Head}
 		l.defaultRef = headRef
@@ -90,13 +185,21 @@ func newListing(adv *packp.AdvRefs, base *url.URL) *listing {
 	return l
 }
 
-func (l *listing) tip(repo *repository, branch string) (Tip, error) {
-	ref := branch
+// branchRef returns the full name for a Remote's Branch.
+func branchRef(branch string) string {
 	switch {
 	case branch == "" || branch == headRef:
+		return headRef
+	case strings.HasPrefix(branch, branchPrefix), strings.HasPrefix(branch, tagPrefix):
+		return branch
+	}
+	return branchPrefix + branch
+}
+
+func (l *listing) tip(repo *repository, branch string) (Tip, error) {
+	ref := branchRef(branch)
+	if ref == headRef {
 		ref = l.defaultRef
-	case !strings.HasPrefix(branch, branchPrefix) && !strings.HasPrefix(branch, tagPrefix):
-		ref = branchPrefix + branch
 	}
 	if target, ok := l.refs[ref]; ok {
 		return Tip{Ref: ref, Commit: target.commit.String(), Object: target.object.String()}, nil

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -10,10 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
-
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
 	"github.com/pushboat/pushboat/internal/githubapp"
 	"github.com/pushboat/pushboat/internal/outbound"
@@ -28,6 +24,8 @@ type Remote struct {
 	// Revision is a full commit id, a tag, or failing that a branch. It wins
 	// over Branch.
 	Revision string
+	// KnownCommit, if set, has been read from this repository before. As a Revision, it is then not looked for among the tags.
+	KnownCommit string
 	// Username and Password replace any credentials in an HTTP(S) URL.
 	Username, Password string
 	// BearerToken, unless it is empty, replaces Username and Password.
@@ -73,7 +71,7 @@ func (g *Git) repository(r Remote) (*repository, error) {
 }
 
 func (g *Git) repositoryAt(a address, access Remote) (*repository, error) {
-	access.URL, access.Branch, access.Revision = "", "", ""
+	access.URL, access.Branch, access.Revision, access.KnownCommit = "", "", "", ""
 	repo := &repository{address: a, host: outbound.HostPort(a.url), access: access}
 	var err error
 	if a.isSSH() {
@@ -146,25 +144,28 @@ func (r *repository) authorize(req *http.Request) error {
 	return nil
 }
 
-// list asks the server for its refs.
-func (r *repository) list(ctx context.Context) (*listing, error) {
+// list asks the server for the wanted refs, and may get more.
+func (r *repository) list(ctx context.Context, p protocol, wanted refPrefixes) (*listing, error) {
 	if r.isSSH() {
-		return r.listSSH(ctx)
+		return r.listSSH(ctx, p, wanted)
 	}
-	return r.listHTTP(ctx)
+	return r.listHTTP(ctx, p, wanted)
 }
 
-// uploadPack sends the whole negotiation at once. The caller closes the answer.
-func (r *repository) uploadPack(ctx context.Context, base *url.URL, req *packp.UploadPackRequest) (*answer, error) {
-	var message bytes.Buffer
-	if err := errors.Join(req.UploadRequest.Encode(&message), req.UploadHaves.Encode(&message, false)); err != nil {
-		return nil, err
-	}
-	message.WriteString("0009done\n")
+// listMore is list for a server that has just answered in version 2.
+func (r *repository) listMore(ctx context.Context, l *listing, wanted refPrefixes) (*listing, error) {
 	if r.isSSH() {
-		return r.requestSSH(ctx, message.Bytes())
+		return r.listSSH(ctx, version2, wanted)
 	}
-	return r.request(ctx, base.JoinPath("git-upload-pack"), message.Bytes())
+	return l.with(wanted, func(message []byte) (*answer, error) { return r.send(ctx, l, message) })
+}
+
+// send makes a request of the server that gave a listing. The caller closes the answer.
+func (r *repository) send(ctx context.Context, l *listing, message []byte) (*answer, error) {
+	if r.isSSH() {
+		return r.requestSSH(ctx, l.protocol, message)
+	}
+	return r.request(ctx, l.protocol, l.url.JoinPath("git-upload-pack"), message)
 }
 
 // redact removes the credentials from text that the server wrote.

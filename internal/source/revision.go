@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
@@ -26,6 +25,11 @@ var (
 // IsCommitID reports whether s is all 40 digits of a commit's id, in lower case.
 func IsCommitID(s string) bool { return fullCommit.MatchString(s) }
 
+// revisionRefs lists the refs that a name may stand for, in git's order.
+func revisionRefs(name string) []string {
+	return []string{name, "refs/" + name, tagPrefix + name, branchPrefix + name}
+}
+
 // revision follows git's order: an id, a tag, a branch.
 func (l *listing) revision(repo *repository, name string) (Tip, error) {
 	if plumbing.IsHash(name) {
@@ -39,7 +43,7 @@ func (l *listing) revision(repo *repository, name string) (Tip, error) {
 		}
 		return commitTip(id), nil
 	}
-	for _, ref := range []string{name, "refs/" + name, tagPrefix + name, branchPrefix + name} {
+	for _, ref := range revisionRefs(name) {
 		if _, ok := l.refs[ref]; ok || ref == headRef {
 			return l.tip(repo, ref)
 		}
@@ -70,9 +74,9 @@ func (l *listing) objects(prefix string) []plumbing.Hash {
 var ErrNoSuchCommit = errors.New("the commit is on no branch or tag: check its id, and that it was pushed")
 
 // searchHistory goes on when a request for a commit by its id has failed,
-// since many servers send only what a ref points at.
+// since many servers send only what a ref points at. Only the old protocol says whether this is one of them.
 func (t transfer) searchHistory(ctx context.Context, refusal error) (err error) {
-	if t.listing, err = t.git.list(ctx, t.repo, time.Now()); err != nil {
+	if t.listing, err = t.git.listOld(ctx, t.repo, t.began); err != nil {
 		return err
 	}
 	all := t.listing.objects("")

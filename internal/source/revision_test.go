@@ -31,6 +31,7 @@ func TestRevisionFollowsAMovedAnnotatedTag(t *testing.T) {
 
 func TestRevisionThatIsNoTip(t *testing.T) {
 	server, repo := newSSHStandIn(t), testenv.GitServer(t).Repo(t, "shop")
+	server.oldProtocol.Store(true) // in version 2, git sends any commit
 	old := repo.CommitLocally(map[string]string{"file": "old"})
 	repo.CommitLocally(map[string]string{"large": noise(200_000)})
 	repo.Git("rm", "large")

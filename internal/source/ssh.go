@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -121,72 +120,61 @@ func uploadPackCommand(path string) string {
 	return "git-upload-pack '" + strings.NewReplacer("'", `'\''`, "!", `'\!'`).Replace(path) + "'"
 }
 
-// startSSH runs git-upload-pack on the server, and reads the refs that it opens with.
-func (r *repository) startSSH(ctx context.Context) (body *answer, stdin io.WriteCloser, refs []byte, err error) {
+// startSSH runs git-upload-pack on the server, and reads what that opens with.
+func (r *repository) startSSH(ctx context.Context, p protocol) (body *answer, stdin io.WriteCloser, greeting []byte, err error) {
 	client, hangUp, err := r.ssh.connect(ctx, r)
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	command := &sshCommand{hangUp: hangUp}
 	body = &answer{repo: r, body: command}
-	if stdin, err = command.start(client, uploadPackCommand(r.url.Path)); err != nil {
+	if stdin, err = command.start(client, uploadPackCommand(r.url.Path), p); err != nil {
 		body.close()
 		return nil, nil, nil, &UnavailableError{Host: r.host, Err: fmt.Errorf("start git-upload-pack: %w", err)}
 	}
 	body.limit("the list of refs", maxListingBytes)
-	if refs, err = readToFlush(body); err != nil {
+	if greeting, err = readToFlush(body); err != nil {
 		body.close()
 		return nil, nil, nil, fmt.Errorf("list %s: %w", r, body.explain(err))
 	}
 	body.read = 0
-	return body, stdin, refs, nil
+	return body, stdin, greeting, nil
 }
 
-func (r *repository) listSSH(ctx context.Context) (*listing, error) {
-	body, stdin, refs, err := r.startSSH(ctx)
+func (r *repository) listSSH(ctx context.Context, p protocol, wanted refPrefixes) (*listing, error) {
+	body, stdin, greeting, err := r.startSSH(ctx, p)
 	if err != nil {
 		return nil, err
 	}
 	defer body.close()
-	// Saying that nothing is wanted keeps an error out of the server's log.
-	_, _ = io.WriteString(stdin, "0000")
-	_ = stdin.Close()
-	return body.decodeRefs(refs, r.url)
+	defer func() {
+		// Saying that nothing more is wanted keeps an error out of the server's log.
+		_, _ = io.WriteString(stdin, flushPacket)
+		_ = stdin.Close()
+	}()
+	l, err := body.decodeGreeting(greeting, r.url)
+	if err != nil || l.covers(wanted) {
+		return l, err
+	}
+	return l.with(wanted, func(message []byte) (*answer, error) {
+		_, _ = stdin.Write(message) // if the server has stopped listening, its answer says why
+		return &answer{repo: r, body: io.NopCloser(body)}, nil
+	})
 }
 
-func (r *repository) requestSSH(ctx context.Context, message []byte) (*answer, error) {
-	body, stdin, _, err := r.startSSH(ctx)
+func (r *repository) requestSSH(ctx context.Context, p protocol, message []byte) (*answer, error) {
+	body, stdin, greeting, err := r.startSSH(ctx, p)
 	if err != nil {
 		return nil, err
+	}
+	if _, isVersion2 := greetingLines(greeting); isVersion2 != (p == version2) {
+		body.close()
+		return nil, errors.New("the server has changed its version of the protocol")
 	}
 	// If the server has stopped listening, its answer says why.
 	_, _ = stdin.Write(message)
 	_ = stdin.Close()
 	return body, nil
-}
-
-// readToFlush returns pkt-lines up to and including a flush, and reads no further.
-func readToFlush(from io.Reader) ([]byte, error) {
-	var data bytes.Buffer
-	for {
-		start := data.Len()
-		if _, err := io.CopyN(&data, from, 4); err != nil {
-			return nil, fmt.Errorf("the list of refs ends early: %w", err)
-		}
-		length, err := strconv.ParseUint(string(data.Bytes()[start:]), 16, 16)
-		switch {
-		case err != nil || length > 0 && length < 4:
-			return nil, fmt.Errorf("the server did not answer as a git repository, but with %q", data.Bytes()[start:])
-		case length == 0:
-			return data.Bytes(), nil
-		}
-		if _, err := io.CopyN(&data, from, int64(length)-4); err != nil {
-			return nil, fmt.Errorf("the list of refs ends early: %w", err)
-		}
-		if reason, ok := bytes.CutPrefix(data.Bytes()[start+4:], []byte("ERR ")); ok {
-			return nil, fmt.Errorf("the server refused: %.300q", bytes.TrimSpace(reason))
-		}
-	}
 }
 
 // exitError is the failure of the server's command, as opposed to the connection's.
@@ -209,9 +197,16 @@ type sshCommand struct {
 	end     error
 }
 
-func (c *sshCommand) start(client *ssh.Client, command string) (stdin io.WriteCloser, err error) {
+func (c *sshCommand) start(client *ssh.Client, command string, p protocol) (stdin io.WriteCloser, err error) {
 	if c.session, err = client.NewSession(); err != nil {
 		return nil, err
+	}
+	if p != oldProtocol {
+		// Like OpenSSH, this asks for no reply. A server that drops the variable speaks the old protocol.
+		variable := struct{ Name, Value string }{"GIT_PROTOCOL", string(p)}
+		if _, err := c.session.SendRequest("env", false, ssh.Marshal(variable)); err != nil {
+			return nil, err
+		}
 	}
 	c.session.Stderr = &c.stderr
 	if c.stdout, err = c.session.StdoutPipe(); err != nil {

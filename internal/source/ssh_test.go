@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -73,7 +74,10 @@ type sshStandIn struct {
 	hostKeys atomic.Pointer[[]ssh.Signer]
 	// keyExchange, if set, is the only one that it offers.
 	keyExchange atomic.Pointer[string]
-	commands    atomic.Int64
+	// oldProtocol makes it drop GIT_PROTOCOL, as sshd does by default.
+	oldProtocol atomic.Bool
+	// sent counts the bytes of git's output.
+	commands, sent atomic.Int64
 }
 
 func newSSHStandIn(t *testing.T) *sshStandIn {
@@ -114,14 +118,22 @@ func (s *sshStandIn) run(ctx context.Context, session ssh.NewChannel) {
 	}
 	defer func() { _ = channel.Close() }()
 	var line struct{ Command string }
+	var variable struct{ Name, Value string }
 	request := <-requests
+	if request != nil && request.Type == "env" {
+		_ = ssh.Unmarshal(request.Payload, &variable)
+		request = <-requests
+	}
 	if request == nil || ssh.Unmarshal(request.Payload, &line) != nil || request.Reply(true, nil) != nil {
 		return
 	}
 	s.commands.Add(1)
 	cmd := exec.CommandContext(ctx, "sh", "-c", strings.Replace(line.Command, "git-", "git ", 1))
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1"}
-	cmd.Stdout, cmd.Stderr = channel, channel.Stderr()
+	if variable.Name == "GIT_PROTOCOL" && !s.oldProtocol.Load() {
+		cmd.Env = append(cmd.Env, "GIT_PROTOCOL="+variable.Value)
+	}
+	cmd.Stdout, cmd.Stderr = io.MultiWriter(countingWriter{httptest.NewRecorder(), &s.sent}, channel), channel.Stderr()
 	stdin, _ := cmd.StdinPipe()
 	go func() { _, _ = io.Copy(stdin, channel); _ = stdin.Close() }()
 	_ = cmd.Run()

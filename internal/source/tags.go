@@ -33,7 +33,7 @@ func (g *Git) TagsOf(ctx context.Context, r Remote, commit string, notBefore tim
 	if err != nil {
 		return nil, err
 	}
-	l, err := g.list(ctx, repo, notBefore)
+	l, err := g.list(ctx, repo, refPrefixes{tagPrefix}, notBefore)
 	if err != nil {
 		return nil, err
 	}

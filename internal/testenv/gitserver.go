@@ -15,6 +15,8 @@ import (
 type GitOptions struct {
 	Username, Password string // demanded as basic auth when either is set
 	TLS                *Cert
+	// OldProtocol makes it ignore requests for version 2 of git's protocol.
+	OldProtocol bool
 }
 
 // GitHost is `git http-backend` behind an HTTP server that counts requests and
@@ -38,7 +40,7 @@ func GitServer(t TB) *GitHost {
 	return GitServerWith(t, GitOptions{})
 }
 
-// GitServerWith starts a server with basic auth or TLS.
+// GitServerWith starts a server with basic auth, TLS or only the old protocol.
 func GitServerWith(t TB, options GitOptions) *GitHost {
 	t.Helper()
 	s := &GitHost{
@@ -52,6 +54,9 @@ func GitServerWith(t TB, options GitOptions) *GitHost {
 		Stderr: io.Discard, Logger: quiet,
 	}
 	s.URL = serveHTTP(t, options.TLS, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if options.OldProtocol {
+			r.Header.Del("Git-Protocol")
+		}
 		s.serve(w, r, http.HandlerFunc(s.serveGit))
 	}))
 	return s

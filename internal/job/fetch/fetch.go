@@ -124,6 +124,10 @@ func (f *fetching) look(ctx context.Context, found *findings) error {
 		return err
 	}
 
+	if git, ok := src.(*GitSource); ok {
+		git.remote.KnownCommit = f.stored.Source.Commit
+	}
+
 	head, resolveErr := src.Resolve(ctx)
 	if resolveErr == nil {
 		found.head = head
