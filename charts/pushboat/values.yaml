@@ -191,7 +191,8 @@ redis:
 
 # Redis 7 or later, or Valkey, with maxmemory-policy noeviction.
 externalRedis:
-  addresses: [] # one host:port; with sentinelMaster, those of the Sentinels
+  addresses: [] # one host:port; with cluster, any of its nodes; with sentinelMaster, the Sentinels
+  cluster: false # a Redis Cluster; needed only for KEDA, or for several addresses
   sentinelMaster: ""
   database: 0
   username: ""

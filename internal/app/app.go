@@ -66,7 +66,7 @@ func (c *Common) Flags(f *pflag.FlagSet) {
 
 // RedisFlags registers those of the settings that lead to Redis.
 func (c *Common) RedisFlags(f *pflag.FlagSet) {
-	f.StringVar(&c.Redis.URL, "redis-url", "", "redis://[user:password@]host:port[/db]; rediss:// for TLS; add ?master_name=NAME for Sentinel")
+	f.StringVar(&c.Redis.URL, "redis-url", "", "redis://[user:password@]host:port[/db]; rediss:// for TLS; the host may be a node of a Redis Cluster; add ?master_name=NAME for Sentinel")
 	f.StringVar(&c.Redis.Password, "redis-password", "", "Redis' password, if it is not in the URL")
 	f.StringVar(&c.Redis.CAFile, "redis-ca-file", "", "PEM certificates to trust for Redis")
 }

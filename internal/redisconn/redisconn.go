@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
 	"os"
 	"strings"
@@ -20,7 +21,8 @@ import (
 
 // Options say where Redis is.
 type Options struct {
-	// URL is redis://[user:password@]host:port[/db], or rediss:// for TLS. With
+	// URL is redis://[user:password@]host:port[/db], or rediss:// for TLS. The host may
+	// be a node of a Redis Cluster, and each ?addr= then names another. With
 	// ?master_name=NAME the host is a Sentinel, and each &addr= names another;
 	// the user and password before the @ are then the Sentinels', and
 	// &username= and &password= the servers'.
@@ -46,7 +48,16 @@ func Open(o Options) (redis.UniversalClient, error) {
 	if u.Query().Has("master_name") {
 		return openSentinel(o)
 	}
-	opts, err := redis.ParseURL(o.URL)
+	query := u.Query()
+	seeds := query["addr"]
+	for _, seed := range seeds {
+		if _, _, err := net.SplitHostPort(seed); err != nil {
+			return nil, errors.New("the Redis URL: each addr must be a host:port")
+		}
+	}
+	query.Del("addr")
+	u.RawQuery = query.Encode()
+	opts, err := redis.ParseURL(u.String())
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL: %w", err)
 	}
@@ -58,7 +69,7 @@ func Open(o Options) (redis.UniversalClient, error) {
 	if err := trust(opts.TLSConfig, o.CAFile); err != nil {
 		return nil, err
 	}
-	return named(redis.NewClient(opts), opts.Addr), nil
+	return newClient(opts, seeds), nil
 }
 
 // wellFormed is false also when a /, ? or # in the password has pushed the rest

@@ -87,6 +87,16 @@ externalRedis: {addresses: ["a:26379", "b:26379"], sentinelMaster: main, existin
 	wantAll(t, all.field(t, "TriggerAuthentication/pushboat-redis"), `"sentinelPassword"`, `"ca.crt"`)
 }
 
+func TestRedisClusterReachesTheProgramsAndKEDA(t *testing.T) {
+	t.Parallel()
+	all := render(t, `
+keda: {enabled: true}
+externalRedis: {addresses: ["a:6379", "b:6379", "c:6379"], cluster: true}
+`)
+	wantAll(t, all.field(t, "Deployment/pushboat-worker"), `redis://a:6379/0?addr=b%3A6379`, `addr=c%3A6379"`)
+	wantAll(t, all.field(t, "ScaledObject/pushboat-worker"), `"redis-cluster-streams"`, `"addresses":"a:6379,b:6379,c:6379"`)
+}
+
 func TestAlertsFireWhenTheyShould(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

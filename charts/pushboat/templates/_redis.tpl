@@ -14,6 +14,7 @@
 {{- else -}}
   {{- if $user }}{{ $user }}@{{ end -}}
   {{ first .addresses }}/{{ int .database }}
+  {{- range $i, $address := rest .addresses }}{{ ternary "?" "&" (eq $i 0) }}addr={{ urlquery $address }}{{ end -}}
 {{- end -}}
 {{- end -}}
 {{- end }}

@@ -18,11 +18,14 @@
 {{- if and (.ingress).enabled (.httpRoute).enabled (ne (.ingress).host (.httpRoute).host) }}true{{ end }}
 {{- end }}
 {{- with .Values.externalRedis }}
-{{- if and (not .addresses) (or .sentinelMaster .existingSecret .username .tls .caSecret .database) }}
+{{- if and (not .addresses) (or .cluster .sentinelMaster .existingSecret .username .tls .caSecret .database) }}
 {{- fail "externalRedis is set, but externalRedis.addresses is empty" }}
 {{- end }}
-{{- if and (gt (len .addresses) 1) (not .sentinelMaster) }}
-{{- fail "several externalRedis.addresses are Sentinels: set externalRedis.sentinelMaster" }}
+{{- if and (gt (len .addresses) 1) (not .sentinelMaster) (not .cluster) }}
+{{- fail "for several externalRedis.addresses, set externalRedis.sentinelMaster or externalRedis.cluster" }}
+{{- end }}
+{{- if and .cluster (or .sentinelMaster .database) }}
+{{- fail "externalRedis.cluster allows neither externalRedis.sentinelMaster nor externalRedis.database" }}
 {{- end }}
 {{- if and .sentinelPasswordKey (not (and .sentinelMaster .existingSecret)) }}
 {{- fail "externalRedis.sentinelPasswordKey needs externalRedis.sentinelMaster and externalRedis.existingSecret" }}

@@ -13,11 +13,13 @@ spec:
   triggers:
     {{- range list "changes" "bulk" "background" }}
     - name: {{ . }}
-      type: {{ if $external.sentinelMaster }}redis-sentinel-streams{{ else }}redis-streams{{ end }}
+      type: {{ if $external.sentinelMaster }}redis-sentinel-streams{{ else if $external.cluster }}redis-cluster-streams{{ else }}redis-streams{{ end }}
       metadata:
         {{- if $external.sentinelMaster }}
         addresses: {{ join "," $external.addresses | quote }}
         sentinelMaster: {{ quote $external.sentinelMaster }}
+        {{- else if $external.cluster }}
+        addresses: {{ join "," $external.addresses | quote }}
         {{- else }}
         address: {{ first $external.addresses | default (include "pushboat.redisAddress" $) | quote }}
         {{- end }}
