@@ -3,8 +3,6 @@ package main
 import (
 	"encoding/base64"
 	"fmt"
-	"io"
-	"log"
 	"net/http"
 	"os"
 	"time"
@@ -57,7 +55,7 @@ func (api *apiServer) name() string {
 const standInCommand = "stand-in"
 
 func serveStandIn(address, certFile, keyFile string) error {
-	server := &http.Server{Addr: address, Handler: standin.New(), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{Addr: address, Handler: standin.New(), ReadHeaderTimeout: time.Minute, ErrorLog: quiet}
 	return server.ListenAndServeTLS(certFile, keyFile)
 }
 

@@ -17,12 +17,13 @@ const (
 	parallelLists                 = 16
 )
 
-// agentMemory uses no meter, which would reset the peak.
+// agentMemory meters no part, since that would reset the peak.
 func agentMemory(s *stage) {
 	s.measure("agent", "The agent's memory", func(r *result) {
 		// Behind an ingress, an agent also holds a second TLS connection and the system's certificates.
 		shop, cluster := s.newTunnelledShop((*installation).ingressURL)
 		defer shop.stop()
+		defer shop.meter(&result{Case: r.Case}, "all").close() // only for the profiles
 		read := func(field string) float64 {
 			if shop.agent.Exited() {
 				s.t.Fatalf("the agent has ended:\n%s", shop.agent.Tail(20))

@@ -20,7 +20,7 @@ func (d *distantServer) install(r *result) {
 			floor = append(floor, d.travel(func() time.Duration { return d.applyAll(twin, d.rendered(twin, app)) }))
 		}
 		r.limit(format.name+": round trips in a row", number, median(own.inRow()), 20)
-		r.contrast(format.name+": the same", number, median(own.inRow()), median(floor.inRow()), "bare parallel apply")
+		r.contrast(format.name+": the same, beside the floor", number, median(own.inRow()), median(floor.inRow()), "bare parallel apply")
 		r.contrast(format.name+": requests", number, median(own.requests()), median(floor.requests()), "bare parallel apply")
 		r.contrast(format.name+": webhook to Ready", seconds, own.times().seconds(), floor.times().seconds(), "bare parallel apply")
 		r.note("%s: %v round trips in a row.", format.name, own.inRow())

@@ -1,11 +1,17 @@
 package main
 
 import (
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/pushboat/pushboat/internal/state"
 	"github.com/pushboat/pushboat/internal/testenv"
@@ -28,9 +34,7 @@ type trip struct{ asked, answered time.Time }
 // distantCases are those that count round trips.
 func distantCases(s *stage) {
 	d := &distantServer{stage: s, near: s.apis[0]}
-	proxy := d.near.real.Proxy(s.t)
-	proxy.Intercept(d.intercept)
-	d.far = connect(s.t, proxy.Config)
+	d.far = d.startProxy()
 	s.startController(d.near)
 	s.measure("distant-change", "One object changes in a bundle of "+d.describeBundle(), d.change)
 	s.measure("distant-install", "First install of a bundle of "+d.describeBundle(), d.install)
@@ -46,15 +50,35 @@ func (d *distantServer) describe(r *result) {
 	r.note(controllerNote)
 }
 
-func (d *distantServer) intercept(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	if asked := time.Now(); !testenv.FromWatcher(r) {
-		w = &answerWatcher{w, func() {
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			d.trips = append(d.trips, trip{asked, time.Now()})
-		}}
-	}
-	testenv.Delay(distance)(w, r, next)
+// startProxy speaks HTTP/2, as an API server does. Otherwise the handshakes of many requests at once would spread them out.
+func (d *distantServer) startProxy() *apiServer {
+	target, err := url.Parse(d.near.config.Host)
+	d.must(err)
+	forward := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: d.near.http.Transport, ErrorLog: quiet}
+	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !testenv.FromWatcher(r) {
+			w = d.noteTrip(w)
+		}
+		testenv.Delay(distance)(w, r, forward)
+	}))
+	proxy.EnableHTTP2, proxy.Config.ErrorLog = true, quiet
+	proxy.StartTLS()
+	d.t.Cleanup(func() {
+		proxy.CloseClientConnections()
+		proxy.Close()
+	})
+	config := rest.CopyConfig(d.near.config)
+	config.Host, config.CAData = proxy.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})
+	return connect(d.t, config)
+}
+
+func (d *distantServer) noteTrip(w http.ResponseWriter) http.ResponseWriter {
+	asked := time.Now()
+	return &answerWatcher{w, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.trips = append(d.trips, trip{asked, time.Now()})
+	}}
 }
 
 // answerWatcher calls answering before the client can know the answer.

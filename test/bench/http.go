@@ -4,10 +4,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"strings"
 	"time"
 )
+
+// quiet drops a server's complaints about the connections of programs that are stopped on purpose.
+var quiet = log.New(io.Discard, "", 0)
 
 // send returns the body of a 2xx reply.
 func send(ctx context.Context, client *http.Client, method, url string, header http.Header, body string) ([]byte, error) {

@@ -1,8 +1,3 @@
-// Command bench measures the real programs against what the servers beneath them
-// can do, in the same run. Run it with `make bench`, on an idle Linux machine.
-//
-// It exits with 1 if a case could not be run or left a wrong result in a
-// cluster. A missed goal is only reported.
 package main
 
 import (
@@ -16,19 +11,16 @@ import (
 
 // options are the flags.
 type options struct {
-	cases                          []string
-	rounds, runs                   int
-	bundles, manyBundles           int
-	clusters, fleetBundles         int
-	objects, apps                  int
-	renamedBundles, refs           int
-	troubledIdle                   time.Duration
-	hugeClusters, offlineClusters  int
-	servers, releases              int
-	hookRepos, deliveries          int
-	polledRepos, tunnels           int
-	tunnelIdle                     time.Duration
-	hang, idle, patience           time.Duration
+	cases        []string
+	rounds, runs int
+
+	bundles, manyBundles, fleetBundles, renamedBundles int
+	clusters, hugeClusters, offlineClusters, tunnels   int
+	apps, objects, releases, servers                   int
+	hookRepos, deliveries, polledRepos, refs           int
+
+	idle, troubledIdle, tunnelIdle, hang, patience time.Duration
+
 	workerFlags                    []string
 	programs, profile, json, again string
 }

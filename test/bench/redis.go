@@ -123,7 +123,8 @@ func (in *installation) slowestCall() (slowest slowCall) {
 	for _, event := range events.Val().([]any) {
 		// The fields are the name, a time, the latest milliseconds and the most.
 		if fields := event.([]any); fields[0] == "command" || fields[0] == "fast-command" {
-			slowest.took = max(slowest.took, time.Duration(fields[3].(int64))*time.Millisecond)
+			milliseconds := fields[3].(int64)
+			slowest.took = max(slowest.took, time.Duration(milliseconds)*time.Millisecond)
 		}
 	}
 	if slowest.took < namedFrom {
