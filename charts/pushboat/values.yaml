@@ -107,7 +107,7 @@ worker:
   disableRemoteKustomize: false
   # How long running jobs may go on once a pod is told to stop.
   shutdownGraceSeconds: 20
-  # Rendering one bundle may take up to 1 GiB (--render-memory), and several run at once.
+  # A worker and its rendering processes keep to this memory limit. Rendering one bundle may take a quarter of it, up to 1 GiB.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 4Gi}

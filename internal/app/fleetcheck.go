@@ -28,7 +28,7 @@ func (w *Worker) CheckFlags() *pflag.FlagSet {
 	var all, chosen pflag.FlagSet
 	w.Flags(&all)
 	for _, name := range []string{
-		"installation", "cache-dir", "git-timeout", "cluster-timeout", "render-timeout", "render-memory",
+		"installation", "cache-dir", "git-timeout", "cluster-timeout", "render-timeout", "render-memory", "memory-limit",
 		"allow-override-targets", "allow-chart-dns", "allow-exec-command", "allow-cross-namespace-kubeconfig",
 		"disable-remote-kustomize",
 	} {
@@ -68,6 +68,6 @@ func (w *Worker) CheckTakeover(ctx context.Context, c Common, snapshot *config.S
 		Services: job.Services{Clock: clock.RealClock{}, Secrets: secrets, Log: log},
 		Job:      &queue.Job{QueuedAt: time.Now()}, Config: snapshot,
 	}
-	previews := worker.Previews(parts, w.settings, fetch.New(parts.Git, parts.Charts, w.settings.WidenTargets))
+	previews := worker.Previews(parts, w.settings, fetch.New(parts.Git, parts.Charts, parts.Memory, w.settings.WidenTargets))
 	return fleetcheck.Check(ctx, run, previews), context.Cause(ctx)
 }

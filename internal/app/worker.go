@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/pushboat/pushboat/internal/chartrepo"
 	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/netguard"
 	"github.com/pushboat/pushboat/internal/notify"
 	"github.com/pushboat/pushboat/internal/outbound"
@@ -43,6 +45,7 @@ type Worker struct {
 	clusters          kube.Options
 	rendering         sandbox.Options
 	renderMiB         int64
+	memoryMiB         int64
 	localNamespaces   []string
 	dashboardURL      string
 	gatewayURL        string
@@ -77,7 +80,8 @@ func (w *Worker) Flags(f *pflag.FlagSet) {
 	f.IntVar(&s.Safety.MassCount, "mass-removal-count", 5, "removing more deployments than this, and more than --mass-removal-percent, needs approval")
 	f.IntVar(&s.Safety.MassPercent, "mass-removal-percent", 50, "share of a GitRepo's deployments that may be removed without approval")
 	f.DurationVar(&w.rendering.Timeout, "render-timeout", time.Minute, "how long one bundle may take to render")
-	f.Int64Var(&w.renderMiB, "render-memory", 1024, "how much memory rendering one bundle may take, in MiB")
+	f.Int64Var(&w.memoryMiB, "memory-limit", 0, "how much memory the worker and its rendering processes may take together, in MiB (default: the container's limit, or else 4096)")
+	f.Int64Var(&w.renderMiB, "render-memory", 0, "how much memory rendering one bundle may take, in MiB (default: a quarter of --memory-limit, up to 1024)")
 	f.BoolVar(&s.WidenTargets, "allow-override-targets", false, "let overrideTargets in fleet.yaml reach clusters that the GitRepo does not target")
 	f.StringSliceVar(&w.localNamespaces, "local-namespaces", nil, "namespaces whose Cluster \"local\" is the one that Pushboat runs in (default: its own, default and fleet-local)")
 	f.BoolVar(&s.ChartDNS, "allow-chart-dns", false, "let charts look up host names")
@@ -103,7 +107,8 @@ func (w *Worker) validate() error {
 	need(w.retryMax >= 100*time.Millisecond, "--retry-max must be at least 100ms")
 	need(s.DriftInterval >= 100*time.Millisecond, "--drift-interval must be at least 100ms")
 	need(w.clusters.Timeout > 0, "--cluster-timeout must be positive")
-	need(w.rendering.Timeout > 0 && w.renderMiB > 0, "--render-timeout and --render-memory must be positive")
+	need(w.rendering.Timeout > 0 && w.renderMiB >= 0, "--render-timeout and --render-memory must be positive")
+	need(w.memoryMiB == 0 || w.memoryMiB >= memory.MinTotal>>20, fmt.Sprintf("--memory-limit must be at least %d, in MiB", memory.MinTotal>>20))
 	need(w.cacheMiB > 0, "--cache-size must be positive")
 	need(w.replyMiB > 0, "--tunnel-reply-limit must be positive")
 	need(w.concurrency > 0 && w.perTarget > 0, "--concurrency and --target-concurrency must be positive")
@@ -131,23 +136,27 @@ func (w *Worker) tools() (worker.Parts, error) {
 	if err := w.validate(); err != nil {
 		return worker.Parts{}, err
 	}
+	budget := memory.Divide(cmp.Or(w.memoryMiB<<20, memory.DefaultTotal()), w.renderMiB<<20)
+	jobMemory := budget.JobPool()
 	guard := netguard.Default()
 	network := outbound.Network{Dial: guard.Dial, Proxy: guard.Proxy(http.ProxyFromEnvironment)}
 	w.clusters.Guard, w.clusters.Gateways.ReplyLimit = guard, w.replyMiB<<20
 	git, err := source.NewGit(source.GitOptions{
-		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout, Network: network,
+		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, ListTimeout: w.gitTimeout, FetchTimeout: w.gitTimeout, Network: network, Memory: jobMemory,
 	})
 	if err != nil {
 		return worker.Parts{}, fmt.Errorf("--cache-dir: %w", err)
 	}
 	charts, err := chartrepo.New(chartrepo.Options{
-		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git, Network: network, DisableRemoteKustomize: w.noRemoteKustomize,
+		Dir: w.cacheDir, MaxBytes: w.cacheMiB << 20, Git: git, Network: network, Memory: jobMemory, DisableRemoteKustomize: w.noRemoteKustomize,
 	})
 	if err != nil {
 		return worker.Parts{}, fmt.Errorf("--cache-dir: %w", err)
 	}
-	w.rendering.MemoryBytes = w.renderMiB << 20
-	return worker.Parts{Git: git, Charts: charts, Renderer: sandbox.New(w.rendering), Clusters: kube.NewPool(w.clusters)}, nil
+	w.rendering.MemoryBytes, w.rendering.Memory = budget.OneRender, budget.RenderPool()
+	return worker.Parts{
+		Git: git, Charts: charts, Renderer: sandbox.New(w.rendering), Clusters: kube.NewPool(w.clusters), Budget: budget, Memory: jobMemory,
+	}, nil
 }
 
 func closeTools(parts worker.Parts) {
@@ -165,6 +174,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.keepToBudget(p, parts)
 	if p.folder != nil {
 		p.folder.Delay = w.settings.Safety.Delay
 	}
@@ -228,8 +238,18 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 		}
 		tasks = append(tasks, func(ctx context.Context) error { return p.Serve(ctx, port, base.Monitor(p.metrics)) })
 	}
-	p.Log.Info("worker started", "version", program.Version(), "name", runner.Name)
+	p.Log.Info("worker started", "version", program.Version(), "name", runner.Name, "memoryLimitMiB", parts.Budget.Total>>20)
 	return tasks, nil
+}
+
+// keepToBudget limits the heap, and shows the budget to operators.
+func (w *Worker) keepToBudget(p *process, parts worker.Parts) {
+	budget := parts.Budget
+	budget.LimitHeap()
+	p.metrics.Memory(budget.Total, map[string]*memory.Pool{"jobs": parts.Memory, "renders": w.rendering.Memory})
+	if w.renderMiB<<20 > budget.OneRender {
+		p.Log.Warn("--render-memory is lowered to half of --memory-limit", "MiB", budget.OneRender>>20)
+	}
 }
 
 // newReporter returns nil unless the configuration is in Kubernetes.

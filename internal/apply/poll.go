@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/pushboat/pushboat/internal/outside"
 )
 
 // catchUpTime bounds waits for the API server itself to catch up with a write.
@@ -11,6 +13,7 @@ const catchUpTime = 10 * time.Second
 
 // Poll calls check, quickly at first, until it fails or says that it waits for nothing.
 func Poll(ctx context.Context, timeout time.Duration, check func() (waiting string, err error)) error {
+	defer outside.Wait(ctx)()
 	start := time.Now()
 	for {
 		waiting, err := check()

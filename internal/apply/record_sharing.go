@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/outside"
 )
 
 // Before it deletes anything, a session must know what all other records want, as they are once it has asked. A list
@@ -69,6 +70,7 @@ func (s *Session) allRecords(ctx context.Context) (recordList, error) {
 	if s.Shared == nil || !s.Record.Exists() {
 		return s.listRecords(ctx)
 	}
+	defer outside.Wait(ctx)() // also for another job's answer
 	c := s.Shared.of(s.Client)
 	select {
 	case c.turn <- struct{}{}:

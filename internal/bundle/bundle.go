@@ -67,5 +67,17 @@ type Bundle struct {
 	Text string `json:"-"`
 }
 
+// valuesCopies is how often a worker holds a bundle's Helm values: as they are, and as JSON in the scan and its cache.
+const valuesCopies = 3
+
+// Size is about how many bytes of memory the bundle takes.
+func (b *Bundle) Size() int64 {
+	size := 2<<10 + b.Files.Size()
+	for _, o := range b.Config.blocks() {
+		size += valuesCopies * manifest.Size(o.Helm.Values)
+	}
+	return size
+}
+
 // Problem is an error or a warning, with its file and line where known.
 type Problem = manifest.Problem

@@ -96,6 +96,16 @@ func (w *recordingFS) Open(name string) (fs.File, error) {
 	return w.FS.Open(name)
 }
 
+func (w *recordingFS) Stat(name string) (fs.FileInfo, error) {
+	w.note(name, true)
+	return fs.Stat(w.FS, name)
+}
+
+func (w *recordingFS) ReadFile(name string) ([]byte, error) {
+	w.note(name, true)
+	return fs.ReadFile(w.FS, name)
+}
+
 func (w *recordingFS) ReadDir(name string) ([]fs.DirEntry, error) {
 	w.note(name, true)
 	return fs.ReadDir(w.FS, name)
@@ -150,7 +160,7 @@ func (s *scanner) id(dir string) (id [20]byte, ok bool) {
 func (s *scanner) unchanged(e Entry) *cachedBundle {
 	last := s.last.bundles[e]
 	id, ok := s.id(e.Base)
-	if last == nil || !ok || last.id != id || !s.stored(last.bundle.Content) {
+	if last == nil || !ok || last.id != id || !s.reading.Stored(last.bundle.Content) {
 		return nil
 	}
 	for name, was := range last.outside {

@@ -61,7 +61,7 @@ func TestRediscoverAgreesWithDiscoverAfterAnyEdit(t *testing.T) {
 				files[name] = pool[name]
 			}
 			var scan Scan
-			scan, memory = Rediscover(committed(files), scope, memory, func(string) bool { return true })
+			scan, memory = Reading{Stored: func(string) bool { return true }}.Rediscover(committed(files), scope, memory)
 			got, _ := json.Marshal(scan)
 			if want, _ := json.Marshal(Discover(files, scope)); string(got) != string(want) {
 				t.Fatalf("paths %v, step %d:\n got %s\nwant %s", paths, step, got, want)

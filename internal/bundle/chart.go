@@ -67,16 +67,21 @@ func (b *Bundle) Download(o Options) (ChartRef, bool) {
 	return ChartRef{Chart: dir, Local: true}, true
 }
 
+// DownloadsNeedFiles reports whether some of the Downloads may be Local ones, which start from the bundle's files.
+func (b *Bundle) DownloadsNeedFiles() bool { return len(b.Unvendored)+len(b.RemoteKustomizations) > 0 }
+
 // MayDownload reports whether some cluster can have Downloads.
 func (b *Bundle) MayDownload() bool {
-	return len(b.Unvendored)+len(b.RemoteKustomizations) > 0 || b.Config.Helm.Remote() || len(b.Config.Targets)+len(b.Config.TargetCustomizations) > 0
+	return b.DownloadsNeedFiles() || b.Config.Helm.Remote() || len(b.Config.Targets)+len(b.Config.TargetCustomizations) > 0
 }
 
 // Chart returns the chart in the folder or archive at dir, by paths from its
 // root, with the file:// dependencies that it lacks added under charts/. The
 // contents are shared with f, and the error is a Problem.
-func (f Files) Chart(dir string) (Files, error) {
-	chart, err := f.vendor(path.Clean(dir), nil, new(Budget))
+func (f Files) Chart(dir string) (Files, error) { return f.chart(dir, new(Budget)) }
+
+func (f Files) chart(dir string, b *Budget) (Files, error) {
+	chart, err := f.vendor(path.Clean(dir), nil, b)
 	if err != nil {
 		return nil, manifest.AsProblem(dir, err)
 	}
@@ -170,9 +175,23 @@ func (d chartDependency) problem(dir string, err error) Problem {
 	return manifest.AsProblem(path.Join(dir, ChartFile), fmt.Errorf("dependency %s: %w", d.Name, err))
 }
 
+// maxMetadataCost is the most memory that a Chart.yaml or a lock file may take to parse. That is some 30,000 lines.
+const maxMetadataCost = 16 << 20
+
+// CheckMetadataSize refuses a Chart.yaml, or a file like it, that is too large to be parsed outside a rendering.
+func CheckMetadataSize(name string, data []byte) error {
+	if manifest.PlainParseCost(data) > maxMetadataCost {
+		return Problem{File: name, Message: fmt.Sprintf("the file would take more than the limit of %d MiB to parse", maxMetadataCost>>20)}
+	}
+	return nil
+}
+
 // readMetadata reads what it can. Helm reports the rest when it renders.
 func readMetadata(chart Files) (m chartMetadata) {
 	for _, name := range []string{ChartFile, "requirements.yaml"} {
+		if CheckMetadataSize(name, chart[name]) != nil {
+			continue
+		}
 		if docs, _ := manifest.Documents(name, chart[name]); len(docs) > 0 {
 			lenient := optionsFile{lines: map[string]int{}, foreign: true}
 			lenient.decode("", docs[0], reflect.ValueOf(&m).Elem())

@@ -57,6 +57,9 @@ type folder struct {
 }
 
 func (c *collector) fail(file string, err error) {
+	if limit := c.meter.Err(); limit != nil { // Every later read fails too, and no one file is at fault.
+		file, err = c.dir, limit
+	}
 	if p := manifest.AsProblem(file, err); !slices.Contains(c.errors, p) {
 		c.errors = append(c.errors, p)
 	}
@@ -83,6 +86,8 @@ func (c *collector) overLimit() error {
 		return Problem{File: c.dir, Message: fmt.Sprintf("the bundle is larger than the limit of %d MiB", MaxBundleSize>>20)}
 	case c.entries > MaxFiles:
 		return Problem{File: c.dir, Message: fmt.Sprintf("the bundle has more than the limit of %d files and folders", MaxFiles)}
+	case c.meter.Err() != nil:
+		return Problem{File: c.dir, Message: c.meter.Err().Error()}
 	case c.values.Err() != nil:
 		return Problem{File: c.dir, Message: c.values.Err().Error()}
 	}

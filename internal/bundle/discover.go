@@ -9,26 +9,49 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 // Discover finds and reads the bundles that scope asks for. A fault in one
 // bundle is in its Errors. It is in the scan's Errors as well when it hides
 // the bundle's name, as an unreadable fleet.yaml does.
-func Discover(fsys fs.FS, scope Scope) Scan {
-	s := scanner{tree: tree{fsys}, repoName: scope.RepoName, madeBundle: map[Entry]bool{}}
+func Discover(fsys fs.FS, scope Scope) Scan { return Reading{}.Discover(fsys, scope) }
+
+// Limits on the search for bundles. A small commit can hold very many folders, by repeating one.
+const (
+	MaxSearchedFolders = 200_000
+	MaxSearchedEntries = 5_000_000
+)
+
+// Reading says what becomes of bundles as they are read. Only Rediscover needs Stored, and the rest is optional.
+type Reading struct {
+	// Stored reports whether the files with this hash are stored.
+	Stored func(content string) bool
+	// Meter counts the memory that the bundle in hand takes. Its error breaks that bundle.
+	Meter *memory.Meter
+	// Keep gets each sound bundle once it is read, and may take its Files away. Its error breaks the bundle.
+	// With Keep, a broken bundle has neither Files nor Helm values.
+	Keep func(*Bundle) error
+}
+
+// Discover is the function of that name, with r.
+func (r Reading) Discover(fsys fs.FS, scope Scope) Scan {
+	s := scanner{tree: tree{fsys: fsys}, reading: r, repoName: scope.RepoName, madeBundle: map[Entry]bool{}}
 	return s.run(scope)
 }
 
 // Rediscover is Discover for a file system whose files are Identified. It does not read
 // a bundle again that last holds unchanged, and whose content is stored. Such a bundle has no Files.
-func Rediscover(fsys fs.FS, scope Scope, last Cache, stored func(content string) bool) (Scan, Cache) {
+func (r Reading) Rediscover(fsys fs.FS, scope Scope, last Cache) (Scan, Cache) {
 	if last.repoName != scope.RepoName {
 		last = Cache{}
 	}
 	n := len(last.bundles)
 	s := scanner{
-		tree: tree{fsys}, repoName: scope.RepoName, scan: Scan{Bundles: make([]Bundle, 0, n)}, madeBundle: make(map[Entry]bool, n),
-		last: last, stored: stored, ids: make(map[string][20]byte, n),
+		tree: tree{fsys: fsys}, repoName: scope.RepoName, scan: Scan{Bundles: make([]Bundle, 0, n)}, madeBundle: make(map[Entry]bool, n),
+		last: last, reading: r, ids: make(map[string][20]byte, n),
 		next: &Cache{repoName: scope.RepoName, searches: make(map[string]cachedSearch, n), bundles: make(map[Entry]*cachedBundle, n)},
 	}
 	s.id(".") // The ids of subfolders are noted only once their parent's is.
@@ -48,6 +71,10 @@ func (s *scanner) run(scope Scope) Scan {
 	default:
 		s.scanPath(".")
 	}
+	if s.searchedTooMuch() {
+		s.scan = Scan{}
+		s.fail("", "the paths hold more than the limit of %d folders or %d files", MaxSearchedFolders, MaxSearchedEntries)
+	}
 	// A Bundle is too large to be passed to each comparison.
 	bundles := s.scan.Bundles
 	sort.SliceStable(bundles, func(i, j int) bool {
@@ -59,21 +86,41 @@ func (s *scanner) run(scope Scope) Scan {
 
 type scanner struct {
 	tree
+	reading  Reading
 	repoName string
 	scan     Scan
+	// folders and entries count what has been searched.
+	folders, entries int
 	// madeBundle says, for each entry read so far, whether it made a bundle.
 	madeBundle map[Entry]bool
 
 	// The rest serves Rediscover. In Discover, next is nil.
-	last   Cache
-	next   *Cache
-	stored func(content string) bool
+	last Cache
+	next *Cache
 	// ids holds the content id of each folder met so far, unless its path has a symbolic link.
 	ids map[string][20]byte
 }
 
 func (s *scanner) fail(file, format string, args ...any) {
 	s.scan.Errors = append(s.scan.Errors, Problem{File: file, Message: fmt.Sprintf(format, args...)})
+}
+
+func (s *scanner) searchedTooMuch() bool {
+	return s.folders > MaxSearchedFolders || s.entries > MaxSearchedEntries
+}
+
+// withinLimits returns a folder's entries, or none once the search is past its limits.
+func (s *scanner) withinLimits(entries []fs.DirEntry) []fs.DirEntry {
+	s.entries += len(entries)
+	for _, e := range entries {
+		if e.IsDir() {
+			s.folders++
+		}
+	}
+	if s.searchedTooMuch() {
+		return nil
+	}
+	return entries
 }
 
 // fromRoot cleans a path of a GitRepo, where a leading slash means the root.
@@ -161,7 +208,7 @@ func (s *scanner) subfolders(dir, pattern string) (matches []string) {
 	if err != nil {
 		s.fail(dir, "cannot read the folder: %v", err)
 	}
-	for _, e := range entries {
+	for _, e := range s.withinLimits(entries) {
 		if ok, _ := path.Match(pattern, e.Name()); !ok || e.Name() == ".git" || e.Type().IsRegular() {
 			continue
 		}
@@ -196,7 +243,7 @@ func (s *scanner) search(dir, target string) (bundles []string, looseYAML bool) 
 		found.id = id
 		found.bundles, found.looseYAML = s.descend(dir, target)
 	}
-	if direct && len(s.scan.Errors) == errorsBefore {
+	if direct && len(s.scan.Errors) == errorsBefore && !s.searchedTooMuch() {
 		s.next.searches[dir] = found
 		s.next.Size += 150
 	}
@@ -208,7 +255,7 @@ func (s *scanner) descend(dir, target string) (bundles []string, looseYAML bool)
 	if err != nil {
 		s.fail(dir, "cannot read the folder: %v", cause(err))
 	}
-	for _, e := range entries {
+	for _, e := range s.withinLimits(entries) {
 		switch ext := path.Ext(e.Name()); {
 		case e.Name() == ".git":
 		case e.IsDir():
@@ -227,7 +274,7 @@ func (s *scanner) descend(dir, target string) (bundles []string, looseYAML bool)
 
 // add reads a bundle, once, and reports whether there is one.
 func (s *scanner) add(e Entry) bool {
-	if made, done := s.madeBundle[e]; done {
+	if made, done := s.madeBundle[e]; done || s.searchedTooMuch() {
 		return made
 	}
 	if cached := s.unchanged(e); cached != nil {
@@ -237,7 +284,8 @@ func (s *scanner) add(e Entry) bool {
 		return true
 	}
 	w := &recordingFS{FS: s.fsys, dir: e.Base}
-	reader := scanner{tree: s.tree, repoName: s.repoName}
+	s.reading.Meter.Reset()
+	reader := scanner{tree: tree{s.fsys, s.reading.Meter}, repoName: s.repoName}
 	if s.next != nil {
 		reader.fsys = w
 	}
@@ -249,17 +297,39 @@ func (s *scanner) add(e Entry) bool {
 	}
 	s.madeBundle[e] = len(b.Files) > 0 || len(b.Errors) > 0 || remote
 	if s.madeBundle[e] {
+		s.reading.keep(&b)
 		s.cache(e, &b, w)
 		s.scan.Bundles = append(s.scan.Bundles, b)
 	}
 	return s.madeBundle[e]
 }
 
+func (r Reading) keep(b *Bundle) {
+	if r.Keep == nil {
+		return
+	}
+	if len(b.Errors) == 0 {
+		if err := r.Keep(b); err != nil {
+			b.Errors = []Problem{{File: b.Dir, Message: "with the other bundles that are new, " + err.Error()}}
+		}
+	}
+	if len(b.Errors) > 0 {
+		b.Files = nil
+		for _, o := range b.Config.blocks() {
+			o.Helm.Values, o.Helm.EncryptedFiles = nil, nil
+		}
+	}
+}
+
 // read also reports whether a chart is downloaded, which needs no files.
 func (s *scanner) read(e Entry) (b Bundle, nameKnown, remote bool) {
 	options := s.readOptions(e)
 	c := collector{tree: s.tree, dir: e.Base, options: options, files: Files{}, valuesFiles: map[string]bool{}, unreadable: map[string]bool{}}
+	c.unpacked.Meter = s.meter
 	c.collect()
+	if err := s.meter.Err(); err != nil && len(c.errors) == 0 { // It has struck a file whose faults do not count.
+		c.fail(e.Base, err)
+	}
 	b = Bundle{
 		Name:                 cmp.Or(options.config.Name, generatedName(s.repoName, e)),
 		Dir:                  e.Base,
@@ -304,6 +374,9 @@ func (s *scanner) readOptions(e Entry) *optionsFile {
 	data, err := s.readFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("the options file does not exist")
+	}
+	if err == nil {
+		err = s.meter.Add(manifest.ParseCost(data))
 	}
 	if err != nil {
 		return unreadable(file, err)

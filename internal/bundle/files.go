@@ -25,6 +25,8 @@ const (
 
 const (
 	encodingVersion = 1
+	// partialVersion is followed by a hash, and then by encoded files that stand for those with that hash.
+	partialVersion = 2
 	// maxEncodedSize leaves room for names beside MaxBundleSize of content.
 	maxEncodedSize = 2 * MaxBundleSize
 )
@@ -42,6 +44,14 @@ func (f Files) Under(dir string) Files {
 		}
 	}
 	return out
+}
+
+// Size is about how many bytes of memory the files take.
+func (f Files) Size() (size int64) {
+	for name, data := range f {
+		size += int64(100 + len(name) + len(data))
+	}
+	return size
 }
 
 // Dirs returns the folders that hold the files, up to the root.
@@ -78,6 +88,21 @@ func (f Files) Encode() []byte {
 	return buf.Bytes()
 }
 
+// EncodeInPlaceOf is Encode for files that deploy just as those with the given hash do, and are stored under it.
+func (f Files) EncodeInPlaceOf(hash string) []byte {
+	return slices.Concat([]byte{partialVersion}, []byte(hash), f.Encode())
+}
+
+// DecodeContent reverses Encode or EncodeInPlaceOf, and reports whether the data is intact and belongs under hash.
+func DecodeContent(data []byte, hash string) (_ Files, intact bool) {
+	data, isPartial := bytes.CutPrefix(data, append([]byte{partialVersion}, hash...))
+	files, err := DecodeFiles(data) // It verifies gzip's checksum.
+	if err != nil || !isPartial && files.Hash() != hash {
+		return nil, false
+	}
+	return files, true
+}
+
 // write sends each name and content, after its length, to a writer in memory,
 // which cannot fail.
 func (f Files) write(w io.Writer) {
@@ -89,6 +114,14 @@ func (f Files) write(w io.Writer) {
 	}
 }
 
+// DecodedSize is how many bytes of memory DecodeFiles takes for data that is not damaged. gzip ends with that number.
+func DecodedSize(data []byte) int64 {
+	if len(data) < 4 {
+		return 0
+	}
+	return min(int64(binary.LittleEndian.Uint32(data[len(data)-4:])), maxEncodedSize)
+}
+
 // DecodeFiles reverses Encode. Damaged data is an error, never fewer files.
 func DecodeFiles(data []byte) (Files, error) {
 	if len(data) == 0 || data[0] != encodingVersion {
@@ -98,10 +131,11 @@ func DecodeFiles(data []byte) (Files, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bundle files are damaged: %w", err)
 	}
-	rest, err := io.ReadAll(io.LimitReader(zr, maxEncodedSize+1))
-	if err != nil {
+	plain := bytes.NewBuffer(make([]byte, 0, DecodedSize(data)+bytes.MinRead))
+	if _, err := plain.ReadFrom(io.LimitReader(zr, maxEncodedSize+1)); err != nil {
 		return nil, fmt.Errorf("bundle files are damaged: %w", err)
 	}
+	rest := plain.Bytes()
 	if len(rest) > maxEncodedSize {
 		return nil, fmt.Errorf("bundle files expand past the limit of %d MiB", maxEncodedSize>>20)
 	}

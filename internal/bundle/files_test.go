@@ -24,3 +24,16 @@ func TestHashTellsNamesFromContents(t *testing.T) {
 		t.Error("different files have one hash")
 	}
 }
+
+func TestContentOpensOnlyUnderItsOwnHash(t *testing.T) {
+	whole, other := Files{"a": []byte("1"), "b": []byte("2")}, Files{}.Hash()
+	for _, data := range [][]byte{whole.Encode(), Files{"a": []byte("1"), "b": {}}.EncodeInPlaceOf(whole.Hash())} {
+		if got, intact := DecodeContent(data, whole.Hash()); !intact || len(got) != 2 {
+			t.Errorf("got %v", got)
+		}
+		_, underOther := DecodeContent(data, other)
+		if _, cutShort := DecodeContent(data[:len(data)-1], whole.Hash()); underOther || cutShort {
+			t.Errorf("it opens under another hash: %t, and cut short: %t", underOther, cutShort)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 // HelmOutputFile is the name by which a kustomization knows the output of the
@@ -78,6 +80,9 @@ func (s fileSource) add(dir string, files Files) {
 
 type kustomizeWalk struct {
 	source
+	// meter, if set, counts what parsing takes.
+	meter   *memory.Meter
+	values  manifest.Tally
 	factory *resource.Factory
 	// generated is a file that will exist by the time of the build.
 	generated string
@@ -341,9 +346,16 @@ func (w *kustomizeWalk) resource(name string) error {
 
 // readYAML checks a file's syntax, because Kustomize's own errors give no line.
 func (w *kustomizeWalk) readYAML(name string) ([]byte, error) {
+	_, isCounted := w.result.Files[name]
 	data, err := w.read(name, manifest.CleanYAML)
 	if err == nil {
-		err = manifest.CheckIntact(name, data)
+		err = cmp.Or(manifest.CheckIntact(name, data), manifest.CheckSeparators(name, data))
+	}
+	if err == nil && !isCounted {
+		err = w.values.Expect(name, data)
+	}
+	if err == nil {
+		err = w.meter.Briefly(manifest.PlainParseCost(data))
 	}
 	if err == nil {
 		_, err = manifest.Documents(name, data)

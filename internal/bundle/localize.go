@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 // Limits on the remote references of one kustomization, with those of its bases.
@@ -49,9 +50,9 @@ type Fetched struct {
 
 // Localize returns a bundle's files with all that the kustomization in dir names elsewhere. Each remote
 // reference is replaced by the path of its copy, so the result builds as if it were all in the repository.
-// The error is a Problem at the reference, and wraps any error of fetch.
-func Localize(files Files, dir string, fetch Fetch) (Files, error) {
-	total := &localized{}
+// The error is a Problem at the reference, and wraps any error of fetch. meter may be nil.
+func Localize(files Files, dir string, fetch Fetch, meter *memory.Meter) (Files, error) {
+	total := &localized{meter: meter}
 	all, err := localizer{fetch: fetch, total: total}.localize(files, dir)
 	if err != nil && total.failure != nil {
 		return nil, fetchError{manifest.AsProblem(dir, err), total.failure}
@@ -59,9 +60,9 @@ func Localize(files Files, dir string, fetch Fetch) (Files, error) {
 	return all, err
 }
 
-// ReadBase returns the files that the kustomization in dir needs from its repository, which it cannot leave.
-func ReadBase(repository fs.FS, dir string) (Files, error) {
-	c := &collector{tree: tree{repository}, dir: dir, files: Files{}}
+// ReadBase returns the files that the kustomization in dir needs from its repository, which it cannot leave. meter may be nil.
+func ReadBase(repository fs.FS, dir string, meter *memory.Meter) (Files, error) {
+	c := &collector{tree: tree{repository, meter}, dir: dir, files: Files{}}
 	isDir, err := c.isDir(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -72,6 +73,7 @@ func ReadBase(repository fs.FS, dir string) (Files, error) {
 		return nil, fmt.Errorf("%s is a file, and a git address must name a folder: give the file's own HTTPS URL instead", dir)
 	}
 	w := newKustomizeWalk(c, dir, false)
+	w.meter = meter
 	w.onRemote = func(*referrer, Remote) (string, error) { return "", nil }
 	if err := w.run(dir); err != nil {
 		return nil, err
@@ -99,11 +101,13 @@ type localizer struct {
 type localized struct {
 	remotes, files, size int
 	failure              error
+	meter                *memory.Meter
 }
 
 func (l localizer) localize(files Files, dir string) (Files, error) {
 	all := fileSource{maps.Clone(files), files.Dirs()}
 	w := newKustomizeWalk(all, dir, true)
+	w.meter = l.total.meter
 	type use struct{ dir, remote string }
 	copies := map[use]string{}
 	w.onRemote = func(from *referrer, r Remote) (string, error) {

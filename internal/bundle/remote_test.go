@@ -72,7 +72,7 @@ func TestNoRemoteReferenceIsLeftForKustomize(t *testing.T) {
 				return Fetched{Base: Files{KustomizationFile: []byte("kind: Component")}}, nil
 			}
 			return Fetched{File: []byte("# nothing")}, nil
-		})
+		}, nil)
 		if err == nil {
 			_, err = LoadKustomization(files, "app")
 		}
@@ -109,7 +109,7 @@ func TestRemoteBasesAreBounded(t *testing.T) {
 			return Fetched{Base: Files{KustomizationFile: []byte("resources: [" + resources(calls) + "]")}, Next: fetch}, nil
 		}
 		files := Files{"app/kustomization.yaml": []byte("resources:\n- " + base(0)), "app/secret.yaml": []byte(configMapYAML)}
-		_, err := Localize(files, "app", fetch)
+		_, err := Localize(files, "app", fetch, nil)
 		if p, _ := errors.AsType[Problem](err); p.File != "app/kustomization.yaml" || p.Line != 2 || !strings.Contains(p.Message, want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -118,7 +118,7 @@ func TestRemoteBasesAreBounded(t *testing.T) {
 
 func TestDownloadsAreNoPartOfAChart(t *testing.T) {
 	files, err := Localize(Files{ChartFile: []byte("name: a"), KustomizationFile: []byte("resources: [https://files.invalid/a.yaml]")}, ".",
-		func(Remote) (Fetched, error) { return Fetched{File: []byte(configMapYAML)}, nil })
+		func(Remote) (Fetched, error) { return Fetched{File: []byte(configMapYAML)}, nil }, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

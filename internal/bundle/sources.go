@@ -148,7 +148,7 @@ func (c *collector) checkChart(dir string) {
 	if c.overLimit() != nil {
 		return
 	}
-	chart, err := c.files.Chart(dir)
+	chart, err := c.files.chart(dir, &Budget{Meter: c.meter})
 	if err == nil {
 		err = c.unpacked.checkArchives(chart.WithoutIgnored(), 0)
 	}
@@ -163,6 +163,7 @@ func (c *collector) checkChart(dir string) {
 func (c *collector) collectKustomization(dir string, afterHelm bool) {
 	hasRemotes := false
 	w := newKustomizeWalk(c, dir, afterHelm)
+	w.meter = c.meter
 	w.onRemote = func(*referrer, Remote) (string, error) {
 		hasRemotes = true
 		return "", nil

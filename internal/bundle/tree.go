@@ -3,10 +3,11 @@ package bundle
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 const maxSymlinks = 40
@@ -15,7 +16,11 @@ var errLeavesRepository = errors.New("leaves the repository")
 
 // tree reads a repository. It follows symbolic links itself, so that where
 // they may lead does not depend on the file system.
-type tree struct{ fsys fs.FS }
+type tree struct {
+	fsys fs.FS
+	// meter counts what is read.
+	meter *memory.Meter
+}
 
 // resolve returns the path that name has once links are followed.
 func (t tree) resolve(name string) (string, fs.FileMode, error) {
@@ -71,19 +76,17 @@ func (t tree) readResolved(name string, mode fs.FileMode) ([]byte, error) {
 	if !mode.IsRegular() {
 		return nil, errors.New("not a regular file")
 	}
-	f, err := t.fsys.Open(name)
-	if err != nil {
-		return nil, cause(err)
-	}
-	defer func() { _ = f.Close() }()
-	info, err := f.Stat()
+	info, err := fs.Stat(t.fsys, name)
 	if err != nil {
 		return nil, cause(err)
 	}
 	if info.Size() > MaxFileSize {
 		return nil, fmt.Errorf("the file is larger than the limit of %d MiB", MaxFileSize>>20)
 	}
-	data, err := io.ReadAll(f)
+	if err := t.meter.Add(info.Size()); err != nil {
+		return nil, err
+	}
+	data, err := fs.ReadFile(t.fsys, name)
 	return data, cause(err)
 }
 

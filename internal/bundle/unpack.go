@@ -14,12 +14,16 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 // Budget counts what charts expand to, through all levels of subcharts, up to MaxFiles files.
 type Budget struct {
 	// MaxSize and MaxFileSize are in bytes. Zero stands for a bundle's limit.
 	MaxSize, MaxFileSize int64
+	// Meter, if set, counts the files that are unpacked.
+	Meter *memory.Meter
 
 	size, files int64
 	streamed    int64 // of tar archives, with headers and padding
@@ -62,21 +66,34 @@ type unpacker struct {
 	files  Files
 }
 
+const (
+	zipStart   = "PK"
+	bzip2Start = "BZh"
+	gzipStart  = "\x1f\x8b"
+)
+
+// IsArchive reports whether data starts like an archive that Unpack reads.
+func IsArchive(data []byte) bool {
+	starts := func(text string) bool { return bytes.HasPrefix(data, []byte(text)) }
+	isTar := bytes.HasPrefix(data[min(len(data), 257):], []byte("ustar"))
+	return isTar || slices.ContainsFunc([]string{zipStart, bzip2Start, gzipStart}, starts)
+}
+
 func (u *unpacker) unpack(data []byte) error {
 	var stream io.Reader = bytes.NewReader(data)
 	switch {
-	case bytes.HasPrefix(data, []byte("PK")):
+	case !IsArchive(data):
+		return ErrNotArchive
+	case bytes.HasPrefix(data, []byte(zipStart)):
 		return u.zip(data)
-	case bytes.HasPrefix(data, []byte("BZh")):
+	case bytes.HasPrefix(data, []byte(bzip2Start)):
 		stream = bzip2.NewReader(stream)
-	case bytes.HasPrefix(data, []byte("\x1f\x8b")):
+	case bytes.HasPrefix(data, []byte(gzipStart)):
 		plain, err := gzip.NewReader(stream)
 		if err != nil {
 			return damaged(err)
 		}
 		stream = plain
-	case !bytes.HasPrefix(data[min(len(data), 257):], []byte("ustar")):
-		return ErrNotArchive
 	}
 	// The stream has a limit too, for an archive that hides its bulk in headers and padding.
 	room := u.budget.maxSize() + MaxFiles*4096 - u.budget.streamed
@@ -164,10 +181,13 @@ func (u *unpacker) add(written string, mode fs.FileMode, size int64, content io.
 	if mode.IsDir() || strings.HasPrefix(path.Base(name), "._") {
 		return nil
 	}
-	data, err := io.ReadAll(io.LimitReader(content, size+1))
-	if err != nil {
+	if err := u.budget.Meter.Add(size); err != nil {
+		return err
+	}
+	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(content, size+1)); err != nil {
 		return damaged(err)
 	}
-	u.files[path.Clean(name)] = data
+	u.files[path.Clean(name)] = data.Bytes()
 	return nil
 }

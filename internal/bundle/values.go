@@ -196,13 +196,18 @@ func (c *collector) mergeValuesFile(h *Helm, name string) error {
 	if err := manifest.CheckIntact(name, data); err != nil {
 		return err
 	}
+	if c.values.Expect(name, data) != nil || c.meter.Briefly(manifest.ParseCost(data)) != nil {
+		return c.overLimit()
+	}
 	if !c.options.config.KeepEncrypted {
 		if data, err = h.noteIfEncrypted(name, data); err != nil {
 			return err
 		}
 	}
 	values, err := ParseValues(name, data)
-	_ = c.values.Add(values) // overLimit reports it.
+	// overLimit reports these two.
+	_ = c.values.Add(values)
+	_ = c.meter.Add(manifest.Size(values))
 	h.Values = MergeValues(h.Values, values)
 	return cmp.Or(err, c.overLimit())
 }

@@ -93,7 +93,7 @@ func (o *archiveChart) describe() description {
 	return description{name: display(o.named), key: digest("url", o.key(), o.subdir), pin: o.checksum}
 }
 
-func (o *archiveChart) open(data []byte) (folder, error) { return openArchive(data, o.subdir) }
+func (o *archiveChart) open(data []byte) (folder, error) { return o.openArchive(data, o.subdir) }
 
 func (o *archiveChart) resolve(ctx context.Context) (string, error) {
 	return share(ctx, o.call, o.ids, o.lookup(o.home.Host, o.describe().key), func(ctx context.Context) (string, error) {
@@ -128,8 +128,8 @@ func (o *archiveChart) fetch(ctx context.Context, id string) ([]byte, error) {
 
 // openArchive unpacks a chart. It is in the folder that matches subdir, or
 // else at the top or in the one folder there.
-func openArchive(data []byte, subdir string) (folder, error) {
-	files, err := newBudget().Unpack(data)
+func (c *call) openArchive(data []byte, subdir string) (folder, error) {
+	files, err := newBudget(c.meter).Unpack(data)
 	if errors.Is(err, bundle.ErrNotArchive) {
 		err = fmt.Errorf("%w: check the URL and the credentials, as this may be a sign-in page", err)
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/shared"
@@ -40,6 +41,8 @@ type Options struct {
 	Timeout time.Duration
 	// Network makes every connection but those of Git.
 	Network outbound.Network
+	// Memory, if set, is what downloads claim from.
+	Memory *memory.Pool
 	// DisableRemoteKustomize refuses the remote references of kustomizations.
 	DisableRemoteKustomize bool
 }
@@ -139,7 +142,7 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 		return Chart{}, err
 	}
 	c := &call{
-		Downloader: d, grant: grant, epoch: req.Epoch,
+		Downloader: d, grant: grant, epoch: req.Epoch, meter: memory.NewMeter(ctx, "download"),
 		given: req.Editions, earlier: req.Earlier, precedent: req.Precedent, retryStandIns: req.RetryStandIns,
 	}
 	if req.Ref.Kustomization {
@@ -149,7 +152,7 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 	if !req.Ref.Local {
 		chart, err = c.download(ctx, req.Ref)
 	} else if archive, ok := req.Files[req.Ref.Chart]; ok {
-		chart, err = openArchive(archive, "")
+		chart, err = c.openArchive(archive, "")
 	}
 	if err != nil {
 		return Chart{}, err
@@ -158,7 +161,7 @@ func (d *Downloader) Get(ctx context.Context, req Request) (Chart, error) {
 	if err != nil {
 		return Chart{}, err
 	}
-	out := &assembly{call: c, files: bundle.Files{}, skipDependencies: req.SkipDependencies, budget: newBudget()}
+	out := &assembly{call: c, files: bundle.Files{}, skipDependencies: req.SkipDependencies, budget: newBudget(nil)}
 	if err := out.add(ctx, chart, "", 0); err != nil {
 		return Chart{}, err
 	}
@@ -189,7 +192,9 @@ func Pinned(ref bundle.ChartRef) bool {
 // call is the state of one Get.
 type call struct {
 	*Downloader
-	grant     grant
+	grant grant
+	// meter counts what the call unpacks. Work that it shares with others has a claim of its own.
+	meter     *memory.Meter
 	epoch     string
 	maxAge    time.Duration // of the listings that it accepts, if set
 	warnings  []string

@@ -1,6 +1,7 @@
 package chartrepo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,7 @@ func (f folder) read(names ...string) (metadata, error) {
 	for _, name := range names {
 		name = path.Join(f.dir, name)
 		text, err := manifest.CleanYAML(name, f.tree[name])
-		if err != nil {
+		if err := cmp.Or(err, bundle.CheckMetadataSize(name, text)); err != nil {
 			return metadata{}, err
 		}
 		if err := yaml.Unmarshal(text, &meta); err != nil {
@@ -151,7 +152,7 @@ func (a *assembly) subcharts(ctx context.Context, chart folder, prefix string, d
 
 // openVendored counts an archive in charts/ at its unpacked size.
 func (a *assembly) openVendored(data []byte) (folder, error) {
-	sub, err := openArchive(data, "")
+	sub, err := a.openArchive(data, "")
 	for _, content := range sub.tree {
 		if err := a.budget.Spend(int64(len(content))); err != nil {
 			return folder{}, err

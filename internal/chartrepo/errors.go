@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 // Limits on what a server may send. The last four cover a chart with all its
@@ -45,6 +46,6 @@ func tooLarge(what string, limit int64) error {
 	return fmt.Errorf("%s is over the limit of %d MiB", what, limit>>20)
 }
 
-func newBudget() *bundle.Budget {
-	return &bundle.Budget{MaxSize: MaxExpandedSize, MaxFileSize: MaxExpandedSize}
+func newBudget(meter *memory.Meter) *bundle.Budget {
+	return &bundle.Budget{MaxSize: MaxExpandedSize, MaxFileSize: MaxExpandedSize, Meter: meter}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/source"
 )
 
@@ -115,8 +116,15 @@ func (o *gitChart) describe() description {
 }
 
 func (o *gitChart) open(data []byte) (folder, error) {
-	tree, err := bundle.DecodeFiles(data)
+	tree, err := o.decodeFiles(data)
 	return folder{tree: tree, dir: o.dir}, err
+}
+
+func (c *call) decodeFiles(data []byte) (bundle.Files, error) {
+	if err := c.meter.Add(bundle.DecodedSize(data)); err != nil {
+		return nil, err
+	}
+	return bundle.DecodeFiles(data)
 }
 
 func (o *gitChart) admitted() bool { return slices.ContainsFunc(o.spellings, o.grant.matches) }
@@ -166,7 +174,7 @@ func (o *gitChart) fetch(ctx context.Context, id string) ([]byte, error) {
 		var tree *collector
 		var treeErr error
 		err := o.opts.Git.Read(ctx, o.remote(), tip, func(checkout source.Checkout) error {
-			tree = &collector{fsys: checkout.FS, files: bundle.Files{}, seen: map[string]bool{}, budget: newBudget()}
+			tree = &collector{fsys: checkout.FS, files: bundle.Files{}, seen: map[string]bool{}, budget: newBudget(memory.NewMeter(ctx, "files"))}
 			treeErr = tree.chart(o.dir)
 			return treeErr
 		})

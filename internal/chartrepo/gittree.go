@@ -1,6 +1,7 @@
 package chartrepo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -60,7 +61,7 @@ func (c *collector) walk(dir string, depth int) error {
 		}
 		info, err := fs.Stat(c.fsys, name)
 		if err == nil {
-			err = c.budget.Spend(info.Size())
+			err = cmp.Or(c.budget.Spend(info.Size()), c.budget.Meter.Add(info.Size()))
 		}
 		switch {
 		case err != nil:

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/outbound"
 )
 
@@ -157,7 +158,11 @@ func (s site) roundTrip(ctx context.Context, q query, target *url.URL, authoriza
 		return r, nil
 	}
 	if response.ContentLength <= q.limit {
-		if r.body, err = io.ReadAll(io.LimitReader(response.Body, q.limit+1)); err != nil {
+		body := &meteredReader{io.LimitReader(response.Body, q.limit+1), memory.NewMeter(ctx, "answer")}
+		if r.body, err = io.ReadAll(body); body.meter.Err() != nil {
+			return reply{}, fmt.Errorf("%s %s: %w", q.what, display(q.url), body.meter.Err())
+		}
+		if err != nil {
 			return reply{}, &UnavailableError{Host: target.Host, Err: fmt.Errorf("the connection broke: %w", err)}
 		}
 	}
@@ -165,6 +170,17 @@ func (s site) roundTrip(ctx context.Context, q query, target *url.URL, authoriza
 		return reply{}, tooLarge(q.what+" "+display(q.url), q.limit)
 	}
 	return r, nil
+}
+
+// meteredReader counts twice what it has read, as io.ReadAll ends by copying that.
+type meteredReader struct {
+	from  io.Reader
+	meter *memory.Meter
+}
+
+func (r *meteredReader) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	return n, cmp.Or(r.meter.Add(2*int64(n)), err)
 }
 
 // outage returns an error if the answer needs time rather than a person.

@@ -2,7 +2,6 @@ package chartrepo
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,10 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v2"
-
-	"github.com/pushboat/pushboat/internal/manifest"
 )
 
 // indexChart is a chart in a repository with an index.yaml. Its ids are versions.
@@ -37,7 +32,7 @@ func (o *indexChart) describe() description {
 	return description{name: o.name, key: digest("index", o.key(), o.name), wants: o.version, pin: exactVersion(o.version)}
 }
 
-func (o *indexChart) open(data []byte) (folder, error) { return openArchive(data, "") }
+func (o *indexChart) open(data []byte) (folder, error) { return o.openArchive(data, "") }
 
 func (o *indexChart) resolve(ctx context.Context) (string, error) {
 	return consult(ctx, o.call, o.indexes, o.lookup(o.home.Host, o.key()), o.list, func(index *index) (string, error) {
@@ -145,11 +140,11 @@ func (o *indexChart) list(ctx context.Context) (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	index, ok := parseIndex(data)
-	if !ok {
+	index, err := parseIndex(ctx, data)
+	if errors.Is(err, errNotAnIndex) {
 		return nil, fmt.Errorf("%s is not a chart index: check the repository's URL and the credentials, as this may be a sign-in page", display(o.indexURL()))
 	}
-	return index, nil
+	return index, err
 }
 
 // index is the part of index.yaml that a download needs.
@@ -169,20 +164,4 @@ func (i *index) size() (versions int) {
 		versions += len(entries)
 	}
 	return versions
-}
-
-// parseIndex skips malformed entries, which large public indexes do have.
-func parseIndex(data []byte) (*index, bool) {
-	parsed := new(index)
-	if json.Unmarshal(data, parsed) != nil {
-		text, err := manifest.Text("", data)
-		if err != nil {
-			return nil, false
-		}
-		parsed = new(index)
-		if err := yaml.Unmarshal(text, parsed); err != nil && !errors.As(err, new(*yaml.TypeError)) {
-			return nil, false
-		}
-	}
-	return parsed, parsed.APIVersion != "" || parsed.Entries != nil
 }

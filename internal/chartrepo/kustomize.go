@@ -28,7 +28,7 @@ func (c *call) localize(ctx context.Context, req Request) (Chart, error) {
 	if c.Refuses(req.Ref) {
 		fetch = func(bundle.Remote) (bundle.Fetched, error) { return bundle.Fetched{}, errRemoteKustomizeDisabled }
 	}
-	files, err := bundle.Localize(req.Files, req.Ref.Chart, fetch)
+	files, err := bundle.Localize(req.Files, req.Ref.Chart, fetch, c.meter)
 	if err != nil {
 		return Chart{}, err
 	}

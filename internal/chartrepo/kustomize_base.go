@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/source"
 )
@@ -84,7 +85,7 @@ func (o *gitBase) download(ctx context.Context) (bundle.Fetched, error) {
 		return bundle.Fetched{}, err
 	}
 	o.bases = append(o.bases, o.Repository())
-	files, err := bundle.DecodeFiles(data)
+	files, err := o.decodeFiles(data)
 	return bundle.Fetched{Base: files, Next: o.fetcher(ctx, o.linked)}, err
 }
 
@@ -115,7 +116,7 @@ func (o *gitBase) fetch(ctx context.Context, id string) ([]byte, error) {
 		var files bundle.Files
 		var fault error
 		err := o.opts.Git.Read(ctx, o.remote, tip, func(checkout source.Checkout) error {
-			files, fault = bundle.ReadBase(checkout.FS, o.Dir)
+			files, fault = bundle.ReadBase(checkout.FS, o.Dir, memory.NewMeter(ctx, "files"))
 			return nil
 		})
 		switch {

@@ -1,10 +1,13 @@
 package chartrepo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 // remoteFile is a file that a kustomization names by its URL. Its ids are hashes, as sha256:hex.
@@ -29,12 +32,15 @@ func (o *remoteFile) describe() description {
 
 func (o *remoteFile) download(ctx context.Context) (bundle.Fetched, error) {
 	data, err := o.obtain(ctx, o)
-	return bundle.Fetched{File: data}, err
+	return bundle.Fetched{File: data}, cmp.Or(err, o.meter.Add(int64(len(data))))
 }
 
 // read returns what the server has now, and its id.
 func (o *remoteFile) read(ctx context.Context) (data []byte, id string, err error) {
 	data, err = o.get(ctx, query{url: o.URL, what: "the file", limit: bundle.MaxFileSize})
+	if err == nil && o.Use != bundle.UseData {
+		err = memory.ClaimOf(ctx).Need(ctx, "parser", manifest.PlainParseCost(data))
+	}
 	if err != nil {
 		return nil, "", err
 	}

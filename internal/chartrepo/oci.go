@@ -49,7 +49,7 @@ func (o *ociChart) describe() description {
 	return description{name: path.Base(o.repository), key: o.key(), wants: o.version, pin: cmp.Or(o.digest, exactVersion(o.version))}
 }
 
-func (o *ociChart) open(data []byte) (folder, error) { return openArchive(data, "") }
+func (o *ociChart) open(data []byte) (folder, error) { return o.openArchive(data, "") }
 
 func (o *ociChart) resolve(ctx context.Context) (string, error) {
 	earlier, _ := findEdition(o.earlier, o)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/shared"
 )
 
@@ -48,7 +49,9 @@ func share[T any](ctx context.Context, c *call, group *shared.Group[T], t task, 
 		Run: func(ctx context.Context) (T, error) {
 			ctx, cancel := context.WithTimeout(ctx, c.opts.Timeout)
 			defer cancel()
-			value, err := obeying(ctx, &c.pauses, server, work)
+			claim := c.opts.Memory.NewClaim()
+			defer claim.Release()
+			value, err := obeying(memory.WithClaim(ctx, claim), &c.pauses, server, work)
 			if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				err = &UnavailableError{Host: t.host, Err: fmt.Errorf("%w after %s", errTimeout, c.opts.Timeout)}
 			}

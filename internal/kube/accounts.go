@@ -8,6 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pushboat/pushboat/internal/outside"
 )
 
 // DefaultAgentNamespace holds the service accounts of a Cluster that names no other.
@@ -53,6 +55,7 @@ func (c *Client) DefaultUser(ctx context.Context, namespace, last string, maxAge
 }
 
 func (c *Client) defaultAccount(ctx context.Context, namespace string, maxAge time.Duration) (account, error) {
+	defer outside.Wait(ctx)() // also for another job's answer
 	c.accounts.mu.Lock()
 	defer c.accounts.mu.Unlock()
 	if known, ok := c.accounts.answer[namespace]; ok && time.Since(known.at) < maxAge {

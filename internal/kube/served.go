@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
+
+	"github.com/pushboat/pushboat/internal/outside"
 )
 
 // Served is what a cluster offers to charts.
@@ -52,6 +54,7 @@ func (a *answer[T]) since(notBefore time.Time, ask func() (T, error)) (T, error)
 
 // Version returns the version of Kubernetes, as the cluster gave it no earlier than notBefore.
 func (c *Client) Version(ctx context.Context, notBefore time.Time) (string, error) {
+	defer outside.Wait(ctx)() // also for another job's answer
 	return c.version.since(notBefore, func() (string, error) {
 		var info version.Info
 		if err := c.discover(ctx, "/version", &info); err != nil {
@@ -63,6 +66,7 @@ func (c *Client) Version(ctx context.Context, notBefore time.Time) (string, erro
 
 // Served returns an answer that the cluster gave no earlier than notBefore.
 func (c *Client) Served(ctx context.Context, notBefore time.Time) (Served, error) {
+	defer outside.Wait(ctx)() // also for another job's answer
 	return c.served.since(notBefore, func() (Served, error) {
 		var kubeVersion string
 		var versionErr error

@@ -12,6 +12,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/pushboat/pushboat/internal/outbound"
+	"github.com/pushboat/pushboat/internal/outside"
 	"github.com/pushboat/pushboat/internal/tunnel"
 )
 
@@ -72,6 +73,7 @@ type transport struct {
 // RoundTrip sends a request. If that fails while the cluster answers others, and
 // it is safe to repeat, it is sent once more.
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	defer outside.Wait(req.Context())()
 	resp, f, err := t.try(req)
 	if f != nil && f.allowsRepeat(req) {
 		closeReply(resp)
@@ -291,6 +293,7 @@ type replyBody struct {
 
 // Read finds out whether a reply was cut short by the loss of its cluster. A watch's reader asks again instead.
 func (b *replyBody) Read(p []byte) (int, error) {
+	defer outside.Wait(b.request.Context())()
 	n, err := b.ReadCloser.Read(p)
 	if err == nil || errors.Is(err, io.EOF) || tunnel.IsWatch(b.request) {
 		return n, err

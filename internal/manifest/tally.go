@@ -6,11 +6,32 @@ import "fmt"
 const (
 	MaxTotalValues = 5_000_000
 	MaxTotalText   = 256 << 20
+	// MaxOutputSize is for what templates or Kustomize make.
+	MaxOutputSize = 128 << 20
 )
+
+// ErrOutputSize means that a rendering is past MaxOutputSize.
+var ErrOutputSize = fmt.Errorf("the rendered objects are larger than the limit of %d MiB", MaxOutputSize>>20)
 
 // Tally adds up decoded files, since many that are each within the limits for
 // one can still exhaust memory.
-type Tally struct{ values, text int }
+type Tally struct {
+	values, text int
+	// expected is how many values the files that were given to Expect have at least.
+	expected int
+}
+
+// Expect counts a file that is yet to be parsed, and fails if the total is then sure to pass a limit.
+// That takes no memory, and little time. The error is a Problem.
+func (t *Tally) Expect(file string, data []byte) error {
+	if text, err := boundedYAML(file, data); err == nil { // Parsing reports the error.
+		t.expected += leastValues(text)
+	}
+	if err := t.Err(); err != nil {
+		return AsProblem(file, err)
+	}
+	return nil
+}
 
 // Add counts a decoded value, and fails once the total is past a limit.
 func (t *Tally) Add(value any) error {
@@ -20,7 +41,7 @@ func (t *Tally) Add(value any) error {
 
 // Err reports whether the total is past a limit.
 func (t *Tally) Err() error {
-	if t.values > MaxTotalValues || t.text > MaxTotalText {
+	if max(t.values, t.expected) > MaxTotalValues || t.text > MaxTotalText {
 		return fmt.Errorf("the bundle's YAML expands past the limit of %d values or %d MiB", MaxTotalValues, MaxTotalText>>20)
 	}
 	return nil

@@ -112,6 +112,11 @@ func scalarValue(file string, n *yaml.Node) (any, error) {
 	if tag == "!!str" || tag == "!!timestamp" {
 		return n.Value, nil
 	}
+	if tag == "!!int" { // The usual spelling needs no decoder, which is slow.
+		if number, err := strconv.ParseInt(n.Value, 10, 64); err == nil && strconv.FormatInt(number, 10) == n.Value {
+			return number, nil
+		}
+	}
 	var value any
 	if err := n.Decode(&value); err != nil {
 		_, message := splitError(err)

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
@@ -94,6 +95,23 @@ func (m *Metrics) Delivery(d webhook.Delivery) {
 // Job records how long a job ran.
 func (m *Metrics) Job(kind state.JobKind, took time.Duration) {
 	m.jobs.WithLabelValues(string(kind)).Observe(took.Seconds())
+}
+
+// Memory adds a worker's limit, and how each of its pools stands.
+func (m *Metrics) Memory(limit int64, pools map[string]*memory.Pool) {
+	with := promauto.With(m.Registry)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "pushboat_memory_limit_bytes", Help: "The most that this worker and its rendering processes take together.",
+	}).Set(float64(limit))
+	for name, pool := range pools {
+		gauge := func(metric, help string, read func(memory.Usage) int64) {
+			options := prometheus.GaugeOpts{Name: metric, Help: help, ConstLabels: prometheus.Labels{"pool": name}}
+			with.NewGaugeFunc(options, func() float64 { return float64(read(pool.Usage())) })
+		}
+		gauge("pushboat_memory_pool_bytes", "The memory that jobs, or renders, may claim.", func(u memory.Usage) int64 { return u.Size })
+		gauge("pushboat_memory_claimed_bytes", "The memory that they have claimed.", func(u memory.Usage) int64 { return u.Claimed })
+		gauge("pushboat_memory_waiting", "How many of them wait for memory.", func(u memory.Usage) int64 { return int64(u.Waiting) })
+	}
 }
 
 // Installation reads the state of the whole installation from Redis at each

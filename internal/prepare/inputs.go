@@ -18,6 +18,8 @@ import (
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/render"
 )
@@ -52,7 +54,7 @@ func apiUseOf(in render.Input) apiUse {
 	}
 	for name, data := range files {
 		packedSubchart := isChart && strings.HasSuffix(name, ".tgz")
-		if packedSubchart || bytes.Contains(data, []byte(".Capabilities")) {
+		if packedSubchart || render.NamesCapabilities(data) {
 			return readsAPIs
 		}
 	}
@@ -121,6 +123,9 @@ func (k ValuesKey) In(object *unstructured.Unstructured) (data []byte, version s
 
 func (r Request) readValues(ctx context.Context, from ValuesKey) (values render.ValuesSource, version string, err error) {
 	data, version, err := r.Cluster.Values(ctx, from)
+	if err == nil {
+		err = memory.ClaimOf(ctx).Need(ctx, "parser", manifest.ParseCost(data))
+	}
 	if err != nil {
 		return values, "", fmt.Errorf("valuesFrom: %w", err)
 	}

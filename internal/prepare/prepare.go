@@ -19,6 +19,7 @@ import (
 	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/manifest"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/render"
 )
@@ -99,6 +100,9 @@ func Gather(ctx context.Context, target Target) (Bundle, error) {
 		Files: parts.Files, Chart: parts.Chart, Cluster: parts.Context, EnableDNS: r.EnableDNS,
 	}}
 
+	if err := b.claimMemory(ctx); err != nil {
+		return Bundle{}, err
+	}
 	b, err := b.decrypt()
 	if err != nil {
 		return Bundle{}, err
@@ -128,6 +132,15 @@ func Gather(ctx context.Context, target Target) (Bundle, error) {
 	return b, nil
 }
 
+// chartCopies is how often a job holds a chart's files: in the Helm revisions that it reads, and in the one that it writes.
+const chartCopies = 3
+
+// claimMemory adds to the job's claim what its files will take beyond their own size.
+func (b Bundle) claimMemory(ctx context.Context) error {
+	chart, _ := b.ChartFiles()
+	return memory.ClaimOf(ctx).Need(ctx, "chart of "+b.Name, chartCopies*chart.Size()+render.DecryptCost(b.Input))
+}
+
 func (b Bundle) appliedDigest() string {
 	return model.Hash(b.Target.Request.Parts.Digest, b.Namespace, b.ClusterInputs)
 }
@@ -141,7 +154,9 @@ func (b Bundle) WithIgnored() (whole Bundle, differs bool) {
 		return b, false
 	}
 	parts := &whole.Target.Request.Parts
-	parts.Definition.Content = whole.Files.Hash()
+	if len(whole.Files) != len(b.Files) { // Otherwise they may lack the contents that are never deployed.
+		parts.Definition.Content = whole.Files.Hash()
+	}
 	if parts.Definition.Chart != "" {
 		parts.Definition.Chart = whole.Chart.Hash()
 	}

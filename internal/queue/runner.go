@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/outside"
 )
 
 // Runner takes jobs from a Queue and runs them.
@@ -29,7 +31,8 @@ type Runner struct {
 	// Lease is how long a silent worker keeps its jobs.
 	Lease time.Duration
 	// Concurrency is the number of jobs at work in each lane, and
-	// PerResource the number of those that may share a resource.
+	// PerResource the number of those that may share a resource. A job
+	// is at work unless it is in a long outside.Wait.
 	Concurrency, PerResource int
 	// Grace is how long running jobs may go on once Run's context has ended.
 	Grace time.Duration
@@ -62,9 +65,9 @@ func (r *Runner) Run(ctx context.Context) {
 	var loops, jobs, heartbeat sync.WaitGroup
 	for _, lane := range Lanes() {
 		loops.Go(func() {
-			r.serve(ctx, lane, func(job *Job, release func()) {
+			r.serve(ctx, lane, func(job *Job, place *slot) {
 				jobCtx := r.track(work, job)
-				jobs.Go(func() { defer release(); r.run(jobCtx, job) })
+				jobs.Go(func() { defer place.release(); r.run(jobCtx, job, place) })
 			})
 		})
 	}
@@ -81,7 +84,7 @@ func (r *Runner) Run(ctx context.Context) {
 }
 
 // serve claims a lane's jobs as fast as slots free up.
-func (r *Runner) serve(ctx context.Context, lane Lane, start func(job *Job, release func())) {
+func (r *Runner) serve(ctx context.Context, lane Lane, start func(job *Job, place *slot)) {
 	free := newSlots(r.Concurrency, 16*r.Concurrency)
 	for ctx.Err() == nil {
 		room := free.wait(ctx)
@@ -95,7 +98,7 @@ func (r *Runner) serve(ctx context.Context, lane Lane, start func(job *Job, rele
 		// A claim that is cut short would leave its jobs waiting for their leases.
 		jobs, after, err := r.Queue.claim(context.WithoutCancel(ctx), lane, r.Name, room, r.Lease)
 		for _, job := range jobs {
-			start(job, free.take())
+			start(job, free.takeClaimed())
 		}
 		if err == nil && after != "" {
 			err = r.Queue.rdb.XRead(ctx, &redis.XReadArgs{
@@ -124,8 +127,8 @@ func (r *Runner) track(ctx context.Context, job *Job) context.Context {
 	return ctx
 }
 
-func (r *Runner) run(ctx context.Context, job *Job) {
-	err := r.handle(ctx, job)
+func (r *Runner) run(ctx context.Context, job *Job, place *slot) {
+	err := r.handle(ctx, job, place)
 	if !job.done() {
 		if err == nil {
 			err = errors.New("the handler left it unfinished")
@@ -145,22 +148,29 @@ func (r *Runner) run(ctx context.Context, job *Job) {
 	delete(r.running, job)
 }
 
-func (r *Runner) handle(ctx context.Context, job *Job) (err error) {
+func (r *Runner) handle(ctx context.Context, job *Job, place *slot) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
 			err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
 		}
 	}()
+	places := []*slot{place}
 	if r.Resource != nil {
 		if name := r.Resource(job.Key); name != "" {
-			release := r.gates.enter(ctx, string(job.Lane)+" "+name)
-			if release == nil {
+			gate, release := r.gates.enter(ctx, string(job.Lane)+" "+name)
+			if gate == nil {
 				return job.Postpone(ctx, 500*time.Millisecond+rand.N(time.Second))
 			}
 			defer release()
+			places = append(places, gate)
 		}
 	}
 	defer r.ended.Add(1)
+	ctx = outside.Track(ctx, slowAfter, func(slow bool) {
+		for _, place := range places {
+			place.setSlow(slow)
+		}
+	})
 	return r.Handle(ctx, job)
 }
 

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/pushboat/pushboat/internal/outside"
 )
 
 func TestUnfinishedJobRunsAgain(t *testing.T) {
@@ -55,6 +57,7 @@ func TestHangingResourceHoldsUpNothingElse(t *testing.T) {
 		r := q.runner(func(ctx context.Context, job *Job) error {
 			if strings.HasPrefix(job.Key, "hangs/") {
 				hanging.Add(1)
+				defer outside.Wait(ctx)()
 				<-ctx.Done()
 				return ctx.Err()
 			}
@@ -74,19 +77,27 @@ func TestHangingResourceHoldsUpNothingElse(t *testing.T) {
 	})
 }
 
-func TestSlowJobsGiveUpTheirSlots(t *testing.T) {
+func TestOnlyJobsThatWaitOutsideGiveUpTheirSlots(t *testing.T) {
 	onBoth(t, func(t *testing.T, q rig) {
 		started := make(chan string, 10)
 		r := q.runner(func(ctx context.Context, job *Job) error {
 			started <- job.Key
+			if job.Key == "a" {
+				defer outside.Wait(ctx)()
+			}
 			<-ctx.Done()
 			return nil
 		})
 		r.Concurrency = 1
-		q.add(Bulk, "a", "b")
+		q.add(Bulk, "a", "b", "c")
 		start(t, r)
 		if got := receive(t, started) + receive(t, started); got != "ab" {
 			t.Errorf("started %q", got)
+		}
+		select {
+		case <-started:
+			t.Error("a job that waits for nothing outside gave up its slot")
+		case <-time.After(slowAfter + slowAfter/4):
 		}
 	})
 }

@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// slowAfter is how long a job runs before it counts as waiting on something else.
+// slowAfter is how long a job waits for something outside the worker, in all, before it is slow.
 const slowAfter = 2 * time.Second
 
-// slots limits concurrent jobs. Only jobs younger than slowAfter count against
-// the limit, so those that hang or wait for a hook do not hold up the rest. The
-// ceiling bounds all of them together.
+// slots limits concurrent jobs. A slow job does not count against the limit
+// while it waits, so those that hang or wait for a hook do not hold up the rest.
+// The ceiling bounds all of them together.
 type slots struct {
 	limit, ceiling int
 
@@ -58,33 +58,61 @@ func (s *slots) still() time.Duration {
 	return time.Since(s.taken)
 }
 
-// take returns the function that gives the slot back, or nil if there is no room.
-func (s *slots) take() (release func()) {
+// take returns nil if there is no room.
+func (s *slots) take() *slot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.room() <= 0 {
 		return nil
 	}
+	return s.occupy()
+}
+
+// takeClaimed is for a job that was claimed while there was room. A slow job may have gone back to work since.
+func (s *slots) takeClaimed() *slot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.occupy()
+}
+
+func (s *slots) occupy() *slot {
 	s.active++
 	s.total++
 	s.taken = time.Now()
-	timer := time.AfterFunc(slowAfter, func() { s.free(1, 0) })
-	return func() {
-		if timer.Stop() {
-			s.free(1, 1)
-		} else {
-			s.free(0, 1)
-		}
-	}
+	return &slot{of: s, active: true}
 }
 
-func (s *slots) free(active, total int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.active -= active
-	s.total -= total
-	close(s.freed)
-	s.freed = make(chan struct{})
+// slot is one job's place. The lock of its slots guards it.
+type slot struct {
+	of               *slots
+	active, released bool
+}
+
+// setSlow takes the job out of the limit, or puts it back, even if that passes the limit.
+func (s *slot) setSlow(slow bool) {
+	s.of.mu.Lock()
+	defer s.of.mu.Unlock()
+	s.setActive(!slow && !s.released)
+}
+
+func (s *slot) release() {
+	s.of.mu.Lock()
+	defer s.of.mu.Unlock()
+	s.released = true
+	s.of.total--
+	s.setActive(false)
+}
+
+func (s *slot) setActive(active bool) {
+	switch {
+	case active && !s.active:
+		s.of.active++
+	case !active && s.active:
+		s.of.active--
+	}
+	s.active = active
+	close(s.of.freed)
+	s.of.freed = make(chan struct{})
 }
 
 // gates holds the slots of each resource that is in use.
@@ -104,7 +132,7 @@ type gate struct {
 const gateWait = 400 * time.Millisecond
 
 // enter takes a slot of the named resource, or returns nil if none frees up soon.
-func (g *gates) enter(ctx context.Context, name string) (release func()) {
+func (g *gates) enter(ctx context.Context, name string) (taken *slot, release func()) {
 	g.mu.Lock()
 	entry := g.open[name]
 	if entry == nil {
@@ -124,8 +152,8 @@ func (g *gates) enter(ctx context.Context, name string) (release func()) {
 
 	// A waiting job holds a slot of its lane, so none waits for a resource that has stopped moving.
 	for start := time.Now(); !entry.full() && ctx.Err() == nil && time.Since(start) < slowAfter; {
-		if free := entry.take(); free != nil {
-			return func() { free(); leave() }
+		if taken := entry.take(); taken != nil {
+			return taken, func() { taken.release(); leave() }
 		}
 		patience := gateWait - entry.still()
 		if patience <= 0 {
@@ -136,5 +164,5 @@ func (g *gates) enter(ctx context.Context, name string) (release func()) {
 		cancel()
 	}
 	leave()
-	return nil
+	return nil, nil
 }

@@ -13,7 +13,7 @@ func TestARemoteResourceIsNeverDecrypted(t *testing.T) {
 	encrypted := testenv.NewAgeKey(t).EncryptSecret(object("ConfigMap", "theirs") + "data: {a: b}\n")
 	in := input(t, map[string]string{"app/kustomization.yaml": "resources: [own.yaml, https://files.invalid/a.yaml]", "app/own.yaml": encrypted})
 	var err error
-	in.Files, err = bundle.Localize(in.Files, "app", func(bundle.Remote) (bundle.Fetched, error) { return bundle.Fetched{File: []byte(encrypted)}, nil })
+	in.Files, err = bundle.Localize(in.Files, "app", func(bundle.Remote) (bundle.Fetched, error) { return bundle.Fetched{File: []byte(encrypted)}, nil }, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +34,7 @@ func TestCiphertextInAGeneratedSecretIsTracedToItsRemote(t *testing.T) {
 	in := input(t, map[string]string{"app/kustomization.yaml": "resources: ['git@git.invalid:team/base//prod']"})
 	base := bundle.Files{"prod/kustomization.yaml": []byte("secretGenerator: [{name: s, files: [s.yaml]}]"), "prod/s.yaml": []byte(encrypted)}
 	var err error
-	in.Files, err = bundle.Localize(in.Files, "app", func(bundle.Remote) (bundle.Fetched, error) { return bundle.Fetched{Base: base}, nil })
+	in.Files, err = bundle.Localize(in.Files, "app", func(bundle.Remote) (bundle.Fetched, error) { return bundle.Fetched{Base: base}, nil }, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -93,6 +93,12 @@ func (l *layers) add(dir string, files bundle.Files) error {
 
 func isPatch(name string) bool { return strings.Contains(path.Base(name), patchMark) }
 
+// overlayPatches reports whether the named overlay has a patch.
+func (in Input) overlayPatches(name string) bool {
+	files := in.Files.Under(path.Join(in.Dir, overlaysDir, name))
+	return slices.ContainsFunc(slices.Collect(maps.Keys(files)), isPatch)
+}
+
 func (l *layers) patch(target, file string, data []byte) error {
 	original, ok := l.files[target]
 	if !ok {

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"path"
@@ -26,8 +27,17 @@ func plain(in Input, lookup Lookup) (Output, error) {
 	}
 	out := Output{Warnings: layers.warnings}
 	templated := false
+	names := slices.Sorted(maps.Keys(files))
 	var tally manifest.Tally
-	for _, name := range slices.Sorted(maps.Keys(files)) {
+	for _, name := range names {
+		mayHoldObjects := roleOf(files, name) == manifestFile && bytes.Contains(files[name], []byte("kind"))
+		if mayHoldObjects {
+			if err := tally.Expect(layers.origin(name), files[name]); err != nil {
+				return Output{}, err
+			}
+		}
+	}
+	for _, name := range names {
 		file := layers.origin(name)
 		switch roleOf(files, name) {
 		case unusedFile:

@@ -117,8 +117,7 @@ func Chart(in Input) (files map[string][]byte, ok bool) {
 	return files, ok
 }
 
-// Plain reports whether rendering runs no template and no Kustomize, so that
-// its cost is bounded by the size of the files.
+// Plain reports whether rendering runs no template and no Kustomize.
 func Plain(in Input) bool {
 	if in.isChart() || in.isKustomize() {
 		return false
@@ -135,6 +134,13 @@ func Plain(in Input) bool {
 // Static reports whether the output follows from the files and options alone, so that clusters may share it.
 // A template may ask the cluster, or make up a password.
 func Static(in Input) bool { return !in.isChart() && (in.isKustomize() || Plain(in)) }
+
+// StaticInputs returns all that the output of a Static bundle depends on, besides its files.
+// Clusters whose options differ only in where and how the objects are deployed get the same.
+func StaticInputs(in Input) any {
+	o := in.Options
+	return []any{in.Dir, o.YAML, o.Kustomize, o.Helm.Chart, o.DeleteCRDResources, o.KeepEncrypted, in.Unopened}
+}
 
 // Kustomized reports whether Kustomize builds the bundle, or runs on its chart's output.
 func Kustomized(in Input) bool { return in.isKustomize() }

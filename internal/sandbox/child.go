@@ -5,7 +5,6 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
@@ -52,7 +51,11 @@ func Serve() {
 	os.Stdout = os.Stderr // What a library prints must not get into the replies.
 	go c.listen()
 	for r := range c.requests {
-		c.send(c.render(r))
+		result := c.render(r)
+		if result.Problem == nil {
+			c.send(reply{Size: result.Size})
+		}
+		c.send(result)
 	}
 }
 
@@ -103,10 +106,10 @@ func (c child) render(r request) reply {
 	if err != nil {
 		return failure(err)
 	}
-	if len(text) > MaxOutputSize {
-		return failure(fmt.Errorf("the rendered objects are larger than the limit of %d MiB", MaxOutputSize>>20))
+	if len(text) > manifest.MaxOutputSize {
+		return failure(manifest.ErrOutputSize)
 	}
-	return reply{Output: text}
+	return reply{Output: text, Size: out.Size()}
 }
 
 func (c child) lookup(apiVersion, kind, namespace, name string) (found map[string]any, err error) {

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pushboat/pushboat/internal/render"
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 const watchInterval = 10 * time.Millisecond
@@ -21,23 +21,28 @@ const watchInterval = 10 * time.Millisecond
 var errDied = errors.New("the rendering process died")
 
 // limitError names the limit that a render passed.
-type limitError string
+type limitError struct{ error }
 
-func (e limitError) Error() string { return "rendering " + string(e) }
+func passed(format string, args ...any) error {
+	return limitError{fmt.Errorf("rendering passed the "+format, args...)}
+}
+
+func (e limitError) Unwrap() error { return e.error }
 
 // process is the parent's side of a child.
 type process struct {
 	options  Options
+	claim    *memory.Claim
 	cmd      *exec.Cmd
 	requests *gob.Encoder
 	replies  *gob.Decoder
 	crash    crashLog
-	// stop kills the process and waits for it. It may be called more than once.
+	// stop kills the process, waits for it, and releases its claim. It may be called more than once.
 	stop   func()
 	expiry *time.Timer
 }
 
-func start(o Options) (*process, error) {
+func start(o Options, claim *memory.Claim) (*process, error) {
 	program := "/proc/self/exe" // It stays this version when the file is replaced.
 	if runtime.GOOS != "linux" {
 		var err error
@@ -45,7 +50,7 @@ func start(o Options) (*process, error) {
 			return nil, err
 		}
 	}
-	p := &process{options: o}
+	p := &process{options: o, claim: claim}
 	p.cmd = &exec.Cmd{
 		Path:   program,
 		Args:   []string{os.Args[0], childFlag, strconv.FormatInt(o.MemoryBytes, 10)},
@@ -63,41 +68,44 @@ func start(o Options) (*process, error) {
 	p.stop = sync.OnceFunc(func() {
 		_ = p.cmd.Process.Kill()
 		_ = p.cmd.Wait()
+		claim.Release()
 	})
 	return p, nil
 }
 
 // render returns the child's result. After an error the process is gone.
-func (p *process) render(ctx context.Context, r request, lookup render.Lookup) (result reply, err error) {
+func (p *process) render(ctx context.Context, t task) (result reply, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	cancelStop := context.AfterFunc(ctx, p.stop)
-	go p.watchMemory(ctx, abort)
+	stopWatching := p.watchMemory(abort)
 
-	result, err = p.exchange(r, lookup, abort)
+	result, err = p.exchange(ctx, t, abort)
+	stopWatching()
 	stillRunning := cancelStop()
 	if stillRunning && err == nil {
 		return result, nil
 	}
 	p.stop()
+	p.claim.Release() // It may have grown while the process was being stopped.
 	switch {
 	case ctx.Err() != nil:
 		return reply{}, context.Cause(ctx)
 	case p.crash.stackOverflow:
-		return reply{}, limitError(fmt.Sprintf("passed the stack limit of %d MiB; does a template or a value contain itself?", MaxStackSize>>20))
+		return reply{}, passed("stack limit of %d MiB; does a template or a value contain itself?", MaxStackSize>>20)
 	case p.crash.outOfMemory || p.cmd.ProcessState.ExitCode() == exitMemory:
 		return reply{}, p.memoryError()
 	}
 	return reply{}, fmt.Errorf("%w: %s", errDied, p.cmd.ProcessState)
 }
 
-// exchange sends a request, and answers the lookups of the child until it gives its result.
-func (p *process) exchange(r request, lookup render.Lookup, abort func(error)) (reply, error) {
-	left := p.options.Timeout
+// exchange sends a request, and answers the questions of the child until it gives its result.
+func (p *process) exchange(ctx context.Context, t task, abort func(error)) (reply, error) {
+	left, r := p.options.Timeout, t.request
 	for lookups := 0; ; lookups++ {
 		began := time.Now()
 		clock := time.AfterFunc(left, func() {
-			abort(limitError(fmt.Sprintf("passed the time limit of %s; does a template never end?", p.options.Timeout)))
+			abort(limitError{fmt.Errorf("%w of %s; does a template never end?", ErrTimeLimit, p.options.Timeout)})
 		})
 		var got reply
 		err := p.requests.Encode(r)
@@ -106,32 +114,55 @@ func (p *process) exchange(r request, lookup render.Lookup, abort func(error)) (
 		}
 		clock.Stop()
 		left -= time.Since(began)
-		if err != nil || got.Question == nil {
+		switch {
+		case err != nil || got.Problem != nil:
 			return got, err
-		}
-		if lookups == MaxLookups {
-			err = limitError(fmt.Sprintf("passed the limit of %d lookups", MaxLookups))
+		case got.Question == nil:
+			return p.receive(ctx, t.bundle, got.Size, abort)
+		case lookups == MaxLookups:
+			err = passed("limit of %d lookups", MaxLookups)
 			abort(err)
 			return reply{}, err
 		}
-		r = got.Question.answer(lookup)
+		r = got.Question.answer(t.lookup)
 	}
 }
 
-func (p *process) memoryError() error {
-	return limitError(fmt.Sprintf("passed the memory limit of %d MiB", p.options.MemoryBytes>>20))
+// receive reads the output that the child has announced, once the job has room for it.
+func (p *process) receive(ctx context.Context, bundle string, size int64, abort func(error)) (got reply, err error) {
+	if err := ClaimOutput(ctx, bundle, size); err != nil {
+		abort(err)
+		return got, err
+	}
+	err = p.replies.Decode(&got)
+	return got, err
 }
 
-func (p *process) watchMemory(ctx context.Context, abort func(error)) {
-	for tick := time.Tick(watchInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
+func (p *process) memoryError() error {
+	return passed("memory limit of %d MiB (--render-memory)", p.options.MemoryBytes>>20)
+}
+
+// watchMemory has the claim follow the process's size, and aborts the render if it cannot.
+func (p *process) watchMemory(abort func(error)) (stop func()) {
+	done := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for tick := time.Tick(watchInterval); ; {
+			select {
+			case <-done:
+				return
+			case <-tick:
+			}
+			if size := p.memory(); size > p.options.MemoryBytes {
+				abort(p.memoryError())
+			} else if !p.claim.TryGrow(size) {
+				abort(outgrownError{size})
+			}
 		}
-		if p.memory() > p.options.MemoryBytes {
-			abort(p.memoryError())
-		}
+	})
+	return func() {
+		close(done)
+		watching.Wait()
 	}
 }
 

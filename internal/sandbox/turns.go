@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/outside"
 	"github.com/pushboat/pushboat/internal/render"
 )
 
@@ -112,6 +113,9 @@ func (t *turns) wait(ctx context.Context, q *queue) error {
 	left := t.maxWait - time.Since(q.progress)
 	if left <= 0 {
 		return ErrBusy
+	}
+	if !q.succeeded { // The renders that it waits for may never end.
+		defer outside.Wait(ctx)()
 	}
 	t.mu.Unlock()
 	defer t.mu.Lock()

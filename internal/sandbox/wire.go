@@ -10,7 +10,8 @@ import (
 
 // A parent and its child exchange gob messages over the child's standard input
 // and output. The parent sends a request. The child replies with any number of
-// questions, each of which the parent answers, and then with its result.
+// questions, each of which the parent answers, and then with a problem, or with the
+// size of its output and then the output.
 
 // request starts a render, or else answers a question.
 type request struct {
@@ -24,10 +25,12 @@ type request struct {
 	LookupError string
 }
 
-// reply is a question, or else the result.
+// reply is a question, or else a part of the result.
 type reply struct {
 	Question *question
 
+	// Size is that of the output once it is decoded.
+	Size int64
 	// Output is a render.Output as JSON.
 	Output  []byte
 	Problem *bundle.Problem

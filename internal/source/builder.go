@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"slices"
 
@@ -71,6 +72,27 @@ func (b *builder) add(kind plumbing.ObjectType, data []byte) (plumbing.Hash, err
 	}
 	return r.id, b.store(r, data)
 }
+
+// addLargeBlob is add for a file whose content send writes, and that is never held whole.
+func (b *builder) addLargeBlob(size int64, send func(io.Writer) error) (plumbing.Hash, error) {
+	start, hasher := b.written, plumbing.NewHasher(plumbing.BlobObject, size)
+	b.deflater.Reset(builderWriter{b})
+	err := send(io.MultiWriter(hasher, b.deflater))
+	if err == nil {
+		err = b.deflater.Close()
+	}
+	if err == nil && b.written-start == size {
+		err = b.write([]byte{0}) // Equal lengths would mean that it is not deflated.
+	}
+	id := hasher.Sum()
+	b.records[id] = record{id: id, kind: plumbing.BlobObject, file: b.file, offset: start, stored: uint32(b.written - start), size: uint32(size)}
+	return id, err
+}
+
+// builderWriter appends to a builder's file.
+type builderWriter struct{ to *builder }
+
+func (w builderWriter) Write(data []byte) (int, error) { return len(data), w.to.write(data) }
 
 func (b *builder) store(r record, stored []byte) error {
 	r.file, r.offset, r.stored = b.file, b.written, uint32(len(stored))

@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/shared"
 )
 
@@ -161,7 +162,9 @@ func (t transfer) receive(ctx context.Context, wants []plumbing.Hash, depth int,
 	if req.Capabilities.Supports(capability.Sideband64k) {
 		pack = sideband.NewDemuxer(sideband.Sideband64k, pack)
 	}
-	if err := unpack(ctx, pack, into); err != nil {
+	claim := t.git.opts.Memory.NewClaim()
+	defer claim.Release()
+	if err := unpack(memory.WithClaim(ctx, claim), pack, into); err != nil {
 		return body.explain(err)
 	}
 	return nil

@@ -18,6 +18,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/githubapp"
 	"github.com/pushboat/pushboat/internal/lru"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/outbound"
 	"github.com/pushboat/pushboat/internal/shared"
@@ -52,6 +53,8 @@ type GitOptions struct {
 	// Network reaches git servers, GitHub's API and proxies. For SSH, its Proxy
 	// is asked about an https URL with the server's host and port.
 	Network outbound.Network
+	// Memory, if set, is what downloads claim from.
+	Memory *memory.Pool
 }
 
 // Tip is where a ref pointed when the server was asked.

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 )
@@ -161,19 +162,17 @@ func PutHeld(tx *queue.Tx, repo model.Name, commit string) {
 	tx.Do("HSET", key(repoKind, repo), heldField, commit)
 }
 
-// Content returns nil if the files are missing or damaged.
+// Content returns nil if the files are missing or damaged. It adds them to the job's claim on memory, under their hash.
 func (s *Store) Content(ctx context.Context, repo model.Name, hash string) (bundle.Files, error) {
 	data, err := s.rdb.HGet(ctx, key(contentsKind, repo), hash).Bytes()
 	if err != nil {
 		return nil, failure(err)
 	}
-	if files, err := bundle.DecodeFiles(data); err == nil && files.Hash() == hash {
-		if files == nil {
-			files = bundle.Files{}
-		}
-		return files, nil
+	if err := memory.ClaimOf(ctx).Need(ctx, hash, bundle.DecodedSize(data)); err != nil {
+		return nil, err
 	}
-	return nil, nil
+	files, _ := bundle.DecodeContent(data, hash)
+	return files, nil
 }
 
 // NoteHook records that a verified webhook has announced a GitRepo's ref.

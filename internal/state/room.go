@@ -72,18 +72,18 @@ func Size(bytes int64) string {
 	return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
 }
 
-// memory is what Redis says of its own.
-type memory struct {
+// redisMemory is what Redis says of its own.
+type redisMemory struct {
 	// known is false if it refuses INFO, or names no maxmemory there.
 	known bool
 	// limit is zero if there is none.
 	used, limit int64
 }
 
-func (s *Store) memory(ctx context.Context) (memory, error) {
+func (s *Store) memory(ctx context.Context) (redisMemory, error) {
 	text, err := s.rdb.Info(ctx, "memory").Result()
 	if errors.As(err, new(redis.Error)) {
-		return memory{}, nil
+		return redisMemory{}, nil
 	}
 	fields := map[string]int64{}
 	for line := range strings.Lines(text) {
@@ -91,12 +91,12 @@ func (s *Store) memory(ctx context.Context) (memory, error) {
 		fields[name], _ = strconv.ParseInt(value, 10, 64)
 	}
 	limit, known := fields["maxmemory"]
-	return memory{known: known, used: fields["used_memory"] - fields["mem_not_counted_for_evict"], limit: limit}, failure(err)
+	return redisMemory{known: known, used: fields["used_memory"] - fields["mem_not_counted_for_evict"], limit: limit}, failure(err)
 }
 
 // refusal returns nil if an upload fits beside what others have reserved. A large one must leave
 // a quarter of Redis free, and a small one a tenth, so that small commits pass when large ones no longer do.
-func (m memory) refusal(files, needed, reserved int64) error {
+func (m redisMemory) refusal(files, needed, reserved int64) error {
 	headroom := m.limit / 4
 	if needed <= max(m.limit/100, smallUpload) {
 		headroom = m.limit / 10
@@ -172,7 +172,7 @@ func (s *Store) reserve(ctx context.Context, repo model.Name, files, needed int6
 }
 
 // spare is the margin that requireSpare must test for. It is zero if Redis tells its memory, as refusal has then done the sum.
-func (m memory) spare(beside int64) int64 {
+func (m redisMemory) spare(beside int64) int64 {
 	if m.known {
 		return 0
 	}

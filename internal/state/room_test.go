@@ -47,7 +47,7 @@ func TestSmallCommitsPassWhenLargeOnesNoLongerDo(t *testing.T) {
 		{95 * mib, 100 * mib, 1000, false},
 		{900 * mib, 0, 900 * mib, true},
 	} {
-		if err := (memory{known: true, used: c.used, limit: c.limit}).refusal(c.needed, c.needed, 0); (err == nil) != c.fits {
+		if err := (redisMemory{known: true, used: c.used, limit: c.limit}).refusal(c.needed, c.needed, 0); (err == nil) != c.fits {
 			t.Errorf("%+v: got %v", c, err)
 		}
 	}

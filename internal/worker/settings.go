@@ -7,6 +7,7 @@ import (
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/notify"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/report"
@@ -39,6 +40,9 @@ type Parts struct {
 	Charts   *chartrepo.Downloader
 	Renderer *sandbox.Pool
 	Clusters *kube.Pool
+	// Budget is the worker's memory, and Memory the part of it that jobs claim.
+	Budget   memory.Budget
+	Memory   *memory.Pool
 	Notifier *notify.Notifier
 	// Reporter is nil unless the configuration is in Kubernetes.
 	Reporter *report.Reporter

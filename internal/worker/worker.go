@@ -17,7 +17,9 @@ import (
 	"github.com/pushboat/pushboat/internal/job/fetch"
 	planjob "github.com/pushboat/pushboat/internal/job/plan"
 	"github.com/pushboat/pushboat/internal/job/preview"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/outside"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/resync"
 	"github.com/pushboat/pushboat/internal/state"
@@ -35,10 +37,10 @@ type handler func(ctx context.Context, run *job.Run, subject string) error
 
 // New returns a Worker with empty caches.
 func New(p Parts, s Settings) *Worker {
-	fetches := fetch.New(p.Git, p.Charts, s.WidenTargets)
+	fetches := fetch.New(p.Git, p.Charts, p.Memory, s.WidenTargets)
 	plans := planjob.New(p.Clusters, s.Safety, s.WidenTargets)
 	deploys := &deploy.Handler{
-		Clusters: p.Clusters, Renderer: p.Renderer, Cache: deploy.NewCache(), Started: p.Clock.Now(),
+		Clusters: p.Clusters, Renderer: p.Renderer, Cache: deploy.NewCache(p.Budget.Caches), Started: p.Clock.Now(),
 		Installation: s.Installation, Lease: s.Lease, DriftInterval: s.DriftInterval, ChartDNS: s.ChartDNS,
 	}
 	checks := &check.Handler{Clusters: p.Clusters, Installation: s.Installation, DriftInterval: s.DriftInterval, Probed: p.Sweeper.Probed}
@@ -89,7 +91,24 @@ func (w *Worker) Handle(ctx context.Context, queued *queue.Job) error {
 	if err != nil {
 		return err
 	}
+	claim := w.newClaim(kind, subject)
+	defer claim.Release()
+	ctx = memory.WithClaim(ctx, claim)
+	if kind != state.DeployJob { // The others do little but wait for git, Redis or a cluster.
+		defer outside.Wait(ctx)()
+	}
 	return handle(ctx, &job.Run{Services: w.parts.Services, Job: queued, Config: snapshot, FollowUps: w.followUps(snapshot, kind, subject)}, subject)
+}
+
+// newClaim returns a job's claim on memory. All deployments of a bundle have one key, since they need about as much.
+func (w *Worker) newClaim(kind state.JobKind, subject string) *memory.Claim {
+	if d, ok := model.ParseDeployment(subject); ok && kind == state.DeployJob {
+		return w.parts.Memory.NewRepeatableClaim(d.Repo.String() + "/" + d.Bundle)
+	}
+	if kind == state.FetchJob {
+		return w.parts.Memory.NewRepeatableClaim(subject)
+	}
+	return w.parts.Memory.NewClaim()
 }
 
 // checkConfig returns resync.ErrStale if other workers have a newer configuration, whose work this one must not undo.

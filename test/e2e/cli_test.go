@@ -45,7 +45,7 @@ func TestServeDeploysARepositoryToTheCurrentContext(t *testing.T) {
 	wantText(t, serve.Log(), local.Proxy.Config.Host)
 
 	// The embedded Redis does not tell how much room it has for a large file.
-	commit := e.Repo.Commit(merged(app("web", "2"), files{"apps/web/image.bin": noise(1, 2<<20)}))
+	commit := e.Repo.Commit(merged(app("web", "2"), files{"apps/web/assets.zip": "PK" + noise(1, 2<<20)}))
 	e.WantQueued(e.Deliver(pushHook(e.Repo.URL, "refs/heads/release", commit)), "shop")
 	e.AwaitReady("shop", commit)
 	local.WantValue("web", "2")

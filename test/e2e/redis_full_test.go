@@ -13,12 +13,12 @@ func noise(seed, size int) string {
 	return string(data)
 }
 
-// assets are bundles of half a MiB each.
+// assets are bundles of half a MiB each. That is in what looks like an archive, since one may be a chart and so is stored.
 func assets(seed, bundles int) files {
 	all := files{}
 	for i := range bundles {
 		name := fmt.Sprint("big", i)
-		all = merged(all, app(name, "1"), files{"apps/" + name + "/image.bin": noise(seed*bundles+i, 512<<10)})
+		all = merged(all, app(name, "1"), files{"apps/" + name + "/assets.zip": "PK" + noise(seed*bundles+i, 512<<10)})
 	}
 	return all
 }
@@ -52,6 +52,17 @@ func TestCommitThatDoesNotFitInRedisFailsAloneAndRecovers(t *testing.T) {
 			e.AwaitReady("shop", commit)
 		})
 	}
+}
+
+func TestFilesThatAreNeverDeployedNeedNoRoomInRedis(t *testing.T) {
+	e := newEnv(t)
+	must(t, e.Redis.Client().ConfigSet(t.Context(), "maxmemory", "8mb").Err())
+	local := e.AddCluster("local", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	e.Repo.Commit(merged(app("web", "1"), files{"apps/web/image.bin": noise(1, 9<<20)}))
+	e.Start()
+	e.AwaitReady("shop", e.Repo.Head())
+	local.WantValue("web", "1")
 }
 
 func TestDownloadedChartThatDoesNotFitInRedisStaysAnError(t *testing.T) {

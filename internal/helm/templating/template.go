@@ -109,6 +109,9 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	if err != nil {
 		return out, locateTemplateError(in.Dir, explainHelm4Function(err))
 	}
+	if totalLength(texts) > manifest.MaxOutputSize { // It would take long to parse.
+		return out, manifest.AsProblem(in.Dir, manifest.ErrOutputSize)
+	}
 	out.Notes = texts[path.Join(c.Name(), "templates", "NOTES.txt")]
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		if strings.HasSuffix(name, "NOTES.txt") {
@@ -119,6 +122,13 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 		}
 	}
 	return out, nil
+}
+
+func totalLength(texts map[string]string) (total int) {
+	for _, text := range texts {
+		total += len(text)
+	}
+	return total
 }
 
 // warn sorts the messages, since Helm loads subcharts in no fixed order.

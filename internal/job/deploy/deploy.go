@@ -243,7 +243,7 @@ func (d *deploying) prepare(ctx context.Context) (context.Context, prepare.Bundl
 	}
 	target, err := prepare.Admit(ctx, prepare.Request{
 		Repo: d.id.Repo, Name: d.id.Bundle, Parts: parts, Config: d.Config, EnableDNS: d.handler.ChartDNS, Secrets: &d.secrets,
-		Cluster: d.deployment.Cluster(d.Job.QueuedAt, d.handler.DriftInterval), Renderer: d.renderer(),
+		Cluster: d.deployment.Cluster(d.Job.QueuedAt, d.handler.DriftInterval), Renderer: d.renderer(parts.Definition),
 	})
 	if err != nil {
 		return ctx, prepare.Bundle{}, err
@@ -282,6 +282,9 @@ func (d *deploying) letGo(ctx context.Context) error {
 	var wanted []manifest.Object
 	if err == nil {
 		wanted, err = d.deployment.Wanted(ctx, bundle)
+	}
+	if mustWait(ctx, err) {
+		return err
 	}
 	if err != nil {
 		return d.Interrupted(ctx, err) // no failure: the bundle may need its dependency in order to render

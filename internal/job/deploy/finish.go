@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/converge"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/sandbox"
@@ -20,8 +21,8 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 		return err
 	}
 	d.passOn(r)
-	if errors.Is(failure, errPartLost) || errors.Is(failure, sandbox.ErrBusy) {
-		d.putOff()
+	if mustWait(ctx, failure) {
+		d.putOff(memory.ClaimOf(ctx).RetryDelay())
 		return d.Finish(ctx)
 	}
 
@@ -48,9 +49,17 @@ func (d *deploying) finish(ctx context.Context, r result, failure error) error {
 	return d.Finish(ctx)
 }
 
-// putOff has the job run again soon, after a failure that says nothing about the deployment.
-func (d *deploying) putOff() {
-	d.Tx.AddWithin(queue.Bulk, d.Job.Key, time.Second)
+// mustWait reports whether a failure says nothing about the deployment.
+func mustWait(ctx context.Context, failure error) bool {
+	if failure != nil && memory.ClaimOf(ctx).Refused() {
+		return true
+	}
+	return errors.Is(failure, errPartLost) || errors.Is(failure, errStillLoading) || errors.Is(failure, sandbox.ErrBusy)
+}
+
+// putOff has the job run again, with no result.
+func (d *deploying) putOff(delay time.Duration) {
+	d.Tx.AddWithin(queue.Bulk, d.Job.Key, delay)
 	observed := d.waits.observed
 	if state.WasQueuedByWatch(d.Job) && observed.Recheck != nil {
 		observed.Recheck = nil // the watch's hint ends with this run, and the next must still read all objects

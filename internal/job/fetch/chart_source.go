@@ -77,9 +77,12 @@ func (s *ChartSource) Verify(context.Context, source.Checkout) (model.Trust, err
 }
 
 // Discover implements Source.
-func (s *ChartSource) Discover(c source.Checkout, _ bundle.Cache, _ func(string) bool) (bundle.Scan, bundle.Cache) {
+func (s *ChartSource) Discover(c source.Checkout, _ bundle.Cache, reading bundle.Reading) (bundle.Scan, bundle.Cache) {
 	b := s.chart.Bundle
 	b.Config.Helm.Version = s.refAt(c.Commit).Version
+	if err := reading.Keep(&b); err != nil {
+		b.Errors = []bundle.Problem{{Message: err.Error()}}
+	}
 	return bundle.Scan{Bundles: []bundle.Bundle{b}}, bundle.Cache{}
 }
 

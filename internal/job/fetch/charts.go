@@ -13,6 +13,7 @@ import (
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/gitaccess"
 	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/state"
@@ -69,7 +70,7 @@ func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (addedCharts
 		chart.Resolving = !chartrepo.Pinned(want.Ref)
 		scan.Charts[name] = chart
 		batch.start(name, f.downloadKey(name, want, request), func(ctx context.Context) (download, error) {
-			return guarded(f.Run, func() (download, error) { return f.handler.getChart(ctx, request, want) })
+			return guarded(f.Run, func() (download, error) { return f.downloadChart(ctx, request, want) })
 		})
 	}
 
@@ -96,6 +97,21 @@ func (f *fetching) addCharts(ctx context.Context, scan *state.Scan) (addedCharts
 	})
 	scan.Remotes = f.rememberRemotes(scan, wanted)
 	return added, nil
+}
+
+// downloadChart may outlive the job, so it has its own claim on memory, and keeps the files only in encoded form.
+func (f *fetching) downloadChart(ctx context.Context, request chartrepo.Request, want plan.Download) (download, error) {
+	claim := f.handler.memory.NewRepeatableClaim("charts of " + f.repo.Key().String())
+	defer claim.Release()
+	got, err := f.handler.getChart(memory.WithClaim(ctx, claim), request, want)
+	if claim.Refused() {
+		return download{}, memory.ErrBusy
+	}
+	if err == nil && !f.contents.Has(got.chart.Content) {
+		got.encoded = got.files.Encode()
+	}
+	got.files = nil
+	return got, err
 }
 
 // earlierChart returns what the stored scan has for a chart. It has no Content unless that can still be deployed.

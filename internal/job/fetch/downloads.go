@@ -2,11 +2,13 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/lru"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/shared"
 )
@@ -27,7 +29,9 @@ const (
 type download struct {
 	chart    model.Chart
 	editions []model.Edition
-	files    bundle.Files // nil if Redis has them
+	// A trial has the files as they are. A fetch job has them encoded, unless Redis has them.
+	files   bundle.Files
+	encoded []byte
 }
 
 // downloads lets a chart's download outlive the job that began it, so that the
@@ -53,7 +57,7 @@ func (d downloads) noteStored(stored map[string]download, now time.Time) {
 		d.calls.Forget(key)
 		// A warning may be of an outage, so the next commit asks again.
 		if len(download.chart.Warnings) == 0 {
-			download.files = nil
+			download.encoded = nil
 			d.notes.Put(key, note{download, now}, 1)
 		}
 	}
@@ -104,19 +108,14 @@ func (b *batch) start(name, key string, get func(context.Context) (download, err
 			return get(ctx)
 		},
 		Stale: func(_ download, _ error, age time.Duration) bool { return age > downloadTTL },
-		Cost: func(d download, _ error) int {
-			size := 1 << 10
-			for name, data := range d.files {
-				size += len(name) + len(data)
-			}
-			return size
-		},
+		Cost:  func(d download, _ error) int { return 1<<10 + len(d.encoded) },
 	})
 	b.started[name] = startedDownload{key, call}
 }
 
 // collect returns the results of the downloads that end within patience. A
-// failure is returned once, so that the next job tries again.
+// failure is returned once, so that the next job tries again. One that had to
+// give way for memory is as if it had not ended.
 func (b *batch) collect(ctx context.Context, patience time.Duration) map[string]downloadResult {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -131,7 +130,9 @@ func (b *batch) collect(ctx context.Context, patience time.Duration) map[string]
 		if err != nil {
 			b.calls.Forget(s.key)
 		}
-		b.results[name] = downloadResult{s.key, download, err}
+		if !errors.Is(err, memory.ErrBusy) {
+			b.results[name] = downloadResult{s.key, download, err}
+		}
 	}
 	return b.results
 }

@@ -19,7 +19,7 @@ func after(delay time.Duration, runs *int, err error) func(context.Context) (dow
 			*runs++
 		}
 		time.Sleep(delay)
-		return download{chart: model.Chart{Content: "hash"}, files: bundle.Files{"Chart.yaml": nil}}, err
+		return download{chart: model.Chart{Content: "hash"}, encoded: bundle.Files{"Chart.yaml": nil}.Encode()}, err
 	}
 }
 
@@ -33,7 +33,7 @@ func TestSlowRegistriesHoldUpOnlyTheirOwnCharts(t *testing.T) {
 		}
 		synctest.Wait()
 		b.start("quick", "quick", after(0, nil, nil))
-		if results := b.collect(t.Context(), chartPatience); len(results) != 1 || results["quick"].files == nil {
+		if results := b.collect(t.Context(), chartPatience); len(results) != 1 || results["quick"].encoded == nil {
 			t.Errorf("got %v", results)
 		}
 	})
@@ -63,12 +63,12 @@ func TestDownloadIsKeptUntilItIsStoredAndAFailureUntilItIsSeen(t *testing.T) {
 		runJob("the retry", nil, 2)
 		runJob("the job that collects the chart", nil, 2)
 		got := runJob("the job after Redis had no room", nil, 2)
-		if got.files == nil {
+		if got.encoded == nil {
 			t.Error("the files were lost")
 		}
 		inRedis = true
 		d.noteStored(map[string]download{got.key: got.download}, time.Now())
-		if got := runJob("the next commit", nil, 2); got.files != nil || got.chart.Content != "hash" {
+		if got := runJob("the next commit", nil, 2); got.encoded != nil || got.chart.Content != "hash" {
 			t.Errorf("got %+v, want a note without files", got)
 		}
 		inRedis = false

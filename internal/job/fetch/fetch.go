@@ -18,6 +18,7 @@ import (
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/lru"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/resync"
@@ -31,6 +32,8 @@ const scanMemory = 48 << 20
 type Handler struct {
 	git    *source.Git
 	charts *chartrepo.Downloader
+	// memory is what downloads claim from, since they outlive their jobs.
+	memory *memory.Pool
 	// widenTargets lets overrideTargets reach clusters that the GitRepo does not.
 	widenTargets bool
 
@@ -40,9 +43,9 @@ type Handler struct {
 }
 
 // New returns a Handler with empty caches.
-func New(git *source.Git, charts *chartrepo.Downloader, widenTargets bool) *Handler {
+func New(git *source.Git, charts *chartrepo.Downloader, jobMemory *memory.Pool, widenTargets bool) *Handler {
 	return &Handler{
-		git: git, charts: charts, widenTargets: widenTargets,
+		git: git, charts: charts, memory: jobMemory, widenTargets: widenTargets,
 		scans: lru.New[model.Name, bundle.Cache](scanMemory), downloads: newDownloads(),
 	}
 }
@@ -85,6 +88,11 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 	if err := run.Interrupted(ctx, fault); err != nil {
 		return err
 	}
+	claim := memory.ClaimOf(ctx)
+	if claim.Refused() {
+		return run.Job.Postpone(ctx, claim.RetryDelay())
+	}
+	claim.ForgetNeed()
 	f.record(outcome{
 		findings: found, fault: fault,
 		repo: repo, stored: f.stored, hint: run.Job.Hint, queuedAt: run.Job.QueuedAt, now: run.Clock.Now(),
@@ -152,7 +160,7 @@ func (f *fetching) look(ctx context.Context, found *findings) error {
 	if err != nil {
 		return err
 	}
-	if err := f.upload(ctx, scan, charts.downloaded); err != nil {
+	if err := f.upload(ctx, scan, f.newContents(discovered.encoded, charts.downloaded)); err != nil {
 		return fmt.Errorf("%s: %w", model.CommitTitle(tip.Commit), err)
 	}
 	f.handler.downloads.noteStored(charts.downloaded, f.Clock.Now())

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/source"
 	"github.com/pushboat/pushboat/internal/state"
@@ -18,6 +19,8 @@ type discovery struct {
 	trust model.Trust
 	// checkout is what they were read from, with its files closed. It is nil if the stored bundles would do.
 	checkout *source.Checkout
+	// encoded are the bundles' files that Redis lacks, by hash.
+	encoded map[string][]byte
 }
 
 // discover returns the tip's bundles. It looks at no file of a commit that is refused.
@@ -29,22 +32,27 @@ func (f *fetching) discover(ctx context.Context, src Source, tip source.Tip) (di
 		return discovery{scan: scan, trust: trust}, nil
 	}
 	last, _ := f.handler.scans.Get(f.repo.Key())
-	var memory bundle.Cache
+	var next bundle.Cache
+	var files *collected
 	var checkout source.Checkout
 	err := src.Read(ctx, tip, func(c source.Checkout) (err error) {
 		checkout = c
 		if trust, err = src.Verify(ctx, c); err != nil {
 			return err
 		}
-		scan.Scan, memory = src.Discover(c, last, f.contents.Has)
+		files = newCollected(ctx, f.contents.Has)
+		scan.Scan, next = src.Discover(c, last, files.forUpload())
 		return nil
 	})
 	if err != nil {
 		return discovery{}, err
 	}
-	f.handler.scans.Put(f.repo.Key(), memory, memory.Size)
+	if memory.ClaimOf(ctx).Refused() {
+		return discovery{}, memory.ErrBusy
+	}
+	f.handler.scans.Put(f.repo.Key(), next, next.Size)
 	scan.Commit = checkout.Commit
-	return discovery{scan: scan, trust: trust, checkout: &checkout}, nil
+	return discovery{scan: scan, trust: trust, checkout: &checkout, encoded: files.encoded}, nil
 }
 
 // storedTrust returns the result of the last check, and whether that spares the tip another.

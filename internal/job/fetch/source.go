@@ -29,8 +29,8 @@ type Source interface {
 	Read(ctx context.Context, tip source.Tip, use func(source.Checkout) error) error
 	// Verify returns an UntrustedError for a checkout that must not be deployed. Any other error leaves that open.
 	Verify(ctx context.Context, checkout source.Checkout) (model.Trust, error)
-	// Discover finds a checkout's bundles. last and stored are as for bundle.Rediscover.
-	Discover(checkout source.Checkout, last bundle.Cache, stored func(content string) bool) (bundle.Scan, bundle.Cache)
+	// Discover finds a checkout's bundles. It takes what bundle.Reading.Rediscover does.
+	Discover(checkout source.Checkout, last bundle.Cache, reading bundle.Reading) (bundle.Scan, bundle.Cache)
 }
 
 // sourceOf returns the Source of a GitRepo or HelmOp, with what its stored state says of a chart's version.
@@ -97,8 +97,8 @@ func (s *GitSource) Read(ctx context.Context, tip source.Tip, use func(source.Ch
 }
 
 // Discover implements Source.
-func (s *GitSource) Discover(c source.Checkout, last bundle.Cache, stored func(string) bool) (bundle.Scan, bundle.Cache) {
-	return bundle.Rediscover(c.FS, plan.ScanScope(s.repo), last, stored)
+func (s *GitSource) Discover(c source.Checkout, last bundle.Cache, reading bundle.Reading) (bundle.Scan, bundle.Cache) {
+	return reading.Rediscover(c.FS, plan.ScanScope(s.repo), last)
 }
 
 // History is source.Git.History, with any listing that began after listedAfter.

@@ -5,16 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/state"
 )
 
 // upload stores the files that are new in a scan, or fails if Redis has no room for them and the scan.
-func (f *fetching) upload(ctx context.Context, scan *state.Scan, downloaded map[string]download) error {
-	u := state.Upload{Contents: f.newContents(scan, downloaded), Scan: scan}
+func (f *fetching) upload(ctx context.Context, scan *state.Scan, contents map[string][]byte) error {
+	u := state.Upload{Contents: contents, Scan: scan}
 	if len(u.Contents) == 0 && sameInput(f.stored.Scan, scan) {
 		return nil
 	}
@@ -38,21 +38,14 @@ func (f *fetching) upload(ctx context.Context, scan *state.Scan, downloaded map[
 
 func isNoRoom(err error) bool { return errors.As(err, new(*state.NoRoomError)) }
 
-// newContents encodes the files of the bundles and charts that Redis lacks, by hash.
-func (f *fetching) newContents(scan *state.Scan, downloaded map[string]download) map[string][]byte {
+// newContents returns the encoded files of the bundles and charts that Redis lacks, by hash.
+func (f *fetching) newContents(bundles map[string][]byte, downloaded map[string]download) map[string][]byte {
 	contents := map[string][]byte{}
-	add := func(hash string, files bundle.Files) {
-		if files != nil && !f.contents.Has(hash) && contents[hash] == nil {
-			contents[hash] = files.Encode()
-		}
-	}
-	for i := range scan.Bundles {
-		if b := &scan.Bundles[i]; len(b.Errors) == 0 {
-			add(b.Content, b.Files)
-		}
-	}
+	maps.Copy(contents, bundles)
 	for _, d := range downloaded {
-		add(d.chart.Content, d.files)
+		if d.encoded != nil && !f.contents.Has(d.chart.Content) {
+			contents[d.chart.Content] = d.encoded
+		}
 	}
 	return contents
 }

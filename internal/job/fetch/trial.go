@@ -14,6 +14,7 @@ import (
 	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/job"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/source"
@@ -55,7 +56,7 @@ func (h *Handler) Try(ctx context.Context, run *job.Run, request TrialRequest) (
 	case request.Repo.Chart != nil:
 		trial, err = h.scanChart(ctx, run, request)
 	case len(request.Checkout) > 0:
-		trial, err = scanUpload(request)
+		trial, err = scanUpload(ctx, request)
 	default:
 		trial, err = h.scanRef(ctx, run, request)
 	}
@@ -65,7 +66,9 @@ func (h *Handler) Try(ctx context.Context, run *job.Run, request TrialRequest) (
 	trial.Scan.SourceHash = request.Repo.SourceHash
 	trial.Scan.Charts, trial.Files, err = h.tryCharts(ctx, run, request, trial.Scan)
 	for _, b := range trial.Scan.Bundles {
-		trial.Files[b.Content] = b.Files
+		if b.Files != nil { // A broken bundle has none.
+			trial.Files[b.Content] = b.Files
+		}
 	}
 	trial.Warnings = append(trial.Warnings, scanWarnings(trial.Scan)...)
 	trial.Errors = append(trial.Errors, bundleErrors(trial.Scan.Scan)...)
@@ -73,12 +76,12 @@ func (h *Handler) Try(ctx context.Context, run *job.Run, request TrialRequest) (
 }
 
 // scanUpload takes the upload for a new commit, so its charts' versions are resolved afresh.
-func scanUpload(request TrialRequest) (Trial, error) {
+func scanUpload(ctx context.Context, request TrialRequest) (Trial, error) {
 	files, err := diff.Unpack(request.Checkout)
 	if err != nil {
 		return Trial{}, err
 	}
-	trial := Trial{Scan: &state.Scan{Commit: request.CheckoutID, Scan: bundle.Discover(files, plan.ScanScope(request.Repo))}}
+	trial := Trial{Scan: &state.Scan{Commit: request.CheckoutID, Scan: trialReading(ctx).Discover(files, plan.ScanScope(request.Repo))}}
 	if request.Repo.Spec.Verify != nil {
 		trial.Warnings = []string{"these files have no signature to check: their commit will be refused unless a trusted key signs it"}
 	}
@@ -99,7 +102,7 @@ func (h *Handler) scanRef(ctx context.Context, run *job.Run, request TrialReques
 	err = src.Read(ctx, tip, func(c source.Checkout) error {
 		_, refusal = src.Verify(ctx, c)
 		trial.Commit = c.Commit
-		trial.Scan = &state.Scan{Commit: c.Commit, Scan: bundle.Discover(c.FS, plan.ScanScope(request.Repo))}
+		trial.Scan = &state.Scan{Commit: c.Commit, Scan: trialReading(ctx).Discover(c.FS, plan.ScanScope(request.Repo))}
 		return nil
 	})
 	if refusal != nil { // What it would change is still worth seeing, before someone signs it.
@@ -120,7 +123,7 @@ func (h *Handler) scanChart(ctx context.Context, run *job.Run, request TrialRequ
 	src.known.running = runningVersion(request.Repo.Chart, request.Observed)
 	tip, err := src.Resolve(ctx)
 	trial := Trial{Ref: cmp.Or(request.Ref, tip.Ref), Commit: tip.Commit, Scan: &state.Scan{Commit: tip.Commit}}
-	trial.Scan.Scan, _ = src.Discover(source.Checkout{Commit: tip.Commit}, bundle.Cache{}, nil)
+	trial.Scan.Scan, _ = src.Discover(source.Checkout{Commit: tip.Commit}, bundle.Cache{}, trialReading(ctx))
 	return trial, err
 }
 
@@ -159,7 +162,7 @@ func (h *Handler) tryCharts(ctx context.Context, run *job.Run, request TrialRequ
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				err = total.add(got.chart)
+				err = cmp.Or(total.add(got.chart), memory.ClaimOf(ctx).Need(ctx, got.chart.Content, got.files.Size()))
 			}
 			if err != nil {
 				got = download{chart: model.Chart{Error: cmp.Or(context.Cause(ctx), err).Error()}}
