@@ -7,7 +7,7 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// checkReads runs with every plan of every test: Make must use nothing that ReadsFor did not ask for.
+// checkReads runs with every plan of every test: Make must use nothing that Reads did not ask for.
 func (w *world) checkReads() {
 	w.t.Helper()
 	if w.out.UsesPeers && !w.reads.Peers {
