@@ -8,9 +8,9 @@ import (
 
 // The chart's geometry. A bar ends at goalX when its figure equals its goal.
 const (
-	chartWidth, chartTop = 860, 52
+	chartWidth, chartTop = 960, 52
 	lineHeight           = 22
-	barX, goalX          = 330, 510
+	barX, goalX          = 370, 550
 	// longestBar is the multiple of the goal at which a bar is cut off.
 	longestBar = 2
 )
