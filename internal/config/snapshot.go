@@ -108,6 +108,7 @@ type Snapshot struct {
 	deleting       map[model.Name]*Repo
 	webhookSecrets *sync.Map // caches the method WebhookSecrets, by its argument
 	clusters       map[model.Name]*Cluster
+	clusterNames   []model.Name
 	namespaces     map[string]*Namespace
 	secrets        map[model.Name]*corev1.Secret
 	configMaps     map[model.Name]*corev1.ConfigMap
@@ -210,6 +211,7 @@ func (s *Snapshot) indexTargets(objects Objects) {
 		s.clusters[cluster.Key()] = cluster
 		in(cluster.Namespace).Clusters = append(in(cluster.Namespace).Clusters, cluster)
 	}
+	s.clusterNames = slices.SortedFunc(maps.Keys(s.clusters), model.Name.Compare)
 	for _, group := range objects.Groups {
 		in(group.Namespace).Groups = append(in(group.Namespace).Groups, group)
 	}
@@ -291,9 +293,7 @@ func (s *Snapshot) Size() int { return len(s.repos) + len(s.clusters) }
 func (s *Snapshot) Cluster(name model.Name) *Cluster { return s.clusters[name] }
 
 // ClusterNames lists the Clusters in order.
-func (s *Snapshot) ClusterNames() []model.Name {
-	return slices.SortedFunc(maps.Keys(s.clusters), model.Name.Compare)
-}
+func (s *Snapshot) ClusterNames() []model.Name { return slices.Clone(s.clusterNames) }
 
 // Namespace never returns nil.
 func (s *Snapshot) Namespace(name string) *Namespace {

@@ -50,6 +50,7 @@ type Client struct {
 	// Namespace is for objects that name none.
 	Namespace string
 
+	endpoint  string
 	discovery *discovery.DiscoveryClient
 	http      *http.Client
 	breaker   *breaker
@@ -158,7 +159,7 @@ func (p *Pool) Endpoint(s *config.Snapshot, name model.Name) string {
 	if err != nil {
 		return ""
 	}
-	return model.Hash(config.WithoutCredentials(client.Server), client.Namespace)[:16]
+	return client.endpoint
 }
 
 // Trim drops the clients of Clusters that are no longer configured.
@@ -201,6 +202,7 @@ func (p *Pool) connect(name model.Name, r route) (*Client, error) {
 	cfg.UserAgent = "pushboat"
 	cfg.WarningHandlerWithContext = warningHandler{}
 	c := &Client{Server: cfg.Host, Namespace: cmp.Or(namespace, "default"), breaker: &breaker{}}
+	c.endpoint = model.Hash(config.WithoutCredentials(c.Server), c.Namespace)[:16]
 	c.kinds = lru.New[schema.GroupVersion, groupVersion](maxGroupVersions)
 	c.shortLists = lru.New[listKey, shortList](maxShortLists)
 	base, err := rest.TransportFor(cfg)

@@ -95,7 +95,8 @@ func (c *client) send(ctx context.Context, cmds []redis.Cmder, atomic bool, run 
 			c.locator.doubt(node, found.movedTo)
 		}
 		redirected := found.movedTo != "" || found.moving
-		if !atomic || !(redirected || found.unsent) || time.Now().After(giveUp) {
+		hadNoEffect := atomic && (redirected || found.unsent)
+		if !hadNoEffect || time.Now().After(giveUp) {
 			return err
 		}
 		tried := node

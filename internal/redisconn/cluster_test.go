@@ -109,6 +109,21 @@ func TestClientFollowsItsSlotThroughAHangingMasterAndAResharding(t *testing.T) {
 	countWithEach()
 }
 
+func TestARedisThatIsNoClusterIsSearchedOnce(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	rdb := opened(t, Options{URL: server.URL})
+	for n := range int64(3) {
+		if err := count(t, rdb, n+1); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(2 * searchPause)
+	}
+	if stats := rdb.Info(t.Context(), "commandstats").Val(); !strings.Contains(stats, "cmdstat_get:calls=1,") {
+		t.Errorf("want one GET, have %s", stats)
+	}
+}
+
 func TestASecondAddressIsNotUsedUnlessItIsOfACluster(t *testing.T) {
 	t.Parallel()
 	dead := testenv.FreeAddr(t)

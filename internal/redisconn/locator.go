@@ -126,7 +126,8 @@ func (l *locator) search(candidates []string) {
 func (l *locator) find(candidates []string) (_ *redis.Options, peers []string) {
 	asked := map[string]bool{}
 	// A seed that is no part of a cluster is not taken in place of the first, or processes might use different servers.
-	trusted := map[string]bool{l.options.Addr: true, candidates[0]: !slices.Contains(l.seeds, candidates[0])}
+	mayStandAlone := func(address string) bool { return address == l.seeds[0] || !slices.Contains(l.seeds, address) }
+	pointedTo := map[string]bool{}
 	for len(candidates) > 0 {
 		address := candidates[0]
 		if candidates = candidates[1:]; asked[address] {
@@ -134,7 +135,7 @@ func (l *locator) find(candidates []string) (_ *redis.Options, peers []string) {
 		}
 		asked[address] = true
 		options, peers, err := l.ask(address)
-		if err == nil && (trusted[address] || len(peers) > 0) {
+		if err == nil && (mayStandAlone(address) || pointedTo[address] || len(peers) > 0) {
 			return options, peers
 		}
 		if movedTo, moved := redis.IsMovedError(err); moved {
@@ -142,7 +143,7 @@ func (l *locator) find(candidates []string) (_ *redis.Options, peers []string) {
 			if asked[owner] {
 				break // it has failed, and no replica has taken over yet
 			}
-			trusted[owner], candidates = true, slices.Insert(candidates, 0, owner)
+			pointedTo[owner], candidates = true, slices.Insert(candidates, 0, owner)
 		}
 	}
 	return nil, nil
@@ -171,7 +172,7 @@ func askForSlot(options redis.Options) (peers []string, err error) {
 	if err := rdb.Get(ctx, slotKey).Err(); err != nil && !errors.Is(err, redis.Nil) && !isMoving(err) {
 		return nil, err
 	}
-	for _, slots := range rdb.ClusterSlots(ctx).Val() {
+	for _, slots := range rdb.ClusterSlots(ctx).Val() { //nolint:staticcheck // Every managed Redis has it, and not all have CLUSTER SHARDS.
 		for _, n := range slots.Nodes {
 			peers = append(peers, addressFrom(options.Addr, n.Addr))
 		}

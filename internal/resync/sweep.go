@@ -123,9 +123,11 @@ func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) 
 		check, checked := checks[name]
 		unchecked := !checked || check.Endpoint != s.Clusters.Endpoint(snapshot, name)
 		mayHaveOldCopies := changed[name.Namespace] && !check.Unanswered
-		if unchecked || s.mayBeMended(snapshot, name, check) || mayHaveOldCopies || changedAgents[name] {
+		switch {
+		case unchecked, s.mayBeMended(snapshot, name, check), mayHaveOldCopies, changedAgents[name]:
 			now = append(now, state.CheckKey(name))
-		} else {
+		case check.Failure.Unreachable() && time.Now().Before(check.Failure.Retry): // if its due time is lost, a later sweep finds it overdue
+		default:
 			due = append(due, state.CheckKey(name))
 		}
 		if check.Failure.Unreachable() && !check.AwaitsAgent() {

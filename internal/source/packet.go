@@ -23,18 +23,19 @@ func (p packet) line() string { return strings.TrimSuffix(string(p[min(len(p), 4
 
 // readPacket reads no further than the packet's end. An ERR packet is an error.
 func readPacket(from io.Reader) (packet, error) {
-	p := make(packet, 4)
-	if _, err := io.ReadFull(from, p); err != nil {
+	head := make(packet, 4)
+	if _, err := io.ReadFull(from, head); err != nil {
 		return nil, fmt.Errorf("the answer ends early: %w", err)
 	}
-	if p.isFlush() || string(p) == delimiterPacket {
-		return p, nil
+	if head.isFlush() || string(head) == delimiterPacket {
+		return head, nil
 	}
-	length, err := strconv.ParseUint(string(p), 16, 16)
+	length, err := strconv.ParseUint(string(head), 16, 16)
 	if err != nil || length < 4 {
-		return nil, fmt.Errorf("the server did not answer as a git repository, but with %q", p)
+		return nil, fmt.Errorf("the server did not answer as a git repository, but with %q", head)
 	}
-	p = append(p, make(packet, length-4)...)
+	p := make(packet, length)
+	copy(p, head)
 	if _, err := io.ReadFull(from, p[4:]); err != nil {
 		return nil, fmt.Errorf("the answer ends early: %w", err)
 	}
