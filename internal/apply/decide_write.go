@@ -142,7 +142,8 @@ func (c claimant) differs(o *object) bool {
 		return false // an earlier try has adopted it as it was, and an edit is still only drift
 	}
 	body, _ := c.body(o)
-	return !health.Contains(o.live.Object, body.Object) || hasEditedList(o.live, body)
+	hasValues := health.Contains(o.live.Object, body.Object) || c.isOnlyRespelt(o, body)
+	return !hasValues || hasEditedList(o.live, body)
 }
 
 // takesOver reports whether the bundle's first install is that of a release which runs already.

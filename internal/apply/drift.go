@@ -105,7 +105,7 @@ func (d Difference) String() string {
 
 // difference asks the server what an apply would change, which leaves defaults,
 // spellings and other managers' fields out of the matter. It need not ask when
-// the live object plainly holds every declared value.
+// the live object plainly holds every declared value, or has only respelt some.
 func (c *Change) difference(ctx context.Context, o *object) (Difference, error) {
 	tolerance := c.set.Tolerance
 	for attempt := 1; ; attempt++ {
@@ -116,7 +116,7 @@ func (c *Change) difference(ctx context.Context, o *object) (Difference, error) 
 			return Difference{Missing: !o.entry().Transient && !tolerance.MayBeAbsent(o.ref)}, nil
 		}
 		fields := tolerance.Fields(o.ref, o.live, o.want, health.Declared)
-		if len(fields) == 0 {
+		if len(fields) == 0 || c.isOnlyRespelt(o, o.want) {
 			return Difference{}, nil
 		}
 		kind, err := c.session.Client.Kind(ctx, o.ref)

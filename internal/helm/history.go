@@ -103,7 +103,9 @@ func (h *history) trim(ctx context.Context, keep int) error {
 // takeExcess takes the revisions that decideTrim chooses out of the history, and returns their Secrets, oldest first.
 func (h *history) takeExcess(keep int) (secrets []*corev1.Secret) {
 	for _, r := range decideTrim(h.revisions, keep) {
-		secrets = append(secrets, h.secrets[secretName(r)])
+		if secret := h.secrets[secretName(r)]; secret != nil { // someone's copy under another name stays
+			secrets = append(secrets, secret)
+		}
 		h.revisions = slices.DeleteFunc(h.revisions, func(old *release.Release) bool { return old == r })
 	}
 	return secrets
