@@ -41,10 +41,11 @@ func (s *Session) Begin(ctx context.Context, set Set) (*Change, error) {
 	if err := s.Save(ctx); err != nil {
 		return nil, err
 	}
+	kindErrs := c.lookUpKinds(ctx, c.objects)
 	listed := s.list(ctx, unread)
 	maps.Copy(listed, set.looked)
 	err = eachWide(s.Client, c.objects, func(o *object) error {
-		if _, err := s.Client.Kind(ctx, o.ref); err != nil && !c.mayComeToBeServed(o.ref, err) {
+		if err := kindErrs[kindOf(o.ref)]; err != nil && !c.mayComeToBeServed(o.ref, err) {
 			return o.fail(err)
 		}
 		if err := c.readAhead(ctx, o, listed); err != nil {

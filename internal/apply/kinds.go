@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +29,40 @@ const (
 var ErrAwaitsCRD = errors.New("waiting for the cluster to establish it")
 
 func isBuiltIn(ref model.Ref) bool { return builtin.HasGroup(ref.Group) }
+
+// kindOf leaves out an object's namespace and name.
+func kindOf(ref model.Ref) model.Ref {
+	return model.Ref{Group: ref.Group, Version: ref.Version, Kind: ref.Kind}
+}
+
+// lookUpKinds asks for each of the objects' kinds once, and returns the errors by kindOf.
+// The client remembers only the kinds that it finds, so each object of another would ask again.
+func (c *Change) lookUpKinds(ctx context.Context, objects []*object) map[model.Ref]error {
+	errs := map[model.Ref]error{}
+	for _, o := range objects {
+		errs[kindOf(o.ref)] = nil
+	}
+	kinds := slices.Collect(maps.Keys(errs))
+	found, _ := collect(kinds, func(kind model.Ref) (error, error) { // the errors are the results
+		_, err := c.session.Client.Kind(ctx, kind)
+		return err, nil
+	})
+	for i, kind := range kinds {
+		errs[kind] = found[i]
+	}
+	return errs
+}
+
+// learnNewKinds looks up the kinds whose CRDs the change has written, or else all of their objects would do so at once.
+func (c *Change) learnNewKinds(ctx context.Context, objects []*object) {
+	c.lookUpKinds(ctx, slices.DeleteFunc(slices.Clone(objects), func(o *object) bool {
+		if isBuiltIn(o.ref) {
+			return true
+		}
+		crd := c.crdOf(o.ref)
+		return crd == nil || !crd.written
+	}))
+}
 
 // mayComeToBeServed reports whether err only says that ref's kind is not served, and the change might mend that.
 func (c *Change) mayComeToBeServed(ref model.Ref, err error) bool {

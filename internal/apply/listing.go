@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -57,13 +58,30 @@ func (c *Change) soughtIf(expected func(*object) bool) []sought {
 	return all
 }
 
-// list makes the lists of all kinds side by side.
+// list makes one round of lists. If the record's last change is unfinished, that may not have come to
+// create the objects which are still missing then, so a second round looks for those as for new ones.
 func (s *Session) list(ctx context.Context, objects []sought) listing {
-	type sort struct {
-		group, version, kind string
-		expected             bool
+	found := s.listKinds(ctx, objects)
+	if s.Record.Unfinished() == "" {
+		return found
 	}
-	kinds := worthListing(objects, func(o sought) sort { return sort{o.ref.Group, o.ref.Version, o.ref.Kind, o.expected} })
+	var missing []sought
+	for _, o := range found.without(objects) {
+		if o.expected {
+			missing = append(missing, sought{ref: o.ref})
+		}
+	}
+	maps.Copy(found, s.listKinds(ctx, missing))
+	return found
+}
+
+// listKinds makes the lists of all kinds side by side.
+func (s *Session) listKinds(ctx context.Context, objects []sought) listing {
+	type sort struct {
+		kind     model.Ref
+		expected bool
+	}
+	kinds := worthListing(objects, func(o sought) sort { return sort{kindOf(o.ref), o.expected} })
 	return s.listEach(kinds, func(group []sought) listing { return s.listKind(ctx, group) })
 }
 
@@ -88,7 +106,10 @@ func worthListing[K comparable](objects []sought, key func(sought) K) [][]sought
 // listKind lists objects of one kind, which are all expected or all new. Those of several namespaces are looked for across the cluster first.
 func (s *Session) listKind(ctx context.Context, objects []sought) listing {
 	kind, err := s.Client.AnyKind(ctx, objects[0].ref)
-	if err != nil {
+	switch {
+	case errors.Is(err, kube.ErrNotServed):
+		return allAbsent(objects)
+	case err != nil:
 		return nil
 	}
 	if !kind.Namespaced {
@@ -125,6 +146,14 @@ func (s *Session) listPlace(ctx context.Context, kind kube.Kind, namespace strin
 		}
 	}
 	return found
+}
+
+func allAbsent(objects []sought) listing {
+	absent := listing{}
+	for _, o := range objects {
+		absent[o.ref] = nil
+	}
+	return absent
 }
 
 // without returns the objects that the listing does not account for.

@@ -44,8 +44,9 @@ func (s *site) wantLook(lists, reads int) {
 
 func (s *site) install(text string) {
 	s.t.Helper()
-	_, err := s.try(text)
+	change, err := s.try(text)
 	must(s.t, err)
+	must(s.t, change.session.Complete(s.ctx(), Applied{Digest: "applied"}))
 }
 
 func TestListedObjectsAreAsAReadReturnsThem(t *testing.T) {
@@ -61,6 +62,36 @@ func TestListedObjectsAreAsAReadReturnsThem(t *testing.T) {
 		must(t, err)
 		if !reflect.DeepEqual(listed, read) {
 			t.Errorf("listed %v, but read %v", listed, read)
+		}
+	}
+}
+
+func TestKindThatTheBundleDefinesIsNotLookedUpForEachObject(t *testing.T) {
+	const things = 40
+	s, text := newSite(t, Set{}), thingCRD("")
+	for i := range things {
+		text += strings.Replace(thing("v2", ""), "web", fmt.Sprint("web-", i), 1) + "\n---\n"
+	}
+	session, set := s.open(text)
+	s.proxy.Reset()
+	_, err := session.Begin(s.ctx(), set)
+	must(t, err)
+	if sent := s.proxy.Requests(); len(sent) >= things/4 {
+		t.Errorf("sent %v", sent)
+	}
+}
+
+func TestRetryOfAnUnfinishedInstallTakesTwoLists(t *testing.T) {
+	s := newSite(t, Set{})
+	s.install(configMaps("web", 3, "", "1"))
+	for range 2 {
+		session, set := s.open(configMaps("web", 9, "", "1"))
+		s.proxy.Reset()
+		change, err := session.Begin(s.ctx(), set)
+		must(t, err)
+		reads := len(s.proxy.Requests()) - len(s.proxy.Writes())
+		if live := change.Live(); len(live) != 3 || reads != 2 {
+			t.Errorf("found %d objects with %v", len(live), s.proxy.Requests())
 		}
 	}
 }

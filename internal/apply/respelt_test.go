@@ -9,7 +9,7 @@ var respeltWorkload = deploymentWith(respeltContainer, `affinity: null, hostNetw
 
 func TestValuesThatTheServerRespellsCostNoRequest(t *testing.T) {
 	s := newSite(t, Set{})
-	s.commit(respeltWorkload)
+	s.install(respeltWorkload)
 	s.edit("controller", put("/metadata/annotations/revision", `"1"`))
 	s.wantLook(0, 1)
 

@@ -43,7 +43,7 @@ func Survey(ctx context.Context, client *kube.Client, installation string, clust
 	namespaces := map[model.Ref][]string{} // by kind
 	for _, r := range records {
 		for _, e := range r.Objects {
-			kind := model.Ref{Group: e.Group, Version: e.Version, Kind: e.Kind}
+			kind := kindOf(e.Ref)
 			if !slices.Contains(namespaces[kind], e.Namespace) {
 				namespaces[kind] = append(namespaces[kind], e.Namespace)
 			}

@@ -40,6 +40,7 @@ func (c *Change) apply(ctx context.Context, chosen func(*object) bool) error {
 	var unserved []*object
 	for _, wave := range inWaves(c.objects) {
 		wave = slices.DeleteFunc(wave, func(o *object) bool { return !chosen(o) })
+		c.learnNewKinds(ctx, wave)
 		waits, err := collectWide(c.session.Client, wave, func(o *object) (bool, error) {
 			err := c.write(ctx, o)
 			if err == nil || errors.Is(err, ErrAwaitsCRD) || c.mayComeToBeServed(o.ref, err) {
