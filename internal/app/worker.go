@@ -246,6 +246,7 @@ func (w *Worker) prepare(p *process) ([]func(context.Context) error, error) {
 func (w *Worker) keepToBudget(p *process, parts worker.Parts) {
 	budget := parts.Budget
 	budget.LimitHeap()
+	p.store.KeepDeployments(budget.Deployments)
 	p.metrics.Memory(budget.Total, map[string]*memory.Pool{"jobs": parts.Memory, "renders": w.rendering.Memory})
 	if w.renderMiB<<20 > budget.OneRender {
 		p.Log.Warn("--render-memory is lowered to half of --memory-limit", "MiB", budget.OneRender>>20)

@@ -40,6 +40,8 @@ type Budget struct {
 	OneRender, Renders int64
 	// Process is for the worker's own process. Jobs and Caches are within it, and the rest is for its garbage and its other state.
 	Process, Jobs, Caches int64
+	// Deployments is the most of that rest which goes to copies of what Redis holds of them.
+	Deployments int64
 }
 
 // Divide shares out total. oneRender may be zero for the default, and is lowered to half of total.
@@ -48,7 +50,7 @@ func Divide(total, oneRender int64) Budget {
 	b := Budget{Total: total, OneRender: min(cmp.Or(oneRender, min(total/4, maxDefaultRender)), total/2)}
 	b.Renders = max(b.OneRender, total/4) + total/8
 	b.Process = total - total/8 - b.Renders
-	b.Jobs, b.Caches = b.Process/2, b.Process/8
+	b.Jobs, b.Caches, b.Deployments = b.Process/2, b.Process/8, b.Process/4
 	return b
 }
 

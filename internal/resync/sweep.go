@@ -197,7 +197,7 @@ func (s *Sweeper) sweepRepos(ctx context.Context, snapshot *config.Snapshot) err
 		return err
 	}
 
-	s.large.Store(new(state.WorthFollowing(names, heads)))
+	s.large.Store(new(s.Store.WorthFollowing(names, heads)))
 	var tx queue.Tx
 	var polls, plans, ancestries []string
 	endpoints := map[string]string{} // by namespace

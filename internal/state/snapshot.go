@@ -113,9 +113,9 @@ func restAfter(changed, size int) time.Duration {
 	return min(time.Duration(changed)*5*time.Millisecond, time.Duration(size)*40*time.Microsecond, 5*time.Second)
 }
 
-// WorthFollowing returns the large ones among the GitRepos, as far as a Store has room for their deployments beside the others'.
-func WorthFollowing(repos []model.Name, heads []Head) (large []model.Name) {
-	room := mirrorMemory / 2
+// WorthFollowing returns the large ones among the GitRepos, as far as the Store has room for their deployments beside the others'.
+func (s *Store) WorthFollowing(repos []model.Name, heads []Head) (large []model.Name) {
+	room := s.mirrorMemory / 4 * 3
 	for i, repo := range repos {
 		if size := heads[i].Entries * model.DeploymentBytes; heads[i].Entries >= manyDeployments && size <= room {
 			room -= size

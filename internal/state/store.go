@@ -64,26 +64,34 @@ type Store struct {
 	scans   *lru.Cache[model.Name, scanned]
 	checks  atomic.Pointer[mirror[checkMap]]
 	// creating guards the look-up that adds a GitRepo to mirrors.
-	creating sync.Mutex
-	lenient  bool
+	creating     sync.Mutex
+	mirrorMemory int
+	lenient      bool
 
 	pulse pulse
 }
 
 // The limits, in bytes, of what a Store keeps. Each always keeps the last GitRepo.
 const (
-	mirrorMemory = 768 << 20
-	scanMemory   = 48 << 20
+	defaultMirrorMemory = 96 << 20
+	scanMemory          = 48 << 20
 )
 
 // New returns the Store kept in rdb.
 func New(rdb redis.UniversalClient) *Store {
 	s := &Store{
-		rdb: rdb, mirrors: lru.New[model.Name, *mirrored](mirrorMemory), scans: lru.New[model.Name, scanned](scanMemory),
+		rdb: rdb, scans: lru.New[model.Name, scanned](scanMemory),
 		pulse: pulse{key: queue.Prefix + "pulse:" + rand.Text()},
 	}
+	s.KeepDeployments(defaultMirrorMemory)
 	s.checks.Store(&mirror[checkMap]{})
 	return s
+}
+
+// KeepDeployments sets how many bytes the copies of GitRepos' deployments may take. Call it before any read.
+func (s *Store) KeepDeployments(bytes int64) {
+	s.mirrorMemory = int(bytes)
+	s.mirrors = lru.New[model.Name, *mirrored](s.mirrorMemory)
 }
 
 // AllowLag is for a process that is asked again and again, and stores no answer. While a large

@@ -38,7 +38,7 @@ type handler func(ctx context.Context, run *job.Run, subject string) error
 // New returns a Worker with empty caches.
 func New(p Parts, s Settings) *Worker {
 	fetches := fetch.New(p.Git, p.Charts, p.Memory, s.WidenTargets)
-	plans := planjob.New(p.Clusters, s.Safety, s.WidenTargets)
+	plans := planjob.New(p.Clusters, s.Safety, s.WidenTargets, p.Budget.Deployments)
 	deploys := &deploy.Handler{
 		Clusters: p.Clusters, Renderer: p.Renderer, Cache: deploy.NewCache(p.Budget.Caches), Started: p.Clock.Now(),
 		Installation: s.Installation, Lease: s.Lease, DriftInterval: s.DriftInterval, ChartDNS: s.ChartDNS,

@@ -23,8 +23,9 @@ type Handler struct {
 }
 
 // New returns a Handler. widenTargets lets overrideTargets reach clusters that the GitRepo does not.
-func New(clusters *kube.Pool, safety plan.Safety, widenTargets bool) *Handler {
-	return &Handler{clusters: clusters, safety: safety, widenTargets: widenTargets, memories: lru.New[model.Name, plan.Memory](512 << 20)}
+// memoryBytes bounds what it remembers from one plan to the next.
+func New(clusters *kube.Pool, safety plan.Safety, widenTargets bool, memoryBytes int64) *Handler {
+	return &Handler{clusters: clusters, safety: safety, widenTargets: widenTargets, memories: lru.New[model.Name, plan.Memory](int(memoryBytes))}
 }
 
 // planning is one run of the job, for the GitRepo of that name.

@@ -56,7 +56,7 @@ func newLargeRepo(t *testing.T) *largeRepo {
 		meta := metav1.ObjectMeta{Namespace: shop.Namespace, Name: fmt.Sprint("c", i)}
 		objects.Clusters = append(objects.Clusters, &config.Cluster{Cluster: &v1alpha1.Cluster{ObjectMeta: meta}})
 	}
-	r := &largeRepo{t: t, rdb: testenv.Redis(t).Client(), config: config.NewSnapshot(objects, now, nil), handler: New(kube.NewPool(kube.Options{}), plan.Safety{}, false)}
+	r := &largeRepo{t: t, rdb: testenv.Redis(t).Client(), config: config.NewSnapshot(objects, now, nil), handler: New(kube.NewPool(kube.Options{}), plan.Safety{}, false, 0)}
 	r.rdb.AddHook(r)
 	r.services = job.Services{
 		Clock: clock.RealClock{}, Queue: queue.New(r.rdb), Store: state.New(r.rdb), Secrets: &redact.Redactor{},
