@@ -86,9 +86,10 @@ func pollDelay(waited, limit time.Duration) time.Duration {
 
 const (
 	briefPoll = 5 * time.Second
-	// briskFor is how long an unready workload is polled briskly, and slowPoll the least delay after that.
-	briskFor = time.Minute
-	slowPoll = time.Minute
+	// briskFor is how long an unready workload is polled briskly. After that, the delay grows from slowPoll to at most slowestPoll.
+	briskFor    = time.Minute
+	slowPoll    = time.Minute
+	slowestPoll = 5 * time.Minute
 )
 
 // healthDelay is the time until an unready workload is looked at again. The watch tells when it is ready or has
@@ -96,7 +97,8 @@ const (
 func healthDelay(now time.Time, waited, timeout time.Duration) time.Duration {
 	delay := pollDelay(waited, briefPoll)
 	if waited > briskFor {
-		delay = model.OnBeat(now, slowPoll+rand.N(slowPoll)) // what got stuck together is not polled together
+		least := min(max(waited/2, slowPoll), slowestPoll/2)
+		delay = model.OnBeat(now, least+rand.N(least)) // what got stuck together is not all polled at once
 	}
 	if timeout > waited {
 		return min(delay, timeout-waited)

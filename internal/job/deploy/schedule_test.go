@@ -88,11 +88,13 @@ func (o *outcome) rollingFor(waited time.Duration) {
 	o.result.work.assessment.worst = rolling
 }
 
-func TestAStuckWorkloadIsPolledEveryMinuteOrTwo(t *testing.T) {
-	o := quiet()
-	o.rollingFor(2 * time.Minute)
-	if jobs := nextJobs(o, observe(o)); len(jobs) != 1 || jobs[0].Within < time.Minute || jobs[0].Within > 2*time.Minute {
-		t.Errorf("got %v", jobs)
+func TestAStuckWorkloadIsPolledLessAndLess(t *testing.T) {
+	for waited, least := range map[time.Duration]time.Duration{2 * time.Minute: time.Minute, 4 * time.Minute: 2 * time.Minute, time.Hour: slowestPoll / 2} {
+		o := quiet()
+		o.rollingFor(waited)
+		if jobs := nextJobs(o, observe(o)); len(jobs) != 1 || jobs[0].Within < model.OnBeat(now, least) || jobs[0].Within > 2*least {
+			t.Errorf("after %s: got %v", waited, jobs)
+		}
 	}
 }
 
