@@ -98,12 +98,22 @@ type process struct {
 	working sync.WaitGroup
 }
 
+// paceCollector sets how far the heap grows between garbage collections, unless GOGC does. The heap is usually
+// small and short-lived, so Go's default would collect many times a second. It suits a heap with heavy jobs.
+func paceCollector(heavyJobs bool) {
+	switch {
+	case os.Getenv("GOGC") != "":
+	case heavyJobs:
+		debug.SetGCPercent(100)
+	default:
+		debug.SetGCPercent(200)
+	}
+}
+
 // Run runs the services until ctx ends or one of them fails.
 func Run(ctx context.Context, c Common, services ...Service) error {
-	// The heap is small and most of it short-lived, so Go's default would collect many times a second.
-	// A gateway's is mostly its tunnels, which stay.
-	if os.Getenv("GOGC") == "" && !c.OnlyGateway {
-		debug.SetGCPercent(200)
+	if !c.OnlyGateway { // A gateway's heap is mostly its tunnels, which stay.
+		paceCollector(false)
 	}
 	secrets := &redact.Redactor{}
 	log, err := c.logger(secrets)

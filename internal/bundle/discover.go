@@ -109,18 +109,13 @@ func (s *scanner) searchedTooMuch() bool {
 	return s.folders > MaxSearchedFolders || s.entries > MaxSearchedEntries
 }
 
-// withinLimits returns a folder's entries, or none once the search is past its limits.
-func (s *scanner) withinLimits(entries []fs.DirEntry) []fs.DirEntry {
+func (s *scanner) count(entries []fs.DirEntry) {
 	s.entries += len(entries)
 	for _, e := range entries {
 		if e.IsDir() {
 			s.folders++
 		}
 	}
-	if s.searchedTooMuch() {
-		return nil
-	}
-	return entries
 }
 
 // fromRoot cleans a path of a GitRepo, where a leading slash means the root.
@@ -204,11 +199,15 @@ func (s *scanner) glob(pattern string) ([]string, error) {
 }
 
 func (s *scanner) subfolders(dir, pattern string) (matches []string) {
+	if s.searchedTooMuch() {
+		return nil
+	}
 	entries, err := s.readDir(dir)
 	if err != nil {
 		s.fail(dir, "cannot read the folder: %v", err)
 	}
-	for _, e := range s.withinLimits(entries) {
+	s.count(entries)
+	for _, e := range entries {
 		if ok, _ := path.Match(pattern, e.Name()); !ok || e.Name() == ".git" || e.Type().IsRegular() {
 			continue
 		}
@@ -251,11 +250,15 @@ func (s *scanner) search(dir, target string) (bundles []string, looseYAML bool) 
 }
 
 func (s *scanner) descend(dir, target string) (bundles []string, looseYAML bool) {
+	if s.searchedTooMuch() {
+		return nil, false
+	}
 	entries, err := fs.ReadDir(s.fsys, target)
 	if err != nil {
 		s.fail(dir, "cannot read the folder: %v", cause(err))
 	}
-	for _, e := range s.withinLimits(entries) {
+	s.count(entries)
+	for _, e := range entries {
 		switch ext := path.Ext(e.Name()); {
 		case e.Name() == ".git":
 		case e.IsDir():

@@ -3,6 +3,8 @@ package manifest
 import (
 	"bytes"
 	"slices"
+
+	"go.yaml.in/yaml/v3"
 )
 
 // leastValues counts the keys and list items of a YAML or JSON text without parsing it, which is some
@@ -16,6 +18,31 @@ func leastValues(text []byte) int {
 		c.blockToken()
 	}
 	return c.count
+}
+
+// aliasedValues counts the keys and list items of a text that is quick to parse and that aliases may make large. For any other it returns 0.
+func aliasedValues(file string, text []byte) (count int) {
+	const small, large = 8 << 20, 32 << 20
+	if PlainParseCost(text) > small || ParseCost(text) < large {
+		return 0
+	}
+	docs, _ := parseYAML(file, text) // It gives none if aliases pass the limit for one file.
+	for _, doc := range docs {
+		count += entriesOf(doc)
+	}
+	return count
+}
+
+func entriesOf(n *yaml.Node) (count int) {
+	n = Resolve(n)
+	count = len(n.Content)
+	if n.Kind == yaml.MappingNode {
+		count /= 2
+	}
+	for _, child := range n.Content {
+		count += entriesOf(child)
+	}
+	return count
 }
 
 // counter reads a text from left to right.

@@ -3,23 +3,7 @@ package manifest
 import (
 	"strings"
 	"testing"
-
-	"go.yaml.in/yaml/v3"
 )
-
-// entriesOf counts the keys and list items of a parsed text.
-func entriesOf(n *yaml.Node) (count int) {
-	switch n.Kind {
-	case yaml.MappingNode:
-		count = len(n.Content) / 2
-	case yaml.SequenceNode:
-		count = len(n.Content)
-	}
-	for _, child := range n.Content {
-		count += entriesOf(child)
-	}
-	return count
-}
 
 var countedTexts = map[string]int{
 	"a: 1\nb:\n- c: 2\n  d: 3\n- - 4\n":             7,
@@ -71,6 +55,16 @@ func TestTooManyValuesAreRefusedBeforeTheyAreParsed(t *testing.T) {
 		}
 		if err := texts.Expect("a.yaml", []byte("a: "+commas)); err != nil {
 			t.Errorf("text %d: got %v", i, err)
+		}
+	}
+}
+
+func TestValuesThatAliasesAddAreCountedWithoutBeingMade(t *testing.T) {
+	text := []byte("a: &a [" + strings.Repeat("1,", 1000) + "]\nb: [" + strings.Repeat("*a,", 900) + "]")
+	var tally Tally
+	for i := range 6 {
+		if err := tally.Expect("a.yaml", text); (err != nil) != (i == 5) {
+			t.Errorf("file %d: got %v", i, err)
 		}
 	}
 }

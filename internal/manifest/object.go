@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -48,6 +49,15 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 		o.Unstructured = &unstructured.Unstructured{Object: wire.Object}
 	}
 	return nil
+}
+
+// DeepCopy returns objects that share nothing with the given ones that could be changed.
+func DeepCopy(objects []Object) []Object {
+	copies := slices.Clone(objects)
+	for i, o := range copies {
+		copies[i].Unstructured = o.DeepCopy()
+	}
+	return copies
 }
 
 // Source returns "file:line", or the file alone when the line is unknown.

@@ -22,10 +22,10 @@ type Tally struct {
 }
 
 // Expect counts a file that is yet to be parsed, and fails if the total is then sure to pass a limit.
-// That takes no memory, and little time. The error is a Problem.
+// That takes little memory and time. The error is a Problem.
 func (t *Tally) Expect(file string, data []byte) error {
 	if text, err := boundedYAML(file, data); err == nil { // Parsing reports the error.
-		t.expected += leastValues(text)
+		t.expected += max(leastValues(text), aliasedValues(file, text))
 	}
 	if err := t.Err(); err != nil {
 		return AsProblem(file, err)

@@ -57,11 +57,11 @@ func Divide(total, oneRender int64) Budget {
 // LimitHeap has the garbage collector keep this process within its part. A lower GOMEMLIMIT stays.
 func (b Budget) LimitHeap() { debug.SetMemoryLimit(min(b.Process, debug.SetMemoryLimit(-1))) }
 
-// JobPool returns a new Pool for the jobs of this process.
-func (b Budget) JobPool() *Pool {
+// JobPool returns a new Pool for the jobs of this process. onLarge is as in Limits.
+func (b Budget) JobPool(onLarge func(held bool)) *Pool {
 	return NewPool(Limits{
 		Total: b.Total, Size: b.Jobs, Reserve: b.Jobs / 4, Small: b.Jobs / 64, Share: b.Jobs / 8 * 3,
-		Crowded: func() bool { return liveHeap() > b.Process/4*3 },
+		Crowded: func() bool { return liveHeap() > b.Process/4*3 }, OnLarge: onLarge,
 	})
 }
 

@@ -31,6 +31,8 @@ type Limits struct {
 	Share int64
 	// Crowded, if set, reports that memory is short whatever the claims say. Large ones then run one at a time.
 	Crowded func() bool
+	// OnLarge, if set, is told when the first large claim is granted, and when the last is released.
+	OnLarge func(held bool)
 }
 
 // Pool grants claims on an amount of memory.
@@ -139,8 +141,12 @@ func (p *Pool) mustTurnAway(r *request) bool {
 
 // set changes what a claim holds.
 func (p *Pool) set(c *Claim, size int64) {
+	hadLarge := p.large > 0
 	*p.totalFor(c.held) -= c.held
 	*p.totalFor(size) += size
+	if hasLarge := p.large > 0; hasLarge != hadLarge && p.limits.OnLarge != nil {
+		p.limits.OnLarge(hasLarge)
+	}
 	p.heldByKey[c.key] += size - c.held
 	if p.heldByKey[c.key] == 0 {
 		delete(p.heldByKey, c.key)

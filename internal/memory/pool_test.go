@@ -120,7 +120,7 @@ func TestLargeClaimsRunAloneWhileMemoryIsShortOfWhatTheyClaim(t *testing.T) {
 }
 
 func TestWhatCannotFitNamesTheLimit(t *testing.T) {
-	c := Divide(4<<30, 0).JobPool().NewRepeatableClaim("a")
+	c := Divide(4<<30, 0).JobPool(nil).NewRepeatableClaim("a")
 	err := errors.Join(c.Need(t.Context(), "a", 500<<20), c.Need(t.Context(), "b", 500<<20))
 	if want := "limit for one job is 768 MiB of the worker's 4096 MiB (--memory-limit)"; err == nil || !strings.Contains(err.Error(), want) || c.Refused() {
 		t.Errorf("got %v, want %q", err, want)

@@ -213,5 +213,6 @@ func (in Input) template(files bundle.Files, dir string, lookup Lookup) (templat
 		EnableDNS:            in.EnableDNS && !in.Options.Helm.DisableDNS,
 		SkipSchemaValidation: in.Options.Helm.SkipSchemaValidation,
 		Nulls:                in.Nulls,
+		ParsedCRDs:           in.ParsedCRDs,
 	}, lookup)
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/sops"
@@ -14,6 +15,20 @@ func (out Output) Size() int64 {
 		size += manifest.Size(o.Object)
 	}
 	return size
+}
+
+// maxGuess keeps a wrong guess from failing a bundle.
+const maxGuess = 16 << 20
+
+// GuessSize is a low guess at the Size of a chart's output, from its crds/ folders, which are most of a heavy one's.
+func GuessSize(in Input) (size int64) {
+	chart, _ := Chart(in)
+	for name, data := range chart {
+		if strings.Contains("/"+name, "/crds/") {
+			size += 2 * int64(len(data))
+		}
+	}
+	return min(size, maxGuess)
 }
 
 // PlainCost is about the most memory that it takes to render a bundle that is Plain. It is

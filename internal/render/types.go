@@ -36,6 +36,8 @@ type Input struct {
 	EnableDNS bool `json:"enableDNS,omitempty"`
 	// Nulls is set only to compare a chart with what another version of Helm made of it.
 	Nulls templating.NullRule `json:"nulls,omitempty"`
+	// ParsedCRDs is optional, and stays in its process.
+	ParsedCRDs templating.ParsedCRDs `json:"-"`
 }
 
 // ValuesSource is YAML read from a cluster. Errors give Name and never Data.

@@ -10,12 +10,15 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/helm/templating"
 	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/render"
 )
@@ -26,6 +29,7 @@ const (
 	childFlag = "--render-sandbox"
 	// exitMemory is the exit code of a child that finds itself past its limit.
 	exitMemory = 3
+	largeFiles = 1 << 20
 )
 
 // Serve returns at once, unless a Pool started this process: then it renders
@@ -45,9 +49,8 @@ func Serve() {
 	runtime.GOMAXPROCS(2)
 	debug.SetMaxStack(MaxStackSize)
 	debug.SetMemoryLimit(memory / 4 * 3)
-	debug.SetGCPercent(300)
 
-	c := child{memory: memory, requests: make(chan request, 1), replies: gob.NewEncoder(os.Stdout)}
+	c := &child{memory: memory, requests: make(chan request, 1), replies: gob.NewEncoder(os.Stdout)}
 	os.Stdout = os.Stderr // What a library prints must not get into the replies.
 	go c.listen()
 	for r := range c.requests {
@@ -63,10 +66,17 @@ type child struct {
 	memory   int64
 	requests chan request
 	replies  *gob.Encoder
+
+	// The rest is kept from the last render.
+	files, chart bundle.Files
+	parsed       templating.ParsedCRDs
+	crds         []manifest.Object
+	// crdsLength is that of their JSON.
+	crdsLength int
 }
 
 // listen reads during renders too, to notice when the parent dies.
-func (c child) listen() {
+func (c *child) listen() {
 	decoder := gob.NewDecoder(os.Stdin)
 	for {
 		var r request
@@ -77,23 +87,26 @@ func (c child) listen() {
 	}
 }
 
-func (c child) send(r reply) {
+func (c *child) send(r reply) {
 	if err := c.replies.Encode(r); err != nil {
 		os.Exit(1)
 	}
 }
 
-func (c child) render(r request) reply {
+func (c *child) render(r request) reply {
 	done := make(chan struct{})
 	defer close(done)
 	go c.watchMemory(done)
 
+	if !r.SameFiles {
+		c.takeFiles(r)
+	}
 	var in render.Input
 	failure := func(err error) reply { return reply{Problem: new(manifest.AsProblem(in.Dir, err))} }
 	if err := json.Unmarshal(r.Input, &in); err != nil {
 		return failure(err)
 	}
-	in.Files, in.Chart = r.Files, r.Chart
+	in.Files, in.Chart, in.ParsedCRDs = c.files, c.chart, c.parsed
 	var lookup render.Lookup
 	if r.Online {
 		lookup = c.lookup
@@ -102,17 +115,44 @@ func (c child) render(r request) reply {
 	if err != nil {
 		return failure(err)
 	}
-	text, err := json.Marshal(out)
+	result, err := c.encode(out)
 	if err != nil {
 		return failure(err)
 	}
-	if len(text) > manifest.MaxOutputSize {
-		return failure(manifest.ErrOutputSize)
-	}
-	return reply{Output: text, Size: out.Size()}
+	return result
 }
 
-func (c child) lookup(apiVersion, kind, namespace, name string) (found map[string]any, err error) {
+// takeFiles also sets the pace of garbage collection. Seldom is fast, and costs little memory only while the files are small.
+func (c *child) takeFiles(r request) {
+	c.files, c.chart, c.parsed = r.Files, r.Chart, templating.ParsedCRDs{}
+	if c.files.Size()+c.chart.Size() > largeFiles {
+		debug.SetGCPercent(100)
+	} else {
+		debug.SetGCPercent(300)
+	}
+}
+
+func (c *child) encode(out render.Output) (result reply, err error) {
+	result.Size = out.Size()
+	crds, crdsLength := out.CRDs, c.crdsLength
+	if !slices.EqualFunc(crds, c.crds, func(a, b manifest.Object) bool { return a.Unstructured == b.Unstructured }) {
+		if result.CRDs, err = json.Marshal(crds); err != nil {
+			return reply{}, err
+		}
+		crdsLength = len(result.CRDs)
+	}
+	out.CRDs = nil
+	if result.Output, err = json.Marshal(out); err != nil {
+		return reply{}, err
+	}
+	if len(result.Output)+crdsLength > manifest.MaxOutputSize {
+		return reply{}, manifest.ErrOutputSize
+	}
+	c.crds, c.crdsLength = crds, crdsLength
+	return result, nil
+}
+
+func (c *child) lookup(apiVersion, kind, namespace, name string) (found map[string]any, err error) {
 	c.send(reply{Question: &question{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}})
 	answer := <-c.requests
 	if answer.Found == nil {
@@ -124,7 +164,7 @@ func (c child) lookup(apiVersion, kind, namespace, name string) (found map[strin
 
 // watchMemory ends the child once it is past its limit. It works on every system, but the
 // runtime can hold it up during one long copy, so on Linux the parent watches too.
-func (c child) watchMemory(done <-chan struct{}) {
+func (c *child) watchMemory(done <-chan struct{}) {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	for tick := time.Tick(watchInterval); ; {
 		select {

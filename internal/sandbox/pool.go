@@ -139,6 +139,10 @@ func (p *Pool) render(ctx context.Context, in render.Input, lookup render.Lookup
 			return parseHere(ctx, in, cost)
 		}
 	}
+	// A job that has to give way had better do so before it has rendered.
+	if err := ClaimOutput(ctx, in.Name, render.GuessSize(in)); err != nil {
+		return render.Output{}, err
+	}
 	if err := p.enter(); err != nil {
 		return render.Output{}, err
 	}
@@ -257,8 +261,17 @@ func (p *Pool) runIn(ctx context.Context, child *process, t task) (render.Output
 	if err != nil {
 		return render.Output{}, err
 	}
+	if result.Problem != nil {
+		p.keep(child)
+		return render.Output{}, *result.Problem
+	}
+	out, err := child.sent.decode(result)
+	if err != nil {
+		child.stop()
+		return render.Output{}, err
+	}
 	p.keep(child)
-	return result.decode()
+	return out, nil
 }
 
 func (p *Pool) takeIdle() *process {

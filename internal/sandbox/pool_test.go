@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -108,6 +109,46 @@ func TestAChildRendersAsItsParentWould(t *testing.T) {
 		want, wantErr := render.Render(t.Context(), in, lookup)
 		if got, err := p.Render(t.Context(), in, lookup); !reflect.DeepEqual(got, want) || !errors.Is(err, wantErr) {
 			t.Errorf("got %+v, %v\nwant %+v, %v", got, err, want, wantErr)
+		}
+	}
+}
+
+func TestAChildGetsAChartAndSendsItsCRDsOnlyWhenTheyChange(t *testing.T) {
+	withCRD := func(name string, enabled bool) render.Input {
+		in := withValue(enabled)
+		in.Files["app/Chart.yaml"] = []byte("{apiVersion: v2, name: web, version: 1.0.0, dependencies: [{name: sub, version: 1.0.0, condition: a}]}")
+		in.Files["app/charts/sub/Chart.yaml"] = []byte("{apiVersion: v2, name: sub, version: 1.0.0}")
+		in.Files["app/charts/sub/crds/a.yaml"] = []byte("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: " + name + "}}")
+		return in
+	}
+	p := newPool(t, Options{})
+	mustRender(t, p)
+	for i, step := range []struct {
+		in                    render.Input
+		sendsFiles, keepsCRDs bool
+	}{
+		{withCRD("a", true), true, false},
+		{withCRD("a", true), false, true},
+		{withCRD("a", false), false, false},
+		{withCRD("a", true), false, false},
+		{withCRD("b", true), true, false},
+		{chart("{{ fail `no` }}"), true, true},
+		{withCRD("b", true), true, false},
+	} {
+		before := p.idle[0].sent
+		want, wantErr := render.Render(t.Context(), step.in, nil)
+		got, err := p.Render(t.Context(), step.in, nil)
+		if !reflect.DeepEqual(got, want) || !errors.Is(err, wantErr) {
+			t.Fatalf("step %d: got %+v, %v\nwant %+v, %v", i, got, err, want, wantErr)
+		}
+		after := p.idle[0].sent
+		keepsCRDs := len(before.crds) > 0 && slices.Equal(before.crds, after.crds)
+		sendsFiles := !before.shorten(request{Files: step.in.Files}).SameFiles
+		if sendsFiles != step.sendsFiles || keepsCRDs != step.keepsCRDs {
+			t.Errorf("step %d: the files were sent: %t, and the CRDs kept: %t", i, sendsFiles, keepsCRDs)
+		}
+		for _, crd := range got.CRDs {
+			crd.SetName("changed")
 		}
 	}
 }

@@ -36,6 +36,7 @@ type process struct {
 	cmd      *exec.Cmd
 	requests *gob.Encoder
 	replies  *gob.Decoder
+	sent     sent
 	crash    crashLog
 	// stop kills the process, waits for it, and releases its claim. It may be called more than once.
 	stop   func()
@@ -101,7 +102,7 @@ func (p *process) render(ctx context.Context, t task) (result reply, err error) 
 
 // exchange sends a request, and answers the questions of the child until it gives its result.
 func (p *process) exchange(ctx context.Context, t task, abort func(error)) (reply, error) {
-	left, r := p.options.Timeout, t.request
+	left, r := p.options.Timeout, p.sent.shorten(t.request)
 	for lookups := 0; ; lookups++ {
 		began := time.Now()
 		clock := time.AfterFunc(left, func() {

@@ -35,6 +35,8 @@ type Input struct {
 	EnableDNS            bool
 	SkipSchemaValidation bool
 	Nulls                NullRule
+	// ParsedCRDs is optional.
+	ParsedCRDs ParsedCRDs
 }
 
 // Rendered is a chart's output.
@@ -83,7 +85,7 @@ func template(in Input, lookup Lookup) (out Rendered, err error) {
 	if !in.SkipSchemaValidation {
 		out.warn(in.Dir, dropExternalSchemas(c))
 	}
-	if err := out.addCRDs(in.Dir, c); err != nil {
+	if err := out.addCRDs(in.Dir, c, in.ParsedCRDs); err != nil {
 		return out, err
 	}
 	caps, err := in.Capabilities.forChart(c, out.CRDs)
@@ -152,19 +154,17 @@ func copyValues(values map[string]any) (map[string]any, error) {
 	return out, json.Unmarshal(data, &out)
 }
 
-func (r *Rendered) addCRDs(dir string, c *chart.Chart) error {
+func (r *Rendered) addCRDs(dir string, c *chart.Chart, known ParsedCRDs) error {
 	files := c.CRDObjects()
 	slices.SortFunc(files, func(a, b chart.CRD) int { return cmp.Compare(a.Filename, b.Filename) })
 	for _, f := range files {
-		objects, warnings, err := manifest.Parse(sourceFile(dir, f.Filename), f.File.Data)
+		parsed, err := known.parse(sourceFile(dir, f.Filename), f.File.Data)
 		if err != nil {
 			return err
 		}
-		r.Warnings = append(r.Warnings, warnings...)
-		if len(objects) == 0 {
-			r.Skipped = append(r.Skipped, manifest.Skip(sourceFile(dir, f.Filename), f.File.Data)...)
-		}
-		for _, o := range objects {
+		r.Warnings = append(r.Warnings, parsed.warnings...)
+		r.Skipped = append(r.Skipped, parsed.skipped...)
+		for _, o := range parsed.objects {
 			// A subchart used under two aliases brings its CRDs twice.
 			if !slices.ContainsFunc(r.CRDs, func(seen manifest.Object) bool {
 				return seen.GetName() == o.GetName() && reflect.DeepEqual(seen.Object, o.Object)

@@ -3,10 +3,10 @@ package deploy
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/pushboat/pushboat/internal/bundle"
+	"github.com/pushboat/pushboat/internal/manifest"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/prepare"
@@ -50,7 +50,9 @@ func (r cachingRenderer) Render(ctx context.Context, in render.Input, lookup ren
 	if err := sandbox.ClaimOutput(ctx, in.Name, shared.size); err != nil {
 		return render.Output{}, err
 	}
-	return withOwnObjects(shared.value.out), nil
+	out := shared.value.out
+	out.Objects = manifest.DeepCopy(out.Objects) // They are about to be given their namespaces.
+	return out, nil
 }
 
 // keepable returns an error only if that is no fault of the bundle.
@@ -63,13 +65,4 @@ func keepable(out render.Output, err error) (sized[rendering], error) {
 		return sized[rendering]{}, err
 	}
 	return kept, nil
-}
-
-// withOwnObjects copies a cached rendering's objects, which are about to be given their namespaces.
-func withOwnObjects(out render.Output) render.Output {
-	out.Objects = slices.Clone(out.Objects)
-	for i, o := range out.Objects {
-		out.Objects[i].Unstructured = o.DeepCopy()
-	}
-	return out
 }
