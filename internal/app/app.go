@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/pushboat/pushboat/internal/config"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/program"
@@ -168,6 +169,9 @@ func Run(ctx context.Context, c Common, services ...Service) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { watch(ctx, log); return nil })
 	group.Go(func() error { p.config.FollowClock(ctx); return nil })
+	if os.Getenv("GOGC") == "" {
+		group.Go(func() error { memory.BoundGarbage(ctx); return nil })
+	}
 	group.Go(func() error {
 		if err := p.store.Ping(ctx); err != nil && ctx.Err() == nil {
 			log.Error("cannot reach Redis; retrying", "error", err)

@@ -30,3 +30,11 @@ func TestPartsOfABudgetFitInIt(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeHeapHoldsLessGarbage(t *testing.T) {
+	for liveMiB, want := range map[int64]int{0: 100, 40: 100, 256: 100, 512: 50, 4096: 33} {
+		if got := growthPercent(liveMiB << 20); got != want {
+			t.Errorf("a heap of %d MiB may grow by %d%%, want %d%%", liveMiB, got, want)
+		}
+	}
+}

@@ -13,9 +13,22 @@ import (
 
 // candidate is the entry that a bundle would have on one cluster if no rollout and no dependency held it back.
 type candidate struct {
-	slot      model.Slot
-	desired   model.Desired
-	downloads []download
+	slot model.Slot
+	*shared
+	endpoint, context, digest string
+	hold                      *model.Condition
+}
+
+// shared is what the candidates of one variant have in common.
+type shared struct {
+	dir, definition string
+	downloads       []download
+}
+
+func (c candidate) desired() model.Desired {
+	return model.Desired{
+		Action: model.Deploy, Dir: c.dir, Digest: c.digest, Definition: c.definition, Context: c.context, Endpoint: c.endpoint, Hold: c.hold,
+	}
 }
 
 // download is one that a deployment needs.
@@ -82,10 +95,10 @@ func (p *planner) holdForCharts(candidates []candidate) []candidate {
 	candidates = slices.Clone(candidates)
 	for i, c := range candidates {
 		old := p.Desired.At(c.slot)
-		underWay := givenTo(old).Digest == c.desired.Digest || old.Next() == c.desired.Digest
+		underWay := givenTo(old).Digest == c.digest || old.Next() == c.digest
 		if at := slices.IndexFunc(c.downloads, resolving); at >= 0 && !underWay {
 			hold := &model.Condition{State: model.Pending, Message: "resolving the version of " + c.downloads[at].subject()}
-			candidates[i].desired.Hold = cmp.Or(c.desired.Hold, hold)
+			candidates[i].hold = cmp.Or(c.hold, hold)
 		}
 	}
 	return candidates
@@ -94,9 +107,8 @@ func (p *planner) holdForCharts(candidates []candidate) []candidate {
 // variant is how a bundle is deployed to the clusters that match the same customizations.
 type variant struct {
 	Resolved
-	// desired lacks what differs between those clusters: the endpoint, a pause and the context.
-	desired   model.Desired
-	downloads []download
+	// candidate lacks what differs between those clusters: the slot, the endpoint, a pause and the context.
+	candidate
 }
 
 func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
@@ -117,21 +129,20 @@ func (p *planner) resolveBundle(b *bundle.Bundle) *resolvedBundle {
 			v = p.resolveVariant(r, b, cluster.Cluster)
 			variants[key] = v
 		}
-		slot := model.Slot{Cluster: cluster.Name, Bundle: b.Name}
 		if !v.Deploy {
 			r.excluded = append(r.excluded, cluster.Name)
 			continue
 		}
-		d := v.desired
-		d.Endpoint = p.Endpoints[cluster.Name]
-		if d.Hold == nil {
-			d.Hold = p.pause("a change", cluster.Cluster, v.Paused)
+		c := v.candidate
+		c.slot, c.endpoint = model.Slot{Cluster: cluster.Name, Bundle: b.Name}, p.Endpoints[cluster.Name]
+		if c.hold == nil {
+			c.hold = p.pause("a change", cluster.Cluster, v.Paused)
 			if v.Options.UsesCluster() {
-				d.Context = p.contextOf(cluster, r.parts)
-				d.Digest = digestOf(d.Definition, d.Context)
+				c.context = p.contextOf(cluster, r.parts)
+				c.digest = digestOf(c.definition, c.context)
 			}
 		}
-		r.candidates = append(r.candidates, candidate{slot, d, v.downloads})
+		r.candidates = append(r.candidates, c)
 	}
 	return r
 }
@@ -165,11 +176,11 @@ func (p *planner) matchedCustomizations(b *bundle.Bundle, cluster *v1alpha1.Clus
 // resolveVariant works out a cluster's variant, and adds to r the part and the downloads that it uses.
 // A bundle that is broken, or lacks a download, gets a hold and a digest that stands for the fault.
 func (p *planner) resolveVariant(r *resolvedBundle, b *bundle.Bundle, cluster *v1alpha1.Cluster) variant {
-	v := variant{desired: model.Desired{Action: model.Deploy, Dir: b.Dir}}
+	v := variant{candidate: candidate{shared: &shared{dir: b.Dir}}}
 	if len(b.Errors) > 0 {
 		v.Deploy = true
-		v.desired.Digest = model.Hash("broken", b.Content, b.Errors)
-		v.desired.Hold = &model.Condition{State: model.Failed, Message: model.Clip(b.Errors[0].Error())}
+		v.digest = model.Hash("broken", b.Content, b.Errors)
+		v.hold = &model.Condition{State: model.Failed, Message: model.Clip(b.Errors[0].Error())}
 		return v
 	}
 	v.Resolved = Resolve(p.Repo.Spec, b, cluster, p.targeting.Matcher)
@@ -193,8 +204,8 @@ func (p *planner) resolveVariant(r *resolvedBundle, b *bundle.Bundle, cluster *v
 		}
 		switch {
 		case chart.Content == "":
-			v.desired.Digest = model.Hash("no chart", definition)
-			v.desired.Hold = d.missing(chart)
+			v.digest = model.Hash("no chart", definition)
+			v.hold = d.missing(chart)
 			return v
 		case ref.Kustomization:
 			definition.Content = chart.Content
@@ -205,8 +216,8 @@ func (p *planner) resolveVariant(r *resolvedBundle, b *bundle.Bundle, cluster *v
 			definition.InUse = chartInUse(b, ref, chart)
 		}
 	}
-	v.desired.Definition = store(r.parts, definition)
-	v.desired.Digest = digestOf(v.desired.Definition, v.desired.Context)
+	v.definition = store(r.parts, definition)
+	v.digest = digestOf(v.definition, "")
 	return v
 }
 

@@ -265,7 +265,7 @@ func (p *planner) place(b placement) {
 		return
 	}
 	for _, c := range candidates {
-		d := c.desired
+		d := c.desired()
 		if old := p.Desired.At(c.slot); old.Staging != nil && !deployable {
 			d.Staging = suspended(old)
 			d.Hold = cmp.Or(d.Hold, &model.Condition{State: model.Failed, Message: p.Repo.Refusal})
@@ -294,7 +294,7 @@ func (p *planner) rolloutLastsUntil(candidates []candidate) time.Time {
 	}
 	for _, c := range candidates {
 		old := p.Desired.At(c.slot)
-		if old.Next() != c.desired.Digest {
+		if old.Next() != c.digest {
 			continue
 		}
 		if until := p.notBefore(*old.Staging); !until.IsZero() {

@@ -99,7 +99,7 @@ func (p *planner) noteUnresolved(candidates []candidate) {
 	for _, c := range candidates {
 		for _, d := range c.downloads {
 			if chart := p.Charts[d.key]; isUnresolved(chart) {
-				paused := c.desired.Hold != nil && c.desired.Hold.State == model.Paused
+				paused := c.hold != nil && c.hold.State == model.Paused
 				p.unresolved[c.slot.Cluster] = append(p.unresolved[c.slot.Cluster], unresolvedDownload{c.slot.Bundle, chart.StandIn, paused})
 			}
 		}

@@ -84,7 +84,7 @@ func (p *planner) needsPeers(g *graph, n *node, candidates []candidate) bool {
 		outside = outside || g.reachesOutside(n, dependency)
 	}
 	return outside && slices.ContainsFunc(candidates, func(c candidate) bool {
-		return p.aboutToStart(c.slot, p.entry(c.slot, c.desired))
+		return p.aboutToStart(c.slot, p.entry(c.slot, c.desired()))
 	})
 }
 

@@ -161,7 +161,7 @@ func isAtRest(d, old model.Desired, o model.Observed) bool {
 // About how many bytes a resolved bundle and each of its candidates take.
 const (
 	bundleBytes    = 500
-	candidateBytes = 400
+	candidateBytes = 150
 )
 
 // smallRollout is the number of entries in play up to which the others are always remembered.

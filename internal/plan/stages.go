@@ -82,7 +82,7 @@ func strategyOf(repo *config.Repo, b *bundle.Bundle) *v1alpha1.RolloutStrategy {
 func (p *planner) newRollout(b *bundle.Bundle, candidates []candidate) *rollout {
 	members := make([]*member, len(candidates))
 	for i, c := range candidates {
-		members[i] = &member{slot: c.slot, want: c.desired, old: p.Desired.At(c.slot), seen: p.Observed.At(c.slot)}
+		members[i] = &member{slot: c.slot, want: c.desired(), old: p.Desired.At(c.slot), seen: p.Observed.At(c.slot)}
 	}
 	s := strategyOf(p.Repo, b)
 	// A pin skips soaks, approvals and automatic rollback: whoever set it is in a hurry, and has chosen the version.
