@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
@@ -36,18 +37,29 @@ type tally struct {
 
 // tally is worked out once for each state, so that looking at an idle GitRepo costs the same whatever its size.
 func (v View) tally() *tally {
-	failing := map[string]model.Check{}
-	for name, check := range v.Checks {
-		if check.Failure != nil && name.Namespace == v.Name.Namespace {
-			failing[name.Name] = check
-		}
-	}
-	basis := model.Hash(v.State.Plan.Commit, v.State.Plan.Rollouts, v.State.Source.Failure, failing)
+	basis := model.Hash(v.State.Plan.Commit, v.State.Plan.Rollouts, v.State.Source.Failure, v.failedChecks())
 	t := state.Derive(v.State.Deployments, basis, v.count)
 	if !t.expires.IsZero() && v.Now.After(t.expires) {
 		return v.count() // a worker has died in mid-run, and no other has stored anything since
 	}
 	return t
+}
+
+var checkSeed = maphash.MakeSeed()
+
+// failedChecks is a checksum of what deployments show of their clusters' checks. There may be thousands of those.
+func (v View) failedChecks() (sum uint64) {
+	type shown struct {
+		cluster       string
+		at, contactAt time.Time
+		failure       model.Failure
+	}
+	for name, check := range v.Checks {
+		if check.Failure != nil && name.Namespace == v.Name.Namespace {
+			sum += maphash.Comparable(checkSeed, shown{name.Name, check.At, check.ContactAt, *check.Failure})
+		}
+	}
+	return sum
 }
 
 func (v View) count() *tally {

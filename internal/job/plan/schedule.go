@@ -33,7 +33,7 @@ func nextJobs(name model.Name, stored state.Head, out plan.Output, w work, now t
 
 // busyDelay is the time between periodic plans while work is left. It grows with the entries in play, as a plan's cost does.
 func busyDelay(inPlay int) time.Duration {
-	return min(max(time.Duration(inPlay)*2*time.Millisecond, replanBusy), replanIdle)
+	return min(max(time.Duration(inPlay)*5*time.Millisecond, replanBusy), replanIdle)
 }
 
 // replanDelay is the time until the next periodic plan, or until a delayed removal or pruning is due.
