@@ -110,7 +110,7 @@ func restAfter(changed, size int) time.Duration {
 	if size < manyDeployments {
 		return 0
 	}
-	return min(time.Duration(changed)*5*time.Millisecond, time.Duration(size)*40*time.Microsecond, 5*time.Second)
+	return min(time.Duration(changed)*5*time.Millisecond, time.Duration(size)*75*time.Microsecond)
 }
 
 // WorthFollowing returns the large ones among the GitRepos, as far as the Store has room for their deployments beside the others'.

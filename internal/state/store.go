@@ -95,7 +95,7 @@ func (s *Store) KeepDeployments(bytes int64) {
 }
 
 // AllowLag is for a process that is asked again and again, and stores no answer. While a large
-// GitRepo's results pour in, the Store may then give those of a few seconds ago. Call it before any read.
+// GitRepo's results pour in, the Store may then give those of some seconds ago. Call it before any read.
 func (s *Store) AllowLag() { s.lenient = true }
 
 // Ping checks that Redis answers.

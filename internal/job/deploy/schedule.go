@@ -112,9 +112,9 @@ func planDelay(o outcome) time.Duration {
 	if o.urgent {
 		return 0
 	}
-	cost := time.Duration(o.stored.Entries) * 40 * time.Microsecond
+	cost := time.Duration(o.stored.Entries) * 20 * time.Microsecond
 	backlog := time.Duration(min(o.stored.Entries, o.stored.Backlog)) * 2 * time.Millisecond
-	return min(max(cost, backlog, 250*time.Millisecond), 15*time.Second)
+	return min(max(cost, backlog, 250*time.Millisecond), max(15*time.Second, 20*cost))
 }
 
 // concernsPlan reports whether a result changes something that the planner reads.

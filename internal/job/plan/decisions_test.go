@@ -177,3 +177,17 @@ func TestStoredRolloutsShowWhatIsHaltedAndTheCurrentStage(t *testing.T) {
 		t.Errorf("got %d rollouts, starting with %+v", len(got), got[0])
 	}
 }
+
+func TestALargeRolloutFinishesOneGroupOfClustersAfterAnother(t *testing.T) {
+	var slots []model.Slot
+	for i := range 2 * groupSize {
+		for _, bundle := range []string{"web", "db"} {
+			slots = append(slots, model.Slot{Cluster: fmt.Sprintf("c%03d", i), Bundle: bundle})
+		}
+	}
+	order := startOrder(slots)
+	got := fmt.Sprint(len(order), order[:2], order[groupSize], order[2*groupSize], order[3*groupSize])
+	if want := "1000 [c000/db c002/db] c000/web c001/db c001/web"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
@@ -105,9 +107,31 @@ func (p *planning) start(ctx context.Context, slots []model.Slot) error {
 	if len(slots) > bulkOver {
 		lane = queue.Bulk
 	}
-	// By bundle, then cluster: consecutive jobs go to different clusters.
-	slices.SortFunc(slots, model.Slot.Compare)
-	return inSlices(ctx, p, slots, func(slot model.Slot) { p.Tx.Add(lane, state.DeployKey(p.deployment(slot))) })
+	return inSlices(ctx, p, startOrder(slots), func(slot model.Slot) { p.Tx.Add(lane, state.DeployKey(p.deployment(slot))) })
+}
+
+// groupSize is about how many clusters a rollout works on at a time.
+const groupSize = 250
+
+// startOrder goes by bundle and then by cluster, so that consecutive jobs go to different clusters. A large fleet is taken in groups,
+// which keeps few clusters half updated, and their connections busy. A group has clusters from all over the list, as neighbours may fail together.
+func startOrder(slots []model.Slot) []model.Slot {
+	clusters := sets.New[string]()
+	for _, slot := range slots {
+		clusters.Insert(slot.Cluster)
+	}
+	groups := make([][]model.Slot, max(len(clusters)/groupSize, 1))
+	groupOf := map[string]int{}
+	for i, cluster := range sets.List(clusters) {
+		groupOf[cluster] = i % len(groups)
+	}
+	for _, slot := range slots {
+		groups[groupOf[slot.Cluster]] = append(groups[groupOf[slot.Cluster]], slot)
+	}
+	for _, group := range groups {
+		slices.SortFunc(group, model.Slot.Compare)
+	}
+	return slices.Concat(groups...)
 }
 
 // revive queues those of the unfinished deployments that have no job and no due time.
