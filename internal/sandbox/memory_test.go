@@ -17,16 +17,16 @@ func TestRendersThatDoNotFitSideBySideTakeTurns(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux tells a process's size")
 	}
-	const limit = 128 << 20
+	const limit = 256 << 20 // the race detector makes a process up to three times as large
 	shared := memory.NewPool(memory.Limits{Size: limit + firstClaim, Reserve: firstClaim, Small: firstClaim})
 	p := newPool(t, Options{MemoryBytes: limit, Memory: shared, Processes: 4})
 	var renders sync.WaitGroup
-	for i, megabytes := range []int{70, 500, 70, 500, 0} {
+	for i, megabytes := range []int{60, 500, 60, 60, 500, 60, 60, 0} {
 		renders.Go(func() {
 			in := chart(fmt.Sprintf(`{{ $s := repeat %d "x" }}{{ range 300000 }}{{ end }}`, megabytes<<20) + configMap)
 			in.Name = fmt.Sprint("b", i)
 			_, err := p.Render(t.Context(), in, nil)
-			refused := err != nil && strings.Contains(err.Error(), "memory limit of 128 MiB")
+			refused := err != nil && strings.Contains(err.Error(), "memory limit of 256 MiB")
 			if fits := megabytes<<20 < limit; fits && err != nil || !fits && !refused {
 				t.Errorf("%d MiB: got %v", megabytes, err)
 			}
