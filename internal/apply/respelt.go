@@ -28,6 +28,9 @@ func (s spot) isAsApplied() bool {
 	if reflect.DeepEqual(s.want, s.live) {
 		return true
 	}
+	if s.isAtomic() && !s.ours() {
+		return false // someone has taken all of it, and may have added to it
+	}
 	liveFields, liveIsMap := s.live.(map[string]any)
 	switch want := s.want.(type) {
 	case nil:

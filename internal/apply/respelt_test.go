@@ -45,3 +45,19 @@ func TestEditOfAValueThatLooksRespeltIsDrift(t *testing.T) {
 	s.commit(respeltWorkload)
 	s.want("{MAIN.securityContext.allowPrivilegeEscalation} {MAIN.resources.limits.cpu}", "false 500m")
 }
+
+func TestEditOfAWholeValueIsDriftBesideARespeltOne(t *testing.T) {
+	const pod = "/spec/template/spec"
+	workload := deploymentWith(`resources: {limits: {cpu: 0.5}}`, `nodeSelector: {zone: a}, tolerations: [{key: spot, operator: Exists}]`)
+	for field, edit := range map[string]string{
+		"nodeSelector": put(pod+"/nodeSelector/disk", `"ssd"`),
+		"tolerations":  put(pod+"/tolerations/0/effect", `"NoSchedule"`),
+	} {
+		t.Run(field, func(t *testing.T) {
+			s := newSite(t, Set{})
+			s.commit(workload)
+			s.edit("kubectl-edit", edit)
+			s.wantDrift(field)
+		})
+	}
+}
