@@ -14,13 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/outside"
 )
 
 // Before it deletes anything, a session must know what all other records want, as they are once it has asked. A list
 // tells that, but when a commit has each bundle prune, the lists cost the square of the bundles.
 //
-// So while a cluster's sessions keep asking, they share a recordWatch. A watch may lag, so a session first puts a token
+// So while several of a cluster's bundles keep asking, they share a recordWatch. A watch may lag, so a session first puts a token
 // on its own record. Changes arrive in order: once the token has come, so has everything that a list would have shown.
 // If it does not come, the session makes a list after all.
 
@@ -58,7 +59,9 @@ type clusterRecords struct {
 	last atomic.Pointer[listSize]
 
 	// turn is held to use the rest, and through the first list, which decides how the next sessions read.
-	turn  chan struct{}
+	turn chan struct{}
+	// first is the owner that has made the first list. By itself it starts no watch, so that one stuck pruning writes no tokens.
+	first model.Owner
 	watch *recordWatch
 	// listUntil is set after a watch has failed.
 	listUntil time.Time
@@ -79,6 +82,7 @@ func (s *Session) allRecords(ctx context.Context) (recordList, error) {
 	}
 	if c.last.Load() == nil {
 		defer func() { <-c.turn }()
+		c.first = s.Owner
 		return c.list(ctx, s)
 	}
 	watch := c.watchIfWorthIt(s)
@@ -137,7 +141,8 @@ func (c *clusterRecords) watchIfWorthIt(s *Session) *recordWatch {
 	}
 	last := c.last.Load()
 	fits := c.shared.held.Load()+last.bytes <= sharingBytes
-	if c.watch == nil && last.records >= watchFrom && fits && time.Now().After(c.listUntil) {
+	wanted := last.records >= watchFrom && s.Owner != c.first
+	if c.watch == nil && wanted && fits && time.Now().After(c.listUntil) {
 		c.watch = watchRecords(c.lifetime, RecordConfigMaps(s.Client, s.Owner.Installation, s.Owner.ClusterName()), &c.shared.held)
 	}
 	return c.watch

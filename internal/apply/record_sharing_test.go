@@ -95,6 +95,18 @@ func TestPruningInEveryBundleListsTheRecordsTwiceOnEachWorker(t *testing.T) {
 	}
 }
 
+func TestOneBundleThatKeepsAskingForTheRecordsWritesNothing(t *testing.T) {
+	c := newCrowd(t, watchFrom, nil)
+	c.proxy.Reset()
+	for range 3 {
+		_, err := c.sessions[0].allRecords(c.ctx())
+		must(t, err)
+	}
+	if writes := c.proxy.Writes(); len(writes) > 0 {
+		t.Errorf("got %v", writes)
+	}
+}
+
 // laggingWriter holds back each piece of a reply.
 type laggingWriter struct {
 	http.ResponseWriter
