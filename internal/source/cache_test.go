@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/testenv"
 )
 
@@ -107,6 +108,18 @@ func TestLeastRecentlyUsedIsEvictedAndNothingElse(t *testing.T) {
 		_, err := os.Stat(path)
 		check(t, err)
 	}
+}
+
+func TestDownloadThatDoesNotFitInMemoryIsNotRepeated(t *testing.T) {
+	server := testenv.GitServer(t)
+	repo := server.Repo(t, "shop")
+	repo.Commit(noisyFiles(1, 300_000))
+	g := newGit(t, GitOptions{Memory: memory.NewPool(memory.Limits{Size: 200_000})})
+	for range 3 {
+		_, _, err := tryTip(t, g, Remote{URL: repo.URL})
+		wantError(t, err, repo.URL, "--memory-limit")
+	}
+	wantDownloads(t, server, repo, 1)
 }
 
 func TestDownloadOverTheLimitIsRefusedAndNotRepeated(t *testing.T) {

@@ -122,7 +122,7 @@ func worthAskingPlainly(ctx context.Context, err error) bool {
 	}
 	network, ok := errors.AsType[net.Error](err)
 	serverDown := ok && network.Timeout() || hasStatus(err, http.StatusServiceUnavailable)
-	return !serverDown && !asksForPause(err) && !overLimit(err)
+	return !serverDown && !asksForPause(err) && !isOwnRefusal(err)
 }
 
 // run builds on previous, which may be nil.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/pushboat/pushboat/internal/memory"
 )
 
 // UnavailableError reports a server that cannot be reached, times out, or
@@ -73,7 +75,12 @@ type limitError struct {
 
 func (e *limitError) Error() string { return e.what + " is over the limit of " + e.limit }
 
-func overLimit(err error) bool { return errors.As(err, new(*limitError)) }
+func overLimit(err error) bool {
+	return errors.As(err, new(*limitError)) || errors.As(err, new(*memory.LimitError))
+}
+
+// isOwnRefusal reports whether this process has broken off a download, so that it is no use to ask the server in another way.
+func isOwnRefusal(err error) bool { return overLimit(err) || errors.Is(err, memory.ErrBusy) }
 
 func tooLarge(what string, limit int64) error {
 	if limit%(1<<20) == 0 {

@@ -256,5 +256,5 @@ func mayBeGone(ctx context.Context, err error) bool {
 	if err == nil || ctx.Err() != nil {
 		return false
 	}
-	return !asksForPause(err) && !overLimit(err) && !errors.Is(err, errTimeout)
+	return !asksForPause(err) && !isOwnRefusal(err) && !errors.Is(err, errTimeout)
 }

@@ -89,7 +89,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 		return err
 	}
 	claim := memory.ClaimOf(ctx)
-	if claim.Refused() {
+	if claim.Refused() || errors.Is(fault, memory.ErrBusy) { // a download has a claim of its own
 		return run.Job.Postpone(ctx, claim.RetryDelay())
 	}
 	claim.ForgetNeed()
