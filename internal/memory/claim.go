@@ -55,6 +55,14 @@ func (p *Pool) NewRepeatableClaim(key string) *Claim {
 	return &Claim{pool: p, key: key}
 }
 
+// Beside returns a new claim on the same pool, for one of several pieces of a job that run side by side.
+func (c *Claim) Beside() *Claim {
+	if c == nil {
+		return nil
+	}
+	return c.pool.NewClaim()
+}
+
 func (c *Claim) canPutOff() bool { return c.key != "" }
 
 // Need says how many bytes one part of the job takes from now on, and waits until the claim holds all its parts.

@@ -32,6 +32,21 @@ func ClaimOutput(ctx context.Context, bundle string, size int64) error {
 	return memory.ClaimOf(ctx).Need(ctx, "objects of "+bundle, objectCopies*size)
 }
 
+// TakesProcess reports whether a bundle is rendered in a process.
+func TakesProcess(in render.Input) bool {
+	_, here := costHere(in)
+	return !here
+}
+
+// costHere returns the memory that parseHere would take, if that may render the bundle.
+func costHere(in render.Input) (cost int64, here bool) {
+	if !render.Plain(in) {
+		return 0, false
+	}
+	cost, known := render.PlainCost(in)
+	return cost, known && cost <= maxParseHere
+}
+
 // parseHere renders plain YAML that is sure to take little memory.
 func parseHere(ctx context.Context, in render.Input, cost int64) (render.Output, error) {
 	if err := memory.ClaimOf(ctx).Need(ctx, "parser", cost); err != nil {

@@ -134,10 +134,8 @@ type problem struct {
 func (p problem) Unwrap() []error { return []error{p.Problem, p.cause} }
 
 func (p *Pool) render(ctx context.Context, in render.Input, lookup render.Lookup) (render.Output, error) {
-	if render.Plain(in) {
-		if cost, known := render.PlainCost(in); known && cost <= maxParseHere {
-			return parseHere(ctx, in, cost)
-		}
+	if cost, here := costHere(in); here {
+		return parseHere(ctx, in, cost)
 	}
 	// A job that has to give way had better do so before it has rendered.
 	if err := ClaimOutput(ctx, in.Name, render.GuessSize(in)); err != nil {

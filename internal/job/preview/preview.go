@@ -20,6 +20,7 @@ import (
 	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/job/fetch"
 	"github.com/pushboat/pushboat/internal/kube"
+	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/prepare"
@@ -182,6 +183,9 @@ func (p *previewing) compare(ctx context.Context, slots map[string][]model.Slot,
 		c := &clusterPreview{run: p, name: name, proposed: proposed, stored: stored}
 		c.closed = windows.On(p.Config.Cluster(model.Name{Namespace: p.repo.Namespace, Name: name})).Closed
 		group.Go(func() error {
+			claim := memory.ClaimOf(ctx).Beside()
+			defer claim.Release()
+			ctx := memory.WithClaim(ctx, claim)
 			err := p.Guard(func() error { return c.preview(ctx, slots[name]) })
 			mask := c.masker()
 			collect(c, mask)

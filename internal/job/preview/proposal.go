@@ -13,6 +13,7 @@ import (
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/prepare"
 	"github.com/pushboat/pushboat/internal/render"
+	"github.com/pushboat/pushboat/internal/sandbox"
 )
 
 // This file holds what a preview gives to package prepare, in place of what a deploy gives it.
@@ -79,7 +80,7 @@ func limit(next prepare.Renderer) limitedRenderer {
 }
 
 func (r limitedRenderer) Render(ctx context.Context, in render.Input, lookup render.Lookup) (render.Output, error) {
-	if !render.Plain(in) { // plain YAML takes no process
+	if sandbox.TakesProcess(in) {
 		select {
 		case r.turns <- struct{}{}:
 			defer func() { <-r.turns }()
