@@ -14,6 +14,7 @@ import (
 	"github.com/pushboat/pushboat/internal/bundle"
 	"github.com/pushboat/pushboat/internal/diff"
 	"github.com/pushboat/pushboat/internal/program"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 type differ struct {
@@ -105,8 +106,8 @@ func (d *differ) await(ctx context.Context, path string, progress io.Writer) (re
 			fmt.Fprintln(progress, "waiting for a worker to finish the preview")
 			told = true
 		}
-		if err := sleep(ctx, min(20*time.Millisecond+waited/8, time.Second)); err != nil {
-			return result, err
+		if !timing.Sleep(ctx, min(20*time.Millisecond+waited/8, time.Second)) {
+			return result, context.Cause(ctx)
 		}
 		if err := d.call(ctx, http.MethodGet, path, nil, &result); err != nil {
 			return result, err

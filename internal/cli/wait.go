@@ -12,6 +12,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/status"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // The exit statuses of wait, besides 1 for a failure.
@@ -129,7 +130,7 @@ func (w *waiting) poll(ctx context.Context, repo model.Name) (hasOutcome bool, e
 		if hasOutcome || err != nil {
 			return hasOutcome, err
 		}
-		if ended := sleep(ctx, waitEvery); ended != nil {
+		if !timing.Sleep(ctx, waitEvery) {
 			return false, nil
 		}
 	}

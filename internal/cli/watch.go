@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 const watchEvery = time.Second
@@ -75,7 +76,7 @@ func watch[T any](cmd *cobra.Command, format output, value T, read func(context.
 			return err
 		}
 		shown = current
-		if interrupted := sleep(ctx, watchEvery); interrupted != nil {
+		if !timing.Sleep(ctx, watchEvery) {
 			return nil
 		}
 		var next T
@@ -88,15 +89,5 @@ func watch[T any](cmd *cobra.Command, format output, value T, read func(context.
 		case !isOutage(readErr):
 			return readErr
 		}
-	}
-}
-
-// sleep returns the context's error if that ends first.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }

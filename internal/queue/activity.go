@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // Workers report what they are doing now and then, so that watching them costs a job nothing.
@@ -53,7 +55,7 @@ type Run struct {
 // report runs until ctx ends, and then takes the worker off the list.
 func (r *Runner) report(ctx context.Context) {
 	last := Worker{Started: time.Now()}
-	for alive := true; alive; alive = sleep(ctx, reportBusy) {
+	for alive := true; alive; alive = timing.Sleep(ctx, reportBusy) {
 		w := Worker{Name: r.Name, Started: last.Started, Seen: time.Now(), Jobs: r.runs()}
 		w.Running = len(w.Jobs)
 		w.Jobs = w.Jobs[:min(len(w.Jobs), maxReported)]

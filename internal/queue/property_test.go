@@ -13,6 +13,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/redisconn"
 	"github.com/pushboat/pushboat/internal/testenv"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // ledger counts the requests for each key, and knows which runs are at work.
@@ -46,7 +47,7 @@ func (l *ledger) begin(job *Job) (covers, fate int) {
 
 func (l *ledger) handle(ctx context.Context, job *Job) error {
 	covers, fate := l.begin(job)
-	sleep(ctx, time.Duration(fate)*time.Millisecond)
+	timing.Sleep(ctx, time.Duration(fate)*time.Millisecond)
 	l.mu.Lock()
 	delete(l.working, job)
 	l.mu.Unlock()

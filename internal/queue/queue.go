@@ -10,6 +10,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -78,11 +79,16 @@ func (q *Queue) call(ctx context.Context, op string, args ...string) ([]string, 
 
 // Add returns once the keys are stored.
 func (q *Queue) Add(ctx context.Context, lane Lane, keys ...string) error {
-	var tx Tx
-	for _, key := range keys {
-		tx.Add(lane, key)
+	for batch := range slices.Chunk(keys, batchSize) {
+		var tx Tx
+		for _, key := range batch {
+			tx.Add(lane, key)
+		}
+		if err := q.Commit(ctx, &tx); err != nil {
+			return err
+		}
 	}
-	return q.Commit(ctx, &tx)
+	return nil
 }
 
 // Commit applies tx atomically, under no lease.

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/pushboat/pushboat/internal/outside"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // Runner takes jobs from a Queue and runs them.
@@ -92,7 +93,7 @@ func (r *Runner) serve(ctx context.Context, lane Lane, start func(job *Job, plac
 			return
 		}
 		if r.Paused != nil && r.Paused() {
-			sleep(ctx, promoteEvery)
+			timing.Sleep(ctx, promoteEvery)
 			continue
 		}
 		// A claim that is cut short would leave its jobs waiting for their leases.
@@ -106,7 +107,7 @@ func (r *Runner) serve(ctx context.Context, lane Lane, start func(job *Job, plac
 			}).Err()
 		}
 		if r.failed(ctx, err) {
-			sleep(ctx, errorPause)
+			timing.Sleep(ctx, errorPause)
 		}
 	}
 }
@@ -118,7 +119,7 @@ func (r *Runner) track(ctx context.Context, job *Job) context.Context {
 	r.running[job] = cancel
 	// Renewal cannot be relied on to notice the deadline: it may be waiting for Redis.
 	go func() {
-		for sleep(ctx, job.remaining()) {
+		for timing.Sleep(ctx, job.remaining()) {
 			if err := job.Check(); err != nil {
 				cancel(err)
 			}
@@ -134,7 +135,7 @@ func (r *Runner) run(ctx context.Context, job *Job, place *slot) {
 			err = errors.New("the handler left it unfinished")
 		}
 		r.Log.Warn("job will run again", "job", job.Key, "error", err)
-		sleep(ctx, errorPause) // an error that repeats must not spin
+		timing.Sleep(ctx, errorPause) // an error that repeats must not spin
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		// If this fails, the lease runs out to the same effect.
 		r.failed(cleanup, job.abandon(cleanup))
@@ -175,7 +176,7 @@ func (r *Runner) handle(ctx context.Context, job *Job, place *slot) (err error) 
 }
 
 func (r *Runner) renewLeases(ctx context.Context) {
-	for sleep(ctx, r.Lease/4) {
+	for timing.Sleep(ctx, r.Lease/4) {
 		if jobs := r.holding(); len(jobs) > 0 {
 			attempt, cancel := context.WithTimeout(ctx, r.Lease/2)
 			r.failed(ctx, r.Queue.renew(attempt, jobs, r.Lease))
@@ -212,7 +213,7 @@ func (r *Runner) promoteDue(ctx context.Context) {
 		if r.failed(ctx, err) {
 			next = errorPause
 		}
-		if !sleep(ctx, next) {
+		if !timing.Sleep(ctx, next) {
 			return
 		}
 	}
@@ -238,16 +239,4 @@ func (r *Runner) failed(ctx context.Context, err error) bool {
 		r.failedAt = time.Time{}
 	}
 	return down
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

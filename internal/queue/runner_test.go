@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pushboat/pushboat/internal/outside"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 func TestUnfinishedJobRunsAgain(t *testing.T) {
@@ -39,7 +40,7 @@ func TestLeaseIsRenewedWhileAJobRuns(t *testing.T) {
 	onBoth(t, func(t *testing.T, q rig) {
 		done := make(chan error, 10)
 		r := q.runner(func(ctx context.Context, job *Job) error {
-			sleep(ctx, 2500*time.Millisecond)
+			timing.Sleep(ctx, 2500*time.Millisecond)
 			done <- job.Finish(ctx, &Tx{})
 			return nil
 		})
@@ -127,7 +128,7 @@ func TestShutdownLetsJobsFinishAndHandsBackTheRest(t *testing.T) {
 			if <-stopping; job.Key == "endless" {
 				<-ctx.Done()
 			}
-			sleep(ctx, blockFor+100*time.Millisecond)
+			timing.Sleep(ctx, blockFor+100*time.Millisecond)
 			return job.Finish(ctx, &Tx{})
 		})
 		r.Grace = 1500 * time.Millisecond

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // All of Pushboat's keys share one hash slot, so in a Redis Cluster one node serves them all. The client sends that
@@ -101,7 +103,7 @@ func (c *client) send(ctx context.Context, cmds []redis.Cmder, atomic bool, run 
 		}
 		tried := node
 		if node = c.locator.current(ctx); node == tried {
-			if !redirected || !pause(ctx, movePause) {
+			if !redirected || !timing.Sleep(ctx, movePause) {
 				return err
 			}
 		}
@@ -143,14 +145,4 @@ func diagnose(err error, cmds []redis.Cmder) diagnosis {
 func isMoving(err error) bool {
 	_, asks := redis.IsAskError(err)
 	return asks || redis.IsTryAgainError(err)
-}
-
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // cluster watches one Cluster. Its feeds note what changes, and run looks into that.
@@ -63,7 +64,7 @@ func (c *cluster) run(ctx context.Context) {
 		case <-due:
 		case <-ctx.Done():
 		}
-		if !sleep(ctx, gather) {
+		if !timing.Sleep(ctx, gather) {
 			return
 		}
 		c.followKinds(ctx)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/resync"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // sink receives what a feed finds. Its methods are exported, or the linter would take them for unused.
@@ -78,7 +79,7 @@ func needsNewList(err error) bool {
 
 // pause returns false if ctx ends first. An interrupt ends it early, but not at once, so that nothing spins.
 func pause(ctx context.Context, delay time.Duration, interrupt <-chan struct{}) bool {
-	if sleep(ctx, firstRetry) {
+	if timing.Sleep(ctx, firstRetry) {
 		select {
 		case <-time.After(delay - firstRetry):
 		case <-interrupt:

@@ -24,6 +24,7 @@ import (
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
 	"github.com/pushboat/pushboat/internal/state"
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
 // Watcher watches one worker's share of the clusters, under a lease. Every worker runs one.
@@ -64,7 +65,7 @@ func (w *Watcher) Run(ctx context.Context) {
 	defer w.resign(ctx)
 
 	var leaseEnd time.Time
-	for pause := time.Duration(0); sleep(ctx, pause); pause = min(claimEvery, w.Lease/4) {
+	for pause := time.Duration(0); timing.Sleep(ctx, pause); pause = w.claimPause() {
 		if w.Stale() {
 			w.resign(ctx)
 			continue
@@ -77,6 +78,12 @@ func (w *Watcher) Run(ctx context.Context) {
 			w.keepOnly(nil)
 		}
 	}
+}
+
+// claimPause grows with the clusters, as the cost of a claim does.
+func (w *Watcher) claimPause() time.Duration {
+	clusters := len(w.Config.Current().ClusterNames())
+	return min(max(claimEvery, time.Duration(clusters)*2*time.Millisecond), w.Lease/4)
 }
 
 // claim renews the lease, and starts and stops watches to match the worker's share.
@@ -175,13 +182,4 @@ func (w *Watcher) resign(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_, _ = w.Store.ClaimWatches(ctx, w.token, 0, nil) // if this fails, the lease runs out to the same effect
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
