@@ -8,8 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"os"
-	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -99,23 +97,17 @@ type process struct {
 	working sync.WaitGroup
 }
 
-// paceCollector sets how far the heap grows between garbage collections, unless GOGC does. The heap is usually
-// small and short-lived, so Go's default would collect many times a second. It suits a heap with heavy jobs.
-func paceCollector(heavyJobs bool) {
-	switch {
-	case os.Getenv("GOGC") != "":
-	case heavyJobs:
-		debug.SetGCPercent(100)
-	default:
-		debug.SetGCPercent(200)
-	}
+func isWorker(s Service) bool {
+	_, is := s.(*Worker)
+	return is
 }
+
+// collector paces the process's garbage collections.
+var collector memory.Collector
 
 // Run runs the services until ctx ends or one of them fails.
 func Run(ctx context.Context, c Common, services ...Service) error {
-	if !c.OnlyGateway { // A gateway's heap is mostly its tunnels, which stay.
-		paceCollector(false)
-	}
+	collector.SetHeavy(c.OnlyGateway) // A gateway's heap is mostly its tunnels, which stay.
 	secrets := &redact.Redactor{}
 	log, err := c.logger(secrets)
 	if err != nil {
@@ -151,6 +143,10 @@ func Run(ctx context.Context, c Common, services ...Service) error {
 	defer rdb.Close()
 
 	p.queue, p.store = queue.New(rdb), state.New(rdb)
+	if !slices.ContainsFunc(services, isWorker) { // A worker decides by what it reads, and has a budget of its own.
+		p.store.AllowLag()
+		p.store.KeepDeployments(memory.DefaultTotal() / 4)
+	}
 	p.Base = server.Base{Secrets: secrets, Log: log, Ready: func(ctx context.Context) error {
 		if p.config.Current() == nil {
 			return p.kubernetes.Ready()
@@ -169,9 +165,7 @@ func Run(ctx context.Context, c Common, services ...Service) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { watch(ctx, log); return nil })
 	group.Go(func() error { p.config.FollowClock(ctx); return nil })
-	if os.Getenv("GOGC") == "" {
-		group.Go(func() error { memory.BoundGarbage(ctx); return nil })
-	}
+	group.Go(func() error { collector.Run(ctx); return nil })
 	group.Go(func() error {
 		if err := p.store.Ping(ctx); err != nil && ctx.Err() == nil {
 			log.Error("cannot reach Redis; retrying", "error", err)

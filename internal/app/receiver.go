@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pushboat/pushboat/internal/dashboard"
-	"github.com/pushboat/pushboat/internal/memory"
 	"github.com/pushboat/pushboat/internal/metrics"
 	"github.com/pushboat/pushboat/internal/program"
 	"github.com/pushboat/pushboat/internal/server"
@@ -52,8 +51,6 @@ func (r *Receiver) prepare(p *process) ([]func(context.Context) error, error) {
 	if !authenticates && !server.Loopback(r.APIListen) {
 		return nil, fmt.Errorf("--api-listen %s is not a loopback address, so the API needs authentication: set --api-token or --oidc-issuer", r.APIListen)
 	}
-	p.store.AllowLag()
-	p.store.KeepDeployments(memory.DefaultTotal() / 4)
 	hookPort, err := listen("listen", r.Listen)
 	if err != nil {
 		return nil, err

@@ -137,7 +137,7 @@ func (w *Worker) tools() (worker.Parts, error) {
 		return worker.Parts{}, err
 	}
 	budget := memory.Divide(cmp.Or(w.memoryMiB<<20, memory.DefaultTotal()), w.renderMiB<<20)
-	jobMemory := budget.JobPool(paceCollector)
+	jobMemory := budget.JobPool(collector.SetHeavy)
 	guard := netguard.Default()
 	network := outbound.Network{Dial: guard.Dial, Proxy: guard.Proxy(http.ProxyFromEnvironment)}
 	w.clusters.Guard, w.clusters.Gateways.ReplyLimit = guard, w.replyMiB<<20

@@ -32,9 +32,9 @@ func TestPartsOfABudgetFitInIt(t *testing.T) {
 }
 
 func TestALargeHeapHoldsLessGarbage(t *testing.T) {
-	for liveMiB, want := range map[int64]int{0: 100, 40: 100, 256: 100, 512: 50, 4096: 33} {
-		if got := growthPercent(liveMiB << 20); got != want {
-			t.Errorf("a heap of %d MiB may grow by %d%%, want %d%%", liveMiB, got, want)
+	for liveMiB, want := range map[int64][2]int{0: {200, 100}, 40: {200, 100}, 256: {100, 100}, 512: {50, 50}, 4096: {33, 33}} {
+		if got := [2]int{growthPercent(liveMiB<<20, false), growthPercent(liveMiB<<20, true)}; got != want {
+			t.Errorf("a heap of %d MiB may grow by %d%%, without and with heavy jobs, want %d%%", liveMiB, got, want)
 		}
 	}
 }

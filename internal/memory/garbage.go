@@ -2,34 +2,59 @@ package memory
 
 import (
 	"context"
+	"os"
 	"runtime/debug"
+	"sync"
 	"time"
+
+	"github.com/pushboat/pushboat/internal/timing"
 )
 
-// By default Go lets a heap grow to twice what is in use. A process that holds a large fleet would waste a gigabyte on that.
+// How far a heap may grow between two collections, in percent of what is in use.
 const (
-	// A heap grows by at most maxGarbage between two collections, or by minGrowth percent if that is more.
+	// A heap is usually small and short-lived, so Go's default would collect many times a second.
+	usualGrowth = 200
+	heavyGrowth = 100
+	// A process that holds a large fleet would waste a gigabyte on either. So its heap grows by maxGarbage bytes, or by minGrowth if that is more.
 	maxGarbage = 256 << 20
 	minGrowth  = 33
 )
 
-// BoundGarbage has a large heap collected more often, until ctx ends.
-func BoundGarbage(ctx context.Context) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for current := 100; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		if next := growthPercent(liveHeap()); next != current {
-			debug.SetGCPercent(next) // it stops the world for a moment
-			current = next
-		}
+// Collector sets the pace of garbage collections, unless GOGC does. A process must have only one. The zero value is ready for use.
+type Collector struct {
+	mu      sync.Mutex
+	heavy   bool
+	percent int
+}
+
+// SetHeavy says whether much of the heap is about to be in use, as by a large job.
+func (c *Collector) SetHeavy(heavy bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.heavy = heavy
+	c.adjust()
+}
+
+// Run follows the size of the heap until ctx ends.
+func (c *Collector) Run(ctx context.Context) {
+	for timing.Sleep(ctx, time.Second) {
+		c.mu.Lock()
+		c.adjust()
+		c.mu.Unlock()
 	}
 }
 
-func growthPercent(live int64) int {
-	return int(min(max(100*maxGarbage/max(live, 1), minGrowth), 100))
+func (c *Collector) adjust() {
+	if next := growthPercent(liveHeap(), c.heavy); next != c.percent && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(next) // it stops the world for a moment
+		c.percent = next
+	}
+}
+
+func growthPercent(live int64, heavy bool) int {
+	percent := max(int(100*maxGarbage/max(live, 1<<20)), minGrowth)
+	if heavy {
+		return min(percent, heavyGrowth)
+	}
+	return min(percent, usualGrowth)
 }
