@@ -23,6 +23,11 @@ const (
 // paginate cuts a page from items, which must be sorted by key. A cursor is a
 // key, so that changes between two pages neither repeat nor skip an item.
 func paginate[T any](c echo.Context, items []T, key func(T) string) (status.Page[T], error) {
+	return paginateWithout(c, items, key, func(T) bool { return false })
+}
+
+// paginateWithout is paginate that passes over the unwanted items.
+func paginateWithout[T any](c echo.Context, items []T, key func(T) string, unwanted func(T) bool) (status.Page[T], error) {
 	limit := defaultLimit
 	if text := c.QueryParam("limit"); text != "" {
 		var err error
@@ -35,10 +40,16 @@ func paginate[T any](c echo.Context, items []T, key func(T) string) (status.Page
 		return status.Page[T]{}, echo.NewHTTPError(http.StatusBadRequest, "next must be the value that the previous page gave")
 	}
 	start := sort.Search(len(items), func(i int) bool { return key(items[i]) > string(after) })
-	end := min(start+limit, len(items))
-	page := status.Page[T]{Items: append([]T{}, items[start:end]...)}
-	if end < len(items) {
-		page.Next = cursors.EncodeToString([]byte(key(items[end-1])))
+	page := status.Page[T]{Items: []T{}}
+	for _, item := range items[start:] {
+		if unwanted(item) {
+			continue
+		}
+		if len(page.Items) == limit {
+			page.Next = cursors.EncodeToString([]byte(key(page.Items[limit-1])))
+			break
+		}
+		page.Items = append(page.Items, item)
 	}
 	return page, nil
 }

@@ -75,7 +75,7 @@ func (a *API) listDeployments(c echo.Context) (page status.Page[status.Deploymen
 	if err != nil {
 		return page, err
 	}
-	return paginate(c, slices.DeleteFunc(v.Deployments(), unwanted), func(d status.Deployment) string { return d.Bundle + " " + d.Cluster })
+	return paginateWithout(c, v.Deployments(), func(d status.Deployment) string { return d.Bundle + " " + d.Cluster }, unwanted)
 }
 
 func (a *API) listHistory(c echo.Context) (history status.History, err error) {

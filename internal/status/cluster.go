@@ -109,17 +109,10 @@ type ClusterDeployment struct {
 // OnCluster lists a Cluster's deployments by GitRepo and bundle, each as its GitRepo's own list has it.
 // The orphans of GitRepos that have vanished are among them.
 func OnCluster(ctx context.Context, store *state.Store, snapshot *config.Snapshot, cluster model.Name) ([]ClusterDeployment, error) {
-	hosted, err := store.Hosted(ctx, cluster)
+	names, err := reposOn(ctx, store, snapshot, cluster)
 	if err != nil {
 		return nil, err
 	}
-	names := slices.DeleteFunc(slices.Clone(snapshot.RepoNames()), func(n model.Name) bool { return n.Namespace != cluster.Namespace })
-	for _, d := range hosted {
-		names = append(names, d.Repo)
-	}
-	slices.SortFunc(names, model.Name.Compare)
-	names = slices.Compact(names)
-
 	checks, err := store.Checks(ctx)
 	if err != nil {
 		return nil, err
@@ -136,4 +129,28 @@ func OnCluster(ctx context.Context, store *state.Store, snapshot *config.Snapsho
 		}
 	}
 	return all, nil
+}
+
+// reposOn returns, in order, the GitRepos that have been observed on a Cluster, and those that may be about to be.
+func reposOn(ctx context.Context, store *state.Store, snapshot *config.Snapshot, cluster model.Name) ([]model.Name, error) {
+	hosted, err := store.Hosted(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	configured := slices.DeleteFunc(slices.Clone(snapshot.RepoNames()), func(n model.Name) bool { return n.Namespace != cluster.Namespace })
+	heads, err := store.Heads(ctx, configured)
+	if err != nil {
+		return nil, err
+	}
+	var names []model.Name
+	for _, d := range hosted {
+		names = append(names, d.Repo)
+	}
+	for i, name := range configured {
+		if heads[i].Entries != heads[i].Observations {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, model.Name.Compare)
+	return slices.Compact(names), nil
 }

@@ -21,13 +21,10 @@ func (v View) findCulprits(out *Verdict) {
 		}
 		return rank[a.Reason] < rank[b.Reason]
 	}
-	unready := map[string]bool{}
-	for _, d := range v.tally().notable {
-		if d.Action == model.Orphan || d.State == model.Ready {
-			continue
-		}
-		unready[d.Cluster] = true
-		c := v.culpritWithAilment(model.Slot{Cluster: d.Cluster, Bundle: d.Bundle})
+	t, unready := v.tally(), map[string]bool{}
+	for _, slot := range t.unready {
+		unready[slot.Cluster] = true
+		c := v.culpritWithAilment(slot)
 		at := sort.Search(len(out.Culprits), func(i int) bool { return goesBefore(c, out.Culprits[i]) })
 		out.Culprits = slices.Insert(out.Culprits, at, c)
 		if len(out.Culprits) > maxCulprits {
@@ -35,7 +32,7 @@ func (v View) findCulprits(out *Verdict) {
 			out.MoreCulprits++
 		}
 	}
-	out.Clusters.Total = len(v.tally().clusters)
+	out.Clusters.Total = len(t.clusters)
 	out.Clusters.Ready = out.Clusters.Total - len(unready)
 }
 

@@ -51,8 +51,8 @@ func (d Deployment) Runs() string {
 	return model.Short(d.Commit)
 }
 
-// Deployments lists a GitRepo's deployments by bundle and cluster, orphans included.
-func (v View) Deployments() []Deployment { return slices.Clone(v.tally().all()) }
+// Deployments lists a GitRepo's deployments by bundle and cluster, orphans included. Readers share the list.
+func (v View) Deployments() []Deployment { return v.tally().all() }
 
 // lastCheck is the last check of the Cluster that a slot names.
 func (v View) lastCheck(slot model.Slot) model.Check {

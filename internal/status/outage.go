@@ -51,7 +51,7 @@ func offlineOf(deployments []Deployment) *Offline {
 	clusters := map[string]OfflineCluster{}
 	for i := range deployments {
 		d := &deployments[i]
-		if d.State != model.Unreachable || d.Action == model.Orphan {
+		if d.State != model.Unreachable {
 			continue
 		}
 		out.Deployments++

@@ -48,7 +48,7 @@ func countProblems(deployments []Deployment) []ProblemCount {
 	counts := map[Cause]ProblemCount{}
 	for i := range deployments {
 		d := &deployments[i]
-		if d.Problem.Reason == "" || d.Action == model.Orphan {
+		if d.Problem.Reason == "" {
 			continue
 		}
 		count, known := counts[d.Cause()]

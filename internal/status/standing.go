@@ -50,17 +50,14 @@ func (w Wait) Step() model.Step {
 func (v View) Standing() Standing {
 	var out Standing
 	arrivals, first := v.arrivals(), map[Reason]Culprit{}
-	for _, d := range v.tally().notable {
-		if d.Action == model.Orphan || d.State == model.Ready {
-			continue
-		}
-		c := v.culprit(model.Slot{Cluster: d.Cluster, Bundle: d.Bundle})
+	for _, slot := range v.tally().unready {
+		c := v.culprit(slot)
 		first[c.Reason] = cmp.Or(first[c.Reason], c)
 		out.Applying = out.Applying || c.State == model.Pending
 		out.Settling = out.Settling || c.State == model.Progressing
-		if a := arrivals[d.Cluster]; c.State.Worse(a.State) {
+		if a := arrivals[slot.Cluster]; c.State.Worse(a.State) {
 			a.State, a.Bundle, a.Reason, a.ReadyAt = c.State, c.Bundle, c.Reason, time.Time{}
-			arrivals[d.Cluster] = a
+			arrivals[slot.Cluster] = a
 		}
 	}
 	out.Arrivals = slices.SortedFunc(maps.Values(arrivals), worstArrivalFirst)

@@ -14,8 +14,8 @@ import (
 
 // tally is what a GitRepo's deployments add up to. Readers share it.
 type tally struct {
-	// notable lists, by bundle and cluster, the deployments that are more than simply ready. all lists every one, when it is asked.
-	notable []Deployment
+	// unready lists, by bundle and cluster, the deployments that are not Ready, orphans aside. all lists every one, when it is asked.
+	unready []model.Slot
 	all     func() []Deployment
 	// clusters holds those that have a deployment, orphans aside.
 	clusters  map[string]bool
@@ -69,13 +69,12 @@ func (v View) count() *tally {
 	}
 	t.all = sync.OnceValue(v.list)
 	slots := v.countSimplyReady(t)
-	t.notable = make([]Deployment, 0, len(slots))
+	var troubled []Deployment
 	warned := map[string]bool{}
 	worst := Deployment{State: model.Ready}
 	for _, slot := range slots {
 		desired, observed := v.State.Desired.At(slot), v.State.Observed.At(slot)
 		d := v.deployment(slot, desired, observed)
-		t.notable = append(t.notable, d)
 		t.counts.add(d.Action, d.State)
 		if u := v.underway(observed); u != nil && (t.expires.IsZero() || u.Until.Before(t.expires)) {
 			t.expires = u.Until
@@ -84,6 +83,12 @@ func (v View) count() *tally {
 			continue
 		}
 		t.clusters[slot.Cluster] = true
+		if d.State != model.Ready {
+			t.unready = append(t.unready, slot)
+		}
+		if d.State == model.Unreachable || d.Problem.Reason != "" {
+			troubled = append(troubled, d)
+		}
 		removalAwaitsWindow := d.Action != model.Deploy && desired.Closed != nil
 		if removalAwaitsWindow || (d.Action == model.Deploy && !observed.Current(desired)) {
 			t.unapplied++
@@ -105,7 +110,7 @@ func (v View) count() *tally {
 			}
 		}
 	}
-	t.offline, t.problems = offlineOf(t.notable), countProblems(t.notable)
+	t.offline, t.problems = offlineOf(troubled), countProblems(troubled)
 	if worst.State != model.Ready {
 		t.worst = model.Condition{State: worst.State, Message: withSpread(v.repoMessage(worst), worst, t.problems)}
 		t.retry = worst.NextRetry
