@@ -69,7 +69,10 @@ type Plan struct {
 	Resolving string `json:"resolving,omitempty"`
 	// AwaitsDownload means that pruning waits for a download for which an earlier copy stands in.
 	AwaitsDownload bool `json:"awaitsDownload,omitempty"`
-	// Partial means that a later plan is being stored in slices, or was interrupted in that. Scan is then empty.
+	// Unobserved is by how many the entries outnumbered the observations. If that grows, Redis has lost some.
+	Unobserved int `json:"unobserved,omitempty"`
+	// Partial means that a later plan is being stored in batches, or was interrupted in that.
+	// Scan and Config are then empty, unless they are the same for both plans.
 	Partial bool `json:"partial,omitempty"`
 	// Incomplete means that some of the commit's bundles could not be read.
 	Incomplete bool `json:"incomplete,omitempty"`

@@ -23,8 +23,6 @@ const (
 	sweepEvery = 10 * time.Second
 	// spacing is the mean gap between jobs that are revived together.
 	spacing = 10 * time.Millisecond
-	// addTogether bounds the jobs that one call of Redis queues.
-	addTogether = 500
 )
 
 // Sweeper queues whatever the configuration asks for and the stored state does
@@ -140,10 +138,8 @@ func (s *Sweeper) sweepClusters(ctx context.Context, snapshot *config.Snapshot) 
 			now = append(now, state.CheckKey(name))
 		}
 	}
-	for keys := range slices.Chunk(now, addTogether) {
-		if err := s.Queue.Add(ctx, queue.Background, keys...); err != nil {
-			return err
-		}
+	if err := s.Queue.Add(ctx, queue.Background, now...); err != nil {
+		return err
 	}
 	_, err = s.Queue.Revive(ctx, queue.Background, due, func() time.Duration { return 0 })
 	return err
@@ -255,7 +251,7 @@ func mustPlan(repo *config.Repo, h state.Head, endpoints string) bool {
 		return h.Plan.Config != "" || h.Plan.Endpoints != endpoints
 	}
 	outdated := h.PlanIsBehind(repo.PlanHash) || h.Plan.Endpoints != endpoints || h.Plan.Rules < model.PlanRules
-	damaged := h.Plan.Entries != h.Entries || h.Observations < h.Entries
+	damaged := h.Plan.Entries != h.Entries || h.Entries-h.Observations > h.Plan.Unobserved
 	return h.HasScan && (outdated || damaged)
 }
 

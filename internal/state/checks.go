@@ -34,7 +34,7 @@ func (m checkMap) With(changes map[model.Name]*model.Check) checkMap {
 // Checks reads the last check of every Cluster that has had one. Readers share the map, and must not change it.
 func (s *Store) Checks(ctx context.Context) (map[model.Name]model.Check, error) {
 	last := *s.checks.Load()
-	checks := follow[model.Name, model.Check](checksKey, model.ParseName, last, Prompt.ageFor(last.values.Len()))
+	checks := follow(checksKey, model.ParseName, decode[model.Check], last, Prompt.ageFor(last.values.Len()))
 	if err := s.read(ctx, func(redis.Pipeliner) {}, checks); err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -86,7 +87,7 @@ type Planning struct {
 	Fetched
 	Deployments
 	// Parts are the hashes of the stored parts of digests.
-	Parts map[string]bool
+	Parts sets.Set[string]
 	// Approved holds the generation of each removal, or change in a stage, that a person has approved.
 	Approved map[model.Slot]int64
 	// RewoundAt is as in Deployment.
@@ -111,15 +112,7 @@ func (s *Store) Planning(ctx context.Context, repo model.Name, f Freshness) (Pla
 	if err != nil {
 		return Planning{}, err
 	}
-	return Planning{Fetched: fetched, Deployments: deployments, Parts: setOf(parts.Val()), Approved: bySlot[int64](approved.Val()), RewoundAt: rewoundAt()}, nil
-}
-
-func setOf(members []string) map[string]bool {
-	set := make(map[string]bool, len(members))
-	for _, member := range members {
-		set[member] = true
-	}
-	return set
+	return Planning{Fetched: fetched, Deployments: deployments, Parts: sets.New(parts.Val()...), Approved: bySlot[int64](approved.Val()), RewoundAt: rewoundAt()}, nil
 }
 
 // PutPlan stores the summary of a planning.
@@ -144,8 +137,8 @@ func DeleteUnreadable(tx *queue.Tx, repo model.Name, stored Deployments) {
 	}
 }
 
-// DoubtDesired has every process read a deployment's plan again, as damage may have left their copies behind.
-func DoubtDesired(tx *queue.Tx, d model.Deployment) {
+// RereadDesired has every process read a deployment's plan again, as damage may have left their copies behind.
+func RereadDesired(tx *queue.Tx, d model.Deployment) {
 	noteChange(tx, key(desiredKind, d.Repo), d.Slot.String())
 }
 

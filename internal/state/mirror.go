@@ -84,8 +84,9 @@ const maxRestarts = 2
 
 // A follower is the reader of one hash.
 type follower[K comparable, V any, C collection[K, V, C]] struct {
-	hash  string
-	parse func(field string) (K, bool)
+	hash   string
+	parse  func(field string) (K, bool)
+	decode func(text string) (V, bool)
 	mirror[C]
 	// changed counts the fields that it has read.
 	changed int
@@ -101,13 +102,15 @@ type follower[K comparable, V any, C collection[K, V, C]] struct {
 }
 
 // follow returns a follower that starts from a mirror. Damage changes no stamp, so a mirror that is older than maxAge is read anew.
-func follow[K comparable, V any, C collection[K, V, C]](hash string, parse func(string) (K, bool), m mirror[C], maxAge time.Duration) *follower[K, V, C] {
+func follow[K comparable, V any, C collection[K, V, C]](
+	hash string, parse func(string) (K, bool), decode func(string) (V, bool), m mirror[C], maxAge time.Duration,
+) *follower[K, V, C] {
 	unprovable := m.stamp == "" && m.values.Len()+len(m.unreadable) > 0
 	if unprovable || time.Since(m.wholeAt) > maxAge {
 		m = mirror[C]{}
 	}
 	m.unreadable = maps.Clone(m.unreadable)
-	return &follower[K, V, C]{hash: hash, parse: parse, mirror: m, pending: map[K]*V{}, awaited: map[string]bool{}}
+	return &follower[K, V, C]{hash: hash, parse: parse, decode: decode, mirror: m, pending: map[K]*V{}, awaited: map[string]bool{}}
 }
 
 func (f *follower[K, V, C]) isClose() bool { return f.method != byPages && !f.behind }
@@ -203,7 +206,7 @@ func (f *follower[K, V, C]) startAt(p position) {
 func (f *follower[K, V, C]) take(field, text string) {
 	f.changed++
 	name, named := f.parse(field)
-	value, decoded := decode[V](text)
+	value, decoded := f.decode(text)
 	if named {
 		f.pending[name] = nil
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/redis/go-redis/v9"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -33,7 +34,7 @@ func decodePart[T any](text, hash string) (T, bool) {
 }
 
 // Parts is Part for several parts, and leaves out those that are lost. It also returns the hashes of the stored contents.
-func Parts[T any](ctx context.Context, s *Store, repo model.Name, hashes []string) (parts map[string]T, contents map[string]bool, err error) {
+func Parts[T any](ctx context.Context, s *Store, repo model.Name, hashes []string) (parts map[string]T, contents sets.Set[string], err error) {
 	var texts *redis.SliceCmd
 	var stored *redis.StringSliceCmd
 	err = s.together(ctx, func(p redis.Pipeliner) {
@@ -47,5 +48,5 @@ func Parts[T any](ctx context.Context, s *Store, repo model.Name, hashes []strin
 			parts[hashes[i]] = part
 		}
 	}
-	return parts, setOf(stored.Val()), err
+	return parts, sets.New(stored.Val()...), err
 }

@@ -34,8 +34,8 @@ type mirrored struct {
 	desired  mirror[model.Table[model.Desired]]
 	observed mirror[model.Table[model.Observed]]
 	derived  *derived
-	// restsUntil is when a lenient Store next asks for the observations that have changed.
-	restsUntil time.Time
+	// lagsUntil is when a Store that allows lag next asks for the observations that have changed.
+	lagsUntil time.Time
 }
 
 // A Freshness is how far a reader trusts this process's copy of a GitRepo's deployments.
@@ -68,10 +68,10 @@ func (s *Store) deployments(ctx context.Context, repo model.Name, f Freshness, r
 	}
 
 	maxAge := f.ageFor(m.desired.values.Len())
-	desired := follow[model.Slot, model.Desired](key(desiredKind, repo), model.ParseSlot, m.desired, maxAge)
-	observed := follow[model.Slot, model.Observed](key(observedKind, repo), model.ParseSlot, m.observed, maxAge)
+	desired := follow(key(desiredKind, repo), parseSharedSlot, decodeSharedDesired, m.desired, maxAge)
+	observed := follow(key(observedKind, repo), parseSharedSlot, decodeSharedObserved, m.observed, maxAge)
 	readers := []reader{desired, observed}
-	if s.lenient && time.Now().Before(m.restsUntil) {
+	if time.Now().Before(m.lagsUntil) {
 		observed.mirror = m.observed
 		readers = readers[:1]
 	}
@@ -85,10 +85,11 @@ func (s *Store) deployments(ctx context.Context, repo model.Name, f Freshness, r
 		m.derived = &derived{}
 		s.mirrors.Put(repo, m, 1000+size*model.DeploymentBytes)
 	}
-	if observed.changed > 0 {
-		m.restsUntil = time.Now().Add(restAfter(observed.changed, size))
+	all := Deployments{Desired: m.desired.values, Observed: m.observed.values, unreadable: m.desired.unreadable, derived: m.derived}
+	if s.allowsLag && observed.changed > 0 && size >= manyDeployments && all.someUnavailable() {
+		m.lagsUntil = time.Now().Add(lagAfter(observed.changed, size))
 	}
-	return Deployments{Desired: m.desired.values, Observed: m.observed.values, unreadable: m.desired.unreadable, derived: m.derived}, nil
+	return all, nil
 }
 
 func (s *Store) mirrorOf(repo model.Name) *mirrored {
@@ -105,11 +106,18 @@ func (s *Store) mirrorOf(repo model.Name) *mirrored {
 // manyDeployments is the number from which a GitRepo counts as large.
 const manyDeployments = 2000
 
-// restAfter keeps the summing up of a large GitRepo's status to a small share of the time while results pour in.
-func restAfter(changed, size int) time.Duration {
-	if size < manyDeployments {
-		return 0
+// someUnavailable reports whether the GitRepo is sure not to be Ready. Only then may its observations lag.
+func (d Deployments) someUnavailable() bool {
+	for slot, desired := range d.Desired.All() {
+		if desired.Action == model.Deploy && !d.Observed.At(slot).Available(desired) {
+			return true
+		}
 	}
+	return false
+}
+
+// lagAfter keeps the summing up of a large GitRepo's status to a small share of the time while results pour in.
+func lagAfter(changed, size int) time.Duration {
 	return min(time.Duration(changed)*5*time.Millisecond, time.Duration(size)*75*time.Microsecond)
 }
 

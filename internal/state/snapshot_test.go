@@ -172,7 +172,7 @@ func TestAStoreThatKeepsCopiesReadsWhatRedisHolds(t *testing.T) {
 				restore()
 			case 13:
 				tx.Do("HSET", key(desiredKind, r.repo), d.Slot.String(), "damaged")
-				DoubtDesired(tx, d)
+				RereadDesired(tx, d)
 			}
 		})
 		if random.IntN(2) == 0 {
@@ -230,5 +230,35 @@ func TestAChangeOnOneClusterDoesNotReadTheOthers(t *testing.T) {
 	}
 	if few, many := bytesToFollow(2), bytesToFollow(3*pageSize); many > few+100 {
 		t.Errorf("one change takes %d bytes among many deployments, and %d among two", many, few)
+	}
+}
+
+func TestObservationsLagOnlyWhileTheGitRepoIsNotReady(t *testing.T) {
+	r := newMirrorRig(t)
+	r.store.AllowLag()
+	desired := model.Desired{Action: model.Deploy, Generation: 1, Digest: "a"}
+	observe := func(n int, health model.State) {
+		r.commit(func(tx *queue.Tx) {
+			for i := range n {
+				PutDesired(tx, r.on(i), desired)
+				PutObserved(tx, r.on(i), model.Observed{Generation: 1, Digest: "a", Health: model.Condition{State: health}})
+			}
+		})
+	}
+	read := func() (shown model.State, lags bool) {
+		all, err := r.store.AllDeployments(t.Context(), r.repo)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return all.Observed.At(r.on(0).Slot).Health.State, !r.store.mirrorOf(r.repo).lagsUntil.IsZero()
+	}
+
+	observe(manyDeployments, model.Ready)
+	if shown, lags := read(); shown != model.Ready || lags {
+		t.Errorf("with all ready: %s is shown, and lag is %t", shown, lags)
+	}
+	observe(1, model.Failed)
+	if shown, lags := read(); shown != model.Failed || !lags {
+		t.Errorf("after a failure: %s is shown, and lag is %t", shown, lags)
 	}
 }

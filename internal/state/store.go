@@ -66,7 +66,7 @@ type Store struct {
 	// creating guards the look-up that adds a GitRepo to mirrors.
 	creating     sync.Mutex
 	mirrorMemory int
-	lenient      bool
+	allowsLag    bool
 
 	pulse pulse
 }
@@ -96,7 +96,7 @@ func (s *Store) KeepDeployments(bytes int64) {
 
 // AllowLag is for a process that is asked again and again, and stores no answer. While a large
 // GitRepo's results pour in, the Store may then give those of some seconds ago. Call it before any read.
-func (s *Store) AllowLag() { s.lenient = true }
+func (s *Store) AllowLag() { s.allowsLag = true }
 
 // Ping checks that Redis answers.
 func (s *Store) Ping(ctx context.Context) error { return failure(s.rdb.Ping(ctx).Err()) }

@@ -74,7 +74,7 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, id model.Deployment) er
 	if planIsBehind(run.Config, id, stored) {
 		dropUnderway(&run.Tx, id, stored.Observed)
 		if !stored.Planned && stored.Entries > 0 {
-			state.DoubtDesired(&run.Tx, id)
+			state.RereadDesired(&run.Tx, id)
 		}
 		run.Tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), time.Second)
 		return run.Finish(ctx)

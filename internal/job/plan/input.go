@@ -88,7 +88,7 @@ func (p *planning) readEarlierParts(ctx context.Context, hashes []string) (earli
 	for _, hash := range hashes {
 		definition, found := definitions[hash]
 		files := slices.DeleteFunc([]string{definition.Content, definition.Chart}, func(hash string) bool { return hash == "" })
-		if !found || slices.ContainsFunc(files, func(hash string) bool { return !contents[hash] }) {
+		if !found || slices.ContainsFunc(files, func(hash string) bool { return !contents.Has(hash) }) {
 			parts.lost[hash] = true
 		} else {
 			parts.files[hash] = files

@@ -33,7 +33,7 @@ type planning struct {
 	*job.Run
 	handler *Handler
 	name    model.Name
-	// partial is set from when entries are about to change until the first slice is stored.
+	// partial is set from when entries are about to change until the first batch is stored.
 	partial *model.Plan
 }
 
@@ -85,11 +85,11 @@ func (p *planning) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = inSlices(ctx, p, nextJobs(p.name, stored.Head, made.Output, work, p.Clock.Now()), func(next job.Next) { p.Schedule(next) })
+	err = inBatches(ctx, p, nextJobs(p.name, stored.Head, made.Output, work, p.Clock.Now()), func(next job.Next) { p.Schedule(next) })
 	if err != nil {
 		return err
 	}
-	if err := p.dropUnused(ctx, stored, made.Output); err != nil {
+	if err := p.dropUnused(ctx, stored, made); err != nil {
 		return err
 	}
 
@@ -107,10 +107,10 @@ func (p *planning) plan(ctx context.Context) error {
 	return nil
 }
 
-// result is the planner's output, with the hashes of the earlier commits' files that its rollouts still need.
+// result is the planner's output, with the hashes of the earlier commits' parts and files that its rollouts still need.
 type result struct {
 	plan.Output
-	retained []string
+	earlierParts, earlierFiles []string
 }
 
 // make reads what the planner says that it needs, and then runs it.
@@ -134,7 +134,8 @@ func (p *planning) make(ctx context.Context, in plan.Input) (made result, err er
 	extras.Lost = parts.lost
 	out := draft.Make(extras)
 	p.handler.memories.Put(p.name, out.Memory, out.Memory.Size)
-	return result{Output: out, retained: parts.filesOf(out.EarlierParts())}, nil
+	earlier := out.EarlierParts()
+	return result{Output: out, earlierParts: earlier, earlierFiles: parts.filesOf(earlier)}, nil
 }
 
 // awaitScan plans nothing, and has the GitRepo read from git.

@@ -18,15 +18,15 @@ import (
 // storeChanges stores the entries that have changed, after the parts that they name and the index of what they need.
 func (p *planning) storeChanges(ctx context.Context, stored state.Planning, out plan.Output, changed map[model.Slot]*model.Desired) error {
 	if len(changed) > 0 {
-		p.partial = partialSummary(stored.Head)
+		p.partial = partialSummary(stored.Head, p.Config.Repo(p.name))
 	}
 	var missing []string
 	for hash := range out.Parts {
-		if !stored.Parts[hash] {
+		if !stored.Parts.Has(hash) {
 			missing = append(missing, hash)
 		}
 	}
-	if err := inSlices(ctx, p, missing, func(hash string) { state.PutPart(&p.Tx, p.name, hash, out.Parts[hash]) }); err != nil {
+	if err := inBatches(ctx, p, missing, func(hash string) { state.PutPart(&p.Tx, p.name, hash, out.Parts[hash]) }); err != nil {
 		return err
 	}
 	p.putNeeds(out)
@@ -42,15 +42,15 @@ func (p *planning) putNeeds(out plan.Output) {
 }
 
 // dropUnused deletes the parts and the needs that no entry names any more, and the approvals that the plan has taken in.
-func (p *planning) dropUnused(ctx context.Context, stored state.Planning, out plan.Output) error {
-	retained := sets.New(slices.Concat(out.EarlierParts(), out.UnwantedParts())...)
+func (p *planning) dropUnused(ctx context.Context, stored state.Planning, out result) error {
+	retained := sets.New(slices.Concat(out.earlierParts, out.UnwantedParts())...)
 	var unused []string
 	for hash := range stored.Parts {
 		if out.Parts[hash] == nil && !retained.Has(hash) {
 			unused = append(unused, hash)
 		}
 	}
-	if err := inSlices(ctx, p, unused, func(hash string) { state.DeletePart(&p.Tx, p.name, hash) }); err != nil {
+	if err := inBatches(ctx, p, unused, func(hash string) { state.DeletePart(&p.Tx, p.name, hash) }); err != nil {
 		return err
 	}
 
@@ -63,10 +63,10 @@ func (p *planning) dropUnused(ctx context.Context, stored state.Planning, out pl
 		state.DeleteNeeds(&p.Tx, p.name, needs)
 	}
 	if len(former) > 0 {
-		p.putNeeds(out) // two sets may share a bundle
+		p.putNeeds(out.Output) // two sets may share a bundle
 	}
 
-	return inSlices(ctx, p, slices.Collect(maps.Keys(stored.Approved)), func(slot model.Slot) { state.DeleteApproval(&p.Tx, p.deployment(slot)) })
+	return inBatches(ctx, p, slices.Collect(maps.Keys(stored.Approved)), func(slot model.Slot) { state.DeleteApproval(&p.Tx, p.deployment(slot)) })
 }
 
 // summarize builds the summary of a plan that has that many entries.
@@ -75,11 +75,12 @@ func (p *planning) summarize(stored state.Planning, in plan.Input, made result, 
 		Rules:       model.PlanRules,
 		Endpoints:   model.Hash(in.Endpoints),
 		Entries:     entries,
+		Unobserved:  max(entries-stored.Observed.Len(), 0),
 		Generation:  made.Generation,
 		Unconfirmed: made.Unconfirmed,
 		RevivedAt:   revivedAt,
 		Rollouts:    abridgeRollouts(made.Rollouts),
-		Retained:    made.retained,
+		Retained:    made.earlierFiles,
 		ReadyCommit: stored.Plan.ReadyCommit,
 		Failure:     p.failure(stored.Plan.Failure, made.Errors),
 		Warnings:    p.Warnings(made.Warnings),

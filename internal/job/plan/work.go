@@ -17,6 +17,8 @@ const (
 	bulkOver = 20
 	// A backlog of more jobs than largeBacklog is searched for lost ones only about as often as the plan is made by itself.
 	largeBacklog = 200
+	// readTogether bounds the deployments that one call of Redis reads.
+	readTogether = 500
 )
 
 // work is the deployments that have something to do.
@@ -107,7 +109,7 @@ func (p *planning) start(ctx context.Context, slots []model.Slot) error {
 	if len(slots) > bulkOver {
 		lane = queue.Bulk
 	}
-	return inSlices(ctx, p, startOrder(slots), func(slot model.Slot) { p.Tx.Add(lane, state.DeployKey(p.deployment(slot))) })
+	return inBatches(ctx, p, startOrder(slots), func(slot model.Slot) { p.Tx.Add(lane, state.DeployKey(p.deployment(slot))) })
 }
 
 // groupSize is about how many clusters a rollout works on at a time.
@@ -150,7 +152,7 @@ func (p *planning) revive(ctx context.Context, slots []model.Slot, desired map[m
 	}
 	// Most have ended since the plan read their results, and must not cost their clusters another run.
 	var lost []string
-	for batch := range slices.Chunk(ids, sliceSteps) {
+	for batch := range slices.Chunk(ids, readTogether) {
 		newer, err := p.Store.Deployments(ctx, batch...)
 		if err != nil {
 			return err
@@ -161,5 +163,5 @@ func (p *planning) revive(ctx context.Context, slots []model.Slot, desired map[m
 			}
 		}
 	}
-	return inSlices(ctx, p, lost, func(key string) { p.Tx.Revive(queue.Bulk, key) })
+	return inBatches(ctx, p, lost, func(key string) { p.Tx.Revive(queue.Bulk, key) })
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pushboat/pushboat/internal/config"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/plan"
 	"github.com/pushboat/pushboat/internal/queue"
@@ -12,17 +13,17 @@ import (
 )
 
 // A small plan is stored in one transaction, when the run finishes. A large one would hold up Redis, so
-// it is stored in slices: first its parts, then its entries, then its jobs, and last of all its summary.
+// it is stored in batches: first its parts, then its entries, then its jobs, and last of all its summary.
 //
 // A cluster's entries are never split. Pruning tells by their generation which siblings have changed together,
 // and the plan that follows an interruption would give the remaining ones a later one.
 
-// sliceSteps is the size from which a transaction is stored without waiting for the rest.
-const sliceSteps = 600
+// batchSteps is the size from which a transaction is stored without waiting for the rest.
+const batchSteps = 600
 
-// endSlice stores the run's writes so far, if they are many. The first slice also stores p.partial, if that is set.
-func (p *planning) endSlice(ctx context.Context) error {
-	if p.Tx.Len() < sliceSteps {
+// endBatch stores the run's writes so far, if they are many. The first batch also stores p.partial, if that is set.
+func (p *planning) endBatch(ctx context.Context) error {
+	if p.Tx.Len() < batchSteps {
 		return nil
 	}
 	if p.partial != nil {
@@ -34,23 +35,27 @@ func (p *planning) endSlice(ctx context.Context) error {
 	return err
 }
 
-// inSlices calls write for each item, and lets a slice end after any of them.
-func inSlices[T any](ctx context.Context, p *planning, items []T, write func(T)) error {
+// inBatches calls write for each item, and lets a batch end after any of them.
+func inBatches[T any](ctx context.Context, p *planning, items []T, write func(T)) error {
 	for _, item := range items {
 		write(item)
-		if err := p.endSlice(ctx); err != nil {
+		if err := p.endBatch(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// partialSummary is what stands for a plan until its last slice is stored.
-func partialSummary(stored state.Head) *model.Plan {
+// partialSummary is what stands for a plan until its last batch is stored. repo is nil if it has vanished.
+// Meanwhile the entries are of two plans, even if git or the configuration goes back to the earlier one.
+func partialSummary(stored state.Head, repo *config.Repo) *model.Plan {
 	summary := stored.Plan
 	summary.Partial = true
 	if summary.Scan != stored.Source.Scan {
-		summary.Scan = "" // the entries are of two scans, even if git goes back to the earlier one
+		summary.Scan = ""
+	}
+	if repo != nil && summary.Config != repo.PlanHash {
+		summary.Config = ""
 	}
 	return &summary
 }
@@ -75,7 +80,7 @@ func (p *planning) storeEntries(ctx context.Context, changed map[model.Slot]*mod
 	for slot := range changed {
 		byCluster[slot.Cluster] = append(byCluster[slot.Cluster], slot)
 	}
-	return inSlices(ctx, p, slices.Sorted(maps.Keys(byCluster)), func(cluster string) {
+	return inBatches(ctx, p, slices.Sorted(maps.Keys(byCluster)), func(cluster string) {
 		for _, slot := range byCluster[cluster] {
 			if d := changed[slot]; d != nil {
 				state.PutDesired(&p.Tx, p.deployment(slot), *d)

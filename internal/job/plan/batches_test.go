@@ -43,7 +43,7 @@ type largeRepo struct {
 	handler  *Handler
 
 	mu sync.Mutex
-	// writesLeft is how many more slices may be stored, and largest the most words that one call has had.
+	// writesLeft is how many more batches may be stored, and largest the most words that one call has had.
 	writesLeft, largest int
 }
 
@@ -150,7 +150,7 @@ func (r *largeRepo) stored(commit string) (head state.Head, clusters int) {
 	return stored.Head, len(entries)
 }
 
-func TestALargePlanThatIsCutOffAtAnySliceIsCompletedByTheNext(t *testing.T) {
+func TestALargePlanThatIsCutOffAtAnyBatchIsCompletedByTheNext(t *testing.T) {
 	r := newLargeRepo(t)
 	for writes := 1; ; writes++ {
 		commit := fmt.Sprint("commit", writes)
@@ -176,7 +176,15 @@ func TestALargePlanThatIsCutOffAtAnySliceIsCompletedByTheNext(t *testing.T) {
 			t.Errorf("after %d writes the history says that the commit changed nothing", writes)
 		}
 	}
-	if most := 8 * sliceSteps; r.largest > most {
+	if most := 8 * batchSteps; r.largest > most {
 		t.Errorf("one write had %d words, want at most %d", r.largest, most)
+	}
+}
+
+func TestAPartialPlanPassesForNeitherConfiguration(t *testing.T) {
+	stored := state.Head{Plan: model.Plan{Config: "before"}}
+	stored.Plan = *partialSummary(stored, &config.Repo{PlanHash: "after"})
+	if !stored.PlanIsBehind("before") || !stored.PlanIsBehind("after") {
+		t.Errorf("got %+v", stored.Plan)
 	}
 }
