@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// caseInfo names a case. Some have a letter too, which -cases takes in place of the name.
+// caseInfo names a case. -cases also takes the letters that the first release gave some.
 type caseInfo struct {
 	name, letter string
 	// needs is the case whose figure is this one's floor.

@@ -138,7 +138,7 @@ func (g *gitRepo) settle() {
 	g.awaitNoJobs()
 }
 
-// planDelayLimit is more than a worker ever puts off the plan that follows a deploy.
+// planDelayLimit is more than a worker puts off the plan that follows a rollout's last deploy, in all but a huge fleet.
 const planDelayLimit = 16 * time.Second
 
 // awaitQuiet waits until no job waits or runs, and none that follows from a change is soon due.
