@@ -9,6 +9,7 @@ import (
 	"github.com/pushboat/pushboat/internal/apply"
 	"github.com/pushboat/pushboat/internal/converge"
 	"github.com/pushboat/pushboat/internal/helm"
+	"github.com/pushboat/pushboat/internal/job"
 	"github.com/pushboat/pushboat/internal/kube"
 	"github.com/pushboat/pushboat/internal/model"
 	"github.com/pushboat/pushboat/internal/prepare"
@@ -114,7 +115,7 @@ func (c *checking) queueChanged(ctx context.Context, ids []model.Deployment, s s
 		return err
 	}
 
-	replan := map[model.Name]bool{}
+	replan := map[model.Name]model.Deployment{} // one of each GitRepo's
 	for i, id := range ids {
 		observed, r := stored[i].Observed, records[id]
 		unknownToRedis := r != nil && (!stored[i].Seen || !hosted[id])
@@ -124,7 +125,7 @@ func (c *checking) queueChanged(ctx context.Context, ids []model.Deployment, s s
 		}
 		// With the cluster's return, the GitRepo's commit may be ready.
 		if unknownToRedis || c.previous.Failure != nil {
-			replan[id.Repo] = true
+			replan[id.Repo] = id
 		}
 		changed := observed.Recorded && r == nil
 		if r != nil && observed.Fingerprint != "" {
@@ -134,10 +135,21 @@ func (c *checking) queueChanged(ctx context.Context, ids []model.Deployment, s s
 			c.Tx.Add(queue.Bulk, state.DeployKey(id))
 		}
 	}
-	for repo := range replan {
-		c.Tx.Add(queue.Changes, state.PlanKey(repo))
+	for _, id := range replan {
+		if err := c.queuePlan(ctx, id); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// queuePlan keeps the pace of a rollout's results, as thousands of checks may have such news: a first install looks like a lost observation.
+func (c *checking) queuePlan(ctx context.Context, id model.Deployment) error {
+	stored, err := c.Store.Deployment(ctx, id)
+	if err == nil {
+		c.Tx.AddWithin(queue.Changes, state.PlanKey(id.Repo), job.PlanDelay(stored))
+	}
+	return err
 }
 
 // needsLook reports whether a check that began at a time, and follows previous, is to queue a deployment's job.

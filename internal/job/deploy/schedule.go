@@ -106,15 +106,12 @@ func healthDelay(now time.Time, waited, timeout time.Duration) time.Duration {
 	return delay
 }
 
-// planDelay has the results of a rollout planned for in batches, to keep planning to a small share of its time.
-// It grows with a plan's cost, and with the backlog behind which the plan's own jobs would wait.
+// planDelay is the time until a result is planned for.
 func planDelay(o outcome) time.Duration {
 	if o.urgent {
 		return 0
 	}
-	cost := time.Duration(o.stored.Entries) * 20 * time.Microsecond
-	backlog := time.Duration(min(o.stored.Entries, o.stored.Backlog)) * 2 * time.Millisecond
-	return min(max(cost, backlog, 250*time.Millisecond), max(15*time.Second, 20*cost))
+	return job.PlanDelay(o.stored)
 }
 
 // concernsPlan reports whether a result changes something that the planner reads.
