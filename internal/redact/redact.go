@@ -6,10 +6,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"log/slog"
+	"math"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 )
 
@@ -22,7 +24,7 @@ const minLength = 5
 // Redactor masks a set of values that may be replaced at any time. The zero
 // value masks nothing.
 type Redactor struct {
-	own atomic.Pointer[patterns]
+	own atomic.Pointer[valueSet]
 	// base is set for a Redactor that With has made.
 	base *Redactor
 }
@@ -33,16 +35,48 @@ type patterns struct {
 	replacer *strings.Replacer
 }
 
+// longValue is the length from which a value's forms are only worked out for a text that could hold it.
+// A fleet has thousands of kubeconfigs, whose forms would take hundreds of megabytes.
+const longValue = 1024
+
+// valueSet is the values to mask. No form of a value is shorter than the value itself.
+type valueSet struct {
+	// short will do for a text that is shorter than shortestLong.
+	short        *patterns
+	shortestLong int
+	all          func() *patterns
+}
+
+func (v *valueSet) patternsFor(text string) *patterns {
+	if len(text) < v.shortestLong {
+		return v.short
+	}
+	return v.all()
+}
+
 // Set replaces the values. Their base64, URL and quoted forms are masked too.
 func (r *Redactor) Set(values []string) {
-	var forms []string
+	values = slices.Clone(values)
+	set := &valueSet{shortestLong: math.MaxInt, all: sync.OnceValue(func() *patterns { return newPatterns(formsOf(values)) })}
+	var short []string
 	for _, v := range values {
-		if len(v) < minLength {
-			continue
+		if len(v) < longValue {
+			short = append(short, v)
+		} else {
+			set.shortestLong = min(set.shortestLong, len(v))
 		}
-		forms = append(append(forms, escaped(v)...), encoded(v)...)
 	}
-	r.own.Store(newPatterns(forms))
+	set.short = newPatterns(formsOf(short))
+	r.own.Store(set)
+}
+
+func formsOf(values []string) (forms []string) {
+	for _, v := range values {
+		if len(v) >= minLength {
+			forms = append(append(forms, escaped(v)...), encoded(v)...)
+		}
+	}
+	return forms
 }
 
 func newPatterns(forms []string) *patterns {
@@ -117,7 +151,7 @@ func encoded(v string) []string {
 func (r *Redactor) Text(s string) string {
 	masked := s
 	if own := r.own.Load(); own != nil {
-		masked = own.replacer.Replace(s)
+		masked = own.patternsFor(s).replacer.Replace(s)
 	}
 	if r.base == nil {
 		return masked
@@ -142,7 +176,7 @@ func (r *Redactor) formsIn(s string) (found []string) {
 		found = r.base.formsIn(s)
 	}
 	if own := r.own.Load(); own != nil {
-		for _, form := range own.forms {
+		for _, form := range own.patternsFor(s).forms {
 			if strings.Contains(s, form) {
 				found = append(found, form)
 			}

@@ -46,6 +46,20 @@ func TestSecretInsideLongerBase64IsMasked(t *testing.T) {
 	}
 }
 
+func TestALongValueIsMaskedInEveryFormAndBesideShortOnes(t *testing.T) {
+	long := secret + strings.Repeat("0123456789\n", longValue/10)
+	var r Redactor
+	r.Set([]string{secret, long, long + "more"})
+	for _, form := range formsOf([]string{long}) {
+		if got := r.Text(form); got != Mask {
+			t.Errorf("%d bytes became %.40q", len(form), got)
+		}
+	}
+	if got := r.Text(secret + " " + long + "more"); got != Mask+" "+Mask {
+		t.Errorf("got %.40q", got)
+	}
+}
+
 func TestSetReplacesTheValues(t *testing.T) {
 	var r Redactor
 	const text = "old-secret abc token1 token1-long"
