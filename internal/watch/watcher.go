@@ -36,7 +36,7 @@ type Watcher struct {
 	Installation string
 	// Lease is how long a silent worker keeps its clusters.
 	Lease time.Duration
-	// Stale reports whether the worker's configuration is outdated. It then watches nothing.
+	// Stale reports whether the worker's configuration is outdated. If that lasts for a Lease, it watches nothing.
 	Stale func() bool
 
 	token string
@@ -64,9 +64,13 @@ func (w *Watcher) Run(ctx context.Context) {
 	w.urgent = rate.NewLimiter(urgentPerSecond, urgentPerSecond)
 	defer w.resign(ctx)
 
-	var leaseEnd time.Time
+	var leaseEnd, lastCurrent time.Time
 	for pause := time.Duration(0); timing.Sleep(ctx, pause); pause = w.claimPause() {
-		if w.Stale() {
+		if !w.Stale() {
+			lastCurrent = time.Now()
+		}
+		// At every edit, some worker is behind for a moment. Whoever took its clusters would have to list them all.
+		if time.Since(lastCurrent) > w.Lease {
 			w.resign(ctx)
 			continue
 		}

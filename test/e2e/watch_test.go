@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -260,6 +262,50 @@ func TestOneWorkerWatchesAClusterAndAnotherTakesOver(t *testing.T) {
 	e.AwaitReady("shop", e.Repo.Head())
 	local.setByHand("web", "after the loss")
 	local.awaitDrift("web", "ConfigMap NS/web: data.value changed")
+}
+
+// fallBehind returns once the only worker that watches has an older configuration than another.
+func fallBehind(t *testing.T, lease string) (*env, *watches) {
+	e := newEnv(t)
+	local := e.AddCluster("local", nil).followWatches()
+	e.SetGitRepo("shop", "paths: [apps/web]")
+	commit := e.Repo.Commit(app("web", "1"))
+	older := t.TempDir()
+	must(t, os.CopyFS(older, os.DirFS(e.ConfigDir)))
+	e.Start("--config", older, "--lease", lease)
+	behind := e.Worker
+	e.AwaitReady("shop", commit)
+	local.await("configmaps")
+
+	e.SetGitRepo("shop", "paths: [apps/*]")
+	e.StartWorker("--watch-clusters=false")
+	e.AwaitLog(behind, "newer configuration")
+	return e, local
+}
+
+func TestWorkerThatIsBehindKeepsItsWatchesForALease(t *testing.T) {
+	e, local := fallBehind(t, "1h")
+	leaseEnds := map[float64]bool{}
+	e.Eventually(func() error {
+		for _, watcher := range e.Redis.Client().ZRangeWithScores(t.Context(), storedPrefix+"watchers", 0, -1).Val() {
+			leaseEnds[watcher.Score] = true
+		}
+		if len(leaseEnds) < 3 {
+			return errors.New("the lease has not been renewed twice")
+		}
+		return nil
+	})
+	wantSame(t, "watches", strings.Join(local.list(), " "), "configmaps records")
+}
+
+func TestWorkerThatStaysBehindGivesUpItsWatches(t *testing.T) {
+	e, local := fallBehind(t, "2s")
+	e.Eventually(func() error {
+		if open := local.list(); len(open) > 0 {
+			return fmt.Errorf("it still watches %v", open)
+		}
+		return nil
+	})
 }
 
 func TestWatchesFollowACRDThatComesAndGoes(t *testing.T) {
