@@ -153,8 +153,8 @@ func NewDraft(in Input) Draft {
 		clusters:   map[string]*config.Cluster{},
 		contexts:   map[string]string{},
 		unresolved: map[string][]unresolvedDownload{},
-		atRest:     isAtRest,
 	}
+	p.atRest = p.isAtRest
 	for _, cluster := range in.Namespace.Clusters {
 		p.clusters[cluster.Name] = cluster
 	}

@@ -150,6 +150,9 @@ func slot(s string) model.Slot { parsed, _ := model.ParseSlot(s); return parsed 
 func (w *world) run(s model.Slot) {
 	d, o := w.Desired[s], w.Observed[s]
 	o.Generation, o.WindowClosed = d.Generation, d.Closed != nil
+	if o.Failure.Unreachable() {
+		o.Failure = nil
+	}
 	switch {
 	case d.Hold != nil || d.Closed != nil:
 		o.Removed = !o.Recorded && d.Action != model.Deploy

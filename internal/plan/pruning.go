@@ -1,7 +1,11 @@
 package plan
 
 import (
+	"maps"
 	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -26,7 +30,7 @@ func (p *planner) gatePruning() {
 	if len(pruning) == 0 {
 		return
 	}
-	unapplied, unpaused := p.newestUnapplied()
+	unapplied, unpaused := p.newestUnapplied(pruning)
 	dependants := p.leavingDependants()
 	for _, slot := range pruning {
 		d := p.out.Desired[slot]
@@ -68,10 +72,11 @@ func asksToPrune(d model.Desired, o model.Observed) bool {
 // deletesNothing is true of a removal that awaits approval, which only forgets what others have adopted.
 func deletesNothing(d model.Desired) bool { return d.Action == model.Remove && d.Hold != nil }
 
-// newestUnapplied returns the newest change that has yet to be applied on each cluster, and the newest that no pause holds.
-func (p *planner) newestUnapplied() (all, unpaused newestChanges) {
+// newestUnapplied returns the newest change that has yet to be applied on each cluster that is pruning, and the newest that no pause holds.
+func (p *planner) newestUnapplied(pruning []model.Slot) (all, unpaused newestChanges) {
 	all, unpaused = newestChanges{}, newestChanges{}
-	for slot, d := range p.out.Desired {
+	for _, slot := range p.siblingsOf(pruning) {
+		d := p.planned(slot)
 		if d.Action != model.Deploy || p.Observed.At(slot).Current(d) {
 			continue
 		}
@@ -85,6 +90,18 @@ func (p *planner) newestUnapplied() (all, unpaused newestChanges) {
 		}
 	}
 	return all, unpaused
+}
+
+// siblingsOf returns the deployments in play, and those at rest on the same clusters as some: these may await their cluster's return.
+func (p *planner) siblingsOf(some []model.Slot) []model.Slot {
+	siblings, clusters := slices.Collect(maps.Keys(p.out.Desired)), sets.New[string]()
+	for _, slot := range some {
+		clusters.Insert(slot.Cluster)
+	}
+	for cluster := range clusters {
+		siblings = slices.AppendSeq(siblings, p.Desired.On(cluster).Slots())
+	}
+	return siblings
 }
 
 // unresolvedDownload is one whose bundle keeps its digest for now, and so looks as if it had not changed.

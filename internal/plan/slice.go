@@ -149,13 +149,20 @@ func (r *resolvedBundle) on(clusters []string) []candidate {
 	return found
 }
 
-// isAtRest reports whether an entry is as it was, has been carried out, and waits for nothing. No later
-// step of a plan would change it, it names no part of an earlier commit, and it keeps no sibling from pruning.
-func isAtRest(d, old model.Desired, o model.Observed) bool {
-	done := o.Available(d) && o.Complete(d) && !o.WindowClosed
-	waits := d.Hold != nil || !d.RemoveAt.IsZero() || d.Behind()
+// isAtRest reports whether an entry is as it was, and has been carried out or waits only for its cluster to return.
+// No later step of a plan would change it, and it names no part of an earlier commit.
+func (p *planner) isAtRest(d, old model.Desired, o model.Observed) bool {
+	done := o.Available(d) && o.Complete(d)
+	waits := d.Hold != nil || !d.RemoveAt.IsZero() || d.Behind() || o.WindowClosed
 	namesEarlier := d.Staging != nil && (d.Staging.Good != versionOf(d) || d.Staging.Given != model.Version{})
-	return done && !waits && !namesEarlier && d.Equal(old)
+	return (done || p.awaitsOnlyItsCluster(d, o)) && !waits && !namesEarlier && d.Equal(old)
+}
+
+// awaitsOnlyItsCluster reports whether an entry has been tried on a cluster that is down. Its check will queue it again.
+// A window, a rollout or a pin may have something to say of it meanwhile.
+func (p *planner) awaitsOnlyItsCluster(d model.Desired, o model.Observed) bool {
+	tried := o.Generation == d.Generation && o.Failure.Unreachable() && o.Dropped == 0 && o.Newer == 0
+	return tried && d.Staging == nil && !p.hasSchedules() && p.Repo.Spec.Pin == nil
 }
 
 // About how many bytes a resolved bundle and each of its candidates take.

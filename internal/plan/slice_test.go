@@ -77,6 +77,37 @@ func TestOnlyWhatChangesOrIsUnderWayIsInPlay(t *testing.T) {
 	w.wantInPlay("[asia/db asia/other asia/staged asia/web]")
 }
 
+// missCluster is a run of the deployment's job that gets no answer.
+func (w *world) missCluster(s model.Slot) {
+	o := w.Observed[s]
+	o.Generation, o.Failure = w.Desired[s].Generation, &model.Failure{Condition: model.Condition{State: model.Unreachable}}
+	w.Observed[s] = o
+}
+
+func TestAChangeThatAwaitsItsClusterIsAtRestAndStillHoldsBackPruning(t *testing.T) {
+	w := newWorld(t, "db", "web")
+	w.settle()
+	w.commit(func() {
+		w.setBundle("db", "")
+		w.setBundle("web", "")
+	})
+	for _, s := range []string{"eu/db", "us/db", "us/web"} {
+		w.run(slot(s))
+	}
+	w.missCluster(slot("eu/web"))
+	w.plan()
+	w.wantInPlay("[]")
+
+	o := w.Observed[slot("eu/db")]
+	o.Dropped = 1
+	w.Observed[slot("eu/db")] = o
+	w.plan()
+	w.wantInPlay("[eu/db]")
+	if got := w.Desired[slot("eu/db")].Prune; got != (model.Prune{After: "web"}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestABundleAtRestComesToNeedOneThatItsSelectorMatches(t *testing.T) {
 	w := newWorld(t)
 	w.commit(func() {
@@ -108,7 +139,7 @@ func TestSlicesOfRandomHistories(t *testing.T) {
 		for range 60 {
 			s := model.Slot{Cluster: pick(clusters...), Bundle: pick(bundles...)}
 			o := w.Observed[s]
-			switch random.IntN(24) {
+			switch random.IntN(27) {
 			case 0, 1, 2:
 				w.commit(func() { w.setBundle(s.Bundle, pick(options...)) })
 			case 3:
@@ -139,6 +170,8 @@ func TestSlicesOfRandomHistories(t *testing.T) {
 				for key := range Downloads(w.Repo, w.Namespace, w.Scan.Bundles, false) {
 					w.Charts[key] = model.Chart{Content: pick("v1", "v1", "v2"), Resolving: random.IntN(4) == 0, StandIn: random.IntN(4) == 0}
 				}
+			case 18, 19, 20:
+				w.missCluster(s)
 			case 15, 16, 17:
 				w.settle()
 			default:

@@ -11,9 +11,11 @@ import (
 // A closed window is no Hold. It marks only the entries that have something to do, and leaves them as
 // they are otherwise, so that its closing and opening cost an up-to-date deployment nothing.
 
+func (p *planner) hasSchedules() bool { return len(p.Namespace.Schedules)+len(p.Namespace.Former) > 0 }
+
 // window returns how things stand for a cluster, whatever passes a closed window.
 func (p *planner) window(cluster string) Window {
-	if len(p.Namespace.Schedules)+len(p.Namespace.Former) == 0 || p.clusters[cluster] == nil {
+	if !p.hasSchedules() || p.clusters[cluster] == nil {
 		return Window{}
 	}
 	if p.windows == nil {
