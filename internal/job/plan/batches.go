@@ -26,6 +26,21 @@ func (p *planning) endBatch(ctx context.Context) error {
 	if p.Tx.Len() < batchSteps {
 		return nil
 	}
+	return p.storeBatch(ctx)
+}
+
+// slowToSumUp is the number of deployments from which their summary may take as long as a deploy.
+const slowToSumUp = 500
+
+// startAheadOfSummary stores what a large GitRepo's plan has so far, so that its jobs need not wait for the summary.
+func (p *planning) startAheadOfSummary(ctx context.Context, stored state.Planning, w work) error {
+	if len(w.starting) == 0 || stored.Desired.Len() < slowToSumUp {
+		return nil
+	}
+	return p.storeBatch(ctx)
+}
+
+func (p *planning) storeBatch(ctx context.Context) error {
 	if p.partial != nil {
 		state.PutPlan(&p.Tx, p.name, *p.partial)
 		p.partial = nil

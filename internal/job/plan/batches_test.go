@@ -93,10 +93,14 @@ func (r *largeRepo) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 // push stores a scan in which every bundle has new files.
 func (r *largeRepo) push(commit string) {
+	r.pushContents(commit, slices.Repeat([]string{commit}, fleetBundles))
+}
+
+func (r *largeRepo) pushContents(commit string, contents []string) {
 	repo := r.config.Repo(shop)
 	scan := &state.Scan{Commit: commit, SourceHash: repo.SourceHash}
-	for i := range fleetBundles {
-		scan.Bundles = append(scan.Bundles, bundle.Bundle{Name: fmt.Sprint("b", i), Content: commit})
+	for i, content := range contents {
+		scan.Bundles = append(scan.Bundles, bundle.Bundle{Name: fmt.Sprint("b", i), Content: content})
 	}
 	var tx queue.Tx
 	state.PutSource(&tx, shop, model.Source{SourceHash: repo.SourceHash, Commit: commit, Scan: r.services.Store.PutScan(&tx, shop, scan, "")})
@@ -178,6 +182,19 @@ func TestALargePlanThatIsCutOffAtAnyBatchIsCompletedByTheNext(t *testing.T) {
 	}
 	if most := 8 * batchSteps; r.largest > most {
 		t.Errorf("one write had %d words, want at most %d", r.largest, most)
+	}
+}
+
+func TestASmallChangeToALargeGitRepoIsQueuedAheadOfTheSummary(t *testing.T) {
+	r := newLargeRepo(t)
+	r.push("first")
+	if _, err := r.plan(100); err != nil {
+		t.Fatal(err)
+	}
+	r.pushContents("second", append(slices.Repeat([]string{"first"}, fleetBundles-1), "second"))
+	queued, err := r.plan(1)
+	if head, _ := r.stored("none"); queued != fleetClusters || !errors.Is(err, errCutOff) || !head.Plan.Partial {
+		t.Errorf("after one write: %v, with %d jobs and the summary %+v", err, queued, head.Plan)
 	}
 }
 

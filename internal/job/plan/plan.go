@@ -57,11 +57,6 @@ func (p *planning) plan(ctx context.Context) error {
 		p.awaitScan(stored.Fetched)
 		return p.withdrawTrust(ctx, repo, stored)
 	}
-	if repo != nil && replacesUnreadyCommit(stored.Fetched) {
-		// The last results of that commit may have come in just ahead of the new one.
-		stored.Plan = p.recordProgress(stored.Plan, stored.Source, stored.Deployments, checks)
-	}
-
 	in := p.input(stored, checks)
 	var made result
 	err = p.Guard(func() (err error) {
@@ -93,6 +88,13 @@ func (p *planning) plan(ctx context.Context) error {
 		return err
 	}
 
+	if err := p.startAheadOfSummary(ctx, stored, work); err != nil {
+		return err
+	}
+	if repo != nil && replacesUnreadyCommit(stored.Fetched) {
+		// The last results of that commit may have come in just ahead of the new one.
+		stored.Plan = p.recordProgress(stored.Plan, stored.Source, stored.Deployments, checks)
+	}
 	all := stored.With(changed)
 	if repo == nil && all.Desired.Len() == 0 {
 		state.DeletePlan(&p.Tx, p.name)
