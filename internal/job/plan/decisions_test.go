@@ -98,7 +98,7 @@ func TestWhenThePlanIsMadeAgain(t *testing.T) {
 		"before a removal":       {work: busy, removeAt: now.Add(7 * time.Second), least: 7 * time.Second, most: 7 * time.Second},
 		"with a removal overdue": {removeAt: now.Add(-time.Hour), least: time.Second, most: time.Second},
 	} {
-		if got := replanDelay(map[model.Slot]model.Desired{web: {RemoveAt: c.removeAt}}, c.work, now); got < c.least || got > c.most {
+		if got := replanDelay(1, map[model.Slot]model.Desired{web: {RemoveAt: c.removeAt}}, c.work, now); got < c.least || got > c.most {
 			t.Errorf("%s: after %s, want %s to %s", name, got, c.least, c.most)
 		}
 	}

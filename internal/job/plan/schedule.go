@@ -24,23 +24,23 @@ const (
 // A key may come several times: the queue keeps the earliest.
 func nextJobs(name model.Name, stored state.Head, out plan.Output, w work, now time.Time) []job.Next {
 	return slices.Concat(
-		[]job.Next{{Lane: queue.Background, Key: state.PlanKey(name), Within: replanDelay(out.Desired, w, now)}},
+		[]job.Next{{Lane: queue.Background, Key: state.PlanKey(name), Within: replanDelay(stored.Entries, out.Desired, w, now)}},
 		jobsForRollouts(name, out, now),
 		jobsForGit(name, stored, out),
 		jobsForPeers(name, out, now),
 	)
 }
 
-// busyDelay is the time between periodic plans while work is left. It grows with the entries in play, as a plan's cost does.
-func busyDelay(inPlay int) time.Duration {
-	return min(max(time.Duration(inPlay)*5*time.Millisecond, replanBusy), replanIdle)
+// busyDelay is the time between periodic plans while work is left. It grows with the entries, as the cost of their summary does.
+func busyDelay(entries int) time.Duration {
+	return min(max(time.Duration(entries)*5*time.Millisecond, replanBusy), replanIdle)
 }
 
 // replanDelay is the time until the next periodic plan, or until a delayed removal or pruning is due.
-func replanDelay(desired map[model.Slot]model.Desired, w work, now time.Time) time.Duration {
+func replanDelay(storedEntries int, desired map[model.Slot]model.Desired, w work, now time.Time) time.Duration {
 	delay := replanIdle
 	if len(w.starting)+len(w.unfinished) > 0 {
-		delay = busyDelay(len(desired))
+		delay = busyDelay(max(storedEntries, len(desired)))
 	}
 	for _, d := range desired {
 		switch {
