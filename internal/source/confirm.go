@@ -42,7 +42,7 @@ func (g *Git) Confirm(ctx context.Context, r Remote, commit string) error {
 		Key: digest(repo.key, commit, fmt.Sprint(l.objects(""))),
 		Run: func(ctx context.Context) (struct{}, error) { return within(ctx, g.opts.FetchTimeout, repo, search) },
 		Cost: func(_ struct{}, err error) int {
-			if err == nil || errors.Is(err, ErrNoSuchCommit) || isOwnRefusal(err) {
+			if err == nil || errors.Is(err, ErrNoSuchCommit) || overLimit(err) {
 				return 1
 			}
 			return 0
