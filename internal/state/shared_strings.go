@@ -7,7 +7,7 @@ import (
 )
 
 // A large GitRepo repeats the same few digests, commits and names in all its deployments. The copies that a
-// process keeps share one string for each, which saves memory, and most of the garbage collector's work on them.
+// process keeps share one string for each, which saves memory, and leaves the garbage collector fewer objects.
 
 func share[S ~string](texts ...*S) {
 	for _, text := range texts {
