@@ -40,13 +40,14 @@ type Handler struct {
 	scans     *lru.Cache[model.Name, bundle.Cache]
 	downloads downloads
 	hosts     hosts
+	shortages shortages
 }
 
 // New returns a Handler with empty caches.
 func New(git *source.Git, charts *chartrepo.Downloader, jobMemory *memory.Pool, widenTargets bool) *Handler {
 	return &Handler{
 		git: git, charts: charts, memory: jobMemory, widenTargets: widenTargets,
-		scans: lru.New[model.Name, bundle.Cache](scanMemory), downloads: newDownloads(),
+		scans: lru.New[model.Name, bundle.Cache](scanMemory), downloads: newDownloads(), shortages: newShortages(),
 	}
 }
 
@@ -90,9 +91,14 @@ func (h *Handler) Run(ctx context.Context, run *job.Run, name model.Name) error 
 	}
 	claim := memory.ClaimOf(ctx)
 	if claim.Refused() || errors.Is(fault, memory.ErrBusy) { // a download has a claim of its own
-		return run.Job.Postpone(ctx, claim.RetryDelay())
+		if lasts := h.shortages.note(name, run.Clock.Now()); !lasts {
+			return run.Job.Postpone(ctx, claim.RetryDelay())
+		}
+		fault = shortageFault(found.commit)
+	} else {
+		h.shortages.end(name)
+		claim.ForgetNeed()
 	}
-	claim.ForgetNeed()
 	f.record(outcome{
 		findings: found, fault: fault,
 		repo: repo, stored: f.stored, hint: run.Job.Hint, queuedAt: run.Job.QueuedAt, now: run.Clock.Now(),
