@@ -38,6 +38,12 @@ type mirrored struct {
 	lagsUntil time.Time
 }
 
+func (m *mirrored) size() int { return max(m.desired.values.Len(), m.observed.values.Len()) }
+
+func (m *mirrored) deployments() Deployments {
+	return Deployments{Desired: m.desired.values, Observed: m.observed.values, unreadable: m.desired.unreadable, derived: m.derived}
+}
+
 // A Freshness is how far a reader trusts this process's copy of a GitRepo's deployments.
 //
 // Every change is noticed at once. Damage is not, so the whole is read again from time to time: the less often, the larger it is.
@@ -67,29 +73,45 @@ func (s *Store) deployments(ctx context.Context, repo model.Name, f Freshness, r
 		return Deployments{}, failure(context.Cause(ctx))
 	}
 
+	lags := time.Now().Before(m.lagsUntil)
+	changed, err := s.catchUp(ctx, repo, m, f, rest, lags)
+	// The plan may have dropped the last deployment that kept the GitRepo from being Ready.
+	if err == nil && lags && changed.desired > 0 && !m.deployments().someUnavailable() {
+		m.lagsUntil = time.Time{}
+		changed, err = s.catchUp(ctx, repo, m, f, rest, false)
+	}
+	if err != nil {
+		return Deployments{}, err
+	}
+	if s.allowsLag && changed.observed > 0 && m.size() >= manyDeployments && m.deployments().someUnavailable() {
+		m.lagsUntil = time.Now().Add(lagAfter(changed.observed, m.size()))
+	}
+	return m.deployments(), nil
+}
+
+// changeCounts say how many plans and observations a read has found changed.
+type changeCounts struct{ desired, observed int }
+
+// catchUp brings m up to date, apart from its observations if those may lag. The caller holds m's turn.
+func (s *Store) catchUp(ctx context.Context, repo model.Name, m *mirrored, f Freshness, rest func(redis.Pipeliner), lags bool) (changeCounts, error) {
 	maxAge := f.ageFor(m.desired.values.Len())
 	desired := follow(key(desiredKind, repo), parseSharedSlot, decodeSharedDesired, m.desired, maxAge)
 	observed := follow(key(observedKind, repo), parseSharedSlot, decodeSharedObserved, m.observed, maxAge)
 	readers := []reader{desired, observed}
-	if time.Now().Before(m.lagsUntil) {
+	if lags {
 		observed.mirror = m.observed
 		readers = readers[:1]
 	}
 	if err := s.read(ctx, rest, readers...); err != nil {
-		return Deployments{}, err
+		return changeCounts{}, err
 	}
 
 	m.desired, m.observed = desired.mirror, observed.mirror
-	size := max(m.desired.values.Len(), m.observed.values.Len())
 	if desired.changed+observed.changed > 0 {
 		m.derived = &derived{}
-		s.mirrors.Put(repo, m, 1000+size*model.DeploymentBytes)
+		s.mirrors.Put(repo, m, 1000+m.size()*model.DeploymentBytes)
 	}
-	all := Deployments{Desired: m.desired.values, Observed: m.observed.values, unreadable: m.desired.unreadable, derived: m.derived}
-	if s.allowsLag && observed.changed > 0 && size >= manyDeployments && all.someUnavailable() {
-		m.lagsUntil = time.Now().Add(lagAfter(observed.changed, size))
-	}
-	return all, nil
+	return changeCounts{desired.changed, observed.changed}, nil
 }
 
 func (s *Store) mirrorOf(repo model.Name) *mirrored {

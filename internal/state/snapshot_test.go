@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -233,32 +234,53 @@ func TestAChangeOnOneClusterDoesNotReadTheOthers(t *testing.T) {
 	}
 }
 
+// observe gives the first n deployments a plan that they have applied.
+func (r *mirrorRig) observe(n int, health model.State) {
+	r.commit(func(tx *queue.Tx) {
+		for i := range n {
+			PutDesired(tx, r.on(i), model.Desired{Action: model.Deploy, Generation: 1, Digest: "a"})
+			PutObserved(tx, r.on(i), model.Observed{Generation: 1, Digest: "a", Health: model.Condition{State: health}})
+		}
+	})
+}
+
+func (r *mirrorRig) shown(cluster int) model.State {
+	all, err := r.store.AllDeployments(r.t.Context(), r.repo)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return all.Observed.At(r.on(cluster).Slot).Health.State
+}
+
 func TestObservationsLagOnlyWhileTheGitRepoIsNotReady(t *testing.T) {
 	r := newMirrorRig(t)
 	r.store.AllowLag()
-	desired := model.Desired{Action: model.Deploy, Generation: 1, Digest: "a"}
-	observe := func(n int, health model.State) {
-		r.commit(func(tx *queue.Tx) {
-			for i := range n {
-				PutDesired(tx, r.on(i), desired)
-				PutObserved(tx, r.on(i), model.Observed{Generation: 1, Digest: "a", Health: model.Condition{State: health}})
-			}
-		})
-	}
-	read := func() (shown model.State, lags bool) {
-		all, err := r.store.AllDeployments(t.Context(), r.repo)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return all.Observed.At(r.on(0).Slot).Health.State, !r.store.mirrorOf(r.repo).lagsUntil.IsZero()
-	}
+	lags := func() bool { return !r.store.mirrorOf(r.repo).lagsUntil.IsZero() }
 
-	observe(manyDeployments, model.Ready)
-	if shown, lags := read(); shown != model.Ready || lags {
-		t.Errorf("with all ready: %s is shown, and lag is %t", shown, lags)
+	r.observe(manyDeployments, model.Ready)
+	if shown := r.shown(0); shown != model.Ready || lags() {
+		t.Errorf("with all ready: %s is shown, and lag is %t", shown, lags())
 	}
-	observe(1, model.Failed)
-	if shown, lags := read(); shown != model.Failed || !lags {
-		t.Errorf("after a failure: %s is shown, and lag is %t", shown, lags)
+	r.observe(1, model.Failed)
+	if shown := r.shown(0); shown != model.Failed || !lags() {
+		t.Errorf("after a failure: %s is shown, and lag is %t", shown, lags())
+	}
+}
+
+func TestLagEndsWhenAPlanDropsTheLastDeploymentThatWasNotReady(t *testing.T) {
+	r := newMirrorRig(t)
+	r.store.AllowLag()
+	r.observe(manyDeployments+1, model.Ready)
+	r.observe(1, model.Failed)
+	r.shown(0)
+	r.store.mirrorOf(r.repo).lagsUntil = time.Now().Add(time.Hour)
+
+	r.observe(2, model.Failed)
+	if shown := r.shown(1); shown != model.Ready {
+		t.Fatalf("%s is shown, so nothing lags", shown)
+	}
+	r.commit(func(tx *queue.Tx) { DeleteDeployment(tx, r.on(0)) })
+	if shown := r.shown(1); shown != model.Failed {
+		t.Errorf("the only deployment that has failed is shown as %s", shown)
 	}
 }
