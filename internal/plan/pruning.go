@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"math"
 	"slices"
 
@@ -75,7 +74,7 @@ func deletesNothing(d model.Desired) bool { return d.Action == model.Remove && d
 // newestUnapplied returns the newest change that has yet to be applied on each cluster that is pruning, and the newest that no pause holds.
 func (p *planner) newestUnapplied(pruning []model.Slot) (all, unpaused newestChanges) {
 	all, unpaused = newestChanges{}, newestChanges{}
-	for _, slot := range p.siblingsOf(pruning) {
+	for slot := range p.siblingsOf(pruning) {
 		d := p.planned(slot)
 		if d.Action != model.Deploy || p.Observed.At(slot).Current(d) {
 			continue
@@ -92,14 +91,19 @@ func (p *planner) newestUnapplied(pruning []model.Slot) (all, unpaused newestCha
 	return all, unpaused
 }
 
-// siblingsOf returns the deployments in play, and those at rest on the same clusters as some: these may await their cluster's return.
-func (p *planner) siblingsOf(some []model.Slot) []model.Slot {
-	siblings, clusters := slices.Collect(maps.Keys(p.out.Desired)), sets.New[string]()
+// siblingsOf returns all deployments on the same clusters as some. Those at rest count too: they may await their cluster's return.
+func (p *planner) siblingsOf(some []model.Slot) sets.Set[model.Slot] {
+	siblings, clusters := sets.New[model.Slot](), sets.New[string]()
 	for _, slot := range some {
 		clusters.Insert(slot.Cluster)
 	}
 	for cluster := range clusters {
-		siblings = slices.AppendSeq(siblings, p.Desired.On(cluster).Slots())
+		siblings.Insert(slices.Collect(p.Desired.On(cluster).Slots())...)
+	}
+	for slot := range p.out.Desired {
+		if clusters.Has(slot.Cluster) {
+			siblings.Insert(slot)
+		}
 	}
 	return siblings
 }
