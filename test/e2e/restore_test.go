@@ -211,3 +211,31 @@ func TestRestoredRedisDoesNotInstallTheVersionThatALaterStageWasOnceGiven(t *tes
 	e.awaitNoJobs()
 	prod.WantNoWrites()
 }
+
+// A staged change that fails halfway dates the record, which still names the version before.
+func TestRestoredRedisDoesNotUndoAStagedChangeThatFailedHalfway(t *testing.T) {
+	e, local := newWatchedShop(t, func(*cluster) files {
+		return merged(app("half", "1"), files{"apps/half/other.yaml": configMap("other", "1"), "apps/half/fleet.yaml": "rolloutStrategy: {maxUnavailable: 0}"})
+	})
+	e.AwaitReady("shop", e.Repo.Head())
+	restore := e.backUpRedis()
+	refused := strings.Replace(configMap("other", "2"), "value:", "'not a key':", 1)
+	e.Push(merged(app("half", "2"), files{"apps/half/other.yaml": refused}))
+	local.AwaitValue("half", "2")
+	e.AwaitFailed("shop", "not a key")
+	e.Worker.Kill()
+
+	e.Git.Intercept(testenv.Refuse(http.StatusServiceUnavailable))
+	restore()
+	untouched := local.Untouched("half")
+	local.Proxy.Reset()
+	e.StartWorker("--drift-interval", "300ms")
+	local.awaitDoubt("half")
+	local.nextChecks(3)
+	local.WantNoWrites()
+
+	e.Repo.Commit(files{"apps/half/other.yaml": configMap("other", "2")})
+	e.Git.Intercept(nil)
+	e.AwaitReady("shop", e.Repo.Head())
+	untouched()
+}

@@ -153,7 +153,7 @@ func (d *deploying) visit(ctx context.Context) (r result, err error) {
 	if err != nil {
 		return r, err
 	}
-	r.recordIsKnown = true
+	r.recordAccepted, r.generationIsKnown = true, d.deployment.Session.Plan.Knows(r.generation)
 
 	r.work, err = d.act(ctx)
 	if renamed, ok := errors.AsType[*apply.RenamedError](err); ok {
@@ -173,7 +173,7 @@ func (d *deploying) visit(ctx context.Context) (r result, err error) {
 	return r, cmp.Or(err, leftoverErr)
 }
 
-// openRecord reads the record, and returns the generation of its last change. It fails if the plan does not know of that.
+// openRecord reads the record, and returns the generation of its last change. It fails if the plan may be older.
 func (d *deploying) openRecord(ctx context.Context) (generation int64, err error) {
 	owner := model.Owner{Installation: d.handler.Installation, Deployment: d.id}
 	if err := d.deployment.Open(ctx, d.client, owner); err != nil {

@@ -163,8 +163,12 @@ func (a assessment) failedJobExpired(was model.Observed) bool {
 }
 
 func (o outcome) withRecord(next model.Observed) model.Observed {
-	if o.result.recordIsKnown {
-		next.Known, next.Newer = max(next.Known, o.result.generation), 0
+	if o.result.recordAccepted {
+		next.Newer = 0
+	}
+	// An apply that goes through has met no object of a change that the plan does not know of.
+	if o.result.generationIsKnown || o.result.work.completed {
+		next.Known = max(next.Known, o.result.generation)
 	}
 	if o.wrote && o.ending.kind != clusterIsNewer {
 		next.Known = max(next.Known, o.stored.Desired.Generation)

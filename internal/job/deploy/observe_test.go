@@ -35,7 +35,7 @@ func quiet() outcome {
 			Desired:  model.Desired{Action: model.Deploy, Generation: 5, Digest: "a", Commit: "c1"},
 			Observed: model.Observed{Generation: 5, Digest: "a", Commit: "c1", Health: ready, HealthSince: before, AppliedAt: before, Known: 5, Recorded: true},
 		},
-		result: result{recordIsKnown: true, generation: 5, work: work{action: converge.Deploy, completed: true, assessment: &assessment{worst: ready}}},
+		result: result{recordAccepted: true, generationIsKnown: true, generation: 5, work: work{action: converge.Deploy, completed: true, assessment: &assessment{worst: ready}}},
 		record: &recordState{exists: true, digest: "a", commit: "c1", objects: "list"},
 	}
 }

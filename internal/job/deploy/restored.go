@@ -25,10 +25,14 @@ func checkRecordIsKnown(record *apply.Record, stored state.Deployment, now time.
 		Known: max(desired.Replaces, stored.Observed.Known),
 	}
 	generation := generationOf(record, desired, stored.Observed, now)
-	if !isAsPlanned(record, desired) && !plan.Knows(generation) {
+	switch {
+	case plan.Knows(generation):
+		plan.Known = max(plan.Known, generation)
+	case isAsPlanned(record, desired):
+		// A later change that failed halfway dates the record, but leaves its version. Only the objects can tell.
+	default:
 		return apply.Plan{}, 0, &apply.NewerError{Generation: generation}
 	}
-	plan.Known = max(plan.Known, generation)
 	return plan, generation, nil
 }
 

@@ -14,10 +14,10 @@ import (
 type result struct {
 	// stillUnready is set if one look at the awaited object was all that the run needed.
 	stillUnready *assessment
-	// recordIsKnown means that the plan knows of generation, which is that of the record's last change.
-	recordIsKnown bool
-	generation    int64
-	work          work
+	// recordAccepted means that the record has let the run go on. generation is that of its last change, which the plan may not know of.
+	recordAccepted, generationIsKnown bool
+	generation                        int64
+	work                              work
 	// trialVersion is the version of an unfinished record, after noteFailedTrial has written to it.
 	trialVersion string
 	leftover     *model.Leftover
