@@ -157,6 +157,8 @@ type Observed struct {
 	Withheld     bool `json:"withheld,omitempty"`
 	// Underway is set while a job waits for a hook, or for readiness under helm.atomic.
 	Underway *Underway `json:"underway,omitempty"`
+	// AwaitedSibling is the bundle that has yet to let go of an object, for which the last run has changed none.
+	AwaitedSibling string `json:"awaitedSibling,omitempty"`
 	// Dropped counts the objects that await pruning.
 	Dropped int `json:"dropped,omitempty"`
 	// PruneWait is set while pruning waits for something in the cluster.

@@ -131,6 +131,8 @@ type planner struct {
 	windows    *Windows
 	windowOf   map[string]Window
 	recordedOn map[string]bool
+	// siblingWaits is nil until it is needed too.
+	siblingWaits *siblingWaits
 }
 
 // Make plans a GitRepo for which nothing more is to be read.

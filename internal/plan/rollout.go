@@ -159,8 +159,10 @@ func (r *rollout) advance(st *stage, earlier []*stage, total *load) (asks bool) 
 	if total.unread || (unread && st.pace < len(st.members)) {
 		return asks
 	}
+	lenders := r.lenders()
 	for _, m := range due {
-		withinLimits := unavailable < st.pace && total.unavailable < r.pace
+		lentInStage, lent := r.turnsLentTo(m, lenders)
+		withinLimits := unavailable-lentInStage < st.pace && total.unavailable-lent < r.pace
 		if !m.started && !m.fresh() && withinLimits {
 			start(m)
 		}

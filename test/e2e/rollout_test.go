@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -197,4 +198,39 @@ func TestSoakApprovalDeadlineAndAutomaticRollback(t *testing.T) {
 		t.Fatal(err, output)
 	}
 	canary.AwaitValue("web", "e")
+}
+
+func TestStagedBundlesSwapObjectsThoughTheirRolloutsAreOnDifferentClusters(t *testing.T) {
+	e := newEnv(t)
+	a, b := e.AddCluster("a", nil), e.AddCluster("b", nil)
+	e.SetGitRepo("shop", "paths: [apps/*]", everyCluster, "rolloutStrategy: {maxUnavailable: 0}")
+	holding := func(bundle, object string) files {
+		return files{"apps/" + bundle + "/moving.yaml": configMap(object, "1")}
+	}
+	first := e.Repo.Commit(merged(holding("left", "one"), holding("right", "two")))
+	e.Start()
+	e.AwaitReady("shop", first)
+
+	// A cluster that is failing gets the next change at once, so that "left" starts on b.
+	b.Proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/configmaps/left") {
+			testenv.Refuse(http.StatusForbidden)(w, r, next)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	e.Push(app("left", "1"))
+	e.awaitDeployment("shop", "shop-apps-left on b", "Failed")
+	uids := func() (all []string) {
+		for _, c := range []*cluster{a, b} {
+			all = append(all, string(c.ConfigMap("one").UID), string(c.ConfigMap("two").UID))
+		}
+		return all
+	}
+	before := uids()
+
+	swap := e.Push(merged(holding("left", "two"), holding("right", "one")))
+	b.Proxy.Intercept(nil)
+	e.AwaitReady("shop", swap)
+	wantSame(t, "the objects' UIDs", strings.Join(uids(), " "), strings.Join(before, " "))
 }

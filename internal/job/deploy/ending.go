@@ -30,6 +30,8 @@ type ending struct {
 	newOutage bool
 	// agent is the Fleet agent that a takeover waits for.
 	agent model.Ref
+	// sibling is the bundle whose object is waited for.
+	sibling string
 }
 
 type endingKind int
@@ -48,7 +50,7 @@ func (d *deploying) explain(ctx context.Context, err error) (ending, error) {
 	if owned, ok := errors.AsType[*apply.OwnedError](err); ok {
 		busy, readErr := d.siblingIsBusy(ctx, owned.Owner)
 		if busy || readErr != nil {
-			return ending{kind: waiting, message: owned.Error() + ", which may be about to let go of it"}, readErr
+			return ending{kind: waiting, message: owned.Error() + ", which may be about to let go of it", sibling: owned.Owner.Bundle}, readErr
 		}
 	}
 	if known, ok := errors.AsType[*knownOutageError](err); ok {

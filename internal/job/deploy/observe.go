@@ -23,6 +23,7 @@ func observe(o outcome) model.Observed {
 	next.PruneWait = o.pruneWait()
 	next.Seen = o.seen()
 	next.WindowClosed = o.closed
+	next.AwaitedSibling = o.ending.sibling
 
 	if o.ending.kind == waiting {
 		next.Health = model.Condition{State: model.Waiting, Message: o.ending.message}

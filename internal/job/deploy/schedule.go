@@ -131,7 +131,7 @@ func outgoingState(o model.Observed) model.State {
 
 // concernsRollout reports whether a result may move a gate, though it leaves the deployment's state alone.
 func concernsRollout(old, next model.Observed) bool {
-	if old.Unfinished != next.Unfinished || old.Tried != next.Tried {
+	if old.Unfinished != next.Unfinished || old.Tried != next.Tried || old.AwaitedSibling != next.AwaitedSibling {
 		return true
 	}
 	stillFailing := old.Failure != nil && next.Failure != nil
