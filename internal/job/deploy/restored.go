@@ -26,6 +26,9 @@ func checkRecordIsKnown(record *apply.Record, stored state.Deployment, now time.
 	}
 	generation := generationOf(record, desired, stored.Observed, now)
 	switch {
+	case desired.Action == model.Deploy && stored.Observed.Unconfirmed(desired):
+		// The run that found an object to be newer may have dated the record itself by then.
+		return apply.Plan{}, 0, &apply.NewerError{Generation: stored.Observed.Newer}
 	case plan.Knows(generation):
 		plan.Known = max(plan.Known, generation)
 	case isAsPlanned(record, desired):

@@ -148,6 +148,18 @@ func TestARecordThatIsNewerThanThePlanStopsTheRun(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatWasFoundToBeNewerStopsEveryRunUntilGitHasAnswered(t *testing.T) {
+	record := apply.Record{Stamp: apply.Stamp{Generation: 9}}
+	stored := state.Deployment{Desired: model.Desired{Action: model.Deploy, Generation: 9, Replaces: 5}, Observed: model.Observed{Newer: 7}}
+	if _, _, err := checkRecordIsKnown(&record, stored, now); !errors.As(err, new(*apply.NewerError)) {
+		t.Errorf("with a record that the plan itself has dated: got %v", err)
+	}
+	stored.Desired.Replaces = 7
+	if plan, _, err := checkRecordIsKnown(&record, stored, now); err != nil || !plan.Knows(7) {
+		t.Errorf("once git has answered: got %+v, %v", plan, err)
+	}
+}
+
 // heldWith makes it the run of a held change, which finds what runs in the condition that it has had for some time.
 func (o *outcome) heldWith(health model.Condition, since time.Duration) {
 	o.stored.Desired.Digest, o.stored.Desired.Hold = "held", &model.Condition{State: model.Paused}
