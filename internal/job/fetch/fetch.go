@@ -166,6 +166,9 @@ func (f *fetching) look(ctx context.Context, found *findings) error {
 	if err != nil {
 		return err
 	}
+	if memory.ClaimOf(ctx).Refused() { // That may have passed for a bundle's or a chart's own fault.
+		return memory.ErrBusy
+	}
 	if err := f.upload(ctx, scan, f.newContents(discovered.encoded, charts.downloaded)); err != nil {
 		return fmt.Errorf("%s: %w", model.CommitTitle(tip.Commit), err)
 	}
