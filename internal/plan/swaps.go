@@ -1,47 +1,57 @@
 package plan
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
 
-// Staged bundles that swap objects can wait for each other in a circle: each has its turn on one cluster, and needs
-// an object that the other gives up there only in its own turn. A member that waits like this has changed no object.
-// So it lends its turn to a cluster on which its bundle is waited for.
+// Staged bundles can wait for each other in a circle: each has its turn on one cluster, and needs something that another
+// does there only in its own turn. That is to give up an object, or to become ready for a bundle that depends on it.
+// A member that waits like this has not applied its change. So it lends its turn to a cluster on which its bundle is waited for.
 //
-// Turns are lent only to clusters that come earlier by name. Every circle has such a loan,
-// and its rollouts then meet on one cluster, instead of each starting on all the others'.
+// Turns are lent only to clusters that come earlier in the rollout. Where the bundles have the same stages, every
+// circle has such a loan. Its rollouts then meet on one cluster, instead of each starting on all the others'.
 
-// awaitedSibling returns the deployment, itself waiting for its turn, whose object one that has its turn needs.
-func (p *planner) awaitedSibling(slot model.Slot) (sibling model.Slot, waits bool) {
-	d, o := p.Desired.At(slot), p.Observed.At(slot)
-	if o.AwaitedSibling == "" || o.Generation != d.Generation || d.Behind() {
-		return model.Slot{}, false
+// awaitedSiblings returns the deployments, themselves waiting for their turn, that keep one which has its turn waiting.
+func (p *planner) awaitedSiblings(slot model.Slot, d model.Desired, o model.Observed) (siblings []model.Slot) {
+	var bundles []string
+	switch {
+	case d.Behind():
+	case d.AwaitsDependency:
+		bundles = d.Needs.Names()
+	case o.AwaitedSibling != "" && o.Generation == d.Generation:
+		bundles = []string{o.AwaitedSibling}
 	}
-	sibling = model.Slot{Cluster: slot.Cluster, Bundle: o.AwaitedSibling}
-	return sibling, p.Desired.At(sibling).Behind()
+	for _, bundle := range bundles {
+		if sibling := (model.Slot{Cluster: slot.Cluster, Bundle: bundle}); p.Desired.At(sibling).Behind() {
+			siblings = append(siblings, sibling)
+		}
+	}
+	return siblings
 }
 
 // siblingWaits says who waits for whom, among all of a GitRepo's deployments.
 type siblingWaits struct {
 	awaited sets.Set[model.Slot]
-	// owners holds, for each bundle, those that it waits for on some cluster.
-	owners map[string][]string
+	// waitsFor holds, for each bundle, those that it waits for on some cluster.
+	waitsFor map[string][]string
 }
 
 func (p *planner) findSiblingWaits() *siblingWaits {
 	if p.siblingWaits != nil {
 		return p.siblingWaits
 	}
-	w := &siblingWaits{awaited: sets.New[model.Slot](), owners: map[string][]string{}}
-	for slot, o := range p.Observed.All() {
-		if o.AwaitedSibling == "" {
+	w := &siblingWaits{awaited: sets.New[model.Slot](), waitsFor: map[string][]string{}}
+	for slot, d := range p.Desired.All() {
+		if d.Staging == nil {
 			continue
 		}
-		if sibling, waits := p.awaitedSibling(slot); waits {
+		for _, sibling := range p.awaitedSiblings(slot, d, p.Observed.At(slot)) {
 			w.awaited.Insert(sibling)
-			w.owners[slot.Bundle] = append(w.owners[slot.Bundle], sibling.Bundle)
+			w.waitsFor[slot.Bundle] = append(w.waitsFor[slot.Bundle], sibling.Bundle)
 		}
 	}
 	p.siblingWaits = w
@@ -52,10 +62,10 @@ func (p *planner) findSiblingWaits() *siblingWaits {
 func (w *siblingWaits) leadsTo(from, to string) bool {
 	seen := sets.New(from)
 	for next := []string{from}; len(next) > 0; next = next[1:] {
-		for _, owner := range w.owners[next[0]] {
-			if !seen.Has(owner) {
-				seen.Insert(owner)
-				next = append(next, owner)
+		for _, other := range w.waitsFor[next[0]] {
+			if !seen.Has(other) {
+				seen.Insert(other)
+				next = append(next, other)
 			}
 		}
 	}
@@ -63,23 +73,22 @@ func (w *siblingWaits) leadsTo(from, to string) bool {
 }
 
 // lenders returns the members that wait in a circle.
-func (r *rollout) lenders() (lenders []*member) {
+func (r *rollout) lenders() sets.Set[*member] {
+	lenders := sets.New[*member]()
+	closesCircle := func(sibling model.Slot) bool { return r.findSiblingWaits().leadsTo(sibling.Bundle, r.bundle) }
 	for _, m := range r.members {
-		if m.seen.AwaitedSibling == "" || !m.unavailable() || !m.same() {
-			continue
-		}
-		if sibling, waits := r.awaitedSibling(m.slot); waits && r.findSiblingWaits().leadsTo(sibling.Bundle, r.bundle) {
-			lenders = append(lenders, m)
+		if m.unavailable() && m.same() && slices.ContainsFunc(r.awaitedSiblings(m.slot, m.old, m.seen), closesCircle) {
+			lenders.Insert(m)
 		}
 	}
 	return lenders
 }
 
 // turnsLentTo counts the lenders whose turn a member may take: those of its stage, and all.
-func (r *rollout) turnsLentTo(m *member, lenders []*member) (inStage, inAll int) {
+func (r *rollout) turnsLentTo(m *member, lenders sets.Set[*member]) (inStage, inAll int) {
 	if len(lenders) == 0 || !r.findSiblingWaits().awaited.Has(m.slot) {
 		return 0, 0
 	}
-	later := only(lenders, func(l *member) bool { return l.slot.Cluster > m.slot.Cluster })
+	later := only(r.members[slices.Index(r.members, m):], lenders.Has)
 	return count(later, func(l *member) bool { return l.staging.Stage == m.staging.Stage }), len(later)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pushboat/pushboat/internal/model"
 )
@@ -83,5 +84,69 @@ func TestATurnIsLentOnlyToBreakACircleOfWaits(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// report runs a deployment's job, with the health that it is to find, and plans.
+func (w *world) report(s string, health model.State) {
+	w.run(slot(s))
+	o := w.Observed[slot(s)]
+	o.Health.State, o.ReadAt = health, w.Now.Add(time.Hour) // later than any stage falls due
+	w.Observed[slot(s)] = o
+	w.plan()
+}
+
+func (w *world) reportAllReadyBut(broken ...string) {
+	for range 5 {
+		for _, s := range slices.SortedFunc(maps.Keys(w.Desired), model.Slot.Compare) {
+			if !slices.Contains(broken, s.String()) || w.Desired[s].Behind() {
+				w.report(s.String(), model.Ready)
+			}
+		}
+	}
+}
+
+func TestATurnIsLentToAnEarlierStageWhateverItsName(t *testing.T) {
+	w := stagedOn(t, false, []string{"c1/a", "c1/b"})
+	push := func() {
+		for _, name := range []string{"a", "b"} {
+			w.setBundle(name, "rolloutStrategy: {maxUnavailable: 0, partitions: [{clusterName: c4}]}")
+		}
+	}
+	w.commit(push)
+	w.reportAllReadyBut()
+	good := slices.Clone(w.Scan.Bundles)
+
+	// A swap passes the canary, breaks on the next cluster, and is reverted.
+	w.commit(push)
+	w.reportAllReadyBut("c1/b")
+	w.report("c1/b", model.Failed)
+	w.commit(func() { w.Scan.Bundles = good })
+	w.reportAllReadyBut("c1/b", "c4/a")
+	if got := w.started(); got != "c1/b c2/b c3/b c4/a" {
+		t.Fatalf("the revert has started on %s", got)
+	}
+	w.await("c1/b", "a")
+	w.await("c4/a", "b")
+	if w.plan(); w.started() != "c1/b c2/b c3/b c4/a c4/b" {
+		t.Errorf("started are %s", w.started())
+	}
+}
+
+func TestATurnIsLentByABundleThatWaitsForItsDependency(t *testing.T) {
+	w := stagedOn(t, false, []string{"c1/a", "c1/b"})
+	w.reportAllReadyBut()
+	w.report("c3/b", model.Failed)
+	w.commit(func() {
+		w.setBundle("a", "rolloutStrategy: {maxUnavailable: 0}")
+		w.setBundle("b", "{rolloutStrategy: {maxUnavailable: 0}, dependsOn: [{name: a}]}")
+	})
+	w.want("c3/b", "deploy Waiting", "a")
+	if w.plan(); w.started() != "c1/a c3/b" {
+		t.Fatalf("with no circle, started are %s", w.started())
+	}
+	w.await("c1/a", "b")
+	if w.plan(); w.started() != "c1/a c1/b c3/b" {
+		t.Errorf("started are %s", w.started())
 	}
 }
