@@ -345,16 +345,23 @@ func TestEachRedisKeyDeletedAloneHeals(t *testing.T) {
 	undisturbed()
 }
 
+// startOnCopiedConfig deploys apps/web, but not apps/db, with a worker that later edits of the configuration do not reach. It returns the copy.
+func (e *env) startOnCopiedConfig(workerFlags ...string) (dir string) {
+	e.t.Helper()
+	e.SetGitRepo("shop", "paths: [apps/web]")
+	commit := e.Repo.Commit(merged(app("web", "1"), app("db", "1")))
+	dir = e.t.TempDir()
+	must(e.t, os.CopyFS(dir, os.DirFS(e.ConfigDir)))
+	e.Start(append(workerFlags, "--config", dir)...)
+	e.AwaitReady("shop", commit)
+	return dir
+}
+
 func TestWorkerWithOlderConfigurationUndoesNothing(t *testing.T) {
 	e := newEnv(t)
 	local := e.AddCluster("local", nil)
-	e.SetGitRepo("shop", "paths: [apps/web]")
-	commit := e.Repo.Commit(merged(app("web", "1"), app("db", "1")))
-	older := t.TempDir()
-	must(t, os.CopyFS(older, os.DirFS(e.ConfigDir)))
-	e.Start("--config", older)
-	behind := e.Worker
-	e.AwaitReady("shop", commit)
+	older := e.startOnCopiedConfig()
+	behind, commit := e.Worker, e.Repo.Head()
 
 	e.SetGitRepo("shop", "paths: [apps/*]")
 	ahead := e.StartWorker()

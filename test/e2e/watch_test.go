@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path"
 	"slices"
 	"strconv"
@@ -268,13 +267,8 @@ func TestOneWorkerWatchesAClusterAndAnotherTakesOver(t *testing.T) {
 func fallBehind(t *testing.T, lease string) (*env, *watches) {
 	e := newEnv(t)
 	local := e.AddCluster("local", nil).followWatches()
-	e.SetGitRepo("shop", "paths: [apps/web]")
-	commit := e.Repo.Commit(app("web", "1"))
-	older := t.TempDir()
-	must(t, os.CopyFS(older, os.DirFS(e.ConfigDir)))
-	e.Start("--config", older, "--lease", lease)
+	e.startOnCopiedConfig("--lease", lease)
 	behind := e.Worker
-	e.AwaitReady("shop", commit)
 	local.await("configmaps")
 
 	e.SetGitRepo("shop", "paths: [apps/*]")
