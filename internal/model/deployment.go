@@ -105,9 +105,10 @@ func (d Desired) Rejected() Trial {
 	return d.Staging.Rejected
 }
 
-// StagedBefore reports whether what a rollout remembers of the deployment may date from before a time.
-func (d Desired) StagedBefore(t time.Time) bool {
-	return d.Staging != nil && d.Replaces < t.UnixMilli()
+// PlannedBefore reports whether a wanted deployment's entry may rest on what was stored before a time: on its last
+// observation, or on what a rollout remembers of it.
+func (d Desired) PlannedBefore(t time.Time) bool {
+	return (d.Action == Deploy || d.Staging != nil) && d.Replaces < t.UnixMilli()
 }
 
 // Prune says whether objects that a bundle has dropped may be deleted.

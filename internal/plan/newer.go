@@ -30,9 +30,11 @@ func (p *planner) renewOutdated() {
 		p.generation = max(p.generation, generation+1)
 	}
 	// A cluster that has merely been wiped keeps its entry, and so need not wait for its turn again.
+	// So does one that is only to be read again, if its entry names no earlier version.
 	outdated := map[model.Slot]*model.Desired{}
 	for slot := range p.renewed {
-		if p.Observed.At(slot).Recorded || p.Desired.At(slot).StagedBefore(p.RewoundAt) {
+		d, o := p.Desired.At(slot), p.Observed.At(slot)
+		if (o.Recorded && o.Unconfirmed(d)) || (d.Staging != nil && d.PlannedBefore(p.RewoundAt)) {
 			outdated[slot] = nil
 		}
 	}
@@ -47,8 +49,9 @@ func (p *planner) maybeOutdated() map[model.Slot]int64 {
 		if o := p.Observed.At(slot); o.Newer > 0 && o.Unconfirmed(d) {
 			entries[slot] = o.Newer
 		}
-		// A rollout keeps clusters on versions that are not the tip's, which git cannot confirm.
-		if d.StagedBefore(p.RewoundAt) {
+		// Its cluster may have been changed since it was last observed. And a rollout keeps
+		// clusters on versions that are not the tip's, which git cannot confirm.
+		if d.PlannedBefore(p.RewoundAt) {
 			entries[slot] = max(entries[slot], p.RewoundAt.UnixMilli())
 		}
 	}

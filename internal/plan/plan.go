@@ -316,7 +316,7 @@ func (p *planner) set(slot model.Slot, d model.Desired) {
 	d = p.entry(slot, d)
 	d.Needs = p.declared[slot.Bundle]
 	p.unplaced.Delete(slot)
-	if p.atRest(d, p.Desired.At(slot), p.Observed.At(slot)) && !d.StagedBefore(p.RewoundAt) {
+	if p.atRest(d, p.Desired.At(slot), p.Observed.At(slot)) && !d.PlannedBefore(p.RewoundAt) {
 		p.restGeneration = max(p.restGeneration, d.Generation)
 		p.out.Needs.Insert(d.Needs)
 	} else {

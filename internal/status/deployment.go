@@ -85,7 +85,7 @@ func (v View) deployment(slot model.Slot, d model.Desired, o model.Observed) Dep
 	if o.Chart.Own {
 		out.OwnVersion = o.Chart.Version
 	}
-	if o.Current(d) {
+	if o.Current(d) && v.State.Plan.Unconfirmed == 0 {
 		out.Commit = cmp.Or(v.State.Plan.Commit, o.Commit)
 	}
 	if failure != nil {

@@ -22,6 +22,8 @@ const (
 	NothingDeployed
 	// Resolving means that a chart may yet turn out to have a newer version.
 	Resolving
+	// Unconfirmed means that Redis may hold an old plan and old observations, and git has yet to be asked.
+	Unconfirmed
 	// Soaking means that its last stage may yet be rolled back.
 	Soaking
 )
@@ -44,7 +46,7 @@ func (v View) Readiness() Readiness {
 	source, plan := v.State.Source, v.State.Plan
 	t := v.tally()
 	out := Readiness{Condition: model.Condition{State: model.Ready}, Failure: t.failure}
-	out.Applied = plan.FullyRead() && v.State.Desired.Len() > 0 && t.unapplied == 0
+	out.Applied = plan.FullyRead() && plan.Unconfirmed == 0 && v.State.Desired.Len() > 0 && t.unapplied == 0
 	note := func(obstacle Obstacle, c model.Condition) {
 		out.Condition = out.Or(c)
 		if out.Obstacle == NoObstacle && c.State != model.Ready {
@@ -71,6 +73,9 @@ func (v View) Readiness() Readiness {
 	}
 	if plan.Resolving != "" {
 		note(Resolving, model.Condition{State: model.Pending, Message: "bundle " + plan.Resolving + ": resolving the version of its chart or remote Kustomize resources"})
+	}
+	if plan.Unconfirmed > 0 {
+		note(Unconfirmed, model.Condition{State: model.Pending, Message: "what Redis holds may be old, so this waits until git has been asked"})
 	}
 	if i := slices.IndexFunc(plan.Rollouts, soaks); i >= 0 {
 		note(Soaking, model.Condition{State: model.Progressing, Message: "bundle " + plan.Rollouts[i].Bundle + ": " + plan.Rollouts[i].Message})

@@ -37,7 +37,7 @@ type tally struct {
 
 // tally is worked out once for each state, so that looking at an idle GitRepo costs the same whatever its size.
 func (v View) tally() *tally {
-	basis := model.Hash(v.State.Plan.Commit, v.State.Plan.Rollouts, v.State.Source.Failure, v.failedChecks())
+	basis := model.Hash(v.State.Plan.Commit, v.State.Plan.Unconfirmed, v.State.Plan.Rollouts, v.State.Source.Failure, v.failedChecks())
 	t := state.Derive(v.State.Deployments, basis, v.count)
 	if !t.expires.IsZero() && v.Now.After(t.expires) {
 		return v.count() // a worker has died in mid-run, and no other has stored anything since

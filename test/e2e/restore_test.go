@@ -239,3 +239,24 @@ func TestRestoredRedisDoesNotUndoAStagedChangeThatFailedHalfway(t *testing.T) {
 	e.AwaitReady("shop", e.Repo.Head())
 	untouched()
 }
+
+// The revert has the very files that the backup saw ready, but the cluster has moved on since.
+func TestRestoredRedisDoesNotCallARevertReadyBeforeItHasReadTheCluster(t *testing.T) {
+	e, local := newShop(t, "--watch-clusters=false")
+	restore := e.backUpRedis()
+	e.AwaitReady("shop", e.Push(app("web", "2")))
+	e.awaitNoJobs()
+	revert := e.Repo.Commit(app("web", "1"))
+
+	stopped := newGate(local.Proxy, func(*http.Request) bool { return true })
+	restore()
+	status := e.AwaitStatus("shop", "a plan for the revert", func(s repoStatus) bool {
+		return s.Commit == revert && (s.State == "Ready" || strings.Contains(s.Message, "bundle shop-apps-"))
+	})
+	if web := e.Deployments("shop")["shop-apps-web on local"]; status.State == "Ready" || web.State == "Ready" {
+		t.Errorf("the cluster has %s, and the status is %+v with %+v", local.Value("web"), status, web)
+	}
+	stopped.Open()
+	e.AwaitReady("shop", revert)
+	local.WantValue("web", "1")
+}

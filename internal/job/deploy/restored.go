@@ -89,7 +89,7 @@ func (d *deploying) checkGitWasAsked(ctx context.Context, since time.Time) error
 		return errSuperseded
 	case source.Confirmed < latest.RewoundAt.UnixMilli():
 		return errAwaitsGit
-	case latest.Desired.StagedBefore(latest.RewoundAt):
+	case latest.Desired.PlannedBefore(latest.RewoundAt):
 		d.Tx.Add(queue.Changes, state.PlanKey(d.id.Repo))
 		return errAwaitsGit
 	}
