@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"html"
+	"slices"
 	"strings"
 )
 
@@ -30,6 +31,9 @@ func (r *report) chart() string {
 		fmt.Fprintf(&body, `<text x="%d" y="%d" class="%s">%s</text>`+"\n", x, y+15, class, html.EscapeString(s))
 	}
 	for _, result := range r.Results {
+		if len(result.Errors) == 0 && !slices.ContainsFunc(result.Rows, func(line row) bool { return line.Goal != nil }) {
+			continue
+		}
 		title := result.Case + ": " + result.Title
 		if len(result.Errors) > 0 {
 			title += ": FAILED"

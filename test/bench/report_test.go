@@ -37,6 +37,15 @@ func TestSavedResultsKeepTheirVerdicts(t *testing.T) {
 	}
 }
 
+func TestChartNamesACaseWithNoGoalOnlyIfItFailed(t *testing.T) {
+	fine, broken := &result{Case: "receiver"}, &result{Case: "rename", Errors: []string{"404"}}
+	fine.show("no goal", seconds, 1)
+	chart := (&report{Results: []*result{fine, broken}}).chart()
+	if strings.Contains(chart, "receiver") || !strings.Contains(chart, "rename") {
+		t.Errorf("want only the failed case in:\n%s", chart)
+	}
+}
+
 func TestRequestsLeaveOutTheServersOwn(t *testing.T) {
 	got := counts{}
 	got.addRequests([]byte(`# TYPE apiserver_request_total counter
